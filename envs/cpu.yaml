@@ -1,0 +1,24 @@
+# Third-party libraries of the jobs, for machines without a GPU.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pytorch-cpu=2.13.0
+  - torchvision=0.28.0
+  - timm=1.0.27
+  - transformers=5.17.0
+  - gdown=6.0.0
+  - huggingface_hub=1.32.0
+  - jinja2=3.1.6
+  - matplotlib-base=3.11.2
+  - mlxtend=0.24.0
+  - numpy=2.4.6
+  - pandas=3.0.6
+  - pillow=12.3.0
+  - pyarrow=25.0.0
+  - requests=2.34.2
+  - safetensors=0.8.0
+  - scikit-learn=1.9.1
+  - scipy=1.17.1
+  - seaborn=0.13.2
+  - tqdm=4.70.1

@@ -1,0 +1,27 @@
+"""Domain generalization experiments. docs/python.md describes the names exported here."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dgflow.linear.estimator import DomainSVCCV as DomainSVCCV
+    from dgflow.linear.path import svc_path as svc_path
+    from dgflow.neural.complexity import two_layer_complexity as two_layer_complexity
+    from dgflow.neural.risks import variance_penalty as variance_penalty
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that nobody waits for a library that they do not need.
+_HOMES = {
+    "DomainSVCCV": "dgflow.linear.estimator",
+    "svc_path": "dgflow.linear.path",
+    "two_layer_complexity": "dgflow.neural.complexity",
+    "variance_penalty": "dgflow.neural.risks",
+}
+__all__ = ["DomainSVCCV", "svc_path", "two_layer_complexity", "variance_penalty"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dgflow' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)

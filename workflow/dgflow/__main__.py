@@ -1,0 +1,5 @@
+import sys
+
+from dgflow.cli.main import main
+
+sys.exit(main())

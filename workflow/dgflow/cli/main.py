@@ -1,0 +1,109 @@
+"""Parses the command line. Each command imports what it needs only when it is run."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from dgflow import __version__
+from dgflow.core.errors import DgflowError
+from dgflow.core.layout import PRESETS
+
+EXAMPLES = {
+    "init": """\
+  dgflow init                       a small run on digits, with no download
+  dgflow init --data photos/birds   your folder of domain/class/image, archive or table
+  dgflow init --preset paper --slurm""",
+    "run": """\
+  dgflow run                        everything, on all cores
+  dgflow run -n                     show what would run
+  dgflow run linear_selection       one table, and only what it needs
+  dgflow run partial                report on whatever has finished
+  dgflow run --profile slurm        submit to a cluster""",
+    "check": """\
+  dgflow check photos/birds
+  dgflow check birds                a dataset of ./config.yaml, with its settings""",
+    "predict": """\
+  dgflow predict results/models/linear/birds/resnet18_a1.npz new_photos > labels.csv""",
+}
+PURPOSES = {
+    "init": "write a commented config.yaml in this folder",
+    "run": "run ./config.yaml; other arguments go to Snakemake",
+    "check": "show what a dataset holds and what is wrong with it",
+    "predict": "label images or features with a saved model, as CSV of id, label, score",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        # Before parsing, so that every argument reaches Snakemake as it was typed.
+        if words[:1] == ["run"] and not {"-h", "--help"} & set(words):
+            from dgflow.cli.run import run
+
+            return run(words[1:])
+        return _dispatch(_parser().parse_args(words))
+    except DgflowError as error:
+        print(f"dgflow: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        sys.stderr.close()  # The reader, such as `head`, has had enough.
+    except OSError as error:
+        print(f"dgflow: {error.filename or 'output'}: {error.strerror or error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 2
+
+
+def _dispatch(arguments: argparse.Namespace) -> int:
+    if arguments.command == "init":
+        from dgflow.cli.init import init
+
+        return init(arguments.preset, arguments.data, arguments.slurm)
+    if arguments.command == "check":
+        from dgflow.cli.check import check
+
+        return check(arguments.path)
+    from dgflow.cli.predict import predict
+
+    return predict(arguments.model, arguments.input, arguments.weights, arguments.device)
+
+
+def _parser() -> argparse.ArgumentParser:
+    plain = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="dgflow",
+        description="Domain generalization experiments, from images to tables and verdicts.",
+        epilog="examples:\n" + "\n".join(lines.splitlines()[0] for lines in EXAMPLES.values()),
+        formatter_class=plain,
+    )
+    parser.add_argument("--version", action="version", version=f"dgflow {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    init, run, check, predict = (
+        commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            epilog=f"examples:\n{EXAMPLES[name]}",
+            formatter_class=plain,
+        )
+        for name, purpose in PURPOSES.items()
+    )
+    start = init.add_mutually_exclusive_group()
+    start.add_argument("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.yaml")))
+    start.add_argument(
+        "--data", type=Path, metavar="PATH", help="write experiments for this dataset"
+    )
+    init.add_argument("--slurm", action="store_true", help="also write a SLURM profile to edit")
+    run.add_argument("arguments", nargs="*", help="targets and options; see snakemake --help")
+    check.add_argument(
+        "path", metavar="PATH", help="a folder, archive or table, or a dataset's name"
+    )
+    predict.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
+    predict.add_argument(
+        "input", type=Path, metavar="INPUT", help="an image, a folder of them, a table or an .npz"
+    )
+    predict.add_argument(
+        "--weights", type=Path, help="the backbone's own weights file, if it has moved"
+    )
+    predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    return parser

@@ -1,0 +1,83 @@
+"""`dgflow predict`: labels new examples with a saved model."""
+
+import csv
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.core.errors import DgflowError
+from dgflow.core.names import spreadsheet_safe
+from dgflow.core.progress import progress
+from dgflow.core.store import Header, read_arrays
+from dgflow.data.example import Example, Reading
+from dgflow.data.images import UnreadableImage, decode
+from dgflow.data.readers import base_folder
+from dgflow.data.unlabelled import read_unlabelled
+from dgflow.features.encoder import Encode, encoder
+from dgflow.linear.model import LinearModel
+
+EXAMPLES_AT_A_TIME = 512
+
+
+def predict(model_path: Path, path: Path, weights: Path | None, device: str) -> int:
+    """Prints nothing unless every example can be labelled."""
+    header, arrays = read_arrays(model_path)
+    if header["kind"] != "model":
+        raise DgflowError(
+            f"{model_path} is a {header['kind']}, not a model. Those are in results/models."
+        )
+    model = LinearModel(
+        header["classes"], arrays["coef"], arrays["intercept"], header["normalise"] == "l2"
+    )
+    encode = cache(lambda: _encoder(header, weights, device))
+    reading, folder = Reading(), base_folder([path])
+    examples, rows = read_unlabelled(path, reading, header["feature_names"]), []
+    with progress(f"Labelling {path}", None, "examples") as bar:
+        while chunk := list(islice(examples, EXAMPLES_AT_A_TIME)):
+            features = _features(chunk, folder, encode, model.coef.shape[1])
+            for example, (label, score) in zip(chunk, model.predict(features), strict=True):
+                rows.append((spreadsheet_safe(example.id), spreadsheet_safe(label), f"{score:.6g}"))
+            bar.update(len(chunk))
+    reading.raise_problems(str(path))
+    if not rows:
+        raise DgflowError(f"{path} holds no examples.")
+    csv.writer(sys.stdout, lineterminator="\n").writerows([("id", "label", "score"), *rows])
+    return 0
+
+
+def _encoder(header: Header, weights: Path | None, device: str) -> Encode:
+    backbone = header["backbone"]
+    if backbone["weights"]:
+        from dgflow.stages.device import claim_device
+
+        device = claim_device(device).type
+    elif not backbone["network"]["shape"]:
+        raise DgflowError("this model was fitted on ready features, so it cannot label images.")
+    local = weights or (Path(backbone["path"]).expanduser() if backbone["path"] else None)
+    network = backbone["network"] | {"local": bool(local)}
+    return encoder(network, backbone["weights"], local, device, os.cpu_count() or 1)
+
+
+def _features(
+    chunk: Sequence[Example], folder: Path, encode: Callable[[], Encode], width: int
+) -> NDArray[np.float32]:
+    vectors = [example.content for example in chunk if isinstance(example.content, np.ndarray)]
+    if vectors:
+        if others := {len(vector) for vector in vectors} - {width}:
+            raise DgflowError(f"the model takes {width} features, and the input has {min(others)}.")
+        return np.stack(vectors)
+    try:
+        return encode()(chunk, lambda example: example.load(folder), lambda count: None)
+    except UnreadableImage:
+        for example in chunk:
+            try:
+                decode(example.load(folder))
+            except UnreadableImage as fault:
+                raise DgflowError(f"{example.id} is unreadable: {fault}") from fault
+        raise

@@ -1,0 +1,92 @@
+"""Merges config files over the defaults and checks the result."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from dgflow.config.root import Config
+from dgflow.config.studies import EXPERIMENTS, DataExperiment, Experiment
+from dgflow.config.yaml_file import read_yaml
+from dgflow.core.errors import DgflowError, suggest
+from dgflow.core.layout import DEFAULT_CONFIG
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def config_error(key: str, message: str) -> DgflowError:
+    return DgflowError(f"config: {key}: {message}")
+
+
+def load_config(files: Iterable[Path] = (), overrides: Mapping[str, Any] | None = None) -> Config:
+    """The defaults, then `./config.yaml`, then `files`, then `overrides`."""
+    own = Path("config.yaml")
+    local = [own] if own.is_file() and not own.samefile(DEFAULT_CONFIG) else []
+    layers = [*map(read_yaml, (DEFAULT_CONFIG, *local, *files)), dict(overrides or {})]
+    return _validated(Config, reduce(_merged, layers), "")
+
+
+def experiments_of(config: Config) -> dict[str, Experiment]:
+    """Each experiment with its study's settings filled in, by its key in the config."""
+    experiments: dict[str, Experiment] = {}
+    for index, written in enumerate(config.experiments):
+        key, study = f"experiments[{index}]", str(written.get("study", ""))
+        if study not in EXPERIMENTS:
+            fault = f"unknown study '{study}'" if study else "missing"
+            raise config_error(f"{key}.study", f"{fault}. {suggest(study, EXPERIMENTS)}")
+        settings = getattr(config.studies, study)
+        defaults = {"name": study, "seeds": config.seeds or list(range(settings.paper_seeds))}
+        given = _merged(settings.model_dump() | defaults, written)
+        experiments[key] = experiment = _validated(EXPERIMENTS[study], given, key)
+        if isinstance(experiment, DataExperiment):
+            require_known(f"{key}.datasets", "dataset", experiment.datasets, config.datasets)
+            require_known(f"{key}.backbones", "backbone", experiment.backbones, config.backbones)
+    return experiments
+
+
+def require_known(key: str, kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    choices = list(known)
+    for name in names:
+        if name not in choices:
+            raise config_error(key, f"unknown {kind} '{name}'. {suggest(name, choices)}")
+
+
+def _merged(below: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        if isinstance(below.get(key), dict) and isinstance(value, Mapping | None):
+            merged[key] = _merged(below[key], value or {})
+        else:
+            merged[key] = value
+    return merged
+
+
+def _validated(model: type[Model], given: dict[str, Any], key: str) -> Model:
+    try:
+        return model.model_validate(given)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+    context, value = error.get("ctx", {}), error["input"]
+    for part in (*error["loc"], *([str(context["key"])] if "key" in context else [])):
+        if isinstance(part, int):
+            key += f"[{part}]"
+        elif not part.startswith(("<", "[")):
+            key += f".{part}"
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if error["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", context["expected"])
+        message = f"'{value}' is not a choice. {suggest(value, choices)}"
+    elif error["type"] == "missing":
+        message = "missing."
+    elif error["type"] in ("model_type", "dict_type"):
+        message = f"should be a mapping of `key: value`, not {value!r}."
+    elif error["type"] == "too_short":
+        message = "should not be empty."
+    elif error["type"] == "value_error":
+        message += "."
+    elif error["type"] != "unknown_key":
+        message += f", not {'empty' if value is None else value}."
+    raise config_error(key.lstrip("."), message)

@@ -1,0 +1,1 @@
+"""Errors, names, digests and stored files, shared by every layer."""

@@ -1,0 +1,49 @@
+"""Finding and sharing this machine's GPUs, without importing torch."""
+
+import fcntl
+import os
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import TextIO
+
+# An open lock is a lease; the system ends it when the process does, however that happens.
+_leases: list[TextIO] = []
+
+
+def visible_cards() -> list[str]:
+    """The UUIDs of the cards that this process may use."""
+    try:
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30, check=True
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    cards = re.findall(r"^GPU \d+:.*\(UUID: ([^)]+)\)", listing, re.MULTILINE)
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if allowed is None:
+        return cards
+    by_index = {str(index): card for index, card in enumerate(cards)}
+    names = [name.strip() for name in allowed.split(",")]
+    return [by_index.get(n, n) for n in names if n in by_index or n.startswith(("GPU-", "MIG-"))]
+
+
+def lease_card() -> None:
+    """Waits for a card that no other job of this user holds, and hides the others from CUDA."""
+    cards = visible_cards()
+    if len(cards) == 1 and "SLURM_JOB_ID" in os.environ:
+        return  # SLURM has chosen, and its numbering may not be nvidia-smi's.
+    while cards:
+        for card in cards:
+            lock = Path(tempfile.gettempdir(), f"dgflow-{os.getuid()}-{card}.lock").open("a")  # noqa: SIM115
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock.close()
+                continue
+            _leases.append(lock)
+            os.environ["CUDA_VISIBLE_DEVICES"] = card
+            return
+        time.sleep(1)

@@ -1,0 +1,6 @@
+"""Limits far above real use, beyond which dgflow refuses at once."""
+
+PIXELS_PER_IMAGE = 150_000_000
+BYTES_PER_ARCHIVE_MEMBER = 2**30
+UNPACKED_BYTES = 2**40
+JOBS_PER_RUN = 100_000

@@ -1,0 +1,89 @@
+"""Reads CSV and TSV as people and spreadsheets save them."""
+
+import codecs
+import csv
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from dgflow.core.errors import DgflowError
+
+DELIMITERS = (",", ";", "\t", "|")
+TITLE_ROWS_AT_MOST = 30
+
+# 1,234 and 1.234 are either a fraction or a whole number with its thousands marked.
+_UNDECIDED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_MARKS = {mark: re.compile(rf"[+-]?\d*\{mark}\d+([eE][+-]?\d+)?") for mark in ".,"}
+
+
+class DelimitedFile:
+    """A text table whose header is the first row that `score` rates highest."""
+
+    def __init__(self, path: Path, score: Callable[[list[str]], int]) -> None:
+        self.path = path
+        self.encoding = detect_encoding(path)
+        candidates = [
+            ((score(cells), -line, len(cells)), delimiter, line, cells)
+            for delimiter in DELIMITERS
+            for line, cells in islice(self._rows(delimiter, strict=False), TITLE_ROWS_AT_MOST)
+        ]
+        if not candidates:
+            raise DgflowError(f"{path} is empty.")
+        _, self.delimiter, self._header_line, self.header = max(candidates, key=lambda c: c[0])
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row under the header with its line number, less empty ones and repeated headers."""
+        for line, cells in self._rows(self.delimiter, strict=True):
+            if line > self._header_line and cells != self.header:
+                yield line, cells
+
+    def decimal_mark(self, columns: list[int]) -> str:
+        """The mark in these columns, by the first number that can be read only one way."""
+        undecided: dict[str, str] = {}
+        for line, cells in self.rows():
+            for text in (cells[column].strip() for column in columns if column < len(cells)):
+                for mark, number in _MARKS.items():
+                    if mark in text and number.fullmatch(text):
+                        if not _UNDECIDED.fullmatch(text):
+                            return mark
+                        undecided.setdefault(mark, f"row {line} has '{text}'")
+        usual = "," if self.delimiter == ";" else "."
+        for mark, where in undecided.items():
+            if mark != usual:
+                raise DgflowError(
+                    f"{self.path}: {where}, where '{mark}' may mark decimals or thousands. "
+                    f"Set the dataset's `decimal: '{mark}'`, or save without thousands separators."
+                )
+        return usual
+
+    def _rows(self, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            try:
+                for cells in reader:
+                    if any(cell.strip(" \t\xa0\x1a") for cell in cells):
+                        yield reader.line_num, cells
+            except (csv.Error, UnicodeError) as error:
+                if strict:
+                    raise DgflowError(f"{self.path}, row {reader.line_num}: {error}") from error
+
+
+def detect_encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(256)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16"
+        if start.startswith(b"PK\x03\x04"):
+            raise DgflowError(f"{path} is a workbook or an archive. Save it as CSV.")
+        if 0 in start:
+            return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+        file.seek(0)
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        try:
+            while block := file.read(2**20):
+                decoder.decode(block)
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError:
+            return "cp1252"
+    return "utf-8-sig"

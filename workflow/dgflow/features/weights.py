@@ -1,0 +1,128 @@
+"""Finds a backbone's weights: in the user's file, in its library's cache, or online."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dgflow.core.digest import tree_digest
+from dgflow.core.errors import DgflowError, suggest
+
+Origin = Mapping[str, Any]
+"""A backbone's `library`, `model`, `weights` and `revision`."""
+
+WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")
+
+
+def fetch_weights(origin: Origin, local: Path | None) -> dict[str, Any]:
+    """Makes the weights available offline, and returns the record that finds them again."""
+    if local:
+        if origin["library"] == "transformers" and local.is_file():
+            hub_file(origin["model"], "config.json", origin["revision"])
+        return {"sha256": tree_digest(local), "revision": origin["revision"]}
+    file = _cached(origin, origin["revision"])
+    # The Hub's cache names a snapshot's folder after its commit.
+    revision = origin["revision"] if origin["library"] == "torchvision" else file.parent.name
+    return {"sha256": tree_digest(file), "revision": revision}
+
+
+def weights_path(origin: Origin, record: Mapping[str, Any], local: Path | None) -> Path:
+    """The very weights that `record` describes."""
+    path = local or _cached(origin, record["revision"])
+    if not path.exists() or tree_digest(path) != record["sha256"]:
+        raise DgflowError(
+            f"{path} is not the weights that were recorded (SHA-256 {record['sha256']}). "
+            "Restore it, or delete the backbone's file in results/weights and run again."
+        )
+    return path
+
+
+def torchvision_weights(origin: Origin) -> Any:
+    from torchvision import models
+
+    name, wanted = origin["model"], origin["weights"]
+    if name not in (names := models.list_models(module=models)):
+        raise DgflowError(f"torchvision has no model '{name}'. {suggest(name, names)}")
+    choices = models.get_model_weights(name).__members__
+    if wanted not in choices:
+        raise DgflowError(f"'{name}' has no weights '{wanted}'. {suggest(wanted, choices)}")
+    return choices[wanted]
+
+
+def timm_config(name: str) -> Any:
+    import timm
+
+    try:
+        config = timm.models.get_pretrained_cfg(name.removeprefix("timm/"))
+    except RuntimeError:
+        config = None
+    if config is None:
+        raise DgflowError(
+            f"timm has no model '{name}'. {suggest(name, timm.list_pretrained())[:200]}"
+        )
+    return config
+
+
+def hub_file(repo: str, name: str, revision: str, optional: bool = False) -> Path | None:
+    """A file of the Hugging Face Hub; from the cache, without the network, if it is there."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    try:
+        cached = try_to_load_from_cache(repo, name, revision=revision)
+        if cached is None or not (optional or isinstance(cached, str)):
+            return Path(hf_hub_download(repo, name, revision=revision))
+    except Exception as error:  # The Hub client's errors have no common base.
+        if optional and isinstance(error, RemoteEntryNotFoundError):
+            return None
+        raise _not_fetched(f"{name} of {repo}", error) from error
+    # The cache also remembers files that the Hub does not have.
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _cached(origin: Origin, revision: str) -> Path:
+    if origin["library"] == "torchvision":
+        return _torchvision_file(torchvision_weights(origin).url)
+    repo, names = origin["model"], list(WEIGHTS_NAMES)
+    if origin["library"] == "timm":
+        config = timm_config(repo)
+        repo, names = (
+            config.hf_hub_id,
+            [config.hf_hub_filename] if config.hf_hub_filename else names,
+        )
+        if not repo:
+            raise DgflowError(
+                f"timm has no weights for '{origin['model']}' on the Hub. Give a `path`."
+            )
+    else:
+        hub_file(repo, "config.json", revision)
+        hub_file(repo, "preprocessor_config.json", revision, optional=True)
+    for name in names:
+        if file := hub_file(repo, name, revision, optional=True):
+            return file
+    raise DgflowError(
+        f"{repo} has no {' or '.join(names)}. Download it, and give its folder as `path`."
+    )
+
+
+def _torchvision_file(url: str) -> Path:
+    import torch
+
+    file = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not file.is_file():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        # torchvision puts the start of each file's SHA-256 in its name.
+        hash_start = torch.hub.HASH_REGEX.search(file.name)
+        try:
+            torch.hub.download_url_to_file(
+                url, str(file), hash_start and hash_start[1], progress=False
+            )
+        except (OSError, RuntimeError) as error:
+            raise _not_fetched(f"{url} to {file}", error) from error
+    return file
+
+
+def _not_fetched(what: str, error: Exception) -> DgflowError:
+    cause = " ".join(str(error).split())[:200]
+    return DgflowError(
+        f"cannot download {what}: {cause}\nCheck the backbone's `model`, or give it a `path` to a copy."
+    )

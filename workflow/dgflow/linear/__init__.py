@@ -1,0 +1,1 @@
+"""Linear support vector classifiers along a path of C."""

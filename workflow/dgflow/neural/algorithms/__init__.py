@@ -1,0 +1,1 @@
+"""One algorithm a file; docs/architecture.md gives the contract."""

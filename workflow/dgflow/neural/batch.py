@@ -1,0 +1,77 @@
+"""What an algorithm is given at each step."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+State = dict[str, Tensor]
+"""What an algorithm keeps from step to step; empty at first."""
+
+
+class Layout(NamedTuple):
+    """Where each domain's examples stand in a batch: one block a domain, perhaps padded."""
+
+    averaging: Tensor
+    """(domains, rows): each domain's mean as a weighting of the rows; padding weighs nothing."""
+    pooling: Tensor
+    """(rows,): the same for the mean over all examples."""
+    position: Tensor
+    """(rows,): each row's place in its domain's block."""
+    anchor: Tensor
+    """(domains,): the domains' shares of the training data, or the user's anchor."""
+
+    @classmethod
+    def of(cls, sizes: Sequence[int], blocks: Sequence[int], anchor: Tensor) -> "Layout":
+        domain = np.repeat(np.arange(len(blocks)), blocks)
+        position = np.concatenate([np.arange(block) for block in blocks])
+        real = position < np.take(sizes, domain)
+        membership = (domain == np.arange(len(blocks))[:, None]) & real
+        weightings = (membership / np.array(sizes)[:, None], real / real.sum(), position)
+        averaging, pooling, places = (torch.from_numpy(array).to(anchor) for array in weightings)
+        return cls(averaging, pooling, places, anchor)
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Tensor
+    y: Tensor
+    step: int
+    layout: Layout
+    draws: Mapping[str, Tensor]
+    """What the algorithm's `draw` function returned for this step."""
+    by_class: bool = False
+    """Whether penalties on the variance of risk compare classes, not domains."""
+
+    def losses(self, logits: Tensor) -> Tensor:
+        """Each row's cross-entropy."""
+        return functional.cross_entropy(logits, self.y, reduction="none")
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.layout.pooling @ values
+
+    def domain_means(self, values: Tensor) -> Tensor:
+        return self.layout.averaging @ values
+
+    def by_domain(self, values: Tensor) -> Tensor:
+        """The rows of a balanced batch, shaped (domains, rows of each, ...)."""
+        return values.unflatten(0, (len(self.layout.anchor), -1))
+
+
+@dataclass(frozen=True)
+class Network:
+    """A featuriser, dropout included, and an affine head."""
+
+    features: Callable[[Tensor], Tensor]
+    head_weight: Tensor
+    head_bias: Tensor
+
+    def classify(self, features: Tensor) -> Tensor:
+        return functional.linear(features, self.head_weight, self.head_bias)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.classify(self.features(x))

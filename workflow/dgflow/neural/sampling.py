@@ -1,0 +1,48 @@
+"""Which examples go into each batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws `sizes[e]` rows of `pools[e]`, uniformly and with replacement."""
+
+    pools: Sequence[Rows]
+    sizes: Sequence[int]
+
+    def rows(self, rng: np.random.Generator) -> Rows:
+        joined, starts, ends = self._bounds
+        return joined[rng.integers(starts, ends)]
+
+    @cached_property
+    def _bounds(self) -> tuple[Rows, Rows, Rows]:
+        lengths = np.array([len(pool) for pool in self.pools])
+        ends = lengths.cumsum()
+        return (
+            np.concatenate(self.pools),
+            (ends - lengths).repeat(self.sizes),
+            ends.repeat(self.sizes),
+        )
+
+
+def proportional_sizes(domain_sizes: Sequence[int], total: int, at_least: int) -> list[int]:
+    """Shares out `total` by largest remainder, after lifting small domains to `at_least`."""
+    sizes, lifted = np.array(domain_sizes), np.zeros(len(domain_sizes), bool)
+    while not lifted.all():
+        # Whole numbers throughout, so that equal remainders are exactly equal.
+        quotas, remainders = np.divmod(
+            sizes * (total - at_least * lifted.sum()), sizes[~lifted].sum()
+        )
+        if np.all(quotas[~lifted] >= at_least):
+            quotas[lifted], remainders[lifted] = at_least, -1
+            quotas[np.argsort(-remainders, kind="stable")[: total - quotas.sum()]] += 1
+            return quotas.tolist()
+        lifted |= quotas < at_least
+    return [at_least] * len(sizes)

@@ -1,0 +1,77 @@
+"""DomainBed's random search. Trial 0 takes the defaults; draws are shared between algorithms."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dgflow.core.digest import seed_from
+
+Hyperparameters = Mapping[str, Any]
+"""Numbers by name; or scalar tensors, when trials are trained stacked."""
+
+WHOLE_NUMBERS = ("batch_size", "anneal_steps")
+
+
+@dataclass(frozen=True)
+class Uniform:
+    default: float
+    low: float
+    high: float
+
+    def at(self, quantile: float) -> float:
+        return self.low + quantile * (self.high - self.low)
+
+
+class LogUniform(Uniform):
+    def at(self, quantile: float) -> float:
+        return self.low * (self.high / self.low) ** quantile
+
+
+@dataclass(frozen=True)
+class OneOf:
+    default: float
+    options: tuple[float, ...]
+
+    def at(self, quantile: float) -> float:
+        return self.options[int(quantile * len(self.options))]
+
+
+Space = Mapping[str, Uniform | OneOf]
+
+_DROPOUT = OneOf(0.0, (0.0, 0.1, 0.5))
+SPACES: dict[str, Space] = {
+    "small": {
+        "lr": LogUniform(1e-3, 10**-4.5, 10**-2.5),
+        "weight_decay": OneOf(0.0, (0.0,)),
+        "batch_size": LogUniform(64, 2**3, 2**9),
+        "dropout": _DROPOUT,
+    },
+    "other": {
+        "lr": LogUniform(5e-5, 1e-5, 10**-3.5),
+        "weight_decay": LogUniform(0.0, 1e-6, 1e-2),
+        "batch_size": LogUniform(32, 2**3, 2**5.5),
+        "dropout": _DROPOUT,
+    },
+}
+
+
+def draw_hyperparameters(
+    space: Space, overrides: Mapping[str, Any], seed: int, trial: int, step_scale: float = 1.0
+) -> dict[str, float]:
+    """An override is a fixed number, a list that trials take in turn, or a new range."""
+    drawn = {}
+    for name, distribution in space.items():
+        override = overrides.get(name)
+        if isinstance(override, dict):
+            logarithmic = isinstance(distribution, LogUniform) and override["low"] > 0
+            distribution = (LogUniform if logarithmic else Uniform)(**override)
+        if override is None or isinstance(override, dict):
+            quantile = seed_from("search", seed, trial, name) % 2**53 / 2**53
+            value = distribution.at(quantile) if trial else distribution.default
+        else:
+            value = override[trial % len(override)] if isinstance(override, list) else override
+        if name == "anneal_steps" and override is None:
+            value = round(math.floor(value) * step_scale)
+        drawn[name] = math.floor(value) if name in WHOLE_NUMBERS else float(value)
+    return drawn

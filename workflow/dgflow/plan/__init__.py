@@ -1,0 +1,1 @@
+"""Turns a config into the jobs that Snakemake schedules."""

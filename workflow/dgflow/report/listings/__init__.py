@@ -1,0 +1,1 @@
+"""One tidy CSV a file."""

@@ -1,0 +1,12 @@
+"""Each rule's choice of C, and its accuracy on the held-out domain."""
+
+import pandas as pd
+
+from dgflow.report import linear_results
+from dgflow.report.results import Results
+
+STUDIES = ("linear",)
+
+
+def build(results: Results) -> pd.DataFrame:
+    return results.joined(linear_results.selections)

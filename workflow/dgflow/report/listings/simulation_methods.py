@@ -1,0 +1,12 @@
+"""Each method's true accuracy on unbalanced synthetic domains."""
+
+import pandas as pd
+
+from dgflow.report.results import Results
+from dgflow.report.simulation_results import simulated
+
+STUDIES = ("simulation",)
+
+
+def build(results: Results) -> pd.DataFrame:
+    return results.joined(lambda cell: simulated(cell, "methods")).assign(data="synthetic")

@@ -1,0 +1,120 @@
+"""The look that all figures share, and how they are saved."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from dgflow.core.files import atomic
+from dgflow.report.outputs import Output, module_of
+from dgflow.report.results import Results
+
+# Okabe and Ito's palette and Tol's muted one, both made for colour-blind readers. Markers repeat
+# the distinction, and an algorithm has the same pair in every figure.
+BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#777777"
+LOOKS = {
+    "ERM": ("#000000", "o"),
+    "CORAL": ("#E69F00", "s"),
+    "Mixup": ("#56B4E9", "^"),
+    "MMD": ("#009E73", "v"),
+    "RSC": ("#999933", "P"),
+    "SD": (BLUE, "X"),
+    "VREx": (VERMILION, "D"),
+    "IRM": ("#CC79A7", "p"),
+    "WeightingCorrection": ("#332288", "s"),
+    "RVP": ("#44AA99", "^"),
+    "WorstCase": ("#882255", "v"),
+    "MMREx": ("#DDCC77", "P"),
+    "GroupDRO": ("#88CCEE", "X"),
+}
+SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", GREY)
+SPARE_MARKERS = ("*", "h", "<", ">", "d")
+PANEL_INCHES = (3.3, 2.6)
+PANELS_ACROSS = 3
+CHARACTERS_PER_INCH = 17
+DOTS_PER_INCH = 200
+
+sns.set_theme("paper", "ticks", rc={
+    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.color": "#EEEEEE",
+    "legend.frameon": False, "pdf.fonttype": 42, "font.family": "DejaVu Sans",
+    "text.parse_math": False,  # Users' names may hold a $.
+})  # fmt: skip
+mpl.rcParams["axes.formatter.useoffset"] = False
+
+
+def look_of(algorithm: str, results: Results) -> dict[str, Any]:
+    if algorithm in LOOKS:
+        colour, marker = LOOKS[algorithm]
+    else:
+        place = results.options["own_algorithms"].index(algorithm)
+        colour, marker = (
+            SPARE_COLOURS[place % len(SPARE_COLOURS)],
+            SPARE_MARKERS[place % len(SPARE_MARKERS)],
+        )
+    return {"color": colour, "marker": marker}
+
+
+def grid(rows: int, columns: int, height: float = PANEL_INCHES[1]) -> tuple[Figure, Any]:
+    size = (max(5.5, PANEL_INCHES[0] * columns), height * rows + 0.8)
+    figure = Figure(size, layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def panels(count: int, stacked: int = 1) -> tuple[Figure, list[Any]]:
+    """`count` columns of `stacked` panels each, wrapped onto further lines."""
+    lines = math.ceil(count / PANELS_ACROSS)
+    figure, axes = grid(lines * stacked, math.ceil(count / lines))
+    columns = [column for line in np.split(axes, lines) for column in line.T]
+    for spare in columns[count:]:
+        for panel in spare:
+            panel.remove()
+    return figure, columns[:count]
+
+
+def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    axes.set(title=textwrap.fill(title, 42), xlabel=x, ylabel=y)
+
+
+def log_scale(axes: Axes, which: str = "x") -> None:
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def write_figure(output: Output, results: Results, paths: Sequence[Path]) -> None:
+    figure: Figure = module_of(output).draw(results)
+    _add_legend_and_notes(figure, results.notes())
+    for path in paths:
+        # No date, so that the same results give the same file.
+        metadata = {"CreationDate": None} if path.suffix == ".pdf" else {}
+        with atomic(path) as draft:
+            figure.savefig(draft, format=path.suffix[1:], dpi=DOTS_PER_INCH, metadata=metadata)
+
+
+def _add_legend_and_notes(figure: Figure, notes: Sequence[str]) -> None:
+    entries = {}
+    for axes in figure.axes:
+        handles, names = axes.get_legend_handles_labels()
+        entries |= dict(zip(names, handles, strict=True))
+        if legend := axes.get_legend():
+            legend.remove()
+    width = figure.get_figwidth() * CHARACTERS_PER_INCH
+    if entries:
+        lines = math.ceil(len(entries) / max(1, int(0.85 * width // (max(map(len, entries)) + 8))))
+        figure.legend(
+            entries.values(),
+            entries,
+            loc="outside upper center",
+            ncols=math.ceil(len(entries) / lines),
+        )
+    if notes:
+        figure.supxlabel(textwrap.fill(" ".join(notes), int(width)), fontsize=7, color="#555555")

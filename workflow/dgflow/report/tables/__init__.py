@@ -1,0 +1,1 @@
+"""One formatted table a file."""

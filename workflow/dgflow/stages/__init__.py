@@ -1,0 +1,1 @@
+"""One module a rule: it reads, calls and writes."""

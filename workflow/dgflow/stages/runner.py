@@ -1,0 +1,51 @@
+"""Runs one job: its output goes to its log, and the cause of a failure to the terminal too."""
+
+import errno
+import importlib
+import json
+import os
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from dgflow.core.errors import DgflowError
+from dgflow.core.progress import terminal
+from dgflow.stages.task import Task
+
+
+def main(arguments: list[str]) -> int:
+    log, threads, *outputs = arguments
+    order, *inputs = filter(None, sys.stdin.read().split("\n"))
+    task = Task(
+        **json.loads(order),
+        inputs=[Path(name) for name in inputs],
+        outputs=[Path(name) for name in outputs],
+        threads=int(threads),
+        site=json.loads(os.environ["DGFLOW_SITE"]),
+    )
+    terminal.keep()
+    try:
+        with Path(log).open("w") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        importlib.import_module(f"dgflow.stages.{task.stage}").run(task)
+        print(f"Wrote {', '.join(outputs)} in {task.seconds:.1f} s")
+    except Exception as error:
+        message = f"dgflow: cannot make {outputs[0]}: {_cause(error, log)}"
+        terminal.write(message)
+        with suppress(OSError):
+            if not isinstance(error, DgflowError):
+                traceback.print_exc()
+            print(message, flush=True)
+        return 1
+    return 0
+
+
+def _cause(error: Exception, log: str) -> str:
+    if isinstance(error, DgflowError):
+        return str(error)
+    full = (errno.ENOSPC, errno.EDQUOT)
+    if getattr(error, "errno", None) in full or any(os.strerror(n) in str(error) for n in full):
+        return "the disk is full. Free some space and run again; finished jobs are kept."
+    return f"{type(error).__name__}: {error} (the traceback is in {log})"

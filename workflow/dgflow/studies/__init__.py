@@ -1,0 +1,1 @@
+"""What one job of each study computes."""

@@ -1,0 +1,108 @@
+"""A sweep: the trials of one algorithm, with one set of domains held out and one seed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from dgflow.core.digest import seed_from
+from dgflow.core.progress import progress
+from dgflow.core.store import Arrays
+from dgflow.data.corpus import Corpus
+from dgflow.neural.loop import train
+from dgflow.neural.sampling import Sampler, proportional_sizes
+from dgflow.neural.search import SPACES, draw_hyperparameters
+from dgflow.neural.trial import Algorithm, Classifier, Examples, Trial
+from dgflow.studies.history import History, Scoring
+from dgflow.studies.resume import ResumeFile
+
+
+class Sweep:
+    def __init__(
+        self,
+        settings: Mapping[str, Any],
+        algorithm: Algorithm,
+        corpus: Corpus,
+        examples: Examples,
+        new_model: Callable[[], Classifier],
+        device: torch.device,
+    ) -> None:
+        self.settings, self.algorithm, self.examples = settings, algorithm, examples
+        self.new_model, self.device = new_model, device
+        split = corpus.split(settings["seed"], settings["split"])
+        self.sources = [name for name in corpus.domains if name not in settings["held_out"]]
+        self.pools = [np.flatnonzero(split.train & corpus.within([name])) for name in self.sources]
+        self.scoring = Scoring(corpus, split, settings["held_out"])
+        # Adam's moments for idle units decay into denormal numbers, which are very slow.
+        torch.set_flush_denormal(True)
+
+    def run(self, resume: ResumeFile | None = None) -> tuple[dict[str, Any], Arrays]:
+        """`resume` serves a sweep of one trial."""
+        numbers = self.settings["trials"]
+        # On a CPU the arithmetic dominates, and padding would only add to it.
+        stacked = self.algorithm.stackable and self.device.type == "cuda"
+        groups = [numbers] if stacked else [[number] for number in numbers]
+        what = (
+            f"Training {self.settings['algorithm']} without {', '.join(self.settings['held_out'])}"
+        )
+        with progress(what, len(groups) * self.settings["steps"], "steps") as bar:
+            histories = [history for group in groups for history in self._train(group, resume, bar)]
+        details = self.scoring.description() | {
+            "train_sizes": {
+                name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)
+            },
+            "device": self.device.type,
+            "trials": [history.summary(self.scoring) for history in histories],
+        }
+        arrays = self.scoring.arrays()
+        for history in histories:
+            arrays |= history.arrays()
+        return details, arrays
+
+    def _train(self, numbers: Sequence[int], resume: ResumeFile | None, bar: Any) -> list[History]:
+        steps, interval = self.settings["steps"], self.settings["interval"]
+        trials = [self._trial(number) for number in numbers]
+        histories = [
+            History.begin(number, trial, self.settings["keep_weights"])
+            for number, trial in zip(numbers, trials, strict=True)
+        ]
+        start = resume.restore(trials[0], histories[0]) if resume else 0
+        bar.update(start)
+        for step, losses in train(trials, self.examples, range(start, steps)):
+            bar.update()
+            if step % interval == 0 or step == steps - 1:
+                for trial, history, loss in zip(trials, histories, losses.tolist(), strict=True):
+                    logits = trial.logits(self.examples, self.scoring.rows)
+                    history.record(step, loss, logits, trial, self.scoring)
+                if resume:
+                    resume.save(trials[0], histories[0])
+        return histories
+
+    def _trial(self, number: int) -> Trial:
+        settings, batching = self.settings, self.settings.get("batching", {})
+        space = {**SPACES[settings["space"]], **self.algorithm.search}
+        hp = draw_hyperparameters(
+            space, settings["search"], settings["seed"], number, settings["step_scale"]
+        )
+        available = [len(pool) for pool in self.pools]
+        sizes = [int(hp["batch_size"])] * len(available)
+        if settings["batches"] == "proportional":
+            sizes = proportional_sizes(available, sum(sizes), batching.get("min_per_domain", 2))
+        anchor = (
+            [batching["anchor"][name] for name in self.sources]
+            if batching.get("anchor")
+            else available
+        )
+        # Not of the algorithm: all start from the same weights and see the same batches.
+        seed = seed_from("trial", settings["seed"], number, settings["held_out"])
+        torch.manual_seed(seed)
+        return Trial(
+            self.algorithm,
+            hp,
+            self.new_model().to(self.device),
+            Sampler(self.pools, sizes),
+            torch.tensor(anchor, dtype=torch.float64),
+            seed,
+            by_class=batching.get("group_by") == "class",
+        )

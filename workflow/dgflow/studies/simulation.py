@@ -1,0 +1,139 @@
+"""Tests the theory on synthetic domains, of which there can be as many as we like."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from dgflow.core.digest import seed_from
+from dgflow.linear.model import unit_rows
+from dgflow.linear.path import Svc, fit_path
+from dgflow.theory.complexity_bounds import svc_gap_bound
+from dgflow.theory.risk_variance import Floats, mean_and_variance
+
+FRESH_EXAMPLES = 50_000
+RADIUS = 2**0.5  # Examples have length 1, and the intercept adds a feature of 1.
+RIDGE = 1e-3
+
+Row = dict[str, Any]
+Sample = tuple[Floats, NDArray[np.int64]]
+
+
+@dataclass(frozen=True)
+class World:
+    """Two equally likely classes, y = ±1, with x = y · μ + standard normal noise, scaled to length 1.
+
+    Each domain draws its own μ around a common mean of length 1.5. The s.d. of the draw rises
+    from 0 in the first dimension to 2 · shift in the last, so only some features are stable.
+    """
+
+    dimensions: int
+    shift: float
+
+    def domains(self, rng: np.random.Generator, count: int) -> Floats:
+        spread = self.shift * np.linspace(0, 2, self.dimensions)
+        return 1.5 / self.dimensions**0.5 + spread * rng.normal(size=(count, self.dimensions))
+
+    def examples(self, rng: np.random.Generator, means: Floats) -> Sample:
+        """One example for each row of `means`."""
+        y = rng.choice([-1, 1], len(means))
+        return np.asarray(
+            unit_rows(y[:, None] * means + rng.normal(size=means.shape)), np.float64
+        ), y
+
+
+def simulate(settings: Mapping[str, Any], seed: int) -> dict[str, list[Row]]:
+    world = World(settings["dimensions"], settings["shift"])
+    rng = np.random.default_rng(seed_from("fresh", seed))
+    # Every fresh example has a new domain of its own, which makes its mean loss the true risk.
+    fresh = world.examples(rng, world.domains(rng, FRESH_EXAMPLES))
+    found: dict[str, list[Row]] = {"paths": [], "methods": []}
+    for count, size in product(settings["domain_counts"], settings["domain_sizes"]):
+        rng = np.random.default_rng(seed_from("world", seed, count, size))
+        means, where = world.domains(rng, count), {"domains": count, "domain_size": size}
+        found["paths"] += [where | row for row in _path(world, rng, means, size, fresh, settings)]
+        found["methods"] += [
+            where | row for row in _methods(world, rng, means, size, fresh, settings)
+        ]
+    return found
+
+
+def _path(
+    world: World,
+    rng: np.random.Generator,
+    means: Floats,
+    size: int,
+    fresh: Sample,
+    settings: Mapping[str, Any],
+) -> Iterator[Row]:
+    x, y = world.examples(rng, means.repeat(size, axis=0))
+    # A mirrored example is as likely as the original, and gives even a tiny sample both classes.
+    if np.all(y == y[0]):
+        x[0], y[0] = -x[0], -y[0]
+    rows, everyone = np.arange(len(x)), np.arange(FRESH_EXAMPLES)
+    fitted = fit_path(x, y, rows, 2.0 ** np.array(settings["log2_c"]), Svc())
+    margins = fresh[1][:, None] * fitted.scores(fresh[0])[..., -1]
+    gaps = fitted.ramp_risk(*fresh, everyone) - fitted.ramp_risk(x, y, rows)
+    for index, log2_c in enumerate(settings["log2_c"]):
+        yield {
+            "log2_c": log2_c,
+            "gap": float(gaps[index]),
+            "bound": svc_gap_bound(2.0**log2_c, RADIUS, len(means), size, settings["delta"]).total,
+            "true_risk": float(np.mean(np.maximum(0, 1 - margins[:, index]) ** 2)),
+            "accuracy": float(np.mean(margins[:, index] > 0)),
+            "converged": bool(fitted.converged[index]),
+        }
+
+
+def _methods(
+    world: World,
+    rng: np.random.Generator,
+    means: Floats,
+    size: int,
+    fresh: Sample,
+    settings: Mapping[str, Any],
+) -> Iterator[Row]:
+    weights = rng.lognormal(sigma=settings["imbalance"], size=len(means))
+    sizes = 2 + rng.multinomial((size - 2) * len(means), weights / weights.sum())
+    domain, shares = np.repeat(np.arange(len(means)), sizes), sizes / sizes.sum()
+    x, y = world.examples(rng, means[domain])
+    same_domains = world.examples(rng, means[rng.choice(len(means), FRESH_EXAMPLES, p=shares)])
+    equal, penalty = np.full(len(means), 1 / len(means)), settings["penalty"]
+    methods = {
+        "ERM": (shares, 0.0),
+        "WeightingCorrection": (shares, penalty),
+        "RVP": (equal, penalty),
+    }
+    for method, (q, lam) in methods.items():
+        w, converged = fit_penalised_logistic(x * y[:, None], domain, q, lam)
+        scores = {"id_accuracy": same_domains, "ood_accuracy": fresh}
+        accuracies = {
+            name: float(np.mean(labels * (inputs @ w) > 0))
+            for name, (inputs, labels) in scores.items()
+        }
+        yield {"method": method, "converged": converged, **accuracies}
+
+
+def fit_penalised_logistic(
+    signed: Floats, domain: NDArray[Any], q: Floats, lam: float
+) -> tuple[Floats, bool]:
+    """Minimises R + λ√V + RIDGE · ‖w‖² for the logistic loss, on rows y · x, in full batches."""
+    sizes = np.bincount(domain)
+
+    def objective(w: Floats) -> tuple[float, Floats]:
+        margins = signed @ w
+        risks = np.bincount(domain, np.logaddexp(0, -margins)) / sizes
+        mean, variance = mean_and_variance(risks, q)
+        deviation = (variance + 1e-12) ** 0.5
+        by_risk = q * (1 + lam * (risks - mean) / deviation)
+        gradient = -((by_risk / sizes)[domain] * expit(-margins)) @ signed + 2 * RIDGE * w
+        return mean + lam * deviation + RIDGE * (w @ w), gradient
+
+    # At w = 0 all risks are equal, which is the penalty's kink; start away from it.
+    found = minimize(objective, signed.mean(axis=0), jac=True, method="L-BFGS-B")
+    return found.x, bool(found.success)
