@@ -80,6 +80,10 @@ def _tar_entries(archive: Path) -> Iterator[tuple[str, int, Load]]:
                     f"{archive}: '{member.name}' is a link or a device, which may point outside "
                     "its folder. Pack it with `tar --dereference --hard-dereference`."
                 )
+        # tarfile takes a cut or garbled header for the end, which is marked by blocks of zeros.
+        stream = opened.fileobj
+        if stream.tell() < opened.offset + tarfile.BLOCKSIZE or any(stream.read(2**20)):
+            raise tarfile.ReadError("it ends before its end marker")
 
 
 def _load(archive: Path, load: Load) -> bytes:

@@ -1,9 +1,9 @@
 """Downloads one file: resumed, retried a few times, and checked before it gets its name."""
 
-import time
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
+from time import sleep
 
 import requests
 
@@ -72,7 +72,7 @@ def download(
             if attempt == ATTEMPTS:
                 raise TransferFailed(f"{failure} ({ATTEMPTS} attempts)") from failure
             pause = max(failure.pause, FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
-            time.sleep(min(pause, LONGEST_PAUSE_SECONDS))
+            sleep(min(pause, LONGEST_PAUSE_SECONDS))
         else:
             part.replace(target)
             return
@@ -128,5 +128,7 @@ def _from_drive(url: str, part: Path) -> None:
             )
     except requests.RequestException as error:
         raise _TryAgain(f"no whole answer ({type(error).__name__})") from error
-    except gdown.exceptions.DownloadError as error:
+    except gdown.exceptions.FileURLRetrievalError as error:
         raise TransferFailed(" ".join(str(error).split())[:200]) from error
+    except gdown.exceptions.DownloadError as error:
+        raise _TryAgain("the transfer was cut") from error

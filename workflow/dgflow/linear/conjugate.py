@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.linear.line_search import Floats, best_step, objective
+from dgflow.linear.products import scores, weighted_sums
 
 # Of the objective: the most that two steps in a row may gain if a problem is to count as solved.
-TOLERANCE = 6e-7
+TOLERANCE = 1.5e-6
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Problems:
     eigenvectors: Floats
 
     def margins(self, w: Floats, which: NDArray[np.intp]) -> Floats:
-        return self.signs[which] * (self.x @ w.T.astype(np.float32)).T
+        return self.signs[which] * scores(self.x, w.astype(np.float32))
 
 
 def descend(
@@ -43,9 +44,8 @@ def descend(
         if not len(which):
             break
         here, loose = w[which], slack[which]
-        gradient = here - weight * (
-            (problems.signs[which] * np.maximum(loose, 0)) @ problems.x
-        ).astype(np.float64)
+        pull = weighted_sums(problems.x, problems.signs[which] * np.maximum(loose, 0))
+        gradient = here - weight * pull.astype(np.float64)
         rotated = gradient.astype(np.float32) @ problems.eigenvectors
         scaled = ((rotated / curvature).astype(np.float32) @ problems.eigenvectors.T).astype(
             np.float64

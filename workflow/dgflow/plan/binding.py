@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dgflow.config.load import load_config
+from dgflow.config.root import Config
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.gpus import visible_cards
 from dgflow.core.layout import PACKAGE, WORKFLOW
@@ -26,6 +27,14 @@ RUN_JOB = (
     "printf '%s\\n' {params.order:q} {input:q} | "
     '"$DGFLOW_PYTHON" -P "$DGFLOW_LAUNCHER" {log:q} {threads} {output:q}'
 )
+
+
+def site_of(config: Config) -> dict[str, Any]:
+    """The locations and the device, which jobs need and no result depends on."""
+    site: dict[str, Any] = {"data_dir": config.data_dir, "device": config.device}
+    for kind in ("datasets", "backbones", "algorithms"):
+        site[kind] = {name: entry.path for name, entry in getattr(config, kind).items()}
+    return site
 
 
 class Pipeline:
@@ -90,13 +99,9 @@ class Pipeline:
         return has_profile or self._workflow.remote_exec or self._workflow.non_local_exec
 
     def _export_locations(self) -> None:
-        config = self.plan.config
-        site: dict[str, Any] = {"data_dir": config.data_dir, "device": config.device}
-        for kind in ("datasets", "backbones", "algorithms"):
-            site[kind] = {name: entry.path for name, entry in getattr(config, kind).items()}
         methods = self._workflow.deployment_settings.deployment_method
         in_conda = any(method.name == "CONDA" for method in methods)
-        os.environ["DGFLOW_SITE"] = json.dumps(site)
+        os.environ["DGFLOW_SITE"] = json.dumps(site_of(self.plan.config))
         os.environ["DGFLOW_PYTHON"] = "python" if in_conda else sys.executable
         os.environ["DGFLOW_LAUNCHER"] = str(PACKAGE / "stages" / "launch.py")
 

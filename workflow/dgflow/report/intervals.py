@@ -19,19 +19,27 @@ class Interval(NamedTuple):
 
 
 def paired_interval(differences: Floats, over: Over, alpha: float, noise_floor: float) -> Interval:
-    """Student's interval for the mean of a (seeds, domains) grid, with seeds or domains as units.
+    """An interval for the mean of a (seeds, domains) grid, over new seeds or new domains too.
 
-    The other axis is averaged first, since its entries are not independent evidence. Scores are
-    discrete, so a few units can agree exactly by chance: `noise_floor` is the least s.d. that
-    one difference is taken to have.
+    Over seeds it is Student's interval on each seed's mean. Over domains, the same on each
+    domain's mean is added in quadrature, since a seed's luck is shared by all its domains.
     """
-    grid = differences if over == "seeds" else differences.T
-    units = grid.mean(axis=1)
-    if len(units) < 2 or not grid.size:
-        return Interval(float(units.mean()) if grid.size else math.nan)
-    deviation = max(units.std(ddof=1), noise_floor / math.sqrt(grid.shape[1]))
-    half = stdtrit(len(units) - 1, 1 - alpha / 2) * deviation / math.sqrt(len(units))
-    return Interval(float(units.mean()), float(units.mean() - half), float(units.mean() + half))
+    if not differences.size:
+        return Interval()
+    effect, half = float(differences.mean()), _half_width(differences, alpha, noise_floor)
+    if over == "domains":
+        half = math.hypot(half, _half_width(differences.T, alpha, noise_floor))
+    return Interval(effect, effect - half, effect + half)
+
+
+def _half_width(grid: Floats, alpha: float, noise_floor: float) -> float:
+    """With each row as one observation: the entries of a row are not independent evidence."""
+    if len(grid) < 2:
+        return math.nan
+    # Scores are discrete, so a few rows can agree exactly by chance. `noise_floor` is the least
+    # s.d. that one entry is taken to have.
+    deviation = max(grid.mean(axis=1).std(ddof=1), noise_floor / math.sqrt(grid.shape[1]))
+    return float(stdtrit(len(grid) - 1, 1 - alpha / 2) * deviation / math.sqrt(len(grid)))
 
 
 def extreme_interval(

@@ -53,10 +53,14 @@ def curves(cell: Cell) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True).rename(columns={"oracle": "whole_domain"})
 
 
+def median_c(chosen: pd.DataFrame) -> pd.Series:
+    """By held-out domain, over seeds."""
+    return (2.0 ** chosen.log2_c.astype(float)).groupby(chosen.held_out).median()
+
+
 def accuracy_and_log_c(chosen: pd.DataFrame) -> list[Number]:
     """A pair of Table 1: the mean over domains, and ln of each domain's median C ± its sample s.d."""
-    domains = chosen.groupby("held_out")
-    log_c = domains.log2_c.median() * math.log(2)
+    domains, log_c = chosen.groupby("held_out"), np.log(median_c(chosen))
     return [
         Number(100 * domains.accuracy.mean().mean(), n=len(chosen)),
         Number(log_c.mean(), log_c.std(), len(chosen), ".2f"),

@@ -39,7 +39,7 @@ SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", GREY)
 SPARE_MARKERS = ("*", "h", "<", ">", "d")
 PANEL_INCHES = (3.3, 2.6)
 PANELS_ACROSS = 3
-CHARACTERS_PER_INCH = 17
+CHARACTERS_PER_INCH = 18
 DOTS_PER_INCH = 200
 
 sns.set_theme("paper", "ticks", rc={
@@ -109,7 +109,7 @@ def _add_legend_and_notes(figure: Figure, notes: Sequence[str]) -> None:
             legend.remove()
     width = figure.get_figwidth() * CHARACTERS_PER_INCH
     if entries:
-        lines = math.ceil(len(entries) / max(1, int(0.85 * width // (max(map(len, entries)) + 8))))
+        lines = math.ceil(len(entries) / max(1, int(0.95 * width // (max(map(len, entries)) + 8))))
         figure.legend(
             entries.values(),
             entries,

@@ -16,8 +16,8 @@ COLUMNS = [
 ]  # fmt: skip
 SCOPE = (
     "Intervals hold at {level:g}% for all claims on a dataset and backbone together. They cover "
-    "other seeds on these same domains and examples. The verdict on new domains takes each "
-    "held-out domain as one observation, and with few domains is seldom decisive. Claims 3 and 5 "
+    "other seeds on these same domains and examples. The verdict on new domains also counts how "
+    "held-out domains differ, and with few of them is seldom decisive. Claims 3 and 5 "
     "allow a margin of {margin:g} in points of accuracy. Inconclusive does not mean equal."
 )
 

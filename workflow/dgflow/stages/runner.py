@@ -4,6 +4,7 @@ import errno
 import importlib
 import json
 import os
+import resource
 import sys
 import traceback
 from contextlib import suppress
@@ -30,7 +31,7 @@ def main(arguments: list[str]) -> int:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
         importlib.import_module(f"dgflow.stages.{task.stage}").run(task)
-        print(f"Wrote {', '.join(outputs)} in {task.seconds:.1f} s")
+        print(f"Wrote {', '.join(outputs)} in {task.seconds:.1f} s, with at most {_peak_mb()} MB")
     except Exception as error:
         message = f"dgflow: cannot make {outputs[0]}: {_cause(error, log)}"
         terminal.write(message)
@@ -40,6 +41,11 @@ def main(arguments: list[str]) -> int:
             print(message, flush=True)
         return 1
     return 0
+
+
+def _peak_mb() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit // 10**6
 
 
 def _cause(error: Exception, log: str) -> str:

@@ -21,7 +21,7 @@ def draw(results: Results) -> Figure:
     for cell, (axes,) in zip(results.cells, columns, strict=True):
         by_seed = 100 * curves(cell).groupby(["seed", "log2_c"])[["seen", "novel"]].mean()
         for name, colour, marker, dashes in (
-            ("seen", BLUE, "o", ":"),
+            ("seen", BLUE, "o", "-"),
             ("novel", VERMILION, "s", "--"),
         ):
             look = {"color": colour, "marker": marker, "markersize": 3.5, "label": f"{name} domain"}

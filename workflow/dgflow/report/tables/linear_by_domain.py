@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dgflow.report.linear_results import selections
+from dgflow.report.linear_results import median_c, selections
 from dgflow.report.results import Results
 from dgflow.report.summaries import RULE_NAMES, by_domain, held_out_domains, rules_of
 from dgflow.report.table import Entry, Number, Table
@@ -20,7 +20,7 @@ def build(results: Results) -> Table:
             chosen = runs[runs.selection == rule]
             *accuracies, average, worst = by_domain(chosen, "accuracy", cell, domains, spread=None)
             deviation = Number(float(np.std([entry.value for entry in accuracies if entry.n])))
-            medians = 2.0 ** chosen.groupby("held_out").log2_c.median().reindex(domains)
+            medians = median_c(chosen).reindex(domains)
             cs = [
                 Number(c, n=entry.n, form=".4g")
                 for c, entry in zip(medians, accuracies, strict=True)
@@ -31,7 +31,7 @@ def build(results: Results) -> Table:
             rows.append([cell.setting, RULE_NAMES[rule], "C", *cs, "", "", ""])
     return Table(
         f"Linear SVC on {results.cells[0].dataset}, by held-out domain",
-        "Mean accuracy (%) and median C over seeds; the median is taken of log C. "
+        "Mean accuracy (%) and median C over seeds. "
         "S.d. is the population s.d. of accuracy over the domains.",
         ["Backbone", "Selection", "Score", *domains, "Average", "S.d.", "Worst"],
         rows,

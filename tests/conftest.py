@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+# Before NumPy and torch are imported: tests run side by side, and jobs use one thread too.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+import pytest  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("DGFLOW_TEST_DATA")
+    if not folder:
+        pytest.skip("DGFLOW_TEST_DATA does not name the folder of real test data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,329 @@
+"""Downloads from a server on loopback, of small archives in each benchmark's real layout."""
+
+import gzip
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from dgflow.config.load import load_config
+from dgflow.core.errors import DgflowError
+from dgflow.data import mnist, transfer
+from dgflow.data.camera_traps import ARCHIVE_NAMES
+from dgflow.data.example import Reading
+from helpers import experiment, hub_parquet, image_files, packed, plan_of, run_here, write_files
+
+CATALOGUE = load_config().datasets
+CONTENT = np.random.default_rng(0).bytes(300_000)
+REMOTE = transfer.RemoteFile("f.bin", md5=hashlib.md5(CONTENT).hexdigest())
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Serves `server.files` by the end of their path, after acting out `server.faults` in turn."""
+
+    def do_GET(self):
+        server = self.server
+        server.ranges.append(self.headers.get("Range"))
+        fault = server.faults.pop(0) if server.faults else None
+        body = server.files.get(self.path.partition("?")[0].rpartition("/")[2])
+        if isinstance(fault, int) or body is None:
+            return self.reply(fault or 404, b"", {"Retry-After": "7"})
+        if fault in ("page", "disguised page"):
+            kind = "text/html" if fault == "page" else "application/zip"
+            return self.reply(200, b"<!DOCTYPE html><p>Quota exceeded", {"Content-Type": kind})
+        start = 0 if fault == "ignore range" else int((server.ranges[-1] or "bytes=0-")[6:-1])
+        body = body[::-1] if fault == "wrong bytes" else body
+        status = 416 if start >= len(body) else 206 if start else 200
+        return self.reply(status, body[start:], {}, cut=fault == "cut")
+
+    def reply(self, status, body, headers, cut=False):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if cut else body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(project, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
+        served.files, served.faults, served.ranges, served.pauses = {"f.bin": CONTENT}, [], [], []
+        served.url = f"http://127.0.0.1:{served.server_port}"
+        monkeypatch.setattr(transfer, "sleep", served.pauses.append)
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", served.url)
+        template = served.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
+        yield served
+        served.shutdown()
+
+
+def fetch(server, *faults, via="http"):
+    server.faults = list(faults)
+    transfer.download(REMOTE, f"{server.url}/f.bin", Path("f.bin"), via)
+    assert Path("f.bin").read_bytes() == CONTENT
+    assert [file.name for file in Path().iterdir()] == ["f.bin"]
+
+
+def test_a_cut_transfer_is_resumed(server):
+    fetch(server, "cut")
+    assert server.ranges[0] is None and 0 < int(server.ranges[1][6:-1]) <= 150_000
+
+
+def test_a_server_that_ignores_range_gives_the_whole_file_again(server):
+    fetch(server, "cut", "ignore range")
+
+
+def test_a_busy_server_is_waited_for(server):
+    fetch(server, 429, 503)
+    assert server.pauses == [7, 7]
+
+
+@pytest.mark.parametrize("left", [CONTENT, b"bytes of something else"], ids=["whole", "wrong"])
+def test_what_an_earlier_run_left_is_used_or_replaced(server, left):
+    Path("f.bin.part").write_bytes(left)
+    fetch(server)
+
+
+@pytest.mark.parametrize("faults", [(), ("cut",)])
+def test_the_drive_client_gives_the_file(server, faults):
+    fetch(server, *faults, via="drive")
+
+
+@pytest.mark.parametrize(
+    ("fault", "requests", "cause"),
+    [
+        (403, 1, "403"),
+        (404, 1, "404"),
+        (429, transfer.ATTEMPTS, "429"),
+        ("page", 1, "web page"),
+        ("disguised page", 1, "web page"),
+        ("wrong bytes", 1, "md5 checksum is"),
+        ("cut", transfer.ATTEMPTS, "was cut"),
+    ],
+)
+def test_failures_are_bounded_named_and_leave_no_file(server, fault, requests, cause):
+    with pytest.raises(transfer.TransferFailed, match=cause):
+        fetch(server, *[fault] * 10)
+    assert len(server.ranges) == requests and not Path("f.bin").exists()
+
+
+def small(name):
+    entry = CATALOGUE[name]
+    classes = [f"c{index}" for index in range(entry.classes)]
+    return image_files(entry.domains, classes, each=1, kind="JPEG")
+
+
+def under(folder, files):
+    return {f"{folder}/{name}": content for name, content in files.items()}
+
+
+def camera_traps():
+    """Ten frames at each location, one with two animals; and two that do not belong."""
+    classes = "bird bobcat cat coyote dog empty opossum rabbit raccoon squirrel deer".split()
+    frames = [(place, kind) for place in (38, 43, 46, 100) for kind in range(9)] + [
+        (7, 0),
+        (38, 10),
+    ]
+    listing = {
+        "categories": [{"id": 30 + index, "name": name} for index, name in enumerate(classes)],
+        "images": [
+            {"id": f"i{i}", "file_name": f"i{i}.jpg", "location": place, "seq_id": f"s{i // 2}"}
+            for i, (place, _) in enumerate(frames)
+        ],
+    }
+    labels = [(i, kind) for i, (_, kind) in enumerate(frames)] + [(i, 9) for i in (0, 9, 18, 27)]
+    notes = [{"image_id": f"i{i}", "category_id": 30 + kind} for i, kind in labels]
+    splits = {"train": notes[::2] + notes[:2], "cis_val": notes[1::2]}
+    annotations = {
+        f"{split}_annotations.json": json.dumps(listing | {"annotations": own}).encode()
+        for split, own in splits.items()
+    }
+    pictures = dict(
+        zip(
+            (f"i{i}.jpg" for i in range(len(frames))),
+            small("terra_incognita").values(),
+            strict=False,
+        )
+    )
+    return [
+        under("eccv_18_all_images_sm", pictures),
+        under("eccv_18_annotation_files", annotations),
+    ]
+
+
+def idx_files(count=60):
+    pixels = np.random.default_rng(0).bytes(count * 784)
+    halves = [bytes(16) + pixels[: count * 392], bytes(16) + pixels[count * 392 :]]
+    labels = bytes(8) + bytes(index % 10 for index in range(count // 2))
+    return [gzip.compress(part) for part in (halves[0], labels, halves[1], labels)]
+
+
+PUBLISHED = {
+    ("rotated_mnist", 0): idx_files,
+    ("pacs", 0): lambda: [hub_parquet(small("pacs"))],
+    ("pacs", 1): lambda: [
+        under("Homework3-PACS-d586/PACS", small("pacs")) | {"Homework3-PACS-d586/docs/x/y.png": b""}
+    ],
+    ("pacs", 2): lambda: [under("kfold", small("pacs"))],
+    ("vlcs", 0): lambda: [under("VLCS", small("vlcs"))],
+    ("office_home", 1): lambda: [
+        under("OfficeHomeDataset_10072016", small("office_home") | {"ImageInfo.csv": b""})
+    ],
+    ("sviro", 0): lambda: [under("SVIRO_DOMAINBED", small("sviro"))],
+    ("terra_incognita", 0): camera_traps,
+}
+
+
+def served_source(server, name, index):
+    """The catalogue's source, with its addresses and checksums replaced by the server's."""
+    source = CATALOGUE[name].sources[index].model_dump()
+    for file, content in zip(source["files"], PUBLISHED[name, index](), strict=True):
+        server.files[file["name"]] = body = (
+            packed(content, file["name"]) if isinstance(content, dict) else content
+        )
+        checksum = hashlib.md5(body).hexdigest() if file["md5"] or file["sha256"] else None
+        file |= {
+            "urls": [f"{server.url}/gone", f"{server.url}/{file['name']}"],
+            "md5": checksum,
+            "sha256": None,
+            "size": None,
+        }
+    return source
+
+
+def benchmark(name, **entry):
+    counts = dict.fromkeys(CATALOGUE[name].domains, CATALOGUE[name].classes)
+    return {
+        "datasets": {name: {"domains": counts} | entry},
+        "experiments": [experiment("linear", [name])],
+    }
+
+
+def assert_complete(name, plan):
+    tables = [pq.read_table(file) for file in plan.made_by("extract_features")]
+    assert [len(table) for table in tables] == [CATALOGUE[name].classes] * len(
+        CATALOGUE[name].domains
+    )
+    assert (
+        len({label for table in tables for label in table["label"].to_pylist()})
+        == CATALOGUE[name].classes
+    )
+
+
+@pytest.mark.parametrize(("name", "index"), PUBLISHED)
+def test_each_published_layout_is_downloaded_and_then_needs_no_network(server, name, index):
+    config = benchmark(name, sources=[served_source(server, name, index)])
+    assert_complete(name, run_here(config, "features"))
+    server.ranges.clear()
+    run_here(config, "downloads")
+    receipt = json.loads(Path(f"results/downloads/{name}.json").read_text())
+    assert not server.ranges and receipt["verified"] == (
+        (name, index) not in [("sviro", 0), ("pacs", 1)]
+    )
+
+
+def test_unnamed_shards_are_listed_from_the_hub(server):
+    files, tree = list(small("office_home").items()), []
+    for index, half in enumerate((files[:130], files[130:])):
+        name = f"train-0000{index}-of-00002.parquet"
+        server.files[name] = body = hub_parquet(dict(half))
+        stored = {"oid": hashlib.sha256(body).hexdigest(), "size": len(body), "pointerSize": 1}
+        tree.append(
+            {"type": "file", "path": f"data/{name}", "size": len(body), "oid": "0", "lfs": stored}
+        )
+    server.files["data"] = json.dumps(tree).encode()
+    config = benchmark("office_home", sources=[CATALOGUE["office_home"].sources[0].model_dump()])
+    assert_complete("office_home", run_here(config, "features"))
+
+
+def test_sources_are_tried_in_order_and_every_failure_is_told(server):
+    sources = [served_source(server, "pacs", index) for index in range(3)]
+    shard, github = (source["files"][0]["name"] for source in sources[:2])
+    server.files[shard] = b"PAR1"
+    server.files[github] = packed(dict(list(small("pacs").items())[1:]), github)
+    drive = server.files.pop("PACS.zip")
+    with pytest.raises(DgflowError) as raised:
+        run_here(benchmark("pacs", sources=sources), "downloads")
+    for told in (
+        "checksum is",
+        "has 6 examples, and should have 7",
+        "PACS.zip: http",
+        "PACS.zip in data/pacs",
+    ):
+        assert told in str(raised.value)
+    assert not Path("results/downloads/pacs.json").exists()
+    Path("data/pacs/PACS.zip").write_bytes(drive)
+    assert_complete("pacs", run_here(benchmark("pacs", sources=sources), "features"))
+
+
+def test_a_wrong_file_of_the_users_is_named_and_kept(server):
+    write_files(Path("data/vlcs"), {"VLCS.tar.gz": b"mine"})
+    with pytest.raises(DgflowError, match=r"VLCS\.tar\.gz is there, but its md5"):
+        run_here(benchmark("vlcs", sources=[served_source(server, "vlcs", 0)]), "downloads")
+    assert Path("data/vlcs/VLCS.tar.gz").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("name", [name for name in CATALOGUE if CATALOGUE[name].folder])
+def test_domainbeds_data_folder_serves_every_benchmark(project, name):
+    raw = {
+        f"MNIST/raw/{file}": gzip.decompress(c)
+        for file, c in zip(mnist.IDX_NAMES, idx_files(), strict=True)
+    }
+    own = {} if name == "rotated_mnist" else under(CATALOGUE[name].folder, small(name))
+    write_files(project / "domainbed", raw | own)
+    plan = run_here(benchmark(name, path="domainbed"), "features")
+    assert_complete(name, plan)
+    assert not plan.made_by("download_dataset")
+
+
+def test_camera_traps_can_keep_bursts_together(project):
+    write_files(
+        project / "copy",
+        {
+            name: packed(files, name)
+            for name, files in zip(ARCHIVE_NAMES, camera_traps(), strict=True)
+        },
+    )
+    plan = run_here(
+        benchmark("terra_incognita", path="copy", columns={"group": "seq_id"}), "features"
+    )
+    assert pq.read_table(plan.made_by("extract_features")[0])["group"].to_pylist()[:3] == ["s0"] * 3
+
+
+def test_a_copy_with_other_counts_is_used_and_noted(project, real_data):
+    config = {
+        "datasets": {"pacs": {"path": str(real_data / "pacs_sample")}},
+        "experiments": [experiment("linear", ["pacs"])],
+    }
+    notes = plan_of(config).jobs["results/report.html"].settings["data_notes"]["pacs"]
+    assert "domain 'photo' has 70 examples, and should have 1,670" in " ".join(notes)
+
+
+def test_the_real_mnist_archives_match_the_catalogue(real_data):
+    for file in CATALOGUE["rotated_mnist"].sources[0].files:
+        assert (
+            transfer.RemoteFile(**file.model_dump()).fault_in(real_data / "mnist" / file.name)
+            is None
+        )
+
+
+def test_digits_are_dealt_once_and_turned_counter_clockwise():
+    pixels = np.zeros((12, 28, 28), np.uint8)
+    pixels[:, 13:15, 22:24] = 255
+    examples = list(mnist.rotate((pixels, np.arange(12)), Reading()))
+    assert sorted(int(example.label) for example in examples) == list(range(12))
+    for example in examples:
+        image = np.asarray(Image.frombytes("L", (28, 28), example.content[-784:]), float)
+        row, column = ((axis * image).sum() / image.sum() - 13.5 for axis in np.indices((28, 28)))
+        assert np.degrees(np.arctan2(-row, column)) == pytest.approx(int(example.domain), abs=1)

@@ -1,0 +1,208 @@
+"""Small synthetic datasets, and two ways to run a config: in this process, or by Snakemake."""
+
+import importlib
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+import yaml
+from PIL import Image
+
+from dgflow.config.load import load_config
+from dgflow.data.example import Reading
+from dgflow.data.readers import locate
+from dgflow.data.survey import take_survey
+from dgflow.plan import paths
+from dgflow.plan.binding import site_of
+from dgflow.plan.build import build_plan
+from dgflow.stages.task import Task
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+DOMAINS = ("a", "b", "c")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+def encoded(image, kind="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def picture(rng, brightness=0, size=(8, 8)):
+    pixels = rng.integers(0, 160, (*size[::-1], 3))
+    pixels[..., brightness % 3] += 40
+    return Image.fromarray(pixels.astype(np.uint8))
+
+
+def image_files(domains=DOMAINS, classes=("cat", "dog"), each=10, seed=0, kind="PNG"):
+    """Encoded images by their path, domain/class/name."""
+    rng = np.random.default_rng(seed)
+    return {
+        f"{domain}/{label}/{index}.{kind.lower()}": encoded(picture(rng, code), kind)
+        for domain in domains
+        for code, label in enumerate(classes)
+        for index in range(each)
+    }
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def blobs(sizes=(60, 90, 120), classes=3, width=6, seed=0, domains=None):
+    """The arrays of an .npz: noisy classes, which each domain shifts."""
+    rng = np.random.default_rng(seed)
+    names = domains or [chr(ord("a") + index) for index in range(len(sizes))]
+    domain = np.repeat(np.arange(len(sizes)), sizes)
+    label = np.arange(len(domain)) % classes
+    centres, shifts = rng.normal(size=(classes, width)), rng.normal(size=(len(sizes), width))
+    x = centres[label] + 0.5 * shifts[domain] + rng.normal(size=(len(domain), width))
+    return {"X": x.astype(np.float32), "domain": np.array(names)[domain], "label": label}
+
+
+def experiment(study, datasets=("toy",), backbones=("raw",), **settings):
+    quick = {"steps": 12, "checkpoint_interval": 4, "hidden_units": 8, "trials": 2}
+    quick = {"log2_c": [-4, 0, 4, 8]} if study == "linear" else quick
+    names = {"study": study, "datasets": list(datasets), "backbones": list(backbones)}
+    return names | quick | settings
+
+
+def config_for(path, *experiments, **settings):
+    dataset = path if isinstance(path, dict) else {"path": str(path)}
+    listed = list(experiments) or [experiment("linear")]
+    base = {"device": "cpu", "seeds": [0], "datasets": {"toy": dataset}, "experiments": listed}
+    return base | settings
+
+
+def plan_of(config):
+    return build_plan(load_config(overrides=config))
+
+
+def run_here(config, *targets, threads=1):
+    """Runs the jobs that the targets need, all of them afresh, without Snakemake."""
+    plan = plan_of(config)
+    named = plan.named_targets() | {"all": plan.everything()}
+    formats = {output.files[-1]: output.files for output in plan.outputs}
+    formats[paths.REPORT] = [paths.REPORT, paths.SUMMARY]
+    needed = {file for target in targets or ["all"] for file in named.get(target, [target])}
+    for job in reversed(plan.jobs.values()):
+        needed.update(job.inputs if job.output in needed else ())
+    for job in plan.jobs.values():
+        if job.output in needed:
+            task = Task(
+                **json.loads(job.order()),
+                inputs=[Path(name) for name in job.inputs],
+                outputs=[Path(name) for name in formats.get(job.output, [job.output])],
+                threads=threads,
+                site=site_of(plan.config),
+            )
+            importlib.import_module(f"dgflow.stages.{job.stage}").run(task)
+    return plan
+
+
+def listing(name, folder="results"):
+    text = dict.fromkeys(("held_out", "flags", "dataset"), str)
+    return pd.read_csv(Path(folder, "tables", f"{name}.csv"), dtype=text).fillna({"flags": ""})
+
+
+def write_config(folder, config):
+    (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+
+
+def snakemake_command(*arguments, checkout=ROOT):
+    cores = () if {"--cores", "--profile"} & set(arguments) else ("--cores", "2")
+    snakefile = ("--snakefile", str(checkout / "Snakefile"))
+    return [sys.executable, "-m", "snakemake", *cores, *snakefile, *map(str, arguments)]
+
+
+def completed(command, folder, succeeds=True, **options):
+    """What the command printed."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    done = subprocess.run(command, cwd=folder, timeout=1500, **streams, **options)
+    assert (done.returncode == 0) == succeeds, done.stdout[-6000:]
+    return done.stdout
+
+
+def snakemake(folder, *arguments, checkout=ROOT, **options):
+    return completed(snakemake_command(*arguments, checkout=checkout), folder, **options)
+
+
+def dgflow(folder, *arguments, **options):
+    return completed([sys.executable, "-m", "dgflow", *map(str, arguments)], folder, **options)
+
+
+def scheduled(printed):
+    """The first output of each job that Snakemake listed, below results/."""
+    return set(re.findall(r"^    output: results/([^,\s]+)", printed, re.MULTILINE))
+
+
+def tables_in(folder):
+    return {file.name: file.read_text() for file in (folder / "results" / "tables").glob("[!.]*")}
+
+
+def copy_checkout(target):
+    target.mkdir()
+    for name in ("envs", "workflow"):
+        shutil.copytree(ROOT / name, target / name)
+    for name in ("Snakefile", "config.yaml"):
+        shutil.copy(ROOT / name, target)
+    return target
+
+
+def packed(files, name):
+    """The bytes of a zip or tar archive, as `name` asks."""
+    file = io.BytesIO()
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(file, "w") as archive:
+            for member, content in files.items():
+                archive.writestr(zipfile.ZipInfo(member), content)
+    else:
+        with tarfile.open(fileobj=file, mode="w:gz" if name.endswith("gz") else "w") as archive:
+            for member, content in files.items():
+                entry = tarfile.TarInfo(member)
+                entry.size = len(content)
+                archive.addfile(entry, io.BytesIO(content))
+    return file.getvalue()
+
+
+def hub_parquet(files):
+    """Images by domain/class/name, as the Hugging Face Hub stores them."""
+    parts = [name.split("/") for name in files]
+    classes = sorted({label for _, label, _ in parts}, reverse=True)
+    columns = {
+        "image": [{"bytes": content, "path": Path(name).name} for name, content in files.items()],
+        "domain": [domain for domain, _, _ in parts],
+        "label": [classes.index(label) for _, label, _ in parts],
+    }
+    described = {"info": {"features": {"label": {"names": classes, "_type": "ClassLabel"}}}}
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns, metadata={"huggingface": json.dumps(described)}), file)
+    return file.getvalue()
+
+
+def contents(path, **settings):
+    """Each example's domain, label and bytes, sorted."""
+    reading, found = Reading(**settings), []
+    take_survey(
+        locate(path, reading),
+        reading,
+        lambda e, content: found.append((e.domain, e.label, content)),
+    )
+    reading.raise_problems("data")
+    return sorted(found)

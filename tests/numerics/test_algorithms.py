@@ -1,0 +1,172 @@
+import importlib
+import json
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from dgflow import two_layer_complexity, variance_penalty
+from dgflow.neural.batch import Batch, Layout, Network
+from dgflow.neural.loop import train
+from dgflow.neural.sampling import Sampler, proportional_sizes
+from dgflow.neural.search import SPACES, draw_hyperparameters
+from dgflow.neural.trial import Algorithm, Features, Trial, two_layer_network
+from dgflow.plan.code import modules_in
+from helpers import FIXTURES, blobs, needs_cuda
+
+REFERENCE = json.loads((FIXTURES / "algorithm_steps.json").read_text())
+MODULES = [
+    importlib.import_module(f"dgflow.neural.algorithms.{file.stem}")
+    for file in modules_in("neural/algorithms")
+]
+BY_NAME = {module.NAME: module for module in MODULES}
+OUR_NAMES = {
+    "mmd_gamma": "gamma", "rsc_f_drop_factor": "feature_drop", "rsc_b_drop_factor": "batch_drop",
+    "sd_reg": "lambda", "vrex_lambda": "lambda", "irm_lambda": "lambda", "groupdro_eta": "eta",
+    "vrex_penalty_anneal_iters": "anneal_steps", "irm_penalty_anneal_iters": "anneal_steps",
+}  # fmt: skip
+
+
+def double(values):
+    return torch.tensor(values, dtype=torch.float64)
+
+
+@pytest.mark.parametrize("name", REFERENCE["algorithms"])
+def test_training_matches_domainbed(name):
+    expected, algorithm = REFERENCE["algorithms"][name], Algorithm.of(BY_NAME[name])
+    if name == "Mixup":
+        fixed = {"partner": [1, 2, 0], "share": double(expected["settings"]["pair_lambdas"])}
+        algorithm = replace(algorithm, draw=lambda *_: fixed)
+    hp = {OUR_NAMES[key]: value for key, value in expected["settings"].items() if key in OUR_NAMES}
+    hp |= {"lr": REFERENCE["lr"], "weight_decay": REFERENCE["weight_decay"], "dropout": 0}
+    model, initial = two_layer_network(5, 10, 3).double(), REFERENCE["init"]
+    weights = dict(zip("UuVv", model.parameters(), strict=True))
+    norms = {}
+    for key, parameter in weights.items():
+        parameter.data = double(initial[key])
+        parameter.register_hook(
+            lambda grad, key=key: norms.update({key: grad.norm().item()} | norms)
+        )
+    examples = Features(double(REFERENCE["x"]).flatten(0, 1), torch.tensor(REFERENCE["y"]).ravel())
+    every_row = SimpleNamespace(sizes=[8, 8, 8], rows=lambda rng: np.arange(24))
+    trial = Trial(algorithm, hp, model, every_row, double([1, 1, 1]), seed=0)
+
+    losses = [loss.item() for _, loss in train([trial], examples, range(REFERENCE["steps"]))]
+
+    assert losses == pytest.approx(expected["objective"], abs=1e-6)
+    assert {k: norms[k] for k in "UV"} == pytest.approx(expected["first_gradient_norm"], abs=1e-6)
+    matrices = [weights["U"], double(initial["U"]), weights["V"]]
+    assert two_layer_complexity(*matrices).item() == pytest.approx(
+        expected["final_complexity"], abs=1e-6
+    )
+    as_arrays = two_layer_complexity(*(matrix.detach().numpy() for matrix in matrices))
+    assert as_arrays == pytest.approx(expected["final_complexity"], abs=1e-6)
+
+
+def loss_at(name, losses, sizes, hp, step=0, labels=None):
+    """The algorithm's loss on a batch whose examples have these cross-entropies."""
+    y = torch.tensor(labels or [0] * len(losses))
+    right = (-double(losses)).exp()[:, None]
+    logits = torch.where(y[:, None] == torch.arange(3), right, (1 - right) / 2).log()
+    layout = Layout.of(sizes, sizes, double([0.5, 0.25, 0.25]))
+    network = Network(lambda x: x, torch.eye(3).double(), torch.zeros(3).double())
+    batch = Batch(logits, y, step, layout, {}, by_class=bool(labels))
+    return BY_NAME[name].loss(network, batch, hp, {}).item()
+
+
+# Risks are 1, 2 and 4. Equal weights give R = 7/3 and V = 14/9; the anchor gives R = 2 and V = 3/2.
+@pytest.mark.parametrize(
+    ("name", "hp", "step", "expected"),
+    [
+        ("ERM", {}, 0, 2),
+        ("WeightingCorrection", {"lambda": 0.3}, 0, 2 + 0.3 * math.sqrt(1.5)),
+        ("RVP", {"lambda": 0.3}, 0, 7 / 3 + 0.3 * math.sqrt(14 / 9)),
+        ("VREx", {"lambda": 10, "anneal_steps": 5}, 4, 7 / 3 + 14 / 9),
+        ("VREx", {"lambda": 10, "anneal_steps": 5}, 5, 7 / 3 + 140 / 9),
+        ("WorstCase", {"lambda": 0.3}, 0, 2 + 0.3 * math.sqrt(1.5)),
+        ("WorstCase", {"lambda": 10}, 0, 4),
+        ("MMREx", {"floor": -0.5}, 0, -0.5 * 1 - 0.5 * 2 + 2 * 4),
+    ],
+)
+def test_variance_losses_match_values_worked_by_hand(name, hp, step, expected):
+    losses = [0.5, 1.5, 1, 1, 1, 3, 4, 4]
+    assert loss_at(name, losses, [4, 2, 2], hp, step) == pytest.approx(expected, abs=1e-12)
+
+
+def test_class_grouping_changes_only_the_penalty():
+    # Domain risks are 2, 1 and 3. Class risks are 1 and 3, and the third class is absent.
+    found = loss_at(
+        "RVP", [1, 3, 1, 1, 3, 3], [2, 2, 2], {"lambda": 0.5}, labels=[0, 1, 0, 0, 1, 1]
+    )
+    assert found == pytest.approx(2 + 0.5 * 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_penalty_has_a_finite_gradient_at_equal_risks(dtype):
+    risks = torch.full((4,), 0.5, dtype=dtype, requires_grad=True)
+    penalty = variance_penalty(risks, [1, 1, 2, 4])
+    penalty.backward()
+    assert penalty == 0 and risks.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("rows", [4, 40])
+def test_coral_is_the_same_by_either_route(rows):
+    x = torch.randn(3 * rows, 10, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    batch = Batch(
+        x, torch.zeros(3 * rows).long(), 0, Layout.of([rows] * 3, [rows] * 3, double([1] * 3)), {}
+    )
+    network = Network(lambda x: x, torch.zeros(2, 10).double(), torch.zeros(2).double())
+    a, b, c = x.numpy().reshape(3, rows, 10)
+    distances = [
+        np.mean((p.mean(0) - q.mean(0)) ** 2) + np.mean((np.cov(p.T) - np.cov(q.T)) ** 2)
+        for p, q in ((a, b), (a, c), (b, c))
+    ]
+    found = BY_NAME["CORAL"].loss(network, batch, {"gamma": 1}, {}).item()
+    assert found == pytest.approx(math.log(2) + np.mean(distances))
+
+
+def three_trials(module, device, by_class=False):
+    data, algorithm, trials = blobs(), Algorithm.of(module), []
+    pools = [np.flatnonzero(data["domain"] == name) for name in "abc"]
+    overrides = {
+        "dropout": [0, 0.5, 0.1],
+        "batch_size": [5, 9, 4],
+        "anneal_steps": [1, 3, 9],
+        "lr": [0.01, 0.02],
+    }
+    for number in range(3):
+        hp = draw_hyperparameters({**SPACES["other"], **algorithm.search}, overrides, 0, number)
+        sizes = [hp["batch_size"]] * 3
+        if "proportional" in getattr(module, "BATCHES", ["proportional"]):
+            sizes = proportional_sizes([60, 90, 120], sum(sizes), 2)
+        torch.manual_seed(number)
+        model = two_layer_network(6, 16, 3).double().to(device)
+        trials.append(
+            Trial(algorithm, hp, model, Sampler(pools, sizes), double([2, 3, 4]), number, by_class)
+        )
+    return trials, Features(double(data["X"]).to(device), torch.tensor(data["label"]))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize("by_class", [False, True])
+@pytest.mark.parametrize("name", [m.NAME for m in MODULES if getattr(m, "STACKABLE", False)])
+@pytest.mark.filterwarnings("error:There is a performance drop")
+def test_a_trial_trains_the_same_stacked_or_alone(name, by_class, device):
+    together, examples = three_trials(BY_NAME[name], device, by_class)
+    stacked = torch.stack([losses for _, losses in train(together, examples, range(6))]).cpu()
+    alone, examples = three_trials(BY_NAME[name], "cpu", by_class)
+    for trial, losses in zip(alone, stacked.T, strict=True):
+        torch.testing.assert_close(
+            torch.cat([loss for _, loss in train([trial], examples, range(6))]), losses
+        )
+
+
+def test_mixup_pairs_the_domains_in_one_cycle():
+    partner = BY_NAME["Mixup"].draw(np.random.default_rng(0), 5, {"alpha": 0.2})["partner"]
+    visited = [0]
+    for _ in range(4):
+        visited.append(partner[visited[-1]])
+    assert sorted(visited) == [0, 1, 2, 3, 4]
