@@ -1,4 +1,4 @@
-"""A whole extraction job, from start-up to written file, against the backbone's bare forward pass."""
+"""A whole extraction job, start-up to written file, against the backbone's bare forward pass."""
 
 import shutil
 from functools import partial
@@ -21,7 +21,7 @@ def bare_rate(model: torch.nn.Module, images: torch.Tensor) -> float:
     """The best of the usual batch sizes and memory layouts, on tensors that are ready."""
     rates = []
     for layout in (torch.contiguous_format, torch.channels_last):
-        model = model.to(memory_format=layout)  # type: ignore[call-overload]
+        model = model.to(memory_format=layout)
         for size in (8, 32):
             batches = [batch.contiguous(memory_format=layout) for batch in images.split(size)]
             model(batches[0])
@@ -44,12 +44,8 @@ def run(real: RealData) -> Rows:
         )
         written = next(read_chunks(folder / OUTPUT.format("large"))).slice(0, 256)
         files = [folder / "data" / name for name in written["id"].to_pylist()]
-        pixels = np.stack(
-            [
-                Image.open(f).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR)
-                for f in files
-            ]
-        )
+        opened = [Image.open(file).convert("RGB") for file in files]
+        pixels = np.array([image.resize((224, 224), Image.Resampling.BILINEAR) for image in opened])
     scaled = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     images = torch.from_numpy(scaled).float().permute(0, 3, 1, 2)
     model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()

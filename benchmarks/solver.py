@@ -66,7 +66,7 @@ def rotated_mnist(real: RealData) -> Data:
     pixels, labels = mnist.idx_digits([real / f"mnist/{name}.gz" for name in mnist.IDX_NAMES])
     examples = list(mnist.rotate((pixels[:11_700], labels[:11_700]), Reading()))
     x = np.stack([np.frombuffer(e.load(real / "mnist")[-784:], np.uint8) for e in examples])
-    return x.astype(np.float32) / 255, np.array([example.label for example in examples])
+    return np.divide(x, 255, dtype=np.float32), np.array([example.label for example in examples])
 
 
 def pacs(real: RealData) -> Data:

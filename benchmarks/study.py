@@ -1,4 +1,4 @@
-"""The whole linear study on PACS features, one seed: Snakemake from a cold start against GridSearchCV."""
+"""The linear study on PACS features, one seed: Snakemake from a cold start against GridSearchCV."""
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ COLUMNS = ("GridSearchCV (s)", "dgflow (s)", "Ratio", "Mean accuracies differ by
 
 
 def grid_searches(corpus: Corpus, data: Data) -> dict[str, float]:
-    """The two selections alone, on dgflow's splits: it is spared the curves that dgflow also makes."""
+    """The two selections on dgflow's splits, without the curves that dgflow also makes."""
     x, y = data
     split = corpus.split(0, {"test_fraction": 0.2, "stratify": True, "train_fraction": {}})
     folds = {

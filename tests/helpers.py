@@ -32,6 +32,17 @@ from dgflow.stages.task import Task
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 DOMAINS = ("a", "b", "c")
+OWN_ALGORITHM = """\
+from dgflow.algorithm import Uniform
+
+SEARCH = {"focus": Uniform(default=2, low=0, high=5)}
+
+
+def loss(network, batch, hp, state):
+    losses = batch.losses(network(batch.x))
+    doubt = 1 - (-losses).exp().detach()
+    return batch.mean(doubt ** hp["focus"] * losses)
+"""
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
@@ -206,3 +217,19 @@ def contents(path, **settings):
     )
     reading.raise_problems("data")
     return sorted(found)
+
+
+def small_project(folder):
+    """Two datasets of images, the linear study on both, and two algorithms on one."""
+    for seed, name in enumerate(("toy", "other")):
+        write_files(folder / name, image_files(seed=seed, kind="BMP"))
+    (folder / "focal.py").write_text(OWN_ALGORITHM)
+    config = config_for(
+        "toy",
+        experiment("linear", datasets=["toy", "other"], held_out=["a"]),
+        experiment("complexity", algorithms=["ERM", "Focal"], held_out=["a"], curve_steps=0),
+        algorithms={"Focal": {"path": "focal.py"}},
+    )
+    config["datasets"]["other"] = {"path": "other"}
+    write_config(folder, config)
+    return folder

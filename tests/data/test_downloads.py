@@ -130,7 +130,19 @@ def under(folder, files):
 
 def camera_traps():
     """Ten frames at each location, one with two animals; and two that do not belong."""
-    classes = "bird bobcat cat coyote dog empty opossum rabbit raccoon squirrel deer".split()
+    classes = [
+        "bird",
+        "bobcat",
+        "cat",
+        "coyote",
+        "dog",
+        "empty",
+        "opossum",
+        "rabbit",
+        "raccoon",
+        "squirrel",
+        "deer",
+    ]
     frames = [(place, kind) for place in (38, 43, 46, 100) for kind in range(9)] + [
         (7, 0),
         (38, 10),

@@ -13,7 +13,15 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import slug
 from dgflow.data import archive, images
 from helpers import (
-    config_for, contents, encoded, image_files, listing, packed, picture, run_here, write_files,
+    config_for,
+    contents,
+    encoded,
+    image_files,
+    listing,
+    packed,
+    picture,
+    run_here,
+    write_files,
 )  # fmt: skip
 
 FILES = image_files(each=3)

@@ -34,12 +34,9 @@ def check(given: str) -> int:
 
     with progress(f"Checking {path}", None, "examples") as bar:
         survey = take_survey(locate(path, reading), reading, inspect)
-    if shared := [
-        group for group, domains in domains_of_group.items() if group and len(domains) > 1
-    ]:
-        reading.notes.add(
-            f"groups in several domains link a held-out domain to the sources: {', '.join(shared[:20])}"
-        )
+    shared = [group for group, domains in domains_of_group.items() if group and len(domains) > 1]
+    if named := ", ".join(shared[:20]):
+        reading.notes.add(f"these groups link a held-out domain to the sources: {named}")
     if len(survey.domains) == 1:
         reading.problems.add("there is only one domain, and every study needs two")
     elif len(survey.domains) == 2:
@@ -75,9 +72,8 @@ def _dataset(given: str) -> tuple[Path, Reading, bool]:
 def _print_counts(survey: Survey) -> None:
     domains = survey.domains.values()
     content = f"{survey.width} features" if survey.width else "images"
-    print(
-        f"{sum(d.size for d in domains):,} examples ({content}), {len(domains)} domains, {len(survey.classes)} classes"
-    )
+    total = sum(domain.size for domain in domains)
+    print(f"{total:,} examples ({content}), {len(domains)} domains, {len(survey.classes)} classes")
     if not domains:
         return
     rows = [["", *survey.domains]]

@@ -8,7 +8,8 @@ from dgflow.core.progress import SECONDS_BETWEEN_LINES
 
 _ROUTINE = re.compile(
     r"Workflow defines that rule |Assuming unrestricted |Building DAG |Using shell: |Provided \w+: "
-    r"|Rules claiming more |Conda environments: ignored|Activating conda |Job stats:|job +count$|-+ +-+$"
+    r"|Rules claiming more |Conda environments: ignored|Activating conda |Job stats:"
+    r"|job +count$|-+ +-+$"
     r"|[\w-]+ +\d+$|Select jobs to |Execute \d+ jobs|\[\w{3} \w{3} .*\d{4}\]$|Finished jobid"
     r"|Complete log|Elapsed time|RuleException:|CalledProcessError in |Will exit after "
     r"|Shutting down|Exiting because a job |WorkflowError:$|Waiting for more resources"
@@ -17,7 +18,10 @@ _STEPS = re.compile(r"(\d+) of (\d+) steps")
 _FAILED_COMMAND = re.compile(
     r"Command .*(results/logs/\S+\.log).*' (returned non-zero exit status (\d+)|died.*)"
 )
-_UNLOCK = "If no other run is using this folder, an earlier one was killed: `dgflow run --unlock`, then run again."
+_LOCKED = (
+    "dgflow: this folder is locked. If no other run is using it, an earlier one was killed: "
+    "`dgflow run --unlock`, then run again."
+)
 
 
 class QuietLog:
@@ -28,14 +32,11 @@ class QuietLog:
         if steps := _STEPS.match(line):
             return self._progress(int(steps[1]), int(steps[2]))
         if failed := _FAILED_COMMAND.match(line):
+            killed = f"dgflow: a job was killed, perhaps for lack of memory; see {failed[1]}"
             # With status 1 the job has given its own cause.
-            return (
-                None
-                if failed[3] == "1"
-                else f"dgflow: a job was killed, perhaps for lack of memory; see {failed[1]}"
-            )
+            return None if failed[3] == "1" else killed
         if "Directory cannot be locked" in line:
-            return f"dgflow: this folder is locked. {_UNLOCK}"
+            return _LOCKED
         return None if _ROUTINE.match(line) else line
 
     def _progress(self, done: int, total: int) -> str | None:

@@ -26,13 +26,9 @@ class Range(Strict):
 
 
 def _shape_of(value: Any) -> str:
-    return (
-        "<range>"
-        if isinstance(value, dict | Range)
-        else "<list>"
-        if isinstance(value, list)
-        else "<one>"
-    )
+    if isinstance(value, dict | Range):
+        return "<range>"
+    return "<list>" if isinstance(value, list) else "<one>"
 
 
 SearchOverride = Annotated[

@@ -66,7 +66,7 @@ def write_arrays(path: Path, header: Header, arrays: Arrays) -> None:
 
 def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Header, Arrays]:
     """The header and the named arrays, by default all."""
-    with reading(path), np.lib.npyio.NpzFile(path) as stored:
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
         header = checked(path, json.loads(stored["header"].tobytes()))
         wanted = [name for name in stored if name != "header"] if names is None else names
         return header, {name: stored[name] for name in wanted}

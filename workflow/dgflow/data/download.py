@@ -39,7 +39,8 @@ def obtain(
     by_hand = " or ".join(map(_title, sources))
     raise DgflowError(
         "\n  ".join([f"no source gave the dataset '{dataset}':", *failures])
-        + f"\nPut {by_hand} in {folder}, or point `datasets: {{{dataset}: {{path: ...}}}}` at a copy."
+        + f"\nPut {by_hand} in {folder}, "
+        + f"or point `datasets: {{{dataset}: {{path: ...}}}}` at a copy."
     )
 
 

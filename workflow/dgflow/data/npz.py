@@ -21,7 +21,7 @@ def load_npz(
     names = {role: role for role in ("domain", "label", "id", "group")}
     names |= {"features": "X", **reading.columns}
     try:
-        with np.lib.npyio.NpzFile(path) as stored:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             for role in ("features", *required):
                 if names[role] not in stored:
                     advice = suggest(names[role], stored)

@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +131,8 @@ def _state_in(path: Path) -> dict[str, Tensor]:
 
     try:
         is_safetensors = path.suffix == ".safetensors"
-        state = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+        load = load_file if is_safetensors else partial(torch.load, weights_only=True)
+        state: Any = load(path, "cpu")
         state = state.get("state_dict", state.get("model", state))
         return {name.removeprefix("module."): tensor for name, tensor in state.items()}
     except (

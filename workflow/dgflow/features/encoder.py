@@ -36,7 +36,7 @@ def encoder(
         images = (decode(load(item)).convert("L" if channels == 1 else "RGB") for item in items)
         pixels = np.stack([resized(image, (width, height)).ravel() for image in images])
         advance(len(items))
-        return pixels.astype(np.float32) / 255
+        return np.divide(pixels, 255, dtype=np.float32)
 
     return encode
 

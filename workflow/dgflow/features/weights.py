@@ -124,5 +124,6 @@ def _torchvision_file(url: str) -> Path:
 def _not_fetched(what: str, error: Exception) -> DgflowError:
     cause = " ".join(str(error).split())[:200]
     return DgflowError(
-        f"cannot download {what}: {cause}\nCheck the backbone's `model`, or give it a `path` to a copy."
+        f"cannot download {what}: {cause}\n"
+        "Check the backbone's `model`, or give it a `path` to a copy."
     )

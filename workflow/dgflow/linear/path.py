@@ -63,7 +63,7 @@ def in_blocks(rows: Indices) -> list[Indices]:
 
 
 def fit_path(x: Floats, y: NDArray[Any], rows: Indices, cs: Floats, svc: Svc) -> FittedPath:
-    """Fits on `x[rows]`, of which it makes one copy. It can predict only the classes that it saw."""
+    """Fits on `x[rows]`, of which it makes one copy. It predicts only the classes that it saw."""
     classes, labels = np.unique(y[rows], return_inverse=True)
     design = np.full((len(rows), x.shape[1] + 1), svc.intercept_scaling, np.float32)
     features = design[:, :-1]

@@ -16,7 +16,7 @@ def train(
     feeds = zip(*(trial.batches(examples, steps) for trial in trials), strict=True)
     for step, drawn in zip(steps, feeds, strict=True):
         for trial in trials:
-            # Adam's moments would not fit the jump in the penalty's weight, so DomainBed clears them.
+            # Adam's moments would not fit the penalty's new weight, so DomainBed clears them.
             if step == trial.hp.get("anneal_steps"):
                 trial.optimiser.reset()
         losses = stack.losses(drawn) if stack else trials[0].loss(*drawn[0])

@@ -33,8 +33,9 @@ class Adam:
         ]
         parameters, gradients, first, second, steps = map(list, zip(*used, strict=True))
         adam(
-            parameters, gradients, first, second, [], steps, fused=True, amsgrad=False, maximize=False,
-            beta1=0.9, beta2=0.999, eps=1e-8, lr=self.lr, weight_decay=self.weight_decay,
+            parameters, gradients, first, second, [], steps, fused=True, amsgrad=False,
+            maximize=False, beta1=0.9, beta2=0.999, eps=1e-8, lr=self.lr,
+            weight_decay=self.weight_decay,
         )  # fmt: skip
         for parameter in parameters:
             parameter.grad = None

@@ -47,8 +47,8 @@ def _rows(cell: NeuralCell, algorithms: Algorithms) -> list[tuple[AlgorithmFile,
         for method in {algorithms.find(f"{cell.key}.methods", name) for name in experiment.methods}:
             kinds = [kind for kind in experiment.batches if kind in method.batches]
             if not kinds:
-                fault = f"{method.name} needs {method.batches[0]} batches. Add them, or drop it from `methods`."
-                raise config_error(f"{cell.key}.batches", fault)
+                fault = f"{method.name} needs {method.batches[0]} batches."
+                raise config_error(f"{cell.key}.batches", f"{fault} Add them, or drop the method.")
             rows += [(method, kind) for kind in kinds]
     return sorted(rows, key=lambda row: (row[0].name, row[1]))
 

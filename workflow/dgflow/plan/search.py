@@ -46,14 +46,13 @@ def overrides_by_algorithm(
         plain = override.model_dump() if isinstance(override, Range) else override
         if name in SHARED or (algorithm and algorithm.built_in):
             allows, wording = ALLOWED[name]
-            values = (
-                plain.values()
-                if isinstance(plain, dict)
-                else plain
-                if isinstance(plain, list)
-                else [plain]
-            )
-            if not all(map(allows, values)):
+            if not all(map(allows, _numbers_in(override))):
                 raise config_error(f"{key}.{written}", f"should be {wording}.")
         by_owner.setdefault(algorithm.name if algorithm else "", {})[name] = plain
     return lambda algorithm: by_owner.get("", {}) | by_owner.get(algorithm.name, {})
+
+
+def _numbers_in(override: Override) -> list[float]:
+    if isinstance(override, Range):
+        return [override.default, override.low, override.high]
+    return override if isinstance(override, list) else [override]

@@ -17,7 +17,7 @@ FEWEST_POINTS_FOR_A_TREND = 4
 
 
 def averaged(points: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """Means over seeds and then over held-out domains, and the s.d. of complexity over the latter."""
+    """Means over seeds and then held-out domains, and the s.d. of complexity over the latter."""
     by_domain = (
         points.dropna(subset="complexity")
         .groupby([*by, "held_out"])[["complexity", "accuracy"]]

@@ -1,7 +1,5 @@
 """The linear study's runs as tidy frames."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
@@ -14,7 +12,7 @@ CURVES = ("novel", "seen", "oracle", "domain_wise", "instance_wise", "source_ram
 def selections(cell: Cell) -> pd.DataFrame:
     grid, rows = cell.settings["log2_c"], []
     for run in cell.files:
-        header = run.header
+        header, held_out, seed = run.header, run.settings["held_out"], run.settings["seed"]
         for rule, index in header["chosen"].items():
             accuracy = header["curves"]["oracle"][index]
             faults = {
@@ -23,16 +21,7 @@ def selections(cell: Cell) -> pd.DataFrame:
                 "no_better_than_majority": accuracy <= header["majority"],
             }
             flags = " ".join(name for name, found in faults.items() if found)
-            rows.append(
-                (
-                    *run.settings["held_out"],
-                    run.settings["seed"],
-                    rule,
-                    grid[index],
-                    accuracy,
-                    flags,
-                )
-            )
+            rows.append((*held_out, seed, rule, grid[index], accuracy, flags))
     return pd.DataFrame(
         rows, columns=["held_out", "seed", "selection", "log2_c", "accuracy", "flags"]
     )
@@ -59,7 +48,7 @@ def median_c(chosen: pd.DataFrame) -> pd.Series:
 
 
 def accuracy_and_log_c(chosen: pd.DataFrame) -> list[Number]:
-    """A pair of Table 1: the mean over domains, and ln of each domain's median C ± its sample s.d."""
+    """A pair of Table 1: mean accuracy, and mean ln of the domains' median C ± its sample s.d."""
     domains, log_c = chosen.groupby("held_out"), np.log(median_c(chosen))
     return [
         Number(100 * domains.accuracy.mean().mean(), n=len(chosen)),

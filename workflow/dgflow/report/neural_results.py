@@ -72,6 +72,9 @@ ROW_COLUMNS = [
     "held_out", "seed", "algorithm", "batches", "selection", "trial", "step", "id_accuracy",
     "ood_accuracy", "flags",
 ]  # fmt: skip
+COMPLEXITY_COLUMNS = [
+    "held_out", "seed", "kind", "algorithm", "trial", "step", "complexity", "accuracy", "flags",
+]  # fmt: skip
 
 
 def ordered_rows(cell: Cell) -> list[tuple[str, str]]:
@@ -136,55 +139,36 @@ def trials(cell: Cell, with_curve: bool = False) -> pd.DataFrame:
 
 def complexities(cell: Cell) -> pd.DataFrame:
     """Each trial at its selected checkpoint, and each checkpoint of the ERM curve."""
-
-    def identity(file: Stored) -> tuple[Any, ...]:
-        return (
-            *file.settings["held_out"],
-            *(file.settings[n] for n in ("seed", "variant", "algorithm")),
-        )
-
     measured = {
-        (identity(file), entry["trial"], entry["step"]): entry["complexity"]
+        (_identity(file), entry["trial"], entry["step"]): entry["complexity"]
         for file in cell.of_kind("complexity")
         for entry in file.header["measured"]
     }
     rows = []
+    for model in _plotted(cell):
+        run, names = model.run, model.names
+        point = {
+            "kind": "checkpoint" if run.settings["variant"] == "curve" else "selected",
+            "complexity": measured.get((_identity(run), names["trial"], names["step"])),
+            "accuracy": model.held_out_accuracy,
+        }
+        rows.append(model.row(cell) | point)
+    frame = pd.DataFrame(rows, columns=COMPLEXITY_COLUMNS)
+    return frame.astype({"complexity": float, "accuracy": float})
+
+
+def _plotted(cell: Cell) -> Iterator[Model]:
     for run in cell.of_kind("neural_run"):
-        if len(run.settings["held_out"]) > 1:
-            continue
-        held_out, seed, variant, algorithm = identity(run)
-        for trial in run.header["trials"]:
-            for scores in trial["checkpoints"]:
-                step, kind = scores["step"], "checkpoint" if variant == "curve" else "selected"
-                if (
-                    step in trial["saved_steps"]
-                    if variant == "curve"
-                    else step == trial["best_step"]
-                ):
-                    complexity = measured.get((identity(run), trial["trial"], step))
-                    accuracy, flags = scores["whole"][held_out], " ".join(trial["flags"])
-                    rows.append(
-                        (
-                            held_out,
-                            seed,
-                            kind,
-                            algorithm,
-                            trial["trial"],
-                            step,
-                            complexity,
-                            accuracy,
-                            flags,
-                        )
-                    )
-    columns = [
-        "held_out",
-        "seed",
-        "kind",
-        "algorithm",
-        "trial",
-        "step",
-        "complexity",
-        "accuracy",
-        "flags",
-    ]
-    return pd.DataFrame(rows, columns=columns).astype({"complexity": float, "accuracy": float})
+        if run.settings["variant"] == "curve":
+            (trial,) = run.header["trials"]
+            for index, scores in enumerate(trial["checkpoints"]):
+                if scores["step"] in trial["saved_steps"]:
+                    yield Model(run, trial, index)
+        elif len(run.settings["held_out"]) == 1:
+            yield from best_of_each_trial([run])
+
+
+def _identity(file: Stored) -> tuple[Any, ...]:
+    """What a run and the measurement of it have in common."""
+    settings = file.settings
+    return (*settings["held_out"], settings["seed"], settings["variant"], settings["algorithm"])

@@ -121,10 +121,9 @@ class Results:
             by_reduction.setdefault(", ".join(cell.reductions), []).append(
                 f"{cell.experiment} on {cell.dataset}"
             )
-        notes = [
-            f"Reduced run{'' if len(by_reduction) == 1 else ' of ' + ', '.join(dict.fromkeys(names))}: {reduction}."
-            for reduction, names in by_reduction.items()
-            if reduction
-        ]
+        notes = [PARTIAL_NOTE] if self.partial else []
+        for reduction, names in by_reduction.items():
+            which = "" if len(by_reduction) == 1 else f" of {', '.join(dict.fromkeys(names))}"
+            notes += [f"Reduced run{which}: {reduction}."] if reduction else []
         synthetic = ["The simulation's data are synthetic."] if self.of_study("simulation") else []
-        return [*([PARTIAL_NOTE] if self.partial else []), *notes, *synthetic]
+        return notes + synthetic

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -43,11 +42,11 @@ CHARACTERS_PER_INCH = 18
 DOTS_PER_INCH = 200
 
 sns.set_theme("paper", "ticks", rc={
-    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.color": "#EEEEEE",
-    "legend.frameon": False, "pdf.fonttype": 42, "font.family": "DejaVu Sans",
+    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True,
+    "grid.color": "#EEEEEE", "legend.frameon": False, "pdf.fonttype": 42,
+    "font.family": "DejaVu Sans", "axes.formatter.useoffset": False,
     "text.parse_math": False,  # Users' names may hold a $.
 })  # fmt: skip
-mpl.rcParams["axes.formatter.useoffset"] = False
 
 
 def look_of(algorithm: str, results: Results) -> dict[str, Any]:
@@ -101,7 +100,7 @@ def write_figure(output: Output, results: Results, paths: Sequence[Path]) -> Non
 
 
 def _add_legend_and_notes(figure: Figure, notes: Sequence[str]) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))
@@ -110,11 +109,7 @@ def _add_legend_and_notes(figure: Figure, notes: Sequence[str]) -> None:
     width = figure.get_figwidth() * CHARACTERS_PER_INCH
     if entries:
         lines = math.ceil(len(entries) / max(1, int(0.95 * width // (max(map(len, entries)) + 8))))
-        figure.legend(
-            entries.values(),
-            entries,
-            loc="outside upper center",
-            ncols=math.ceil(len(entries) / lines),
-        )
+        across = math.ceil(len(entries) / lines)
+        figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
     if notes:
         figure.supxlabel(textwrap.fill(" ".join(notes), int(width)), fontsize=7, color="#555555")

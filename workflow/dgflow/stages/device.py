@@ -15,7 +15,8 @@ def claim_device(wanted: str) -> torch.device:
     if wanted == "cuda":
         build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
         raise DgflowError(
-            f"the config says `device: cuda`, but this job finds no GPU (torch {torch.__version__}, "
-            f"built for {build}). Run where there is one, or set `device: auto` or `cpu`."
+            f"the config says `device: cuda`, but this job finds no GPU "
+            f"(torch {torch.__version__}, built for {build}). "
+            "Run where there is one, or set `device: auto` or `cpu`."
         )
     return torch.device("cpu")

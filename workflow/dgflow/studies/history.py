@@ -80,7 +80,7 @@ class History:
         self.predictions.append(
             predictions.to(torch.int16 if logits.shape[1] < 2**15 else torch.int32)
         )
-        self.losses.append(losses[scoring.validates])
+        self.losses.append(losses[torch.from_numpy(scoring.validates)])
         finite = math.isfinite(loss) and bool(self.losses[-1].isfinite().all())
         scores = scoring.accuracies(predictions.numpy() == scoring.labels)
         self.checkpoints.append({"step": step, "loss": loss if finite else None, **scores})

@@ -26,7 +26,7 @@ Sample = tuple[Floats, NDArray[np.int64]]
 
 @dataclass(frozen=True)
 class World:
-    """Two equally likely classes, y = ±1, with x = y · μ + standard normal noise, scaled to length 1.
+    """Equally likely classes y = ±1, with x = y · μ + standard normal noise, scaled to length 1.
 
     Each domain draws its own μ around a common mean of length 1.5. The s.d. of the draw rises
     from 0 in the first dimension to 2 · shift in the last, so only some features are stable.

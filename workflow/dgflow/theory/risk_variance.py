@@ -56,7 +56,7 @@ def split_variance(losses_by_domain: Sequence[ArrayLike]) -> VarianceSplit:
 def gap_bound(
     risks: ArrayLike, train_mixture: ArrayLike, test_mixture: ArrayLike | None = None
 ) -> float:
-    """Equation 6: the most by which risk on the test mixture can exceed risk on the training one."""
+    """Equation 6: the most by which risk on the test mixture can exceed the training risk."""
     by_domain = np.asarray(risks, dtype=np.float64)
     train, test = (
         as_weights(train_mixture, len(by_domain)),

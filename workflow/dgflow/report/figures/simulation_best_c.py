@@ -9,7 +9,10 @@ from dgflow.report.style import label, log_scale, panels
 
 STUDIES = ("simulation",)
 TITLE = "The best C against the number of domains (synthetic)"
-CAPTION = "The C with the lowest squared hinge risk on new domains: the mean over seeds, and its standard error."
+CAPTION = (
+    "The C with the lowest squared hinge risk on new domains: the mean over seeds, and its "
+    "standard error."
+)
 
 
 def draw(results: Results) -> Figure:

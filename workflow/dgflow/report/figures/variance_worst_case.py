@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dgflow.report.neural_results import selected_models
@@ -31,7 +32,7 @@ def draw(results: Results) -> Figure:
         for method in dict.fromkeys(name for name, _ in own if name != "ERM") or ["ERM"]
     ]
     figure, columns = panels(len(shown))
-    first_panel = {}
+    first_panel: dict[Cell, Axes] = {}
     for (cell, method), (axes,) in zip(shown, columns, strict=True):
         if first_panel.setdefault(cell, axes) is not axes:
             axes.sharey(first_panel[cell])

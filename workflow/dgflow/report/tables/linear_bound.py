@@ -31,6 +31,7 @@ def build(results: Results) -> Table:
             vacuous = "yes" if means[0] + means[-2] >= 1 else "no"
             rows.append([cell.setting, Number(log2_c, form=".0f"), *numbers, vacuous])
     count = sum(row[-1] == "yes" for row in rows)
+    where = "at every C" if count == len(rows) else f"in {count} of {len(rows)} rows"
     return Table(
         f"The bound on the gap for {results.cells[0].dataset}",
         "Ramp loss of the one-vs-rest problems, averaged over runs, with n source domains of at "
@@ -50,7 +51,5 @@ def build(results: Results) -> Table:
         ],
         rows,
         heading_columns=1,
-        notes=[
-            f"The bound is vacuous {'at every C' if count == len(rows) else f'in {count} of {len(rows)} rows'}."
-        ],
+        notes=[f"The bound is vacuous {where}."],
     )

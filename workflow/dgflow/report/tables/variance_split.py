@@ -42,7 +42,8 @@ def build(results: Results) -> Table:
         "Variance of the loss, and the gap that it bounds",
         "On the validation examples of the selected models, averaged over seeds and held-out "
         "domains. The gap is the risk on the test mixture of the source domains less that on the "
-        "training mixture. The last column counts the models whose F-test rejects equal risks at 5%.",
+        "training mixture. The last column counts the models whose F-test rejects equal risks "
+        "at 5%.",
         [
             "Dataset",
             "Loss",

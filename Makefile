@@ -1,0 +1,43 @@
+# Each target first installs what it needs into .venv. ARGS goes to the tool behind it.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint envs/constraints.txt --editable
+
+.PHONY: run test test-system lint format bench
+
+run: .venv/.core
+	$(BIN)/dgflow run $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --ignore tests/system $(ARGS)
+
+# Needs conda, SLURM's programs and Chromium; a test whose tool is missing is skipped.
+test-system: .venv/.dev
+	$(BIN)/pytest tests/system $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/snakemake --lint
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+	$(BIN)/snakefmt Snakefile workflow/rules
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml envs/constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/.%: pyproject.toml envs/constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	touch $@

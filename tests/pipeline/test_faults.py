@@ -1,0 +1,88 @@
+"""After any fault, the next run gives the right tables or says exactly what to do."""
+
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from helpers import dgflow, listing, small_project, snakemake, snakemake_command, tables_in
+
+pytestmark = pytest.mark.xdist_group("finished")
+TARGETS = ("linear_runs", "complexity_runs", "linear_selection")
+FIT = "results/runs/linear/toy/raw/a/seed0/linear.npz"
+FEATURES = "results/features/toy/raw/b.parquet"
+
+
+def run(folder, *arguments, **options):
+    return snakemake(folder, *arguments, checkout=folder / "code", **options)
+
+
+def test_a_run_that_is_killed_again_and_again_ends_with_the_right_tables(finished, tmp_path):
+    folder, rng = small_project(tmp_path), random.Random(0)
+    for _ in range(4):
+        command = snakemake_command(*TARGETS, "--rerun-incomplete")
+        options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        with subprocess.Popen(command, cwd=folder, **options) as process:
+            jobs_left = rng.randint(1, 4)
+            for line in process.stderr:
+                jobs_left -= line.startswith("Finished job")
+                if not jobs_left:
+                    break
+            time.sleep(rng.uniform(0, 0.4))
+            os.killpg(process.pid, signal.SIGKILL)
+        assert process.returncode == -signal.SIGKILL
+        assert "`dgflow run --unlock`" in dgflow(folder, "run", *TARGETS, succeeds=False)
+        dgflow(folder, "run", "--unlock")
+    dgflow(folder, "run", *TARGETS)
+    assert len(tables_in(folder)) == 5
+    assert tables_in(folder).items() <= tables_in(finished).items()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("output", [FEATURES, FIT, "results/tables/linear_runs.csv"])
+def test_a_full_disk_is_named_and_leaves_no_half_file(finished, moved, output):
+    path = moved / output
+    path.unlink()
+    path.with_name(f".{path.name}.draft").symlink_to("/dev/full")
+    assert "the disk is full" in run(moved, output, succeeds=False)
+    assert not path.exists()
+    run(moved, output, "linear_runs")
+    assert tables_in(moved) == tables_in(finished)
+
+
+@pytest.mark.parametrize("output", [FEATURES, FIT])
+def test_a_damaged_file_is_named_and_the_advice_works(finished, moved, output):
+    path = moved / output
+    content = bytearray(path.read_bytes())
+    content[len(content) // 3] ^= 0xFF
+    path.write_bytes(content)
+    (moved / "results/tables/linear_runs.csv").unlink()
+    printed = run(moved, "linear_runs", succeeds=False)
+    assert re.search(f"{output} is damaged.*delete it and run again", printed)
+    path.unlink()
+    run(moved, "linear_runs")
+    assert tables_in(moved) == tables_in(finished)
+
+
+def test_a_failure_shows_its_cause_and_the_rest_can_be_reported_as_partial(moved):
+    own = moved / "focal.py"
+    own.write_text(own.read_text().replace("    return ", "    return 1 / 0 + "))
+    printed = dgflow(moved, "run", "--keep-going", succeeds=False)
+    assert "Focal.balanced.npz: ZeroDivisionError: division by zero" in printed
+    assert "Traceback" not in printed
+
+    assert "Partial report" in dgflow(moved, "run", "partial")
+    partial = Path(moved, "results", "partial")
+    runs = listing("complexity_runs", partial)
+    assert set(runs.algorithm) == {"ERM"} and runs.partial.all()
+    table = pd.read_csv(partial / "tables" / "complexity_accuracy_toy.csv")
+    assert table["a n"].tolist() == [1, 0]
+    for name in ("report.html", "tables/complexity_accuracy_toy.md"):
+        assert all(text in (partial / name).read_text() for text in ("Partial results", "(n=1)"))

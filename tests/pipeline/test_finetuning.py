@@ -1,0 +1,111 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+
+from dgflow.core.store import read_arrays
+from dgflow.plan.code import declared, modules_in
+from dgflow.studies.resume import ResumeFile
+from helpers import (
+    config_for,
+    experiment,
+    image_files,
+    listing,
+    needs_cuda,
+    run_here,
+    write_files,
+)
+
+ALGORITHMS = [declared(file, "NAME", None) for file in modules_in("neural/algorithms")]
+
+
+def trial_file(algorithm, held_out="a", backbone="small"):
+    return Path(f"results/runs/complexity/toy/{backbone}/{held_out}/seed0/{algorithm}/trial0.npz")
+
+
+@pytest.fixture
+def small(project):
+    """Makes configs that fine-tune a narrow, untrained network on synthetic images."""
+    write_files(project / "images", image_files(each=6))
+    torch.manual_seed(0)
+    torch.save(torchvision.models.shufflenet_v2_x0_5().state_dict(), "small.pt")
+    backbone = {"library": "torchvision", "model": "shufflenet_v2_x0_5", "image_size": 16}
+
+    def config(algorithms, **settings):
+        quick = {"finetune": True, "trials": 1, "held_out": ["a"], "steps": 9}
+        search = {"batch_size": 4, "dropout": 0.1}
+        study = experiment(
+            "complexity", backbones=["small"], algorithms=algorithms, search=search, **quick
+        )
+        backbones = {"small": backbone | {"path": "small.pt"}}
+        return config_for("images", study | settings, backbones=backbones)
+
+    return config
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_real_weights_move_and_learn_while_batch_norm_stands_still(project, real_data, device):
+    study = experiment("complexity", backbones=["resnet18_a1"], algorithms=["ERM"], trials=1)
+    study |= {"finetune": True, "keep_weights": True, "held_out": ["sketch"]}
+    study |= {"steps": 31, "checkpoint_interval": 15, "search": {"batch_size": 8, "lr": 3e-4}}
+    backbones = {"resnet18_a1": {"image_size": 112}}
+    config = config_for(real_data / "pacs_sample", study, backbones=backbones, device=device)
+    run_here(config, "trials")
+    header, arrays = read_arrays(trial_file("ERM.balanced", "sketch", "resnet18_a1"))
+    (trial,) = header["trials"]
+    validation = [checkpoint["validation"] for checkpoint in trial["checkpoints"]]
+    assert validation[0] < 0.3 and max(validation) > 0.5  # Chance is 1/7.
+    moved = {
+        name: not np.array_equal(before, arrays[name.replace("initial", str(trial["best_step"]))])
+        for name, before in arrays.items()
+        if "/initial/body" in name
+    }
+    assert all(has_moved for name, has_moved in moved.items() if "conv" in name)
+    statistics = [has_moved for name, has_moved in moved.items() if "running_" in name]
+    assert len(statistics) == 40 and not any(statistics)
+    assert header["mixed_precision"] == (device == "cuda")
+
+
+def test_every_algorithm_can_be_fine_tuned_and_weights_are_not_kept(small):
+    run_here(small(ALGORITHMS, steps=2))
+    trials = listing("trials")
+    assert sorted(trials.algorithm) == sorted(ALGORITHMS)
+    assert not trials["flags"].str.contains("diverged").any()
+    arrays = read_arrays(trial_file("ERM.balanced"))[1]
+    assert {name for name in arrays if "/" in name} == {"trial0/losses", "trial0/predictions"}
+
+
+@pytest.mark.parametrize("algorithm", ["GroupDRO", "Mixup"])
+def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, algorithm):
+    config, output = small([algorithm], keep_weights=True), trial_file(f"{algorithm}.balanced")
+    run_here(config, "trials")
+    unbroken_header, unbroken = read_arrays(output)
+    output.unlink()
+
+    save = ResumeFile.save
+
+    def save_and_stop(self, trial, history):
+        save(self, trial, history)
+        if len(history.checkpoints) == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ResumeFile, "save", save_and_stop)
+        run_here(config, "trials")
+    # With loader processes this time, which must change nothing.
+    run_here(config, "trials", threads=2)
+    assert "Resuming after step 4" in capsys.readouterr().out
+    header, resumed = read_arrays(output)
+    assert header["trials"] == unbroken_header["trials"]
+    np.testing.assert_equal(dict(resumed), dict(unbroken))
+    assert list(output.parent.iterdir()) == [output]
+
+
+def test_a_damaged_checkpoint_is_not_used(small, capsys):
+    checkpoint = trial_file("ERM.balanced").with_suffix(".resume")
+    write_files(Path(), {str(checkpoint): b"PK half a file"})
+    run_here(small(["ERM"], steps=1), "trials")
+    assert "Starting over" in capsys.readouterr().out
+    assert listing("trials").step.tolist() == [0]
