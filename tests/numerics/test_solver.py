@@ -5,7 +5,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from dgflow import svc_path
-from dgflow.linear import newton
+from dgflow.linear import newton, products
 from dgflow.linear.path import Svc, fit_path
 from dgflow.linear.selection import best_index
 from helpers import blobs
@@ -109,3 +109,13 @@ def test_a_class_missing_from_the_rows_shifts_no_label():
 
 def test_ties_go_to_the_smaller_c():
     assert best_index(np.array([0.2, 0.3, 0.1 + 0.2])) == 1
+
+
+@pytest.mark.parametrize("has_small_kernels", [False, True])
+@pytest.mark.parametrize("rows", [3, 640, 1001])
+def test_blocked_products_equal_plain_ones(monkeypatch, has_small_kernels, rows):
+    monkeypatch.setattr(products, "HAS_SMALL_KERNELS", has_small_kernels)
+    rng = np.random.default_rng(0)
+    x, w, weights = (rng.normal(size=shape) for shape in ((rows, 200), (3, 200), (3, rows)))
+    np.testing.assert_allclose(products.scores(x, w), w @ x.T, atol=1e-10)
+    np.testing.assert_allclose(products.weighted_sums(x, weights), weights @ x, atol=1e-10)

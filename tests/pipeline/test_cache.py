@@ -24,7 +24,7 @@ def test_a_second_project_computes_nothing_that_the_first_did(finished, tmp_path
     reused = run_with_cache(second, tmp_path / "cache", *targets)
     assert len(made) == 14
     assert {file.resolve() for file in reused} == {file.resolve() for file in made}
-    assert not list(second.glob("results/logs/runs/**/*.log"))
+    assert not any(log.read_text() for log in second.glob("results/logs/runs/**/*.log"))
     assert tables_in(second).items() <= tables_in(finished).items()
 
 

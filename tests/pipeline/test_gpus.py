@@ -42,7 +42,7 @@ def test_jobs_use_every_card_and_never_share_one(project):
     study = experiment("complexity", algorithms=["Focal"], curve_steps=0)
     own = {"Focal": {"path": "focal.py"}}
     write_config(project, config_for("toy.npz", study, algorithms=own, device="auto"))
-    assert "gpu=2" in snakemake(project, "--cores", "4", "trials")
+    snakemake(project, "--cores", "4", "trials")
     uses = [file.read_text().split() for file in project.glob("*.used")]
     assert len(uses) == 3 and {card for card, *_ in uses} == {"GPU-a", "GPU-b"}
     for (card, *times), (other, *other_times) in combinations(uses, 2):

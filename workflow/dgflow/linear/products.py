@@ -10,6 +10,8 @@ from dgflow.linear.line_search import Floats
 
 FEW_VECTORS = 12
 BLOCK_BYTES = 2**18
+# With AVX-512, OpenBLAS has kernels for small matrices that repack nothing either, and are faster.
+HAS_SMALL_KERNELS = "X86_V4" in np.show_config("dicts")["SIMD Extensions"].get("found", ())
 
 
 def scores(x: Floats, w: Floats) -> Floats:
@@ -17,8 +19,11 @@ def scores(x: Floats, w: Floats) -> Floats:
     if len(w) > FEW_VECTORS:
         return (x @ w.T).T
     blocks, rest = _in_blocks(x)
-    head = (blocks @ w[:, :, None]).swapaxes(0, 1).reshape(len(w), -1)
-    return np.concatenate([head, w @ rest.T], axis=1)
+    if HAS_SMALL_KERNELS:
+        by_block = w @ blocks.mT
+    else:
+        by_block = (blocks[:, None] @ w[:, :, None])[..., 0]
+    return np.concatenate([by_block.swapaxes(0, 1).reshape(len(w), -1), w @ rest.T], axis=1)
 
 
 def weighted_sums(x: Floats, weights: Floats) -> Floats:
@@ -27,12 +32,12 @@ def weighted_sums(x: Floats, weights: Floats) -> Floats:
         return weights @ x
     blocks, rest = _in_blocks(x)
     whole = len(x) - len(rest)
-    head = weights[:, :whole].reshape(len(weights), len(blocks), 1, blocks.shape[2])
-    by_block = np.ascontiguousarray(head.swapaxes(0, 1)) @ blocks
-    return by_block.sum(axis=(0, 2)) + weights[:, whole:] @ rest
+    head = weights[:, :whole].reshape(len(weights), *blocks.shape[:2]).swapaxes(0, 1).copy()
+    by_block = head @ blocks if HAS_SMALL_KERNELS else (head[:, :, None] @ blocks[:, None])[:, :, 0]
+    return by_block.sum(axis=0) + weights[:, whole:] @ rest
 
 
 def _in_blocks(x: Floats) -> tuple[Floats, Floats]:
     rows = max(16, BLOCK_BYTES // max(1, x[0].nbytes) // 16 * 16)
     count = len(x) // rows
-    return x[: count * rows].reshape(count, 1, rows, x.shape[1]), x[count * rows :]
+    return x[: count * rows].reshape(count, rows, x.shape[1]), x[count * rows :]

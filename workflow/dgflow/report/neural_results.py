@@ -134,7 +134,8 @@ def trials(cell: Cell, with_curve: bool = False) -> pd.DataFrame:
         2, "kind", ["curve" if m.run.settings["variant"] == "curve" else "sweep" for m in models]
     )
     drawn = pd.DataFrame([model.trial["hyperparameters"] for model in models])
-    return scores.drop(columns="selection").join(drawn, rsuffix="_hyperparameter")
+    scores = scores.drop(columns="selection")
+    return scores.join(drawn.rename(columns={name: f"{name}_hyperparameter" for name in scores}))
 
 
 def complexities(cell: Cell) -> pd.DataFrame:
