@@ -32,6 +32,7 @@ from dgflow.stages.task import Task
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 DOMAINS = ("a", "b", "c")
+ODD_NAMES = ["=1+1", "$(touch hacked) '", "<script>é\\ {x} 5%_#", "a.b", "a b", "NA", "-15"]
 OWN_ALGORITHM = """\
 from dgflow.algorithm import Uniform
 
@@ -44,6 +45,11 @@ def loss(network, batch, hp, state):
     return batch.mean(doubt ** hp["focus"] * losses)
 """
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+def needs(*programs):
+    missing = [name for name in programs if not shutil.which(name)]
+    return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
 
 
 def encoded(image, kind="PNG", **options):
@@ -105,25 +111,29 @@ def plan_of(config):
     return build_plan(load_config(overrides=config))
 
 
+def run_job(plan, job, threads=1):
+    formats = {output.files[-1]: output.files for output in plan.outputs}
+    formats[paths.REPORT] = [paths.REPORT, paths.SUMMARY]
+    task = Task(
+        **json.loads(job.order()),
+        inputs=[Path(name) for name in job.inputs],
+        outputs=[Path(name) for name in formats.get(job.output, [job.output])],
+        threads=threads,
+        site=site_of(plan.config),
+    )
+    importlib.import_module(f"dgflow.stages.{job.stage}").run(task)
+
+
 def run_here(config, *targets, threads=1):
     """Runs the jobs that the targets need, all of them afresh, without Snakemake."""
     plan = plan_of(config)
     named = plan.named_targets() | {"all": plan.everything()}
-    formats = {output.files[-1]: output.files for output in plan.outputs}
-    formats[paths.REPORT] = [paths.REPORT, paths.SUMMARY]
     needed = {file for target in targets or ["all"] for file in named.get(target, [target])}
     for job in reversed(plan.jobs.values()):
         needed.update(job.inputs if job.output in needed else ())
     for job in plan.jobs.values():
         if job.output in needed:
-            task = Task(
-                **json.loads(job.order()),
-                inputs=[Path(name) for name in job.inputs],
-                outputs=[Path(name) for name in formats.get(job.output, [job.output])],
-                threads=threads,
-                site=site_of(plan.config),
-            )
-            importlib.import_module(f"dgflow.stages.{job.stage}").run(task)
+            run_job(plan, job, threads)
     return plan
 
 
@@ -167,11 +177,11 @@ def tables_in(folder):
     return {file.name: file.read_text() for file in (folder / "results" / "tables").glob("[!.]*")}
 
 
-def copy_checkout(target):
+def copy_checkout(target, *more_files):
     target.mkdir()
     for name in ("envs", "workflow"):
         shutil.copytree(ROOT / name, target / name)
-    for name in ("Snakefile", "config.yaml"):
+    for name in ("Snakefile", "config.yaml", *more_files):
         shutil.copy(ROOT / name, target)
     return target
 

@@ -19,10 +19,7 @@ def scores(x: Floats, w: Floats) -> Floats:
     if len(w) > FEW_VECTORS:
         return (x @ w.T).T
     blocks, rest = _in_blocks(x)
-    if HAS_SMALL_KERNELS:
-        by_block = w @ blocks.mT
-    else:
-        by_block = (blocks[:, None] @ w[:, :, None])[..., 0]
+    by_block = w @ blocks.mT if HAS_SMALL_KERNELS else (blocks[:, None] @ w[:, :, None])[..., 0]
     return np.concatenate([by_block.swapaxes(0, 1).reshape(len(w), -1), w @ rest.T], axis=1)
 
 

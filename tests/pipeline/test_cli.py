@@ -1,0 +1,140 @@
+import csv
+import io
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.svm import LinearSVC
+
+from dgflow.cli.main import main
+from dgflow.cli.quiet import QuietLog
+from dgflow.config.load import load_config
+from dgflow.core.store import read_arrays
+from dgflow.plan.build import build_plan
+from helpers import (
+    ODD_NAMES,
+    blobs,
+    config_for,
+    dgflow,
+    experiment,
+    image_files,
+    run_here,
+    write_config,
+    write_files,
+)
+
+pytestmark = pytest.mark.usefixtures("project")
+MODEL = "results/models/linear/toy/{}.npz"
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*words, status=0):
+        capsys.readouterr()
+        found, printed = main(list(map(str, words))), capsys.readouterr()
+        assert found == status, printed.err
+        return printed.err if status == 2 else printed.out
+
+    return call
+
+
+def rows_of(printed):
+    return list(csv.DictReader(io.StringIO(printed)))
+
+
+@pytest.mark.parametrize("options", [[], ["--preset", "laptop"], ["--slurm"]])
+def test_init_writes_a_config_that_plans_and_never_replaces_one(cli, options):
+    cli("init", *options)
+    assert "fit_linear" in {job.stage for job in build_plan(load_config()).jobs.values()}
+    Path("config.yaml").write_text("seeds: [7]")
+    assert "exists already" in cli("init", *options, status=2)
+    assert Path("config.yaml").read_text() == "seeds: [7]"
+
+
+@pytest.mark.parametrize(("domains", "studies"), [("ab", 2), ("abc", 3)])
+def test_init_writes_the_studies_that_the_data_allows(cli, domains, studies):
+    write_files(Path("my birds: #1"), image_files(domains))
+    cli("init", "--data", "my birds: #1")
+    plan = build_plan(load_config())
+    assert len(plan.config.experiments) == studies
+    assert len(plan.named_targets()["features"]) == len(domains)
+
+
+def test_run_is_quiet_ends_with_the_result_and_keeps_names_out_of_the_shell(project):
+    np.savez("it's.npz", **blobs(sizes=[20] * len(ODD_NAMES), domains=ODD_NAMES))
+    study = experiment("linear", datasets=["$(touch hacked) {x}"], held_out=ODD_NAMES[:3])
+    config = config_for("toy", study) | {"datasets": {study["datasets"][0]: {"path": "it's.npz"}}}
+    write_config(project, config)
+    lines = dgflow(project, "run", "report").strip().splitlines()
+    lines = [line for line in lines if line and "jobs done" not in line]
+    assert lines[0] == "Held-out accuracy (%):" and lines[-1] == "Report: results/report.html"
+    assert lines[1].startswith("  linear on $(touch hacked) {x}, raw: domain-wise ")
+    assert not list(project.glob("hacked*"))
+
+
+def test_run_without_a_config_says_how_to_get_one(cli):
+    assert "`dgflow init`" in cli("run", status=2)
+
+
+def test_progress_tells_the_time_remaining(monkeypatch):
+    clock = iter([0, 10, 60])
+    monkeypatch.setattr("dgflow.cli.quiet.time.monotonic", lambda: next(clock, 60))
+    log = QuietLog()
+    assert log.shown("1 of 8 steps (12%) done") is None
+    assert log.shown("2 of 8 steps (25%) done") == "2 of 8 jobs done, 0:03:00 left at this pace"
+
+
+def test_check_shows_counts_every_problem_and_copies(cli):
+    files = image_files(each=3)
+    files |= {"b/cat/copy.png": files["a/cat/0.png"], "c/dog/twin.png": files["c/dog/1.png"]}
+    files |= {"a/dog/cut.png": files["a/dog/0.png"][:60], "c/Dog/0.png": files.pop("c/dog/0.png")}
+    printed = cli("check", write_files(Path("birds"), files), status=1)
+    assert ["cat", "3", "4", "3"] in map(str.split, printed.splitlines())
+    _, problems, across, within, _ = printed.split("\n\n")[1:]
+    assert "a/dog/cut.png" in problems and "'Dog' and 'dog' differ only in case" in problems
+    assert "a/cat/0.png = b/cat/copy.png" in across and "c/dog/1.png = c/dog/twin.png" in within
+
+
+@pytest.mark.parametrize("normalise", ["none", "l2", "standard"])
+def test_predict_takes_a_tables_features_by_name(cli, normalise):
+    data = blobs()
+    frame = pd.DataFrame(data["X"]).add_prefix("f")
+    frame.assign(domain=data["domain"], label=data["label"]).to_csv("toy.csv")
+    run_here(config_for("toy.csv", experiment("linear", normalise=normalise)), "models")
+    frame.iloc[:, ::-1].assign(id=range(100, 370)).to_csv("new.csv", index=False)
+    rows = rows_of(cli("predict", MODEL.format("raw"), "new.csv"))
+
+    x = data["X"]
+    x = {
+        "none": x,
+        "l2": x / np.linalg.norm(x, axis=1, keepdims=True),
+        "standard": (x - x.mean(axis=0)) / x.std(axis=0),
+    }[normalise]
+    c = 2.0 ** read_arrays(Path(MODEL.format("raw")))[0]["log2_c"] / (2 * len(x))
+    expected = LinearSVC(C=c, tol=1e-10).fit(x, data["label"]).decision_function(x)
+    assert [float(row["score"]) for row in rows] == pytest.approx(expected.max(axis=1), abs=0.01)
+    assert [int(row["label"]) for row in rows] == expected.argmax(axis=1).tolist()
+    assert rows[0]["id"] == "100"
+
+    frame.drop(columns="f2").to_csv("new.csv")
+    said = cli("predict", MODEL.format("raw"), "new.csv", status=2)
+    assert "lacks the feature columns f2" in said
+
+
+def test_a_model_taken_away_labels_images_as_the_pipeline_saw_them(cli):
+    write_files(Path("images"), image_files(each=3))
+    study, small = experiment("linear", backbones=["resnet18_a1"]), {"image_size": 64}
+    run_here(config_for("images", study, backbones={"resnet18_a1": small}), "models")
+    stored = pd.read_parquet("results/features/toy/resnet18_a1/a.parquet")
+    _, arrays = read_arrays(Path(shutil.copy(MODEL.format("resnet18_a1"), "model.npz")))
+    shutil.rmtree("results")
+    expected = np.stack(stored.features) @ arrays["coef"].T + arrays["intercept"]
+    rows = rows_of(cli("predict", "model.npz", "images/a", "--device", "cpu"))
+    assert [f"a/{row['id']}" for row in rows] == stored.id.tolist()
+    assert [float(row["score"]) for row in rows] == pytest.approx(expected.max(axis=1), abs=1e-4)
+
+    Path("images/a/bad.png").write_text("no image")
+    assert "bad.png is unreadable" in cli("predict", "model.npz", "images/a", status=2)
+    assert "not a dgflow file" in cli("predict", "images/a/bad.png", "images/a", status=2)

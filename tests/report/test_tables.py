@@ -1,0 +1,75 @@
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dgflow.report import published
+from dgflow.report.linear_results import accuracy_and_log_c
+from dgflow.report.summaries import percent
+from dgflow.report.table import Number, Table
+from helpers import ODD_NAMES, blobs, config_for, experiment, listing, run_here
+
+
+def test_table_1s_log_c_is_the_papers():
+    cs = [256, 128, 128, 128, 64, 256]
+    chosen = pd.DataFrame({"held_out": range(6), "log2_c": np.log2(cs), "accuracy": 0.5})
+    assert accuracy_and_log_c(chosen)[1].parts() == ("4.97", "0.52")
+
+
+def test_standard_errors_worked_by_hand():
+    two = pd.Series([0.6, 0.8])
+    assert percent(two).parts() == ("70.0", "10.0")
+    assert percent(two, "population").parts() == ("70.0", "7.1")
+    assert percent(two[:1]).parts() == ("60.0", "")
+
+
+def test_published_rows_average_to_the_published_averages():
+    for key, (accuracies, average, *_) in (published.LINEAR | published.VARIANCE).items():
+        assert len(accuracies) == len(published.DOMAINS[key[0]])
+        assert np.mean(accuracies) == pytest.approx(average, abs=0.11), key
+
+
+def test_one_table_in_four_formats():
+    rows = [["=A1", Number(-15, 0.25, form=".2f")], ["a|b_ <i> 5% & $x", Number(float("nan"))]]
+    table = Table("Title", "Caption.", ["Name", "-15"], rows)
+    assert list(csv.reader(io.StringIO(table.csv()))) == [
+        ["Name", "-15", "'-15 ±"],
+        ["'=A1", "-15.00", "0.25"],
+        ["a|b_ <i> 5% & $x", "", ""],
+    ]
+    assert r"| a\|b\_ \<i\> 5% \& \$x | – |" in table.markdown()
+    assert r"a\textbar{}b\_ \textless{}i\textgreater{} 5\% \& \$x & -- \\" in table.latex()
+    assert r"=A1 & -15.00 $\pm$ 0.25 \\" in table.latex()
+    assert "<td>a|b_ &lt;i&gt; 5% &amp; $x</td>" in table.html()
+
+
+def test_tables_2_to_7_and_the_papers_numbers_beside_them(project):
+    domains = published.DOMAINS["pacs"]
+    np.savez("toy.npz", **blobs(sizes=(40, 50, 60, 70), domains=domains))
+    config = config_for("toy.npz", experiment("linear", datasets=["pacs"]), seeds=[0, 1, 2])
+    config["datasets"] = {"pacs": {"path": "toy.npz"}}
+    run_here(config, "linear_runs", "linear_by_domain_pacs", "linear_published_pacs")
+    runs = listing("linear_runs").query("selection == 'domain_wise'").groupby("held_out")
+    means = 100 * runs.accuracy.mean()
+    accuracy, c = listing("linear_by_domain_pacs").iloc[0], listing("linear_by_domain_pacs").iloc[1]
+    assert accuracy[domains].tolist() == pytest.approx(means.tolist(), abs=0.051)
+    summary = [means.mean(), means.std(ddof=0), means.min()]
+    assert accuracy[["Average", "S.d.", "Worst"]].tolist() == pytest.approx(summary, abs=0.051)
+    assert c[domains].tolist() == (2.0 ** runs.log2_c.median()).tolist()
+    beside = Path("results/tables/linear_published_pacs.md").read_text()
+    assert "| paper | dino_vitb8 | 87.7 | 67.6 | 97.1 | 44.6 | 74.3 | -1.73 |" in beside
+    assert "not like for like" in beside and "Reduced run: 3 of 5 seeds" in beside
+
+
+def test_odd_names_stay_text_in_every_output(project):
+    np.savez("toy.npz", **blobs(sizes=[20] * len(ODD_NAMES), domains=ODD_NAMES))
+    run_here(config_for("toy.npz"))
+    expected = {f"'{name}" if name.startswith("=") else name for name in ODD_NAMES}
+    with Path("results/tables/linear_runs.csv").open(encoding="utf-8") as file:
+        assert {row["held_out"] for row in csv.DictReader(file)} == expected
+    assert len(list(Path("results/features/toy/raw").iterdir())) == len(ODD_NAMES)
+    page = Path("results/report.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page

@@ -1,0 +1,23 @@
+import io
+
+import pandas as pd
+
+from helpers import copy_checkout, needs, small_project, snakemake
+
+
+@needs("conda")
+def test_jobs_run_in_the_pinned_environment_wherever_the_project_is(tmp_path, local_tables):
+    folder = small_project(tmp_path / "first")
+    copy_checkout(folder / "code")
+    options = ("--use-conda", "--conda-prefix", tmp_path / "envs")
+    snakemake(folder, *options, checkout=folder / "code")
+
+    page = (folder / "results" / "report.html").read_text()
+    pinned = (folder / "code/envs/cpu.yaml").read_text().partition("pytorch-cpu=")[2].split()[0]
+    assert f"<dt>torch</dt><dd>{pinned}" in page
+    for name, text in local_tables.items():
+        found = pd.read_csv(folder / "results" / "tables" / name)
+        pd.testing.assert_frame_equal(found, pd.read_csv(io.StringIO(text)), rtol=1e-4)
+
+    moved = folder.rename(tmp_path / "second")
+    assert "Nothing to be done" in snakemake(moved, *options, "--dry-run", checkout=moved / "code")

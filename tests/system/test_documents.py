@@ -1,0 +1,72 @@
+"""The report in a real browser, and the tables in real LaTeX."""
+
+import json
+import os
+import re
+from contextlib import chdir
+
+import numpy as np
+import pytest
+
+from helpers import ODD_NAMES, blobs, completed, config_for, experiment, needs, run_here
+
+# Chromium's window cannot be as narrow as a phone, so the report is shown in a frame.
+FRAME = """<iframe src="results/report.html" width="{width}" height="900" onload="
+const page = this.contentDocument, root = page.documentElement;
+document.title = JSON.stringify({{
+  overflow: root.scrollWidth - root.clientWidth,
+  drawn: [...page.images].map(image => image.naturalWidth > 0),
+  elsewhere: [...page.querySelectorAll('[src], [href]')]
+    .map(node => node.getAttribute('src') || node.getAttribute('href'))
+    .filter(address => !/^(data:|#)/.test(address)),
+  scripts: page.scripts.length,
+  first: page.querySelector('h2').innerText,
+  verdicts: page.querySelectorAll('.verdict').length,
+}})"></iframe>"""
+QUIETLY = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --allow-file-access-from-files"
+)
+
+
+@pytest.fixture(scope="module", params=[4, 10])
+def reported(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(f"domains{request.param}")
+    names = [*ODD_NAMES, *"abcdefghij"][: request.param]
+    np.savez(folder / "toy.npz", **blobs(range(30, 30 + 10 * len(names), 10), domains=names))
+    quick = {"trials": 1, "search": {"lr": 0.03}}
+    studies = (
+        experiment("linear"),
+        experiment("complexity", algorithms=["ERM", "CORAL", "SD", "IRM"], **quick),
+        experiment("variance", **quick),
+    )
+    with chdir(folder):
+        run_here(config_for("toy.npz", *studies, seeds=[0, 1]))
+    return folder
+
+
+@needs("chromium")
+@pytest.mark.parametrize("width", [375, 1400])
+def test_the_report_stands_alone_and_fits_the_window(reported, tmp_path, width):
+    (frame := reported / "frame.html").write_text(FRAME.format(width=width))
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    options = [*QUIETLY.split(), *as_root, f"--user-data-dir={tmp_path}"]
+    page = completed(["chromium", *options, "--dump-dom", frame.as_uri()], reported)
+    assert json.loads(re.search("<title>(.*)</title>", page)[1]) == {
+        "overflow": 0,
+        "drawn": [True] * 5,
+        "elsewhere": [],
+        "scripts": 0,
+        "first": "Verdicts",
+        "verdicts": 7,
+    }
+
+
+@needs("pdflatex")
+def test_every_table_compiles(reported):
+    tables = sorted(reported.glob("results/tables/*.tex"))
+    body = "\\clearpage\n".join(file.read_text() for file in tables)
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (reported / "all.tex").write_text(f"{start}\n{body}\\end{{document}}")
+    printed = completed(["pdflatex", "-halt-on-error", "all.tex"], reported, errors="replace")
+    assert f"all.pdf ({len(tables)} pages" in printed
