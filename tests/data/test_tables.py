@@ -172,3 +172,19 @@ def test_a_mangled_file_is_read_or_refused_but_never_crashes(
         assert 0 < len(contents(path)) <= 4
     except DgflowError as error:
         assert str(error)
+
+
+def test_shards_with_columns_in_another_order_mix_up_no_features(tmp_path):
+    frame = pd.DataFrame({"domain": ["a", "b"], "label": ["x", "y"], "u": [1, 2], "v": [3, 4]})
+    (shards := tmp_path / "shards").mkdir()
+    frame.to_parquet(tmp_path / "whole.parquet")
+    frame[:1].to_parquet(shards / "0.parquet")
+    frame.iloc[1:, ::-1].to_parquet(shards / "1.parquet")
+    assert contents(shards) == contents(tmp_path / "whole.parquet")
+
+
+@pytest.mark.parametrize(("cell", "said"), [("1\0", "NUL byte"), ("checked", "`ignore_columns`")])
+def test_a_cell_that_is_no_number_gets_advice_that_fits(tmp_path, cell, said):
+    (file := tmp_path / "table.csv").write_text(f"domain,label,u\na,x,1\nb,y,{cell}\n")
+    with pytest.raises(DgflowError, match=said):
+        contents(file)

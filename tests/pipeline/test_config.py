@@ -21,6 +21,7 @@ VARIANCE = "{study: variance, datasets: [pacs], backbones: [resnet18]"
     [
         ("sedes: [1]", "sedes: unknown key. Did you mean 'seeds'?"),
         ("device: gpu", "device: 'gpu' is not a choice"),
+        ("device:", "device: should not be empty. Choose from: auto, cpu, cuda."),
         ("seeds: [-1]", "seeds[0]: should be greater than or equal to 0, not -1"),
         ("seeds: []", "seeds: should not be empty"),
         ("studies: {linear: {solvr: path}}", "studies.linear.solvr: unknown key. Did you mean"),

@@ -1,6 +1,7 @@
 """Parses the command line. Each command imports what it needs only when it is run."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,6 +37,8 @@ PURPOSES = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Names can be in any script, whatever the locale.
     try:
         # Before parsing, so that every argument reaches Snakemake as it was typed.
         if words[:1] == ["run"] and not {"-h", "--help"} & set(words):

@@ -78,7 +78,8 @@ def _validated(model: type[Model], given: dict[str, Any], key: str) -> Model:
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if error["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
-        message = f"'{value}' is not a choice. {suggest(value, choices)}"
+        fault = "should not be empty" if value is None else f"'{value}' is not a choice"
+        message = f"{fault}. {suggest(value or '', choices)}"
     elif error["type"] == "missing":
         message = "missing."
     elif error["type"] in ("model_type", "dict_type"):

@@ -76,12 +76,14 @@ def detect_encoding(path: Path) -> str:
             return "utf-16"
         if start.startswith(b"PK\x03\x04"):
             raise DgflowError(f"{path} is a workbook or an archive. Save it as CSV.")
-        if 0 in start:
+        if start.count(0) > len(start) / 4:
             return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
         file.seek(0)
         decoder = codecs.getincrementaldecoder("utf-8")()
         try:
             while block := file.read(2**20):
+                if 0 in block:
+                    raise DgflowError(f"{path} holds a NUL byte, so it is damaged or is not text.")
                 decoder.decode(block)
             decoder.decode(b"", final=True)
         except UnicodeDecodeError:

@@ -162,6 +162,8 @@ class Table:
         for index in faulty[:3]:
             shown = "" if values[index] is None else str(values[index]).strip()
             fault = f"'{shown}' is not a finite number" if shown else "the feature is empty"
+            if len(shown) > 3 and not re.search(r"\d", shown):
+                fault += " (a column that is no feature goes in `ignore_columns`)"
             self.reading.problems.add(f"{where}, column '{names[index]}': {fault}")
         return None if len(faulty) else vector
 
@@ -181,7 +183,8 @@ def read_tables(paths: Sequence[Path], reading: Reading) -> Iterator[Example]:
     """Reads one table, or the shards of one."""
     seen: Counter[str] = Counter()
     for path in paths:
-        table = Table(path, reading)
+        # By name, so that a shard with its columns in another order mixes up no features.
+        table = Table(path, reading, features=reading.feature_names)
         for where, cells in table.rows():
             domain, label = table.text(cells, "domain"), table.text(cells, "label")
             if not domain or not label:

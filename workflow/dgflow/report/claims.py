@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -46,6 +47,8 @@ class Evidence:
     threshold: float = 0
     extreme: Literal["max", "min"] = "min"
     noise_floor: float = ACCURACY_NOISE
+    largest: float = 100
+    """No effect can be larger in size, so no interval need reach further."""
     if_none: str = ""
     """Why there would be no comparison."""
 
@@ -68,21 +71,21 @@ def _grid(differences: pd.Series, cell: Cell) -> Floats:
 
 def _linear(cell: Cell, margin: float) -> Iterator[Evidence]:
     best = linear_results.curves(cell).set_index("log2_c").groupby(KEYS)[["novel", "seen"]].idxmax()
-    yield Evidence(1, [_grid(best.novel - best.seen, cell)], "below", noise_floor=GRID_NOISE)
+    span = max(1, int(np.ptp(cell.settings["log2_c"])))
+    smaller_c = partial(Evidence, holds="below", noise_floor=GRID_NOISE, largest=span)
+    yield smaller_c(1, [_grid(best.novel - best.seen, cell)])
     runs = linear_results.selections(cell).pivot(
         index=KEYS, columns="selection", values=["log2_c", "accuracy"]
     )
     has_both = {"domain_wise", "instance_wise"} <= set(cell.settings["selection"])
 
     def gain(value: str, scale: int) -> list[Floats]:
-        return (
-            [scale * _grid(runs[value].domain_wise - runs[value].instance_wise, cell)]
-            if has_both
-            else []
-        )
+        if not has_both:
+            return []
+        return [scale * _grid(runs[value].domain_wise - runs[value].instance_wise, cell)]
 
     lacking = "both kinds of selection must be run"
-    yield Evidence(2, gain("log2_c", 1), "below", noise_floor=GRID_NOISE, if_none=lacking)
+    yield smaller_c(2, gain("log2_c", 1), if_none=lacking)
     yield Evidence(3, gain("accuracy", 100), "above", -margin, if_none=lacking)
 
 

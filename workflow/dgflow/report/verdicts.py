@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from dgflow.report.claims import EFFECTS, STATEMENTS, Evidence, evidence_of
-from dgflow.report.intervals import Interval, extreme_interval, verdict
+from dgflow.report.intervals import Interval, Over, extreme_interval, verdict
 from dgflow.report.results import Results
 
 COLUMNS = [
@@ -36,12 +37,7 @@ def verdicts(results: Results) -> pd.DataFrame:
     rows = []
     for cell, evidence in found:
         alpha = options["alpha"] / max(1, tested[cell.dataset, cell.backbone])
-        seeds, domains = (
-            extreme_interval(
-                evidence.comparisons, evidence.extreme, over, alpha, evidence.noise_floor
-            )
-            for over in ("seeds", "domains")
-        )
+        seeds, domains = _interval(evidence, "seeds", alpha), _interval(evidence, "domains", alpha)
         rows.append(
             cell.names
             | seeds._asdict()
@@ -61,6 +57,13 @@ def verdicts(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS).sort_values(
         ["dataset", "backbone", "claim"], kind="stable"
     )
+
+
+def _interval(evidence: Evidence, over: Over, alpha: float) -> Interval:
+    ends = extreme_interval(
+        evidence.comparisons, evidence.extreme, over, alpha, evidence.noise_floor
+    )
+    return Interval(*np.clip(ends, -evidence.largest, evidence.largest).tolist())
 
 
 def _why_no_interval(evidence: Evidence, interval: Interval) -> str:
