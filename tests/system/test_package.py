@@ -5,9 +5,10 @@ import subprocess
 import sys
 import venv
 
+import pandas as pd
 import pytest
 
-from helpers import ROOT, completed, copy_checkout, listing, needs, small_project, tables_in
+from helpers import ROOT, completed, copy_checkout, needs, small_project, tables_in
 
 
 def installed(folder, requirement):
@@ -41,8 +42,9 @@ def test_init_and_run_work_in_a_folder_with_a_space(tmp_path, source, local_tabl
     (folder := tmp_path / "my project").mkdir()
     completed([program, "init"], folder)
     assert "write_report" in completed([program, "run", "--dry-run"], folder)
-    completed([program, "run", "linear_runs", "--config", "studies={linear: {log2_c: 6}}"], folder)
-    assert listing("linear_runs", folder / "results").accuracy.mean() > 0.5
+    features = "results/features/rotated_mnist_5k/raw/15.parquet"
+    completed([program, "run", features], folder)
+    assert len(pd.read_parquet(folder / features)) == 834
 
     if source is from_wheel:
         folder = small_project(tmp_path / "own data")

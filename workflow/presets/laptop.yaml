@@ -6,4 +6,4 @@ experiments:
   - {study: linear, datasets: [rotated_mnist], backbones: [raw]}
   - {study: linear, datasets: [pacs], backbones: [resnet18_a1]}
   - {study: complexity, datasets: [pacs], backbones: [resnet18_a1], steps: 1000, trials: 2}
-  - {study: variance, datasets: [pacs], backbones: [resnet18_a1], steps: 1000, trials: 3}
+  - {study: variance, datasets: [pacs], backbones: [resnet18_a1], steps: 1000, trials: 2}
