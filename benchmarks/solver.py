@@ -1,7 +1,7 @@
 """The path over 21 values of C."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -75,40 +75,54 @@ def pacs(real: RealData) -> Data:
     return stored["X"][rows].astype(np.float32), stored["label"][rows]
 
 
-def fastest(data: Data, peers: dict[str, Peer]) -> tuple[str, float, list[Weights]]:
+def fastest(
+    data: Data, peers: dict[str, Peer], patience: float
+) -> tuple[str, float, list[Weights]]:
     """Always advances the peer that has used least time, so that the slower need not finish."""
     paths = {name: peer(data) for name, peer in peers.items()}
     seconds, found = dict.fromkeys(peers, 0.0), dict[str, Any]({name: [] for name in peers})
-    while len(found[name := min(seconds, key=seconds.__getitem__)]) < len(CS):
+    while True:
+        name = min(seconds, key=seconds.__getitem__)
+        if len(found[name]) == len(CS) or seconds[name] > patience:
+            return name, seconds[name], found[name]
         taken, weights = timed(partial(next, paths[name]))
         seconds[name] += taken
         found[name].append(weights)
-    return name, seconds[name], found[name]
 
 
-def compare(title: str, data: Data, *races: dict[str, Peer]) -> Rows:
+def excess_on_one_class(data: Data, ours: Sequence[Weights]) -> float:
+    """At every C, for when a peer has no time for all classes. Their problems are independent."""
+    x, is_first = data[0], data[1] == np.unique(data[1])[0]
+    theirs = liblinear((x, is_first), dual=False)
+    return max(
+        objective((x, is_first), c, np.stack([-own[0], own[0]]))
+        / objective((x, is_first), c, np.stack([-peer[0], peer[0]]))
+        - 1
+        for c, own, peer in zip(CS, ours, theirs, strict=True)
+    )
+
+
+def compare(title: str, data: Data, *races: dict[str, Peer], patience: float = np.inf) -> Rows:
+    """Peers are stopped after `patience` seconds each, and the ratio is then a lower bound."""
     with warnings.catch_warnings(action="error"):  # Not converging is a failure.
         runs = [timed(lambda: svc_path(*data, CS)) for _ in range(3)]
-    ours, (coef, intercept) = sorted(runs, key=lambda run: run[0])[1]
-    values = [
-        objective(data, c, np.column_stack(w)) for c, *w in zip(CS, coef, intercept, strict=True)
-    ]
+    taken, (coef, intercept) = sorted(runs, key=lambda run: run[0])[1]
+    ours = [np.column_stack(weights) for weights in zip(coef, intercept, strict=True)]
     for peers in races:
         with warnings.catch_warnings(action="ignore"):
-            name, seconds, found = fastest(data, peers)
+            name, seconds, found = fastest(data, peers, patience)
         excess = max(
-            value / objective(data, c, w) - 1 for value, c, w in zip(values, CS, found, strict=True)
+            objective(data, c, own) / objective(data, c, peer) - 1
+            for c, own, peer in zip(CS, ours, found, strict=False)
         )
+        over = ""
+        if len(found) < len(CS):
+            name, over = f"{name}, stopped after {len(found)} values", "over "
+            excess = max(excess, excess_on_one_class(data, ours))
         require(excess < 1e-5, f"{title}: the objective exceeds {name}'s by {excess:.1e}")
         shape = f"{len(data[0]):,} × {data[0].shape[1]:,}, {len(coef[0])} classes"
-        yield [
-            f"{title}, {shape}",
-            name,
-            f"{seconds:.1f}",
-            f"{ours:.2f}",
-            f"{seconds / ours:.1f}×",
-            f"{excess:.0e}",
-        ]
+        times = [f"{over}{seconds:.1f}", f"{taken:.2f}", f"{over}{seconds / taken:.1f}×"]
+        yield [f"{title}, {shape}", name, *times, f"{excess:.0e}"]
 
 
 def run(real: RealData) -> Rows:
@@ -118,7 +132,7 @@ def run(real: RealData) -> Rows:
     }
     yield from compare("Synthetic counts", counts(), either)
     yield from compare("Synthetic", gaussian_classes(1000, 4096, 7, 0.08), either)
-    yield from compare("Synthetic", gaussian_classes(10_000, 768, 65, 0.2), either)
+    yield from compare("Synthetic", gaussian_classes(10_000, 768, 65, 0.2), either, patience=100)
     as_it_comes: dict[str, Peer] = {"`LinearSVC`": partial(liblinear, dual="auto")}
     yield from compare("PACS features", pacs(real), as_it_comes, {"cyanure": cyanure})
     yield from compare("RotatedMNIST", rotated_mnist(real), as_it_comes, {"cyanure": cyanure})

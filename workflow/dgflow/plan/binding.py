@@ -81,6 +81,11 @@ class Pipeline:
 
     def start(self) -> None:
         remove_obsolete(self.plan.outputs)
+        # Snakemake's rate limiter leaves one more timer ticking for each finished job, until a long
+        # sweep spends a core on them. Its default rate is never reached; a user's own is kept.
+        rate = self._workflow.scheduling_settings.max_jobs_per_timespan
+        if rate and (rate.max_jobs, rate.timespan) == (100, 1):
+            self._workflow.scheduler.job_rate_limiter = None
 
     def finish(self) -> None:
         summary = Path(paths.SUMMARY)
