@@ -79,7 +79,7 @@ def panels(count: int, stacked: int = 1) -> tuple[Figure, list[Any]]:
 
 
 def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    axes.set(title=textwrap.fill(title, 42), xlabel=x, ylabel=y)
+    axes.set(title=textwrap.fill(title, 36), xlabel=x, ylabel=y)
 
 
 def log_scale(axes: Axes, which: str = "x") -> None:
