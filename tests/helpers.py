@@ -146,6 +146,12 @@ def write_config(folder, config):
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
 
 
+def edit_config(folder, edit):
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    edit(config)
+    write_config(folder, config)
+
+
 def snakemake_command(*arguments, checkout=ROOT):
     cores = () if {"--cores", "--profile"} & set(arguments) else ("--cores", "2")
     snakefile = ("--snakefile", str(checkout / "Snakefile"))

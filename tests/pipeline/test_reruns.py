@@ -4,9 +4,15 @@ import shutil
 from fnmatch import filter as matching
 
 import pytest
-import yaml
 
-from helpers import image_files, scheduled, snakemake, tables_in, write_config, write_files
+from helpers import (
+    edit_config,
+    image_files,
+    scheduled,
+    snakemake,
+    tables_in,
+    write_files,
+)
 
 pytestmark = pytest.mark.xdist_group("finished")
 AGGREGATION = ("tables/", "figures/", "predictions/", "models/", "report.html")
@@ -19,12 +25,6 @@ def run(folder, *arguments):
 
 def heavy(jobs):
     return {job for job in jobs if not job.startswith(AGGREGATION)}
-
-
-def edit_config(folder, edit):
-    config = yaml.safe_load((folder / "config.yaml").read_text())
-    edit(config)
-    write_config(folder, config)
 
 
 def edit_code(folder, file, old, new):

@@ -5,9 +5,16 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import yaml
 
-from helpers import ROOT, completed, dgflow, needs, small_project, tables_in, write_config
+from helpers import (
+    ROOT,
+    completed,
+    dgflow,
+    edit_config,
+    needs,
+    small_project,
+    tables_in,
+)
 
 pytestmark = [
     needs("slurmctld", "slurmd", "munged", "sbatch", "unshare", "ip"),
@@ -39,8 +46,7 @@ def test_a_workflow_on_slurm_asks_for_what_it_needs_and_gives_the_local_tables(
     tmp_path, local_tables
 ):
     folder = small_project(tmp_path)
-    config = yaml.safe_load((folder / "config.yaml").read_text())
-    write_config(folder, config | {"device": "auto"})
+    edit_config(folder, lambda config: config.update(device="auto"))
     # The first attempt at this algorithm fails, as if for lack of memory.
     with (folder / "focal.py").open("a") as file:
         file.write("import os\nif not os.path.exists('once'):\n    os.mkdir('once')\n    1 / 0\n")
@@ -62,9 +68,8 @@ def test_a_workflow_on_slurm_asks_for_what_it_needs_and_gives_the_local_tables(
 
 def test_dgflow_run_takes_the_projects_profile_and_downloads_on_the_login_node(tmp_path):
     folder = small_project(tmp_path)
-    config = yaml.safe_load((folder / "config.yaml").read_text())
-    config["experiments"][0]["backbones"] = ["resnet18_a1"]
-    write_config(folder, config | {"device": "auto"})
+    edit_config(folder, lambda config: config.update(device="auto"))
+    edit_config(folder, lambda config: config["experiments"][0].update(backbones=["resnet18_a1"]))
     dgflow(folder, "init", "--slurm")
     profile = folder / "workflow/profiles/slurm/config.yaml"
     profile.write_text(profile.read_text().replace("partition: \"''\"", "partition: chosen"))

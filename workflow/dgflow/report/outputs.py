@@ -21,11 +21,13 @@ def module_of(output: Output) -> Any:
 
 def build_table(output: Output, results: Results) -> Table:
     table: Table = module_of(output).build(results)
-    return replace(table, notes=[*table.notes, *results.notes()], shows_n=results.partial)
+    return replace(table, shows_n=results.partial)
 
 
 def write_table(output: Output, results: Results, paths: Sequence[Path]) -> None:
     table = build_table(output, results)
+    # A file stands alone, so it repeats the notes that the report gives once.
+    table = replace(table, notes=[*table.notes, *results.notes()])
     renderers = {".csv": table.csv, ".md": table.markdown, ".tex": table.latex}
     for path in paths:
         write_text(path, renderers[path.suffix]())

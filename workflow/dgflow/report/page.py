@@ -92,9 +92,8 @@ def _item(output: Output, results: Results, figures: Path) -> dict[str, Any]:
     }
     if output["kind"] == "table":
         table = build_table(output, results)
-        # The page has said once, at its top, what holds for every table.
-        notes = [note for note in table.notes if note not in results.notes()]
-        body, caption = table.html() if table.rows else None, " ".join([table.caption, *notes])
+        body = table.html() if table.rows else None
+        caption = " ".join([table.caption, *table.notes])
         return item | {"title": table.title, "caption": caption, "table": body}
     module, png = module_of(output), (figures / f"{output['name']}.png").read_bytes()
     dataset = f" ({results.cells[0].dataset})" if output["name"] != output["module"] else ""
