@@ -9,11 +9,11 @@ import torch
 
 from benchmarks.harness import RealData, Rows, require, timed
 from benchmarks.plain_losses import PlainLosses
-from dgflow.neural.batch import Batch
-from dgflow.neural.loop import train
-from dgflow.neural.sampling import Sampler
-from dgflow.neural.search import SPACES, draw_hyperparameters
-from dgflow.neural.trial import Algorithm, Features, Trial, two_layer_network
+from dgflow.training.batch import Batch
+from dgflow.training.loop import train
+from dgflow.training.sampling import Sampler
+from dgflow.training.search import SPACES, draw_hyperparameters
+from dgflow.training.trial import Algorithm, Features, Trial, two_layer_network
 
 COLUMNS = ("Algorithm", "Plain (ms a step)", "dgflow (ms a step)", "Ratio")
 ALGORITHMS = ("erm", "coral", "mixup", "mmd", "rsc", "sd", "vrex", "irm")
@@ -21,7 +21,7 @@ STEPS, CHECKED_STEPS, STACKED_TRIALS = 1000, 20, 16
 
 
 def new_trial(name: str, examples: Features, domain: torch.Tensor, number: int = 0) -> Trial:
-    algorithm = Algorithm.of(importlib.import_module(f"dgflow.neural.algorithms.{name}"))
+    algorithm = Algorithm.of(importlib.import_module(f"dgflow.training.algorithms.{name}"))
     hp = draw_hyperparameters({**SPACES["other"], **algorithm.search}, {}, 0, 0)
     torch.manual_seed(number)
     model = two_layer_network(512, 256, 7).to(examples.x)

@@ -12,8 +12,8 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.harness import CS, Data, RealData, Rows, gaussian_classes, require, timed
 from dgflow import svc_path
-from dgflow.data import mnist
 from dgflow.data.example import Reading
+from dgflow.data.readers import mnist
 
 COLUMNS = (
     "Data",

@@ -12,10 +12,10 @@ import transformers
 from PIL import Image
 from torchvision.transforms import v2
 
+from dgflow.backbones.extractor import Extractor
+from dgflow.backbones.networks import Backbone
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import read_header, to_matrix
-from dgflow.features.backbones import Backbone
-from dgflow.features.extractor import Extractor
 from helpers import (
     config_for,
     encoded,

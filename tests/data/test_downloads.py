@@ -15,9 +15,10 @@ from PIL import Image
 
 from dgflow.config.load import load_config
 from dgflow.core.errors import DgflowError
-from dgflow.data import mnist, transfer
-from dgflow.data.camera_traps import ARCHIVE_NAMES
 from dgflow.data.example import Reading
+from dgflow.data.fetch import transfer
+from dgflow.data.readers import mnist
+from dgflow.data.readers.camera_traps import ARCHIVE_NAMES
 from helpers import experiment, hub_parquet, image_files, packed, plan_of, run_here, write_files
 
 CATALOGUE = load_config().datasets

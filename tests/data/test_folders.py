@@ -11,7 +11,8 @@ from PIL import ExifTags, Image
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import slug
-from dgflow.data import archive, images
+from dgflow.data import images
+from dgflow.data.readers import archive
 from helpers import (
     config_for,
     contents,

@@ -9,18 +9,18 @@ import pytest
 import torch
 
 from dgflow import two_layer_complexity, variance_penalty
-from dgflow.neural.batch import Batch, Layout, Network
-from dgflow.neural.loop import train
-from dgflow.neural.sampling import Sampler, proportional_sizes
-from dgflow.neural.search import SPACES, draw_hyperparameters
-from dgflow.neural.trial import Algorithm, Features, Trial, two_layer_network
 from dgflow.plan.code import modules_in
+from dgflow.training.batch import Batch, Layout, Network
+from dgflow.training.loop import train
+from dgflow.training.sampling import Sampler, proportional_sizes
+from dgflow.training.search import SPACES, draw_hyperparameters
+from dgflow.training.trial import Algorithm, Features, Trial, two_layer_network
 from helpers import FIXTURES, blobs, needs_cuda
 
 REFERENCE = json.loads((FIXTURES / "algorithm_steps.json").read_text())
 MODULES = [
-    importlib.import_module(f"dgflow.neural.algorithms.{file.stem}")
-    for file in modules_in("neural/algorithms")
+    importlib.import_module(f"dgflow.training.algorithms.{file.stem}")
+    for file in modules_in("training/algorithms")
 ]
 BY_NAME = {module.NAME: module for module in MODULES}
 OUR_NAMES = {

@@ -18,7 +18,7 @@ from helpers import (
     write_files,
 )
 
-ALGORITHMS = [declared(file, "NAME", None) for file in modules_in("neural/algorithms")]
+ALGORITHMS = [declared(file, "NAME", None) for file in modules_in("training/algorithms")]
 
 
 def trial_file(algorithm, held_out="a", backbone="small"):

@@ -61,7 +61,7 @@ def touch_everything(folder):
 def comment(folder):
     with (folder / "config.yaml").open("a") as file:
         file.write("# A remark\n")
-    edit_code(folder, "linear/solver.py", "LARGEST_JUMP = ", "# A remark\nLARGEST_JUMP = ")
+    edit_code(folder, "svc/solver.py", "LARGEST_JUMP = ", "# A remark\nLARGEST_JUMP = ")
 
 
 def reorder(folder):
@@ -115,7 +115,7 @@ def edit_plot(folder):
 
 
 def edit_algorithm(folder):
-    edit_code(folder, "neural/algorithms/erm.py", "network(batch.x)", "2 * network(batch.x)")
+    edit_code(folder, "training/algorithms/erm.py", "network(batch.x)", "2 * network(batch.x)")
 
 
 def edit_own_algorithm(folder):
@@ -124,7 +124,7 @@ def edit_own_algorithm(folder):
 
 
 def edit_measure(folder):
-    edit_code(folder, "neural/complexity.py", "u0) + spectral", "u0) + 2 * spectral")
+    edit_code(folder, "training/complexity.py", "u0) + spectral", "u0) + 2 * spectral")
 
 
 @pytest.mark.parametrize("change", [id, touch_everything, comment, reorder, reinstall])

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from dgflow.report.claims import error_saved
-from dgflow.report.intervals import Interval, extreme_interval, paired_interval, verdict
+from dgflow.stats.intervals import Interval, extreme_interval, paired_interval, verdict
 from helpers import blobs, config_for, experiment, listing, run_here
 
 REPEATS = 2000

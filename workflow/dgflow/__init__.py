@@ -4,19 +4,19 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dgflow.linear.estimator import DomainSVCCV as DomainSVCCV
-    from dgflow.linear.path import svc_path as svc_path
-    from dgflow.neural.complexity import two_layer_complexity as two_layer_complexity
-    from dgflow.neural.risks import variance_penalty as variance_penalty
+    from dgflow.svc.estimator import DomainSVCCV as DomainSVCCV
+    from dgflow.svc.path import svc_path as svc_path
+    from dgflow.training.complexity import two_layer_complexity as two_layer_complexity
+    from dgflow.training.risks import variance_penalty as variance_penalty
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that nobody waits for a library that they do not need.
 _HOMES = {
-    "DomainSVCCV": "dgflow.linear.estimator",
-    "svc_path": "dgflow.linear.path",
-    "two_layer_complexity": "dgflow.neural.complexity",
-    "variance_penalty": "dgflow.neural.risks",
+    "DomainSVCCV": "dgflow.svc.estimator",
+    "svc_path": "dgflow.svc.path",
+    "two_layer_complexity": "dgflow.training.complexity",
+    "variance_penalty": "dgflow.training.risks",
 }
 __all__ = ["DomainSVCCV", "svc_path", "two_layer_complexity", "variance_penalty"]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from dgflow.backbones.encoder import Encode, encoder
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import spreadsheet_safe
 from dgflow.core.progress import progress
@@ -18,9 +19,8 @@ from dgflow.core.store import Header, read_arrays
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import UnreadableImage, decode
 from dgflow.data.readers import base_folder
-from dgflow.data.unlabelled import read_unlabelled
-from dgflow.features.encoder import Encode, encoder
-from dgflow.linear.model import LinearModel
+from dgflow.data.readers.unlabelled import read_unlabelled
+from dgflow.svc.model import LinearModel
 
 EXAMPLES_AT_A_TIME = 512
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.delimited import detect_encoding
+from dgflow.data.readers.delimited import detect_encoding
 
 _RESOLVED_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 

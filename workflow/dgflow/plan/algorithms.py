@@ -35,7 +35,7 @@ def search_keys(file: Path, name: str) -> list[str]:
 class Algorithms:
     def __init__(self, config: Config) -> None:
         self.own = config.algorithms
-        files = modules_in("neural/algorithms")
+        files = modules_in("training/algorithms")
         known = [AlgorithmFile(declared(file, "NAME", file.stem), file, True) for file in files]
         self._known = {loose(algorithm.name): algorithm for algorithm in known}
         for name, entry in self.own.items():

@@ -7,7 +7,7 @@ from typing import Any
 from dgflow.config.load import config_error
 from dgflow.config.root import Config
 from dgflow.core.names import natural_order, slug
-from dgflow.data.mnist import SIDE
+from dgflow.data.readers.mnist import SIDE
 from dgflow.data.survey import Survey
 from dgflow.plan import paths
 from dgflow.plan.jobs import Cost, Job, Jobs

@@ -13,8 +13,8 @@ from dgflow.core.digest import digest, tree_digest
 from dgflow.core.files import write_text
 from dgflow.core.layout import PACKAGE
 from dgflow.data.example import Example, Reading
-from dgflow.data.folder import walk
 from dgflow.data.readers import base_folder, locate
+from dgflow.data.readers.folder import walk
 from dgflow.data.survey import DomainSummary, Survey, take_survey
 from dgflow.plan import paths
 from dgflow.plan.code import code_digest

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from dgflow.core.store import Arrays
-from dgflow.neural.selection import Checkpoint, select
 from dgflow.report.results import Cell, Stored
 from dgflow.report.summaries import rules_of
+from dgflow.training.selection import Checkpoint, select
 
 BUILT_IN_ORDER = (
     "ERM", "CORAL", "Mixup", "MMD", "RSC", "SD", "WeightingCorrection", "RVP", "VREx", "IRM",

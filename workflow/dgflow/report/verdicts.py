@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from dgflow.report.claims import EFFECTS, STATEMENTS, Evidence, evidence_of
-from dgflow.report.intervals import Interval, Over, extreme_interval, verdict
 from dgflow.report.results import Results
+from dgflow.stats.intervals import Interval, Over, extreme_interval, verdict
 
 COLUMNS = [
     "claim", "dataset", "backbone", "effect", "low", "high", "verdict", "new_domains_low",

@@ -4,13 +4,13 @@ import importlib
 import importlib.util
 import sys
 
-from dgflow.neural.trial import Algorithm
 from dgflow.stages.task import Task
+from dgflow.training.trial import Algorithm
 
 
 def load_algorithm(task: Task) -> Algorithm:
     if built_in := task.settings["module"]:
-        return Algorithm.of(importlib.import_module(f"dgflow.neural.algorithms.{built_in}"))
+        return Algorithm.of(importlib.import_module(f"dgflow.training.algorithms.{built_in}"))
     path = task.location("algorithms", task.settings["algorithm"])
     spec = importlib.util.spec_from_file_location("dgflow_own_algorithm", path)
     assert spec and spec.loader and path

@@ -6,7 +6,7 @@ from dgflow.core.digest import file_digest
 from dgflow.core.names import slug
 from dgflow.core.progress import terminal
 from dgflow.core.store import write_json
-from dgflow.data.download import obtain
+from dgflow.data.fetch.download import obtain
 from dgflow.stages.task import Task
 
 

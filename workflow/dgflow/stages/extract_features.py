@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from dgflow.backbones.encoder import Encode, encoder
 from dgflow.core.parquet import read_chunks, read_header, to_column, write_parquet
 from dgflow.core.progress import progress
 from dgflow.core.store import read_json
 from dgflow.data.example import Reading
 from dgflow.data.manifest import IDENTITY_COLUMNS, image_bytes
 from dgflow.data.readers import base_folder, locate
-from dgflow.features.encoder import Encode, encoder
 from dgflow.stages.task import Task
 
 

@@ -1,7 +1,7 @@
 """Downloads a backbone's weights into its library's cache, and records their hash."""
 
+from dgflow.backbones.weights import fetch_weights
 from dgflow.core.store import write_json
-from dgflow.features.weights import fetch_weights
 from dgflow.stages.task import Task
 
 

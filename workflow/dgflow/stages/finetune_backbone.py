@@ -3,19 +3,19 @@
 import pyarrow as pa
 import torch
 
+from dgflow.backbones.augmentation import Images
+from dgflow.backbones.networks import load_backbone
 from dgflow.core.parquet import read_chunks, read_header
 from dgflow.core.store import write_arrays
 from dgflow.data.corpus import Corpus
 from dgflow.data.manifest import image_bytes
-from dgflow.features.augmentation import Images
-from dgflow.features.backbones import load_backbone
-from dgflow.neural.trial import Classifier
 from dgflow.stages.algorithm_file import load_algorithm
 from dgflow.stages.device import claim_device
 from dgflow.stages.extract_features import image_folder, weights_record
 from dgflow.stages.task import Task
 from dgflow.studies.neural import Sweep
 from dgflow.studies.resume import ResumeFile
+from dgflow.training.trial import Classifier
 
 
 def run(task: Task) -> None:

@@ -3,8 +3,8 @@
 import math
 
 from dgflow.core.store import read_arrays, write_json
-from dgflow.neural.complexity import two_layer_complexity
 from dgflow.stages.task import Task
+from dgflow.training.complexity import two_layer_complexity
 
 
 def run(task: Task) -> None:

@@ -6,11 +6,11 @@ import torch
 
 from dgflow.core.store import write_arrays
 from dgflow.data.corpus import Corpus
-from dgflow.neural.trial import Features, two_layer_network
 from dgflow.stages.algorithm_file import load_algorithm
 from dgflow.stages.device import claim_device
 from dgflow.stages.task import Task
 from dgflow.studies.neural import Sweep
+from dgflow.training.trial import Features, two_layer_network
 
 
 def run(task: Task) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from dgflow.data.corpus import Corpus, Split
-from dgflow.neural.trial import Trial
+from dgflow.training.trial import Trial
 
 
 class Scoring:

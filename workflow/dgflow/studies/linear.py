@@ -11,9 +11,9 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays
 from dgflow.data.corpus import Corpus
 from dgflow.data.splits import stratified_folds, subsample, units_of
-from dgflow.linear.model import unit_rows
-from dgflow.linear.path import Svc
-from dgflow.linear.selection import PathFitter, best_index
+from dgflow.svc.model import unit_rows
+from dgflow.svc.path import Svc
+from dgflow.svc.selection import PathFitter, best_index
 
 Settings = Mapping[str, Any]
 Result = tuple[dict[str, Any], Arrays]

@@ -10,12 +10,12 @@ from dgflow.core.digest import seed_from
 from dgflow.core.progress import progress
 from dgflow.core.store import Arrays
 from dgflow.data.corpus import Corpus
-from dgflow.neural.loop import train
-from dgflow.neural.sampling import Sampler, proportional_sizes
-from dgflow.neural.search import SPACES, draw_hyperparameters
-from dgflow.neural.trial import Algorithm, Classifier, Examples, Trial
 from dgflow.studies.history import History, Scoring
 from dgflow.studies.resume import ResumeFile
+from dgflow.training.loop import train
+from dgflow.training.sampling import Sampler, proportional_sizes
+from dgflow.training.search import SPACES, draw_hyperparameters
+from dgflow.training.trial import Algorithm, Classifier, Examples, Trial
 
 
 class Sweep:

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from dgflow.core.files import atomic
-from dgflow.neural.trial import Trial
 from dgflow.studies.history import History
+from dgflow.training.trial import Trial
 
 
 @dataclass(frozen=True)

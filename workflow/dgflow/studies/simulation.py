@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from dgflow.core.digest import seed_from
-from dgflow.linear.model import unit_rows
-from dgflow.linear.path import Svc, fit_path
+from dgflow.svc.model import unit_rows
+from dgflow.svc.path import Svc, fit_path
 from dgflow.theory.complexity_bounds import svc_gap_bound
 from dgflow.theory.risk_variance import Floats, mean_and_variance
 

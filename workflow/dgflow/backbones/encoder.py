@@ -1,0 +1,45 @@
+"""The one way from images to features, for extraction and for prediction."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from dgflow.data.images import decode
+
+Load = Callable[[Any], bytes]
+Advance = Callable[[int], object]
+Encode = Callable[[Sequence[Any], Load, Advance], NDArray[np.float32]]
+"""Takes items, a function that loads one's image, and one to tell how many more are done."""
+
+
+def encoder(
+    network: Mapping[str, Any],
+    weights: Mapping[str, Any] | None,
+    local: Path | None,
+    device: str,
+    threads: int,
+) -> Encode:
+    if weights is not None:
+        from dgflow.backbones.extractor import Extractor
+        from dgflow.backbones.networks import load_backbone
+
+        return Extractor(
+            load_backbone(network, weights, local), device, threads, network["batch_size"]
+        )
+
+    def encode(items: Sequence[Any], load: Load, advance: Advance) -> NDArray[np.float32]:
+        width, height, channels = network["shape"]
+        images = (decode(load(item)).convert("L" if channels == 1 else "RGB") for item in items)
+        pixels = np.stack([resized(image, (width, height)).ravel() for image in images])
+        advance(len(items))
+        return np.divide(pixels, 255, dtype=np.float32)
+
+    return encode
+
+
+def resized(image: Image.Image, size: tuple[int, int]) -> NDArray[np.uint8]:
+    return np.asarray(image.resize(size, Image.Resampling.BILINEAR))

@@ -1,0 +1,169 @@
+"""Builds pretrained networks of three libraries behind one face."""
+
+import json
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dgflow.backbones.weights import hub_file, timm_config, torchvision_weights, weights_path
+from dgflow.core.errors import DgflowError
+
+IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+Statistics = tuple[Sequence[float], Sequence[float]]
+Settings = Mapping[str, Any]
+
+
+class Backbone(nn.Module):
+    """Maps RGB images with values from 0 to 1 to feature vectors."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, statistics: Statistics, image_size: int) -> None:
+        super().__init__()
+        self.network, self.image_size = network, image_size
+        for name, values in zip(("mean", "std"), statistics, strict=True):
+            self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network((images - self.mean) / self.std).flatten(1)
+
+
+def load_backbone(settings: Settings, record: Mapping[str, Any], local: Path | None) -> Backbone:
+    builders: dict[str, Callable[[Settings, Path], tuple[nn.Module, Statistics]]] = {
+        "torchvision": _torchvision,
+        "timm": _timm,
+        "transformers": _transformers,
+    }
+    path = weights_path(settings, record, local)
+    network, (mean, std) = builders[settings["library"]]({**settings, **record}, path)
+    return Backbone(
+        network, (settings["mean"] or mean, settings["std"] or std), settings["image_size"]
+    ).eval()
+
+
+def _torchvision(settings: Settings, path: Path) -> tuple[nn.Module, Statistics]:
+    from torchvision import models
+
+    weights = torchvision_weights(settings)
+    # Named weights also set options of some architectures, so torchvision loads them itself.
+    network = models.get_model(settings["model"], weights=None if settings["local"] else weights)
+    heads = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
+    if not heads:
+        raise DgflowError(f"'{settings['model']}' has no final linear layer to take features from.")
+    network.set_submodule(heads[-1], nn.Identity())
+    if settings["local"]:
+        _load_all(network, _state_in(path), path, (heads[-1],))
+    return network, (weights.transforms().mean, weights.transforms().std)
+
+
+def _timm(settings: Settings, path: Path) -> tuple[nn.Module, Statistics]:
+    import timm
+
+    config, name = timm_config(settings["model"]), settings["model"].removeprefix("timm/")
+    options = {"num_classes": 0}
+    if config.fixed_input_size and config.input_size[-1] != settings["image_size"]:
+        raise DgflowError(f"'{name}' needs the backbone's `image_size: {config.input_size[-1]}`.")
+    if settings["local"]:
+        network = timm.create_model(name, **options)
+        heads = config.classifier or ()
+        _load_all(network, _state_in(path), path, (heads,) if isinstance(heads, str) else heads)
+    else:
+        network = timm.create_model(
+            name, pretrained=True, pretrained_cfg_overlay={"file": path}, **options
+        )
+    return network, (config.mean, config.std)
+
+
+class _Pooled(nn.Module):
+    """One vector from a transformers model's last hidden state."""
+
+    def __init__(self, model: nn.Module, pooling: str, resizes: bool) -> None:
+        super().__init__()
+        self.model = model
+        names = " ".join(name for name, _ in model.named_parameters())
+        self.class_tokens = int("cls_token" in names or "class_embedding" in names)
+        self.takes_class_token = pooling == "class_token" and self.class_tokens
+        self.options = {"interpolate_pos_encoding": True} if resizes and self.class_tokens else {}
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Not `pooler_output`: DINO's checkpoints have no trained pooler.
+        states = self.model(pixel_values=images, **self.options).last_hidden_state
+        if states.dim() == 4:
+            return states.mean(dim=(2, 3))
+        return (
+            states[:, 0] if self.takes_class_token else states[:, self.class_tokens :].mean(dim=1)
+        )
+
+
+def _transformers(settings: Settings, path: Path) -> tuple[nn.Module, Statistics]:
+    import transformers
+
+    options = {"output_loading_info": True, "dtype": torch.float32}
+    if settings["local"] and path.is_file():
+        folder = Path(str(hub_file(settings["model"], "config.json", settings["revision"]))).parent
+        config = transformers.AutoConfig.from_pretrained(folder)
+        architecture = transformers.MODEL_MAPPING[type(config)]
+        model, report = architecture.from_pretrained(
+            None, config=config, state_dict=_state_in(path), **options
+        )
+    else:
+        folder = path if path.is_dir() else path.parent
+        model, report = transformers.AutoModel.from_pretrained(folder, **options)
+    _require_complete([key for key in report["missing_keys"] if "pooler" not in key], path)
+    model = getattr(model, "vision_model", model)
+    resizes = getattr(model.config, "image_size", None) != settings["image_size"]
+    preprocessor = folder / "preprocessor_config.json"
+    given = json.loads(preprocessor.read_text(encoding="utf-8")) if preprocessor.is_file() else {}
+    statistics = given.get("image_mean", IMAGENET[0]), given.get("image_std", IMAGENET[1])
+    return _Pooled(model, settings["pooling"], resizes), statistics
+
+
+def _state_in(path: Path) -> dict[str, Tensor]:
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        is_safetensors = path.suffix == ".safetensors"
+        load = load_file if is_safetensors else partial(torch.load, weights_only=True)
+        state: Any = load(path, "cpu")
+        state = state.get("state_dict", state.get("model", state))
+        return {name.removeprefix("module."): tensor for name, tensor in state.items()}
+    except (
+        OSError,
+        RuntimeError,
+        EOFError,
+        AttributeError,
+        pickle.UnpicklingError,
+        SafetensorError,
+    ) as error:
+        raise DgflowError(f"{path} is not a state dict in a .pt or .safetensors file.") from error
+
+
+def _load_all(
+    network: nn.Module, state: dict[str, Tensor], path: Path, heads: Sequence[str]
+) -> None:
+    try:
+        missing, unused = network.load_state_dict(state, strict=False)
+    except RuntimeError as error:
+        detail = str(error).splitlines()[1].strip()
+        raise DgflowError(f"{path} is for another architecture: {detail}") from error
+    _require_complete(missing, path)
+    # The first blocks of a deeper network have the same names and shapes as a shallower one's.
+    stages = {name for name, _ in network.named_children()} - {head.split(".")[0] for head in heads}
+    if extra := [name for name in unused if name.split(".")[0] in stages]:
+        raise DgflowError(f"{path} is for another architecture: it also has {extra[0]}.")
+
+
+def _require_complete(missing: Sequence[str], path: Path) -> None:
+    if missing:
+        raise DgflowError(
+            f"{path} lacks {len(missing)} of the model's weights, such as {sorted(missing)[0]}. "
+            "dgflow never fills in random ones."
+        )

@@ -1,0 +1,121 @@
+"""Gets a benchmark from the first of its sources that gives all of it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dgflow.core.errors import DgflowError
+from dgflow.data.example import Reading
+from dgflow.data.fetch.transfer import RemoteFile, TransferFailed, download
+from dgflow.data.survey import count_mismatches, take_survey
+
+Source = Mapping[str, Any]
+
+
+def obtain(
+    dataset: str,
+    sources: Sequence[Source],
+    folder: Path,
+    reading: Mapping[str, Any],
+    classes: int | None,
+) -> tuple[list[Path], bool]:
+    """The files in `folder`, and whether published checksums vouch for them."""
+    failures: list[str] = []
+    # Files that are already here come before any use of the network.
+    here = [(source, _listed_here(source, folder)) for source in sources]
+    attempts: list[tuple[Source, list[RemoteFile] | None]] = [
+        (s, files) for s, files in here if files
+    ]
+    attempts += [(source, None) for source, files in here if not files]
+    for source, present in attempts:
+        try:
+            remotes = present or _listed_online(source)
+            files = [_get(remote, source["via"], folder) for remote in remotes]
+            _check_contents(files, Reading.of(reading), classes)
+        except (TransferFailed, DgflowError) as failure:
+            failures.append(f"{_title(source)}: {failure}")
+        else:
+            return files, all(remote.md5 or remote.sha256 for remote in remotes)
+    by_hand = " or ".join(map(_title, sources))
+    raise DgflowError(
+        "\n  ".join([f"no source gave the dataset '{dataset}':", *failures])
+        + f"\nPut {by_hand} in {folder}, "
+        + f"or point `datasets: {{{dataset}: {{path: ...}}}}` at a copy."
+    )
+
+
+def _title(source: Source) -> str:
+    names = " and ".join(file["name"] for file in source["files"])
+    return names or f"the parquet shards of {source['repo']}"
+
+
+def _listed_here(source: Source, folder: Path) -> list[RemoteFile]:
+    """The source's files, if all are in the folder."""
+    if source["files"]:
+        remotes = _listed_online(source)
+        return remotes if all((folder / remote.name).is_file() for remote in remotes) else []
+    shards = sorted(folder.glob("*-of-*.parquet"))
+    whole = shards and shards[0].stem.endswith(f"-of-{len(shards):05d}")
+    return [RemoteFile(shard.name) for shard in shards] if whole else []
+
+
+def _listed_online(source: Source) -> list[RemoteFile]:
+    """The source's files. Asks the Hub only where the catalogue does not name them."""
+    if source["via"] != "huggingface":
+        return [RemoteFile(**file) for file in source["files"]]
+    from huggingface_hub import HfApi, hf_hub_url
+
+    place = {"repo_id": source["repo"], "repo_type": "dataset", "revision": source["revision"]}
+    files = source["files"]
+    if not files:
+        try:
+            tree: list[Any] = list(HfApi().list_repo_tree(path_in_repo="data", **place))
+        except Exception as error:  # The Hub client's errors have no common base.
+            raise TransferFailed(f"cannot be listed ({type(error).__name__})") from error
+        files = [
+            {
+                "name": Path(entry.path).name,
+                "size": entry.size,
+                "sha256": entry.lfs and entry.lfs.sha256,
+            }
+            for entry in sorted(tree, key=lambda entry: entry.path)
+            if entry.path.endswith(".parquet")
+        ]
+        if not files:
+            raise TransferFailed("the revision has no data/*.parquet")
+    return [
+        RemoteFile(**{**file, "urls": [hf_hub_url(filename=f"data/{file['name']}", **place)]})
+        for file in files
+    ]
+
+
+def _get(remote: RemoteFile, via: str, folder: Path) -> Path:
+    target = folder / remote.name
+    if target.is_file():
+        if fault := remote.fault_in(target):
+            # It may be the user's only copy of something, so it is not replaced.
+            raise TransferFailed(f"{target} is there, but {fault}; move it away to download anew")
+        return target
+    headers = {}
+    if via == "huggingface":
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+        headers = build_hf_headers()
+    failures = []
+    for url in remote.urls:
+        try:
+            download(remote, url, target, via, headers)
+        except TransferFailed as failure:
+            failures.append(f"{url}: {failure}")
+        else:
+            return target
+    raise TransferFailed("; ".join(failures) or f"{remote.name} has no address")
+
+
+def _check_contents(files: list[Path], reading: Reading, classes: int | None) -> None:
+    survey = take_survey(files, reading)
+    faults = reading.problems.lines(3) or count_mismatches(survey, reading)
+    if not faults and classes not in (None, len(survey.classes)):
+        faults = [f"it has {len(survey.classes)} classes, and should have {classes}"]
+    if faults:
+        raise TransferFailed("; ".join(faults))

@@ -1,0 +1,34 @@
+"""Reads a folder of domain/class/image."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from dgflow.core.errors import DgflowError
+from dgflow.data.example import Example, Reading
+from dgflow.data.readers.tree import Parts, find_wrapper, is_hidden, place_of
+
+
+def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
+    """Every visible file, in order. Follows links, but not round in a circle."""
+    real = folder.resolve()
+    if real in above:
+        return
+    try:
+        with os.scandir(folder) as entries:
+            listing = sorted((e.name, e.is_dir()) for e in entries if not is_hidden(e.name))
+    except OSError as error:
+        raise DgflowError(f"cannot list {folder}: {error.strerror}") from error
+    for name, is_folder in listing:
+        if is_folder:
+            yield from ((name, *parts) for parts in walk(folder / name, (*above, real)))
+        else:
+            yield (name,)
+
+
+def read_folder(folder: Path, reading: Reading) -> Iterator[Example]:
+    wrapper = find_wrapper(walk(folder), reading)
+    for parts in walk(folder):
+        place = place_of(parts, wrapper, reading)
+        if place and reading.wants(place.domain):
+            yield Example(place.domain, place.label, place.id, Path(*parts))

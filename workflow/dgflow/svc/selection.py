@@ -1,0 +1,34 @@
+"""Choosing C by cross-validation."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.svc.line_search import Floats
+from dgflow.svc.path import FittedPath, Indices, Svc, fit_path
+
+
+class PathFitter:
+    """Fits paths on subsets of one set of examples, and remembers any C that did not converge."""
+
+    def __init__(self, x: Floats, y: NDArray[Any], cs: Floats, svc: Svc) -> None:
+        self.x, self.y, self.cs, self.svc = x, y, cs, svc
+        self.converged = np.ones(len(cs), bool)
+
+    def fit(self, rows: Indices) -> FittedPath:
+        fitted = fit_path(self.x, self.y, rows, self.cs, self.svc)
+        self.converged &= fitted.converged
+        return fitted
+
+    def cross_validate(self, rows: Indices, folds: NDArray[Any]) -> Floats:
+        """The accuracy at each C on each fold, of shape (folds, Cs). `folds` goes with `rows`."""
+        left_out = (folds == fold for fold in np.unique(folds))
+        return np.array(
+            [self.fit(rows[~out]).accuracy(self.x, self.y, rows[out]) for out in left_out]
+        )
+
+
+def best_index(scores: Floats) -> int:
+    """The first of the best, so that ties go to the smaller C; rounding does not break one."""
+    return int(np.argmax(scores >= scores.max() - 1e-12))

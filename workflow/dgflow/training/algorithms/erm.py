@@ -1,0 +1,13 @@
+"""Empirical risk minimisation: the mean loss of the batch."""
+
+from torch import Tensor
+
+from dgflow.training.batch import Batch, Network, State
+from dgflow.training.search import Hyperparameters
+
+NAME = "ERM"
+STACKABLE = True
+
+
+def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    return batch.mean(batch.losses(network(batch.x)))

@@ -1,0 +1,17 @@
+"""V-REx (Krueger et al.): R + λV, with domains weighed equally and λ annealed."""
+
+from torch import Tensor
+
+from dgflow.training.batch import Batch, Network, State
+from dgflow.training.risks import annealed_lambda, risks_of, variance_penalty
+from dgflow.training.search import Hyperparameters, LogUniform
+
+NAME = "VREx"
+STACKABLE = True
+SEARCH = {"lambda": LogUniform(10, 0.1, 1e5), "anneal_steps": LogUniform(500, 1, 1e4)}
+
+
+def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    risks = risks_of(network, batch)
+    variance = variance_penalty(risks.groups, risks.weights, root=False)
+    return risks.mean + annealed_lambda(hp, batch.step) * variance

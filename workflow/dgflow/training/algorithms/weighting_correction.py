@@ -1,0 +1,17 @@
+"""The variance paper's method: R + λ√V, with domains weighed by their sizes or an anchor."""
+
+from torch import Tensor
+
+from dgflow.training.batch import Batch, Network, State
+from dgflow.training.risks import risks_of, variance_penalty
+from dgflow.training.search import Hyperparameters, LogUniform
+
+NAME = "WeightingCorrection"
+BATCHES = ("proportional",)
+STACKABLE = True
+SEARCH = {"lambda": LogUniform(0.3, 0.01, 10)}
+
+
+def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    risks = risks_of(network, batch, anchored=True)
+    return risks.mean + hp["lambda"] * variance_penalty(risks.groups, risks.weights)
