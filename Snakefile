@@ -8,21 +8,17 @@ min_version("9.27")
 # A checkout runs its own code. In a wheel this folder holds no package, and the installed one is used.
 sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
-from dgflow.plan import paths
-from dgflow.plan.binding import RUN_JOB, Pipeline
 
-pipeline = Pipeline(workflow)
-
-
-include: "workflow/rules/wildcards.smk"
-include: "workflow/rules/data.smk"
-include: "workflow/rules/features.smk"
+include: "workflow/rules/common.smk"
+include: "workflow/rules/inputs.smk"
 include: "workflow/rules/linear.smk"
-include: "workflow/rules/neural.smk"
+include: "workflow/rules/networks.smk"
+include: "workflow/rules/simulation.smk"
 include: "workflow/rules/report.smk"
 
 
 onstart:
+    drop_default_rate_limiter(workflow)
     pipeline.start()
 
 
@@ -30,16 +26,16 @@ onsuccess:
     pipeline.finish()
 
 
-rule all:
-    default_target: True
-    input:
-        pipeline.plan.everything(),
+onerror:
+    pipeline.finish()
 
 
-for target, files in pipeline.plan.named_targets().items():
+for target, files in pipeline.plan.targets.items():
 
     rule:
         name:
             target
+        default_target: target == "all"
         input:
             files,
+            pipeline.untidy,

@@ -1,87 +1,61 @@
-fits = pipeline.jobs(paths.LINEAR_RUN)
-refits = pipeline.jobs(paths.LINEAR_REFIT)
-models = pipeline.jobs(paths.MODEL)
-simulations = pipeline.jobs(paths.SIMULATION_RUN)
+from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath
 
 
 rule fit_linear:
     """Fits the path of C and selects on it, for one held-out domain and seed."""
     input:
-        fits.inputs,
+        features=planned(FitPath, "results/indexes/features/{dataset}/{backbone}.json"),
+        mark=outdated(FitPath),
     output:
-        paths.LINEAR_RUN,
+        "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/linear.npz",
     log:
-        paths.log_of(paths.LINEAR_RUN),
+        "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/linear.npz.log",
     cache: True
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=fits.mem_mb,
-        runtime=fits.runtime,
+        **pipeline.resources(FitPath),
     params:
-        order=fits.order,
+        job=order(FitPath),
     shell:
-        RUN_JOB
+        LAUNCH
 
 
 rule refit_linear:
     """Selects C over all domains, and fits on all of their examples."""
     input:
-        refits.inputs,
+        features=planned(RefitPath, "results/indexes/features/{dataset}/{backbone}.json"),
+        mark=outdated(RefitPath),
     output:
-        paths.LINEAR_REFIT,
+        "results/runs/{experiment}/{dataset}/{backbone}/refit.npz",
     log:
-        paths.log_of(paths.LINEAR_REFIT),
+        "results/logs/runs/{experiment}/{dataset}/{backbone}/refit.npz.log",
     cache: True
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=refits.mem_mb,
-        runtime=refits.runtime,
+        **pipeline.resources(RefitPath),
     params:
-        order=refits.order,
+        job=order(RefitPath),
     shell:
-        RUN_JOB
+        LAUNCH
 
 
 rule export_model:
     """Adds the accuracy to expect on a new domain to the refitted model."""
     input:
-        models.inputs,
+        refit=planned(ExportModel, "results/runs/{experiment}/{dataset}/{backbone}/refit.npz"),
+        runs=planned(ExportModel, "results/runs/{experiment}/{dataset}/{backbone}/*/linear.npz"),
+        mark=outdated(ExportModel),
     output:
-        paths.MODEL,
+        "results/models/{experiment}/{dataset}/{backbone}.npz",
     log:
-        paths.log_of(paths.MODEL),
+        "results/logs/models/{experiment}/{dataset}/{backbone}.npz.log",
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=models.mem_mb,
-        runtime=models.runtime,
+        **pipeline.resources(ExportModel),
     params:
-        order=models.order,
+        job=order(ExportModel),
     shell:
-        RUN_JOB
-
-
-rule simulate:
-    """Tests the theory on synthetic domains, for one seed."""
-    input:
-        simulations.inputs,
-    output:
-        paths.SIMULATION_RUN,
-    log:
-        paths.log_of(paths.SIMULATION_RUN),
-    cache: True
-    conda:
-        pipeline.environment
-    threads: 1
-    resources:
-        mem_mb=simulations.mem_mb,
-        runtime=simulations.runtime,
-    params:
-        order=simulations.order,
-    shell:
-        RUN_JOB
+        LAUNCH

@@ -1,129 +1,156 @@
-listings = pipeline.jobs(paths.LISTING)
-tables = pipeline.jobs(paths.TABLE + paths.TABLE_FORMATS[-1])
-figures = pipeline.jobs(paths.FIGURE + paths.FIGURE_FORMATS[-1])
-predictions = pipeline.jobs(paths.PREDICTIONS)
-reports = pipeline.jobs(paths.REPORT)
-partials = pipeline.jobs(paths.PARTIAL)
+from dgflow.studies.shared.jobs import (
+    DrawFigure,
+    ExportPredictions,
+    IndexRuns,
+    ReportPartial,
+    WriteListing,
+    WriteReport,
+    WriteTable,
+)
+
+
+rule index_runs:
+    """Lists the runs of one experiment on one dataset and backbone."""
+    input:
+        runs=planned(IndexRuns, "results/runs/{cell}/*"),
+        mark=outdated(IndexRuns),
+    output:
+        "results/indexes/runs/{cell}.json",
+    log:
+        "results/logs/indexes/runs/{cell}.json.log",
+    localrule: True
+    conda:
+        pipeline.environment
+    resources:
+        **pipeline.resources(IndexRuns),
+    params:
+        job=order(IndexRuns),
+    shell:
+        LAUNCH
 
 
 rule write_listing:
     """Writes one tidy CSV."""
     input:
-        listings.inputs,
+        runs=planned(WriteListing, "results/indexes/runs/*.json"),
+        manifests=planned(WriteListing, "results/indexes/manifests/*.json"),
+        mark=outdated(WriteListing),
     output:
-        paths.LISTING,
+        "results/tables/{listing}.csv",
     log:
-        paths.log_of(paths.LISTING),
+        "results/logs/tables/{listing}.csv.log",
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=listings.mem_mb,
-        runtime=listings.runtime,
+        **pipeline.resources(WriteListing),
     params:
-        order=listings.order,
+        job=order(WriteListing),
     shell:
-        RUN_JOB
+        LAUNCH
 
 
 rule write_table:
     """Writes one table as CSV, Markdown and LaTeX."""
     input:
-        tables.inputs,
+        runs=planned(WriteTable, "results/indexes/runs/*.json"),
+        manifests=planned(WriteTable, "results/indexes/manifests/*.json"),
+        mark=outdated(WriteTable),
     output:
-        [report(paths.TABLE + suffix, category="Tables") for suffix in paths.TABLE_FORMATS],
+        csv=report("results/tables/{table}.csv", category="Tables"),
+        markdown=report("results/tables/{table}.md", category="Tables"),
+        latex=report("results/tables/{table}.tex", category="Tables"),
     log:
-        paths.log_of(paths.TABLE),
+        "results/logs/tables/{table}.tex.log",
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=tables.mem_mb,
-        runtime=tables.runtime,
+        **pipeline.resources(WriteTable),
     params:
-        order=tables.order,
+        job=order(WriteTable),
     shell:
-        RUN_JOB
+        LAUNCH
 
 
 rule draw_figure:
     """Draws one figure as PDF and PNG."""
     input:
-        figures.inputs,
+        runs=planned(DrawFigure, "results/indexes/runs/*.json"),
+        manifests=planned(DrawFigure, "results/indexes/manifests/*.json"),
+        mark=outdated(DrawFigure),
     output:
-        [report(paths.FIGURE + suffix, category="Figures") for suffix in paths.FIGURE_FORMATS],
+        pdf=report("results/figures/{figure}.pdf", category="Figures"),
+        png=report("results/figures/{figure}.png", category="Figures"),
     log:
-        paths.log_of(paths.FIGURE),
+        "results/logs/figures/{figure}.png.log",
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=figures.mem_mb,
-        runtime=figures.runtime,
+        **pipeline.resources(DrawFigure),
     params:
-        order=figures.order,
+        job=order(DrawFigure),
     shell:
-        RUN_JOB
+        LAUNCH
 
 
 rule export_predictions:
     """Lists the selected models' predictions on held-out examples."""
     input:
-        predictions.inputs,
+        runs=planned(
+            ExportPredictions, "results/indexes/runs/{experiment}/{dataset}/{backbone}.json"
+        ),
+        manifests=planned(ExportPredictions, "results/indexes/manifests/{dataset}.json"),
+        mark=outdated(ExportPredictions),
     output:
-        paths.PREDICTIONS,
+        "results/predictions/{experiment}/{dataset}/{backbone}.parquet",
     log:
-        paths.log_of(paths.PREDICTIONS),
+        "results/logs/predictions/{experiment}/{dataset}/{backbone}.parquet.log",
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=predictions.mem_mb,
-        runtime=predictions.runtime,
+        **pipeline.resources(ExportPredictions),
     params:
-        order=predictions.order,
+        job=order(ExportPredictions),
     shell:
-        RUN_JOB
+        LAUNCH
 
 
 rule write_report:
     """Writes the verdicts, tables and figures as one page."""
     input:
-        reports.inputs,
+        runs=planned(WriteReport, "results/indexes/runs/*.json"),
+        manifests=planned(WriteReport, "results/indexes/manifests/*.json"),
+        features=planned(WriteReport, "results/indexes/features/*.json"),
+        figures=planned(WriteReport, "results/figures/*.png"),
+        mark=outdated(WriteReport),
     output:
-        report(paths.REPORT, category="Report"),
-        paths.SUMMARY,
+        page=report("results/report.html", category="Report"),
+        summary="results/summary.txt",
     log:
-        paths.log_of(paths.REPORT),
+        "results/logs/report.html.log",
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=reports.mem_mb,
-        runtime=reports.runtime,
+        **pipeline.resources(WriteReport),
     params:
-        order=reports.order,
+        job=order(WriteReport),
     shell:
-        RUN_JOB
+        LAUNCH
 
 
 rule partial:
     """Writes the tables, figures and report of whatever has finished."""
     input:
-        partials.inputs,
+        mark=outdated(ReportPartial),
     output:
-        directory(paths.PARTIAL),
+        directory("results/partial"),
     log:
-        paths.log_of(paths.PARTIAL),
+        "results/logs/partial.log",
     localrule: True
     conda:
         pipeline.environment
-    threads: 1
     resources:
-        mem_mb=partials.mem_mb,
-        runtime=partials.runtime,
+        **pipeline.resources(ReportPartial),
     params:
-        order=partials.order,
-        finished=pipeline.finished_runs,
+        job=order(ReportPartial),
     shell:
-        RUN_JOB
+        LAUNCH

@@ -13,8 +13,6 @@ from torchvision.transforms import v2
 from dgflow.backbones.encoder import resized
 from dgflow.data.images import decode
 
-Request = tuple[NDArray[np.intp], int | None]
-
 
 class Images(Dataset[Tensor]):
     """Indexed by a whole request, so that its seed alone decides the augmentation."""
@@ -51,7 +49,7 @@ class Images(Dataset[Tensor]):
             np.stack([resized(image, (self.size, self.size)) for image in images])
         )
 
-    def load(self, requests: Iterable[Request]) -> Iterator[Tensor]:
+    def load(self, requests: Iterable[tuple[NDArray[np.intp], int | None]]) -> Iterator[Tensor]:
         loader = DataLoader(
             self,
             batch_size=None,

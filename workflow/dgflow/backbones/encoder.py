@@ -1,6 +1,6 @@
 """The one way from images to features, for extraction and for prediction."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.images import decode
 
 Load = Callable[[Any], bytes]
@@ -17,22 +18,21 @@ Encode = Callable[[Sequence[Any], Load, Advance], NDArray[np.float32]]
 
 
 def encoder(
-    network: Mapping[str, Any],
-    weights: Mapping[str, Any] | None,
+    encoding: Encoding,
+    weights: Weights | None,
     local: Path | None,
     device: str,
     threads: int,
+    batch_size: int | None = None,
 ) -> Encode:
     if weights is not None:
         from dgflow.backbones.extractor import Extractor
         from dgflow.backbones.networks import load_backbone
 
-        return Extractor(
-            load_backbone(network, weights, local), device, threads, network["batch_size"]
-        )
+        return Extractor(load_backbone(encoding, weights, local), device, threads, batch_size)
 
     def encode(items: Sequence[Any], load: Load, advance: Advance) -> NDArray[np.float32]:
-        width, height, channels = network["shape"]
+        width, height, channels = encoding.shape or ()
         images = (decode(load(item)).convert("L" if channels == 1 else "RGB") for item in items)
         pixels = np.stack([resized(image, (width, height)).ravel() for image in images])
         advance(len(items))

@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dgflow.backbones.description import Encoding, Weights
 from dgflow.backbones.weights import hub_file, timm_config, torchvision_weights, weights_path
 from dgflow.core.errors import DgflowError
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 Statistics = tuple[Sequence[float], Sequence[float]]
-Settings = Mapping[str, Any]
 
 
 class Backbone(nn.Module):
@@ -35,42 +35,42 @@ class Backbone(nn.Module):
         return self.network((images - self.mean) / self.std).flatten(1)
 
 
-def load_backbone(settings: Settings, record: Mapping[str, Any], local: Path | None) -> Backbone:
-    builders: dict[str, Callable[[Settings, Path], tuple[nn.Module, Statistics]]] = {
-        "torchvision": _torchvision,
-        "timm": _timm,
-        "transformers": _transformers,
-    }
-    path = weights_path(settings, record, local)
-    network, (mean, std) = builders[settings["library"]]({**settings, **record}, path)
+def load_backbone(encoding: Encoding, weights: Weights, local: Path | None) -> Backbone:
+    path = weights_path(encoding, weights, local)
+    if encoding.library == "transformers":
+        network, (mean, std) = _transformers(encoding, path, weights.revision)
+    else:
+        network, (mean, std) = (_timm if encoding.library == "timm" else _torchvision)(
+            encoding, path
+        )
     return Backbone(
-        network, (settings["mean"] or mean, settings["std"] or std), settings["image_size"]
+        network, (encoding.mean or mean, encoding.std or std), encoding.image_size
     ).eval()
 
 
-def _torchvision(settings: Settings, path: Path) -> tuple[nn.Module, Statistics]:
+def _torchvision(encoding: Encoding, path: Path) -> tuple[nn.Module, Statistics]:
     from torchvision import models
 
-    weights = torchvision_weights(settings)
+    weights = torchvision_weights(encoding)
     # Named weights also set options of some architectures, so torchvision loads them itself.
-    network = models.get_model(settings["model"], weights=None if settings["local"] else weights)
+    network = models.get_model(encoding.model, weights=None if encoding.local else weights)
     heads = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
     if not heads:
-        raise DgflowError(f"'{settings['model']}' has no final linear layer to take features from.")
+        raise DgflowError(f"'{encoding.model}' has no final linear layer to take features from.")
     network.set_submodule(heads[-1], nn.Identity())
-    if settings["local"]:
+    if encoding.local:
         _load_all(network, _state_in(path), path, (heads[-1],))
     return network, (weights.transforms().mean, weights.transforms().std)
 
 
-def _timm(settings: Settings, path: Path) -> tuple[nn.Module, Statistics]:
+def _timm(encoding: Encoding, path: Path) -> tuple[nn.Module, Statistics]:
     import timm
 
-    config, name = timm_config(settings["model"]), settings["model"].removeprefix("timm/")
+    config, name = timm_config(encoding.model), encoding.model.removeprefix("timm/")
     options = {"num_classes": 0}
-    if config.fixed_input_size and config.input_size[-1] != settings["image_size"]:
+    if config.fixed_input_size and config.input_size[-1] != encoding.image_size:
         raise DgflowError(f"'{name}' needs the backbone's `image_size: {config.input_size[-1]}`.")
-    if settings["local"]:
+    if encoding.local:
         network = timm.create_model(name, **options)
         heads = config.classifier or ()
         _load_all(network, _state_in(path), path, (heads,) if isinstance(heads, str) else heads)
@@ -102,12 +102,12 @@ class _Pooled(nn.Module):
         )
 
 
-def _transformers(settings: Settings, path: Path) -> tuple[nn.Module, Statistics]:
+def _transformers(encoding: Encoding, path: Path, revision: str) -> tuple[nn.Module, Statistics]:
     import transformers
 
     options = {"output_loading_info": True, "dtype": torch.float32}
-    if settings["local"] and path.is_file():
-        folder = Path(str(hub_file(settings["model"], "config.json", settings["revision"]))).parent
+    if encoding.local and path.is_file():
+        folder = Path(str(hub_file(encoding.model, "config.json", revision))).parent
         config = transformers.AutoConfig.from_pretrained(folder)
         architecture = transformers.MODEL_MAPPING[type(config)]
         model, report = architecture.from_pretrained(
@@ -118,11 +118,11 @@ def _transformers(settings: Settings, path: Path) -> tuple[nn.Module, Statistics
         model, report = transformers.AutoModel.from_pretrained(folder, **options)
     _require_complete([key for key in report["missing_keys"] if "pooler" not in key], path)
     model = getattr(model, "vision_model", model)
-    resizes = getattr(model.config, "image_size", None) != settings["image_size"]
+    resizes = getattr(model.config, "image_size", None) != encoding.image_size
     preprocessor = folder / "preprocessor_config.json"
     given = json.loads(preprocessor.read_text(encoding="utf-8")) if preprocessor.is_file() else {}
     statistics = given.get("image_mean", IMAGENET[0]), given.get("image_std", IMAGENET[1])
-    return _Pooled(model, settings["pooling"], resizes), statistics
+    return _Pooled(model, encoding.pooling, resizes), statistics
 
 
 def _state_in(path: Path) -> dict[str, Tensor]:

@@ -1,45 +1,42 @@
 """Finds a backbone's weights: in the user's file, in its library's cache, or online."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from dgflow.backbones.description import Encoding, Origin, Weights
 from dgflow.core.digest import tree_digest
 from dgflow.core.errors import DgflowError, suggest
-
-Origin = Mapping[str, Any]
-"""A backbone's `library`, `model`, `weights` and `revision`."""
 
 WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")
 
 
-def fetch_weights(origin: Origin, local: Path | None) -> dict[str, Any]:
+def fetch_weights(origin: Origin, local: Path | None) -> Weights:
     """Makes the weights available offline, and returns the record that finds them again."""
     if local:
-        if origin["library"] == "transformers" and local.is_file():
-            hub_file(origin["model"], "config.json", origin["revision"])
-        return {"sha256": tree_digest(local), "revision": origin["revision"]}
-    file = _cached(origin, origin["revision"])
+        if origin.library == "transformers" and local.is_file():
+            hub_file(origin.model, "config.json", origin.revision)
+        return Weights(tree_digest(local), origin.revision)
+    file = _cached(origin, origin.revision)
     # The Hub's cache names a snapshot's folder after its commit.
-    revision = origin["revision"] if origin["library"] == "torchvision" else file.parent.name
-    return {"sha256": tree_digest(file), "revision": revision}
+    revision = origin.revision if origin.library == "torchvision" else file.parent.name
+    return Weights(tree_digest(file), revision)
 
 
-def weights_path(origin: Origin, record: Mapping[str, Any], local: Path | None) -> Path:
+def weights_path(origin: Encoding, record: Weights, local: Path | None) -> Path:
     """The very weights that `record` describes."""
-    path = local or _cached(origin, record["revision"])
-    if not path.exists() or tree_digest(path) != record["sha256"]:
+    path = local or _cached(origin, record.revision)
+    if not path.exists() or tree_digest(path) != record.sha256:
         raise DgflowError(
-            f"{path} is not the weights that were recorded (SHA-256 {record['sha256']}). "
+            f"{path} is not the weights that were recorded (SHA-256 {record.sha256}). "
             "Restore it, or delete the backbone's file in results/weights and run again."
         )
     return path
 
 
-def torchvision_weights(origin: Origin) -> Any:
+def torchvision_weights(origin: Origin | Encoding) -> Any:
     from torchvision import models
 
-    name, wanted = origin["model"], origin["weights"]
+    name, wanted = origin.model, origin.weights
     if name not in (names := models.list_models(module=models)):
         raise DgflowError(f"torchvision has no model '{name}'. {suggest(name, names)}")
     choices = models.get_model_weights(name).__members__
@@ -79,11 +76,11 @@ def hub_file(repo: str, name: str, revision: str, optional: bool = False) -> Pat
     return Path(cached) if isinstance(cached, str) else None
 
 
-def _cached(origin: Origin, revision: str) -> Path:
-    if origin["library"] == "torchvision":
+def _cached(origin: Origin | Encoding, revision: str) -> Path:
+    if origin.library == "torchvision":
         return _torchvision_file(torchvision_weights(origin).url)
-    repo, names = origin["model"], list(WEIGHTS_NAMES)
-    if origin["library"] == "timm":
+    repo, names = origin.model, list(WEIGHTS_NAMES)
+    if origin.library == "timm":
         config = timm_config(repo)
         repo, names = (
             config.hf_hub_id,
@@ -91,7 +88,7 @@ def _cached(origin: Origin, revision: str) -> Path:
         )
         if not repo:
             raise DgflowError(
-                f"timm has no weights for '{origin['model']}' on the Hub. Give a `path`."
+                f"timm has no weights for '{origin.model}' on the Hub. Give a `path`."
             )
     else:
         hub_file(repo, "config.json", revision)

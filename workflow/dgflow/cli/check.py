@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dgflow.config.load import load_config
 from dgflow.core.progress import progress
 from dgflow.data.example import Example, Messages, Reading, content_digest
 from dgflow.data.images import UnreadableImage, decode
 from dgflow.data.readers import locate
 from dgflow.data.survey import Survey, take_survey
+from dgflow.pipeline.config import load_config
 
 
 def check(given: str) -> int:
@@ -60,12 +60,8 @@ def check(given: str) -> int:
 def _dataset(given: str) -> tuple[Path, Reading, bool]:
     """A path is read as it stands; a name, with the settings that the config gives it."""
     dataset = None if Path(given).exists() else load_config().datasets.get(given)
-    if dataset and dataset.path:
-        return (
-            Path(dataset.path).expanduser(),
-            Reading.of(dataset.reading()),
-            dataset.bad_images == "stop",
-        )
+    if dataset and (path := dataset.site().path):
+        return path, Reading.of(dataset.site().reading), dataset.bad_images == "stop"
     return Path(given), Reading(), True
 
 

@@ -4,13 +4,13 @@ import json
 import re
 from pathlib import Path
 
-from dgflow.config.yaml_file import read_yaml
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
 from dgflow.data.survey import take_survey
+from dgflow.pipeline.yaml_file import read_yaml
 
 CONFIG = Path("config.yaml")
 PROFILE = Path("workflow/profiles/slurm/config.yaml")

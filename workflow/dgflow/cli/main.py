@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == ["run"] and not {"-h", "--help"} & set(words):
             from dgflow.cli.run import run
 
-            return run(words[1:])
+            run(words[1:])
         return _dispatch(_parser().parse_args(words))
     except DgflowError as error:
         print(f"dgflow: {error}", file=sys.stderr)

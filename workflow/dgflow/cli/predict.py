@@ -4,6 +4,7 @@ import csv
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -15,11 +16,12 @@ from dgflow.backbones.encoder import Encode, encoder
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import spreadsheet_safe
 from dgflow.core.progress import progress
-from dgflow.core.store import Header, read_arrays
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import UnreadableImage, decode
 from dgflow.data.readers import base_folder
 from dgflow.data.readers.unlabelled import read_unlabelled
+from dgflow.jobs.record import Provenance
+from dgflow.studies.linear.jobs import FittedBackbone, SavedModel
 from dgflow.svc.model import LinearModel
 
 EXAMPLES_AT_A_TIME = 512
@@ -27,17 +29,14 @@ EXAMPLES_AT_A_TIME = 512
 
 def predict(model_path: Path, path: Path, weights: Path | None, device: str) -> int:
     """Prints nothing unless every example can be labelled."""
-    header, arrays = read_arrays(model_path)
-    if header["kind"] != "model":
-        raise DgflowError(
-            f"{model_path} is a {header['kind']}, not a model. Those are in results/models."
-        )
-    model = LinearModel(
-        header["classes"], arrays["coef"], arrays["intercept"], header["normalise"] == "l2"
-    )
-    encode = cache(lambda: _encoder(header, weights, device))
+    if (kind := Provenance.read(model_path).kind) != "model":
+        raise DgflowError(f"{model_path} is a {kind}, not a model. Those are in results/models.")
+    saved = SavedModel.read(model_path)
+    coef, intercept = saved.arrays("coef", "intercept").values()
+    model = LinearModel(saved.classes, coef, intercept, saved.normalise == "l2")
+    encode = cache(lambda: _encoder(saved.backbone, weights, device))
     reading, folder = Reading(), base_folder([path])
-    examples, rows = read_unlabelled(path, reading, header["feature_names"]), []
+    examples, rows = read_unlabelled(path, reading, saved.feature_names), []
     with progress(f"Labelling {path}", None, "examples") as bar:
         while chunk := list(islice(examples, EXAMPLES_AT_A_TIME)):
             features = _features(chunk, folder, encode, model.coef.shape[1])
@@ -51,17 +50,16 @@ def predict(model_path: Path, path: Path, weights: Path | None, device: str) -> 
     return 0
 
 
-def _encoder(header: Header, weights: Path | None, device: str) -> Encode:
-    backbone = header["backbone"]
-    if backbone["weights"]:
-        from dgflow.stages.device import claim_device
+def _encoder(backbone: FittedBackbone, weights: Path | None, device: str) -> Encode:
+    if backbone.weights:
+        from dgflow.jobs.device import claim_device
 
         device = claim_device(device).type
-    elif not backbone["network"]["shape"]:
+    elif not backbone.network.shape:
         raise DgflowError("this model was fitted on ready features, so it cannot label images.")
-    local = weights or (Path(backbone["path"]).expanduser() if backbone["path"] else None)
-    network = backbone["network"] | {"local": bool(local)}
-    return encoder(network, backbone["weights"], local, device, os.cpu_count() or 1)
+    local = weights or (backbone.path and backbone.path.expanduser())
+    encoding = replace(backbone.network, local=bool(local))
+    return encoder(encoding, backbone.weights, local, device, os.cpu_count() or 1)
 
 
 def _features(

@@ -2,23 +2,22 @@
 
 import os
 import re
-import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from dgflow.cli.quiet import QuietLog
 from dgflow.core.errors import DgflowError
-from dgflow.core.layout import PROFILES, WORKFLOW
+from dgflow.core.gpus import visible_cards
+from dgflow.core.layout import DEFAULT_PROFILE, PROFILES, WORKFLOW
 
 # With any of these, Snakemake's own output is what the user wants to see.
 _WANTS_DETAIL = re.compile(
-    r"-[a-zA-Z]*[npqe]|--(dry|verbose|quiet|print|profile|workflow-profile|executor|report|lint|list|unlock).*"
+    r"-[a-zA-Z]*[npqe]|--(dry|verbose|quiet|print|profile|workflow-profile|executor|report|lint|list|unlock|logger).*"
 )
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str]) -> NoReturn:
     def given(pattern: str) -> bool:
         return any(re.match(pattern, word) for word in arguments)
 
@@ -27,35 +26,30 @@ def run(arguments: Sequence[str]) -> int:
     ):
         raise DgflowError("there is no config.yaml in this folder. Write one with `dgflow init`.")
     has_profile = given("--profile") or "SNAKEMAKE_PROFILE" in os.environ
-    detailed = has_profile or any(map(_WANTS_DETAIL.fullmatch, arguments))
-    command = [
-        *(sys.executable, "-m", "snakemake", "--rerun-incomplete"),
-        *(() if detailed else ("--quiet", "rules", "host", "reason")),
-        *(
-            ()
-            if has_profile or given(r"--cores|--jobs|-[a-zA-Z]*[cj](\d*|all)$")
-            else ("--cores", "all")
-        ),
-        *("--snakefile", str(WORKFLOW / "Snakefile")),
-        *_with_packaged_profile(arguments),
-    ]
+    own = Path("profiles/default")
+    has_workflow_profile = given("--workflow-profile") or (
+        own.exists() and not own.samefile(DEFAULT_PROFILE)
+    )
+    # dgflow's defaults come first, so that the user's own flags and profiles win.
+    options = [] if has_workflow_profile else ["--workflow-profile", "none"]
+    if not (has_profile or has_workflow_profile):
+        options += ["--rerun-triggers", "mtime", "--rerun-incomplete"]
+    elif "none" not in arguments:
+        options += ["--profile", str(DEFAULT_PROFILE)]
+        if has_profile and not given("--profile"):
+            options += ["--profile", os.environ["SNAKEMAKE_PROFILE"]]
+    if not (has_profile or any(map(_WANTS_DETAIL.fullmatch, arguments))):
+        options += ["--logger", "dgflow"]
+    if not (has_profile or given(r"--cores|--jobs|-[a-zA-Z]*[cj](\d*|all)$")):
+        options += ["--cores", "all"]
+    if not (has_profile or given("--res")) and (cards := visible_cards()):
+        options += ["--resources", f"gpu={len(cards)}"]
+    options += ["--snakefile", str(WORKFLOW / "Snakefile"), *_with_packaged_profile(arguments)]
     # Snakemake looks on the PATH for its own helpers, which sit beside this interpreter.
     os.environ["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
     )
-    if detailed:
-        os.execv(command[0], command)
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, errors="replace"
-    ) as snakemake:
-        # Ctrl-C reaches Snakemake by itself; wait while it cleans up.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, lambda number, _: snakemake.send_signal(number))
-        log = QuietLog()
-        for line in snakemake.stderr or ():
-            if shown := log.shown(line.rstrip("\n")):
-                print(shown, file=sys.stderr, flush=True)
-    return snakemake.returncode
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *options])
 
 
 def _with_packaged_profile(arguments: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """The one error that users see without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class DgflowError(Exception):
@@ -15,3 +15,13 @@ def suggest(name: object, choices: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean '{by_folded[nearest[0]]}'?"
     return f"Choose from: {', '.join(by_folded.values()) or '(none)'}."
+
+
+def config_error(key: str, message: str) -> DgflowError:
+    return DgflowError(f"config: {key}: {message}")
+
+
+def require_known(key: str, kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise config_error(key, f"unknown {kind} '{name}'. {suggest(name, known)}")

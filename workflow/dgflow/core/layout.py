@@ -7,3 +7,4 @@ WORKFLOW = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.pare
 DEFAULT_CONFIG = WORKFLOW / "config.yaml"
 PRESETS = WORKFLOW / "workflow" / "presets"
 PROFILES = WORKFLOW / "workflow" / "profiles"
+DEFAULT_PROFILE = WORKFLOW / "profiles" / "default"

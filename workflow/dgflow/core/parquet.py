@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from dgflow.core.files import atomic
-from dgflow.core.store import Header, checked, reading
+from dgflow.core.store import Json, checked, reading
 
 
 def write_parquet(
-    path: Path, header: Header, chunks: Iterable[pa.Table], totals: Callable[[], Header] = dict
+    path: Path, header: Json, chunks: Iterable[pa.Table], totals: Callable[[], Json] = dict
 ) -> None:
     """Writes one or more chunks. `totals` gives what is known only after the last of them."""
     remaining = iter(chunks)
@@ -29,7 +29,7 @@ def write_parquet(
         writer.add_key_value_metadata({"dgflow_totals": json.dumps(totals())})
 
 
-def read_header(path: Path) -> Header:
+def read_metadata(path: Path) -> Json:
     """The header, with the totals and the number of `rows`."""
     with reading(path):
         stored = pq.read_metadata(path)
@@ -38,7 +38,7 @@ def read_header(path: Path) -> Header:
 
 
 def read_chunks(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    read_header(path)
+    read_metadata(path)
     with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as stored:
         for index in range(stored.num_row_groups):
             yield stored.read_row_group(index, columns, use_threads=False)

@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import atomic, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Header = dict[str, Any]
+Json = dict[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
 
 
-def checked(path: Path, header: Header) -> Header:
+def checked(path: Path, header: Json) -> Json:
     version = header["format_version"]
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise DgflowError(
-            f"{path} has format version {version}, and this dgflow reads version "
+            f"{path} has format version {version}, and this dgflow reads up to version "
             f"{FORMAT_VERSION}. Upgrade dgflow, or delete the file to have it made again."
         )
     return header
@@ -49,22 +49,22 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_json(path: Path, header: Header) -> None:
+def write_json(path: Path, header: Json) -> None:
     write_text(path, json.dumps(header, indent=1, sort_keys=True) + "\n")
 
 
-def read_json(path: Path) -> Header:
+def read_json(path: Path) -> Json:
     with reading(path):
         return checked(path, json.loads(path.read_text(encoding="utf-8")))
 
 
-def write_arrays(path: Path, header: Header, arrays: Arrays) -> None:
+def write_arrays(path: Path, header: Json, arrays: Arrays) -> None:
     members: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     with atomic(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **members, **arrays)
 
 
-def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Header, Arrays]:
+def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Json, Arrays]:
     """The header and the named arrays, by default all."""
     with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
         header = checked(path, json.loads(stored["header"].tobytes()))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +11,17 @@ from numpy.typing import NDArray
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import natural_order
-from dgflow.core.parquet import read_chunks, read_header, to_matrix
+from dgflow.core.parquet import read_chunks, to_matrix
 from dgflow.data.manifest import IDENTITY_COLUMNS
-from dgflow.data.splits import Indices, hold_back, shuffled_ranks, units_of
+from dgflow.data.splits import Indices, Partitioning, hold_back, shuffled_ranks, units_of
 
 Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Split:
+class Partition:
+    """Each domain's examples, divided into a train part and a test part."""
+
     train: Mask
     test: Mask
 
@@ -37,10 +38,12 @@ class Corpus:
     id: NDArray[np.str_]
     stored_at: Indices
     """Each example's row among the files, taken one after another."""
+    files: list[Path]
 
     @classmethod
-    def read(cls, files: Sequence[Path]) -> "Corpus":
+    def read(cls, by_domain: Mapping[str, Path]) -> "Corpus":
         """From the manifests or the feature files of every domain."""
+        files = list(by_domain.values())
         tables = [pa.concat_tables(read_chunks(file, IDENTITY_COLUMNS)) for file in files]
         joined = pa.concat_tables(tables)
         text = {name: np.array(joined[name].to_pylist()) for name in IDENTITY_COLUMNS}
@@ -49,12 +52,14 @@ class Corpus:
         classes = sorted(np.unique(text["label"]).tolist(), key=natural_order)
         codes = {name: code for code, name in enumerate(classes)}
         label = np.array([codes[name] for name in text["label"][order].tolist()])
-        names = [read_header(file)["settings"]["domain"] for file in files]
-        return cls(names, classes, domain, label, text["group"][order], text["id"][order], order)
+        group, ids = text["group"][order], text["id"][order]
+        return cls(list(by_domain), classes, domain, label, group, ids, order, files)
 
-    def read_features(self, files: Sequence[Path]) -> NDArray[np.float32]:
+    def read_features(self) -> NDArray[np.float32]:
         blocks = (
-            to_matrix(chunk["features"]) for f in files for chunk in read_chunks(f, ["features"])
+            to_matrix(chunk["features"])
+            for f in self.files
+            for chunk in read_chunks(f, ["features"])
         )
         places, done, x = np.argsort(self.stored_at), 0, None
         for block in blocks:
@@ -67,14 +72,14 @@ class Corpus:
     def within(self, domains: Sequence[str]) -> Mask:
         return np.isin(self.domain, [self.domains.index(name) for name in domains])
 
-    def split(self, seed: int, settings: Mapping[str, Any]) -> Split:
-        """A domain's split depends on the seed and on that domain's name and contents alone.
+    def partition(self, seed: int, how: Partitioning) -> Partition:
+        """A domain's parts depend on the seed and on that domain's name and contents alone.
 
         The one exception is a group that spans domains, which must fall on one side in all.
         """
         train, test = np.zeros((2, len(self.domain)), bool)
-        strata = self.label if settings["stratify"] else np.zeros_like(self.label)
-        units, fraction = units_of(self.group), settings["test_fraction"]
+        strata = self.label if how.stratify else np.zeros_like(self.label)
+        units, fraction = units_of(self.group), how.test_fraction
         spans = np.bincount(np.unique(np.stack([units, self.domain]), axis=1)[0])[units] > 1
         if spans.any():
             test[spans] = hold_back(
@@ -95,5 +100,5 @@ class Corpus:
             ranks = shuffled_ranks(
                 strata[rest], np.arange(len(rest)), seed_from("shrink", seed, name)
             )
-            train[rest] = ranks <= max(settings["train_fraction"].get(name, 1), ranks.min())
-        return Split(train, test)
+            train[rest] = ranks <= max(how.train_fraction.get(name, 1), ranks.min())
+        return Partition(train, test)

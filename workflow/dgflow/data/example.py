@@ -1,10 +1,9 @@
 """What every reader takes and yields."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +37,15 @@ def content_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+@dataclass(frozen=True)
+class Mending:
+    """An unreadable image that was `skipped` or `salvaged`."""
+
+    id: str
+    fault: str
+    action: str
+
+
 @dataclass
 class Messages:
     """A list that counts, and does not keep, what goes beyond its first entries."""
@@ -59,25 +67,28 @@ class Messages:
 
 
 @dataclass
-class Reading:
-    """One pass over a dataset: how to read it, and what was found besides its examples."""
-
+class ReadingOptions:
     format: str = "auto"
     folder: str | None = None
-    domains: Mapping[str, int | None] = field(default_factory=dict)
-    columns: Mapping[str, str] = field(default_factory=dict)
+    domains: dict[str, int | None] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
     ignore_columns: list[str] = field(default_factory=list)
     decimal: str | None = None
-    rename: Mapping[str, str] = field(default_factory=dict)
-    only_domain: str | None = None
+    rename: dict[str, str] = field(default_factory=dict)
 
+
+@dataclass
+class Reading(ReadingOptions):
+    """One pass over a dataset: how to read it, and what was found besides its examples."""
+
+    only_domains: Container[str] | None = None
     feature_names: list[str] = field(default_factory=list)
     problems: Messages = field(default_factory=Messages)
     notes: Messages = field(default_factory=Messages)
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], only_domain: str | None = None) -> "Reading":
-        return cls(**settings, only_domain=only_domain)
+    def of(cls, options: ReadingOptions, only_domains: Container[str] | None = None) -> "Reading":
+        return cls(**vars(options), only_domains=only_domains)
 
     def name(self, written: object) -> str:
         """A class or domain name after the user's renaming."""
@@ -93,7 +104,7 @@ class Reading:
         return (self.known_domain(written) if self.domains else None) or self.name(written)
 
     def wants(self, domain: str) -> bool:
-        return self.only_domain in (None, domain)
+        return self.only_domains is None or domain in self.only_domains
 
     def raise_problems(self, subject: str) -> None:
         lines = self.problems.lines(10)

@@ -1,17 +1,20 @@
 """A domain's manifest: its checked examples, each as a path, an encoded image or features."""
 
 import os
+import pickle
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import to_column
-from dgflow.data.example import Example, Messages, content_digest
+from dgflow.data.example import Example, Mending, Messages, content_digest
 from dgflow.data.images import UnreadableImage, decode, salvage
 from dgflow.data.survey import DomainSummary
 
@@ -28,7 +31,7 @@ class Screening:
     bad_images: str
     summary: DomainSummary = field(default_factory=DomainSummary)
     refused: Messages = field(default_factory=Messages)
-    mended: list[dict[str, str]] = field(default_factory=list)
+    mended: list[Mending] = field(default_factory=list)
 
     def passed(self, examples: Iterable[Example]) -> Iterator[tuple[Example, str]]:
         """The examples to use, each with the hash of its content."""
@@ -54,8 +57,23 @@ class Screening:
         except UnreadableImage:
             saved = None
         action = "salvaged" if saved else "skipped"
-        self.mended.append({"id": example.id, "fault": fault, "action": action})
+        self.mended.append(Mending(example.id, fault, action))
         return replace(example, content=saved) if saved else None
+
+
+def by_domain(examples: Iterable[Example], spool: IO[bytes]) -> dict[str, Iterator[Example]]:
+    """Sorts one pass into domains. The examples wait in `spool`, so that memory stays flat."""
+    offsets: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    for example in examples:
+        offsets[example.domain].append(spool.tell())
+        pickle.dump(example, spool)
+
+    def replay(places: Iterable[int]) -> Iterator[Example]:
+        for place in places:
+            spool.seek(place)
+            yield pickle.load(spool)
+
+    return {domain: replay(places) for domain, places in offsets.items()}
 
 
 def in_chunks(examples: Iterable[tuple[Example, str]]) -> Iterator[pa.Table]:

@@ -1,11 +1,38 @@
 """Seeded splits and folds that are stratified by class and never divide a group."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The roles of whole domains. Without `train`, every domain that has no other role trains."""
+
+    test: tuple[str, ...]
+    validation: tuple[str, ...] = ()
+    train: tuple[str, ...] | None = None
+
+    @property
+    def held_out(self) -> tuple[str, ...]:
+        return self.validation + self.test
+
+    def sources(self, domains: Iterable[str]) -> list[str]:
+        return [name for name in self.train or domains if name not in self.held_out]
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    """How the examples within each domain are divided."""
+
+    test_fraction: float = 0.2
+    stratify: bool = True
+    train_fraction: dict[str, float] = field(default_factory=dict)
 
 
 def units_of(groups: NDArray[Any]) -> Indices:

@@ -1,1 +1,1 @@
-"""Turns stored runs into tables, figures and verdicts."""
+"""How tables, figures and the page look, and never what they mean."""

@@ -13,27 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from dgflow.core.files import atomic
-from dgflow.report.outputs import Output, module_of
-from dgflow.report.results import Results
 
 # Okabe and Ito's palette and Tol's muted one, both made for colour-blind readers. Markers repeat
-# the distinction, and an algorithm has the same pair in every figure.
-BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#777777"
-LOOKS = {
-    "ERM": ("#000000", "o"),
-    "CORAL": ("#E69F00", "s"),
-    "Mixup": ("#56B4E9", "^"),
-    "MMD": ("#009E73", "v"),
-    "RSC": ("#999933", "P"),
-    "SD": (BLUE, "X"),
-    "VREx": (VERMILION, "D"),
-    "IRM": ("#CC79A7", "p"),
-    "WeightingCorrection": ("#332288", "s"),
-    "RVP": ("#44AA99", "^"),
-    "WorstCase": ("#882255", "v"),
-    "MMREx": ("#DDCC77", "P"),
-    "GroupDRO": ("#88CCEE", "X"),
-}
+# the distinction. The spare ones give twenty more pairs.
+BLACK, BLUE, VERMILION, GREY = "#000000", "#0072B2", "#D55E00", "#777777"
+COLOURS = (
+    BLACK, "#E69F00", "#56B4E9", "#009E73", "#999933", BLUE, "#332288", "#44AA99", VERMILION,
+    "#CC79A7", "#882255", "#DDCC77", "#88CCEE",
+)  # fmt: skip
+MARKERS = "os^vPXs^DpvPX"
 SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", GREY)
 SPARE_MARKERS = ("*", "h", "<", ">", "d")
 PANEL_INCHES = (3.3, 2.6)
@@ -49,16 +37,11 @@ sns.set_theme("paper", "ticks", rc={
 })  # fmt: skip
 
 
-def look_of(algorithm: str, results: Results) -> dict[str, Any]:
-    if algorithm in LOOKS:
-        colour, marker = LOOKS[algorithm]
-    else:
-        place = results.options["own_algorithms"].index(algorithm)
-        colour, marker = (
-            SPARE_COLOURS[place % len(SPARE_COLOURS)],
-            SPARE_MARKERS[place % len(SPARE_MARKERS)],
-        )
-    return {"color": colour, "marker": marker}
+def look_of(rank: int) -> dict[str, Any]:
+    if (spare := rank - len(COLOURS)) < 0:
+        return {"color": COLOURS[rank], "marker": MARKERS[rank]}
+    colour = SPARE_COLOURS[spare % len(SPARE_COLOURS)]
+    return {"color": colour, "marker": SPARE_MARKERS[spare % len(SPARE_MARKERS)]}
 
 
 def grid(rows: int, columns: int, height: float = PANEL_INCHES[1]) -> tuple[Figure, Any]:
@@ -89,9 +72,8 @@ def log_scale(axes: Axes, which: str = "x") -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def write_figure(output: Output, results: Results, paths: Sequence[Path]) -> None:
-    figure: Figure = module_of(output).draw(results)
-    _add_legend_and_notes(figure, results.notes())
+def save(figure: Figure, notes: Sequence[str], paths: Sequence[Path]) -> None:
+    _add_legend_and_notes(figure, notes)
     for path in paths:
         # No date, so that the same results give the same file.
         metadata = {"CreationDate": None} if path.suffix == ".pdf" else {}

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+import pandas as pd
+
 from dgflow.core.names import spreadsheet_safe
 
 MISSING = "–"
@@ -84,7 +86,7 @@ class Table:
             lines += [[f"**{heading}**", *[""] * (len(self._shown) - 1)]] if heading else []
             lines += rows
         grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return f"**{escape(self.title)}**\n\n{grid}\n\n{escape(self._legend)}\n"
+        return f"**{escape(self.title)}**\n\n{grid}\n\n{escape(self.legend)}\n"
 
     def latex(self) -> str:
         def escape(text: str) -> str:
@@ -94,7 +96,7 @@ class Table:
             r"% Needs \usepackage{booktabs}",
             r"\begin{table}",
             r"\centering\small",
-            rf"\caption{{{escape(self.title)}. {escape(self._legend)}}}",
+            rf"\caption{{{escape(self.title)}. {escape(self.legend)}}}",
             rf"\begin{{tabular}}{{{''.join('r' if n else 'l' for n in self._numeric)}}}",
             r"\toprule",
             " & ".join(map(escape, self._shown)) + r" \\",
@@ -130,7 +132,7 @@ class Table:
         return [any(isinstance(row[index], Number) for row in self.rows) for index in shown]
 
     @property
-    def _legend(self) -> str:
+    def legend(self) -> str:
         return " ".join([self.caption, *self.notes])
 
     def _sections(self, escape: Callable[[str], str]) -> Iterator[tuple[str, list[list[str]]]]:
@@ -145,3 +147,9 @@ class Table:
         value, spread = entry.parts()
         count = f" (n={entry.n})" if self.shows_n and entry.n is not None else ""
         return (f"{value} ± {spread}" if spread else value or MISSING) + count
+
+
+def listing_csv(frame: pd.DataFrame) -> str:
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].map(lambda v: spreadsheet_safe(v) if isinstance(v, str) else v)
+    return frame.to_csv(index=False, lineterminator="\n")

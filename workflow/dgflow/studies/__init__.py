@@ -1,1 +1,1 @@
-"""What one job of each study computes."""
+"""A folder for each study, and `shared` and `networks` for what several have in common."""

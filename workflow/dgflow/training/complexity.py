@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+RELEASE = 1, "5938193f3b6d"
+
 
 def two_layer_complexity(first: Any, first_initial: Any, second: Any) -> Any:
     """Equation 7 of the complexity paper: ‖V‖_F (‖U − U⁰‖_F + ‖U⁰‖₂).

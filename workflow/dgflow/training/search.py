@@ -38,6 +38,8 @@ class OneOf:
 
 
 Space = Mapping[str, Uniform | OneOf]
+Override = float | list[float] | Uniform
+"""A fixed number, a list that trials take in turn, or a new range on the old one's scale."""
 
 _DROPOUT = OneOf(0.0, (0.0, 0.1, 0.5))
 SPACES: dict[str, Space] = {
@@ -57,16 +59,15 @@ SPACES: dict[str, Space] = {
 
 
 def draw_hyperparameters(
-    space: Space, overrides: Mapping[str, Any], seed: int, trial: int, step_scale: float = 1.0
+    space: Space, overrides: Mapping[str, Override], seed: int, trial: int, step_scale: float = 1.0
 ) -> dict[str, float]:
-    """An override is a fixed number, a list that trials take in turn, or a new range."""
     drawn = {}
     for name, distribution in space.items():
         override = overrides.get(name)
-        if isinstance(override, dict):
-            logarithmic = isinstance(distribution, LogUniform) and override["low"] > 0
-            distribution = (LogUniform if logarithmic else Uniform)(**override)
-        if override is None or isinstance(override, dict):
+        if isinstance(override, Uniform):
+            logarithmic = isinstance(distribution, LogUniform) and override.low > 0
+            distribution = (LogUniform if logarithmic else Uniform)(**vars(override))
+        if override is None or isinstance(override, Uniform):
             quantile = seed_from("search", seed, trial, name) % 2**53 / 2**53
             value = distribution.at(quantile) if trial else distribution.default
         else:

@@ -1,22 +1,22 @@
 """Gets a benchmark from the first of its sources that gives all of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.example import Reading
-from dgflow.data.fetch.transfer import RemoteFile, TransferFailed, download
+from dgflow.data.example import Reading, ReadingOptions
+from dgflow.data.fetch.source import RemoteFile, Source
+from dgflow.data.fetch.transfer import TransferFailed, download
 from dgflow.data.survey import count_mismatches, take_survey
-
-Source = Mapping[str, Any]
 
 
 def obtain(
     dataset: str,
     sources: Sequence[Source],
     folder: Path,
-    reading: Mapping[str, Any],
+    reading: ReadingOptions,
     classes: int | None,
 ) -> tuple[list[Path], bool]:
     """The files in `folder`, and whether published checksums vouch for them."""
@@ -30,7 +30,7 @@ def obtain(
     for source, present in attempts:
         try:
             remotes = present or _listed_online(source)
-            files = [_get(remote, source["via"], folder) for remote in remotes]
+            files = [_get(remote, source.via, folder) for remote in remotes]
             _check_contents(files, Reading.of(reading), classes)
         except (TransferFailed, DgflowError) as failure:
             failures.append(f"{_title(source)}: {failure}")
@@ -45,13 +45,13 @@ def obtain(
 
 
 def _title(source: Source) -> str:
-    names = " and ".join(file["name"] for file in source["files"])
-    return names or f"the parquet shards of {source['repo']}"
+    names = " and ".join(file.name for file in source.files)
+    return names or f"the parquet shards of {source.repo}"
 
 
 def _listed_here(source: Source, folder: Path) -> list[RemoteFile]:
     """The source's files, if all are in the folder."""
-    if source["files"]:
+    if source.files:
         remotes = _listed_online(source)
         return remotes if all((folder / remote.name).is_file() for remote in remotes) else []
     shards = sorted(folder.glob("*-of-*.parquet"))
@@ -61,31 +61,28 @@ def _listed_here(source: Source, folder: Path) -> list[RemoteFile]:
 
 def _listed_online(source: Source) -> list[RemoteFile]:
     """The source's files. Asks the Hub only where the catalogue does not name them."""
-    if source["via"] != "huggingface":
-        return [RemoteFile(**file) for file in source["files"]]
+    if source.via != "huggingface":
+        return source.files
     from huggingface_hub import HfApi, hf_hub_url
 
-    place = {"repo_id": source["repo"], "repo_type": "dataset", "revision": source["revision"]}
-    files = source["files"]
+    place: Any = {"repo_id": source.repo, "repo_type": "dataset", "revision": source.revision}
+    files = source.files
     if not files:
         try:
             tree: list[Any] = list(HfApi().list_repo_tree(path_in_repo="data", **place))
         except Exception as error:  # The Hub client's errors have no common base.
             raise TransferFailed(f"cannot be listed ({type(error).__name__})") from error
         files = [
-            {
-                "name": Path(entry.path).name,
-                "size": entry.size,
-                "sha256": entry.lfs and entry.lfs.sha256,
-            }
+            RemoteFile(
+                Path(entry.path).name, size=entry.size, sha256=entry.lfs and entry.lfs.sha256
+            )
             for entry in sorted(tree, key=lambda entry: entry.path)
             if entry.path.endswith(".parquet")
         ]
         if not files:
             raise TransferFailed("the revision has no data/*.parquet")
     return [
-        RemoteFile(**{**file, "urls": [hf_hub_url(filename=f"data/{file['name']}", **place)]})
-        for file in files
+        replace(file, urls=[hf_hub_url(filename=f"data/{file.name}", **place)]) for file in files
     ]
 
 

@@ -1,14 +1,13 @@
 """Downloads one file: resumed, retried a few times, and checked before it gets its name."""
 
-from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
 from time import sleep
 
 import requests
 
-from dgflow.core.digest import file_digest
 from dgflow.core.progress import progress
+from dgflow.data.fetch.source import RemoteFile
 
 ATTEMPTS = 4
 FIRST_PAUSE_SECONDS = 1.0
@@ -24,27 +23,6 @@ class _TryAgain(TransferFailed):
     def __init__(self, cause: str, pause: float = 0) -> None:
         super().__init__(cause)
         self.pause = pause
-
-
-@dataclass(frozen=True)
-class RemoteFile:
-    name: str
-    urls: list[str] = field(default_factory=list)
-    md5: str | None = None
-    sha256: str | None = None
-    size: int | None = None
-
-    def fault_in(self, path: Path) -> str | None:
-        """Why `path` is not this file, as far as can be told."""
-        with path.open("rb") as file:
-            if file.read(256).lstrip().lower().startswith((b"<!doctype html", b"<html")):
-                return "it is a web page, not the file"
-        for algorithm, expected in (("md5", self.md5), ("sha256", self.sha256)):
-            if expected and (found := file_digest(path, algorithm)) != expected.lower():
-                return f"its {algorithm} checksum is {found}, not {expected}"
-        if self.size not in (None, path.stat().st_size):
-            return f"it has {path.stat().st_size:,} bytes, not {self.size:,}"
-        return None
 
 
 def download(

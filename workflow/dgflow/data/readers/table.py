@@ -64,7 +64,7 @@ class ParquetFile:
         return "."
 
 
-class Table:
+class ExampleTable:
     """A table whose columns have been given their roles. Without `labelled`, none is required."""
 
     def __init__(
@@ -184,7 +184,7 @@ def read_tables(paths: Sequence[Path], reading: Reading) -> Iterator[Example]:
     seen: Counter[str] = Counter()
     for path in paths:
         # By name, so that a shard with its columns in another order mixes up no features.
-        table = Table(path, reading, features=reading.feature_names)
+        table = ExampleTable(path, reading, features=reading.feature_names)
         for where, cells in table.rows():
             domain, label = table.text(cells, "domain"), table.text(cells, "label")
             if not domain or not label:

@@ -7,7 +7,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
 from dgflow.data.readers.folder import walk
 from dgflow.data.readers.npz import load_npz
-from dgflow.data.readers.table import TABLE_SUFFIXES, Table
+from dgflow.data.readers.table import TABLE_SUFFIXES, ExampleTable
 from dgflow.data.readers.tree import is_image, printable
 
 
@@ -28,7 +28,7 @@ def read_unlabelled(
         for row, vector in enumerate(features):
             yield Example("", "", text["id"][row] if "id" in text else str(row + 1), vector)
     elif name.endswith(TABLE_SUFFIXES):
-        table = Table(path, reading, labelled=False, features=feature_names)
+        table = ExampleTable(path, reading, labelled=False, features=feature_names)
         for row, (where, cells) in enumerate(table.rows(), start=1):
             if (content := table.content(where, cells)) is not None:
                 yield Example("", "", table.identifier(cells) or str(row), content)

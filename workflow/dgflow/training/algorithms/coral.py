@@ -7,9 +7,13 @@ from dgflow.training.risks import mean_pair_distance
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "CORAL"
+PLACE = 2
+RELEASE = 1, "29b959099e0f"
+IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
 SEARCH = {"gamma": LogUniform(1, 0.1, 10)}
+LIMITS = {"gamma": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

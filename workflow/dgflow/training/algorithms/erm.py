@@ -6,6 +6,9 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters
 
 NAME = "ERM"
+PLACE = 1
+RELEASE = 1, "13178f9b75e6"
+IGNORES = ("anchor", "group_by")
 STACKABLE = True
 
 

@@ -7,9 +7,13 @@ from dgflow.training.risks import risks_of
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "GroupDRO"
+PLACE = 13
+RELEASE = 1, "e7ec760921c0"
+IGNORES = ("anchor",)
 BATCHES = ("balanced",)
 STACKABLE = True
 SEARCH = {"eta": LogUniform(0.01, 1e-3, 0.1)}
+LIMITS = {"eta": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

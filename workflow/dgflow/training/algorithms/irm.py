@@ -8,8 +8,12 @@ from dgflow.training.risks import annealed_lambda
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "IRM"
+PLACE = 10
+RELEASE = 1, "21ce4fc8d09f"
+IGNORES = ("anchor", "group_by")
 STACKABLE = True
 SEARCH = {"lambda": LogUniform(100, 0.1, 1e5), "anneal_steps": LogUniform(500, 1, 1e4)}
+LIMITS = {"lambda": {"at least": 0}, "anneal_steps": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

@@ -11,9 +11,13 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "Mixup"
+PLACE = 3
+RELEASE = 1, "afccaa15d7dd"
+IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
 SEARCH = {"alpha": LogUniform(0.2, 0.1, 10)}
+LIMITS = {"alpha": {"above": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

@@ -7,9 +7,13 @@ from dgflow.training.risks import risks_of
 from dgflow.training.search import Hyperparameters, Uniform
 
 NAME = "MMREx"
+PLACE = 12
+RELEASE = 1, "886bb4bea8db"
+IGNORES = ("anchor",)
 BATCHES = ("balanced",)
 STACKABLE = True
 SEARCH = {"floor": Uniform(-0.5, -2, 0)}
+LIMITS = {"floor": {"at most": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

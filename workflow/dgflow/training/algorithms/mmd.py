@@ -8,9 +8,13 @@ from dgflow.training.risks import mean_pair_distance
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "MMD"
+PLACE = 4
+RELEASE = 1, "d4106847bff3"
+IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
 SEARCH = {"gamma": LogUniform(1, 0.1, 10)}
+LIMITS = {"gamma": {"at least": 0}}
 
 BANDWIDTHS = (1e-3, 1e-2, 1e-1, 1, 10, 100, 1000)
 # exp(−40) is nothing beside the diagonal's 1, and smaller values are slow to compute with.

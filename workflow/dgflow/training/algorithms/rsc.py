@@ -7,8 +7,12 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, Uniform
 
 NAME = "RSC"
+PLACE = 5
+RELEASE = 1, "4d70302b6265"
+IGNORES = ("anchor", "group_by")
 STACKABLE = True
 SEARCH = {"feature_drop": Uniform(1 / 3, 0, 0.5), "batch_drop": Uniform(1 / 3, 0, 0.5)}
+LIMITS = {"feature_drop": {"at least": 0, "below": 1}, "batch_drop": {"at least": 0, "below": 1}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

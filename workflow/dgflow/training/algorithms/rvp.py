@@ -7,8 +7,12 @@ from dgflow.training.risks import risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "RVP"
+PLACE = 8
+RELEASE = 1, "b58eac3f517c"
+IGNORES = ("anchor",)
 STACKABLE = True
 SEARCH = {"lambda": LogUniform(0.3, 0.01, 10)}
+LIMITS = {"lambda": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

@@ -6,8 +6,12 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "SD"
+PLACE = 6
+RELEASE = 1, "cd098ee0710a"
+IGNORES = ("anchor", "group_by")
 STACKABLE = True
 SEARCH = {"lambda": LogUniform(0.1, 1e-5, 0.1)}
+LIMITS = {"lambda": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

@@ -7,8 +7,12 @@ from dgflow.training.risks import annealed_lambda, risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "VREx"
+PLACE = 9
+RELEASE = 1, "1e11dcd6aa9e"
+IGNORES = ("anchor",)
 STACKABLE = True
 SEARCH = {"lambda": LogUniform(10, 0.1, 1e5), "anneal_steps": LogUniform(500, 1, 1e4)}
+LIMITS = {"lambda": {"at least": 0}, "anneal_steps": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

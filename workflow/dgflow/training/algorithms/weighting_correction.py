@@ -7,9 +7,12 @@ from dgflow.training.risks import risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "WeightingCorrection"
+PLACE = 7
+RELEASE = 1, "ade6e035c6b7"
 BATCHES = ("proportional",)
 STACKABLE = True
 SEARCH = {"lambda": LogUniform(0.3, 0.01, 10)}
+LIMITS = {"lambda": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

@@ -8,8 +8,11 @@ from dgflow.training.risks import risks_of
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "WorstCase"
+PLACE = 11
+RELEASE = 1, "9da62ff3274d"
 BATCHES = ("proportional",)
 SEARCH = {"lambda": LogUniform(0.3, 0.01, 10)}
+LIMITS = {"lambda": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

@@ -1,0 +1,36 @@
+"""What decides a backbone's features. Planning reads this, so it imports no library."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where weights are published. `revision` may be a branch, which can move."""
+
+    library: str
+    model: str
+    weights: str
+    revision: str
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The very weights that an origin or a file gave."""
+
+    sha256: str
+    revision: str
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A network and its preprocessing; or, with the library `raw`, the `shape` of the pixels."""
+
+    library: str
+    model: str = ""
+    weights: str = "IMAGENET1K_V1"
+    local: bool = False
+    image_size: int = 224
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    pooling: str = "class_token"
+    shape: tuple[int, ...] | None = None

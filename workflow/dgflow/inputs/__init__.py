@@ -1,0 +1,1 @@
+"""The jobs before any study: download, list, fetch weights, extract."""

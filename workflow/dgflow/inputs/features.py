@@ -1,0 +1,44 @@
+"""Fetches a backbone's weights, and passes one domain's examples through it."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from dgflow.backbones.encoder import encoder
+from dgflow.backbones.weights import fetch_weights
+from dgflow.core.parquet import read_chunks, to_column, write_parquet
+from dgflow.core.progress import progress
+from dgflow.data.manifest import IDENTITY_COLUMNS, image_bytes
+from dgflow.inputs.examples import image_folder
+from dgflow.inputs.jobs import ExtractFeatures, Extraction, FetchedWeights, FetchWeights, Manifest
+from dgflow.jobs.task import Task
+
+
+def fetch(spec: FetchWeights, task: Task) -> None:
+    weights = fetch_weights(spec.origin, task.site.backbones[task.names.backbone].path)
+    task.write(FetchedWeights(weights, identity=weights.sha256))
+
+
+def extract(spec: ExtractFeatures, task: Task) -> None:
+    manifest, names = Manifest.read(task.input("manifest")), task.names
+    weights, device = None, "cpu"
+    if task.inputs("weights"):
+        from dgflow.jobs.device import claim_device
+
+        weights = FetchedWeights.read(task.input("weights")).weights
+        device = claim_device(task.site.device).type
+    site, folder = task.site.backbones[names.backbone], image_folder(task)
+    encode = encoder(spec.encoding, weights, site.path, device, task.threads, site.batch_size)
+
+    def chunks() -> Iterator[pa.Table]:
+        what = f"Extracting {names.dataset}/{manifest.settings.domain} with {names.backbone}"
+        with progress(what, manifest.rows, "images") as bar:
+            for chunk in read_chunks(manifest.path):
+                if "features" not in chunk.column_names:
+                    x = encode(chunk.to_pylist(), lambda row: image_bytes(row, folder), bar.update)
+                    chunk = chunk.select(IDENTITY_COLUMNS).append_column("features", to_column(x))
+                yield chunk
+
+    record = Extraction(spec, weights, device, manifest.settings.feature_names)
+    header = task.header(record, precision="float32")
+    write_parquet(task.output, header, chunks(), lambda: {"seconds": task.seconds})

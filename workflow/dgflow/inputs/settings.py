@@ -1,0 +1,90 @@
+"""The entries that name a dataset or a backbone."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from dgflow.core.schema import Count, Name, Positive, Strict
+from dgflow.core.typed_json import decode
+from dgflow.data.example import ReadingOptions
+from dgflow.data.fetch.source import Source
+from dgflow.jobs.site import BackboneSite, DatasetSite
+
+Role = Literal["domain", "label", "group", "id", "path", "image", "features"]
+
+
+class FileEntry(Strict):
+    name: Annotated[str, Field(pattern=r"^[^/\\.][^/\\]*$")]
+    urls: list[str] = []
+    md5: str | None = None
+    sha256: str | None = None
+    size: Count | None = None
+
+
+class SourceEntry(Strict):
+    via: Literal["http", "drive", "huggingface"] = "http"
+    repo: str | None = None
+    revision: str = "main"
+    files: list[FileEntry] = []
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not (self.repo if self.via == "huggingface" else self.files):
+            raise ValueError("a source needs `files`, or `repo` if it is via huggingface")
+        return self
+
+
+class DatasetEntry(Strict):
+    path: Name | None = None
+    columns: dict[Role, Name] = {}
+    ignore_columns: list[Name] = []
+    decimal: Literal[".", ","] | None = None
+    rename: dict[Name, Name] = {}
+    bad_images: Literal["stop", "skip", "salvage"] = "stop"
+
+    format: Literal["auto", "mnist", "mlxtend", "camera_traps"] = "auto"
+    folder: str | None = None
+    domains: dict[Name, Count | None] = {}
+    classes: Count | None = None
+    sources: list[SourceEntry] = []
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not self.path and not (self.domains and (self.sources or self.format == "mlxtend")):
+            raise ValueError("a dataset needs a `path`, or else `sources` and `domains`")
+        return self
+
+    def site(self) -> DatasetSite:
+        given = self.model_dump() | {"ignore_columns": sorted(self.ignore_columns)}
+        sources = [decode(Source, source.model_dump()) for source in self.sources]
+        return DatasetSite(
+            _expanded(self.path), decode(ReadingOptions, given), self.classes, sources
+        )
+
+
+class BackboneEntry(Strict):
+    library: Literal["raw", "torchvision", "timm", "transformers"]
+    model: Name | None = None
+    weights: Name = "IMAGENET1K_V1"
+    revision: Name = "main"
+    path: Name | None = None
+    image_size: Annotated[int, Field(ge=1, le=4096)] = 224
+    mean: tuple[float, float, float] | None = None
+    std: tuple[Positive, Positive, Positive] | None = None
+    pooling: Literal["class_token", "mean"] = "class_token"
+    batch_size: Count | None = None
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> Self:
+        folder_suffices = self.library == "transformers" and self.path
+        if self.library != "raw" and not (self.model or folder_suffices):
+            raise ValueError(f"a {self.library} backbone needs `model`")
+        return self
+
+    def site(self) -> BackboneSite:
+        return BackboneSite(_expanded(self.path), self.batch_size)
+
+
+def _expanded(path: str | None) -> Path | None:
+    return Path(path).expanduser() if path else None

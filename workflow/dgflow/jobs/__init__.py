@@ -1,0 +1,1 @@
+"""What a job is, how its result is stored, and when that result is fresh."""

@@ -1,0 +1,126 @@
+"""A job: a spec, its inputs, and the key that its result must carry."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from dgflow.core.digest import digest
+from dgflow.core.errors import DgflowError
+from dgflow.core.limits import JOBS_PER_RUN
+from dgflow.core.names import slug
+from dgflow.core.typed_json import encode
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Everything that decides a result besides its inputs, and nothing that does not.
+
+    A field at its default is not in the key, so a new field whose default is the old behaviour
+    discards no result. For the same reason, a default never changes.
+    """
+
+    KIND: ClassVar[str]
+    REVISION: ClassVar[int] = 1
+    """Raised when the same spec and inputs would give another result, beyond rounding."""
+    OUTPUTS: ClassVar[tuple[str, ...]]
+    RUN: ClassVar[str]
+    """The function that does the work, named so that planning need not import it."""
+    DERIVED: ClassVar[bool] = False
+    """Whether it is cheap, and so is made again whenever an input is, whatever the keys say."""
+    RESOLVES: ClassVar[bool] = False
+    """Whether its header's `identity` says what a moving name meant, for all later keys."""
+
+
+@dataclass(frozen=True)
+class Names:
+    """They say where a result and its sources are, and decide nothing."""
+
+    experiment: str = ""
+    dataset: str = ""
+    backbone: str = ""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a first attempt asks for. GPU work takes `gpu_minutes` where there is a GPU."""
+
+    mem_mb: float = 2000
+    minutes: float = 20
+    gpu_minutes: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    spec: Spec
+    names: Names
+    outputs: list[str]
+    inputs: Mapping[str, Sequence["Job"]]
+    cost: Cost
+    parts: Sequence["Job"] = ()
+    """Jobs that it does in one process, and that Snakemake does not see."""
+
+    @property
+    def output(self) -> str:
+        return self.outputs[0]
+
+    @cached_property
+    def upstream(self) -> list["Job"]:
+        return [job for jobs in self.inputs.values() for job in jobs]
+
+    @cached_property
+    def planned_key(self) -> str:
+        spec, keys = self.spec, sorted(job.planned_key for job in (*self.upstream, *self.parts))
+        return digest(spec.KIND, spec.REVISION, encode(spec, sparse=True), keys)
+
+    @cached_property
+    def resolvers(self) -> frozenset["Job"]:
+        """The jobs before it that resolve a name."""
+        own = frozenset(job for job in self.upstream if job.spec.RESOLVES)
+        return own.union(*(job.resolvers for job in self.upstream))
+
+
+def full_key(planned_key: str, identities: Iterable[str], precision: str | None) -> str:
+    """Adds what only running can tell: which weights were fetched, and the device's precision."""
+    return digest(planned_key, sorted(identities), precision)
+
+
+def header_file(output: str) -> Path:
+    """Tables, figures and pages have no room for a header, so theirs is kept aside."""
+    if output.endswith((".json", ".npz", ".parquet")):
+        return Path(output)
+    return Path("results/.headers", f"{output.removeprefix('results/')}.json")
+
+
+@dataclass
+class Jobs:
+    by_output: dict[str, Job] = field(default_factory=dict)
+
+    def add(
+        self,
+        spec: Spec,
+        names: Names,
+        inputs: Mapping[str, Sequence[Job]] | None = None,
+        *,
+        cost: Cost | None = None,
+        parts: Sequence[Job] = (),
+        **wildcards: object,
+    ) -> Job:
+        """`wildcards` fill the spec's output patterns, with the slugs of `names`."""
+        require_few(len(self.by_output) + 1)
+        slugs = {role: slug(name) for role, name in vars(names).items() if name}
+        outputs = [pattern.format(**slugs, **wildcards) for pattern in spec.OUTPUTS]
+        self.by_output[outputs[0]] = Job(spec, names, outputs, inputs or {}, cost or Cost(), parts)
+        return self.by_output[outputs[0]]
+
+    def of(self, *specs: type[Spec]) -> list[Job]:
+        return [job for job in self.by_output.values() if isinstance(job.spec, specs)]
+
+
+def require_few(jobs: int) -> None:
+    if jobs > JOBS_PER_RUN:
+        raise DgflowError(
+            f"this config needs more than the limit of {JOBS_PER_RUN:,} jobs. "
+            "Run fewer seeds, trials or held-out domains at a time."
+        )

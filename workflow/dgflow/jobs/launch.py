@@ -1,0 +1,22 @@
+"""Starts one job. Run by its path, so that a job's environment needs only third-party libraries."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    # One thread for each computation: results then do not depend on the number of cores.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = "1"
+    # Not by way of sys.path, which would let in the neighbours of an installed package.
+    spec = importlib.util.spec_from_file_location(
+        "dgflow", Path(__file__).parents[1] / "__init__.py"
+    )
+    assert spec and spec.loader
+    sys.modules["dgflow"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["dgflow"])
+
+    from dgflow.jobs.runner import main
+
+    sys.exit(main(sys.argv[1:]))

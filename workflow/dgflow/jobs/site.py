@@ -1,0 +1,34 @@
+"""Locations and the device, which jobs need and no result depends on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dgflow.core.names import slug
+from dgflow.data.example import ReadingOptions
+from dgflow.data.fetch.source import Source
+
+
+@dataclass(frozen=True)
+class DatasetSite:
+    path: Path | None
+    reading: ReadingOptions
+    classes: int | None
+    sources: list[Source]
+
+
+@dataclass(frozen=True)
+class BackboneSite:
+    path: Path | None
+    batch_size: int | None
+
+
+@dataclass(frozen=True)
+class Site:
+    data_dir: Path
+    device: str
+    datasets: dict[str, DatasetSite]
+    backbones: dict[str, BackboneSite]
+    algorithms: dict[str, Path]
+
+    def downloads(self, dataset: str) -> Path:
+        return self.data_dir / slug(dataset)

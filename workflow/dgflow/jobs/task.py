@@ -1,0 +1,107 @@
+"""What a running job is given, and how it stores its result."""
+
+import platform
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from dgflow.core.memo import remembered_digest
+from dgflow.core.store import FORMAT_VERSION, Arrays, Json, write_arrays, write_json
+from dgflow.core.typed_json import decode, encode
+from dgflow.jobs.job import Names, Spec, full_key, header_file
+from dgflow.jobs.record import Provenance, Record
+from dgflow.jobs.site import Site
+
+LIBRARIES = (
+    "dgflow", "numpy", "scipy", "sklearn", "pyarrow", "PIL", "torch", "torchvision", "timm",
+    "transformers",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job as it travels from the plan to its own process."""
+
+    job: str
+    """The class of its spec."""
+    spec: Any
+    names: Names
+    planned_key: str
+    outputs: list[Path]
+    inputs: dict[str, list[Path]]
+    resolvers: list[Path]
+    parts: list["Order"]
+    earlier_key: str | None = None
+    """The key of a file of format version 1 that it may keep or go on from."""
+
+
+@dataclass(frozen=True)
+class Task:
+    order: Order
+    site: Site
+    threads: int
+    started: float = field(default_factory=time.monotonic)
+
+    def run(self) -> None:
+        spec = self.spec
+        # First, so that a table is never seen beside the header of an earlier one.
+        if (aside := header_file(str(self.output))) != self.output:
+            write_json(aside, self.header(Record()))
+        resolve_name(spec.RUN)(spec, self)
+
+    @property
+    def spec(self) -> Spec:
+        return decode(resolve_name(self.order.job), self.order.spec)
+
+    @property
+    def names(self) -> Names:
+        return self.order.names
+
+    @property
+    def output(self) -> Path:
+        return self.order.outputs[0]
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self.started, 2)
+
+    def inputs(self, name: str) -> list[Path]:
+        return self.order.inputs.get(name, [])
+
+    def input(self, name: str) -> Path:
+        return self.order.inputs[name][0]
+
+    def key(self, precision: str | None = None) -> str:
+        identities = (Provenance.read(path).identity for path in self.order.resolvers)
+        return full_key(self.order.planned_key, identities, precision)
+
+    def header(self, record: Record, precision: str | None = None) -> Json:
+        loaded = {name: sys.modules[name] for name in LIBRARIES if name in sys.modules}
+        versions = {name: str(module.__version__) for name, module in loaded.items()}
+        inputs = [path for paths in self.order.inputs.values() for path in paths]
+        inputs += [part.outputs[0] for part in self.order.parts]
+        spec, fields = self.spec, encode(record)
+        del fields["path"]
+        return fields | {
+            "format_version": FORMAT_VERSION,
+            "kind": spec.KIND,
+            "revision": spec.REVISION,
+            "key": self.key(precision),
+            "precision": precision,
+            "settings": encode(self.names, sparse=True) | self.order.spec,
+            "inputs": {path.as_posix(): remembered_digest(path) for path in inputs},
+            "versions": {"python": platform.python_version(), **versions},
+            "seconds": self.seconds,
+            "threads": self.threads,
+        }
+
+    def write(
+        self, record: Record, arrays: Arrays | None = None, precision: str | None = None
+    ) -> None:
+        if arrays is None:
+            write_json(self.output, self.header(record, precision))
+        else:
+            write_arrays(self.output, self.header(record, precision), arrays)

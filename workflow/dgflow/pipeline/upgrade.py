@@ -1,0 +1,135 @@
+"""Takes over the results of dgflow 0.1, whose keys hashed every module that a job imported.
+
+Such a result is fresh if its settings are today's spec and it names today's input files. Only its
+key says what an algorithm's code was, so for that the old key is worked out again.
+"""
+
+import json
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dgflow.core.digest import digest
+from dgflow.core.typed_json import decode, encode
+from dgflow.inputs.jobs import ListDomain
+from dgflow.jobs.code import imports_of, parsed, syntax_digest, with_neighbours
+from dgflow.jobs.freshness import Freshness
+from dgflow.jobs.index import IndexFiles
+from dgflow.jobs.job import Job
+from dgflow.jobs.record import Provenance
+from dgflow.pipeline.plan import Plan
+from dgflow.studies.networks.jobs import FineTune, TrainHeads, Training
+from dgflow.studies.shared.jobs import Presentation
+
+STAGES = {ListDomain: "list_domain", TrainHeads: "train_heads", FineTune: "finetune_backbone"}
+
+
+def freshness_of(plan: Plan) -> Freshness:
+    def adopts(freshness: Freshness, job: Job, header: Provenance) -> bool:
+        spec = job.spec
+        if spec.REVISION != 1 or isinstance(spec, Presentation) or header.kind != spec.KIND:
+            return False
+        stored = decode(type(spec), header.settings)
+        if (
+            isinstance(stored, Training)
+            and isinstance(spec, Training)
+            and not spec.algorithm.module
+        ):
+            stored = replace(stored, algorithm=replace(stored.algorithm, code=spec.algorithm.code))
+        if stored != spec or not freshness.is_made_from(header, _files_before(job)):
+            return False
+        if not isinstance(spec, Training):
+            return True
+        # A build from before the release has other keys throughout, which say nothing of edits.
+        first = _files_before(job)[0]
+        is_released = has_its_old_key(freshness, first.inputs.get("manifest", [first])[0])
+        return has_its_old_key(freshness, job) or bool(spec.algorithm.module and not is_released)
+
+    def has_its_old_key(freshness: Freshness, job: Job) -> bool:
+        header = freshness.header(job)
+        return bool(
+            header
+            and header.key
+            == _old_key(plan, freshness, job, header.format_1_settings, Path(job.output))
+        )
+
+    return Freshness(adopts)
+
+
+def earlier_key(plan: Plan, freshness: Freshness, job: Job) -> str | None:
+    """That of a manifest to keep, or of a checkpoint to go on from."""
+    if isinstance(job.spec, ListDomain) and freshness.is_fresh(job):
+        header = freshness.header(job)
+        return header.key if header and header.format_version == 1 else None
+    if (
+        isinstance(job.spec, FineTune)
+        and (resume := Path(job.output).with_suffix(".resume")).exists()
+    ):
+        is_released = job.spec.algorithm.code == "revision 1" or not job.spec.algorithm.module
+        if (
+            is_released
+            and job.spec.REVISION == 1
+            and all(map(freshness.is_fresh, _files_before(job)))
+        ):
+            return _old_key(plan, freshness, job, _old_settings(plan, job, job.spec), resume)
+    return None
+
+
+def _files_before(job: Job) -> list[Job]:
+    """Its inputs, with each index's files in its place."""
+    return [
+        file
+        for each in job.upstream
+        for file in ((each.parts or each.upstream) if isinstance(each.spec, IndexFiles) else [each])
+    ]
+
+
+def _old_key(plan: Plan, freshness: Freshness, job: Job, settings: Any, made: Path) -> str | None:
+    stage, own = STAGES[type(job.spec)], []
+    modules = [f"stages.{stage}"]
+    if isinstance(job.spec, Training) and job.spec.algorithm.module:
+        modules += [f"neural.algorithms.{job.spec.algorithm.module}"]
+    elif isinstance(job.spec, Training):
+        file, *neighbours = with_neighbours(plan.site.algorithms[job.spec.algorithm.name])
+        # The old key knows nothing of these, so they count only if untouched since.
+        if any(other.stat().st_ctime > made.stat().st_mtime for other in neighbours):
+            return None
+        names = (name.partition(".") for _, name in imports_of(file))
+        modules += [inner for package, _, inner in names if package == "dgflow"]
+        own = [syntax_digest(parsed(file).body)]
+    for module in modules:
+        modules += [name for name in _released().get(module, [])[1:] if name not in modules]
+    source = digest(
+        sorted(own + [_released()[name][0] for name in set(modules) & _released().keys()])
+    )
+    keys = [getattr(freshness.header(before), "key", None) for before in _files_before(job)]
+    return digest(stage, source, settings, keys)
+
+
+@cache
+def _released() -> dict[str, list[str]]:
+    """For each module of that release, its digest and then the modules that it imported."""
+    lines = json.loads(Path(__file__).with_name("modules_0_1.json").read_text(encoding="utf-8"))
+    return {module: line.split() for module, line in lines.items()}
+
+
+def _old_settings(plan: Plan, job: Job, spec: FineTune) -> dict[str, Any]:
+    """A checkpoint holds only its key, so the settings behind it are put together again."""
+    cell = next(cell for cell in plan.cells if cell.names == job.names)
+    given, new = cell.experiment.model_dump(), encode(spec)
+    kept = ("space", "steps", "interval", "step_scale", "keep_weights", "trials", "search", "seed")
+    backbone = plan.config.backbones[job.names.backbone].model_dump(exclude={"path"})
+    settings = vars(job.names) | {name: new[name] for name in kept}
+    if "anchor" in given:
+        batching = {name: given[name] for name in ("group_by", "min_per_domain")}
+        settings["batching"] = batching | {"anchor": cell.own(given["anchor"])}
+    return settings | {
+        "split": encode(cell.partitioning()),
+        "network": backbone | {"local": spec.encoding.local},
+        "variant": spec.variant,
+        "batches": spec.batching.kind,
+        "algorithm": spec.algorithm.name,
+        "module": spec.algorithm.module,
+        "held_out": spec.split.test,
+    }

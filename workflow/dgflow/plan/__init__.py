@@ -1,1 +1,0 @@
-"""Turns a config into the jobs that Snakemake schedules."""

@@ -1,1 +1,0 @@
-"""One tidy CSV a file."""

@@ -1,1 +1,0 @@
-"""One formatted table a file."""

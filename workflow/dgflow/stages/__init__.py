@@ -1,1 +1,0 @@
-"""One module a rule: it reads, calls and writes."""

@@ -1,0 +1,1 @@
+"""Held-out accuracy against the complexity of networks."""

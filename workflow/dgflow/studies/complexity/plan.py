@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+from dgflow.core.layout import PACKAGE
+from dgflow.jobs.code import built_in_code
+from dgflow.studies.complexity.jobs import MeasureComplexity
+from dgflow.studies.complexity.settings import ComplexityExperiment, ComplexitySettings
+from dgflow.studies.networks.jobs import Batching
+from dgflow.studies.networks.plan import PAPER_SEEDS, Trainer, wildcards_of
+from dgflow.studies.shared.study import CellPlan, Study
+
+PAPER_CURVE_STEPS = 15_000
+
+
+def plan(cell: CellPlan[ComplexityExperiment]) -> None:
+    experiment, trainer = cell.experiment, Trainer(cell)
+    methods = [
+        (a, Batching(min(a.batches))) for a in trainer.find("algorithms", experiment.algorithms)
+    ]
+    erm = trainer.algorithms.find(cell.key, "ERM"), Batching("balanced")
+    measure = MeasureComplexity(built_in_code(PACKAGE / "training" / "complexity.py"))
+    steps = experiment.curve_steps or round(PAPER_CURVE_STEPS * trainer.scale)
+    for split, seed in trainer.rounds(methods):
+        # Complexity is defined for the two-layer network alone.
+        measures = not experiment.finetune and len(split.test) == 1
+        trainings = [trainer.training(method, split, seed, keep=measures) for method in methods]
+        if measures and experiment.curve_steps != 0:
+            curve = replace(trainer.training(erm, split, seed), trials=(0,), keep_weights="all")
+            interval = max(1, steps // experiment.curve_points)
+            trainings.append(replace(curve, steps=steps + 1, interval=interval))
+        for training in trainings:
+            inputs = {"run": trainer.add(training)}
+            if measures:
+                cell.runs.append(
+                    cell.jobs.add(measure, cell.names, inputs, **wildcards_of(training))
+                )
+
+
+STUDY = Study(
+    "Complexity of networks",
+    ComplexitySettings,
+    ComplexityExperiment,
+    PAPER_SEEDS,
+    plan,
+    "selection: [training_domain, oracle]",
+)

@@ -1,0 +1,1 @@
+"""Linear SVCs along a path of C, and the choice of C."""

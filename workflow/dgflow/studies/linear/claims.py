@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from dgflow.studies.linear.results import LinearFindings
+from dgflow.studies.shared.verdicts import KEYS, Claim, Evidence, grid_of
+from dgflow.theory.risk_variance import Floats
+
+NOVEL_C = Claim(
+    1, "The best C for novel domains is smaller than for seen ones.", "log₂ C, novel minus seen"
+)
+CHOSEN_C = Claim(
+    2,
+    "Domain-wise selection picks a smaller C than instance-wise.",
+    "log₂ C, domain-wise minus instance-wise",
+)
+AS_ACCURATE = Claim(
+    3,
+    "Domain-wise selection is at least as accurate on the held-out domain.",
+    "points, domain-wise minus instance-wise",
+)
+# Rounding two choices to whole powers of 2 gives their difference this s.d.
+GRID_NOISE = (2 / 12) ** 0.5
+
+
+def evidence_of(cell: LinearFindings, margin: float) -> Iterator[Evidence]:
+    best = cell.curves().set_index("log2_c").groupby(KEYS)[["novel", "seen"]].idxmax()
+    span = max(1, int(np.ptp(cell.settings.log2_c)))
+    smaller_c = partial(Evidence, holds="below", noise_floor=GRID_NOISE, largest=span)
+    yield smaller_c(NOVEL_C, [grid_of(best.novel - best.seen, cell)])
+    runs = cell.selections().pivot(index=KEYS, columns="selection", values=["log2_c", "accuracy"])
+
+    def gain(value: str, scale: int) -> list[Floats]:
+        if not {"domain_wise", "instance_wise"} <= set(cell.settings.selection):
+            return []
+        return [scale * grid_of(runs[value].domain_wise - runs[value].instance_wise, cell)]
+
+    lacking = "both kinds of selection must be run"
+    yield smaller_c(CHOSEN_C, gain("log2_c", 1), if_none=lacking)
+    yield Evidence(AS_ACCURATE, gain("accuracy", 100), "above", -margin, if_none=lacking)

@@ -1,0 +1,108 @@
+"""Fits the curves of accuracy against C, and the model to take away."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+
+from dgflow.core.digest import seed_from
+from dgflow.core.errors import DgflowError
+from dgflow.data.corpus import Corpus
+from dgflow.data.splits import stratified_folds, subsample, units_of
+from dgflow.inputs.jobs import Extraction
+from dgflow.jobs.index import Index
+from dgflow.jobs.task import Task
+from dgflow.studies.linear import jobs
+from dgflow.svc.model import unit_rows
+from dgflow.svc.path import Svc
+from dgflow.svc.selection import PathFitter, best_index
+
+
+def fit_path(spec: jobs.FitPath, task: Task) -> None:
+    corpus, fitter = _fitter(spec.model, task)
+    x, y, parts = fitter.x, corpus.label, corpus.partition(spec.seed, spec.partitioning)
+    is_target, is_source = (
+        corpus.within(spec.split.test),
+        corpus.within(spec.split.sources(corpus.domains)),
+    )
+    train = np.flatnonzero(parts.train & is_source)
+    target, target_test = np.flatnonzero(is_target), np.flatnonzero(is_target & parts.test)
+    sources = [train[corpus.domain[train] == index] for index in np.unique(corpus.domain[train])]
+
+    novel = fitter.fit(train)
+    predictions = novel.predict(x, target)
+    everywhere = np.flatnonzero(parts.train & (is_source | is_target))
+    strata = corpus.domain[everywhere] * len(corpus.classes) + y[everywhere]
+    seen = fitter.fit(everywhere[subsample(strata, len(train), seed_from("seen", spec.seed))])
+    scores = {"oracle": (predictions == y[target, None]).mean(axis=0)}
+    if "domain_wise" in spec.validations:
+        scores["domain_wise"] = fitter.cross_validate(train, corpus.domain[train]).mean(axis=0)
+    if "instance_wise" in spec.validations:
+        count, units = spec.folds or max(2, len(sources)), units_of(corpus.group[train])
+        if units.max() == 0:
+            raise DgflowError("instance-wise selection needs two training examples or groups.")
+        folds = stratified_folds(y[train], units, count, seed_from("folds", spec.seed))
+        scores["instance_wise"] = fitter.cross_validate(train, folds).mean(axis=0)
+
+    curves = jobs.Curves(
+        novel=novel.accuracy(x, y, target_test).tolist(),
+        seen=seen.accuracy(x, y, target_test).tolist(),
+        source_ramp=np.mean([novel.ramp_risk(x, y, rows) for rows in sources], axis=0).tolist(),
+        target_ramp=novel.ramp_risk(x, y, target).tolist(),
+        **{rule: curve.tolist() for rule, curve in scores.items()},
+    )
+    run = jobs.LinearRun(
+        spec,
+        corpus.classes,
+        curves,
+        chosen={rule: best_index(curve) for rule, curve in scores.items()},
+        converged=fitter.converged.tolist(),
+        radius=novel.radius,
+        source_sizes=[len(rows) for rows in sources],
+        majority=float(np.mean(y[target] == np.bincount(y[train]).argmax())),
+    )
+    narrow = predictions.T.astype(np.min_scalar_type(len(corpus.classes)))
+    task.write(run, {"rows": target, "labels": y[target], "predictions": narrow})
+
+
+def refit(spec: jobs.RefitPath, task: Task) -> None:
+    """Chooses C by leaving out each domain, and then fits on every example."""
+    corpus, fitter = _fitter(spec.model, task)
+    rows, features = np.arange(len(fitter.x)), Extraction.read(corpus.files[0])
+    best = best_index(fitter.cross_validate(rows, corpus.domain).mean(axis=0))
+    fitted = fitter.fit(rows)
+    model = jobs.SavedModel(
+        corpus.classes,
+        spec.model.log2_c[best],
+        spec.model.normalise,
+        bool(fitter.converged[best]),
+        jobs.FittedBackbone(task.names.backbone, features.settings.encoding, features.weights),
+        features.feature_names,
+    )
+    task.write(model, {"coef": fitted.coef[best], "intercept": fitted.intercept[best]})
+
+
+def export_model(spec: jobs.ExportModel, task: Task) -> None:
+    """Adds the accuracy to expect on a new domain, from the nested domain-wise runs."""
+    model, by_domain = jobs.SavedModel.read(task.input("refit")), defaultdict(list)
+    for run in map(jobs.LinearRun.read, task.inputs("runs")):
+        if run.curves.domain_wise:
+            by_domain[run.settings.split.test[0]].append(
+                run.curves.oracle[run.chosen["domain_wise"]]
+            )
+    backbone = replace(model.backbone, path=task.site.backbones[task.names.backbone].path)
+    if means := {domain: fmean(accuracies) for domain, accuracies in by_domain.items()}:
+        expected = jobs.ExpectedAccuracy(fmean(means.values()), min(means.values()), means)
+        model = replace(model, expected_accuracy=expected)
+    task.write(replace(model, backbone=backbone), model.arrays("coef", "intercept"))
+
+
+def _fitter(model: jobs.SvcPath, task: Task) -> tuple[Corpus, PathFitter]:
+    corpus = Corpus.read(Index.read(task.input("features")).by_domain)
+    x = corpus.read_features()
+    if model.normalise == "l2":
+        unit_rows(x)
+    standardise = model.normalise == "standard"
+    svc = Svc(model.solver, model.loss, model.multiclass, model.intercept_scaling, standardise)
+    return corpus, PathFitter(x, corpus.label, 2.0 ** np.array(model.log2_c), svc)

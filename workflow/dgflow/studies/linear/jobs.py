@@ -1,0 +1,103 @@
+"""The specs of the study's jobs, and what they write."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dgflow.backbones.description import Encoding, Weights
+from dgflow.data.splits import Partitioning, Split
+from dgflow.jobs.job import Spec
+from dgflow.jobs.record import Record
+
+
+@dataclass(frozen=True)
+class SvcPath:
+    log2_c: tuple[int, ...]
+    solver: str
+    loss: str
+    multiclass: str
+    intercept_scaling: float
+    normalise: str
+
+
+@dataclass(frozen=True)
+class FitPath(Spec):
+    KIND = "linear_run"
+    OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/linear.npz",)
+    RUN = "dgflow.studies.linear.fitting:fit_path"
+
+    model: SvcPath
+    split: Split
+    partitioning: Partitioning
+    seed: int
+    validations: tuple[str, ...]
+    """The rules to cross-validate for. The oracle needs no fit of its own."""
+    folds: int | None
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Each has a score for every C."""
+
+    oracle: list[float]
+    novel: list[float]
+    seen: list[float]
+    source_ramp: list[float]
+    target_ramp: list[float]
+    domain_wise: list[float] | None = None
+    instance_wise: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class LinearRun(Record):
+    settings: FitPath
+    classes: list[str]
+    curves: Curves
+    chosen: dict[str, int]
+    converged: list[bool]
+    radius: float
+    source_sizes: list[int]
+    majority: float
+
+
+@dataclass(frozen=True)
+class RefitPath(Spec):
+    KIND = "linear_refit"
+    OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/refit.npz",)
+    RUN = "dgflow.studies.linear.fitting:refit"
+
+    model: SvcPath
+
+
+@dataclass(frozen=True)
+class FittedBackbone:
+    name: str
+    network: Encoding
+    weights: Weights | None
+    path: Path | None = None
+
+
+@dataclass(frozen=True)
+class ExpectedAccuracy:
+    mean: float
+    worst: float
+    by_domain: dict[str, float]
+
+
+@dataclass(frozen=True)
+class SavedModel(Record):
+    """With the arrays `coef` and `intercept`."""
+
+    classes: list[str]
+    log2_c: int
+    normalise: str
+    converged: bool
+    backbone: FittedBackbone
+    feature_names: tuple[str, ...]
+    expected_accuracy: ExpectedAccuracy | None = None
+
+
+class ExportModel(Spec):
+    KIND = "model"
+    OUTPUTS = ("results/models/{experiment}/{dataset}/{backbone}.npz",)
+    RUN = "dgflow.studies.linear.fitting:export_model"
+    DERIVED = True

@@ -1,0 +1,71 @@
+"""The study's runs, and the C that each rule selects."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from dgflow.studies.linear.jobs import LinearRun
+from dgflow.studies.shared.findings import Findings, Predictions
+from dgflow.studies.shared.summaries import rule_name
+from dgflow.svc.selection import best_index
+
+if TYPE_CHECKING:
+    from dgflow.studies.linear.settings import LinearExperiment  # noqa: F401
+
+CURVES = ("novel", "seen", "oracle", "domain_wise", "instance_wise", "source_ramp", "target_ramp")
+
+
+class LinearFindings(Findings["LinearExperiment"]):
+    @cached_property
+    def runs(self) -> list[LinearRun]:
+        return [LinearRun.read(file) for file in self.files]
+
+    def choices(self) -> Iterator[tuple[LinearRun, str, int]]:
+        """Each run with each rule, and the index of the C that the rule takes."""
+        for run in self.runs:
+            for rule in self.settings.selection:
+                yield run, rule, best_index(np.array(getattr(run.curves, rule)))
+
+    def selections(self) -> pd.DataFrame:
+        rows = []
+        for run, rule, index in self.choices():
+            spec, accuracy = run.settings, run.curves.oracle[index]
+            grid = spec.model.log2_c
+            faults = {
+                "edge_of_grid": len(grid) > 1 and index in (0, len(grid) - 1),
+                "not_converged": not all(run.converged),
+                "no_better_than_majority": accuracy <= run.majority,
+            }
+            flags = " ".join(name for name, found in faults.items() if found)
+            rows.append((*spec.split.test, spec.seed, rule, grid[index], accuracy, flags))
+        columns = ["held_out", "seed", "selection", "log2_c", "accuracy", "flags"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def curves(self) -> pd.DataFrame:
+        frames = []
+        for run in self.runs:
+            spec = run.settings
+            where = {"held_out": spec.split.test[0], "seed": spec.seed, "log2_c": spec.model.log2_c}
+            frames.append(
+                pd.DataFrame(where | {n: getattr(run.curves, n) or np.nan for n in CURVES})
+            )
+        return pd.concat(frames, ignore_index=True).rename(columns={"oracle": "whole_domain"})
+
+    def headline(self) -> str:
+        means = 100 * self.selections().groupby("selection").accuracy.mean()
+        return ", ".join(f"{rule_name(rule)} {mean:.1f}" for rule, mean in means.items())
+
+    def predictions(self) -> Iterator[Predictions]:
+        for run, rule, index in self.choices():
+            rows, labels, predicted = run.arrays("rows", "labels", "predictions").values()
+            names = run.settings.split.test[0], run.settings.seed, "SVC", "", rule
+            yield Predictions(*names, rule_name(rule), run.classes, rows, labels, predicted[index])
+
+    def flags(self) -> pd.DataFrame:
+        return self.selections().rename(columns={"selection": "name"})
+
+
+FINDINGS = LinearFindings

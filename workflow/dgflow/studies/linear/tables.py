@@ -1,0 +1,140 @@
+import numpy as np
+import pandas as pd
+
+from dgflow.report.table import Entry, Number, Table
+from dgflow.studies.linear import published
+from dgflow.studies.linear.results import LinearFindings
+from dgflow.studies.shared.findings import Results
+from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_row, rule_name
+from dgflow.theory.complexity_bounds import svc_gap_bound
+
+
+@exhibit("listing")
+def linear_runs(results: Results[LinearFindings]) -> pd.DataFrame:
+    return results.joined(LinearFindings.selections)
+
+
+@exhibit("listing")
+def linear_paths(results: Results[LinearFindings]) -> pd.DataFrame:
+    return results.joined(LinearFindings.curves)
+
+
+@exhibit("table")
+def linear_selection(results: Results[LinearFindings]) -> Table:
+    """The complexity paper's Table 1."""
+    rules = sorted({rule for cell in results.cells for rule in cell.settings.selection})
+    rows: list[list[Entry]] = []
+    for cell in results.cells:
+        runs = cell.selections()
+        pairs = (accuracy_and_log_c(runs[runs.selection == rule]) for rule in rules)
+        rows.append([cell.dataset, cell.setting, *(entry for pair in pairs for entry in pair)])
+    scores = [f"{rule_name(rule).capitalize()} {s}" for rule in rules for s in ("acc.", "ln C")]
+    return Table(
+        "Choosing C for a linear SVC",
+        "Accuracy (%) on the held-out domain, averaged over domains. ln C is the mean over domains "
+        "of the log of the median choice over seeds, ± its sample s.d.",
+        ["Dataset", "Backbone", *scores],
+        rows,
+        notes=[ORACLE_NOTE] if "oracle" in rules else [],
+    )
+
+
+@exhibit("table", per_dataset=True)
+def linear_by_domain(results: Results[LinearFindings]) -> Table:
+    """The complexity paper's Tables 2 to 7."""
+    domains = results.held_out
+    rows: list[list[Entry]] = []
+    for cell in results.cells:
+        for rule, chosen in cell.selections().groupby("selection"):
+            *scores, average, worst = by_domain(chosen, "accuracy", cell, domains, spread=None)
+            deviation = Number(float(np.std([entry.value for entry in scores if entry.n])))
+            medians = zip(median_c(chosen).reindex(domains), scores, strict=True)
+            cs = [Number(c, n=entry.n, form=".4g") for c, entry in medians]
+            rows.append(
+                [cell.setting, rule_name(rule), "accuracy", *scores, average, deviation, worst]
+            )
+            rows.append([cell.setting, rule_name(rule), "C", *cs, "", "", ""])
+    return Table(
+        f"Linear SVC on {results.dataset}, by held-out domain",
+        "Mean accuracy (%) and median C over seeds. "
+        "S.d. is the population s.d. of accuracy over the domains.",
+        ["Backbone", "Selection", "Score", *domains, "Average", "S.d.", "Worst"],
+        rows,
+        heading_columns=1,
+    )
+
+
+@exhibit("table", per_dataset=True, needs="published results")
+def linear_published(results: Results[LinearFindings]) -> Table:
+    dataset, domains = results.dataset, results.held_out
+    theirs = {key[1:]: row for key, row in published.ACCURACIES.items() if key[0] == dataset}
+    rows: list[list[Entry]] = []
+    for rule in ("domain_wise", "instance_wise"):
+        for cell in results.cells:
+            if len(chosen := cell.selections().query("selection == @rule")):
+                scores = by_domain(chosen, "accuracy", cell, domains, spread=None)[:-1]
+                log_c = Number(accuracy_and_log_c(chosen)[1].value, form=".2f")
+                rows.append([rule_name(rule), "dgflow", cell.setting, *scores, log_c])
+        for (backbone, selection), (accuracies, average, mean_log_c) in theirs.items():
+            if selection == rule:
+                scores = published_row(published.DOMAINS[dataset], accuracies, domains)
+                scores += [Number(average), Number(mean_log_c, form=".2f")]
+                rows.append([rule_name(rule), "paper", backbone, *scores])
+    others = ", ".join(
+        sorted({cell.backbone for cell in results.cells} - {key[0] for key in theirs})
+    )
+    unlike = f"The paper did not use {others}, so those rows are not like for like."
+    return Table(
+        f"Linear SVC on {dataset}, beside the paper",
+        "Accuracy (%) on the held-out domain. The paper's average is over all domains.",
+        ["Selection", "Source", "Backbone", *domains, "Average", "ln C"],
+        rows,
+        heading_columns=1,
+        notes=[unlike] if others else [],
+    )
+
+
+@exhibit("table", per_dataset=True, in_report="folded")
+def linear_bound(results: Results[LinearFindings]) -> Table:
+    """The complexity paper's Theorem 1 along the path of C, beside the measured gap."""
+    rows: list[list[Entry]] = []
+    for cell in results.cells:
+        for index, log2_c in enumerate(cell.settings.log2_c):
+            each_run = []
+            for run in cell.runs:
+                shape = len(run.source_sizes), min(run.source_sizes)
+                terms = svc_gap_bound(2.0**log2_c, run.radius, *shape, cell.settings.delta)
+                source, target = run.curves.source_ramp[index], run.curves.target_ramp[index]
+                each_run.append([source, *terms, terms.total, target - source])
+            means = np.mean(each_run, axis=0).tolist()
+            numbers = [Number(mean, n=len(each_run), form=".3f") for mean in means]
+            vacuous = "yes" if means[0] + means[-2] >= 1 else "no"
+            rows.append([cell.setting, Number(log2_c, form=".0f"), *numbers, vacuous])
+    count = sum(row[-1] == "yes" for row in rows)
+    where = "at every C" if count == len(rows) else f"in {count} of {len(rows)} rows"
+    summands = ["2R(mn)", "2R(n)", "Sampling (mn)", "Sampling (n)"]
+    return Table(
+        f"The bound on the gap for {results.dataset}",
+        "Ramp loss of the one-vs-rest problems, averaged over runs, with n source domains of at "
+        "least m examples. The bound is the sum of the four terms before it. It is vacuous where, "
+        "added to the training risk, it reaches 1, which no risk exceeds.",
+        ["Backbone", "log₂ C", "Training risk", *summands, "Bound", "Measured gap", "Vacuous"],
+        rows,
+        heading_columns=1,
+        notes=[f"The bound is vacuous {where}."],
+    )
+
+
+def median_c(chosen: pd.DataFrame) -> pd.Series:
+    """By held-out domain, over seeds."""
+    return (2.0 ** chosen.log2_c.astype(float)).groupby(chosen.held_out).median()
+
+
+def accuracy_and_log_c(chosen: pd.DataFrame) -> list[Number]:
+    """A pair of Table 1: mean accuracy, and mean ln of the domains' median C ± its sample s.d."""
+    domains, log_c = chosen.groupby("held_out"), np.log(median_c(chosen))
+    return [
+        Number(100 * domains.accuracy.mean().mean(), n=len(chosen)),
+        Number(log_c.mean(), log_c.std(), len(chosen), ".2f"),
+    ]

@@ -1,0 +1,26 @@
+"""Trains one algorithm's trials on frozen features."""
+
+from functools import partial
+
+import torch
+
+from dgflow.data.corpus import Corpus
+from dgflow.jobs.device import claim_device
+from dgflow.jobs.index import Index
+from dgflow.jobs.task import Task
+from dgflow.studies.networks.jobs import TrainHeads
+from dgflow.studies.networks.loading import load_algorithm
+from dgflow.studies.networks.sweep import Sweep
+from dgflow.training.trial import Features, two_layer_network
+
+
+def train_heads(spec: TrainHeads, task: Task) -> None:
+    device = claim_device(task.site.device)
+    corpus = Corpus.read(Index.read(task.input("features")).by_domain)
+    x = torch.from_numpy(corpus.read_features()).to(device)
+    new_model = partial(two_layer_network, x.shape[1], spec.hidden_units, len(corpus.classes))
+    algorithm, examples = (
+        load_algorithm(spec.algorithm, task.site),
+        Features(x, torch.from_numpy(corpus.label)),
+    )
+    task.write(*Sweep(spec, algorithm, corpus, examples, new_model, device).run(), "float32")

@@ -1,0 +1,104 @@
+"""The specs of the jobs that train networks, and what they write."""
+
+from dataclasses import dataclass, field
+
+from dgflow.backbones.description import Encoding, Weights
+from dgflow.data.splits import Partitioning, Split
+from dgflow.jobs.job import Spec
+from dgflow.jobs.record import Record
+from dgflow.training.search import Override
+
+RUN_STEM = (
+    "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}"
+)
+
+
+@dataclass(frozen=True)
+class AlgorithmCode:
+    name: str
+    module: str | None
+    """Of a built-in algorithm."""
+    code: str | None
+    """A revision, or a digest of its source. Format version 1 has none for a user's file."""
+
+
+@dataclass(frozen=True)
+class Batching:
+    kind: str
+    at_least: int = 2
+    anchor: dict[str, float] = field(default_factory=dict)
+    by_class: bool = False
+
+
+@dataclass(frozen=True)
+class Training(Spec):
+    KIND = "neural_run"
+
+    algorithm: AlgorithmCode
+    batching: Batching
+    search: dict[str, Override]
+    split: Split
+    partitioning: Partitioning
+    seed: int
+    trials: tuple[int, ...]
+    space: str
+    steps: int
+    interval: int
+    step_scale: float
+    keep_weights: str
+    """Of `none` of the checkpoints, of the `best`, or of `all` for a learning curve."""
+
+    @property
+    def variant(self) -> str:
+        return "curve" if self.keep_weights == "all" else self.batching.kind
+
+
+@dataclass(frozen=True)
+class TrainHeads(Training):
+    OUTPUTS = (RUN_STEM + ".npz",)
+    RUN = "dgflow.studies.networks.heads:train_heads"
+
+    hidden_units: int
+
+
+@dataclass(frozen=True)
+class FineTune(Training):
+    OUTPUTS = (RUN_STEM + "/trial{trial}.npz",)
+    RUN = "dgflow.studies.networks.finetuning:finetune"
+
+    encoding: Encoding
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A checkpoint's accuracies, by domain where they are mappings."""
+
+    step: int
+    loss: float | None
+    train: dict[str, float]
+    test: dict[str, float]
+    whole: dict[str, float]
+    validation: float
+    pooled: float
+
+
+@dataclass(frozen=True)
+class TrialSummary:
+    trial: int
+    hyperparameters: dict[str, float]
+    checkpoints: list[Scores]
+    best_step: int
+    saved_steps: list[int]
+    flags: list[str]
+
+
+@dataclass(frozen=True)
+class NetworkRun(Record):
+    settings: Training
+    classes: list[str]
+    domains: list[str]
+    train_sizes: dict[str, int]
+    device: str
+    trials: list[TrialSummary]
+    weights: Weights | None = None
+    mixed_precision: bool = False

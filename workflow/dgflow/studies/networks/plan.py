@@ -1,0 +1,123 @@
+"""Plans the training of one cell's networks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, product
+from typing import Any
+
+from dgflow.core.errors import config_error
+from dgflow.core.names import slug
+from dgflow.data.splits import Split
+from dgflow.jobs.job import Cost, Job, require_few
+from dgflow.studies.networks.algorithms import AlgorithmFile, Algorithms
+from dgflow.studies.networks.jobs import Batching, FineTune, TrainHeads, Training
+from dgflow.studies.networks.settings import PAPER_STEPS, NetworkExperiment
+from dgflow.studies.shared.jobs import Row
+from dgflow.studies.shared.study import CellPlan
+
+PAPER_SEEDS = 3
+PAPER_INTERVALS = {"small": 100, "other": 300}
+
+Method = tuple[AlgorithmFile, Batching]
+
+
+class Trainer:
+    def __init__(self, cell: CellPlan[NetworkExperiment]) -> None:
+        self.cell, experiment, names = cell, cell.experiment, cell.names
+        self.algorithms = Algorithms(cell.own_algorithms)
+        self.overrides = self.algorithms.overrides(f"{cell.key}.search", experiment.search)
+        self.encoding = cell.inputs.encoding(names.dataset, names.backbone)
+        self.space = "small" if self.encoding.shape else "other"
+        self.scale = min(1, experiment.steps / PAPER_STEPS)
+        self.examples = cell.inputs.contents(names.dataset).examples
+        self.width = cell.inputs.width(names.dataset, names.backbone)
+        cell.reduce("seeds", len(experiment.seeds), PAPER_SEEDS)
+        cell.reduce("steps", experiment.steps, PAPER_STEPS)
+        cell.reduce("trials", experiment.trials, type(experiment).model_fields["trials"].default)
+        cell.traits.add("networks")
+        if not experiment.finetune:
+            cell.traits.add("frozen features")
+            self.inputs = {"features": [cell.inputs.features(names.dataset, names.backbone)]}
+        elif weights := cell.inputs.weights(names.backbone):
+            self.inputs = {"manifests": [cell.inputs.manifests(names.dataset)], "weights": weights}
+        else:
+            fault = f"the backbone '{names.backbone}' has no weights to train."
+            raise config_error(f"{cell.key}.finetune", fault)
+
+    def find(self, setting: str, names: Sequence[str]) -> list[AlgorithmFile]:
+        found = {self.algorithms.find(f"{self.cell.key}.{setting}", name) for name in names}
+        return sorted(found, key=lambda algorithm: algorithm.name)
+
+    def rounds(self, methods: Sequence[Method]) -> Iterator[tuple[Split, int]]:
+        """Makes `methods` the cell's rows, and gives each split and seed to train them on."""
+        cell, experiment = self.cell, self.cell.experiment
+        rows = (
+            Row(algorithm.name, batching.kind, algorithm.rank) for algorithm, batching in methods
+        )
+        cell.rows = sorted(rows, key=lambda row: row.rank)
+        tests: list[tuple[str, ...]] = [(domain,) for domain in cell.held_out]
+        if "leave_one_domain_out" in experiment.selection:
+            # Each pair once, since it serves both of its domains.
+            targets = set(cell.held_out)
+            tests += [pair for pair in combinations(cell.domains, 2) if targets.intersection(pair)]
+        jobs_each = experiment.trials if experiment.finetune else 1
+        require_few(len(tests) * len(experiment.seeds) * len(methods) * jobs_each)
+        return product(map(Split, tests), experiment.seeds)
+
+    def training(self, method: Method, split: Split, seed: int, keep: bool = False) -> Training:
+        """The spec of all trials of a method."""
+        (algorithm, batching), experiment = method, self.cell.experiment
+        anchor = {} if "anchor" in algorithm.ignores else self.cell.own(batching.anchor, split.test)
+        by_class = batching.by_class and "group_by" not in algorithm.ignores
+        interval = max(1, round(PAPER_INTERVALS[self.space] * self.scale))
+        keeps = (keep or experiment.keep_weights) and len(split.test) == 1
+        return Training(
+            algorithm.code,
+            replace(batching, anchor=anchor, by_class=by_class),
+            self.overrides[""] | self.overrides.get(algorithm.name, {}),
+            split,
+            self.cell.partitioning(without=split.test),
+            seed,
+            tuple(range(experiment.trials)),
+            self.space,
+            experiment.steps,
+            experiment.checkpoint_interval or interval,
+            self.scale,
+            "best" if keeps else "none",
+        )
+
+    def add(self, training: Training) -> list[Job]:
+        """One job for the trials of a head, or one for each trial of a backbone."""
+        cell, specs = self.cell, list[Training]()
+        if cell.experiment.finetune:
+            whole = FineTune(**vars(training), encoding=self.encoding)
+            specs += [replace(whole, trials=(trial,)) for trial in training.trials]
+        else:
+            specs += [TrainHeads(**vars(training), hidden_units=cell.experiment.hidden_units)]
+        jobs = [
+            cell.jobs.add(
+                spec, cell.names, self.inputs, cost=self._cost(spec), **wildcards_of(spec)
+            )
+            for spec in specs
+        ]
+        cell.runs += jobs
+        return jobs
+
+    def _cost(self, spec: Training) -> Cost:
+        domains = len(self.cell.domains)
+        batches = spec.steps * len(spec.trials) * domains
+        if isinstance(spec, FineTune):
+            memory = 8000 + 4000 * domains + 0.2 * self.examples
+            return Cost(memory, 60 + batches / 6, 60 + batches / 100)
+        minutes = 20 + (20 if self.space == "small" else 1) * batches / 10_000
+        return Cost(4000 + 16e-6 * self.examples * self.width, minutes, minutes)
+
+
+def wildcards_of(spec: Training) -> dict[str, Any]:
+    return {
+        "held_out": "+".join(map(slug, spec.split.test)),
+        "seed": spec.seed,
+        "algorithm": slug(spec.algorithm.name),
+        "variant": spec.variant,
+        "trial": spec.trials[0],
+    }

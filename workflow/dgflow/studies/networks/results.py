@@ -1,0 +1,174 @@
+"""Trained networks' runs, and the checkpoint that each rule selects."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pandas as pd
+
+from dgflow.core.store import Arrays
+from dgflow.studies.networks.jobs import NetworkRun, Scores, TrialSummary
+from dgflow.studies.shared.findings import Findings, Predictions
+from dgflow.training.selection import Checkpoint, select
+
+if TYPE_CHECKING:
+    from dgflow.studies.networks.settings import NetworkExperiment
+
+S = TypeVar("S", bound="NetworkExperiment", covariant=True)
+
+RULES = ("training_domain", "leave_one_domain_out", "oracle")
+ROW_COLUMNS = [
+    "held_out", "seed", "algorithm", "batches", "selection", "trial", "step", "id_accuracy",
+    "ood_accuracy", "flags",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One checkpoint of one trial, and the rule that picked it."""
+
+    run: NetworkRun
+    trial: TrialSummary
+    scores: Scores
+    rule: str = "training_domain"
+
+    @property
+    def method(self) -> tuple[str, str]:
+        return self.run.settings.algorithm.name, self.run.settings.batching.kind
+
+    @property
+    def names(self) -> dict[str, Any]:
+        spec = self.run.settings
+        values = " + ".join(spec.split.test), spec.seed, *self.method, self.rule
+        return dict(zip(ROW_COLUMNS, (*values, self.trial.trial, self.scores.step), strict=False))
+
+    @property
+    def held_out_accuracy(self) -> float:
+        """On the whole domain; for the oracle, on the part that it did not select on."""
+        accuracies = (self.scores.train if self.rule == "oracle" else self.scores.whole).values()
+        return sum(accuracies) / len(accuracies)
+
+    def examples(self, name: str) -> Arrays:
+        """The scored examples, with this checkpoint's `predictions` or `losses`."""
+        stored = f"trial{self.trial.trial}/{name}"
+        arrays = dict(self.run.arrays("rows", "labels", "domain", "is_test", stored))
+        own = arrays[stored][self.trial.checkpoints.index(self.scores)]
+        held_out = self.run.domains.index(self.run.settings.split.test[0])
+        return arrays | {name: own, "is_held_out": arrays["domain"] == held_out}
+
+
+def best_of_each_trial(runs: Iterable[NetworkRun]) -> Iterator[Snapshot]:
+    for run in runs:
+        for trial in run.trials:
+            yield Snapshot(
+                run, trial, next(s for s in trial.checkpoints if s.step == trial.best_step)
+            )
+
+
+class NetworkFindings(Findings[S]):
+    @cached_property
+    def runs(self) -> list[NetworkRun]:
+        return [NetworkRun.read(file) for file in self.files if file.suffix == ".npz"]
+
+    @property
+    def sweeps(self) -> list[NetworkRun]:
+        return [run for run in self.runs if run.settings.variant != "curve"]
+
+    @property
+    def rules(self) -> list[str]:
+        return [rule for rule in RULES if rule in self.settings.selection]
+
+    @property
+    def encoder(self) -> str:
+        return self.backbone + ", fine-tuned" * self.settings.finetune
+
+    def method_name(self, algorithm: str, batches: str, between: str) -> str:
+        return algorithm
+
+    def id_accuracy(self, scores: Scores) -> float:
+        return scores.pooled
+
+    def selected(self, rules: Sequence[str] | None = None) -> Iterator[Snapshot]:
+        found: dict[tuple[Any, ...], list[tuple[Checkpoint, Snapshot]]] = defaultdict(list)
+        for run in self.sweeps:
+            held_out = frozenset(run.settings.split.test)
+            for trial, scores in ((t, scores) for t in run.trials for scores in t.checkpoints):
+                snapshot = Snapshot(run, trial, scores)
+                checkpoint = Checkpoint(
+                    held_out, trial.trial, scores.step, scores.train, scores.test
+                )
+                for target in held_out:
+                    found[target, run.settings.seed, *snapshot.method].append(
+                        (checkpoint, snapshot)
+                    )
+        every = product(self.held_out, self.settings.seeds, self.rows, rules or self.rules)
+        for target, seed, row, rule in every:
+            pairs = found[target, seed, row.algorithm, row.batches]
+            if chosen := select(rule, (checkpoint for checkpoint, _ in pairs), target):
+                yield replace(next(s for checkpoint, s in pairs if checkpoint is chosen), rule=rule)
+
+    def frame(self, snapshots: Iterable[Snapshot]) -> pd.DataFrame:
+        rows = [
+            [
+                *s.names.values(),
+                self.id_accuracy(s.scores),
+                s.held_out_accuracy,
+                " ".join(s.trial.flags),
+            ]
+            for s in snapshots
+        ]
+        return pd.DataFrame(rows, columns=ROW_COLUMNS)
+
+    def selections(self, rules: Sequence[str] | None = None) -> pd.DataFrame:
+        return self.frame(self.selected(rules))
+
+    def points(self, value: str) -> dict[tuple[str, str], pd.Series]:
+        """Each method's accuracy (%) by seed and held-out domain, by training-domain validation."""
+        chosen = self.selections(["training_domain"]).set_index(["seed", "held_out"])
+        return {
+            (r.algorithm, r.batches): 100
+            * of_method(chosen, r.algorithm, r.batches)[value].astype(float)
+            for r in self.rows
+        }
+
+    def trials(self) -> pd.DataFrame:
+        """Every trial at its best checkpoint, with its hyper-parameters."""
+        best = list(best_of_each_trial(self.runs))
+        scores = self.frame(best).drop(columns="selection")
+        kinds = ["curve" if s.run.settings.variant == "curve" else "sweep" for s in best]
+        scores.insert(2, "kind", kinds)
+        drawn = pd.DataFrame([snapshot.trial.hyperparameters for snapshot in best])
+        return scores.join(drawn.rename(columns={n: f"{n}_hyperparameter" for n in scores}))
+
+    def headline(self) -> str:
+        chosen = self.selections(self.rules[:1])
+        means = 100 * chosen.groupby(["algorithm", "batches"]).ood_accuracy.mean()
+        shown = dict.fromkeys([means.idxmax(), *(row for row in means.index if row[0] == "ERM")])
+        return "best " + ", ".join(
+            f"{self.method_name(*row, ' ')} {means[row]:.1f}" for row in shown
+        )
+
+    def predictions(self) -> Iterator[Predictions]:
+        for snapshot in self.selected():
+            examples, spec, rule = (
+                snapshot.examples("predictions"),
+                snapshot.run.settings,
+                snapshot.rule,
+            )
+            reported = examples["is_held_out"] & ~(examples["is_test"] & (rule == "oracle"))
+            heading = self.method_name(*snapshot.method, ", ") if rule == self.rules[0] else None
+            names = spec.split.test[0], spec.seed, *snapshot.method, rule, heading
+            arrays = (examples[name][reported] for name in ("rows", "labels", "predictions"))
+            yield Predictions(*names, snapshot.run.classes, *arrays)
+
+    def flags(self) -> pd.DataFrame:
+        return self.trials()[["algorithm", "held_out", "flags"]].rename(
+            columns={"algorithm": "name"}
+        )
+
+
+def of_method(runs: pd.DataFrame, algorithm: str, batches: str) -> pd.DataFrame:
+    return runs[(runs.algorithm == algorithm) & (runs.batches == batches)]

@@ -1,0 +1,48 @@
+"""The checkpoint from which a killed trial goes on."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from dgflow.core.files import atomic
+from dgflow.core.typed_json import encode
+from dgflow.studies.networks.history import History
+from dgflow.studies.networks.jobs import Scores
+from dgflow.training.trial import Trial
+
+
+@dataclass(frozen=True)
+class ResumeFile:
+    path: Path
+    key: str
+    """The job's key: a checkpoint of other code, settings, data or precision is not used."""
+    earlier_key: str | None = None
+
+    def save(self, trial: Trial, history: History) -> None:
+        plain = vars(history) | {"checkpoints": encode(history.checkpoints)}
+        with atomic(self.path) as draft, draft.open("wb") as file:
+            torch.save({"key": self.key, "trial": trial.snapshot(), "history": plain}, file)
+
+    def restore(self, trial: Trial, history: History) -> int:
+        """Returns the step to go on from."""
+        if not self.path.exists():
+            return 0
+        saved = torch.load(self.path, "cpu", weights_only=True) if self._is_whole() else {}
+        if saved.get("key", "") not in (self.key, self.earlier_key):
+            print(f"Starting over: {self.path} is damaged, or from other settings")
+            return 0
+        trial.restore(saved["trial"])
+        vars(history).update(saved["history"])
+        history.checkpoints = [Scores(**scores) for scores in saved["history"]["checkpoints"]]
+        print(f"Resuming after step {history.checkpoints[-1].step}")
+        return history.checkpoints[-1].step + 1
+
+    def _is_whole(self) -> bool:
+        # torch.load does not check the archive's checksums.
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                return archive.testzip() is None
+        except (zipfile.BadZipFile, OSError, EOFError):
+            return False

@@ -1,0 +1,98 @@
+"""A sweep: the trials of one algorithm, with one set of domains held out and one seed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from dgflow.core.digest import seed_from
+from dgflow.core.progress import progress
+from dgflow.core.store import Arrays
+from dgflow.data.corpus import Corpus
+from dgflow.studies.networks.history import History, Scoring
+from dgflow.studies.networks.jobs import NetworkRun, Training
+from dgflow.studies.networks.resume import ResumeFile
+from dgflow.training.loop import train
+from dgflow.training.sampling import Sampler, proportional_sizes
+from dgflow.training.search import SPACES, draw_hyperparameters
+from dgflow.training.trial import Algorithm, Classifier, Examples, Trial
+
+
+class Sweep:
+    def __init__(
+        self,
+        spec: Training,
+        algorithm: Algorithm,
+        corpus: Corpus,
+        examples: Examples,
+        new_model: Callable[[], Classifier],
+        device: torch.device,
+    ) -> None:
+        self.spec, self.algorithm, self.examples = spec, algorithm, examples
+        self.new_model, self.device = new_model, device
+        self.corpus, parts = corpus, corpus.partition(spec.seed, spec.partitioning)
+        self.sources = spec.split.sources(corpus.domains)
+        self.pools = [np.flatnonzero(parts.train & corpus.within([name])) for name in self.sources]
+        self.scoring = Scoring(corpus, parts, spec.split)
+        # Adam's moments for idle units decay into denormal numbers, which are very slow.
+        torch.set_flush_denormal(True)
+
+    def run(self, resume: ResumeFile | None = None) -> tuple[NetworkRun, Arrays]:
+        """`resume` serves a sweep of one trial."""
+        spec, corpus = self.spec, self.corpus
+        # On a CPU the arithmetic dominates, and padding would only add to it.
+        stacked = self.algorithm.stackable and self.device.type == "cuda"
+        groups = [spec.trials] if stacked else [(number,) for number in spec.trials]
+        what = f"Training {spec.algorithm.name} without {', '.join(spec.split.held_out)}"
+        with progress(what, len(groups) * spec.steps, "steps") as bar:
+            histories = [history for group in groups for history in self._train(group, resume, bar)]
+        sizes = {name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)}
+        trials = [history.summary(self.scoring) for history in histories]
+        arrays = self.scoring.arrays()
+        for history in histories:
+            arrays |= history.arrays()
+        return NetworkRun(
+            spec, corpus.classes, corpus.domains, sizes, self.device.type, trials
+        ), arrays
+
+    def _train(self, numbers: Sequence[int], resume: ResumeFile | None, bar: Any) -> list[History]:
+        steps, interval = self.spec.steps, self.spec.interval
+        trials = [self._trial(number) for number in numbers]
+        histories = [
+            History.begin(number, trial, self.spec.keep_weights)
+            for number, trial in zip(numbers, trials, strict=True)
+        ]
+        start = resume.restore(trials[0], histories[0]) if resume else 0
+        bar.update(start)
+        for step, losses in train(trials, self.examples, range(start, steps)):
+            bar.update()
+            if step % interval == 0 or step == steps - 1:
+                for trial, history, loss in zip(trials, histories, losses.tolist(), strict=True):
+                    logits = trial.logits(self.examples, self.scoring.rows)
+                    history.record(step, loss, logits, trial, self.scoring)
+                if resume:
+                    resume.save(trials[0], histories[0])
+        return histories
+
+    def _trial(self, number: int) -> Trial:
+        spec, batching = self.spec, self.spec.batching
+        space = {**SPACES[spec.space], **self.algorithm.search}
+        hp = draw_hyperparameters(space, spec.search, spec.seed, number, spec.step_scale)
+        available = [len(pool) for pool in self.pools]
+        sizes = [int(hp["batch_size"])] * len(available)
+        if batching.kind == "proportional":
+            sizes = proportional_sizes(available, sum(sizes), batching.at_least)
+        anchor = [batching.anchor[name] for name in self.sources] if batching.anchor else available
+        # Not of the algorithm: all start from the same weights and see the same batches.
+        seed = seed_from("trial", spec.seed, number, spec.split.held_out)
+        torch.manual_seed(seed)
+        return Trial(
+            self.algorithm,
+            hp,
+            self.new_model().to(self.device),
+            Sampler(self.pools, sizes),
+            torch.tensor(anchor, dtype=torch.float64),
+            seed,
+            by_class=batching.by_class,
+        )

@@ -1,0 +1,1 @@
+"""What every study is built from. It knows none of them."""

@@ -1,0 +1,131 @@
+"""What tables and figures are made from: each cell's runs, as its own study reads them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from types import SimpleNamespace
+from typing import Any, Generic, TypeVar, cast
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from dgflow.jobs.job import Names
+from dgflow.studies.shared.jobs import Cell, Presentation
+
+S = TypeVar("S", covariant=True)
+
+PARTIAL_NOTE = "Partial results: only finished runs count, and n says how many are behind a value."
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What one selected model said of the examples of its held-out domain."""
+
+    held_out: str
+    seed: int
+    algorithm: str
+    batches: str
+    selection: str
+    heading: str | None
+    """Of its row in the table of classes, if it has one."""
+    classes: list[str]
+    rows: NDArray[Any]
+    labels: NDArray[Any]
+    predicted: NDArray[Any]
+    """Class numbers; −1 where a network had diverged."""
+
+
+class Findings(Generic[S]):
+    """One cell's runs. A study's `results.py` names its subclass as `FINDINGS`."""
+
+    caveat = ""
+
+    def __init__(self, cell: Cell, files: Sequence[Path]) -> None:
+        self.study, self.names, self.files = cell.study, cell.names, files
+        self.dataset, self.backbone = cell.names.dataset, cell.names.backbone
+        self.domains, self.held_out = cell.domains, cell.held_out
+        self.rows, self.reductions = cell.rows, cell.reductions
+
+        # Typed as the study's model, which a job cannot import, and which has checked them.
+        self.settings = cast(S, SimpleNamespace(**cell.given))
+
+    @staticmethod
+    def of(cell: Cell, files: Sequence[Path]) -> "Findings[Any]":
+        return resolve_name(f"dgflow.studies.{cell.study}.results:FINDINGS")(cell, files)
+
+    @property
+    def encoder(self) -> str:
+        return self.backbone
+
+    @cached_property
+    def setting(self) -> str:
+        """What tells it from the dataset's other cells."""
+        name = self.names.experiment
+        return ", ".join(filter(None, [self.encoder, "" if name == self.study else name]))
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.dataset, self.setting])) or self.names.experiment
+
+    def headline(self) -> str:
+        """Its held-out accuracies, in a line for the terminal."""
+        return ""
+
+    def predictions(self) -> Iterator[Predictions]:
+        return iter(())
+
+    def flags(self) -> pd.DataFrame:
+        """Each run's `held_out` and `flags`, and the `name` of its rule or algorithm."""
+        return pd.DataFrame(columns=["name", "held_out", "flags"])
+
+
+F = TypeVar("F", bound=Findings[Any], covariant=True)
+
+
+@dataclass(frozen=True)
+class Results(Generic[F]):
+    cells: Sequence[F]
+    options: Presentation
+    manifests: dict[str, list[Path]]
+    partial: bool = False
+
+    def only(self, names: Sequence[Names]) -> "Results[F]":
+        """The cells with these names that have a run."""
+        return replace(self, cells=[c for c in self.cells if c.names in names and c.files])
+
+    @property
+    def dataset(self) -> str:
+        """Of an exhibit that is made for each dataset."""
+        return self.cells[0].dataset
+
+    @property
+    def held_out(self) -> list[str]:
+        """Likewise."""
+        return [d for d in self.cells[0].domains if any(d in cell.held_out for cell in self.cells)]
+
+    def joined(self, frame_of: Callable[[F], pd.DataFrame]) -> pd.DataFrame:
+        """Each cell's frame in turn, between its names and whether it is a reduced run."""
+        frames = []
+        for cell in self.cells:
+            frame = frame_of(cell)
+            names = {"dataset": cell.dataset, "backbone": cell.backbone} if cell.dataset else {}
+            named = frame.assign(**names)[[*names, *frame.columns]]
+            frames.append(
+                named.assign(experiment=cell.names.experiment, reduced=bool(cell.reductions))
+            )
+        filled = [frame for frame in frames if len(frame)]
+        return pd.concat(filled or frames or [pd.DataFrame()], ignore_index=True)
+
+    def notes(self) -> list[str]:
+        """What a reader must know of anything made from these cells."""
+        by_reduction: dict[str, list[str]] = {}
+        for cell in self.cells:
+            name = f"{cell.names.experiment} on {cell.dataset}"
+            by_reduction.setdefault(", ".join(cell.reductions), []).append(name)
+        notes = [PARTIAL_NOTE] if self.partial else []
+        for reduction, names in by_reduction.items():
+            which = "" if len(by_reduction) == 1 else f" of {', '.join(dict.fromkeys(names))}"
+            notes += [f"Reduced run{which}: {reduction}."] if reduction else []
+        return notes + list(dict.fromkeys(cell.caveat for cell in self.cells if cell.caveat))

@@ -1,0 +1,129 @@
+"""The specs of the jobs that turn runs into tables, figures, predictions and the report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from dgflow.jobs.index import IndexFiles
+from dgflow.jobs.job import Names, Spec
+
+F = TypeVar("F")
+
+
+@dataclass(frozen=True)
+class Row:
+    """An algorithm with a kind of batch. `rank` fixes its place in tables and its look."""
+
+    algorithm: str
+    batches: str
+    rank: int
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One experiment on one dataset and backbone: the unit that tables are made from."""
+
+    study: str
+    names: Names
+    domains: list[str]
+    held_out: list[str]
+    rows: list[Row]
+    reductions: list[str]
+    given: dict[str, Any]
+    """The experiment's settings in transit; `Findings.settings` is how they are read."""
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A listing, table or figure of this run. `exhibit` says what most fields mean."""
+
+    name: str
+    function: str
+    section: str
+    cells: list[Names]
+    kind: str
+    title: str = ""
+    caption: str = ""
+    per_dataset: bool = False
+    needs: str = ""
+    reads_manifests: bool = False
+    in_report: str = "open"
+
+
+def exhibit(
+    kind: Literal["listing", "table", "figure"],
+    *,
+    title: str = "",
+    caption: str = "",
+    per_dataset: bool = False,
+    needs: str = "",
+    reads_manifests: bool = False,
+    in_report: Literal["open", "folded", "no"] = "open",
+) -> Callable[[F], F]:
+    """Makes a function of a study's `tables.py` or `figures.py` a target of the same name.
+
+    A listing returns a data frame, a table a `Table`, and a figure a `Figure`, whose `title` and
+    `caption` stand here. It is given its study's cells that have the trait that it `needs`.
+    Planning reads the arguments from the source, so they must be literals.
+    """
+    return lambda function: function
+
+
+class IndexRuns(IndexFiles):
+    OUTPUTS = ("results/indexes/runs/{cell}.json",)
+
+
+@dataclass(frozen=True)
+class Presentation(Spec):
+    """It costs seconds, so it is keyed by its source and needs no revision."""
+
+    KIND = "presentation"
+    DERIVED = True
+
+    code: str
+    cells: list[Cell]
+    exhibits: list[Exhibit]
+    margin: float
+    alpha: float
+    data_notes: dict[str, list[str]]
+
+
+class WriteListing(Presentation):
+    OUTPUTS = ("results/tables/{listing}.csv",)
+    RUN = "dgflow.studies.shared.writing:write_exhibit"
+
+
+class WriteTable(Presentation):
+    OUTPUTS = tuple(f"results/tables/{{table}}.{suffix}" for suffix in ("csv", "md", "tex"))
+    RUN = WriteListing.RUN
+
+
+class DrawFigure(Presentation):
+    OUTPUTS = ("results/figures/{figure}.pdf", "results/figures/{figure}.png")
+    RUN = WriteListing.RUN
+
+
+class ExportPredictions(Presentation):
+    KIND = "predictions"
+    OUTPUTS = ("results/predictions/{experiment}/{dataset}/{backbone}.parquet",)
+    RUN = "dgflow.studies.shared.writing:export_predictions"
+
+
+class WriteReport(Presentation):
+    OUTPUTS = ("results/report.html", "results/summary.txt")
+    RUN = "dgflow.studies.shared.writing:write_report"
+
+
+@dataclass(frozen=True)
+class ReportPartial(Presentation):
+    OUTPUTS = ("results/partial",)
+    RUN = "dgflow.studies.shared.writing:report_partial"
+
+    finished: list[list[Path]]
+    """Each cell's fresh runs. They are not inputs, or Snakemake would go and finish the others."""
+    manifests: dict[str, list[Path]]
+    planned_runs: int
+
+
+WRITERS = {"listing": WriteListing, "table": WriteTable, "figure": DrawFigure}

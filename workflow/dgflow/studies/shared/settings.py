@@ -1,0 +1,34 @@
+"""What an experiment of any study says. A study's own settings are mixed in."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import Field
+
+from dgflow.core.schema import Choices, Name, Seed, Strict
+
+
+class PartitionSettings(Strict):
+    test_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    stratify: bool = True
+
+
+class Experiment(Strict):
+    study: str
+    name: Name
+    seeds: Choices[Seed]
+
+
+class DataExperiment(Experiment, PartitionSettings):
+    datasets: Choices[Name]
+    backbones: Choices[Name]
+    held_out: Choices[Name] | None = None
+    train_fraction: dict[Name, Annotated[float, Field(gt=0, le=1)]] = {}
+
+    def named_domains(self) -> dict[str, Iterable[str]]:
+        """The domains that each setting names, which must exist."""
+        return {"held_out": self.held_out or (), "train_fraction": self.train_fraction}
+
+    def needs_three_domains(self) -> tuple[str, str] | None:
+        """The key to blame, and what it is that two domains are too few for."""
+        return None

@@ -1,0 +1,105 @@
+"""Judges every claim on every dataset and backbone. A study's `claims.py` gives the evidence."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from dgflow.stats.intervals import Interval, Over, extreme_interval, verdict
+from dgflow.studies.shared.findings import Findings, Results
+from dgflow.theory.risk_variance import Floats
+
+KEYS = ["seed", "held_out"]
+COLUMNS = [
+    "claim", "dataset", "backbone", "effect", "low", "high", "verdict", "new_domains_low",
+    "new_domains_high", "new_domains_verdict", "threshold", "statement", "measure", "note",
+    "experiment", "reduced",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Claim:
+    number: int
+    statement: str
+    measure: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    claim: Claim
+    comparisons: list[Floats]
+    """Differences as (seeds, domains) grids; the claim is about their `extreme` mean."""
+    holds: Literal["above", "below"]
+    threshold: float = 0
+    extreme: Literal["max", "min"] = "min"
+    noise_floor: float = 0.1
+    largest: float = 100
+    """No effect can be larger in size, so no interval need reach further."""
+    if_none: str = ""
+    """Why there would be no comparison."""
+
+
+def grid_of(differences: pd.Series, cell: Findings[Any]) -> Floats:
+    """From a series indexed by `KEYS`. Keeps the seeds that have every held-out domain."""
+    if differences.empty:
+        return np.empty((0, len(cell.held_out)))
+    return differences.unstack("held_out").reindex(columns=cell.held_out).dropna().to_numpy(float)
+
+
+def scope(results: Results[Findings[Any]]) -> str:
+    level, margin = 100 * (1 - results.options.alpha), results.options.margin
+    return (
+        f"Intervals hold at {level:g}% for all claims on a dataset and backbone together. They "
+        "cover other seeds on these same domains and examples. The verdict on new domains also "
+        "counts how held-out domains differ, and with few of them is seldom decisive. Claims 3 and "
+        f"5 allow a margin of {margin:g} in points of accuracy. Inconclusive does not mean equal."
+    )
+
+
+def judged(results: Results[Findings[Any]]) -> pd.DataFrame:
+    """`verdict` covers new seeds on these domains; `new_domains_verdict` covers new domains."""
+    options, rows = results.options, []
+    found = [(cell, each) for cell in results.cells for each in _evidence(cell, options.margin)]
+    tested = Counter((cell.dataset, cell.backbone) for cell, each in found if each.comparisons)
+    for cell, evidence in found:
+        alpha = options.alpha / max(1, tested[cell.dataset, cell.backbone])
+        seeds, domains = _interval(evidence, "seeds", alpha), _interval(evidence, "domains", alpha)
+        row = {
+            "claim": evidence.claim.number,
+            "verdict": verdict(seeds, evidence.holds, evidence.threshold),
+            "new_domains_low": domains.low,
+            "new_domains_high": domains.high,
+            "new_domains_verdict": verdict(domains, evidence.holds, evidence.threshold),
+            "threshold": evidence.threshold,
+            "note": _why_no_interval(evidence, seeds),
+            "reduced": bool(cell.reductions),
+        }
+        rows.append(vars(cell.names) | vars(evidence.claim) | seeds._asdict() | row)
+    frame = pd.DataFrame(rows, columns=COLUMNS)
+    return frame.sort_values(["dataset", "backbone", "claim"], kind="stable")
+
+
+def _evidence(cell: Findings[Any], margin: float) -> Iterable[Evidence]:
+    module = f"dgflow.studies.{cell.study}.claims"
+    return resolve_name(f"{module}:evidence_of")(cell, margin) if find_spec(module) else ()
+
+
+def _interval(evidence: Evidence, over: Over, alpha: float) -> Interval:
+    ends = extreme_interval(
+        evidence.comparisons, evidence.extreme, over, alpha, evidence.noise_floor
+    )
+    return Interval(*np.clip(ends, -evidence.largest, evidence.largest).tolist())
+
+
+def _why_no_interval(evidence: Evidence, interval: Interval) -> str:
+    if not evidence.comparisons:
+        return evidence.if_none
+    if math.isnan(interval.effect):
+        return "no seed has finished for every held-out domain"
+    return "one seed gives no interval" if math.isnan(interval.low) else ""

@@ -1,0 +1,1 @@
+"""Penalties on the variance of risk between domains."""

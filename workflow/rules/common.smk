@@ -1,0 +1,70 @@
+# What every rule is made from. Each takes the class of its job's spec:
+#
+# planned(Spec, pattern)  the job's inputs that match the pattern; * is whatever the config lists
+# outdated(Spec)          an input that is newer than the output, unless its header says it is fresh
+# order(Spec)             the spec, its key and its files, as the job's process is told them
+
+import re
+
+from dgflow.core.errors import DgflowError
+from dgflow.pipeline.binding import Pipeline, fetched_weights
+from dgflow.pipeline.config import load_config
+from dgflow.pipeline.plan import build_plan
+from dgflow.pipeline.rate_limiter import drop_default_rate_limiter
+from dgflow.studies.shared.jobs import WRITERS
+
+# The files are read again, since Snakemake's `config` has turned the names 007 and no into values.
+try:
+    given = workflow.config_settings
+    plan = build_plan(load_config(map(Path, given.configfiles), given.config))
+except DgflowError as error:
+    raise WorkflowError(f"dgflow: {error}") from None
+
+pipeline = Pipeline(
+    plan,
+    forces_all=lambda: workflow.dag_settings.forceall,
+    # Snakemake gives every job on a cluster default resources.
+    on_cluster=lambda: bool(workflow.resource_settings.default_resources),
+)
+planned, outdated, order = pipeline.planned, pipeline.outdated, pipeline.order
+
+# A job runs in the conda environment that Snakemake activated for it, or else in Snakemake's Python.
+LAUNCH = """
+[ "${{CONDA_PREFIX-}}" = "$DGFLOW_OUTER_CONDA" ] || DGFLOW_PYTHON="$CONDA_PREFIX/bin/python"
+printf %s {params.job:q} | "$DGFLOW_PYTHON" -P "$DGFLOW_LAUNCHER" {log:q} {threads}
+"""
+SLUG = "[A-Za-z0-9][A-Za-z0-9_-]*"
+
+
+def names_of(kind):
+    names = (Path(job.output).stem for job in plan.jobs.of(WRITERS[kind]))
+    return "|".join(map(re.escape, names)) or "none_planned"
+
+
+wildcard_constraints:
+    experiment=SLUG,
+    dataset=SLUG,
+    backbone=SLUG,
+    domain=SLUG,
+    algorithm=SLUG,
+    held_out="[A-Za-z0-9_+-]+",
+    variant="balanced|proportional|curve",
+    seed="[0-9]+",
+    trial="[0-9]+",
+    listing=names_of("listing"),
+    table=names_of("table"),
+    figure=names_of("figure"),
+
+
+rule mark_outdated:
+    """Planning writes this file. As a rule's output, it stays out of the keys of `--cache`."""
+    output:
+        touch("results/.outdated"),
+    localrule: True
+
+
+rule tidy:
+    """Starts a run that has nothing to make, so that outdated tables and reports are removed."""
+    output:
+        touch("results/.tidied"),
+    localrule: True

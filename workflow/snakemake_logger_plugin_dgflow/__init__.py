@@ -1,0 +1,69 @@
+"""`--logger dgflow`: shows only progress and what went wrong. Snakemake's log keeps the rest."""
+
+import logging
+import sys
+import time
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from snakemake_interface_logger_plugins.base import LogHandlerBase
+from snakemake_interface_logger_plugins.common import LogEvent
+
+SECONDS_BETWEEN_LINES = 30
+# Messages with no event of their own.
+NEWS = ("Nothing to be done", "Creating conda environment", "Terminating processes")
+NO_NEWS = (
+    "Workflow defines that rule",
+    "Exiting because a job",
+    "WorkflowError:\nAt least one job",
+    "RuleException:\nCalled",
+)
+LOCKED = (
+    "dgflow: this folder is locked. If no other run is using it, an earlier one was killed: "
+    "`dgflow run --unlock`, then run again."
+)
+
+
+class LogHandler(LogHandlerBase):
+    writes_to_stream = has_filter = has_formatter = True
+    writes_to_file = needs_rulegraph = False
+
+    def __post_init__(self) -> None:
+        self._began = self._last_shown = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if line := self._line(record, record.getMessage()):
+            print(line, file=sys.stderr, flush=True)
+
+    def _line(self, record: Any, message: str) -> str | None:
+        event, exception = getattr(record, "event", None), getattr(record, "exception", None)
+        if event == LogEvent.PROGRESS:
+            return self._progress(record.done, record.total)
+        if event == LogEvent.JOB_ERROR:
+            return _unexplained(record.log)
+        if exception == "LockException":
+            return LOCKED
+        if exception == "WorkflowError" and "\ndgflow: " in message:
+            return message[message.index("dgflow: ") :].partition("\n  File ")[0].strip()
+        if record.levelno >= logging.WARNING:
+            return None if message.startswith(NO_NEWS) else message
+        return message if message.startswith(NEWS) else None
+
+    def _progress(self, done: int, total: int) -> str | None:
+        now = time.monotonic()
+        if now - self._last_shown < SECONDS_BETWEEN_LINES or done == total:
+            return None
+        self._last_shown = now
+        left = timedelta(seconds=round((now - self._began) * (total - done) / done))
+        return f"{done} of {total} jobs done, {left} left at this pace"
+
+
+def _unexplained(logs: list[str]) -> str | None:
+    """A job that fails by itself gives its own cause, in the terminal and in its log."""
+    for log in logs:
+        with suppress(OSError):
+            if b"dgflow: cannot make" not in Path(log).read_bytes():
+                return f"dgflow: a job was killed, perhaps for lack of memory; see {log}"
+    return None
