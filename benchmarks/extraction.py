@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from benchmarks.harness import RealData, Rows, linear_study, project, require, snakemake, timed
-from dgflow.core.parquet import read_chunks, read_header, to_matrix
+from dgflow.core.parquet import read_chunks, read_metadata, to_matrix
 
 COLUMNS = ("Images", "Bare pass (images/s)", "dgflow (images/s)", "Ratio", "Ratio without start-up")
 COPIES = 9
@@ -40,7 +40,7 @@ def run(real: RealData) -> Rows:
                 shutil.copyfile(file, target)
         snakemake(folder, "features")
         large, small = (
-            read_header(folder / OUTPUT.format(domain)) for domain in ("large", "small")
+            read_metadata(folder / OUTPUT.format(domain)) for domain in ("large", "small")
         )
         written = next(read_chunks(folder / OUTPUT.format("large"))).slice(0, 256)
         files = [folder / "data" / name for name in written["id"].to_pylist()]

@@ -43,7 +43,7 @@ def preparation(count: int) -> Rows:
             Image.fromarray(rng.integers(256, size=(16, 16, 3), dtype=np.uint8)).save(file)
         snakemake(folder, "features")
         size = f"{count * 768 * 4 / 1e6:.0f}"
-        yield ["manifest", f"{count:,}", "–", *cost(folder, "manifests/data/large.parquet")]
+        yield ["manifest", f"{count:,}", "–", *cost(folder, "indexes/manifests/data.json")]
         yield [
             "extraction, `raw`",
             f"{count:,}",

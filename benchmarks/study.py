@@ -17,6 +17,7 @@ from benchmarks.harness import (
     timed,
 )
 from dgflow.data.corpus import Corpus
+from dgflow.data.splits import Partitioning
 
 COLUMNS = ("GridSearchCV (s)", "dgflow (s)", "Ratio", "Mean accuracies differ by (points)")
 
@@ -24,7 +25,7 @@ COLUMNS = ("GridSearchCV (s)", "dgflow (s)", "Ratio", "Mean accuracies differ by
 def grid_searches(corpus: Corpus, data: Data) -> dict[str, float]:
     """The two selections on dgflow's splits, without the curves that dgflow also makes."""
     x, y = data
-    split = corpus.split(0, {"test_fraction": 0.2, "stratify": True, "train_fraction": {}})
+    split = corpus.partition(0, Partitioning())
     folds = {
         "domain_wise": LeaveOneGroupOut(),
         "instance_wise": StratifiedKFold(3, shuffle=True, random_state=0),
@@ -55,8 +56,8 @@ def run(real: RealData) -> Rows:
             .accuracy.mean()
         )
         files = sorted(folder.glob("results/features/data/raw/*.parquet"))
-        corpus = Corpus.read(files)
-        data = corpus.read_features(files), corpus.label
+        corpus = Corpus.read({file.stem: file for file in files})
+        data = corpus.read_features(), corpus.label
     theirs, expected = timed(lambda: grid_searches(corpus, data))
     difference = 100 * max(abs(accuracies[rule] - value) for rule, value in expected.items())
     require(difference < 1, f"mean accuracy differs by {difference:.1f} points")

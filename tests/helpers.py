@@ -1,6 +1,5 @@
 """Small synthetic datasets, and two ways to run a config: in this process, or by Snakemake."""
 
-import importlib
 import io
 import json
 import re
@@ -20,17 +19,22 @@ import torch
 import yaml
 from PIL import Image
 
-from dgflow.config.load import load_config
+from dgflow.core.typed_json import decode, encode
+from dgflow.data.corpus import Corpus
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
 from dgflow.data.survey import take_survey
-from dgflow.plan import paths
-from dgflow.plan.binding import site_of
-from dgflow.plan.build import build_plan
-from dgflow.stages.task import Task
+from dgflow.jobs.job import Spec
+from dgflow.jobs.task import Order, Task
+from dgflow.pipeline.config import load_config
+from dgflow.pipeline.orders import order_of
+from dgflow.pipeline.plan import build_plan
+from dgflow.pipeline.upgrade import freshness_of
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+PROJECT = FIXTURES / "project"
+MADE_FROM_RESULTS = ("index", "presentation", "predictions")
 DOMAINS = ("a", "b", "c")
 ODD_NAMES = ["=1+1", "$(touch hacked) '", "<script>é\\ {x} 5%_#", "a.b", "a b", "NA", "-15"]
 OWN_ALGORITHM = """\
@@ -107,34 +111,48 @@ def config_for(path, *experiments, **settings):
     return base | settings
 
 
-def plan_of(config):
+def plan_of(config=None):
     return build_plan(load_config(overrides=config))
 
 
 def run_job(plan, job, threads=1):
-    formats = {output.files[-1]: output.files for output in plan.outputs}
-    formats[paths.REPORT] = [paths.REPORT, paths.SUMMARY]
-    task = Task(
-        **json.loads(job.order()),
-        inputs=[Path(name) for name in job.inputs],
-        outputs=[Path(name) for name in formats.get(job.output, [job.output])],
-        threads=threads,
-        site=site_of(plan.config),
-    )
-    importlib.import_module(f"dgflow.stages.{job.stage}").run(task)
+    sent = json.dumps(encode(order_of(job, plan, freshness_of(plan))), sort_keys=True)
+    Task(decode(Order, json.loads(sent)), plan.site, threads).run()
 
 
 def run_here(config, *targets, threads=1):
     """Runs the jobs that the targets need, all of them afresh, without Snakemake."""
     plan = plan_of(config)
-    named = plan.named_targets() | {"all": plan.everything()}
-    needed = {file for target in targets or ["all"] for file in named.get(target, [target])}
-    for job in reversed(plan.jobs.values()):
-        needed.update(job.inputs if job.output in needed else ())
-    for job in plan.jobs.values():
-        if job.output in needed:
-            run_job(plan, job, threads)
+    files = {file for target in targets or ["all"] for file in plan.targets.get(target, [target])}
+    jobs = plan.jobs.of(Spec)
+    wholes = {part: job for job in jobs for part in job.parts}
+    needed = {job for job in jobs if files.intersection(job.outputs)}
+    for job in reversed(jobs):
+        needed.update(wholes.get(each, each) for each in job.upstream if job in needed)
+    for job in filter(needed.__contains__, jobs):
+        run_job(plan, job, threads)
     return plan
+
+
+def stale(config=None):
+    """The results, below results/, that are missing or outdated, less those made from them."""
+    plan = plan_of(config)
+    freshness = freshness_of(plan)
+    jobs = [job for job in plan.jobs.of(Spec) if job.spec.KIND not in MADE_FROM_RESULTS]
+    return {job.output.removeprefix("results/") for job in jobs if not freshness.is_fresh(job)}
+
+
+def stored_project(folder, results=None):
+    """A project with every kind of job, and its results in one format version."""
+    shutil.copytree(PROJECT / "sources", folder, dirs_exist_ok=True)
+    if results:
+        # With the times of copying, as a clone or `cp -r` gives them.
+        shutil.copytree(PROJECT / results, folder / "results", copy_function=shutil.copyfile)
+    return folder
+
+
+def corpus_of(folder):
+    return Corpus.read({file.stem: file for file in sorted(Path(folder).glob("*.parquet"))})
 
 
 def listing(name, folder="results"):
@@ -185,7 +203,7 @@ def tables_in(folder):
 
 def copy_checkout(target, *more_files):
     target.mkdir()
-    for name in ("envs", "workflow"):
+    for name in ("envs", "profiles", "workflow"):
         shutil.copytree(ROOT / name, target / name)
     for name in ("Snakefile", "config.yaml", *more_files):
         shutil.copy(ROOT / name, target)

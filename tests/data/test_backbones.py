@@ -15,7 +15,7 @@ from torchvision.transforms import v2
 from dgflow.backbones.extractor import Extractor
 from dgflow.backbones.networks import Backbone
 from dgflow.core.errors import DgflowError
-from dgflow.core.parquet import read_header, to_matrix
+from dgflow.core.parquet import read_metadata, to_matrix
 from helpers import (
     config_for,
     encoded,
@@ -61,7 +61,7 @@ def test_real_timm_weights(device):
     ours, images = extracted("resnet18_a1", device=device)
     theirs = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()(images)
     assert_close(ours, theirs, 2e-4 if device == "cpu" else 1e-2)
-    header = read_header(Path(FEATURES.format("resnet18_a1")))
+    header = read_metadata(Path(FEATURES.format("resnet18_a1")))
     assert len(header["weights"]["sha256"]) == 64 and header["device"] == device
 
 

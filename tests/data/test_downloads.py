@@ -13,17 +13,18 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from dgflow.config.load import load_config
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Reading
 from dgflow.data.fetch import transfer
+from dgflow.data.fetch.source import RemoteFile
 from dgflow.data.readers import mnist
 from dgflow.data.readers.camera_traps import ARCHIVE_NAMES
+from dgflow.pipeline.config import load_config
 from helpers import experiment, hub_parquet, image_files, packed, plan_of, run_here, write_files
 
 CATALOGUE = load_config().datasets
 CONTENT = np.random.default_rng(0).bytes(300_000)
-REMOTE = transfer.RemoteFile("f.bin", md5=hashlib.md5(CONTENT).hexdigest())
+REMOTE = RemoteFile("f.bin", md5=hashlib.md5(CONTENT).hexdigest())
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -224,7 +225,7 @@ def benchmark(name, **entry):
 
 
 def assert_complete(name, plan):
-    tables = [pq.read_table(file) for file in plan.made_by("extract_features")]
+    tables = [pq.read_table(file) for file in plan.targets["features"]]
     assert [len(table) for table in tables] == [CATALOGUE[name].classes] * len(
         CATALOGUE[name].domains
     )
@@ -297,7 +298,7 @@ def test_domainbeds_data_folder_serves_every_benchmark(project, name):
     write_files(project / "domainbed", raw | own)
     plan = run_here(benchmark(name, path="domainbed"), "features")
     assert_complete(name, plan)
-    assert not plan.made_by("download_dataset")
+    assert not plan.targets["downloads"]
 
 
 def test_camera_traps_can_keep_bursts_together(project):
@@ -311,7 +312,7 @@ def test_camera_traps_can_keep_bursts_together(project):
     plan = run_here(
         benchmark("terra_incognita", path="copy", columns={"group": "seq_id"}), "features"
     )
-    assert pq.read_table(plan.made_by("extract_features")[0])["group"].to_pylist()[:3] == ["s0"] * 3
+    assert pq.read_table(plan.targets["features"][0])["group"].to_pylist()[:3] == ["s0"] * 3
 
 
 def test_a_copy_with_other_counts_is_used_and_noted(project, real_data):
@@ -319,16 +320,13 @@ def test_a_copy_with_other_counts_is_used_and_noted(project, real_data):
         "datasets": {"pacs": {"path": str(real_data / "pacs_sample")}},
         "experiments": [experiment("linear", ["pacs"])],
     }
-    notes = plan_of(config).jobs["results/report.html"].settings["data_notes"]["pacs"]
+    notes = plan_of(config).jobs.by_output["results/report.html"].spec.data_notes["pacs"]
     assert "domain 'photo' has 70 examples, and should have 1,670" in " ".join(notes)
 
 
 def test_the_real_mnist_archives_match_the_catalogue(real_data):
     for file in CATALOGUE["rotated_mnist"].sources[0].files:
-        assert (
-            transfer.RemoteFile(**file.model_dump()).fault_in(real_data / "mnist" / file.name)
-            is None
-        )
+        assert RemoteFile(**file.model_dump()).fault_in(real_data / "mnist" / file.name) is None
 
 
 def test_digits_are_dealt_once_and_turned_counter_clockwise():

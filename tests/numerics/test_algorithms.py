@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from dgflow import two_layer_complexity, variance_penalty
-from dgflow.plan.code import modules_in
+from dgflow.studies.networks.algorithms import Algorithms
 from dgflow.training.batch import Batch, Layout, Network
 from dgflow.training.loop import train
 from dgflow.training.sampling import Sampler, proportional_sizes
@@ -19,8 +19,8 @@ from helpers import FIXTURES, blobs, needs_cuda
 
 REFERENCE = json.loads((FIXTURES / "algorithm_steps.json").read_text())
 MODULES = [
-    importlib.import_module(f"dgflow.training.algorithms.{file.stem}")
-    for file in modules_in("training/algorithms")
+    importlib.import_module(f"dgflow.training.algorithms.{known.file.stem}")
+    for known in Algorithms({}).known.values()
 ]
 BY_NAME = {module.NAME: module for module in MODULES}
 OUR_NAMES = {

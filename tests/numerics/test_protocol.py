@@ -8,7 +8,7 @@ import pytest
 from dgflow.data.splits import hold_back, stratified_folds, subsample, units_of
 from dgflow.training.algorithms import irm, vrex
 from dgflow.training.sampling import Sampler, proportional_sizes
-from dgflow.training.search import SPACES, draw_hyperparameters
+from dgflow.training.search import SPACES, Uniform, draw_hyperparameters
 from dgflow.training.selection import Checkpoint, select
 
 DOMAINBED_TABLE = {
@@ -67,7 +67,7 @@ def test_overrides_fix_list_or_rerange():
     overrides = {
         "lr": 0.5,
         "dropout": [0.2, 0.3],
-        "batch_size": {"default": 4, "low": 4, "high": 6},
+        "batch_size": Uniform(default=4, low=4, high=6),
     }
     drawn = [draw_hyperparameters(SPACES["other"], overrides, 0, trial) for trial in range(3)]
     assert [(d["lr"], d["dropout"]) for d in drawn] == [(0.5, 0.2), (0.5, 0.3), (0.5, 0.2)]

@@ -6,7 +6,7 @@ from scipy import optimize, stats
 from sklearn.linear_model import LogisticRegression
 
 from dgflow import theory
-from dgflow.studies.simulation import RIDGE, fit_penalised_logistic
+from dgflow.studies.simulation.world import RIDGE, fit_penalised_logistic
 
 
 def random_case(seed):

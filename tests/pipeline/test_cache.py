@@ -1,9 +1,10 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from dgflow.report.results import Stored
+from dgflow.jobs.record import read_header
 from helpers import config_for, experiment, small_project, snakemake, tables_in, write_config
 
 CACHED = ("features/**/*.parquet", "runs/**/*.npz", "runs/**/*.json")
@@ -42,14 +43,22 @@ def test_jobs_that_differ_never_share_an_entry(tmp_path):
     entries = {file.resolve() for file in files}
     assert len(entries) == len(files) == 6 + 8 + 4
     for file in files:
-        settings = Stored.open(file).settings
-        names = [settings.get(name) for name in ("backbone", "domain", "algorithm")]
+        settings = read_header(file)["settings"]
+        names = [settings["backbone"], settings.get("algorithm", {}).get("name")]
         parts = {part.split(".")[0] for part in file.parts}
-        assert {*filter(None, names), *settings.get("held_out", [])} <= parts
+        assert {*filter(None, names), *settings.get("split", {}).get("test", [])} <= parts
+    for file in folder.glob("results/features/toy/raw/*"):
+        assert pd.read_parquet(file).id.str.startswith(f"{file.stem}/").all()
 
     config["experiments"][0]["log2_c"] = [1, 2]
     write_config(folder, config)
     output = Path("results/runs/linear/toy/raw/a/seed0/linear.npz")
     run_with_cache(folder, tmp_path / "cache", output)
     assert (folder / output).resolve() not in entries
-    assert Stored.open(folder / output).settings["model"]["log2_c"] == [1, 2]
+    assert read_header(folder / output)["settings"]["model"]["log2_c"] == [1, 2]
+
+    # An outdated result finds the entry that a missing one left.
+    config["experiments"][0]["log2_c"] = experiment("linear")["log2_c"]
+    write_config(folder, config)
+    run_with_cache(folder, tmp_path / "cache", output)
+    assert (folder / output).resolve() in entries

@@ -1,5 +1,6 @@
 import csv
 import io
+import logging
 import shutil
 from pathlib import Path
 
@@ -7,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.svm import LinearSVC
+from snakemake.cli import parse_args
 
 from dgflow.cli.main import main
-from dgflow.cli.quiet import QuietLog
-from dgflow.config.load import load_config
 from dgflow.core.store import read_arrays
-from dgflow.plan.build import build_plan
+from dgflow.pipeline.config import load_config
+from dgflow.pipeline.plan import build_plan
 from helpers import (
     ODD_NAMES,
     blobs,
@@ -24,6 +25,7 @@ from helpers import (
     write_config,
     write_files,
 )
+from snakemake_logger_plugin_dgflow import LogHandler
 
 pytestmark = pytest.mark.usefixtures("project")
 MODEL = "results/models/linear/toy/{}.npz"
@@ -47,7 +49,7 @@ def rows_of(printed):
 @pytest.mark.parametrize("options", [[], ["--preset", "laptop"], ["--slurm"]])
 def test_init_writes_a_config_that_plans_and_never_replaces_one(cli, options):
     cli("init", *options)
-    assert "fit_linear" in {job.stage for job in build_plan(load_config()).jobs.values()}
+    assert "linear_selection" in build_plan(load_config()).targets
     Path("config.yaml").write_text("seeds: [7]")
     assert "exists already" in cli("init", *options, status=2)
     assert Path("config.yaml").read_text() == "seeds: [7]"
@@ -59,7 +61,7 @@ def test_init_writes_the_studies_that_the_data_allows(cli, domains, studies):
     cli("init", "--data", "my birds: #1")
     plan = build_plan(load_config())
     assert len(plan.config.experiments) == studies
-    assert len(plan.named_targets()["features"]) == len(domains)
+    assert len(plan.targets["features"]) == len(domains)
 
 
 def test_run_is_quiet_ends_with_the_result_and_keeps_names_out_of_the_shell(project):
@@ -78,12 +80,52 @@ def test_run_without_a_config_says_how_to_get_one(cli):
     assert "`dgflow init`" in cli("run", status=2)
 
 
-def test_progress_tells_the_time_remaining(monkeypatch):
+def test_progress_tells_the_time_remaining(monkeypatch, capsys):
     clock = iter([0, 10, 60])
-    monkeypatch.setattr("dgflow.cli.quiet.time.monotonic", lambda: next(clock, 60))
-    log = QuietLog()
-    assert log.shown("1 of 8 steps (12%) done") is None
-    assert log.shown("2 of 8 steps (25%) done") == "2 of 8 jobs done, 0:03:00 left at this pace"
+    monkeypatch.setattr("time.monotonic", lambda: next(clock, 60))
+    handler = LogHandler(None, None)
+    for done in (1, 2):
+        handler.emit(logging.makeLogRecord({"event": "progress", "done": done, "total": 8}))
+    assert capsys.readouterr().err == "2 of 8 jobs done, 0:03:00 left at this pace\n"
+
+
+@pytest.fixture
+def snakemake_sees(project, monkeypatch):
+    """What Snakemake's own parser makes of the command that `dgflow run` starts."""
+    Path("config.yaml").touch()
+    Path("mine").mkdir()
+    Path("mine/config.yaml").write_text("rerun-triggers: [params]")
+
+    def parsed(*words):
+        def stop(program, command):
+            raise SystemExit(parse_args(command[3:])[1])
+
+        monkeypatch.setattr("os.execv", stop)
+        with pytest.raises(SystemExit) as stopped:
+            main(["run", *words])
+        return stopped.value.code
+
+    return parsed
+
+
+@pytest.mark.parametrize(
+    ("words", "triggers"),
+    [
+        ([], {"MTIME"}),
+        (["--profile", "slurm"], {"MTIME"}),
+        (["--rerun-triggers", "code", "software-env"], {"CODE", "SOFTWARE_ENV"}),
+        (["--profile", "mine"], {"PARAMS"}),
+        (["--workflow-profile", "mine"], {"PARAMS"}),
+    ],
+)
+def test_a_users_own_rerun_triggers_win(snakemake_sees, words, triggers):
+    assert {trigger.name for trigger in snakemake_sees(*words).rerun_triggers} == triggers
+
+
+def test_a_run_takes_as_many_gpu_jobs_as_there_are_cards(snakemake_sees, monkeypatch):
+    monkeypatch.setattr("dgflow.cli.run.visible_cards", lambda: ["a", "b"])
+    assert snakemake_sees("report").resources["gpu"].value == 2
+    assert snakemake_sees("--resources", "gpu=1").resources["gpu"].value == 1
 
 
 def test_check_shows_counts_every_problem_and_copies(cli):

@@ -6,11 +6,11 @@ import yaml
 from numpy import savez
 from packaging.requirements import Requirement
 
-from dgflow.config.load import load_config
-from dgflow.config.root import Config
 from dgflow.core.errors import DgflowError
-from dgflow.plan.build import build_plan
-from helpers import ROOT, blobs, config_for, experiment, plan_of, snakemake, write_config
+from dgflow.pipeline.config import Config, load_config
+from dgflow.pipeline.plan import build_plan
+from dgflow.studies.networks.jobs import TrainHeads
+from helpers import ROOT, blobs, config_for, dgflow, experiment, plan_of, snakemake, write_config
 
 LINEAR = "{study: linear, datasets: [pacs], backbones: [resnet18]"
 VARIANCE = "{study: variance, datasets: [pacs], backbones: [resnet18]"
@@ -53,10 +53,12 @@ def test_a_fault_gets_one_line_that_names_it(project, text, said):
     assert "\n" not in str(raised.value)
 
 
-def test_snakemake_shows_that_line_alone_and_starts_no_job(project):
+def test_a_run_shows_that_line_and_starts_no_job(project):
     write_config(project, {"devise": "cpu"})
+    said = "dgflow: config: devise: unknown key. Did you mean 'device'?"
+    assert dgflow(project, "run", succeeds=False).strip() == said
     printed = snakemake(project, succeeds=False)
-    assert printed.strip() == "dgflow: config: devise: unknown key. Did you mean 'device'?"
+    assert said in printed.splitlines() and "Traceback" not in printed
     assert not (project / "results").exists()
 
 
@@ -74,9 +76,9 @@ def test_yaml_scalars_mean_what_the_user_meant(project):
         "experiments: [{study: variance, datasets: [2024], backbones: raw, "
         "held_out: [no, 007, 1.10], search: {lr: 1e-3}}]"
     )
-    runs = [job for job in build_plan(load_config()).jobs.values() if job.stage == "train_heads"]
-    assert {run.settings["held_out"][0] for run in runs} == {"no", "007", "1.10"}
-    assert runs[0].settings["search"] == {"lr": 0.001}
+    runs = plan_of().jobs.of(TrainHeads)
+    assert {run.spec.split.test[0] for run in runs} == {"no", "007", "1.10"}
+    assert runs[0].spec.search == {"lr": 0.001}
 
 
 def test_config_yaml_shows_every_default_of_the_models():
@@ -120,5 +122,6 @@ def test_the_papers_preset_plans_with_no_data(project):
 def test_an_output_asked_for_by_name_runs_only_what_it_needs(project):
     printed = snakemake(project, "-n", "linear_selection")
     counts = dict(re.findall(r"^(\w+) +(\d+)$", printed, re.MULTILINE))
-    rules = {"list_domain", "extract_features", "fit_linear", "write_table", "linear_selection"}
+    rules = {"list_domains", "extract_features", "index_features", "fit_linear", "index_runs"}
+    rules |= {"write_table", "linear_selection"}
     assert counts.keys() - {"total"} == rules

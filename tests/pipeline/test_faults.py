@@ -63,7 +63,8 @@ def test_a_damaged_file_is_named_and_the_advice_works(finished, moved, output):
     content = bytearray(path.read_bytes())
     content[len(content) // 3] ^= 0xFF
     path.write_bytes(content)
-    (moved / "results/tables/linear_runs.csv").unlink()
+    # So that something has to read it.
+    (moved / (FIT if output == FEATURES else "results/tables/linear_runs.csv")).unlink()
     printed = run(moved, "linear_runs", succeeds=False)
     assert re.search(f"{output} is damaged.*delete it and run again", printed)
     path.unlink()

@@ -6,8 +6,8 @@ import torch
 import torchvision
 
 from dgflow.core.store import read_arrays
-from dgflow.plan.code import declared, modules_in
-from dgflow.studies.resume import ResumeFile
+from dgflow.studies.networks.algorithms import Algorithms
+from dgflow.studies.networks.resume import ResumeFile
 from helpers import (
     config_for,
     experiment,
@@ -18,7 +18,7 @@ from helpers import (
     write_files,
 )
 
-ALGORITHMS = [declared(file, "NAME", None) for file in modules_in("training/algorithms")]
+ALGORITHMS = [known.name for known in Algorithms({}).known.values()]
 
 
 def trial_file(algorithm, held_out="a", backbone="small"):

@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 from dgflow.cli.main import main
-from dgflow.config.load import load_config
 from dgflow.core.digest import file_digest
 from dgflow.core.errors import DgflowError
-from dgflow.core.parquet import read_chunks, read_header, write_parquet
+from dgflow.core.parquet import read_chunks, read_metadata, write_parquet
 from dgflow.core.store import read_arrays, write_arrays, write_json
-from dgflow.data.corpus import Corpus
-from dgflow.plan.build import build_plan
-from dgflow.report.results import Stored
-from helpers import FIXTURES, listing, run_job
+from dgflow.jobs.record import read_header
+from dgflow.pipeline.config import load_config
+from dgflow.pipeline.plan import build_plan
+from dgflow.studies.shared.jobs import IndexRuns
+from helpers import FIXTURES, corpus_of, listing, run_job, stale
 
 STORED = FIXTURES / "format_1"
 SUFFIXES = (".json", ".npz", ".parquet")
@@ -29,7 +29,7 @@ def released(project):
 
 
 def test_each_file_carries_its_provenance(released):
-    headers = [Stored.open(file).header for file in FILES]
+    headers = [read_header(file) for file in FILES]
     kinds = {"manifest", "features", "linear_run", "linear_refit", "model", "predictions"}
     assert {header["kind"] for header in headers} == kinds | {"neural_run", "complexity"}
     for header in headers:
@@ -39,18 +39,20 @@ def test_each_file_carries_its_provenance(released):
 
 
 def test_stored_runs_give_the_tables_that_they_gave(released):
+    assert stale() == set()
     plan = build_plan(load_config())
+    for index in plan.jobs.of(IndexRuns):
+        run_job(plan, index)
     for name in ("linear_runs", "complexity_runs", "variance_runs", "variance_risks"):
-        run_job(plan, plan.jobs[f"results/tables/{name}.csv"])
+        run_job(plan, plan.jobs.by_output[f"results/tables/{name}.csv"])
         expected = listing(name, "expected")
         for column, values in listing(name)[expected.columns].items():
             assert values.tolist() == pytest.approx(expected[column].tolist(), nan_ok=True)
 
 
 def test_stored_features_hold_their_examples(released):
-    files = sorted(Path("results/features/toy/raw").iterdir())
-    corpus = Corpus.read(files)
-    row = corpus.read_features(files)[corpus.id == "a/1"][0]
+    corpus = corpus_of("results/features/toy/raw")
+    row = corpus.read_features()[corpus.id == "a/1"][0]
     first = Path("toy.csv").read_text().splitlines()[1].split(",")
     assert row.tolist() == pytest.approx(list(map(float, first[2:])))
 
@@ -69,6 +71,6 @@ def test_an_unknown_version_is_refused(tmp_path, suffix):
     elif suffix == ".npz":
         write_arrays(future, read_arrays(known)[0] | newer, {})
     else:
-        write_parquet(future, read_header(known) | newer, read_chunks(known))
+        write_parquet(future, read_metadata(known) | newer, read_chunks(known))
     with pytest.raises(DgflowError, match=r"format version 99.*Upgrade dgflow"):
-        Stored.open(future)
+        read_header(future)

@@ -7,8 +7,8 @@ from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.svm import LinearSVC
 
 from dgflow.core.store import read_arrays
-from dgflow.data.corpus import Corpus
-from helpers import blobs, config_for, experiment, listing, run_here
+from dgflow.data.splits import Partitioning
+from helpers import blobs, config_for, corpus_of, experiment, listing, run_here
 
 pytestmark = pytest.mark.usefixtures("project")
 GRID = [-4, 0, 4, 8]
@@ -25,10 +25,9 @@ def test_the_study_matches_scikit_learn_on_the_same_split(solver):
     study = experiment("linear", held_out=["a"], solver=solver)
     run_here(config_for("toy.npz", study), "linear_runs", "linear_paths")
 
-    files = sorted(Path("results/features/toy/raw").glob("*.parquet"))
-    corpus = Corpus.read(files)
-    x, y, target = corpus.read_features(files), corpus.label, corpus.domain == 0
-    split = corpus.split(0, {"test_fraction": 0.2, "stratify": True, "train_fraction": {}})
+    corpus = corpus_of("results/features/toy/raw")
+    x, y, target = corpus.read_features(), corpus.label, corpus.domain == 0
+    split = corpus.partition(0, Partitioning())
     train = np.flatnonzero(split.train & ~target)
     folds = LeaveOneGroupOut().split(train, groups=corpus.domain[train])
     left_out = np.mean([accuracies(x, y, train[fit], train[out]) for fit, out in folds], axis=0)

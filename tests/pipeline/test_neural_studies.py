@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import f_oneway
 
 from dgflow.core.store import read_arrays
+from dgflow.studies.networks.jobs import TrainHeads
 from helpers import (
     OWN_ALGORITHM,
     blobs,
@@ -57,8 +58,9 @@ def test_shuffling_the_held_out_labels_changes_no_choice_but_the_oracles():
 )
 def test_only_the_runs_that_a_rule_needs_are_planned(rule, expected):
     plan = plan_of(variance(methods=["WorstCase"], selection=[rule], held_out=["a", "b"]))
-    runs = [job for job in plan.jobs.values() if job.stage == "train_heads"]
-    assert sorted("".join(run.settings["held_out"]) for run in runs) == sorted(expected)
+    assert sorted("".join(job.spec.split.test) for job in plan.jobs.of(TrainHeads)) == sorted(
+        expected
+    )
 
 
 @pytest.mark.parametrize("group_by", ["domain", "class"])

@@ -6,8 +6,10 @@ from fnmatch import filter as matching
 import pytest
 
 from helpers import (
+    dgflow,
     edit_config,
     image_files,
+    listing,
     scheduled,
     snakemake,
     tables_in,
@@ -15,7 +17,15 @@ from helpers import (
 )
 
 pytestmark = pytest.mark.xdist_group("finished")
-AGGREGATION = ("tables/", "figures/", "predictions/", "models/", "report.html")
+AGGREGATION = (
+    "tables/",
+    "figures/",
+    "predictions/",
+    "models/",
+    "report.html",
+    "indexes/",
+    ".tidied",
+)
 LINEAR, NEURAL = 0, 1
 
 
@@ -47,14 +57,13 @@ def trainings(*algorithms):
     return {stem + suffix for stem in stems for suffix in (".npz", ".complexity.json")}
 
 
-def extractions(dataset, domains, backbone="raw", listed=True):
-    patterns = [f"features/{dataset}/{backbone}", *([f"manifests/{dataset}"] if listed else [])]
-    return {f"{pattern}/{domain}.parquet" for pattern in patterns for domain in domains}
+def extractions(dataset, domains, backbone="raw"):
+    return {f"features/{dataset}/{backbone}/{domain}.parquet" for domain in domains}
 
 
 def touch_everything(folder):
-    for name in ("toy", "other", "code"):
-        for file in (folder / name).rglob("*"):
+    for name in ("toy", "other", "code", "results"):
+        for file in sorted((folder / name).rglob("*"), reverse=True):
             file.touch()
 
 
@@ -62,6 +71,16 @@ def comment(folder):
     with (folder / "config.yaml").open("a") as file:
         file.write("# A remark\n")
     edit_code(folder, "svc/solver.py", "LARGEST_JUMP = ", "# A remark\nLARGEST_JUMP = ")
+
+
+def refactor(folder):
+    edit_code(folder, "data/readers/delimited.py", "is empty.", "is quite empty.")
+    edit_code(folder, "training/loop.py", "feeds", "batch_feeds")
+
+
+def lose_bookkeeping(folder):
+    shutil.rmtree(folder / ".snakemake")
+    shutil.rmtree(folder / "results/.surveys")
 
 
 def reorder(folder):
@@ -123,16 +142,24 @@ def edit_own_algorithm(folder):
     file.write_text(file.read_text().replace("return ", "return 2 * "))
 
 
+def raise_revision(folder):
+    old = 'KIND = "linear_run"'
+    edit_code(folder, "studies/linear/jobs.py", old, f"REVISION = 2\n    {old}")
+
+
 def edit_measure(folder):
     edit_code(folder, "training/complexity.py", "u0) + spectral", "u0) + 2 * spectral")
 
 
-@pytest.mark.parametrize("change", [id, touch_everything, comment, reorder, reinstall])
+@pytest.mark.parametrize(
+    "change", [id, touch_everything, comment, refactor, reorder, reinstall, lose_bookkeeping]
+)
 def test_what_changes_no_result_runs_nothing(moved, change):
     change(moved)
     assert "Nothing to be done" in run(moved, "--dry-run", "--cores", "7")
 
 
+WITHOUT_BOOKKEEPING = ("image replaced", "linear setting", "own algorithm's code", "plotting code")
 OTHER = extractions("other", "b") | fits("other")
 CHANGES = {
     "image added": (add_image, OTHER),
@@ -144,7 +171,7 @@ CHANGES = {
         {
             job
             for name in ("toy", "other")
-            for job in extractions(name, "abc", "tiny", listed=False) | fits(name, "tiny")
+            for job in extractions(name, "abc", "tiny") | fits(name, "tiny")
         },
     ),
     "seed added": (
@@ -159,6 +186,7 @@ CHANGES = {
     "plotting code": (edit_plot, set()),
     "algorithm's code": (edit_algorithm, trainings("ERM")),
     "own algorithm's code": (edit_own_algorithm, trainings("Focal")),
+    "a revision": (raise_revision, fits(refit=False) | fits("other", refit=False)),
     "measure's code": (edit_measure, set(matching(trainings("ERM", "Focal"), "*.json"))),
 }
 
@@ -167,6 +195,8 @@ CHANGES = {
 def test_a_change_runs_exactly_what_depends_on_it(moved, name):
     change, expected = CHANGES[name]
     change(moved)
+    if name in WITHOUT_BOOKKEEPING:
+        lose_bookkeeping(moved)
     jobs = scheduled(run(moved, "--dry-run"))
     assert heavy(jobs) == expected
     assert "report.html" in jobs
@@ -190,3 +220,122 @@ def test_after_changes_the_outputs_are_those_of_a_clean_run(moved, tmp_path):
     assert "Focal" not in shown + (moved / "results/report.html").read_text()
     assert "_other" not in shown and ",other," not in shown
     assert "Nothing to be done" in run(moved)
+
+
+def made(folder):
+    """When each manifest, feature file and run was written."""
+    patterns = ("manifests/*/*", "features/*/*/*", "runs/**/*.*")
+    files = (file for pattern in patterns for file in (folder / "results").glob(pattern))
+    return {
+        str(f.relative_to(folder / "results")): f.stat().st_mtime_ns for f in files if f.is_file()
+    }
+
+
+def remade(folder, *arguments):
+    before = made(folder)
+    dgflow(folder, "run", *arguments)
+    return {name for name, time in made(folder).items() if time != before.get(name)}
+
+
+def test_a_copy_with_other_labels_redoes_what_changed_and_hides_what_is_outdated(moved):
+    shutil.rmtree(moved / ".snakemake")
+    before = listing("linear_runs", moved / "results").set_index("dataset").accuracy
+    (moved / "other/a/cat").rename(moved / "spare")
+    (moved / "other/a/dog").rename(moved / "other/a/cat")
+    (moved / "spare").rename(moved / "other/a/dog")
+    expected = (
+        {"manifests/other/a.parquet"} | extractions("other", "a") | fits("other", refit=False)
+    )
+    assert remade(moved, "linear_runs") == expected
+
+    after = listing("linear_runs", moved / "results").set_index("dataset").accuracy
+    assert after.other.iloc[0] == pytest.approx(1 - before.other.iloc[0])
+    left = {file.name for file in (moved / "results").rglob("*")}
+    assert not left & {"report.html", "summary.txt", "linear_curves.png", "linear_bound_other.md"}
+    assert {"complexity_runs.csv", "linear_bound_toy.md"} <= left
+
+
+def test_a_run_with_nothing_to_make_still_removes_an_outdated_report(moved):
+    setting(NEURAL, hidden_units=5)(moved)
+    run(moved, "--dry-run")
+    assert (moved / "results/report.html").exists()
+    printed = run(moved, "linear_runs")
+    assert not (moved / "results/report.html").exists()
+    assert "results/predictions/complexity/toy/raw.parquet is outdated" in printed
+
+
+def test_a_full_run_clears_the_partial_report(moved):
+    run(moved, "partial")
+    assert (moved / "results/partial/report.html").exists()
+    assert heavy(scheduled(run(moved))) == set()
+    assert not (moved / "results/partial").exists()
+
+
+def test_deleted_features_are_extracted_again_only_when_needed_and_fits_stay(moved):
+    shutil.rmtree(moved / "results/features/other")
+    assert remade(moved, "linear_runs") == set()
+    setting(LINEAR, seeds=[0, 1])(moved)
+    new = fits(seed=1, refit=False) | fits("other", seed=1, refit=False)
+    assert remade(moved, "linear_runs") == new | extractions("other", "abc")
+
+
+def test_forcing_works_as_in_any_workflow(moved):
+    forced = scheduled(run(moved, "--dry-run", "--forcerun", "train_heads"))
+    assert heavy(forced) == trainings("ERM", "Focal") and "report.html" in forced
+    shutil.rmtree(moved / "results/indexes")
+    assert remade(moved, "linear_bound_other", "--forceall") == extractions("other", "abc") | fits(
+        "other", refit=False
+    )
+
+
+def test_a_manifest_can_be_asked_for_by_its_path(moved):
+    (moved / (manifest := "results/manifests/toy/b.parquet")).unlink()
+    assert remade(moved, manifest) == {"manifests/toy/b.parquet"}
+    assert (moved / manifest).stat().st_size
+
+
+def test_an_own_algorithm_is_redone_when_a_module_beside_it_changes(moved):
+    source = "from tools.scale import scaled\n" + (moved / "focal.py").read_text()
+    files = {
+        "focal.py": source.replace("return batch", "return scaled(1) * batch"),
+        "tools/scale.py": "from .constants import FACTOR\ndef scaled(x): return FACTOR * x",
+        "tools/constants.py": "FACTOR = 1",
+        "unused.py": "",
+    }
+    write_files(moved / "mine", {name: text.encode() for name, text in files.items()})
+    edit_config(moved, lambda config: config["algorithms"]["Focal"].update(path="mine/focal.py"))
+    before = tables_in(moved)["complexity_runs.csv"]
+    assert remade(moved, "complexity_runs") == trainings("Focal")
+    assert tables_in(moved)["complexity_runs.csv"] == before
+
+    (moved / "mine/unused.py").write_text("FACTOR = 2")
+    (moved / "mine/tools/constants.py").write_text("FACTOR = 1  # A remark")
+    assert heavy(scheduled(run(moved, "--dry-run"))) == set()
+    (moved / "mine/tools/constants.py").write_text("FACTOR = 0  # A remark")
+    assert remade(moved, "complexity_runs") == trainings("Focal")
+    assert tables_in(moved)["complexity_runs.csv"] != before
+
+
+def test_a_built_in_algorithm_is_one_more_file(moved):
+    folder = moved / "code/workflow/dgflow/training/algorithms"
+    source = "NAME = 'Extra'\n" + (moved / "focal.py").read_text()
+    (folder / "extra.py").write_text(source)
+    setting(NEURAL, algorithms=["ERM", "Extra", "Focal"])(moved)
+    assert heavy(scheduled(run(moved, "complexity_tradeoff", "complexity_selected"))) == trainings(
+        "Extra"
+    )
+    runs = listing("complexity_selected", moved / "results")
+    assert runs.algorithm.tolist() == ["ERM", "Extra", "Focal"]
+    assert runs.id_accuracy[1] == runs.id_accuracy[2]
+
+
+def test_a_forced_run_that_comes_out_otherwise_outdates_what_was_made_from_it(moved):
+    file = moved / "focal.py"
+    file.write_text(file.read_text().replace("return ", "return float(open('sign').read()) * "))
+    output = "results/runs/complexity/toy/raw/a/seed0/Focal.balanced.npz"
+    (moved / "sign").write_text("1")
+    run(moved, "complexity_selected")
+    for sign, is_kept in (("1", True), ("-1", False)):
+        (moved / "sign").write_text(sign)
+        run(moved, output, "--force")
+        assert (moved / "results/tables/complexity_selected.csv").exists() == is_kept

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_1samp
 
-from dgflow.report.claims import error_saved
 from dgflow.stats.intervals import Interval, extreme_interval, paired_interval, verdict
+from dgflow.studies.complexity.claims import error_saved
 from helpers import blobs, config_for, experiment, listing, run_here
 
 REPEATS = 2000

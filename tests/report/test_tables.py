@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dgflow.report import published
-from dgflow.report.linear_results import accuracy_and_log_c
-from dgflow.report.summaries import percent
 from dgflow.report.table import Number, Table
+from dgflow.studies.linear import published
+from dgflow.studies.linear.tables import accuracy_and_log_c
+from dgflow.studies.shared.summaries import percent
+from dgflow.studies.variance import published as variance_published
 from helpers import ODD_NAMES, blobs, config_for, experiment, listing, run_here
 
 
@@ -27,7 +28,9 @@ def test_standard_errors_worked_by_hand():
 
 
 def test_published_rows_average_to_the_published_averages():
-    for key, (accuracies, average, *_) in (published.LINEAR | published.VARIANCE).items():
+    for key, (accuracies, average, *_) in (
+        published.ACCURACIES | variance_published.ACCURACIES
+    ).items():
         assert len(accuracies) == len(published.DOMAINS[key[0]])
         assert np.mean(accuracies) == pytest.approx(average, abs=0.11), key
 

@@ -15,6 +15,7 @@ from dgflow.backbones.weights import hub_file, timm_config, torchvision_weights,
 from dgflow.core.errors import DgflowError
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_UNREADABLE = (OSError, RuntimeError, EOFError, AttributeError, pickle.UnpicklingError)
 
 Statistics = tuple[Sequence[float], Sequence[float]]
 
@@ -40,12 +41,10 @@ def load_backbone(encoding: Encoding, weights: Weights, local: Path | None) -> B
     if encoding.library == "transformers":
         network, (mean, std) = _transformers(encoding, path, weights.revision)
     else:
-        network, (mean, std) = (_timm if encoding.library == "timm" else _torchvision)(
-            encoding, path
-        )
-    return Backbone(
-        network, (encoding.mean or mean, encoding.std or std), encoding.image_size
-    ).eval()
+        build = _timm if encoding.library == "timm" else _torchvision
+        network, (mean, std) = build(encoding, path)
+    statistics = encoding.mean or mean, encoding.std or std
+    return Backbone(network, statistics, encoding.image_size).eval()
 
 
 def _torchvision(encoding: Encoding, path: Path) -> tuple[nn.Module, Statistics]:
@@ -135,14 +134,7 @@ def _state_in(path: Path) -> dict[str, Tensor]:
         state: Any = load(path, "cpu")
         state = state.get("state_dict", state.get("model", state))
         return {name.removeprefix("module."): tensor for name, tensor in state.items()}
-    except (
-        OSError,
-        RuntimeError,
-        EOFError,
-        AttributeError,
-        pickle.UnpicklingError,
-        SafetensorError,
-    ) as error:
+    except (*_UNREADABLE, SafetensorError) as error:
         raise DgflowError(f"{path} is not a state dict in a .pt or .safetensors file.") from error
 
 

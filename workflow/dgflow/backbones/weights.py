@@ -82,10 +82,8 @@ def _cached(origin: Origin | Encoding, revision: str) -> Path:
     repo, names = origin.model, list(WEIGHTS_NAMES)
     if origin.library == "timm":
         config = timm_config(repo)
-        repo, names = (
-            config.hf_hub_id,
-            [config.hf_hub_filename] if config.hf_hub_filename else names,
-        )
+        repo = config.hf_hub_id
+        names = [config.hf_hub_filename] if config.hf_hub_filename else names
         if not repo:
             raise DgflowError(
                 f"timm has no weights for '{origin.model}' on the Hub. Give a `path`."

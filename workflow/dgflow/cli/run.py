@@ -21,15 +21,13 @@ def run(arguments: Sequence[str]) -> NoReturn:
     def given(pattern: str) -> bool:
         return any(re.match(pattern, word) for word in arguments)
 
-    if not Path("config.yaml").exists() and not given(
-        r"--configfile|--directory|-d$|--config\b|-C$"
-    ):
+    names_config = given(r"--configfile|--directory|-d$|--config\b|-C$")
+    if not (names_config or Path("config.yaml").exists()):
         raise DgflowError("there is no config.yaml in this folder. Write one with `dgflow init`.")
     has_profile = given("--profile") or "SNAKEMAKE_PROFILE" in os.environ
     own = Path("profiles/default")
-    has_workflow_profile = given("--workflow-profile") or (
-        own.exists() and not own.samefile(DEFAULT_PROFILE)
-    )
+    has_own_default = own.exists() and not own.samefile(DEFAULT_PROFILE)
+    has_workflow_profile = has_own_default or given("--workflow-profile")
     # dgflow's defaults come first, so that the user's own flags and profiles win.
     options = [] if has_workflow_profile else ["--workflow-profile", "none"]
     if not (has_profile or has_workflow_profile):
@@ -46,9 +44,7 @@ def run(arguments: Sequence[str]) -> NoReturn:
         options += ["--resources", f"gpu={len(cards)}"]
     options += ["--snakefile", str(WORKFLOW / "Snakefile"), *_with_packaged_profile(arguments)]
     # Snakemake looks on the PATH for its own helpers, which sit beside this interpreter.
-    os.environ["PATH"] = os.pathsep.join(
-        [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
-    )
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *options])
 
 

@@ -38,16 +38,11 @@ def _decoded(shape: Any, value: Any) -> Any:
     origin, parts = get_origin(shape), get_args(shape)
     if isinstance(shape, type) and is_dataclass(shape):
         hints, given = _hints(shape), dict(value)
-        return shape(
-            **{
-                f.name: _decoded(hints[f.name], given[f.name])
-                for f in fields(shape)
-                if f.name in given
-            }
-        )
+        names = (field.name for field in fields(shape) if field.name in given)
+        return shape(**{name: _decoded(hints[name], given[name]) for name in names})
     if origin is dict:
         return {name: _decoded(parts[1], item) for name, item in dict(value).items()}
-    return origin(_decoded(parts[0], item) for item in value) if origin else value
+    return origin(_decoded(parts[0], item) for item in value) if origin in (list, tuple) else value
 
 
 def _holds(shape: Any, value: Any) -> bool:

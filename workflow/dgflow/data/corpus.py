@@ -56,11 +56,8 @@ class Corpus:
         return cls(list(by_domain), classes, domain, label, group, ids, order, files)
 
     def read_features(self) -> NDArray[np.float32]:
-        blocks = (
-            to_matrix(chunk["features"])
-            for f in self.files
-            for chunk in read_chunks(f, ["features"])
-        )
+        chunks = (chunk for file in self.files for chunk in read_chunks(file, ["features"]))
+        blocks = (to_matrix(chunk["features"]) for chunk in chunks)
         places, done, x = np.argsort(self.stored_at), 0, None
         for block in blocks:
             x = np.empty((len(places), block.shape[1]), np.float32) if x is None else x

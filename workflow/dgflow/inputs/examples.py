@@ -26,10 +26,8 @@ def download_dataset(spec: DownloadDataset, task: Task) -> None:
     from dgflow.data.fetch.download import obtain
 
     name = task.names.dataset
-    site = task.site.datasets[name]
-    files, verified = obtain(
-        name, site.sources, task.site.downloads(name), site.reading, site.classes
-    )
+    site, folder = task.site.datasets[name], task.site.downloads(name)
+    files, verified = obtain(name, site.sources, folder, site.reading, site.classes)
     if not verified:
         terminal.write(
             f"dgflow: the files of '{name}' are unverified, as no checksum is known for them. "

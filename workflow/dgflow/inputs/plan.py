@@ -17,14 +17,7 @@ from dgflow.data.readers import base_folder, locate
 from dgflow.data.readers.folder import walk
 from dgflow.data.readers.mnist import SIDE
 from dgflow.data.survey import Survey, take_survey
-from dgflow.inputs.jobs import (
-    DownloadDataset,
-    ExtractFeatures,
-    FetchWeights,
-    IndexFeatures,
-    ListDomain,
-    ListDomains,
-)
+from dgflow.inputs import jobs as specs
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
 from dgflow.jobs.job import Cost, Job, Jobs, Names
 
@@ -90,10 +83,8 @@ class InputPlanner:
         entry, contents, names = self.datasets[dataset], self.contents(dataset), Names("", dataset)
         site, survey, inputs = entry.site(), contents.survey, {}
         if site.sources and not site.path:
-            sources = [
-                replace(s, files=[replace(f, urls=[]) for f in s.files]) for s in site.sources
-            ]
-            download = self.jobs.add(DownloadDataset(sources), names, cost=Cost(minutes=720))
+            sources = [source.without_addresses() for source in site.sources]
+            download = self.jobs.add(specs.DownloadDataset(sources), names, cost=Cost(minutes=720))
             inputs["download"] = [download]
         # Published counts are only checked, and the folder is only a place.
         reading = replace(site.reading, folder=None, domains=dict.fromkeys(site.reading.domains))
@@ -101,13 +92,12 @@ class InputPlanner:
         for domain in contents.sizes:
             fingerprint = f"{survey.domains[domain].fingerprint:x}" if site.path else None
             deciding, columns = None if site.path else reading, tuple(survey.feature_names)
-            spec = ListDomain(domain, entry.bad_images, fingerprint, deciding, columns)
+            spec = specs.ListDomain(domain, entry.bad_images, fingerprint, deciding, columns)
             parts.append(self.jobs.add(spec, names, inputs, domain=slug(domain)))
         rows = contents.examples
         cost = Cost(2000 + 12e-6 * rows * (survey.width or 0), 20 + rows / 500)
-        return self.jobs.add(
-            ListDomains(tuple(contents.sizes)), names, inputs, cost=cost, parts=parts
-        )
+        listing = specs.ListDomains(tuple(contents.sizes))
+        return self.jobs.add(listing, names, inputs, cost=cost, parts=parts)
 
     def _weights(self, backbone: str) -> list[Job]:
         """The job that fetches the backbone's weights, if it has any."""
@@ -117,20 +107,19 @@ class InputPlanner:
         if path and not path.exists():
             raise config_error(f"backbones.{backbone}.path", f"{path} does not exist.")
         origin = Origin(entry.library, entry.model or "", entry.weights, entry.revision)
-        spec = FetchWeights(origin, remembered_digest(path) if path else None)
+        spec = specs.FetchWeights(origin, remembered_digest(path) if path else None)
         return [self.jobs.add(spec, Names(backbone=backbone), cost=Cost(minutes=60))]
 
     def _features(self, dataset: str, backbone: str) -> Job:
         names, sizes, files = Names("", dataset, backbone), self.contents(dataset).sizes, []
-        spec, weights = ExtractFeatures(self.encoding(dataset, backbone)), self.weights(backbone)
-        for (domain, rows), manifest in zip(
-            sizes.items(), self.manifests(dataset).parts, strict=True
-        ):
+        spec = specs.ExtractFeatures(self.encoding(dataset, backbone))
+        manifests, weights = self.manifests(dataset).parts, self.weights(backbone)
+        for manifest, (domain, rows) in zip(manifests, sizes.items(), strict=True):
             cost = Cost(2000, 20 + rows / 1000)
             cost = Cost(8000, 20 + rows / 20, 20 + rows / 500) if weights else cost
             inputs = {"manifest": [manifest], "weights": weights}
             files.append(self.jobs.add(spec, names, inputs, cost=cost, domain=slug(domain)))
-        return self.jobs.add(IndexFeatures(tuple(sizes)), names, {"files": files})
+        return self.jobs.add(specs.IndexFeatures(tuple(sizes)), names, {"files": files})
 
 
 def _survey(name: str, path: Path, options: ReadingOptions) -> Survey:

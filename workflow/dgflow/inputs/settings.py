@@ -58,9 +58,8 @@ class DatasetEntry(Strict):
     def site(self) -> DatasetSite:
         given = self.model_dump() | {"ignore_columns": sorted(self.ignore_columns)}
         sources = [decode(Source, source.model_dump()) for source in self.sources]
-        return DatasetSite(
-            _expanded(self.path), decode(ReadingOptions, given), self.classes, sources
-        )
+        reading = decode(ReadingOptions, given)
+        return DatasetSite(_expanded(self.path), reading, self.classes, sources)
 
 
 class BackboneEntry(Strict):

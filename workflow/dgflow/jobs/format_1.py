@@ -5,7 +5,7 @@ from dgflow.core.store import Json
 # Of the built-in algorithms. Users' own have no module, and may have read anything.
 _READ_THE_ANCHOR = (None, "weighting_correction", "worst_case")
 _READ_THE_GROUPING = (*_READ_THE_ANCHOR, "rvp", "vrex", "mm_rex", "group_dro")
-_AS_RELEASED = "revision 1"
+AS_RELEASED = "revision 1"
 
 
 def migrated(header: Json) -> Json:
@@ -25,7 +25,7 @@ def migrated(header: Json) -> Json:
     elif kind == "neural_run":
         new = _training(old)
     elif kind == "complexity":
-        new["code"] = _AS_RELEASED
+        new["code"] = AS_RELEASED
     elif kind == "linear_run":
         rules = [rule for rule in old["selection"] if rule != "oracle"]
         new = {"validations": rules, "folds": old["folds"] if "instance_wise" in rules else None}
@@ -43,19 +43,18 @@ def _named(network: Json) -> Json:
 def _training(old: Json) -> Json:
     module, batching = old["module"], old.get("batching", {})
     anchor = batching.get("anchor", {}) if module in _READ_THE_ANCHOR else {}
-
-    def of_sources(by_domain: Json) -> Json:
-        return {name: value for name, value in by_domain.items() if name not in old["held_out"]}
-
+    anchor, fractions = (
+        {name: value for name, value in by_domain.items() if name not in old["held_out"]}
+        for by_domain in (anchor, old["split"]["train_fraction"])
+    )
     return {
         # Nothing here says what a user's file held; only the old key does.
-        "algorithm": {"name": old["algorithm"], "module": module, "code": module and _AS_RELEASED},
-        "partitioning": old["split"]
-        | {"train_fraction": of_sources(old["split"]["train_fraction"])},
+        "algorithm": {"name": old["algorithm"], "module": module, "code": module and AS_RELEASED},
+        "partitioning": old["split"] | {"train_fraction": fractions},
         "batching": {
             "kind": old["batches"],
             "at_least": batching.get("min_per_domain", 2) if old["batches"] != "balanced" else 2,
-            "anchor": of_sources(anchor),
+            "anchor": anchor,
             "by_class": batching.get("group_by") == "class" and module in _READ_THE_GROUPING,
         },
     }

@@ -12,6 +12,8 @@ from dgflow.core.limits import JOBS_PER_RUN
 from dgflow.core.names import slug
 from dgflow.core.typed_json import encode
 
+Inputs = Mapping[str, Sequence["Job"]]
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -28,7 +30,7 @@ class Spec:
     RUN: ClassVar[str]
     """The function that does the work, named so that planning need not import it."""
     DERIVED: ClassVar[bool] = False
-    """Whether it is cheap, and so is made again whenever an input is, whatever the keys say."""
+    """Whether it is cheap, and so is made again if an input's numbers move under the same key."""
     RESOLVES: ClassVar[bool] = False
     """Whether its header's `identity` says what a moving name meant, for all later keys."""
 
@@ -56,7 +58,7 @@ class Job:
     spec: Spec
     names: Names
     outputs: list[str]
-    inputs: Mapping[str, Sequence["Job"]]
+    inputs: Inputs
     cost: Cost
     parts: Sequence["Job"] = ()
     """Jobs that it does in one process, and that Snakemake does not see."""
@@ -101,7 +103,7 @@ class Jobs:
         self,
         spec: Spec,
         names: Names,
-        inputs: Mapping[str, Sequence[Job]] | None = None,
+        inputs: Inputs | None = None,
         *,
         cost: Cost | None = None,
         parts: Sequence[Job] = (),

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from dgflow.core.digest import digest
 from dgflow.core.store import Arrays, Json, read_arrays, read_json, reading
 from dgflow.core.typed_json import decode
 from dgflow.jobs.format_1 import migrated
+
+_INCIDENTAL = {"inputs", "seconds", "threads", "versions"}
 
 
 def read_header(path: Path) -> Json:
@@ -51,4 +54,15 @@ class Provenance(Record):
     device: str = "cpu"
     precision: str | None = None
     identity: str = ""
+    made_from: dict[str, str] = field(default_factory=dict)
+    """Of a derived result: the `substance` of each input."""
     format_1_settings: Any = None
+    substance: str = ""
+    """A digest of the header, less what differs each time that the same result is made."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        header = read_header(path)
+        substance = digest({name: header[name] for name in header.keys() - _INCIDENTAL})
+        with reading(path):
+            return decode(cls, header | {"path": path, "substance": substance})

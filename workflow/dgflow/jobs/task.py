@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from dgflow.core.memo import remembered_digest
+from dgflow.core.digest import file_digest
 from dgflow.core.store import FORMAT_VERSION, Arrays, Json, write_arrays, write_json
 from dgflow.core.typed_json import decode, encode
 from dgflow.jobs.job import Names, Spec, full_key, header_file
@@ -85,6 +85,10 @@ class Task:
         inputs += [part.outputs[0] for part in self.order.parts]
         spec, fields = self.spec, encode(record)
         del fields["path"]
+        if spec.DERIVED:
+            fields["made_from"] = {
+                str(p): Provenance.read(header_file(str(p))).substance for p in inputs
+            }
         return fields | {
             "format_version": FORMAT_VERSION,
             "kind": spec.KIND,
@@ -92,7 +96,7 @@ class Task:
             "key": self.key(precision),
             "precision": precision,
             "settings": encode(self.names, sparse=True) | self.order.spec,
-            "inputs": {path.as_posix(): remembered_digest(path) for path in inputs},
+            "inputs": {path.as_posix(): file_digest(path) for path in inputs},
             "versions": {"python": platform.python_version(), **versions},
             "seconds": self.seconds,
             "threads": self.threads,

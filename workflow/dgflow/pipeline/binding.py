@@ -109,9 +109,8 @@ class Pipeline:
 
         def runtime(wildcards: Wildcards, attempt: int) -> int:
             cost = self._job(spec, wildcards).cost
-            return math.ceil((gpu(wildcards) and cost.gpu_minutes) or cost.minutes) * 2 ** (
-                attempt - 1
-            )
+            minutes = cost.gpu_minutes if cost.gpu_minutes and gpu(wildcards) else cost.minutes
+            return math.ceil(minutes) * 2 ** (attempt - 1)
 
         may_use_gpu = any(job.cost.gpu_minutes for job in self.plan.jobs.of(spec))
         return {"mem_mb": mem_mb, "runtime": runtime} | ({"gpu": gpu} if may_use_gpu else {})
@@ -144,9 +143,7 @@ class Pipeline:
     @cached_property
     def _expects_gpu(self) -> bool:
         device = self.plan.config.device
-        return device == "cuda" or (
-            device == "auto" and bool(self._on_cluster() or visible_cards())
-        )
+        return bool(self._on_cluster() or visible_cards()) if device == "auto" else device == "cuda"
 
     def _is_fresh(self, job: Job) -> bool:
         return not isinstance(job.spec, ReportPartial) and self._freshness.is_fresh(job)

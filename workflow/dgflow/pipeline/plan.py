@@ -87,16 +87,14 @@ def _on_data(whole: CellPlan[Any]) -> Iterator[CellPlan[DataExperiment]]:
         require_known(f"{key}.{setting}", "domain", named, every_domain)
     for dataset in experiment.datasets:
         domains = list(inputs.contents(dataset).sizes)
-        _require_enough_domains(key, experiment, dataset, domains)
+        has_features = inputs.contents(dataset).survey.width
+        _require_enough(key, experiment, dataset, domains)
         held_out = [name for name in domains if name in (experiment.held_out or [name])]
         if not held_out:
             fault = f"names no domain of '{dataset}' ({', '.join(domains)})."
             raise config_error(f"{key}.held_out", fault)
         for backbone in experiment.backbones:
-            if (
-                inputs.backbones[backbone].library != "raw"
-                and inputs.contents(dataset).survey.width
-            ):
+            if has_features and inputs.backbones[backbone].library != "raw":
                 fault = f"'{dataset}' holds ready features, not images. Use the backbone 'raw'."
                 raise config_error(f"{key}.backbones", fault)
             names = Names(experiment.name, dataset, backbone)
@@ -108,17 +106,12 @@ def _on_data(whole: CellPlan[Any]) -> Iterator[CellPlan[DataExperiment]]:
             yield cell
 
 
-def _require_enough_domains(
-    key: str, experiment: DataExperiment, dataset: str, domains: list[str]
-) -> None:
+def _require_enough(key: str, experiment: DataExperiment, dataset: str, domains: list[str]) -> None:
     has = f"'{dataset}' has {len(domains)} ({', '.join(domains)})"
     if len(domains) < 2:
         raise config_error(f"{key}.datasets", f"every study needs two domains or more, and {has}.")
     if len(domains) == 2 and (need := experiment.needs_three_domains()):
-        ways = (
-            f"`{n}` with `{s.with_two_domains}`" for n, s in STUDIES.items() if s.with_two_domains
-        )
-        fault = (
-            f"{need[1]} needs three domains, and {has}. With two you can run {', and '.join(ways)}."
-        )
+        able = {name: study.with_two_domains for name, study in STUDIES.items()}
+        ways = ", and ".join(f"`{name}` with `{how}`" for name, how in able.items() if how)
+        fault = f"{need[1]} needs three domains, and {has}. With two you can run {ways}."
         raise config_error(f"{key}.{need[0]}", fault)

@@ -17,7 +17,7 @@ FOLDERS = (Path("results/tables"), Path("results/figures"))
 def outdated_documents(plan: Plan, freshness: Freshness) -> list[Path]:
     """Tables, figures and reports that are stale, or that only an earlier config made."""
     jobs = plan.jobs.of(WriteReport, *WRITERS.values())
-    files = [Path(file) for job in jobs if not freshness.is_fresh(job) for file in job.outputs]
+    files = [Path(file) for job in jobs if freshness.is_outdated(job) for file in job.outputs]
     with suppress(OSError, UnicodeError):
         dropped = set(LEDGER.read_text(encoding="utf-8").split()).difference(plan.targets["all"])
         files += [file for file in map(Path, dropped) if file.parent in FOLDERS]
@@ -36,4 +36,4 @@ def tidy(plan: Plan, freshness: Freshness, partial_too: bool) -> None:
 def outdated_exports(plan: Plan, freshness: Freshness) -> list[str]:
     """Models and predictions, which may be in use and so are never removed."""
     files = (*plan.targets["models"], *plan.targets["predictions"])
-    return [f for f in files if Path(f).exists() and not freshness.is_fresh(plan.jobs.by_output[f])]
+    return [f for f in files if freshness.is_outdated(plan.jobs.by_output[f])]

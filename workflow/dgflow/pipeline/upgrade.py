@@ -5,8 +5,7 @@ key says what an algorithm's code was, so for that the old key is worked out aga
 """
 
 import json
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from dgflow.core.digest import digest
 from dgflow.core.typed_json import decode, encode
 from dgflow.inputs.jobs import ListDomain
 from dgflow.jobs.code import imports_of, parsed, syntax_digest, with_neighbours
+from dgflow.jobs.format_1 import AS_RELEASED
 from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Job
@@ -26,63 +26,48 @@ STAGES = {ListDomain: "list_domain", TrainHeads: "train_heads", FineTune: "finet
 
 
 def freshness_of(plan: Plan) -> Freshness:
-    def adopts(freshness: Freshness, job: Job, header: Provenance) -> bool:
-        spec = job.spec
-        if spec.REVISION != 1 or isinstance(spec, Presentation) or header.kind != spec.KIND:
-            return False
-        stored = decode(type(spec), header.settings)
-        if (
-            isinstance(stored, Training)
-            and isinstance(spec, Training)
-            and not spec.algorithm.module
-        ):
-            stored = replace(stored, algorithm=replace(stored.algorithm, code=spec.algorithm.code))
-        if stored != spec or not freshness.is_made_from(header, _files_before(job)):
-            return False
-        if not isinstance(spec, Training):
-            return True
-        # A build from before the release has other keys throughout, which say nothing of edits.
-        first = _files_before(job)[0]
-        is_released = has_its_old_key(freshness, first.inputs.get("manifest", [first])[0])
-        return has_its_old_key(freshness, job) or bool(spec.algorithm.module and not is_released)
-
-    def has_its_old_key(freshness: Freshness, job: Job) -> bool:
-        header = freshness.header(job)
-        return bool(
-            header
-            and header.key
-            == _old_key(plan, freshness, job, header.format_1_settings, Path(job.output))
-        )
-
-    return Freshness(adopts)
+    return Freshness(partial(_adopts, plan))
 
 
 def earlier_key(plan: Plan, freshness: Freshness, job: Job) -> str | None:
     """That of a manifest to keep, or of a checkpoint to go on from."""
-    if isinstance(job.spec, ListDomain) and freshness.is_fresh(job):
+    spec, checkpoint = job.spec, Path(job.output).with_suffix(".resume")
+    if isinstance(spec, ListDomain) and freshness.is_fresh(job):
         header = freshness.header(job)
         return header.key if header and header.format_version == 1 else None
-    if (
-        isinstance(job.spec, FineTune)
-        and (resume := Path(job.output).with_suffix(".resume")).exists()
-    ):
-        is_released = job.spec.algorithm.code == "revision 1" or not job.spec.algorithm.module
-        if (
-            is_released
-            and job.spec.REVISION == 1
-            and all(map(freshness.is_fresh, _files_before(job)))
-        ):
-            return _old_key(plan, freshness, job, _old_settings(plan, job, job.spec), resume)
+    if isinstance(spec, FineTune) and spec.REVISION == 1 and checkpoint.exists():
+        is_unedited = spec.algorithm.code == AS_RELEASED or not spec.algorithm.module
+        if is_unedited and all(map(freshness.is_fresh, _files_before(job))):
+            return _old_key(plan, freshness, job, _old_settings(plan, job, spec), checkpoint)
     return None
+
+
+def _adopts(plan: Plan, freshness: Freshness, job: Job, header: Provenance) -> bool:
+    def has_its_old_key(made: Job) -> bool:
+        own = freshness.header(made) or header
+        return own.key == _old_key(plan, freshness, made, own.format_1_settings, own.path)
+
+    spec, settings, before = job.spec, header.settings, _files_before(job)
+    if spec.REVISION != 1 or isinstance(spec, Presentation) or header.kind != spec.KIND:
+        return False
+    if isinstance(spec, Training) and not spec.algorithm.module:
+        settings = settings | {"algorithm": settings["algorithm"] | {"code": spec.algorithm.code}}
+    found = {each.output: freshness.is_fresh(each) and freshness.sha256(each) for each in before}
+    if decode(type(spec), settings) != spec or header.inputs != found:
+        return False
+    if not isinstance(spec, Training) or has_its_old_key(job):
+        return True
+    # A build from before the release has other keys throughout, which say nothing of edits.
+    (manifest,) = before[0].inputs.get("manifest", before[:1])
+    return bool(spec.algorithm.module) and not has_its_old_key(manifest)
 
 
 def _files_before(job: Job) -> list[Job]:
     """Its inputs, with each index's files in its place."""
-    return [
-        file
-        for each in job.upstream
-        for file in ((each.parts or each.upstream) if isinstance(each.spec, IndexFiles) else [each])
-    ]
+    groups = (
+        j.parts or j.upstream if isinstance(j.spec, IndexFiles) else [j] for j in job.upstream
+    )
+    return [file for group in groups for file in group]
 
 
 def _old_key(plan: Plan, freshness: Freshness, job: Job, settings: Any, made: Path) -> str | None:
@@ -100,9 +85,7 @@ def _old_key(plan: Plan, freshness: Freshness, job: Job, settings: Any, made: Pa
         own = [syntax_digest(parsed(file).body)]
     for module in modules:
         modules += [name for name in _released().get(module, [])[1:] if name not in modules]
-    source = digest(
-        sorted(own + [_released()[name][0] for name in set(modules) & _released().keys()])
-    )
+    source = digest(sorted(own + [_released()[m][0] for m in set(modules) if m in _released()]))
     keys = [getattr(freshness.header(before), "key", None) for before in _files_before(job)]
     return digest(stage, source, settings, keys)
 

@@ -81,9 +81,7 @@ def _listed_online(source: Source) -> list[RemoteFile]:
         ]
         if not files:
             raise TransferFailed("the revision has no data/*.parquet")
-    return [
-        replace(file, urls=[hf_hub_url(filename=f"data/{file.name}", **place)]) for file in files
-    ]
+    return [replace(f, urls=[hf_hub_url(filename=f"data/{f.name}", **place)]) for f in files]
 
 
 def _get(remote: RemoteFile, via: str, folder: Path) -> Path:

@@ -1,6 +1,6 @@
 """Where a benchmark is published, and how its files are known."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dgflow.core.digest import file_digest
@@ -33,3 +33,6 @@ class Source:
     repo: str | None = None
     revision: str = "main"
     files: list[RemoteFile] = field(default_factory=list)
+
+    def without_addresses(self) -> "Source":
+        return replace(self, files=[replace(file, urls=[]) for file in self.files])

@@ -32,9 +32,8 @@ def locate(path: Path, reading: Reading) -> list[Path]:
         return archives
     if any(is_image(parts[-1]) for parts in walk(path)):
         return [path]
-    return [path.joinpath(*parts) for parts in walk(path) if parts[-1].endswith(".parquet")] or [
-        path
-    ]
+    shards = [path.joinpath(*parts) for parts in walk(path) if parts[-1].endswith(".parquet")]
+    return shards or [path]
 
 
 def base_folder(files: Sequence[Path]) -> Path:

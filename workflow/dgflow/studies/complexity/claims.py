@@ -12,16 +12,14 @@ EXPLAINS = Claim(
     "points of prediction error saved by knowing complexity",
 )
 ERM_HOLDS = Claim(5, "No algorithm beats ERM.", "points, the best other algorithm minus ERM")
-FEWEST_ALGORITHMS = 4
+FEWEST = 4  # algorithms, so that a parabola can be fitted without each
 
 
 def evidence_of(cell: ComplexityFindings, margin: float) -> Iterator[Evidence]:
     points = cell.complexities().query("kind == 'selected' and complexity > 0")
     saved = points.groupby(KEYS)[["algorithm", "complexity", "accuracy"]].apply(error_saved)
-    enough = points.algorithm.nunique() >= FEWEST_ALGORITHMS
-    lacking = (
-        f"it needs the complexity of {FEWEST_ALGORITHMS} algorithms or more, on frozen features"
-    )
+    enough = points.algorithm.nunique() >= FEWEST
+    lacking = f"it needs the complexity of {FEWEST} algorithms or more, on frozen features"
     yield Evidence(EXPLAINS, [grid_of(saved, cell)] if enough else [], "above", if_none=lacking)
 
     accuracies = cell.points("ood_accuracy")
@@ -36,7 +34,7 @@ def error_saved(points: pd.DataFrame) -> float:
 
     Each algorithm is predicted from the others, and the rival is their median accuracy.
     """
-    if points.algorithm.nunique() < FEWEST_ALGORITHMS:
+    if points.algorithm.nunique() < FEWEST:
         return np.nan
     x, y = np.log(points.complexity.to_numpy()), 100 * points.accuracy.to_numpy()
     powers, saved = np.vander(x - x.mean(), 3), []

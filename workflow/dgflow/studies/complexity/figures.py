@@ -10,13 +10,13 @@ from sklearn.svm import SVR
 from dgflow.report.style import BLACK, GREY, grid, label, look_of, panels
 from dgflow.studies.complexity.results import ComplexityFindings
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 from dgflow.theory.risk_variance import Floats
 
 FEWEST_POINTS_FOR_A_TREND = 4
 
 
-@exhibit(
+@Exhibit(
     "figure",
     needs="frozen features",
     title="Held-out accuracy against complexity",
@@ -39,7 +39,7 @@ def complexity_tradeoff(results: Results[ComplexityFindings]) -> Figure:
     return figure
 
 
-@exhibit(
+@Exhibit(
     "figure",
     needs="frozen features",
     per_dataset=True,
@@ -90,8 +90,7 @@ def _plot_checkpoints(axes: Axes, points: pd.DataFrame) -> None:
 def _trend(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Support vector regression with a 6th-order polynomial kernel, both axes standardised."""
     svr = SVR(kernel="poly", degree=6, coef0=1, max_iter=10**7)
-    model = TransformedTargetRegressor(
-        make_pipeline(StandardScaler(), svr), transformer=StandardScaler()
-    )
+    scaled = make_pipeline(StandardScaler(), svr)
+    model = TransformedTargetRegressor(scaled, transformer=StandardScaler())
     along = np.linspace(x.min(), x.max(), 200)
     return along, model.fit(x[:, None], y).predict(along[:, None])

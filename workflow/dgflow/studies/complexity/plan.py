@@ -13,9 +13,8 @@ PAPER_CURVE_STEPS = 15_000
 
 def plan(cell: CellPlan[ComplexityExperiment]) -> None:
     experiment, trainer = cell.experiment, Trainer(cell)
-    methods = [
-        (a, Batching(min(a.batches))) for a in trainer.find("algorithms", experiment.algorithms)
-    ]
+    algorithms = trainer.find("algorithms", experiment.algorithms)
+    methods = [(algorithm, Batching(min(algorithm.batches))) for algorithm in algorithms]
     erm = trainer.algorithms.find(cell.key, "ERM"), Batching("balanced")
     measure = MeasureComplexity(built_in_code(PACKAGE / "training" / "complexity.py"))
     steps = experiment.curve_steps or round(PAPER_CURVE_STEPS * trainer.scale)
@@ -30,9 +29,7 @@ def plan(cell: CellPlan[ComplexityExperiment]) -> None:
         for training in trainings:
             inputs = {"run": trainer.add(training)}
             if measures:
-                cell.runs.append(
-                    cell.jobs.add(measure, cell.names, inputs, **wildcards_of(training))
-                )
+                cell.add_run(measure, inputs, **wildcards_of(training))
 
 
 STUDY = Study(

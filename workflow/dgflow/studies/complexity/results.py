@@ -25,17 +25,14 @@ class ComplexityFindings(NetworkFindings["ComplexityExperiment"]):
         }
         points = list(self._plotted())
         frame = self.frame(points).rename(columns={"ood_accuracy": "accuracy"})
-        frame["kind"] = [
-            "checkpoint" if p.run.settings.variant == "curve" else "selected" for p in points
-        ]
-        frame["complexity"] = [
-            measured.get((p.run.path, p.trial.trial, p.scores.step)) for p in points
-        ]
+        frame["kind"] = ["checkpoint" if p.run.settings.is_curve else "selected" for p in points]
+        where = ((point.run.path, point.trial.trial, point.scores.step) for point in points)
+        frame["complexity"] = list(map(measured.get, where))
         return frame[COLUMNS].astype({"complexity": float, "accuracy": float})
 
     def _plotted(self) -> Iterator[Snapshot]:
         for run in self.runs:
-            if run.settings.variant == "curve":
+            if run.settings.is_curve:
                 (trial,) = run.trials
                 saved = (scores for scores in trial.checkpoints if scores.step in trial.saved_steps)
                 yield from (Snapshot(run, trial, scores) for scores in saved)

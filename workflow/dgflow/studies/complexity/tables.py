@@ -5,21 +5,21 @@ import pandas as pd
 from dgflow.report.table import Entry, Table
 from dgflow.studies.complexity.results import ComplexityFindings
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, rule_name
 
 
-@exhibit("listing")
+@Exhibit("listing")
 def complexity_runs(results: Results[ComplexityFindings]) -> pd.DataFrame:
     return results.joined(ComplexityFindings.complexities)
 
 
-@exhibit("listing")
+@Exhibit("listing")
 def complexity_selected(results: Results[ComplexityFindings]) -> pd.DataFrame:
     return results.joined(ComplexityFindings.selections).drop(columns="batches")
 
 
-@exhibit("table", per_dataset=True)
+@Exhibit("table", per_dataset=True)
 def complexity_accuracy(results: Results[ComplexityFindings]) -> Table:
     """Each algorithm by held-out domain, as DomainBed reports it."""
     domains = results.held_out

@@ -4,12 +4,12 @@ from matplotlib.figure import Figure
 from dgflow.report.style import BLUE, VERMILION, label, panels
 from dgflow.studies.linear.results import LinearFindings
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 
 CURVES = (("seen", BLUE, "o", "-"), ("novel", VERMILION, "s", "--"))
 
 
-@exhibit(
+@Exhibit(
     "figure",
     title="Accuracy against C, on seen and novel domains",
     caption="Both curves are scored on the target domain's test split, and averaged over targets "

@@ -22,10 +22,8 @@ from dgflow.svc.selection import PathFitter, best_index
 def fit_path(spec: jobs.FitPath, task: Task) -> None:
     corpus, fitter = _fitter(spec.model, task)
     x, y, parts = fitter.x, corpus.label, corpus.partition(spec.seed, spec.partitioning)
-    is_target, is_source = (
-        corpus.within(spec.split.test),
-        corpus.within(spec.split.sources(corpus.domains)),
-    )
+    is_target = corpus.within(spec.split.test)
+    is_source = corpus.within(spec.split.sources(corpus.domains))
     train = np.flatnonzero(parts.train & is_source)
     target, target_test = np.flatnonzero(is_target), np.flatnonzero(is_target & parts.test)
     sources = [train[corpus.domain[train] == index] for index in np.unique(corpus.domain[train])]
@@ -88,9 +86,8 @@ def export_model(spec: jobs.ExportModel, task: Task) -> None:
     model, by_domain = jobs.SavedModel.read(task.input("refit")), defaultdict(list)
     for run in map(jobs.LinearRun.read, task.inputs("runs")):
         if run.curves.domain_wise:
-            by_domain[run.settings.split.test[0]].append(
-                run.curves.oracle[run.chosen["domain_wise"]]
-            )
+            accuracy = run.curves.oracle[run.chosen["domain_wise"]]
+            by_domain[run.settings.split.test[0]].append(accuracy)
     backbone = replace(model.backbone, path=task.site.backbones[task.names.backbone].path)
     if means := {domain: fmean(accuracies) for domain, accuracies in by_domain.items()}:
         expected = jobs.ExpectedAccuracy(fmean(means.values()), min(means.values()), means)

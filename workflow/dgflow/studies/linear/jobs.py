@@ -7,6 +7,7 @@ from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.splits import Partitioning, Split
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
+from dgflow.studies.shared.jobs import RUN_FOLDER
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class SvcPath:
 @dataclass(frozen=True)
 class FitPath(Spec):
     KIND = "linear_run"
-    OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/linear.npz",)
+    OUTPUTS = (RUN_FOLDER + "/linear.npz",)
     RUN = "dgflow.studies.linear.fitting:fit_path"
 
     model: SvcPath

@@ -21,9 +21,7 @@ def plan(cell: CellPlan[LinearExperiment]) -> None:
     for target in cell.held_out:
         for seed in experiment.seeds:
             spec = FitPath(model, Split((target,)), partitioning, seed, validations, folds)
-            cell.runs.append(
-                cell.jobs.add(spec, names, inputs, cost=cost, held_out=slug(target), seed=seed)
-            )
+            cell.add_run(spec, inputs, cost, held_out=slug(target), seed=seed)
     refit = cell.jobs.add(RefitPath(model), names, inputs, cost=cost)
     cell.jobs.add(ExportModel(), names, {"refit": [refit], "runs": cell.runs})
 

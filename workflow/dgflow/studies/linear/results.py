@@ -49,9 +49,8 @@ class LinearFindings(Findings["LinearExperiment"]):
         for run in self.runs:
             spec = run.settings
             where = {"held_out": spec.split.test[0], "seed": spec.seed, "log2_c": spec.model.log2_c}
-            frames.append(
-                pd.DataFrame(where | {n: getattr(run.curves, n) or np.nan for n in CURVES})
-            )
+            scores = {name: getattr(run.curves, name) or np.nan for name in CURVES}
+            frames.append(pd.DataFrame(where | scores))
         return pd.concat(frames, ignore_index=True).rename(columns={"oracle": "whole_domain"})
 
     def headline(self) -> str:

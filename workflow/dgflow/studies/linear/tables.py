@@ -5,22 +5,22 @@ from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.linear import published
 from dgflow.studies.linear.results import LinearFindings
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_row, rule_name
 from dgflow.theory.complexity_bounds import svc_gap_bound
 
 
-@exhibit("listing")
+@Exhibit("listing")
 def linear_runs(results: Results[LinearFindings]) -> pd.DataFrame:
     return results.joined(LinearFindings.selections)
 
 
-@exhibit("listing")
+@Exhibit("listing")
 def linear_paths(results: Results[LinearFindings]) -> pd.DataFrame:
     return results.joined(LinearFindings.curves)
 
 
-@exhibit("table")
+@Exhibit("table")
 def linear_selection(results: Results[LinearFindings]) -> Table:
     """The complexity paper's Table 1."""
     rules = sorted({rule for cell in results.cells for rule in cell.settings.selection})
@@ -40,7 +40,7 @@ def linear_selection(results: Results[LinearFindings]) -> Table:
     )
 
 
-@exhibit("table", per_dataset=True)
+@Exhibit("table", per_dataset=True)
 def linear_by_domain(results: Results[LinearFindings]) -> Table:
     """The complexity paper's Tables 2 to 7."""
     domains = results.held_out
@@ -51,9 +51,8 @@ def linear_by_domain(results: Results[LinearFindings]) -> Table:
             deviation = Number(float(np.std([entry.value for entry in scores if entry.n])))
             medians = zip(median_c(chosen).reindex(domains), scores, strict=True)
             cs = [Number(c, n=entry.n, form=".4g") for c, entry in medians]
-            rows.append(
-                [cell.setting, rule_name(rule), "accuracy", *scores, average, deviation, worst]
-            )
+            heading = cell.setting, rule_name(rule)
+            rows.append([*heading, "accuracy", *scores, average, deviation, worst])
             rows.append([cell.setting, rule_name(rule), "C", *cs, "", "", ""])
     return Table(
         f"Linear SVC on {results.dataset}, by held-out domain",
@@ -65,7 +64,7 @@ def linear_by_domain(results: Results[LinearFindings]) -> Table:
     )
 
 
-@exhibit("table", per_dataset=True, needs="published results")
+@Exhibit("table", per_dataset=True, needs="published results")
 def linear_published(results: Results[LinearFindings]) -> Table:
     dataset, domains = results.dataset, results.held_out
     theirs = {key[1:]: row for key, row in published.ACCURACIES.items() if key[0] == dataset}
@@ -81,9 +80,7 @@ def linear_published(results: Results[LinearFindings]) -> Table:
                 scores = published_row(published.DOMAINS[dataset], accuracies, domains)
                 scores += [Number(average), Number(mean_log_c, form=".2f")]
                 rows.append([rule_name(rule), "paper", backbone, *scores])
-    others = ", ".join(
-        sorted({cell.backbone for cell in results.cells} - {key[0] for key in theirs})
-    )
+    others = ", ".join(sorted({c.backbone for c in results.cells} - {name for name, _ in theirs}))
     unlike = f"The paper did not use {others}, so those rows are not like for like."
     return Table(
         f"Linear SVC on {dataset}, beside the paper",
@@ -95,7 +92,7 @@ def linear_published(results: Results[LinearFindings]) -> Table:
     )
 
 
-@exhibit("table", per_dataset=True, in_report="folded")
+@Exhibit("table", per_dataset=True, in_report="folded")
 def linear_bound(results: Results[LinearFindings]) -> Table:
     """The complexity paper's Theorem 1 along the path of C, beside the measured gap."""
     rows: list[list[Entry]] = []

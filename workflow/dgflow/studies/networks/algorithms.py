@@ -1,24 +1,18 @@
-"""The algorithms that a config can name, and their hyper-parameters. Each file says its own facts."""
+"""The algorithms that a config can name. Each one's file holds all that is known of it."""
 
 import ast
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import ge, gt, le, lt
 from pathlib import Path
 from typing import Any
 
 from dgflow.core.errors import config_error, require_known, suggest
 from dgflow.core.layout import PACKAGE
 from dgflow.core.names import loose
-from dgflow.jobs.code import (
-    assignments,
-    built_in_code,
-    code_digest,
-    declared,
-    parsed,
-    with_neighbours,
-)
+from dgflow.jobs import code
+from dgflow.jobs.code import assignments, declared, parsed
 from dgflow.studies.networks.jobs import AlgorithmCode
 from dgflow.studies.networks.settings import Range, SearchEntry
 from dgflow.training.search import Override, Uniform
@@ -30,12 +24,7 @@ SHARED_LIMITS = {
     "batch_size": {"at least": 2},
     "dropout": {"at least": 0, "below": 1},
 }
-TESTS = {
-    "above": operator.gt,
-    "at least": operator.ge,
-    "below": operator.lt,
-    "at most": operator.le,
-}
+TESTS = {"above": gt, "at least": ge, "below": lt, "at most": le}
 
 
 @dataclass(frozen=True)
@@ -50,15 +39,15 @@ class AlgorithmFile:
         return declared(self.file, "BATCHES", ("balanced", "proportional"))
 
     @cached_property
-    def code(self) -> AlgorithmCode:
+    def source(self) -> AlgorithmCode:
         if self.built_in:
-            return AlgorithmCode(self.name, self.file.stem, built_in_code(self.file))
-        return AlgorithmCode(self.name, None, code_digest(with_neighbours(self.file)))
+            return AlgorithmCode(self.name, self.file.stem, code.built_in_code(self.file))
+        return AlgorithmCode(self.name, None, code.code_digest(code.with_neighbours(self.file)))
 
     @cached_property
     def ignores(self) -> tuple[str, ...]:
         """Settings that cannot change its result. Edited code might read any."""
-        is_released = str(self.code.code).startswith("revision")
+        is_released = str(self.source.code).startswith("revision")
         return declared(self.file, "IGNORES", ()) if is_released else ()
 
     @property

@@ -24,10 +24,8 @@ from dgflow.training.trial import Classifier
 
 
 def finetune(spec: FineTune, task: Task) -> None:
-    device, weights = (
-        claim_device(task.site.device),
-        FetchedWeights.read(task.input("weights")).weights,
-    )
+    device = claim_device(task.site.device)
+    weights = FetchedWeights.read(task.input("weights")).weights
     corpus, folder = Corpus.read(Index.read(task.input("manifests")).by_domain), image_folder(task)
     listed = pa.concat_tables(chunk for manifest in corpus.files for chunk in read_chunks(manifest))
 
@@ -43,9 +41,8 @@ def finetune(spec: FineTune, task: Task) -> None:
     new_model = partial(Classifier, backbone, width, len(corpus.classes), mixed_precision=mixed)
     images = Images(read, torch.from_numpy(corpus.label), size, device, workers=task.threads - 1)
     # Beside the output and not one itself, or Snakemake would delete it when the job fails.
-    resume = ResumeFile(
-        task.output.with_suffix(".resume"), task.key(precision), task.order.earlier_key
-    )
+    checkpoint = task.output.with_suffix(".resume")
+    resume = ResumeFile(checkpoint, task.key(precision), task.order.earlier_key)
     algorithm = load_algorithm(spec.algorithm, task.site)
     run, arrays = Sweep(spec, algorithm, corpus, images, new_model, device).run(resume)
     task.write(replace(run, weights=weights, mixed_precision=mixed), arrays, precision)

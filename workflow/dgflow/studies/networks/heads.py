@@ -19,8 +19,6 @@ def train_heads(spec: TrainHeads, task: Task) -> None:
     corpus = Corpus.read(Index.read(task.input("features")).by_domain)
     x = torch.from_numpy(corpus.read_features()).to(device)
     new_model = partial(two_layer_network, x.shape[1], spec.hidden_units, len(corpus.classes))
-    algorithm, examples = (
-        load_algorithm(spec.algorithm, task.site),
-        Features(x, torch.from_numpy(corpus.label)),
-    )
+    algorithm = load_algorithm(spec.algorithm, task.site)
+    examples = Features(x, torch.from_numpy(corpus.label))
     task.write(*Sweep(spec, algorithm, corpus, examples, new_model, device).run(), "float32")

@@ -37,20 +37,14 @@ class Scoring:
                 train[name] = float(correct[here & ~self.is_test].mean())
                 whole[name] = float(correct[here].mean())
         validation = fmean(value for name, value in test.items() if name not in self.held_out)
-        return Scores(
-            step, loss, train, test, whole, validation, float(correct[self.validates].mean())
-        )
+        pooled = float(correct[self.validates].mean())
+        return Scores(step, loss, train, test, whole, validation, pooled)
 
     def majority_share(self) -> float:
         return float(np.bincount(self.labels[self.validates]).max() / self.validates.sum())
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        return {
-            "rows": self.rows,
-            "labels": self.labels,
-            "domain": self.domain,
-            "is_test": self.is_test,
-        }
+        return {name: getattr(self, name) for name in ("rows", "labels", "domain", "is_test")}
 
 
 @dataclass
@@ -76,9 +70,8 @@ class History:
         # A network that has diverged predicts no class at all.
         predictions = logits.argmax(dim=1).where(logits.isfinite().all(dim=1), -1)
         losses = cross_entropy(logits, torch.from_numpy(scoring.labels), reduction="none")
-        self.predictions.append(
-            predictions.to(torch.int16 if logits.shape[1] < 2**15 else torch.int32)
-        )
+        narrow = torch.int16 if logits.shape[1] < 2**15 else torch.int32
+        self.predictions.append(predictions.to(narrow))
         self.losses.append(losses[torch.from_numpy(scoring.validates)])
         finite = math.isfinite(loss) and bool(self.losses[-1].isfinite().all())
         correct = predictions.numpy() == scoring.labels

@@ -6,11 +6,10 @@ from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.splits import Partitioning, Split
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
+from dgflow.studies.shared.jobs import RUN_FOLDER
 from dgflow.training.search import Override
 
-RUN_STEM = (
-    "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}"
-)
+RUN_STEM = RUN_FOLDER + "/{algorithm}.{variant}"
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,12 @@ class Training(Spec):
     """Of `none` of the checkpoints, of the `best`, or of `all` for a learning curve."""
 
     @property
+    def is_curve(self) -> bool:
+        return self.keep_weights == "all"
+
+    @property
     def variant(self) -> str:
-        return "curve" if self.keep_weights == "all" else self.batching.kind
+        return "curve" if self.is_curve else self.batching.kind
 
 
 @dataclass(frozen=True)

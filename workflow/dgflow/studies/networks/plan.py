@@ -51,9 +51,7 @@ class Trainer:
     def rounds(self, methods: Sequence[Method]) -> Iterator[tuple[Split, int]]:
         """Makes `methods` the cell's rows, and gives each split and seed to train them on."""
         cell, experiment = self.cell, self.cell.experiment
-        rows = (
-            Row(algorithm.name, batching.kind, algorithm.rank) for algorithm, batching in methods
-        )
+        rows = (Row(file.name, batching.kind, file.rank) for file, batching in methods)
         cell.rows = sorted(rows, key=lambda row: row.rank)
         tests: list[tuple[str, ...]] = [(domain,) for domain in cell.held_out]
         if "leave_one_domain_out" in experiment.selection:
@@ -72,7 +70,7 @@ class Trainer:
         interval = max(1, round(PAPER_INTERVALS[self.space] * self.scale))
         keeps = (keep or experiment.keep_weights) and len(split.test) == 1
         return Training(
-            algorithm.code,
+            algorithm.source,
             replace(batching, anchor=anchor, by_class=by_class),
             self.overrides[""] | self.overrides.get(algorithm.name, {}),
             split,
@@ -94,14 +92,7 @@ class Trainer:
             specs += [replace(whole, trials=(trial,)) for trial in training.trials]
         else:
             specs += [TrainHeads(**vars(training), hidden_units=cell.experiment.hidden_units)]
-        jobs = [
-            cell.jobs.add(
-                spec, cell.names, self.inputs, cost=self._cost(spec), **wildcards_of(spec)
-            )
-            for spec in specs
-        ]
-        cell.runs += jobs
-        return jobs
+        return [cell.add_run(s, self.inputs, self._cost(s), **wildcards_of(s)) for s in specs]
 
     def _cost(self, spec: Training) -> Cost:
         domains = len(self.cell.domains)

@@ -63,9 +63,8 @@ class Snapshot:
 def best_of_each_trial(runs: Iterable[NetworkRun]) -> Iterator[Snapshot]:
     for run in runs:
         for trial in run.trials:
-            yield Snapshot(
-                run, trial, next(s for s in trial.checkpoints if s.step == trial.best_step)
-            )
+            best = next(scores for scores in trial.checkpoints if scores.step == trial.best_step)
+            yield Snapshot(run, trial, best)
 
 
 class NetworkFindings(Findings[S]):
@@ -75,7 +74,7 @@ class NetworkFindings(Findings[S]):
 
     @property
     def sweeps(self) -> list[NetworkRun]:
-        return [run for run in self.runs if run.settings.variant != "curve"]
+        return [run for run in self.runs if not run.settings.is_curve]
 
     @property
     def rules(self) -> list[str]:
@@ -111,15 +110,10 @@ class NetworkFindings(Findings[S]):
                 yield replace(next(s for checkpoint, s in pairs if checkpoint is chosen), rule=rule)
 
     def frame(self, snapshots: Iterable[Snapshot]) -> pd.DataFrame:
-        rows = [
-            [
-                *s.names.values(),
-                self.id_accuracy(s.scores),
-                s.held_out_accuracy,
-                " ".join(s.trial.flags),
-            ]
-            for s in snapshots
-        ]
+        rows = []
+        for each in snapshots:
+            accuracies = self.id_accuracy(each.scores), each.held_out_accuracy
+            rows.append([*each.names.values(), *accuracies, " ".join(each.trial.flags)])
         return pd.DataFrame(rows, columns=ROW_COLUMNS)
 
     def selections(self, rules: Sequence[str] | None = None) -> pd.DataFrame:
@@ -128,17 +122,14 @@ class NetworkFindings(Findings[S]):
     def points(self, value: str) -> dict[tuple[str, str], pd.Series]:
         """Each method's accuracy (%) by seed and held-out domain, by training-domain validation."""
         chosen = self.selections(["training_domain"]).set_index(["seed", "held_out"])
-        return {
-            (r.algorithm, r.batches): 100
-            * of_method(chosen, r.algorithm, r.batches)[value].astype(float)
-            for r in self.rows
-        }
+        methods = ((row.algorithm, row.batches) for row in self.rows)
+        return {m: 100 * of_method(chosen, *m)[value].astype(float) for m in methods}
 
     def trials(self) -> pd.DataFrame:
         """Every trial at its best checkpoint, with its hyper-parameters."""
         best = list(best_of_each_trial(self.runs))
         scores = self.frame(best).drop(columns="selection")
-        kinds = ["curve" if s.run.settings.variant == "curve" else "sweep" for s in best]
+        kinds = ["curve" if s.run.settings.is_curve else "sweep" for s in best]
         scores.insert(2, "kind", kinds)
         drawn = pd.DataFrame([snapshot.trial.hyperparameters for snapshot in best])
         return scores.join(drawn.rename(columns={n: f"{n}_hyperparameter" for n in scores}))
@@ -147,17 +138,13 @@ class NetworkFindings(Findings[S]):
         chosen = self.selections(self.rules[:1])
         means = 100 * chosen.groupby(["algorithm", "batches"]).ood_accuracy.mean()
         shown = dict.fromkeys([means.idxmax(), *(row for row in means.index if row[0] == "ERM")])
-        return "best " + ", ".join(
-            f"{self.method_name(*row, ' ')} {means[row]:.1f}" for row in shown
-        )
+        scores = (f"{self.method_name(a, kind, ' ')} {means[a, kind]:.1f}" for a, kind in shown)
+        return f"best {', '.join(scores)}"
 
     def predictions(self) -> Iterator[Predictions]:
         for snapshot in self.selected():
-            examples, spec, rule = (
-                snapshot.examples("predictions"),
-                snapshot.run.settings,
-                snapshot.rule,
-            )
+            examples = snapshot.examples("predictions")
+            spec, rule = snapshot.run.settings, snapshot.rule
             reported = examples["is_held_out"] & ~(examples["is_test"] & (rule == "oracle"))
             heading = self.method_name(*snapshot.method, ", ") if rule == self.rules[0] else None
             names = spec.split.test[0], spec.seed, *snapshot.method, rule, heading
@@ -165,9 +152,8 @@ class NetworkFindings(Findings[S]):
             yield Predictions(*names, snapshot.run.classes, *arrays)
 
     def flags(self) -> pd.DataFrame:
-        return self.trials()[["algorithm", "held_out", "flags"]].rename(
-            columns={"algorithm": "name"}
-        )
+        runs = self.trials()[["algorithm", "held_out", "flags"]]
+        return runs.rename(columns={"algorithm": "name"})
 
 
 def of_method(runs: pd.DataFrame, algorithm: str, batches: str) -> pd.DataFrame:

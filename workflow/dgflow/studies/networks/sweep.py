@@ -52,9 +52,8 @@ class Sweep:
         arrays = self.scoring.arrays()
         for history in histories:
             arrays |= history.arrays()
-        return NetworkRun(
-            spec, corpus.classes, corpus.domains, sizes, self.device.type, trials
-        ), arrays
+        run = NetworkRun(spec, corpus.classes, corpus.domains, sizes, self.device.type, trials)
+        return run, arrays
 
     def _train(self, numbers: Sequence[int], resume: ResumeFile | None, bar: Any) -> list[History]:
         steps, interval = self.spec.steps, self.spec.interval

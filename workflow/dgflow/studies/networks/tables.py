@@ -4,9 +4,9 @@ import pandas as pd
 
 from dgflow.studies.networks.results import NetworkFindings
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 
 
-@exhibit("listing", needs="networks")
+@Exhibit("listing", needs="networks")
 def trials(results: Results[NetworkFindings[Any]]) -> pd.DataFrame:
     return results.joined(NetworkFindings.trials)

@@ -112,9 +112,8 @@ class Results(Generic[F]):
             frame = frame_of(cell)
             names = {"dataset": cell.dataset, "backbone": cell.backbone} if cell.dataset else {}
             named = frame.assign(**names)[[*names, *frame.columns]]
-            frames.append(
-                named.assign(experiment=cell.names.experiment, reduced=bool(cell.reductions))
-            )
+            experiment, reduced = cell.names.experiment, bool(cell.reductions)
+            frames.append(named.assign(experiment=experiment, reduced=reduced))
         filled = [frame for frame in frames if len(frame)]
         return pd.concat(filled or frames or [pd.DataFrame()], ignore_index=True)
 

@@ -1,6 +1,5 @@
 """The specs of the jobs that turn runs into tables, figures, predictions and the report."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -9,6 +8,8 @@ from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Names, Spec
 
 F = TypeVar("F")
+
+RUN_FOLDER = "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}"
 
 
 @dataclass(frozen=True)
@@ -36,38 +37,27 @@ class Cell:
 
 @dataclass(frozen=True)
 class Exhibit:
-    """A listing, table or figure of this run. `exhibit` says what most fields mean."""
+    """Decorates a function of a study's `tables.py` or `figures.py`, and so makes it a target.
 
-    name: str
-    function: str
-    section: str
-    cells: list[Names]
-    kind: str
+    A listing returns a data frame, a table a `Table`, and a figure a `Figure`, whose `title` and
+    `caption` stand here. It is given its study's cells that have the trait that it `needs`.
+    Planning reads the arguments from the source, so they are literals, and fills in the last four.
+    """
+
+    kind: Literal["listing", "table", "figure"]
     title: str = ""
     caption: str = ""
     per_dataset: bool = False
     needs: str = ""
     reads_manifests: bool = False
-    in_report: str = "open"
+    in_report: Literal["open", "folded", "no"] = "open"
+    name: str = ""
+    function: str = ""
+    section: str = ""
+    cells: tuple[Names, ...] = ()
 
-
-def exhibit(
-    kind: Literal["listing", "table", "figure"],
-    *,
-    title: str = "",
-    caption: str = "",
-    per_dataset: bool = False,
-    needs: str = "",
-    reads_manifests: bool = False,
-    in_report: Literal["open", "folded", "no"] = "open",
-) -> Callable[[F], F]:
-    """Makes a function of a study's `tables.py` or `figures.py` a target of the same name.
-
-    A listing returns a data frame, a table a `Table`, and a figure a `Figure`, whose `title` and
-    `caption` stand here. It is given its study's cells that have the trait that it `needs`.
-    Planning reads the arguments from the source, so they must be literals.
-    """
-    return lambda function: function
+    def __call__(self, function: F) -> F:
+        return function
 
 
 class IndexRuns(IndexFiles):
@@ -83,7 +73,7 @@ class Presentation(Spec):
 
     code: str
     cells: list[Cell]
-    exhibits: list[Exhibit]
+    exhibits: tuple[Exhibit, ...]
     margin: float
     alpha: float
     data_notes: dict[str, list[str]]
@@ -123,7 +113,7 @@ class ReportPartial(Presentation):
     finished: list[list[Path]]
     """Each cell's fresh runs. They are not inputs, or Snakemake would go and finish the others."""
     manifests: dict[str, list[Path]]
-    planned_runs: int
+    planned: int
 
 
 WRITERS = {"listing": WriteListing, "table": WriteTable, "figure": DrawFigure}

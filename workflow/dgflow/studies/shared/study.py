@@ -8,11 +8,12 @@ from typing import Any, Generic, TypeVar
 from dgflow.core.schema import Strict
 from dgflow.data.splits import Partitioning
 from dgflow.inputs.plan import InputPlanner
-from dgflow.jobs.job import Job, Jobs, Names
+from dgflow.jobs.job import Cost, Inputs, Job, Jobs, Names, Spec
 from dgflow.studies.shared.jobs import Cell, Row
 from dgflow.studies.shared.settings import DataExperiment, Experiment
 
 E = TypeVar("E", bound=Experiment, covariant=True)
+Domains = tuple[str, ...]
 
 
 @dataclass
@@ -38,19 +39,20 @@ class CellPlan(Generic[E]):
     def jobs(self) -> Jobs:
         return self.inputs.jobs
 
-    def own(self, by_domain: dict[str, float], without: tuple[str, ...] = ()) -> dict[str, float]:
-        """The entries of a setting by domain that concern this dataset."""
-        return {
-            d: value for d, value in by_domain.items() if d in self.domains and d not in without
-        }
+    def add_run(
+        self, spec: Spec, inputs: Inputs, cost: Cost | None = None, **wildcards: Any
+    ) -> Job:
+        self.runs.append(self.jobs.add(spec, self.names, inputs, cost=cost, **wildcards))
+        return self.runs[-1]
 
-    def partitioning(
-        self: "CellPlan[DataExperiment]", without: tuple[str, ...] = ()
-    ) -> Partitioning:
+    def own(self, by_domain: dict[str, float], without: Domains = ()) -> dict[str, float]:
+        """The entries of a setting by domain that concern this dataset."""
+        return {d: x for d, x in by_domain.items() if d in self.domains and d not in without}
+
+    def partitioning(self: "CellPlan[DataExperiment]", without: Domains = ()) -> Partitioning:
         given = self.experiment
-        return Partitioning(
-            given.test_fraction, given.stratify, self.own(given.train_fraction, without)
-        )
+        fractions = self.own(given.train_fraction, without)
+        return Partitioning(given.test_fraction, given.stratify, fractions)
 
     def reduce(self, what: str, used: int, full: int) -> None:
         """Notes how the cell falls short of the paper's budget."""
@@ -58,9 +60,7 @@ class CellPlan(Generic[E]):
             self.reductions.append(f"{used:,} of {full:,} {what}")
 
     def cell(self) -> Cell:
-        given = self.experiment.model_dump(
-            exclude={"study", "name", "datasets", "backbones", "held_out"}
-        )
+        given = self.experiment.model_dump(exclude={"study", "name", "datasets", "backbones"})
         facts = self.domains, self.held_out, self.rows, self.reductions
         return Cell(self.experiment.study, self.names, *facts, given)
 

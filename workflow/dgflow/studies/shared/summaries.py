@@ -19,9 +19,8 @@ def rule_name(rule: str) -> str:
 def percent(accuracies: pd.Series, spread: str | None = "sample") -> Number:
     """The mean ± its standard error, which a single value does not have."""
     count = len(accuracies)
-    error = (
-        accuracies.std(ddof=spread == "sample") / math.sqrt(count) if spread and count > 1 else None
-    )
+    has_error = spread and count > 1
+    error = accuracies.std(ddof=spread == "sample") / math.sqrt(count) if has_error else None
     return Number(100 * accuracies.mean(), error and 100 * error, count)
 
 

@@ -10,16 +10,16 @@ import pandas as pd
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.table import MISSING, Entry, Number, Table
 from dgflow.studies.shared.findings import Findings, Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.shared.verdicts import judged, scope
 
 
-@exhibit("listing", needs="claims")
+@Exhibit("listing", needs="claims")
 def claims(results: Results[Findings[Any]]) -> pd.DataFrame:
     return judged(results)
 
 
-@exhibit("table", needs="claims", in_report="no")
+@Exhibit("table", needs="claims", in_report="no")
 def verdicts(results: Results[Findings[Any]]) -> Table:
     titles = {tuple(vars(cell.names).values()): cell.title for cell in results.cells}
     rows: list[list[Entry]] = []
@@ -38,7 +38,7 @@ def verdicts(results: Results[Findings[Any]]) -> Table:
     )
 
 
-@exhibit("table", needs="data", per_dataset=True)
+@Exhibit("table", needs="data", per_dataset=True)
 def class_accuracy(results: Results[Findings[Any]]) -> Table:
     classes: list[str] = []
     rows: list[list[Entry]] = []
@@ -62,7 +62,7 @@ def class_accuracy(results: Results[Findings[Any]]) -> Table:
     )
 
 
-@exhibit("table", needs="data")
+@Exhibit("table", needs="data")
 def flagged_runs(results: Results[Findings[Any]]) -> Table:
     rows: list[list[Entry]] = []
     for cell in results.cells:
@@ -82,16 +82,15 @@ def flagged_runs(results: Results[Findings[Any]]) -> Table:
     )
 
 
-@exhibit("table", needs="data", reads_manifests=True)
+@Exhibit("table", needs="data", reads_manifests=True)
 def data_problems(results: Results[Findings[Any]]) -> Table:
     rows: list[list[Entry]] = []
     for dataset, notes in results.options.data_notes.items():
         manifests = [Manifest.read(path) for path in results.manifests[dataset]]
         if not all(manifest.verified for manifest in manifests):
             rows.append([dataset, "unverified", "no checksum is known for the download"])
-        rows += [
-            [dataset, bad.action, f"{bad.id}: {bad.fault}"] for m in manifests for bad in m.mended
-        ]
+        for manifest in manifests:
+            rows += [[dataset, bad.action, f"{bad.id}: {bad.fault}"] for bad in manifest.mended]
         rows += [[dataset, "note", note] for note in notes]
     return Table(
         "Data problems",

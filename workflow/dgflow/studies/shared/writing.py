@@ -33,10 +33,8 @@ def write_exhibit(spec: Presentation, task: Task) -> None:
 
 
 def export_predictions(spec: Presentation, task: Task) -> None:
-    (cell,), corpus = (
-        _results(spec, task).cells,
-        Corpus.read(Index.read(task.input("manifests")).by_domain),
-    )
+    (cell,) = _results(spec, task).cells
+    corpus = Corpus.read(Index.read(task.input("manifests")).by_domain)
     # A diverged network's class is −1, which picks the empty name at the end.
     classes = np.array([*corpus.classes, ""])
 
@@ -70,12 +68,10 @@ def report_partial(spec: ReportPartial, task: Task) -> None:
     exhibits = [exhibit for exhibit in spec.exhibits if results.only(exhibit.cells).cells]
     for exhibit in exhibits:
         paths = (p.format_map({exhibit.kind: exhibit.name}) for p in WRITERS[exhibit.kind].OUTPUTS)
-        _write(
-            exhibit, results, [task.output / Path(path).relative_to("results") for path in paths]
-        )
+        _write(exhibit, results, [task.output / path.removeprefix("results/") for path in paths])
     write_text(page, _page(results, exhibits, task.output))
     done = sum(map(len, spec.finished))
-    terminal.write(f"Partial report, from {done} of {spec.planned_runs} runs: {page}")
+    terminal.write(f"Partial report, from {done} of {spec.planned} runs: {page}")
 
 
 def _results(spec: Presentation, task: Task) -> AnyResults:
@@ -100,13 +96,15 @@ def _write(exhibit: Exhibit, results: AnyResults, paths: Sequence[Path]) -> None
             write_text(path, text)
 
 
+def _place_in_section(exhibit: Exhibit) -> tuple[object, ...]:
+    return exhibit.in_report == "folded", exhibit.per_dataset, exhibit.kind, exhibit.name
+
+
 def _page(
     results: AnyResults, exhibits: Sequence[Exhibit], folder: Path, features: Sequence[Path] = ()
 ) -> str:
     sections: dict[str, list[Item]] = {exhibit.section: [] for exhibit in exhibits}
-    for shown in sorted(
-        exhibits, key=lambda e: (e.in_report == "folded", e.per_dataset, e.kind, e.name)
-    ):
+    for shown in sorted(exhibits, key=_place_in_section):
         own, folded = results.only(shown.cells), shown.in_report == "folded"
         if shown.kind == "figure":
             title = shown.title + (f" ({own.dataset})" if shown.per_dataset else "")
@@ -114,9 +112,8 @@ def _page(
             sections[shown.section].append(Item(shown.name, title, shown.caption, folded, png=png))
         elif shown.kind == "table" and shown.in_report != "no":
             table = replace(resolve_name(shown.function)(own), shows_n=results.partial)
-            sections[shown.section].append(
-                Item(shown.name, table.title, table.legend, folded, table)
-            )
+            item = Item(shown.name, table.title, table.legend, folded, table)
+            sections[shown.section].append(item)
 
     seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
     versions: dict[str, set[str]] = defaultdict(set)

@@ -5,13 +5,13 @@ from matplotlib.figure import Figure
 
 from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, label, log_scale, look_of, panels
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.simulation.results import SimulationFindings
 
 GAINS = {"id_accuracy": "In-distribution gain (points)", "ood_accuracy": "New-domain gain (points)"}
 
 
-@exhibit(
+@Exhibit(
     "figure",
     title="The best C against the number of domains (synthetic)",
     caption="The C with the lowest squared hinge risk on new domains: the mean over seeds, and its "
@@ -30,7 +30,7 @@ def simulation_best_c(results: Results[SimulationFindings]) -> Figure:
     return figure
 
 
-@exhibit(
+@Exhibit(
     "figure",
     title="The true gap and its bound (synthetic)",
     caption="Ramp risk on new domains less that on the training set, for the C nearest to 1: the "
@@ -53,7 +53,7 @@ def simulation_gap(results: Results[SimulationFindings]) -> Figure:
     return figure
 
 
-@exhibit(
+@Exhibit(
     "figure",
     title="Variance penalties against ERM on unbalanced domains (synthetic)",
     caption="True accuracy of a penalised logistic model less ERM's on the same data: the mean "

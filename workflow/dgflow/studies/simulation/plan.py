@@ -13,7 +13,7 @@ def plan(cell: CellPlan[SimulationExperiment]) -> None:
     values = max(world.domain_counts) * max(world.domain_sizes) * world.dimensions
     cost = Cost(1500 + 200e-6 * values, 20 + values / 1e6)
     for seed in cell.experiment.seeds:
-        cell.runs.append(cell.jobs.add(Simulate(world, seed), cell.names, cost=cost, seed=seed))
+        cell.add_run(Simulate(world, seed), {}, cost, seed=seed)
 
 
 STUDY = Study("Simulation", SimulationSettings, SimulationExperiment, 10, plan)

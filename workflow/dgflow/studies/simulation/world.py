@@ -6,19 +6,14 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from dgflow.core.digest import seed_from
 from dgflow.jobs.task import Task
-from dgflow.studies.simulation.jobs import (
-    MethodPoint,
-    PathPoint,
-    Simulate,
-    SimulationRun,
-    WorldSettings,
-)
+from dgflow.studies.simulation import jobs
 from dgflow.svc.model import unit_rows
 from dgflow.svc.path import Svc, fit_path
 from dgflow.theory.complexity_bounds import svc_gap_bound
@@ -39,44 +34,37 @@ class World:
     from 0 in the first dimension to 2 · shift in the last, so only some features are stable.
     """
 
-    dimensions: int
-    shift: float
+    settings: jobs.WorldSettings
 
-    def domains(self, rng: np.random.Generator, count: int) -> Floats:
-        spread = self.shift * np.linspace(0, 2, self.dimensions)
-        return 1.5 / self.dimensions**0.5 + spread * rng.normal(size=(count, self.dimensions))
+    def domains(self, rng: Generator, count: int) -> Floats:
+        dimensions = self.settings.dimensions
+        spread = self.settings.shift * np.linspace(0, 2, dimensions)
+        return 1.5 / dimensions**0.5 + spread * rng.normal(size=(count, dimensions))
 
-    def examples(self, rng: np.random.Generator, means: Floats) -> Sample:
+    def examples(self, rng: Generator, means: Floats) -> Sample:
         """One example for each row of `means`."""
         y = rng.choice([-1, 1], len(means))
-        return np.asarray(
-            unit_rows(y[:, None] * means + rng.normal(size=means.shape)), np.float64
-        ), y
+        return np.asarray(unit_rows(y[:, None] * means + rng.normal(size=means.shape)), float), y
 
 
-def simulate(spec: Simulate, task: Task) -> None:
-    settings, seed, found = spec.world, spec.seed, SimulationRun(spec, [], [])
-    world = World(settings.dimensions, settings.shift)
+def simulate(spec: jobs.Simulate, task: Task) -> None:
+    settings, seed, found = spec.world, spec.seed, jobs.SimulationRun(spec, [], [])
+    world = World(settings)
     rng = np.random.default_rng(seed_from("fresh", seed))
     # Every fresh example has a new domain of its own, which makes its mean loss the true risk.
     fresh = world.examples(rng, world.domains(rng, FRESH_EXAMPLES))
     for count, size in product(settings.domain_counts, settings.domain_sizes):
         rng = np.random.default_rng(seed_from("world", seed, count, size))
         means = world.domains(rng, count)
-        found.paths.extend(_path(world, rng, means, size, fresh, settings))
-        found.methods.extend(_methods(world, rng, means, size, fresh, settings))
+        found.paths.extend(_path(world, rng, means, size, fresh))
+        found.methods.extend(_methods(world, rng, means, size, fresh))
     task.write(found)
 
 
 def _path(
-    world: World,
-    rng: np.random.Generator,
-    means: Floats,
-    size: int,
-    fresh: Sample,
-    settings: WorldSettings,
-) -> Iterator[PathPoint]:
-    x, y = world.examples(rng, means.repeat(size, axis=0))
+    world: World, rng: Generator, means: Floats, size: int, fresh: Sample
+) -> Iterator[jobs.PathPoint]:
+    settings, (x, y) = world.settings, world.examples(rng, means.repeat(size, axis=0))
     # A mirrored example is as likely as the original, and gives even a tiny sample both classes.
     if np.all(y == y[0]):
         x[0], y[0] = -x[0], -y[0]
@@ -85,7 +73,7 @@ def _path(
     margins = fresh[1][:, None] * fitted.scores(fresh[0])[..., -1]
     gaps = fitted.ramp_risk(*fresh, everyone) - fitted.ramp_risk(x, y, rows)
     for index, log2_c in enumerate(settings.log2_c):
-        yield PathPoint(
+        yield jobs.PathPoint(
             accuracy=float(np.mean(margins[:, index] > 0)),
             bound=svc_gap_bound(2.0**log2_c, RADIUS, len(means), size, settings.delta).total,
             converged=bool(fitted.converged[index]),
@@ -98,28 +86,19 @@ def _path(
 
 
 def _methods(
-    world: World,
-    rng: np.random.Generator,
-    means: Floats,
-    size: int,
-    fresh: Sample,
-    settings: WorldSettings,
-) -> Iterator[MethodPoint]:
-    weights = rng.lognormal(sigma=settings.imbalance, size=len(means))
+    world: World, rng: Generator, means: Floats, size: int, fresh: Sample
+) -> Iterator[jobs.MethodPoint]:
+    weights = rng.lognormal(sigma=world.settings.imbalance, size=len(means))
     sizes = 2 + rng.multinomial((size - 2) * len(means), weights / weights.sum())
     domain, shares = np.repeat(np.arange(len(means)), sizes), sizes / sizes.sum()
     x, y = world.examples(rng, means[domain])
     same_domains = world.examples(rng, means[rng.choice(len(means), FRESH_EXAMPLES, p=shares)])
-    equal, penalty = np.full(len(means), 1 / len(means)), settings.penalty
-    methods = {
-        "ERM": (shares, 0.0),
-        "WeightingCorrection": (shares, penalty),
-        "RVP": (equal, penalty),
-    }
-    for method, (q, lam) in methods.items():
+    equal, penalty = np.full(len(means), 1 / len(means)), world.settings.penalty
+    methods = zip(jobs.METHODS, [(shares, 0.0), (shares, penalty), (equal, penalty)], strict=True)
+    for method, (q, lam) in methods:
         w, converged = fit_penalised_logistic(x * y[:, None], domain, q, lam)
         seen, new = (float(np.mean(signs * (z @ w) > 0)) for z, signs in (same_domains, fresh))
-        yield MethodPoint(converged, size, len(means), seen, method, new)
+        yield jobs.MethodPoint(converged, size, len(means), seen, method, new)
 
 
 def fit_penalised_logistic(

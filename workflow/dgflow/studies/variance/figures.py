@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from dgflow.report.style import BLACK, label, log_scale, look_of, panels
 from dgflow.studies.networks.results import of_method
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Row, exhibit
+from dgflow.studies.shared.jobs import Exhibit, Row
 from dgflow.studies.variance.results import VarianceFindings
 from dgflow.theory.risk_variance import Floats
 from dgflow.theory.robust import worst_case
@@ -16,7 +16,7 @@ SCORES = {"id_accuracy": "In-distribution accuracy (%)", "ood_accuracy": "Held-o
 RADII = np.linspace(0, 1, 21) ** 2
 
 
-@exhibit(
+@Exhibit(
     "figure",
     title="Accuracy against λ",
     caption="Each point is one trial of one seed at its best checkpoint, averaged over held-out "
@@ -33,10 +33,8 @@ def variance_lambda(results: Results[VarianceFindings]) -> Figure:
                 axes.axhline(100 * erm.mean(), color=BLACK, linestyle="--", label="ERM")
             for row in cell.rows:
                 own = of_method(every[every.weight > 0], row.algorithm, row.batches)
-                means, look = (
-                    own.groupby(["seed", "trial"])[["weight", score]].mean(),
-                    look_of(row.rank),
-                )
+                means = own.groupby(["seed", "trial"])[["weight", score]].mean()
+                look = look_of(row.rank)
                 look["markerfacecolor"] = look["color"] if row.batches == "proportional" else "none"
                 if len(means):
                     axes.plot(means.weight, 100 * means[score], ls="", label=_name(row), **look)
@@ -45,11 +43,12 @@ def variance_lambda(results: Results[VarianceFindings]) -> Figure:
     return figure
 
 
-@exhibit(
+@Exhibit(
     "figure",
     title="Worst-case risk against ρ",
     caption="The selected models' exact worst validation risk over mixtures of the source domains "
-    "within χ² distance ρ of the anchor, averaged over seeds and held-out domains. Lower is better.",
+    "within χ² distance ρ of the anchor, averaged over seeds and held-out domains. Lower is "
+    "better.",
 )
 def variance_worst_case(results: Results[VarianceFindings]) -> Figure:
     curves = {cell: _worst_risks(cell) for cell in results.cells}

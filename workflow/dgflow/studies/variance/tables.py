@@ -5,7 +5,7 @@ import pandas as pd
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.networks.results import of_method
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import exhibit
+from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_row, rule_name
 from dgflow.studies.variance import published
 from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceFindings
@@ -15,19 +15,19 @@ RISKS = {"within": "Within", "between": "Between", "gap": "Gap", "gap_bound": "G
 SIGNIFICANCE = 0.05
 
 
-@exhibit("listing")
+@Exhibit("listing")
 def variance_runs(results: Results[VarianceFindings]) -> pd.DataFrame:
     runs = results.joined(VarianceFindings.selections).rename(columns={"algorithm": "method"})
     runs.insert(runs.columns.get_loc("flags") - 1, "step", runs.pop("step"))
     return runs
 
 
-@exhibit("listing")
+@Exhibit("listing")
 def variance_risks(results: Results[VarianceFindings]) -> pd.DataFrame:
     return results.joined(VarianceFindings.diagnostics).rename(columns={"algorithm": "method"})
 
 
-@exhibit("table", per_dataset=True)
+@Exhibit("table", per_dataset=True)
 def variance_accuracy(results: Results[VarianceFindings]) -> Table:
     """The variance paper's Table 1, with held-out accuracy beside it."""
     domains, notes = results.held_out, []
@@ -40,9 +40,8 @@ def variance_accuracy(results: Results[VarianceFindings]) -> Table:
             heading = cell.setting, f"{rule_name(rule)} selection", SCORES[score]
             rows.append([*heading, row.algorithm, row.batches, *scores])
         if cell.has_equal_domains:
-            notes.append(
-                f"The comparison of methods is not applicable with {cell.setting}: {NOT_APPLICABLE}."
-            )
+            fault = f"not applicable with {cell.setting}: {NOT_APPLICABLE}"
+            notes.append(f"The comparison of methods is {fault}.")
     return Table(
         f"Variance penalties on {results.dataset}",
         "Accuracy (%) by held-out domain: the mean over seeds, ± its standard error where there "
@@ -55,7 +54,7 @@ def variance_accuracy(results: Results[VarianceFindings]) -> Table:
     )
 
 
-@exhibit("table", per_dataset=True, needs="published results")
+@Exhibit("table", per_dataset=True, needs="published results")
 def variance_published(results: Results[VarianceFindings]) -> Table:
     dataset, domains = results.dataset, results.held_out
     theirs = {key[1:]: row for key, row in published.ACCURACIES.items() if key[0] == dataset}
@@ -79,7 +78,7 @@ def variance_published(results: Results[VarianceFindings]) -> Table:
     )
 
 
-@exhibit("table")
+@Exhibit("table")
 def variance_split(results: Results[VarianceFindings]) -> Table:
     """How each method's loss varies within and between the source domains."""
     rows: list[list[Entry]] = []

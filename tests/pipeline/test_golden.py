@@ -1,0 +1,135 @@
+"""Each kind of job gives the numbers recorded for its revision.
+
+After raising a revision, run these tests with DGFLOW_RECORD_GOLDEN=1 to record its numbers.
+"""
+
+import json
+import os
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dgflow.core.layout import PACKAGE
+from dgflow.core.store import read_arrays
+from dgflow.jobs.code import built_in_code
+from dgflow.jobs.job import Spec
+from dgflow.jobs.record import read_header
+from dgflow.studies.networks.algorithms import Algorithms
+from dgflow.studies.networks.jobs import TrainHeads
+from dgflow.studies.shared.jobs import Presentation
+from helpers import (
+    FIXTURES,
+    MADE_FROM_RESULTS,
+    blobs,
+    config_for,
+    experiment,
+    run_here,
+    stored_project,
+)
+
+pytestmark = pytest.mark.xdist_group("golden")
+GOLDEN = FIXTURES / "golden"
+KINDS = [
+    "DownloadDataset", "ListDomain", "FetchWeights", "ExtractFeatures", "FitPath", "RefitPath",
+    "ExportModel", "TrainHeads", "FineTune", "MeasureComplexity", "Simulate",
+]  # fmt: skip
+RESULTS = (
+    "files", "weights", "classes", "curves", "converged", "radius", "majority", "log2_c",
+    "expected_accuracy", "train_sizes", "trials", "measured", "paths", "methods",
+)  # fmt: skip
+BUILT_IN = {known.name: known for known in Algorithms({}).known.values()}
+
+
+def leaves(value):
+    if isinstance(value, dict):
+        value = [value[name] for name in sorted(value)]
+    if isinstance(value, list | np.ndarray):
+        return [leaf for item in value for leaf in leaves(item)]
+    value = value.item() if isinstance(value, np.generic) else value
+    return [] if value is None else [float(f"{value:.6g}") if isinstance(value, float) else value]
+
+
+def numbers_in(path):
+    if path.suffix == ".parquet":
+        table = pd.read_parquet(path).filter(["id", "label", "digest", "features"])
+        return leaves(table.to_dict("list"))
+    header, arrays = read_header(path), read_arrays(path)[1] if path.suffix == ".npz" else {}
+    return leaves([{name: header.get(name) for name in RESULTS}, dict(arrays)])
+
+
+def within_rounding(value):
+    return pytest.approx(value, rel=2e-3, abs=2e-4) if isinstance(value, float) else value
+
+
+def compare(name, revision, found, remedy):
+    file = GOLDEN / f"{name}.json"
+    golden = json.loads(file.read_text()) if file.exists() else {"revision": None}
+    if golden["revision"] != revision and os.environ.get("DGFLOW_RECORD_GOLDEN"):
+        file.write_text(json.dumps(golden := {"revision": revision, "results": found}) + "\n")
+    assert golden["revision"] == revision, "Record the new revision with DGFLOW_RECORD_GOLDEN=1."
+    assert found.keys() == golden["results"].keys()
+    for output, numbers in found.items():
+        moved = f"The numbers in {output} have moved. If that is meant, raise {remedy}."
+        assert numbers == list(map(within_rounding, golden["results"][output])), moved
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    with chdir(folder := stored_project(tmp_path_factory.mktemp("golden"))):
+        return folder, run_here(None, "models", "claims", "simulation_paths")
+
+
+def test_every_kind_of_job_has_a_golden_result():
+    def below(spec):
+        return [each for child in spec.__subclasses__() for each in (child, *below(child))]
+
+    specs = [s for s in below(Spec) if hasattr(s, "OUTPUTS") and not issubclass(s, Presentation)]
+    assert {spec.__name__ for spec in specs if spec.KIND not in MADE_FROM_RESULTS} == set(KINDS)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_kind_of_job_gives_its_revisions_numbers(made, kind):
+    folder, plan = made
+    jobs = [job for job in plan.jobs.of(Spec) if type(job.spec).__name__ == kind]
+    found = {job.output: numbers_in(folder / job.output) for job in jobs}
+    compare(kind, jobs[0].spec.REVISION, found, f"{kind}.REVISION")
+
+
+@pytest.mark.parametrize(
+    "file",
+    [*(a.file for a in BUILT_IN.values()), PACKAGE / "training/complexity.py"],
+    ids=lambda file: file.stem,
+)
+def test_hashed_source_is_as_released(file):
+    code = built_in_code(file)
+    advice = f'Put "{code}" in its RELEASE, and raise the revision there if results move.'
+    assert code.startswith("revision"), advice
+
+
+def losses_of(name, **settings):
+    np.savez("toy.npz", **blobs(sizes=(20, 20, 40)))
+    quick = {"held_out": ["a"], "trials": 1, "search": {"lr": 0.05}, "checkpoint_interval": 99}
+    run_here(
+        config_for("toy.npz", experiment("variance", methods=[name], **quick | settings)), "trials"
+    )
+    files = sorted(Path("results/runs").rglob("*.npz"))
+    return {file.name: leaves(read_arrays(file)[1]["trial0/losses"][-1]) for file in files}
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_an_algorithm_gives_its_revisions_numbers(project, name):
+    revision = [BUILT_IN[name].source.code, f"training {TrainHeads.REVISION}"]
+    compare(name, revision, losses_of(name), "the revision in its RELEASE, or that of TrainHeads")
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"), [(n, s) for n, a in BUILT_IN.items() for s in a.ignores]
+)
+def test_what_an_algorithm_says_it_ignores_changes_nothing(project, monkeypatch, name, setting):
+    plain = losses_of(name)
+    monkeypatch.setattr(type(BUILT_IN[name]), "ignores", ())
+    changed = {"anchor": {"b": 5, "c": 1}, "group_by": "class"}
+    assert losses_of(name, **{setting: changed[setting]}) == plain

@@ -1,0 +1,177 @@
+"""A project as dgflow 0.1 (commit 648648e) left it, and the same in format version 2."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dgflow import DomainSVCCV
+from dgflow.cli.main import main
+from dgflow.core.digest import file_digest
+from dgflow.core.store import read_arrays
+from helpers import (
+    PROJECT,
+    blobs,
+    edit_config,
+    plan_of,
+    run_here,
+    run_job,
+    snakemake,
+    stale,
+    stored_project,
+    write_files,
+)
+
+TRIAL = Path("results/runs/variance/images/vit/a/seed0/VREx.balanced/trial1.npz")
+FOCAL = {
+    f"runs/complexity/table/raw/a/seed0/Focal.balanced.{end}" for end in ("npz", "complexity.json")
+}
+VERSIONS = ["format_1", "format_2"]
+
+
+@pytest.fixture(params=VERSIONS)
+def stored(project, request):
+    return stored_project(project, request.param)
+
+
+@pytest.fixture
+def released(project):
+    return stored_project(project, "format_1")
+
+
+def assert_tables_are_the_releases():
+    for expected in (PROJECT / "expected/tables").iterdir():
+        found = pd.read_csv(Path("results/tables", expected.name))
+        pd.testing.assert_frame_equal(found, pd.read_csv(expected), obj=expected.name)
+
+
+def test_snakemake_computes_nothing_again_and_the_tables_keep_their_values(released):
+    # Snakemake's own records of that release name other commands, params and inputs.
+    records = json.loads((PROJECT / "format_1.snakemake.json").read_text())
+    write_files(
+        Path(".snakemake/metadata"), {n: json.dumps(r).encode() for n, r in records.items()}
+    )
+    kept = [f for f in Path("results").rglob("*.*") if f.is_file() and "predictions" not in f.parts]
+    before = [(file.stat().st_mtime_ns, file_digest(file)) for file in kept]
+    snakemake(released)
+    assert [(file.stat().st_mtime_ns, file_digest(file)) for file in kept] == before
+    assert_tables_are_the_releases()
+    for expected in PROJECT.glob("format_1/predictions/*/*/*"):
+        found = Path("results", expected.relative_to(PROJECT / "format_1"))
+        pd.testing.assert_frame_equal(pd.read_parquet(found), pd.read_parquet(expected))
+    assert "Nothing to be done" in snakemake(released)
+
+
+def test_every_stored_result_is_fresh(stored):
+    assert stale() == set(), "A key has moved, which would discard users' results."
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "expected"),
+    [("table/raw", "table.csv", "table_labels"), ("shapes/vit", "images/a", "image_labels")],
+)
+def test_its_models_still_predict(stored, capsys, model, given, expected):
+    assert main(["predict", f"results/models/linear/{model}.npz", given]) == 0
+    Path("found.csv").write_text(capsys.readouterr().out)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("found.csv"), pd.read_csv(PROJECT / f"expected/{expected}.csv"), atol=1e-4
+    )
+
+
+def test_settings_that_decide_nothing_discard_nothing(stored):
+    def edit(config):
+        config["backbones"]["vit"]["batch_size"] = 2
+        config["datasets"]["shapes"]["sources"][0]["files"][0]["urls"] = ["http://127.0.0.1:9/new"]
+        config["datasets"]["shapes"]["domains"]["x"] = 7
+        config["datasets"]["table"]["ignore_columns"] = ["not there"]
+        config["experiments"][0]["selection"] = ["domain_wise", "instance_wise"]
+        config["experiments"][3] |= {"train_fraction": {"a": 0.1, "b": 0.5}, "loss_clip": 2}
+        for experiment in config["experiments"][3:5]:
+            experiment["anchor"] = {"b": 2, "c": 1}
+
+    edit_config(stored, edit)
+    assert stale() == {"runs/variance/table/raw/a/seed0/WeightingCorrection.proportional.npz"}
+
+
+def test_what_changed_before_the_upgrade_is_redone(stored):
+    Path("focal.py").write_text(Path("focal.py").read_text().replace("return ", "return 2 * "))
+    edit_config(stored, lambda config: config["experiments"][1].update(log2_c=[-2, 2, 8]))
+    Path("images/b/cat/0.png").unlink()
+    cell = "runs/linear/shapes/vit"
+    assert stale() == FOCAL | {
+        f"{cell}/x/seed0/linear.npz",
+        f"{cell}/refit.npz",
+        "models/linear/shapes/vit.npz",
+        "manifests/images/b.parquet",
+        *(f"runs/variance/images/vit/a/seed0/VREx.balanced/trial{n}.npz" for n in (0, 1)),
+    }
+
+
+def test_a_run_of_a_built_in_algorithm_that_had_been_edited_is_not_taken_over(released):
+    path = Path("results/runs/variance/table/raw/a/seed0/ERM.balanced.npz")
+    header, arrays = read_arrays(path)
+    edited = json.dumps(header | {"key": "of other code"}).encode()
+    np.savez(path, header=np.frombuffer(edited, np.uint8), **arrays)
+    assert stale() == {path.relative_to("results").as_posix()}
+
+
+def test_other_weights_under_the_same_name_outdate_all_that_used_them(project):
+    stored_project(project, "format_2")
+    receipt = Path("results/weights/vit.json")
+    receipt.write_text(json.dumps(json.loads(receipt.read_text()) | {"identity": "moved on"}))
+    used = {
+        str(f.relative_to("results")) for f in Path("results").rglob("*.[np]*") if "vit" in str(f)
+    }
+    assert stale() == {name for name in used if not name.startswith("predictions")}
+
+
+def test_a_new_seed_joins_the_releases_runs(released):
+    edit_config(released, lambda config: config["experiments"][0].update(seeds=[0, 1, 2]))
+    snakemake(released, "linear_runs")
+    versions = [
+        read_arrays(f)[0]["format_version"]
+        for f in sorted(Path("results/runs/linear/table").rglob("linear.npz"))
+    ]
+    assert versions == [1, 1, 2]
+    assert stale() == {"models/linear/table/raw.npz"}
+
+
+@pytest.mark.parametrize("steps", [5, 7])
+def test_a_fine_tune_goes_on_from_the_releases_checkpoint_if_it_fits(released, capsys, steps):
+    _, expected = read_arrays(TRIAL)
+    TRIAL.unlink()
+    shutil.copy(PROJECT / "format_1.resume", TRIAL.with_suffix(".resume"))
+    edit_config(released, lambda config: config["experiments"][4].update(steps=steps))
+    plan = plan_of()
+    for output in ("results/indexes/manifests/images.json", str(TRIAL)):
+        run_job(plan, plan.jobs.by_output[output])
+    if steps == 5:
+        assert "Resuming after step 2" in capsys.readouterr().out
+        found = read_arrays(TRIAL)[1]["trial1/losses"]
+        np.testing.assert_allclose(found, expected["trial1/losses"], atol=1e-4)
+    else:
+        assert "Starting over" in capsys.readouterr().out
+
+
+def test_an_algorithm_copied_from_the_releases_own_still_loads(released):
+    source = Path("focal.py").read_text().replace("dgflow.algorithm", "dgflow.neural.search")
+    Path("focal.py").write_text("from dgflow.neural.risks import risks_of\n" + source)
+    run_here(None, "complexity_runs")
+    found, expected = (
+        pd.read_csv(Path(p, "tables/complexity_runs.csv"))
+        for p in ("results", PROJECT / "expected")
+    )
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
+
+
+def test_an_estimator_pickled_by_the_release_loads():
+    data = blobs()
+    model = DomainSVCCV([1.0]).fit(data["X"], data["label"])
+    as_released = pickle.dumps(model, 0).replace(b"dgflow.svc.", b"dgflow.linear.")
+    assert (
+        pickle.loads(as_released).predict(data["X"]).tolist() == model.predict(data["X"]).tolist()
+    )
