@@ -10,6 +10,7 @@ sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/freshness.smk"
 include: "workflow/rules/inputs.smk"
 include: "workflow/rules/linear.smk"
 include: "workflow/rules/networks.smk"

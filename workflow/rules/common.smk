@@ -54,17 +54,3 @@ wildcard_constraints:
     listing=names_of("listing"),
     table=names_of("table"),
     figure=names_of("figure"),
-
-
-rule mark_outdated:
-    """Planning writes this file. As a rule's output, it stays out of the keys of `--cache`."""
-    output:
-        touch("results/.outdated"),
-    localrule: True
-
-
-rule tidy:
-    """Starts a run that has nothing to make, so that outdated tables and reports are removed."""
-    output:
-        touch("results/.tidied"),
-    localrule: True
