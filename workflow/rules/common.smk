@@ -1,4 +1,4 @@
-# What every rule is made from. Each takes the class of its job's spec:
+# What the rules are made from. Each takes the class of a job's spec:
 #
 # planned(Spec, pattern)  the job's inputs that match the pattern; * is whatever the config lists
 # outdated(Spec)          an input that is newer than the output, unless its header says it is fresh

@@ -65,7 +65,9 @@ class Pipeline:
         def inputs(wildcards: Wildcards) -> list[str]:
             job, wanted = self._job(spec, wildcards), pattern.format(**wildcards)
             makers = (self._wholes.get(each, each) for each in job.upstream)
-            files = [(m, f) for m in makers for f in m.outputs if fnmatchcase(f, wanted)]
+            files = [
+                (m, f) for m in makers for f in m.outputs if f == wanted or fnmatchcase(f, wanted)
+            ]
             if not self._is_fresh(job) or self._forces_all():
                 return [file for _, file in files]
             made = min(min(_times(output)) for output in job.outputs)
