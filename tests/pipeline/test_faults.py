@@ -72,6 +72,16 @@ def test_a_damaged_file_is_named_and_the_advice_works(finished, moved, output):
     assert tables_in(moved) == tables_in(finished)
 
 
+def test_a_job_that_is_killed_gets_one_line(moved):
+    with (moved / "focal.py").open("a") as file:
+        file.write("import os\nos.kill(os.getpid(), 9)\n")
+    said = dgflow(moved, "run", "complexity_runs", succeeds=False).splitlines()
+    log = "results/logs/runs/complexity/toy/raw/a/seed0/Focal.balanced.npz.log"
+    assert [line for line in said if "outdated" not in line] == [
+        f"dgflow: a job was killed, perhaps for lack of memory; see {log}"
+    ]
+
+
 def test_a_failure_shows_its_cause_and_the_rest_can_be_reported_as_partial(moved):
     own = moved / "focal.py"
     own.write_text(own.read_text().replace("    return ", "    return 1 / 0 + "))

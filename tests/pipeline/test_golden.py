@@ -22,7 +22,6 @@ from dgflow.studies.networks.jobs import TrainHeads
 from dgflow.studies.shared.jobs import Presentation
 from helpers import (
     FIXTURES,
-    MADE_FROM_RESULTS,
     blobs,
     config_for,
     experiment,
@@ -34,7 +33,7 @@ pytestmark = pytest.mark.xdist_group("golden")
 GOLDEN = FIXTURES / "golden"
 KINDS = [
     "DownloadDataset", "ListDomain", "FetchWeights", "ExtractFeatures", "FitPath", "RefitPath",
-    "ExportModel", "TrainHeads", "FineTune", "MeasureComplexity", "Simulate",
+    "ExportModel", "TrainHeads", "FineTune", "MeasureComplexity", "Simulate", "ExportPredictions",
 ]  # fmt: skip
 RESULTS = (
     "files", "weights", "classes", "curves", "converged", "radius", "majority", "log2_c",
@@ -54,7 +53,7 @@ def leaves(value):
 
 def numbers_in(path):
     if path.suffix == ".parquet":
-        table = pd.read_parquet(path).filter(["id", "label", "digest", "features"])
+        table = pd.read_parquet(path).filter(["id", "label", "digest", "features", "predicted"])
         return leaves(table.to_dict("list"))
     header, arrays = read_header(path), read_arrays(path)[1] if path.suffix == ".npz" else {}
     return leaves([{name: header.get(name) for name in RESULTS}, dict(arrays)])
@@ -79,7 +78,7 @@ def compare(name, revision, found, remedy):
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     with chdir(folder := stored_project(tmp_path_factory.mktemp("golden"))):
-        return folder, run_here(None, "models", "claims", "simulation_paths")
+        return folder, run_here(None, "models", "predictions", "simulation_paths")
 
 
 def test_every_kind_of_job_has_a_golden_result():
@@ -87,7 +86,7 @@ def test_every_kind_of_job_has_a_golden_result():
         return [each for child in spec.__subclasses__() for each in (child, *below(child))]
 
     specs = [s for s in below(Spec) if hasattr(s, "OUTPUTS") and not issubclass(s, Presentation)]
-    assert {spec.__name__ for spec in specs if spec.KIND not in MADE_FROM_RESULTS} == set(KINDS)
+    assert {spec.__name__ for spec in specs if spec.KIND != "index"} == set(KINDS)
 
 
 @pytest.mark.parametrize("kind", KINDS)

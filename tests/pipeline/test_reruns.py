@@ -283,6 +283,9 @@ def test_forcing_works_as_in_any_workflow(moved):
     forced = scheduled(run(moved, "--dry-run", "--forcerun", "train_heads"))
     assert heavy(forced) == trainings("ERM", "Focal") and "report.html" in forced
     shutil.rmtree(moved / "results/indexes")
+    forced = remade(moved, "linear_bound_other", "--forcerun", "fit_linear")
+    assert forced == fits("other", refit=False)
+    shutil.rmtree(moved / "results/indexes")
     assert remade(moved, "linear_bound_other", "--forceall") == extractions("other", "abc") | fits(
         "other", refit=False
     )

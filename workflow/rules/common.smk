@@ -20,18 +20,25 @@ try:
 except DgflowError as error:
     raise WorkflowError(f"dgflow: {error}") from None
 
-pipeline = Pipeline(
-    plan,
-    forces_all=lambda: workflow.dag_settings.forceall,
-    # Snakemake gives every job on a cluster default resources.
-    on_cluster=lambda: bool(workflow.resource_settings.default_resources),
-)
+
+def is_forced(files):
+    """Whether the command line forces one of these files or output patterns."""
+    asked = workflow.dag_settings
+    named = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
+    patterns = (
+        output for name in named if rules.has(name) for output in getattr(rules, name).output
+    )
+    return asked.forceall or not {*named, *map(str, patterns)}.isdisjoint(files)
+
+
+# Snakemake gives every job on a cluster default resources.
+pipeline = Pipeline(plan, is_forced, lambda: bool(workflow.resource_settings.default_resources))
 planned, outdated, order = pipeline.planned, pipeline.outdated, pipeline.order
 
 # A job runs in the conda environment that Snakemake activated for it, or else in Snakemake's Python.
 LAUNCH = """
 [ "${{CONDA_PREFIX-}}" = "$DGFLOW_OUTER_CONDA" ] || DGFLOW_PYTHON="$CONDA_PREFIX/bin/python"
-printf %s {params.job:q} | "$DGFLOW_PYTHON" -P "$DGFLOW_LAUNCHER" {log:q} {threads}
+exec "$DGFLOW_PYTHON" -P "$DGFLOW_LAUNCHER" {log:q} {threads} <<< {params.job:q}
 """
 SLUG = "[A-Za-z0-9][A-Za-z0-9_-]*"
 

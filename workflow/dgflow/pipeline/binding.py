@@ -44,9 +44,9 @@ class Pipeline:
     """
 
     def __init__(
-        self, plan: Plan, forces_all: Callable[[], bool], on_cluster: Callable[[], bool]
+        self, plan: Plan, is_forced: Callable[[list[str]], bool], on_cluster: Callable[[], bool]
     ) -> None:
-        self.plan, self._forces_all, self._on_cluster = plan, forces_all, on_cluster
+        self.plan, self._is_forced, self._on_cluster = plan, is_forced, on_cluster
         self._freshness, self._began, self._has_marked = freshness_of(plan), time.time(), False
         self._wholes = {part: job for job in plan.jobs.of(Spec) for part in job.parts}
         # Not in params, so that no cache entry depends on a location.
@@ -68,7 +68,7 @@ class Pipeline:
             files = [
                 (m, f) for m in makers for f in m.outputs if f == wanted or fnmatchcase(f, wanted)
             ]
-            if not self._is_fresh(job) or self._forces_all():
+            if not self._is_fresh(job) or self._is_forced([*job.outputs, *spec.OUTPUTS]):
                 return [file for _, file in files]
             made = min(min(_times(output)) for output in job.outputs)
             kept = (file for maker, file in files if self._is_fresh(maker))

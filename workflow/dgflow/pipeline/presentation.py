@@ -30,33 +30,32 @@ def plan_presentation(cells: Cells, inputs: InputPlanner, claims: ClaimSettings)
     jobs, code, indexes = inputs.jobs, _code(), {}
     described = {cell.names: cell.cell() for cell in cells}
     for cell in cells:
-        folder = "/".join(slug(name) for name in vars(cell.names).values() if name)
-        indexes[cell.names] = jobs.add(
-            specs.IndexRuns(), cell.names, {"files": cell.runs}, cell=folder
+        names, folder = cell.names, "/".join(map(slug, filter(None, vars(cell.names).values())))
+        indexes[names] = index = jobs.add(
+            specs.IndexRuns(), names, {"files": cell.runs}, cell=folder
         )
+        if names.dataset:
+            before = {"runs": [index], "manifests": [inputs.manifests(names.dataset)]}
+            jobs.add(specs.ExportPredictions(described[names]), names, before, cost=_cost([index]))
         if (PACKAGE / "studies" / cell.experiment.study / "claims.py").exists():
             cell.traits.add("claims")
 
-    def add(
-        kind: type[Presentation], shown: Sequence[Names], *own: Exhibit, **more: list[Job]
-    ) -> Job:
-        with_data = kind is specs.WriteReport or all(exhibit.reads_manifests for exhibit in own)
+    def add(kind: type[Presentation], *exhibits: Exhibit, **more: list[Job]) -> None:
+        shown = [names for names in described if any(names in each.cells for each in exhibits)]
+        with_data = any(exhibit.reads_manifests for exhibit in exhibits)
         datasets = sorted({names.dataset for names in shown if names.dataset and with_data})
         notes = {name: inputs.contents(name).survey.notes for name in datasets}
-        spec = kind(code, [described[n] for n in shown], own, claims.margin, claims.alpha, notes)
-        runs, manifests = [indexes[n] for n in shown], list(map(inputs.manifests, datasets))
-        count = sum(len(index.upstream) for index in runs)
-        cost, before = Cost(2000 + count, 20 + count / 200), {"runs": runs, "manifests": manifests}
-        wildcards: Any = {exhibit.kind: exhibit.name for exhibit in own}
-        return jobs.add(spec, Names() if own else shown[0], before | more, cost=cost, **wildcards)
+        own, runs = [described[names] for names in shown], [indexes[names] for names in shown]
+        spec = kind(code, own, exhibits, claims.margin, claims.alpha, notes)
+        before = {"runs": runs, "manifests": list(map(inputs.manifests, datasets)), **more}
+        wildcards: Any = {exhibit.kind: exhibit.name for exhibit in exhibits}
+        jobs.add(spec, Names(), before, cost=_cost(runs), **wildcards)
 
     exhibits = list(_exhibits(cells))
     for exhibit in exhibits:
-        add(specs.WRITERS[exhibit.kind], exhibit.cells, exhibit)
-    for names in (cell.names for cell in cells if cell.names.dataset):
-        add(specs.ExportPredictions, [names])
+        add(specs.WRITERS[exhibit.kind], exhibit)
     figures, features = jobs.of(specs.DrawFigure), jobs.of(IndexFeatures)
-    add(specs.WriteReport, list(described), *exhibits, figures=figures, features=features)
+    add(specs.WriteReport, *exhibits, figures=figures, features=features)
 
 
 def plan_partial(jobs: Jobs, freshness: Freshness) -> Job:
@@ -103,6 +102,11 @@ def _declared(folder: str) -> Iterator[Exhibit]:
                 exhibit = Exhibit(*map(ast.literal_eval, call.args), **options)
                 function = f"dgflow.studies.{folder}.{module}:{node.name}"
                 yield replace(exhibit, name=node.name, function=function, section=section)
+
+
+def _cost(indexes: Sequence[Job]) -> Cost:
+    runs = sum(len(index.upstream) for index in indexes)
+    return Cost(2000 + runs, 20 + runs / 200)
 
 
 def _code() -> str:

@@ -20,7 +20,7 @@ from dgflow.jobs.job import Job
 from dgflow.jobs.record import Provenance
 from dgflow.pipeline.plan import Plan
 from dgflow.studies.networks.jobs import FineTune, TrainHeads, Training
-from dgflow.studies.shared.jobs import Presentation
+from dgflow.studies.shared.jobs import ExportPredictions
 
 STAGES = {ListDomain: "list_domain", TrainHeads: "train_heads", FineTune: "finetune_backbone"}
 
@@ -48,7 +48,7 @@ def _adopts(plan: Plan, freshness: Freshness, job: Job, header: Provenance) -> b
         return own.key == _old_key(plan, freshness, made, own.format_1_settings, own.path)
 
     spec, settings, before = job.spec, header.settings, _files_before(job)
-    if spec.REVISION != 1 or isinstance(spec, Presentation) or header.kind != spec.KIND:
+    if spec.REVISION != 1 or isinstance(spec, ExportPredictions) or header.kind != spec.KIND:
         return False
     if isinstance(spec, Training) and not spec.algorithm.module:
         settings = settings | {"algorithm": settings["algorithm"] | {"code": spec.algorithm.code}}

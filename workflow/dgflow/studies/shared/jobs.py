@@ -94,10 +94,14 @@ class DrawFigure(Presentation):
     RUN = WriteListing.RUN
 
 
-class ExportPredictions(Presentation):
+@dataclass(frozen=True)
+class ExportPredictions(Spec):
     KIND = "predictions"
     OUTPUTS = ("results/predictions/{experiment}/{dataset}/{backbone}.parquet",)
     RUN = "dgflow.studies.shared.writing:export_predictions"
+    DERIVED = True
+
+    cell: Cell
 
 
 class WriteReport(Presentation):

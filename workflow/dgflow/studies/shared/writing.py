@@ -22,7 +22,13 @@ from dgflow.jobs.task import Task
 from dgflow.report.page import Item, render_page
 from dgflow.report.table import Entry, Number, Table, listing_csv
 from dgflow.studies.shared.findings import Findings, Results
-from dgflow.studies.shared.jobs import WRITERS, Exhibit, Presentation, ReportPartial
+from dgflow.studies.shared.jobs import (
+    WRITERS,
+    Exhibit,
+    ExportPredictions,
+    Presentation,
+    ReportPartial,
+)
 from dgflow.studies.shared.verdicts import judged, scope
 
 AnyResults = Results[Findings[Any]]
@@ -32,8 +38,8 @@ def write_exhibit(spec: Presentation, task: Task) -> None:
     _write(spec.exhibits[0], _results(spec, task), task.order.outputs)
 
 
-def export_predictions(spec: Presentation, task: Task) -> None:
-    (cell,) = _results(spec, task).cells
+def export_predictions(spec: ExportPredictions, task: Task) -> None:
+    cell = Findings.of(spec.cell, Index.read(task.input("runs")).files)
     corpus = Corpus.read(Index.read(task.input("manifests")).by_domain)
     # A diverged network's class is −1, which picks the empty name at the end.
     classes = np.array([*corpus.classes, ""])
