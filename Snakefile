@@ -14,6 +14,7 @@ include: "workflow/rules/freshness.smk"
 include: "workflow/rules/inputs.smk"
 include: "workflow/rules/linear.smk"
 include: "workflow/rules/networks.smk"
+include: "workflow/rules/compare.smk"
 include: "workflow/rules/simulation.smk"
 include: "workflow/rules/report.smk"
 

@@ -3,9 +3,9 @@
 
 data_dir: data # downloads go here
 device: auto # auto, cpu or cuda
-seeds: null # for all experiments; null gives 5 for linear, 3 for networks and 10 for simulation
+seeds: null # for all experiments; null gives 5 for compare and linear, 10 for simulation, else 3
 
-# A reduced run of all three studies, on real digits that need no download. An experiment may
+# A reduced run of the papers' studies and a comparison, on real digits that need no download. An experiment may
 # override any setting of its study.
 experiments:
   - study: linear
@@ -27,8 +27,36 @@ experiments:
     trials: 2
     # Between equal domains, weighting correction is the same as RVP.
     train_fraction: {"15": 0.25, "60": 0.5}
+  - study: compare
+    datasets: [rotated_mnist_5k]
+    backbones: [raw]
+    seeds: [0, 1, 2]
+    splits: [{name: ends, test: ["0", "75"]}]
+    steps: 300
+    trials: 1
 
 studies:
+  compare:
+    test_fraction: 0.2
+    stratify: true
+    methods: [CORAL, ERM, linear] # or any other algorithm
+    baseline: null # null gives ERM, or without it the first method in the tables' order
+    metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc
+    splits: auto # leave_one_out, or {folds: 5} above 10 domains; also single_source, or a list
+    margin: null # null gives that of `claims`
+    alpha: null # likewise
+    normalise: auto # standard for a table that needs it; or none, l2, standard
+    log2_c: [-10, -9, -8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+    trials: 3
+    steps: 1000
+    checkpoint_interval: null
+    hidden_units: 256
+    domains_per_batch: 10 # with more sources, each batch draws from a sample of this many
+    selection: [training_domain]
+    search: {}
+    finetune: false # or true, or both
+    keep_weights: false
+    spread: sample
   linear:
     test_fraction: 0.2
     stratify: true
@@ -49,6 +77,7 @@ studies:
     steps: 5001
     checkpoint_interval: null # null gives 300 (100 on raw pixels), scaled down with the steps
     hidden_units: 256
+    domains_per_batch: null # null gives all
     selection: [training_domain] # also leave_one_domain_out, oracle
     search: {} # such as {lr: 1e-3, SD.lambda: [0.01, 0.1]}
     finetune: false
@@ -65,6 +94,7 @@ studies:
     steps: 5001
     checkpoint_interval: null
     hidden_units: 256
+    domains_per_batch: null
     selection: [training_domain]
     search: {}
     finetune: false
@@ -89,6 +119,8 @@ studies:
 claims:
   margin: 1.0 # points of accuracy that count as no difference
   alpha: 0.05 # chance of any false verdict on one dataset and backbone
+
+display_names: {} # for tables and figures, such as {VREx: V-REx, art_painting: Art}
 
 algorithms: {} # your own, such as {Focal: {path: focal.py}}
 

@@ -3,6 +3,7 @@ from dgflow.inputs.jobs import (
     ExtractFeatures,
     FetchWeights,
     IndexFeatures,
+    IndexSubset,
     ListDomains,
 )
 
@@ -112,5 +113,26 @@ rule index_features:
         **pipeline.resources(IndexFeatures),
     params:
         job=order(IndexFeatures),
+    shell:
+        LAUNCH
+
+
+rule index_subset:
+    """Lists the feature files or manifests of only the domains that a split names."""
+    input:
+        features=planned(IndexSubset, "results/features/{dataset}/*.parquet"),
+        manifests=planned(IndexSubset, "results/indexes/manifests/{dataset}.json"),
+        mark=outdated(IndexSubset),
+    output:
+        "results/indexes/subsets/{dataset}/{subset}.json",
+    log:
+        "results/logs/indexes/subsets/{dataset}/{subset}.json.log",
+    localrule: True
+    conda:
+        pipeline.environment
+    resources:
+        **pipeline.resources(IndexSubset),
+    params:
+        job=order(IndexSubset),
     shell:
         LAUNCH

@@ -6,6 +6,7 @@ rule train_heads:
     """Trains all trials of one algorithm on frozen features."""
     input:
         features=planned(TrainHeads, "results/indexes/features/{dataset}/{backbone}.json"),
+        subset=planned(TrainHeads, "results/indexes/subsets/{dataset}/*.json"),
         mark=outdated(TrainHeads),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.npz",
@@ -27,6 +28,7 @@ rule finetune_backbone:
     input:
         manifests=planned(FineTune, "results/indexes/manifests/{dataset}.json"),
         weights=planned(FineTune, "results/weights/{backbone}.json"),
+        subset=planned(FineTune, "results/indexes/subsets/{dataset}/*.json"),
         mark=outdated(FineTune),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}/trial{trial}.npz",

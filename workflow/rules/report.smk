@@ -115,7 +115,7 @@ rule export_predictions:
 
 
 rule write_report:
-    """Writes the verdicts, tables and figures as one page."""
+    """Writes the answer, verdicts, tables and figures as one page."""
     input:
         runs=planned(WriteReport, "results/indexes/runs/*.json"),
         manifests=planned(WriteReport, "results/indexes/manifests/*.json"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
+from dgflow.core.names import listed
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
 from dgflow.data.survey import take_survey
@@ -30,14 +31,17 @@ datasets:
     path: {path}
     # bad_images: skip # leave out unreadable images, and list them in the results
 
+# Domains: {domains}
+"""
+EVERY_STUDY = """\
 seeds: [0, 1, 2]
 
-# Domains: {domains}
 # The papers train for 5,001 steps, and the variance paper tries 20 trials.
 experiments:
   - {{study: linear, {on}{selection}}}
   - {{study: complexity, {on}, steps: 1000}}
   {variance}- {{study: variance, {on}, steps: 1000, trials: 3}}
+  - {{study: compare, {on}, seeds: [0, 1, 2, 3, 4], steps: 500, trials: 1}}
 """
 
 
@@ -47,7 +51,7 @@ def init(preset: str | None, data: Path | None, slurm: bool) -> int:
     )
     only_profile = slurm and CONFIG.exists() and not (preset or data)
     if not only_profile:
-        files[CONFIG] = _for_data(data) if data else _preset(preset)
+        files[CONFIG] = config_for(data, EVERY_STUDY) if data else _preset(preset)
     for path in files:
         if path.exists():
             raise DgflowError(f"{path} exists already, and is left as it is. Move it away first.")
@@ -65,7 +69,8 @@ def _preset(name: str | None) -> str:
     return f"{settings}\n{CATALOGUES}"
 
 
-def _for_data(path: Path) -> str:
+def config_for(path: Path, experiments: str) -> str:
+    """`experiments` is a template, whose `on` becomes the dataset and a backbone."""
     reading = Reading()
     survey = take_survey(locate(path, reading), reading)
     reading.raise_problems(str(path))
@@ -77,10 +82,10 @@ def _for_data(path: Path) -> str:
     if name in read_yaml(DEFAULT_CONFIG)["datasets"]:
         name = f"my_{name}"
     two = len(survey.domains) == 2
-    return OWN_DATA.format(
+    return (OWN_DATA + experiments).format(
         name=_quoted(name),
         path=_quoted(str(path)),
-        domains=", ".join(map(_quoted, survey.domains)),
+        domains=listed(list(map(_quoted, survey.domains)), most=20),
         on=f"datasets: [{_quoted(name)}], backbones: [{'raw' if survey.width else 'resnet18_a1'}]",
         selection=", selection: [instance_wise, oracle]" if two else "",
         variance="# Needs three domains: " if two else "",

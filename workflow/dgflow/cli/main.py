@@ -11,6 +11,9 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.layout import PRESETS
 
 EXAMPLES = {
+    "compare": """\
+  dgflow compare photos/birds       which method holds on a new domain of your data
+  dgflow compare table.csv --cores 4""",
     "init": """\
   dgflow init                       a small run on digits, with no download
   dgflow init --data photos/birds   your folder of domain/class/image, archive or table
@@ -28,6 +31,7 @@ EXAMPLES = {
   dgflow predict results/models/linear/birds/resnet18_a1.npz new_photos > labels.csv""",
 }
 PURPOSES = {
+    "compare": "compare methods on a dataset, from its files to a recommendation",
     "init": "write a commented config.yaml in this folder",
     "run": "run ./config.yaml; other arguments go to Snakemake",
     "check": "show what a dataset holds and what is wrong with it",
@@ -39,12 +43,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Names can be in any script, whatever the locale.
+    asks_for_help = bool({"-h", "--help"} & set(words))
     try:
         # Before parsing, so that every argument reaches Snakemake as it was typed.
-        if words[:1] == ["run"] and not {"-h", "--help"} & set(words):
+        if words[:1] == ["run"] and not asks_for_help:
             from dgflow.cli.run import run
 
             run(words[1:])
+        if words[:1] == ["compare"] and not asks_for_help:
+            from dgflow.cli.compare import compare
+
+            return compare(_parser().parse_args(words[:2]).path, words[2:])
         return _dispatch(_parser().parse_args(words))
     except DgflowError as error:
         print(f"dgflow: {error}", file=sys.stderr)
@@ -75,13 +84,13 @@ def _parser() -> argparse.ArgumentParser:
     plain = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="dgflow",
-        description="Domain generalization experiments, from images to tables and verdicts.",
+        description="Domain generalization experiments, from images to a recommendation.",
         epilog="examples:\n" + "\n".join(lines.splitlines()[0] for lines in EXAMPLES.values()),
         formatter_class=plain,
     )
     parser.add_argument("--version", action="version", version=f"dgflow {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    init, run, check, predict = (
+    compare, init, run, check, predict = (
         commands.add_parser(
             name,
             help=purpose,
@@ -91,6 +100,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         for name, purpose in PURPOSES.items()
     )
+    compare.add_argument("path", type=Path, metavar="PATH", help="a folder, archive or table")
+    compare.add_argument("arguments", nargs="*", help="options, as for dgflow run")
     start = init.add_mutually_exclusive_group()
     start.add_argument("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.yaml")))
     start.add_argument(

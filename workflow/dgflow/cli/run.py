@@ -18,6 +18,10 @@ _WANTS_DETAIL = re.compile(
 
 
 def run(arguments: Sequence[str]) -> NoReturn:
+    os.execv(sys.executable, snakemake_command(arguments))
+
+
+def snakemake_command(arguments: Sequence[str]) -> list[str]:
     def given(pattern: str) -> bool:
         return any(re.match(pattern, word) for word in arguments)
 
@@ -45,7 +49,7 @@ def run(arguments: Sequence[str]) -> NoReturn:
     options += ["--snakefile", str(WORKFLOW / "Snakefile"), *_with_packaged_profile(arguments)]
     # Snakemake looks on the PATH for its own helpers, which sit beside this interpreter.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *options])
+    return [sys.executable, "-m", "snakemake", *options]
 
 
 def _with_packaged_profile(arguments: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
 
 from dgflow.core.digest import digest
 
@@ -29,6 +30,18 @@ def natural_order(name: str) -> tuple[list[tuple[int, int, str]], str]:
     """A sort key that puts `5` before `15`."""
     parts = [part for part in re.split(r"([0-9]+)", name.casefold()) if part]
     return [(0, int(p), "") if p[0] in "0123456789" else (1, 0, p) for p in parts], name
+
+
+def displayed(text: str, display_names: Mapping[str, str]) -> str:
+    """A name, or several with commas between, as the user wants them shown."""
+    parts = [text] if text in display_names else text.split(", ")
+    return ", ".join(display_names.get(part, part) for part in parts)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """As in "a, b and c", and never very long."""
+    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def spreadsheet_safe(text: str) -> str:

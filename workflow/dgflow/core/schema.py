@@ -40,6 +40,7 @@ Seed = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Exponent = Annotated[int, Field(ge=-30, le=30)]
 # Sorted, so that the order in which a user lists things changes nothing.
+ChoicesOrNone = Annotated[list[T], BeforeValidator(_as_list), AfterValidator(_as_set)]
 Choices = Annotated[
     list[T], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_as_set)
 ]

@@ -22,6 +22,11 @@ class Split:
     def held_out(self) -> tuple[str, ...]:
         return self.validation + self.test
 
+    def involved(self, domains: Iterable[str]) -> tuple[str, ...]:
+        """Those that have any role in it."""
+        named = {*(self.train or ()), *self.held_out}
+        return tuple(name for name in domains if name in named or not self.train)
+
     def sources(self, domains: Iterable[str]) -> list[str]:
         return [name for name in self.train or domains if name not in self.held_out]
 

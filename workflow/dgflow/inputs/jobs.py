@@ -91,3 +91,9 @@ class Extraction(Record):
 
 class IndexFeatures(IndexFiles):
     OUTPUTS = ("results/indexes/features/{dataset}/{backbone}.json",)
+
+
+class IndexSubset(IndexFiles):
+    """Some domains' features or manifests, for jobs that must not depend on the others."""
+
+    OUTPUTS = ("results/indexes/subsets/{dataset}/{subset}.json",)

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from dgflow.backbones.description import Encoding, Origin
-from dgflow.core.digest import file_digest
+from dgflow.core.digest import digest, file_digest
 from dgflow.core.errors import config_error
 from dgflow.core.layout import PACKAGE
 from dgflow.core.memo import Answer, remembered, remembered_digest
@@ -51,6 +51,7 @@ class InputPlanner:
         self.datasets, self.backbones, self.jobs = datasets, backbones, jobs
         self.contents, self.manifests = cache(self._contents), cache(self._manifests)
         self.weights, self.features = cache(self._weights), cache(self._features)
+        self.subset = cache(self._subset)
 
     def width(self, dataset: str, backbone: str) -> int:
         if shape := self.encoding(dataset, backbone).shape:
@@ -120,6 +121,15 @@ class InputPlanner:
             inputs = {"manifest": [manifest], "weights": weights}
             files.append(self.jobs.add(spec, names, inputs, cost=cost, domain=slug(domain)))
         return self.jobs.add(specs.IndexFeatures(tuple(sizes)), names, {"files": files})
+
+    def _subset(self, index: Job, domains: tuple[str, ...]) -> Job:
+        """An index of features or manifests, cut down to these domains."""
+        every = self.contents(index.names.dataset).sizes
+        if len(domains) == len(every):
+            return index
+        files = dict(zip(every, index.parts or index.inputs["files"], strict=True))
+        spec, kept = specs.IndexSubset(domains), {"files": [files[name] for name in domains]}
+        return self.jobs.add(spec, index.names, kept, subset=digest(index.output, domains)[:16])
 
 
 def _survey(name: str, path: Path, options: ReadingOptions) -> Survey:

@@ -14,22 +14,22 @@ from dgflow.core.layout import DEFAULT_CONFIG
 from dgflow.core.schema import Choices, Name, Seed, Strict
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
 from dgflow.pipeline.yaml_file import read_yaml
-from dgflow.studies.shared.settings import DataExperiment, Experiment
+from dgflow.studies.shared.settings import Alpha, DataExperiment, Experiment, Margin
 from dgflow.studies.shared.study import Study
 
 Model = TypeVar("Model", bound=BaseModel)
 
 STUDIES: dict[str, Study] = {
     name: resolve_name(f"dgflow.studies.{name}.plan:STUDY")
-    for name in ("linear", "complexity", "variance", "simulation")
+    for name in ("compare", "linear", "complexity", "variance", "simulation")
 }
 _BLOCKS: Any = {n: (s.settings, Field(default_factory=s.settings)) for n, s in STUDIES.items()}
 StudyDefaults = create_model("StudyDefaults", __base__=Strict, **_BLOCKS)
 
 
 class ClaimSettings(Strict):
-    margin: Annotated[float, Field(ge=0, le=100)] = 1.0
-    alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
+    margin: Margin = 1.0
+    alpha: Alpha = 0.05
 
 
 class AlgorithmEntry(Strict):
@@ -44,6 +44,7 @@ class Config(Strict):
     """As written; `experiments_of` completes and checks each."""
     studies: StudyDefaults = Field(default_factory=StudyDefaults)  # type: ignore[valid-type]
     claims: ClaimSettings = Field(default_factory=ClaimSettings)
+    display_names: dict[Name, Name] = {}
     datasets: dict[Name, DatasetEntry] = {}
     backbones: dict[Name, BackboneEntry] = {}
     algorithms: dict[Name, AlgorithmEntry] = {}
@@ -66,7 +67,10 @@ def experiments_of(config: Config) -> dict[str, Experiment]:
             fault = f"unknown study '{study}'" if study else "missing"
             raise config_error(f"{key}.study", f"{fault}. {suggest(study, STUDIES)}")
         settings = getattr(config.studies, study)
-        defaults = {"name": study, "seeds": config.seeds or list(range(STUDIES[study].paper_seeds))}
+        defaults = {
+            "name": study,
+            "seeds": config.seeds or list(range(STUDIES[study].default_seeds)),
+        }
         given = _merged(settings.model_dump() | defaults, written)
         experiments[key] = experiment = _validated(STUDIES[study].experiment, given, key)
         if isinstance(experiment, DataExperiment):

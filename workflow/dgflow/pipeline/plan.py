@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dgflow.core.errors import config_error, require_known
+from dgflow.core.names import listed
 from dgflow.inputs.jobs import DownloadDataset, ExtractFeatures, FetchWeights
 from dgflow.inputs.plan import InputPlanner
 from dgflow.jobs.job import Jobs, Names, Spec
@@ -64,7 +65,7 @@ def build_plan(config: Config) -> Plan:
     cells = [by_names[names] for names in sorted(by_names)]
     for cell in cells:
         STUDIES[cell.experiment.study].plan(cell)
-    plan_presentation(cells, inputs, config.claims)
+    plan_presentation(cells, inputs, config)
     return Plan(config, site, cells, inputs.jobs)
 
 
@@ -112,6 +113,6 @@ def _require_enough(key: str, experiment: DataExperiment, dataset: str, domains:
         raise config_error(f"{key}.datasets", f"every study needs two domains or more, and {has}.")
     if len(domains) == 2 and (need := experiment.needs_three_domains()):
         able = {name: study.with_two_domains for name, study in STUDIES.items()}
-        ways = ", and ".join(f"`{name}` with `{how}`" for name, how in able.items() if how)
+        ways = listed([f"`{name}` with `{how}`" for name, how in able.items() if how])
         fault = f"{need[1]} needs three domains, and {has}. With two you can run {ways}."
         raise config_error(f"{key}.{need[0]}", fault)

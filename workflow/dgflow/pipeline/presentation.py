@@ -15,19 +15,27 @@ from dgflow.inputs.plan import InputPlanner
 from dgflow.jobs.code import code_digest, parsed
 from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.job import Cost, Job, Jobs, Names
-from dgflow.pipeline.config import STUDIES, ClaimSettings
+from dgflow.pipeline.config import STUDIES, Config
 from dgflow.studies.shared import jobs as specs
 from dgflow.studies.shared.jobs import Exhibit, Presentation
 from dgflow.studies.shared.study import CellPlan
 
 Cells = Sequence[CellPlan[Any]]
 
-SHARED_SECTION = "Classes, flags and data"
-SOURCES = ("report/*.py", "stats/*.py", "studies/*/*.py", "theory/*.py", "*/selection.py")
+SHARED_SECTION = "Training, classes and data"
+SOURCES = (
+    "report/*.py",
+    "stats/*.py",
+    "metrics/*.py",
+    "studies/*/*.py",
+    "theory/*.py",
+    "*/selection.py",
+)
 
 
-def plan_presentation(cells: Cells, inputs: InputPlanner, claims: ClaimSettings) -> None:
+def plan_presentation(cells: Cells, inputs: InputPlanner, config: Config) -> None:
     jobs, code, indexes = inputs.jobs, _code(), {}
+    claims = config.claims
     described = {cell.names: cell.cell() for cell in cells}
     for cell in cells:
         names, folder = cell.names, "/".join(map(slug, filter(None, vars(cell.names).values())))
@@ -46,7 +54,7 @@ def plan_presentation(cells: Cells, inputs: InputPlanner, claims: ClaimSettings)
         datasets = sorted({names.dataset for names in shown if names.dataset and with_data})
         notes = {name: inputs.contents(name).survey.notes for name in datasets}
         own, runs = [described[names] for names in shown], [indexes[names] for names in shown]
-        spec = kind(code, own, exhibits, claims.margin, claims.alpha, notes)
+        spec = kind(code, own, exhibits, claims.margin, claims.alpha, config.display_names, notes)
         before = {"runs": runs, "manifests": list(map(inputs.manifests, datasets)), **more}
         wildcards: Any = {exhibit.kind: exhibit.name for exhibit in exhibits}
         jobs.add(spec, Names(), before, cost=_cost(runs), **wildcards)
@@ -101,7 +109,9 @@ def _declared(folder: str) -> Iterator[Exhibit]:
                 options = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
                 exhibit = Exhibit(*map(ast.literal_eval, call.args), **options)
                 function = f"dgflow.studies.{folder}.{module}:{node.name}"
-                yield replace(exhibit, name=node.name, function=function, section=section)
+                yield replace(
+                    exhibit, name=exhibit.name or node.name, function=function, section=section
+                )
 
 
 def _cost(indexes: Sequence[Job]) -> Cost:

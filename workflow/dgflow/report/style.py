@@ -1,9 +1,8 @@
-"""The look that all figures share, and how they are saved."""
+"""The look that all figures share."""
 
 import math
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from dgflow.core.files import atomic
+from dgflow.report.fonts import BASE_FONT
 
 # Okabe and Ito's palette and Tol's muted one, both made for colour-blind readers. Markers repeat
 # the distinction. The spare ones give twenty more pairs.
@@ -26,13 +25,11 @@ SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", GREY)
 SPARE_MARKERS = ("*", "h", "<", ">", "d")
 PANEL_INCHES = (3.3, 2.6)
 PANELS_ACROSS = 3
-CHARACTERS_PER_INCH = 18
-DOTS_PER_INCH = 200
 
 sns.set_theme("paper", "ticks", rc={
     "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True,
     "grid.color": "#EEEEEE", "legend.frameon": False, "pdf.fonttype": 42,
-    "font.family": "DejaVu Sans", "axes.formatter.useoffset": False,
+    "font.family": BASE_FONT, "axes.formatter.useoffset": False,
     "text.parse_math": False,  # Users' names may hold a $.
 })  # fmt: skip
 
@@ -61,6 +58,19 @@ def panels(count: int, stacked: int = 1) -> tuple[Figure, list[Any]]:
     return figure, columns[:count]
 
 
+def ranked_rows(labels: Sequence[Sequence[str]], inches: float = 7) -> tuple[Figure, list[Axes]]:
+    """Panels one above another, each with a named row for each of its labels, from the top."""
+    heights = [
+        len(own) * (0.14 + 0.13 * max(1 + n.count("\n") for n in own)) for own in labels
+    ] or [1]
+    figure = Figure((inches, sum(heights) + 0.6 * len(heights) + 0.7), layout="constrained")
+    stacked = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0].tolist()
+    for axes, own in zip(stacked, labels, strict=False):
+        axes.set_yticks(range(len(own)), own)
+        axes.set_ylim(len(own) - 0.5, -0.5)
+    return figure, stacked
+
+
 def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
     axes.set(title=textwrap.fill(title, 36), xlabel=x, ylabel=y)
 
@@ -70,28 +80,3 @@ def log_scale(axes: Axes, which: str = "x") -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
-
-
-def save(figure: Figure, notes: Sequence[str], paths: Sequence[Path]) -> None:
-    _add_legend_and_notes(figure, notes)
-    for path in paths:
-        # No date, so that the same results give the same file.
-        metadata = {"CreationDate": None} if path.suffix == ".pdf" else {}
-        with atomic(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:], dpi=DOTS_PER_INCH, metadata=metadata)
-
-
-def _add_legend_and_notes(figure: Figure, notes: Sequence[str]) -> None:
-    entries: dict[str, Any] = {}
-    for axes in figure.axes:
-        handles, names = axes.get_legend_handles_labels()
-        entries |= dict(zip(names, handles, strict=True))
-        if legend := axes.get_legend():
-            legend.remove()
-    width = figure.get_figwidth() * CHARACTERS_PER_INCH
-    if entries:
-        lines = math.ceil(len(entries) / max(1, int(0.95 * width // (max(map(len, entries)) + 8))))
-        across = math.ceil(len(entries) / lines)
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
-    if notes:
-        figure.supxlabel(textwrap.fill(" ".join(notes), int(width)), fontsize=7, color="#555555")

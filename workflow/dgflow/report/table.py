@@ -1,26 +1,21 @@
-"""One model of a table, rendered as CSV, Markdown, LaTeX and HTML."""
+"""One model of a table, rendered as CSV, Markdown, LaTeX, HTML and plain text."""
 
 import csv
 import html
 import io
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import pandas as pd
 
-from dgflow.core.names import spreadsheet_safe
+from dgflow.core.names import displayed, spreadsheet_safe
+from dgflow.report.grid import Grid, Shown
+from dgflow.report.latex import latex_of
 
 MISSING = "–"
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}", "–": "--", "\n": " ", "\r": " "},
-    **{"±": r"$\pm$", "₂": r"$_2$", "λ": r"$\lambda$", "δ": r"$\delta$", "√": r"$\surd$"},
-}
 
 
 @dataclass(frozen=True)
@@ -29,10 +24,14 @@ class Number:
     spread: float | None = None
     n: int | None = None
     form: str = ".1f"
+    ranked: bool = False
+    """Whether it is a score that competes to be the best of its column and section."""
 
     def parts(self) -> tuple[str, str]:
         value, spread = (
-            "" if number is None or math.isnan(number) else format(number, f"z{self.form}")
+            ""
+            if number is None or math.isnan(number)
+            else format(number, self.form.replace(".", "z."))
             for number in (self.value, self.spread)
         )
         return value, spread if value else ""
@@ -51,6 +50,15 @@ class Table:
     """This many first columns are shown as headings over their rows, except in CSV."""
     notes: Sequence[str] = field(default_factory=tuple)
     shows_n: bool = False
+    ranks_across: bool = False
+    """Whether scores compete within their row instead."""
+
+    def renamed(self, display_names: Mapping[str, str]) -> "Table":
+        rows = [
+            [displayed(entry, display_names) if isinstance(entry, str) else entry for entry in row]
+            for row in self.rows
+        ]
+        return replace(self, columns=[displayed(c, display_names) for c in self.columns], rows=rows)
 
     def csv(self) -> str:
         """Spreads and counts get columns of their own, so that every number stays a number."""
@@ -78,68 +86,80 @@ class Table:
             special = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
             return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
-        lines = [
-            [escape(name) for name in self._shown],
-            ["--:" if n else ":--" for n in self._numeric],
-        ]
-        for heading, rows in self._sections(escape):
-            lines += [[f"**{heading}**", *[""] * (len(self._shown) - 1)]] if heading else []
-            lines += rows
-        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return f"**{escape(self.title)}**\n\n{grid}\n\n{escape(self.legend)}\n"
+        parts = []
+        for grid in self._grid().fitted():
+            lines = [list(map(escape, grid.columns)), ["--:" if n else ":--" for n in grid.numeric]]
+            for heading, rows in grid.sections:
+                lines += [[f"**{escape(heading)}**", *[""] * (len(grid.columns) - 1)]] * bool(
+                    heading
+                )
+                lines += [[escape(shown.text) for shown in row] for row in rows]
+            parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+        return "\n\n".join([f"**{escape(self.title)}**", *parts, escape(self.legend)]) + "\n"
 
-    def latex(self) -> str:
-        def escape(text: str) -> str:
-            return "".join(_LATEX.get(character, character) for character in text)
-
-        lines = [
-            r"% Needs \usepackage{booktabs}",
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{escape(self.title)}. {escape(self.legend)}}}",
-            rf"\begin{{tabular}}{{{''.join('r' if n else 'l' for n in self._numeric)}}}",
-            r"\toprule",
-            " & ".join(map(escape, self._shown)) + r" \\",
-        ]
-        for heading, rows in self._sections(escape):
-            lines.append(r"\midrule")
-            if heading:
-                lines.append(rf"\multicolumn{{{len(self._shown)}}}{{l}}{{\textit{{{heading}}}}} \\")
-            lines += [" & ".join(row) + r" \\" for row in rows]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+    def latex(self, label: str = "table") -> str:
+        grid = self._grid()
+        has_best = any(shown.is_best for row in grid.rows for shown in row)
+        return latex_of(
+            grid.fitted(), self.title, self.legend + " The best are bold." * has_best, label
+        )
 
     def html(self) -> str:
-        def row(tag: str, texts: Sequence[str]) -> str:
-            kinds = [' class="number"' if numeric else "" for numeric in self._numeric]
+        def row(tag: str, entries: Sequence[Shown], numeric: Sequence[bool]) -> str:
+            kinds = (' class="number"' if is_number else "" for is_number in numeric)
+            texts = (f"<b>{html.escape(t)}</b>" if best else html.escape(t) for t, best in entries)
             cells = (
                 f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(kinds, texts, strict=True)
             )
             return f"<tr>{''.join(cells)}</tr>"
 
-        lines = [f"<table><thead>{row('th', [html.escape(name) for name in self._shown])}</thead>"]
-        for heading, rows in self._sections(html.escape):
-            top = f'<tr><th colspan="{len(self._shown)}">{heading}</th></tr>' if heading else ""
-            lines += [f"<tbody>{top}", *(row("td", texts) for texts in rows), "</tbody>"]
-        return "\n".join([*lines, "</table>"])
+        lines = []
+        for grid in self._grid().fitted():
+            header = row("th", list(map(Shown, grid.columns)), grid.numeric)
+            lines.append(f"<table><thead>{header}</thead>")
+            for heading, rows in grid.sections:
+                top = f'<tr><th colspan="{len(grid.columns)}">{html.escape(heading)}</th></tr>'
+                lines.append(f"<tbody>{top if heading else ''}")
+                lines += [*(row("td", entries, grid.numeric) for entries in rows), "</tbody>"]
+            lines.append("</table>")
+        return "\n".join(lines)
 
-    @property
-    def _shown(self) -> Sequence[str]:
-        return self.columns[self.heading_columns :]
-
-    @property
-    def _numeric(self) -> list[bool]:
-        shown = range(self.heading_columns, len(self.columns))
-        return [any(isinstance(row[index], Number) for row in self.rows) for index in shown]
+    def plain(self) -> str:
+        grid, lines = self._grid(), []
+        for heading, rows in grid.sections:
+            texts = [grid.columns, *([shown.text for shown in row] for row in rows)]
+            widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+            lines += [heading] * bool(heading)
+            for first, *rest in texts:
+                lines.append(
+                    "  ".join(["", first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+                )
+        return "\n".join(lines)
 
     @property
     def legend(self) -> str:
         return " ".join([self.caption, *self.notes])
 
-    def _sections(self, escape: Callable[[str], str]) -> Iterator[tuple[str, list[list[str]]]]:
-        split = self.heading_columns
-        for heading, rows in groupby(self.rows, key=lambda row: row[:split]):
-            texts = [[escape(self._text(entry)) for entry in row[split:]] for row in rows]
-            yield escape(": ".join(filter(None, map(str, heading)))), texts
+    def _grid(self) -> Grid:
+        split, sections = self.heading_columns, []
+        for heading, group in groupby(self.rows, key=lambda row: row[:split]):
+            rows = [row[split:] for row in group]
+            if self.ranks_across:
+                shown = list(map(self._with_best, rows))
+            else:
+                columns = map(self._with_best, zip(*rows, strict=True))
+                shown = [list(row) for row in zip(*columns, strict=True)]
+            sections.append((": ".join(filter(None, map(str, heading))), shown))
+        places = range(split, len(self.columns))
+        numeric = [any(isinstance(row[index], Number) for row in self.rows) for index in places]
+        return Grid(self.columns[split:], numeric, sections)
+
+    def _with_best(self, rivals: Sequence[Entry]) -> list[Shown]:
+        """Scores that look equal are all the best."""
+        texts = [e.parts()[0] if isinstance(e, Number) and e.ranked else "" for e in rivals]
+        scores = list(filter(None, texts))
+        best = max(scores, key=float) if len(scores) > 1 else None
+        return [Shown(self._text(e), text == best) for e, text in zip(rivals, texts, strict=True)]
 
     def _text(self, entry: Entry) -> str:
         if isinstance(entry, str):

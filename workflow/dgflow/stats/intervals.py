@@ -21,25 +21,38 @@ class Interval(NamedTuple):
 def paired_interval(differences: Floats, over: Over, alpha: float, noise_floor: float) -> Interval:
     """An interval for the mean of a (seeds, domains) grid, over new seeds or new domains too.
 
-    Over seeds it is Student's interval on each seed's mean. Over domains, the same on each
-    domain's mean is added in quadrature, since a seed's luck is shared by all its domains.
+    Scores are discrete, so a few can agree exactly by chance. `noise_floor` is the least s.d. that
+    one entry is taken to have.
     """
     if not differences.size:
         return Interval()
-    effect, half = float(differences.mean()), _half_width(differences, alpha, noise_floor)
-    if over == "domains":
-        half = math.hypot(half, _half_width(differences.T, alpha, noise_floor))
+    effect, (seeds, domains) = float(differences.mean()), differences.shape
+    if seeds < 2 or (over == "domains" and domains < 2):
+        return Interval(effect)
+    if over == "seeds":
+        variance, freedom = seed_deviation(differences, noise_floor) ** 2 / seeds, seeds - 1.0
+    else:
+        variance, freedom = _crossed(differences, noise_floor)
+    half = float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(variance)
     return Interval(effect, effect - half, effect + half)
 
 
-def _half_width(grid: Floats, alpha: float, noise_floor: float) -> float:
-    """With each row as one observation: the entries of a row are not independent evidence."""
-    if len(grid) < 2:
-        return math.nan
-    # Scores are discrete, so a few rows can agree exactly by chance. `noise_floor` is the least
-    # s.d. that one entry is taken to have.
-    deviation = max(grid.mean(axis=1).std(ddof=1), noise_floor / math.sqrt(grid.shape[1]))
-    return float(stdtrit(len(grid) - 1, 1 - alpha / 2) * deviation / math.sqrt(len(grid)))
+def seed_deviation(grid: Floats, noise_floor: float) -> float:
+    """Of each seed's mean: a seed's luck is shared by its domains, so they are one observation."""
+    return max(float(grid.mean(axis=1).std(ddof=1)), noise_floor / math.sqrt(grid.shape[1]))
+
+
+def _crossed(grid: Floats, noise_floor: float) -> tuple[float, float]:
+    """The mean's variance if seeds and domains are both random, and Satterthwaite's freedom."""
+    seeds, domains = grid.shape
+    by_seed, by_domain = grid.mean(axis=1, keepdims=True), grid.mean(axis=0)
+    freedoms = np.array([domains - 1, seeds - 1, (seeds - 1) * (domains - 1)])
+    of_domain = max(seeds * by_domain.var(ddof=1), noise_floor**2)
+    of_seed = domains * by_seed.var(ddof=1)
+    of_error = np.square(grid - by_seed - by_domain + grid.mean()).sum() / freedoms[2]
+    squares = np.array([of_domain, of_seed, -of_error] if of_seed > of_error else [of_domain, 0, 0])
+    total = squares.sum()
+    return total / grid.size, total**2 / (squares**2 / freedoms).sum() if total else 1
 
 
 def extreme_interval(

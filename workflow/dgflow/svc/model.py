@@ -2,15 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from dgflow.svc.line_search import Floats
-
-
-def unit_rows(x: Floats) -> Floats:
-    """Scales each row to length 1, in place; rows of zeros stay as they are."""
-    lengths = np.sqrt(np.vecdot(x, x))[:, None]
-    return np.divide(x, lengths, out=x, where=lengths > 0)
+from dgflow.svc.scaling import unit_rows
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Choosing C by cross-validation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,10 @@ from numpy.typing import NDArray
 
 from dgflow.svc.line_search import Floats
 from dgflow.svc.path import FittedPath, Indices, Svc, fit_path
+
+LARGEST_EXPONENT = 30
+ADDED_AT_ONCE = 4
+NEGLIGIBLE_GAIN = 1e-4
 
 
 class PathFitter:
@@ -32,3 +37,18 @@ class PathFitter:
 def best_index(scores: Floats) -> int:
     """The first of the best, so that ties go to the smaller C; rounding does not break one."""
     return int(np.argmax(scores >= scores.max() - 1e-12))
+
+
+def beyond_edges(log2_c: Sequence[int], scores: Floats) -> list[int]:
+    """The values to try next, if the best C may lie outside the grid. A perfect score is 1."""
+    if len(log2_c) < 2:
+        return []
+    wanted = []
+    # Where every C is too small to learn, all score alike.
+    is_flat = np.ptp(scores) < NEGLIGIBLE_GAIN and scores.max() < 1 - NEGLIGIBLE_GAIN
+    for edge, inner in ((0, 1), (-1, -2)):
+        is_rising = scores[edge] == scores.max() > scores[inner] + NEGLIGIBLE_GAIN
+        if is_rising or (is_flat and edge == -1):
+            step = log2_c[edge] - log2_c[inner]
+            wanted += [log2_c[edge] + step * count for count in range(1, 1 + ADDED_AT_ONCE)]
+    return wanted

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dgflow.training.sampling import Rows
+
 State = dict[str, Tensor]
 """What an algorithm keeps from step to step; empty at first."""
 
@@ -24,6 +26,8 @@ class Layout(NamedTuple):
     """(rows,): each row's place in its domain's block."""
     anchor: Tensor
     """(domains,): the domains' shares of the training data, or the user's anchor."""
+    sources: Tensor
+    """(domains, source domains): which each block is, one-hot. A batch may hold only a sample."""
 
     @classmethod
     def of(cls, sizes: Sequence[int], blocks: Sequence[int], anchor: Tensor) -> "Layout":
@@ -33,7 +37,13 @@ class Layout(NamedTuple):
         membership = (domain == np.arange(len(blocks))[:, None]) & real
         weightings = (membership / np.array(sizes)[:, None], real / real.sum(), position)
         averaging, pooling, places = (torch.from_numpy(array).to(anchor) for array in weightings)
-        return cls(averaging, pooling, places, anchor)
+        return cls(averaging, pooling, places, anchor, torch.ones_like(anchor).diag())
+
+    def sampled(self, sources: Rows, anchor: Tensor) -> "Layout":
+        """The same blocks, filled from these of the source domains. `anchor` has them all."""
+        chosen = torch.from_numpy(sources).to(anchor.device)
+        which = functional.one_hot(chosen, len(anchor)).to(anchor)
+        return self._replace(anchor=anchor[chosen] / anchor[chosen].sum(), sources=which)
 
 
 @dataclass(frozen=True)

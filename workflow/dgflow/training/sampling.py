@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Rows = NDArray[np.intp]
+
+
+class Draw(NamedTuple):
+    rows: Rows
+    sizes: Sequence[int]
+    """Of each domain's block of rows."""
+    sources: Rows | None = None
+    """Which pool each block is from, unless it is all of them in turn."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,9 @@ class Sampler:
 
     pools: Sequence[Rows]
     sizes: Sequence[int]
+
+    def draw(self, rng: np.random.Generator) -> Draw:
+        return Draw(self.rows(rng), self.sizes)
 
     def rows(self, rng: np.random.Generator) -> Rows:
         joined, starts, ends = self._bounds
@@ -30,6 +42,24 @@ class Sampler:
             (ends - lengths).repeat(self.sizes),
             ends.repeat(self.sizes),
         )
+
+
+@dataclass(frozen=True)
+class SubsetSampler(Sampler):
+    """Makes each batch as if a new random `len(sizes)` of the pools were all that there are."""
+
+    at_least: int | None = None
+    """Given for proportional batches."""
+
+    def draw(self, rng: np.random.Generator) -> Draw:
+        sources = np.sort(rng.choice(len(self.pools), len(self.sizes), replace=False))
+        pools, sizes = [self.pools[index] for index in sources], self.sizes
+        if self.at_least:
+            sizes = proportional_sizes(list(map(len, pools)), sum(sizes), self.at_least)
+        blocks = [
+            pool[rng.integers(len(pool), size=n)] for pool, n in zip(pools, sizes, strict=True)
+        ]
+        return Draw(np.concatenate(blocks), sizes, sources)
 
 
 def proportional_sizes(domain_sizes: Sequence[int], total: int, at_least: int) -> list[int]:

@@ -56,6 +56,8 @@ SPACES: dict[str, Space] = {
         "dropout": _DROPOUT,
     },
 }
+# DomainBed's learning rates suit a pretrained backbone, and leave a new head half trained.
+SPACES["head"] = {**SPACES["other"], "lr": LogUniform(1e-3, 1e-4, 1e-2)}
 
 
 def draw_hyperparameters(

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.func import functional_call, vmap
 
 from dgflow.training.batch import Batch, Layout, Network, State
+from dgflow.training.sampling import SubsetSampler
 from dgflow.training.trial import Trial
 
 Tensors = dict[str, Tensor]
@@ -56,10 +57,17 @@ class Stack:
             batch = replace(first, x=rows["x"], y=rows["y"], layout=layout, draws=draws)
             return trials[0].algorithm.loss(network, batch, hp, state), state
 
+        layout = self.layout
+        if isinstance(trials[0].sampler, SubsetSampler):
+            own = [batch.layout for batch, _ in drawn]
+            layout = layout._replace(
+                anchor=torch.stack([each.anchor for each in own]),
+                sources=torch.stack([each.sources for each in own]),
+            )
         losses, states = vmap(one)(
             _stacked([dict(trial.model.named_parameters()) for trial in trials]),
             _stacked(padded),
-            self.layout,
+            layout,
             _stacked([dict(batch.draws) for batch, _ in drawn]),
             self.hp,
             _stacked([trial.state for trial in trials]),

@@ -97,17 +97,22 @@ class Trial:
         self, examples: Examples, steps: range
     ) -> Iterator[tuple[Batch, np.random.Generator]]:
         """Each step's batch, and the generator for that step's dropout."""
-        layout = Layout.of(self.sampler.sizes, self.sampler.sizes, self.anchor)
+        sizes = self.sampler.sizes
+        layout = Layout.of(sizes, sizes, self.anchor)
         generators = (np.random.default_rng([self.seed, step]) for step in steps)
         ahead, behind = tee(
-            (rng, self.sampler.rows(rng), int(rng.integers(2**62))) for rng in generators
+            (rng, self.sampler.draw(rng), int(rng.integers(2**62))) for rng in generators
         )
-        inputs = examples.load((rows, seed) for _, rows, seed in ahead)
-        for step, x, (rng, rows, _) in zip(steps, inputs, behind, strict=True):
+        inputs = examples.load((picked.rows, seed) for _, picked, seed in ahead)
+        for step, x, (rng, picked, _) in zip(steps, inputs, behind, strict=True):
+            if picked.sizes != sizes:
+                sizes, layout = picked.sizes, Layout.of(picked.sizes, picked.sizes, self.anchor)
+            if picked.sources is not None:
+                layout = layout.sampled(picked.sources, self.anchor)
             draw = self.algorithm.draw
-            drawn = draw(rng, len(self.anchor), self.hp) if draw else {}
+            drawn = draw(rng, len(sizes), self.hp) if draw else {}
             draws = {name: self._tensor(values) for name, values in drawn.items()}
-            y = examples.labels[torch.from_numpy(rows)].to(x.device)
+            y = examples.labels[torch.from_numpy(picked.rows)].to(x.device)
             yield Batch(x, y, step, layout, draws, self.by_class), rng
 
     def dropout_mask(self, rng: np.random.Generator, rows: int) -> Tensor:

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,14 +16,17 @@ from dgflow.studies.shared.jobs import Exhibit
 from dgflow.theory.risk_variance import Floats
 
 FEWEST_POINTS_FOR_A_TREND = 4
+MOST_DOMAINS_DRAWN = 27
+MOST_PANELS_DOWN = 7
 
 
 @Exhibit(
     "figure",
     needs="frozen features",
     title="Held-out accuracy against complexity",
-    caption="Above, each trial of each algorithm at its selected checkpoint; bars show the s.d. of "
-    "complexity over held-out domains. Below, the checkpoints of one long ERM run. Points are "
+    caption="Above, each trial of each algorithm at its selected checkpoint. Bars show the s.d. of "
+    "complexity over held-out domains, and the standard error of accuracy over seeds, or with one "
+    "seed over examples. Below, the checkpoints of one long ERM run. Points are "
     "means over held-out domains and seeds.",
 )
 def complexity_tradeoff(results: Results[ComplexityFindings]) -> Figure:
@@ -44,20 +49,27 @@ def complexity_tradeoff(results: Results[ComplexityFindings]) -> Figure:
     needs="frozen features",
     per_dataset=True,
     title="Accuracy against complexity, by held-out domain",
-    caption="Each point is one trial of one algorithm, averaged over seeds. The last row averages "
-    "the domains; its bars show the s.d. of complexity over them.",
+    caption="Each point is one trial of an algorithm, averaged over seeds. The last panel averages "
+    "all domains, and bars are as in the figure above. Of more than 27 domains, 27 are drawn, "
+    "evenly spaced in order of name.",
 )
 def complexity_by_domain(results: Results[ComplexityFindings]) -> Figure:
     """The complexity paper's Figure 3."""
-    figure, axes = grid(len(results.held_out) + 1, len(results.cells), height=1.7)
-    for cell, column in zip(results.cells, axes.T, strict=True):
-        points = cell.complexities()
-        for domain, panel in zip(results.held_out, column, strict=False):
-            panel.sharex(column[-1])
+    every = results.held_out
+    places = np.linspace(0, len(every) - 1, min(len(every), MOST_DOMAINS_DRAWN)).round()
+    domains = [every[int(place)] for place in places]
+    across = math.ceil((len(domains) + 1) / MOST_PANELS_DOWN)
+    figure, axes = grid(math.ceil((len(domains) + 1) / across), across * len(results.cells), 1.7)
+    for cell, block in zip(results.cells, np.hsplit(axes, len(results.cells)), strict=True):
+        points, (*each, average) = cell.complexities(), block.flat[: len(domains) + 1]
+        for spare in block.flat[len(domains) + 1 :]:
+            spare.remove()
+        for domain, panel in zip(domains, each, strict=True):
+            panel.sharex(average)
             _plot_algorithms(panel, points[points.held_out == domain], cell)
-            label(panel, f"{domain} held out", y="Accuracy (%)")
-        _plot_algorithms(column[-1], points, cell)
-        label(column[-1], f"Average: {cell.title}", "Complexity", "Accuracy (%)")
+            label(panel, f"{cell.shown(domain)} held out", y="Accuracy (%)")
+        _plot_algorithms(average, points, cell)
+        label(average, f"Average: {cell.title}", "Complexity", "Accuracy (%)")
     return figure
 
 
@@ -69,13 +81,23 @@ def _averaged(points: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return means.assign(accuracy=100 * means.accuracy).reset_index()
 
 
+def _accuracy_errors(points: pd.DataFrame, sizes: dict[str, int]) -> pd.Series:
+    """By trial: the standard error (points) over seeds, or for one seed the binomial one."""
+    over_seeds = points.groupby(["trial", "seed"]).accuracy.mean().groupby("trial").sem()
+    variances = points.accuracy * (1 - points.accuracy) / points.held_out.map(sizes)
+    by_trial = variances.groupby(points.trial)
+    return 100 * over_seeds.fillna(np.sqrt(by_trial.sum()) / by_trial.size())
+
+
 def _plot_algorithms(axes: Axes, points: pd.DataFrame, cell: ComplexityFindings) -> None:
-    means = _averaged(points[points.kind == "selected"], ["algorithm", "trial"])
-    for row in cell.rows:
-        own, look = means[means.algorithm == row.algorithm], look_of(row.rank)
-        x, y = own.complexity, own.accuracy
-        axes.errorbar(x, y, xerr=own.spread, fmt="none", color=look["color"], alpha=0.5, lw=0.8)
-        axes.scatter(x, y, 32, label=row.algorithm, edgecolor="white", lw=0.4, zorder=3, **look)
+    selected = points[points.kind == "selected"].dropna(subset="complexity")
+    # Hollow and each of its own size, so that algorithms that coincide nest.
+    for row, size in zip(cell.rows, np.linspace(11, 4, len(cell.rows)), strict=True):
+        if len(runs := selected[selected.algorithm == row.algorithm]):
+            own, look = _averaged(runs, ["trial"]), look_of(row.rank)
+            x, y, errors = own.complexity, own.accuracy, _accuracy_errors(runs, cell.domain_sizes)
+            axes.errorbar(x, y, errors, own.spread, "none", color=look["color"], alpha=0.4, lw=0.7)
+            axes.plot(x, y, ls="", ms=size, mfc="none", mew=1, label=row.algorithm, **look)
 
 
 def _plot_checkpoints(axes: Axes, points: pd.DataFrame) -> None:

@@ -12,7 +12,7 @@ PAPER_CURVE_STEPS = 15_000
 
 
 def plan(cell: CellPlan[ComplexityExperiment]) -> None:
-    experiment, trainer = cell.experiment, Trainer(cell)
+    experiment, trainer = cell.experiment, Trainer(cell, cell.experiment.finetune)
     algorithms = trainer.find("algorithms", experiment.algorithms)
     methods = [(algorithm, Batching(min(algorithm.batches))) for algorithm in algorithms]
     erm = trainer.algorithms.find(cell.key, "ERM"), Batching("balanced")

@@ -31,7 +31,7 @@ def complexity_accuracy(results: Results[ComplexityFindings]) -> Table:
             scores = by_domain(chosen, "ood_accuracy", cell, domains, cell.settings.spread)
             rows.append([cell.setting, f"{rule_name(rule)} selection", row.algorithm, *scores])
     return Table(
-        f"Algorithms on {results.dataset}",
+        f"Algorithms on {results.dataset_title}",
         "Accuracy (%) of the selected model on the held-out domain: the mean over seeds, ± its "
         "standard error where there are several.",
         ["Backbone", "Selection", "Algorithm", *domains, "Average", "Worst"],

@@ -8,12 +8,16 @@ from dgflow.studies.shared.verdicts import KEYS, Claim, Evidence, grid_of
 from dgflow.theory.risk_variance import Floats
 
 NOVEL_C = Claim(
-    1, "The best C for novel domains is smaller than for seen ones.", "log₂ C, novel minus seen"
+    1,
+    "The best C for novel domains is smaller than for seen ones.",
+    "log₂ C, novel minus seen",
+    "log₂ C",
 )
 CHOSEN_C = Claim(
     2,
     "Domain-wise selection picks a smaller C than instance-wise.",
     "log₂ C, domain-wise minus instance-wise",
+    "log₂ C",
 )
 AS_ACCURATE = Claim(
     3,
@@ -27,7 +31,7 @@ GRID_NOISE = (2 / 12) ** 0.5
 def evidence_of(cell: LinearFindings, margin: float) -> Iterator[Evidence]:
     best = cell.curves().set_index("log2_c").groupby(KEYS)[["novel", "seen"]].idxmax()
     span = max(1, int(np.ptp(cell.settings.log2_c)))
-    smaller_c = partial(Evidence, holds="below", noise_floor=GRID_NOISE, largest=span)
+    smaller_c = partial(Evidence, holds="below", noise_floor=GRID_NOISE, largest=span, scale=span)
     yield smaller_c(NOVEL_C, [grid_of(best.novel - best.seen, cell)])
     runs = cell.selections().pivot(index=KEYS, columns="selection", values=["log2_c", "accuracy"])
 

@@ -25,7 +25,7 @@ def linear_curves(results: Results[LinearFindings]) -> Figure:
             look = {"color": colour, "marker": marker, "markersize": 3.5, "label": f"{name} domain"}
             sns.lineplot(by_seed, x="log2_c", y=name, errorbar="sd", ax=axes, **look)
             best = by_seed[name].groupby("log2_c").mean().idxmax()
-            axes.axvline(best, color=colour, linestyle=dashes)
+            axes.axvline(best, color=colour, linestyle=dashes, label=f"best C, {name}")
         axes.locator_params(axis="x", integer=True)
         label(axes, cell.title, "log₂ C", "Accuracy (%)")
     return figure

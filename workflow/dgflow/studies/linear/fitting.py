@@ -14,8 +14,8 @@ from dgflow.inputs.jobs import Extraction
 from dgflow.jobs.index import Index
 from dgflow.jobs.task import Task
 from dgflow.studies.linear import jobs
-from dgflow.svc.model import unit_rows
 from dgflow.svc.path import Svc
+from dgflow.svc.scaling import unit_rows
 from dgflow.svc.selection import PathFitter, best_index
 
 

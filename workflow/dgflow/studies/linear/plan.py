@@ -1,7 +1,6 @@
 from dgflow.core.names import slug
 from dgflow.core.typed_json import decode
 from dgflow.data.splits import Split
-from dgflow.jobs.job import Cost
 from dgflow.studies.linear import published
 from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath, SvcPath
 from dgflow.studies.linear.settings import LinearExperiment, LinearSettings
@@ -10,11 +9,12 @@ from dgflow.studies.shared.study import CellPlan, Study
 
 def plan(cell: CellPlan[LinearExperiment]) -> None:
     experiment, names = cell.experiment, cell.names
-    cell.reduce("seeds", len(experiment.seeds), STUDY.paper_seeds)
+    cell.reduce("seeds", len(experiment.seeds), STUDY.default_seeds)
     cell.reduce("values of C", len(experiment.log2_c), len(LinearSettings().log2_c))
     if names.dataset in published.DOMAINS:
         cell.traits.add("published results")
-    inputs, cost = {"features": [cell.inputs.features(names.dataset, names.backbone)]}, _cost(cell)
+    inputs = {"features": [cell.inputs.features(names.dataset, names.backbone)]}
+    cost = cell.cost_of_paths(len(cell.domains) * (1 if experiment.solver == "path" else 40))
     model, partitioning = decode(SvcPath, experiment.model_dump()), cell.partitioning()
     validations = tuple(rule for rule in experiment.selection if rule != "oracle")
     folds = experiment.folds if "instance_wise" in validations else None
@@ -24,16 +24,6 @@ def plan(cell: CellPlan[LinearExperiment]) -> None:
             cell.add_run(spec, inputs, cost, held_out=slug(target), seed=seed)
     refit = cell.jobs.add(RefitPath(model), names, inputs, cost=cost)
     cell.jobs.add(ExportModel(), names, {"refit": [refit], "runs": cell.runs})
-
-
-def _cost(cell: CellPlan[LinearExperiment]) -> Cost:
-    contents = cell.inputs.contents(cell.names.dataset)
-    rows, width = contents.examples, cell.inputs.width(cell.names.dataset, cell.names.backbone)
-    slowness = 1 if cell.experiment.solver == "path" else 40
-    return Cost(
-        1500 + 16e-6 * rows * (width + 10 * contents.classes) + 64e-6 * min(rows, width) ** 2,
-        20 + slowness * rows * width * contents.classes * len(cell.domains) / 2e8,
-    )
 
 
 STUDY: Study = Study(

@@ -1,3 +1,7 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median_low
+
 import numpy as np
 import pandas as pd
 
@@ -27,7 +31,10 @@ def linear_selection(results: Results[LinearFindings]) -> Table:
     rows: list[list[Entry]] = []
     for cell in results.cells:
         runs = cell.selections()
-        pairs = (accuracy_and_log_c(runs[runs.selection == rule]) for rule in rules)
+        pairs = (
+            _ranked(accuracy_and_log_c(runs[runs.selection == rule]), rule != "oracle")
+            for rule in rules
+        )
         rows.append([cell.dataset, cell.setting, *(entry for pair in pairs for entry in pair)])
     scores = [f"{rule_name(rule).capitalize()} {s}" for rule in rules for s in ("acc.", "ln C")]
     return Table(
@@ -37,6 +44,7 @@ def linear_selection(results: Results[LinearFindings]) -> Table:
         ["Dataset", "Backbone", *scores],
         rows,
         notes=[ORACLE_NOTE] if "oracle" in rules else [],
+        ranks_across=True,
     )
 
 
@@ -49,14 +57,14 @@ def linear_by_domain(results: Results[LinearFindings]) -> Table:
         for rule, chosen in cell.selections().groupby("selection"):
             *scores, average, worst = by_domain(chosen, "accuracy", cell, domains, spread=None)
             deviation = Number(float(np.std([entry.value for entry in scores if entry.n])))
-            medians = zip(median_c(chosen).reindex(domains), scores, strict=True)
-            cs = [Number(c, n=entry.n, form=".4g") for c, entry in medians]
-            heading = cell.setting, rule_name(rule)
-            rows.append([*heading, "accuracy", *scores, average, deviation, worst])
-            rows.append([cell.setting, rule_name(rule), "C", *cs, "", "", ""])
+            lower = chosen.groupby("held_out").log2_c.agg(median_low).reindex(domains)
+            cs = [Number(c, n=s.n, form=".0f") for c, s in zip(lower, scores, strict=True)]
+            accuracies = _ranked([*scores, average, deviation, worst], rule != "oracle")
+            rows.append([cell.setting, rule_name(rule), "accuracy", *accuracies])
+            rows.append([cell.setting, rule_name(rule), "log₂ C", *cs, "", "", ""])
     return Table(
-        f"Linear SVC on {results.dataset}, by held-out domain",
-        "Mean accuracy (%) and median C over seeds. "
+        f"Linear SVC on {results.dataset_title}, by held-out domain",
+        "Mean accuracy (%) and median log₂ C over seeds; of two middle values, the smaller. "
         "S.d. is the population s.d. of accuracy over the domains.",
         ["Backbone", "Selection", "Score", *domains, "Average", "S.d.", "Worst"],
         rows,
@@ -72,7 +80,7 @@ def linear_published(results: Results[LinearFindings]) -> Table:
     for rule in ("domain_wise", "instance_wise"):
         for cell in results.cells:
             if len(chosen := cell.selections().query("selection == @rule")):
-                scores = by_domain(chosen, "accuracy", cell, domains, spread=None)[:-1]
+                scores = _ranked(by_domain(chosen, "accuracy", cell, domains, None)[:-1], False)
                 log_c = Number(accuracy_and_log_c(chosen)[1].value, form=".2f")
                 rows.append([rule_name(rule), "dgflow", cell.setting, *scores, log_c])
         for (backbone, selection), (accuracies, average, mean_log_c) in theirs.items():
@@ -83,7 +91,7 @@ def linear_published(results: Results[LinearFindings]) -> Table:
     others = ", ".join(sorted({c.backbone for c in results.cells} - {name for name, _ in theirs}))
     unlike = f"The paper did not use {others}, so those rows are not like for like."
     return Table(
-        f"Linear SVC on {dataset}, beside the paper",
+        f"Linear SVC on {results.dataset_title}, beside the paper",
         "Accuracy (%) on the held-out domain. The paper's average is over all domains.",
         ["Selection", "Source", "Backbone", *domains, "Average", "ln C"],
         rows,
@@ -112,7 +120,7 @@ def linear_bound(results: Results[LinearFindings]) -> Table:
     where = "at every C" if count == len(rows) else f"in {count} of {len(rows)} rows"
     summands = ["2R(mn)", "2R(n)", "Sampling (mn)", "Sampling (n)"]
     return Table(
-        f"The bound on the gap for {results.dataset}",
+        f"The bound on the gap for {results.dataset_title}" + " (vacuous)" * (count == len(rows)),
         "Ramp loss of the one-vs-rest problems, averaged over runs, with n source domains of at "
         "least m examples. The bound is the sum of the four terms before it. It is vacuous where, "
         "added to the training risk, it reaches 1, which no risk exceeds.",
@@ -121,6 +129,10 @@ def linear_bound(results: Results[LinearFindings]) -> Table:
         heading_columns=1,
         notes=[f"The bound is vacuous {where}."],
     )
+
+
+def _ranked(numbers: Sequence[Number], competes: bool) -> list[Number]:
+    return [replace(number, ranked=number.ranked and competes) for number in numbers]
 
 
 def median_c(chosen: pd.DataFrame) -> pd.Series:
@@ -132,6 +144,6 @@ def accuracy_and_log_c(chosen: pd.DataFrame) -> list[Number]:
     """A pair of Table 1: mean accuracy, and mean ln of the domains' median C ± its sample s.d."""
     domains, log_c = chosen.groupby("held_out"), np.log(median_c(chosen))
     return [
-        Number(100 * domains.accuracy.mean().mean(), n=len(chosen)),
+        Number(100 * domains.accuracy.mean().mean(), n=len(chosen), ranked=True),
         Number(log_c.mean(), log_c.std(), len(chosen), ".2f"),
     ]

@@ -38,6 +38,11 @@ class AlgorithmFile:
     def batches(self) -> tuple[str, ...]:
         return declared(self.file, "BATCHES", ("balanced", "proportional"))
 
+    @property
+    def compares_domains(self) -> bool:
+        """Whether one source domain would leave it nothing to add to ERM."""
+        return bool(declared(self.file, "COMPARES_DOMAINS", False))
+
     @cached_property
     def source(self) -> AlgorithmCode:
         if self.built_in:

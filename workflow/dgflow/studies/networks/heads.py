@@ -1,5 +1,6 @@
 """Trains one algorithm's trials on frozen features."""
 
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -11,14 +12,20 @@ from dgflow.jobs.task import Task
 from dgflow.studies.networks.jobs import TrainHeads
 from dgflow.studies.networks.loading import load_algorithm
 from dgflow.studies.networks.sweep import Sweep
+from dgflow.svc.scaling import normalise
 from dgflow.training.trial import Features, two_layer_network
 
 
 def train_heads(spec: TrainHeads, task: Task) -> None:
     device = claim_device(task.site.device)
     corpus = Corpus.read(Index.read(task.input("features")).by_domain)
-    x = torch.from_numpy(corpus.read_features()).to(device)
+    features = corpus.read_features()
+    is_source = corpus.within(spec.split.sources(corpus.domains))
+    train = corpus.partition(spec.seed, spec.partitioning).train & is_source
+    normalised = normalise(features, train, spec.normalise)
+    x = torch.from_numpy(features).to(device)
     new_model = partial(two_layer_network, x.shape[1], spec.hidden_units, len(corpus.classes))
     algorithm = load_algorithm(spec.algorithm, task.site)
     examples = Features(x, torch.from_numpy(corpus.label))
-    task.write(*Sweep(spec, algorithm, corpus, examples, new_model, device).run(), "float32")
+    run, arrays = Sweep(spec, algorithm, corpus, examples, new_model, device).run()
+    task.write(replace(run, normalised=normalised), arrays, "float32")

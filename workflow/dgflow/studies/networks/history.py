@@ -2,49 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgflow.data.corpus import Corpus, Partition
-from dgflow.data.splits import Split
-from dgflow.studies.networks.jobs import Scores, TrialSummary
+from dgflow.metrics.choice import best_by_any
+from dgflow.metrics.scores import Metrics
+from dgflow.studies.networks.jobs import Scores, Training, TrialSummary
+from dgflow.studies.networks.scoring import Scoring
 from dgflow.training.trial import Trial
-
-
-class Scoring:
-    """The examples that are scored: the sources' test splits, and all of the held-out domains."""
-
-    def __init__(self, corpus: Corpus, parts: Partition, split: Split) -> None:
-        self.domains, self.held_out = corpus.domains, split.held_out
-        is_held_out = corpus.within(split.held_out)
-        is_source = corpus.within(split.sources(corpus.domains))
-        self.rows = np.flatnonzero(parts.test & is_source | is_held_out)
-        self.labels, self.is_test = corpus.label[self.rows], parts.test[self.rows]
-        self.domain, self.validates = corpus.domain[self.rows], ~is_held_out[self.rows]
-
-    def scores(self, step: int, loss: float | None, correct: NDArray[np.bool_]) -> Scores:
-        train, test, whole = {}, {}, {}
-        for index in np.unique(self.domain):
-            name, here = self.domains[index], self.domain == index
-            test[name] = float(correct[here & self.is_test].mean())
-            if name in self.held_out:
-                train[name] = float(correct[here & ~self.is_test].mean())
-                whole[name] = float(correct[here].mean())
-        validation = fmean(value for name, value in test.items() if name not in self.held_out)
-        pooled = float(correct[self.validates].mean())
-        return Scores(step, loss, train, test, whole, validation, pooled)
-
-    def majority_share(self) -> float:
-        return float(np.bincount(self.labels[self.validates]).max() / self.validates.sum())
-
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return {name: getattr(self, name) for name in ("rows", "labels", "domain", "is_test")}
 
 
 @dataclass
@@ -52,15 +21,19 @@ class History:
     trial: int
     hyperparameters: dict[str, float]
     keep_weights: str
+    keeps_finalists: bool
     checkpoints: list[Scores] = field(default_factory=list)
     predictions: list[Tensor] = field(default_factory=list)
     losses: list[Tensor] = field(default_factory=list)
     weights: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    validations: list[Metrics] = field(default_factory=list)
+    probabilities: dict[int, Tensor] = field(default_factory=dict)
+    """On the test domains, at each step that is the best so far by some metric."""
 
     @classmethod
-    def begin(cls, number: int, trial: Trial, keep_weights: str) -> "History":
-        history = cls(number, dict(trial.hp), keep_weights)
-        if keep_weights != "none":
+    def begin(cls, number: int, trial: Trial, spec: Training) -> "History":
+        history = cls(number, dict(trial.hp), spec.keep_weights, spec.keeps_finalists)
+        if spec.keep_weights != "none":
             history.weights["initial"] = _copy_of_weights(trial)
         return history
 
@@ -76,14 +49,22 @@ class History:
         finite = math.isfinite(loss) and bool(self.losses[-1].isfinite().all())
         correct = predictions.numpy() == scoring.labels
         self.checkpoints.append(scoring.scores(step, loss if finite else None, correct))
-        if self.keep_weights == "best" and self.best.step == step:
-            self.weights = {"initial": self.weights["initial"], str(step): _copy_of_weights(trial)}
+        leading = [self.best.step]
+        if self.keeps_finalists:
+            probabilities = logits.softmax(dim=1).where(predictions[:, None] >= 0, torch.nan)
+            self.validations.append(scoring.validation_metrics(probabilities.numpy()))
+            self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
+            leading = [self.checkpoints[index].step for index in best_by_any(self.validations)]
+            self.probabilities = {each: self.probabilities[each] for each in leading}
+        if self.keep_weights == "best" and step in leading:
+            self.weights[str(step)] = _copy_of_weights(trial)
+            self.weights = {name: self.weights[name] for name in ("initial", *map(str, leading))}
         elif self.keep_weights == "all" and step:
             self.weights[str(step)] = _copy_of_weights(trial)
 
     @property
     def best(self) -> Scores:
-        """The earliest checkpoint with the best accuracy on the source domains."""
+        """The earliest checkpoint with the best validation accuracy."""
         return max(self.checkpoints, key=lambda checkpoint: checkpoint.validation)
 
     def summary(self, scoring: Scoring) -> TrialSummary:

@@ -6,6 +6,7 @@ from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.splits import Partitioning, Split
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
+from dgflow.metrics.choice import Finalist
 from dgflow.studies.shared.jobs import RUN_FOLDER
 from dgflow.training.search import Override
 
@@ -27,6 +28,8 @@ class Batching:
     at_least: int = 2
     anchor: dict[str, float] = field(default_factory=dict)
     by_class: bool = False
+    domains: int | None = None
+    """How many of the source domains each batch draws from, unless it is all."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Training(Spec):
     step_scale: float
     keep_weights: str
     """Of `none` of the checkpoints, of the `best`, or of `all` for a learning curve."""
+    keeps_finalists: bool = field(default=False, kw_only=True)
+    """Whether every metric is scored, so that any of them can select afterwards."""
 
     @property
     def is_curve(self) -> bool:
@@ -62,6 +67,7 @@ class TrainHeads(Training):
     RUN = "dgflow.studies.networks.heads:train_heads"
 
     hidden_units: int
+    normalise: str = "none"
 
 
 @dataclass(frozen=True)
@@ -105,3 +111,5 @@ class NetworkRun(Record):
     trials: list[TrialSummary]
     weights: Weights | None = None
     mixed_precision: bool = False
+    finalists: list[Finalist] = field(default_factory=list)
+    normalised: str = "none"

@@ -16,31 +16,26 @@ from dgflow.studies.shared.jobs import Row
 from dgflow.studies.shared.study import CellPlan
 
 PAPER_SEEDS = 3
-PAPER_INTERVALS = {"small": 100, "other": 300}
+PAPER_INTERVALS = {"small": 100, "other": 300, "head": 300}
 
 Method = tuple[AlgorithmFile, Batching]
 
 
 class Trainer:
-    def __init__(self, cell: CellPlan[NetworkExperiment]) -> None:
-        self.cell, experiment, names = cell, cell.experiment, cell.names
+    def __init__(
+        self, cell: CellPlan[NetworkExperiment], finetune: bool, space: str = "other"
+    ) -> None:
+        """`space` is searched unless the inputs are raw pixels."""
+        self.cell, self.finetune, experiment, names = cell, finetune, cell.experiment, cell.names
         self.algorithms = Algorithms(cell.own_algorithms)
         self.overrides = self.algorithms.overrides(f"{cell.key}.search", experiment.search)
         self.encoding = cell.inputs.encoding(names.dataset, names.backbone)
-        self.space = "small" if self.encoding.shape else "other"
+        self.space = "small" if self.encoding.shape else space
         self.scale = min(1, experiment.steps / PAPER_STEPS)
         self.examples = cell.inputs.contents(names.dataset).examples
         self.width = cell.inputs.width(names.dataset, names.backbone)
-        cell.reduce("seeds", len(experiment.seeds), PAPER_SEEDS)
-        cell.reduce("steps", experiment.steps, PAPER_STEPS)
-        cell.reduce("trials", experiment.trials, type(experiment).model_fields["trials"].default)
-        cell.traits.add("networks")
-        if not experiment.finetune:
-            cell.traits.add("frozen features")
-            self.inputs = {"features": [cell.inputs.features(names.dataset, names.backbone)]}
-        elif weights := cell.inputs.weights(names.backbone):
-            self.inputs = {"manifests": [cell.inputs.manifests(names.dataset)], "weights": weights}
-        else:
+        cell.traits.update(["networks"] if finetune else ["networks", "frozen features"])
+        if finetune and not cell.inputs.weights(names.backbone):
             fault = f"the backbone '{names.backbone}' has no weights to train."
             raise config_error(f"{cell.key}.finetune", fault)
 
@@ -49,16 +44,23 @@ class Trainer:
         return sorted(found, key=lambda algorithm: algorithm.name)
 
     def rounds(self, methods: Sequence[Method]) -> Iterator[tuple[Split, int]]:
-        """Makes `methods` the cell's rows, and gives each split and seed to train them on."""
+        """Makes `methods` the cell's rows, and gives the papers' splits with each seed."""
         cell, experiment = self.cell, self.cell.experiment
-        rows = (Row(file.name, batching.kind, file.rank) for file, batching in methods)
+        cell.reduce("seeds", len(experiment.seeds), PAPER_SEEDS)
+        cell.reduce("steps", experiment.steps, PAPER_STEPS)
+        cell.reduce("trials", experiment.trials, type(experiment).model_fields["trials"].default)
+        has_one_source = len(cell.domains) == 2
+        rows = (
+            Row(file.name, batching.kind, file.rank, has_one_source and file.compares_domains)
+            for file, batching in methods
+        )
         cell.rows = sorted(rows, key=lambda row: row.rank)
         tests: list[tuple[str, ...]] = [(domain,) for domain in cell.held_out]
         if "leave_one_domain_out" in experiment.selection:
             # Each pair once, since it serves both of its domains.
             targets = set(cell.held_out)
             tests += [pair for pair in combinations(cell.domains, 2) if targets.intersection(pair)]
-        jobs_each = experiment.trials if experiment.finetune else 1
+        jobs_each = experiment.trials if self.finetune else 1
         require_few(len(tests) * len(experiment.seeds) * len(methods) * jobs_each)
         return product(map(Split, tests), experiment.seeds)
 
@@ -69,12 +71,14 @@ class Trainer:
         by_class = batching.by_class and "group_by" not in algorithm.ignores
         interval = max(1, round(PAPER_INTERVALS[self.space] * self.scale))
         keeps = (keep or experiment.keep_weights) and len(split.test) == 1
+        sources, most = len(split.sources(self.cell.domains)), experiment.domains_per_batch
+        sampled = most if most and most < sources else None
         return Training(
             algorithm.source,
-            replace(batching, anchor=anchor, by_class=by_class),
+            replace(batching, anchor=anchor, by_class=by_class, domains=sampled),
             self.overrides[""] | self.overrides.get(algorithm.name, {}),
             split,
-            self.cell.partitioning(without=split.test),
+            self.cell.partitioning_of_sources(split),
             seed,
             tuple(range(experiment.trials)),
             self.space,
@@ -84,18 +88,23 @@ class Trainer:
             "best" if keeps else "none",
         )
 
-    def add(self, training: Training) -> list[Job]:
+    def add(self, training: Training, normalise: str = "none", **wildcards: str) -> list[Job]:
         """One job for the trials of a head, or one for each trial of a backbone."""
         cell, specs = self.cell, list[Training]()
-        if cell.experiment.finetune:
+        if self.finetune:
             whole = FineTune(**vars(training), encoding=self.encoding)
             specs += [replace(whole, trials=(trial,)) for trial in training.trials]
+            inputs = cell.images_of(training.split)
         else:
-            specs += [TrainHeads(**vars(training), hidden_units=cell.experiment.hidden_units)]
-        return [cell.add_run(s, self.inputs, self._cost(s), **wildcards_of(s)) for s in specs]
+            hidden_units = cell.experiment.hidden_units
+            specs += [TrainHeads(**vars(training), hidden_units=hidden_units, normalise=normalise)]
+            inputs = cell.features_of(training.split)
+        return [
+            cell.add_run(s, inputs, self._cost(s), **wildcards_of(s) | wildcards) for s in specs
+        ]
 
     def _cost(self, spec: Training) -> Cost:
-        domains = len(self.cell.domains)
+        domains = 1 + (spec.batching.domains or len(spec.split.sources(self.cell.domains)))
         batches = spec.steps * len(spec.trials) * domains
         if isinstance(spec, FineTune):
             memory = 8000 + 4000 * domains + 0.2 * self.examples

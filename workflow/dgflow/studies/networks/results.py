@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from dgflow.core.names import listed
 from dgflow.core.store import Arrays
 from dgflow.studies.networks.jobs import NetworkRun, Scores, TrialSummary
 from dgflow.studies.shared.findings import Findings, Predictions
@@ -48,8 +51,8 @@ class Snapshot:
     @property
     def held_out_accuracy(self) -> float:
         """On the whole domain; for the oracle, on the part that it did not select on."""
-        accuracies = (self.scores.train if self.rule == "oracle" else self.scores.whole).values()
-        return sum(accuracies) / len(accuracies)
+        accuracies = self.scores.train if self.rule == "oracle" else self.scores.whole
+        return fmean(accuracies[domain] for domain in self.run.settings.split.test)
 
     def examples(self, name: str) -> Arrays:
         """The scored examples, with this checkpoint's `predictions` or `losses`."""
@@ -65,6 +68,15 @@ def best_of_each_trial(runs: Iterable[NetworkRun]) -> Iterator[Snapshot]:
         for trial in run.trials:
             best = next(scores for scores in trial.checkpoints if scores.step == trial.best_step)
             yield Snapshot(run, trial, best)
+
+
+def sizes_of_test_domains(runs: Iterable[Any]) -> dict[str, int]:
+    """From runs that store the `domain` of each example that they scored."""
+    sizes: dict[str, int] = {}
+    for split, run in {run.settings.split: run for run in runs}.items():
+        counts = np.bincount(run.arrays("domain")["domain"])
+        sizes |= {name: int(counts[run.domains.index(name)]) for name in split.test}
+    return sizes
 
 
 class NetworkFindings(Findings[S]):
@@ -86,6 +98,23 @@ class NetworkFindings(Findings[S]):
 
     def method_name(self, algorithm: str, batches: str, between: str) -> str:
         return algorithm
+
+    @cached_property
+    def domain_sizes(self) -> dict[str, int]:
+        return sizes_of_test_domains(self.runs)
+
+    def method_of(self, run: NetworkRun) -> tuple[str, str]:
+        """The algorithm and batches of its row."""
+        return run.settings.algorithm.name, run.settings.batching.kind
+
+    @property
+    def lacking_sources(self) -> list[str]:
+        return [row.algorithm for row in self.rows if row.lacks_sources]
+
+    def caveats(self) -> list[str]:
+        names = listed(list(map(self.shown, self.lacking_sources)), most=20)
+        note = f"With one source domain there is nothing to compare for {names}: that is just ERM."
+        return super().caveats() + [note] * bool(names)
 
     def id_accuracy(self, scores: Scores) -> float:
         return scores.pooled
@@ -122,8 +151,19 @@ class NetworkFindings(Findings[S]):
     def points(self, value: str) -> dict[tuple[str, str], pd.Series]:
         """Each method's accuracy (%) by seed and held-out domain, by training-domain validation."""
         chosen = self.selections(["training_domain"]).set_index(["seed", "held_out"])
-        methods = ((row.algorithm, row.batches) for row in self.rows)
+        methods = ((row.algorithm, row.batches) for row in self.rows if not row.lacks_sources)
         return {m: 100 * of_method(chosen, *m)[value].astype(float) for m in methods}
+
+    def learning_curves(self) -> pd.DataFrame:
+        """Every checkpoint of each selected trial."""
+        rows = []
+        for chosen in self.selected(self.rules[:1]):
+            for scores in chosen.trial.checkpoints:
+                accuracies = scores.validation, replace(chosen, scores=scores).held_out_accuracy
+                rows.append([*self.method_of(chosen.run), scores.step, *accuracies])
+        return pd.DataFrame(
+            rows, columns=["algorithm", "batches", "step", "validation", "held_out"]
+        )
 
     def trials(self) -> pd.DataFrame:
         """Every trial at its best checkpoint, with its hyper-parameters."""
@@ -137,8 +177,11 @@ class NetworkFindings(Findings[S]):
     def headline(self) -> str:
         chosen = self.selections(self.rules[:1])
         means = 100 * chosen.groupby(["algorithm", "batches"]).ood_accuracy.mean()
-        shown = dict.fromkeys([means.idxmax(), *(row for row in means.index if row[0] == "ERM")])
-        scores = (f"{self.method_name(a, kind, ' ')} {means[a, kind]:.1f}" for a, kind in shown)
+        means = means[[algorithm not in self.lacking_sources for algorithm, _ in means.index]]
+        if means.empty:
+            return ""
+        rows = dict.fromkeys([means.idxmax(), *(row for row in means.index if row[0] == "ERM")])
+        scores = (f"{self.method_name(self.shown(a), b, ' ')} {means[a, b]:.1f}" for a, b in rows)
         return f"best {', '.join(scores)}"
 
     def predictions(self) -> Iterator[Predictions]:
@@ -148,8 +191,8 @@ class NetworkFindings(Findings[S]):
             reported = examples["is_held_out"] & ~(examples["is_test"] & (rule == "oracle"))
             heading = self.method_name(*snapshot.method, ", ") if rule == self.rules[0] else None
             names = spec.split.test[0], spec.seed, *snapshot.method, rule, heading
-            arrays = (examples[name][reported] for name in ("rows", "labels", "predictions"))
-            yield Predictions(*names, snapshot.run.classes, *arrays)
+            rows, labels, said = (examples[n][reported] for n in ("rows", "labels", "predictions"))
+            yield Predictions(*names, snapshot.run.classes, rows, labels, said)
 
     def flags(self) -> pd.DataFrame:
         runs = self.trials()[["algorithm", "held_out", "flags"]]

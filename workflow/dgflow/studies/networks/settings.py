@@ -8,6 +8,7 @@ from dgflow.studies.shared.settings import DataExperiment, PartitionSettings
 PAPER_STEPS = 5001
 
 NetworkRule = Literal["training_domain", "leave_one_domain_out", "oracle"]
+DomainsPerBatch = Annotated[int, Field(ge=2)] | None
 Trials = Annotated[int, Field(ge=1, le=10_000)]
 
 
@@ -42,6 +43,7 @@ class NetworkSettings(PartitionSettings):
     steps: Count = PAPER_STEPS
     checkpoint_interval: Count | None = None
     hidden_units: Count = 256
+    domains_per_batch: DomainsPerBatch = None
     selection: Choices[NetworkRule] = ["training_domain"]
     search: dict[str, SearchEntry] = {}
     finetune: bool = False

@@ -1,20 +1,25 @@
 """A sweep: the trials of one algorithm, with one set of domains held out and one seed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from dgflow.core.digest import seed_from
+from dgflow.core.names import listed
 from dgflow.core.progress import progress
 from dgflow.core.store import Arrays
 from dgflow.data.corpus import Corpus
-from dgflow.studies.networks.history import History, Scoring
+from dgflow.metrics.choice import Finalist, best_by_any
+from dgflow.studies.networks.history import History
 from dgflow.studies.networks.jobs import NetworkRun, Training
 from dgflow.studies.networks.resume import ResumeFile
+from dgflow.studies.networks.scoring import Scoring
 from dgflow.training.loop import train
-from dgflow.training.sampling import Sampler, proportional_sizes
+from dgflow.training.sampling import Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import SPACES, draw_hyperparameters
 from dgflow.training.trial import Algorithm, Classifier, Examples, Trial
 
@@ -43,8 +48,10 @@ class Sweep:
         spec, corpus = self.spec, self.corpus
         # On a CPU the arithmetic dominates, and padding would only add to it.
         stacked = self.algorithm.stackable and self.device.type == "cuda"
+        # A stack's blocks have fixed sizes.
+        stacked &= not (spec.batching.domains and spec.batching.kind == "proportional")
         groups = [spec.trials] if stacked else [(number,) for number in spec.trials]
-        what = f"Training {spec.algorithm.name} without {', '.join(spec.split.held_out)}"
+        what = f"Training {spec.algorithm.name} without {listed(spec.split.held_out)}"
         with progress(what, len(groups) * spec.steps, "steps") as bar:
             histories = [history for group in groups for history in self._train(group, resume, bar)]
         sizes = {name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)}
@@ -53,13 +60,27 @@ class Sweep:
         for history in histories:
             arrays |= history.arrays()
         run = NetworkRun(spec, corpus.classes, corpus.domains, sizes, self.device.type, trials)
+        for finalist, probabilities in self._finalists(histories) if spec.keeps_finalists else ():
+            run = replace(run, finalists=[*run.finalists, finalist])
+            arrays[finalist.array] = probabilities
         return run, arrays
+
+    def _finalists(self, histories: Sequence[History]) -> Iterator[tuple[Finalist, NDArray[Any]]]:
+        entrants = [
+            (history, scores.step) for history in histories for scores in history.checkpoints
+        ]
+        validations = [metrics for history in histories for metrics in history.validations]
+        for index in best_by_any(validations):
+            history, step = entrants[index]
+            probabilities = history.probabilities[step].numpy()
+            test = self.scoring.test_metrics(probabilities)
+            yield Finalist(history.trial, step, validations[index], test), probabilities
 
     def _train(self, numbers: Sequence[int], resume: ResumeFile | None, bar: Any) -> list[History]:
         steps, interval = self.spec.steps, self.spec.interval
         trials = [self._trial(number) for number in numbers]
         histories = [
-            History.begin(number, trial, self.spec.keep_weights)
+            History.begin(number, trial, self.spec)
             for number, trial in zip(numbers, trials, strict=True)
         ]
         start = resume.restore(trials[0], histories[0]) if resume else 0
@@ -79,9 +100,6 @@ class Sweep:
         space = {**SPACES[spec.space], **self.algorithm.search}
         hp = draw_hyperparameters(space, spec.search, spec.seed, number, spec.step_scale)
         available = [len(pool) for pool in self.pools]
-        sizes = [int(hp["batch_size"])] * len(available)
-        if batching.kind == "proportional":
-            sizes = proportional_sizes(available, sum(sizes), batching.at_least)
         anchor = [batching.anchor[name] for name in self.sources] if batching.anchor else available
         # Not of the algorithm: all start from the same weights and see the same batches.
         seed = seed_from("trial", spec.seed, number, spec.split.held_out)
@@ -90,8 +108,18 @@ class Sweep:
             self.algorithm,
             hp,
             self.new_model().to(self.device),
-            Sampler(self.pools, sizes),
+            self._sampler(int(hp["batch_size"])),
             torch.tensor(anchor, dtype=torch.float64),
             seed,
             by_class=batching.by_class,
         )
+
+    def _sampler(self, batch_size: int) -> Sampler:
+        batching = self.spec.batching
+        sizes = [batch_size] * (batching.domains or len(self.pools))
+        at_least = batching.at_least if batching.kind == "proportional" else None
+        if batching.domains:
+            return SubsetSampler(self.pools, sizes, at_least)
+        if at_least:
+            sizes = proportional_sizes(list(map(len, self.pools)), sum(sizes), at_least)
+        return Sampler(self.pools, sizes)

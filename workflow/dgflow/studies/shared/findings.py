@@ -1,8 +1,9 @@
 """What tables and figures are made from: each cell's runs, as its own study reads them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
@@ -11,7 +12,9 @@ from typing import Any, Generic, TypeVar, cast
 import pandas as pd
 from numpy.typing import NDArray
 
+from dgflow.core.names import displayed, listed
 from dgflow.jobs.job import Names
+from dgflow.report.table import Table
 from dgflow.studies.shared.jobs import Cell, Presentation
 
 S = TypeVar("S", covariant=True)
@@ -31,29 +34,49 @@ class Predictions:
     heading: str | None
     """Of its row in the table of classes, if it has one."""
     classes: list[str]
-    rows: NDArray[Any]
+    rows: NDArray[Any] | None
+    """In the whole dataset; None for all of the held-out domain's."""
     labels: NDArray[Any]
     predicted: NDArray[Any]
     """Class numbers; −1 where a network had diverged."""
+    split: str | None = None
+    probabilities: NDArray[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What to do about one dataset. A study's `answer.py` gives these, and they open the report."""
+
+    dataset: str
+    title: str
+    sentence: str
+    details: str
+    table: Table
+
+
+def offered_by(study: str, module: str, function: str) -> Callable[..., Any] | None:
+    """A function of a module that a study need not have."""
+    name = f"dgflow.studies.{study}.{module}"
+    return resolve_name(f"{name}:{function}") if find_spec(name) else None
 
 
 class Findings(Generic[S]):
     """One cell's runs. A study's `results.py` names its subclass as `FINDINGS`."""
 
-    caveat = ""
-
-    def __init__(self, cell: Cell, files: Sequence[Path]) -> None:
+    def __init__(self, cell: Cell, files: Sequence[Path], display_names: Mapping[str, str]) -> None:
+        self.shown = partial(displayed, display_names=display_names)
         self.study, self.names, self.files = cell.study, cell.names, files
         self.dataset, self.backbone = cell.names.dataset, cell.names.backbone
         self.domains, self.held_out = cell.domains, cell.held_out
-        self.rows, self.reductions = cell.rows, cell.reductions
+        self.rows, self.reductions, self.splits = cell.rows, cell.reductions, cell.splits
 
         # Typed as the study's model, which a job cannot import, and which has checked them.
         self.settings = cast(S, SimpleNamespace(**cell.given))
 
     @staticmethod
-    def of(cell: Cell, files: Sequence[Path]) -> "Findings[Any]":
-        return resolve_name(f"dgflow.studies.{cell.study}.results:FINDINGS")(cell, files)
+    def of(cell: Cell, files: Sequence[Path], display_names: Mapping[str, str]) -> "Findings[Any]":
+        own = resolve_name(f"dgflow.studies.{cell.study}.results:FINDINGS")
+        return own(cell, files, display_names)
 
     @property
     def encoder(self) -> str:
@@ -67,7 +90,15 @@ class Findings(Generic[S]):
 
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.dataset, self.setting])) or self.names.experiment
+        names = ", ".join(filter(None, [self.dataset, self.setting]))
+        return self.shown(names or self.names.experiment)
+
+    def caveats(self) -> list[str]:
+        """What sets its numbers apart from those of other cells on the same domains."""
+        given: dict[str, float] = getattr(self.settings, "train_fraction", {})
+        parts = [f"{given[d]:.0%} of {self.shown(d)}" for d in self.domains if given.get(d, 1) < 1]
+        shrunk = f"By train_fraction, {self.names.experiment} trains on only {listed(parts)}."
+        return [shrunk] if parts else []
 
     def headline(self) -> str:
         """Its held-out accuracies, in a line for the terminal."""
@@ -101,6 +132,11 @@ class Results(Generic[F]):
         return self.cells[0].dataset
 
     @property
+    def dataset_title(self) -> str:
+        """Likewise, by its display name."""
+        return self.cells[0].shown(self.dataset)
+
+    @property
     def held_out(self) -> list[str]:
         """Likewise."""
         return [d for d in self.cells[0].domains if any(d in cell.held_out for cell in self.cells)]
@@ -127,4 +163,4 @@ class Results(Generic[F]):
         for reduction, names in by_reduction.items():
             which = "" if len(by_reduction) == 1 else f" of {', '.join(dict.fromkeys(names))}"
             notes += [f"Reduced run{which}: {reduction}."] if reduction else []
-        return notes + list(dict.fromkeys(cell.caveat for cell in self.cells if cell.caveat))
+        return notes + list(dict.fromkeys(note for cell in self.cells for note in cell.caveats()))

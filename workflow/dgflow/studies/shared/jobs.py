@@ -1,11 +1,13 @@
 """The specs of the jobs that turn runs into tables, figures, predictions and the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from dgflow.data.splits import Split
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Names, Spec
+from dgflow.jobs.record import Record
 
 F = TypeVar("F")
 
@@ -19,6 +21,8 @@ class Row:
     algorithm: str
     batches: str
     rank: int
+    lacks_sources: bool = False
+    """Whether it compares source domains, and has only one."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Cell:
     reductions: list[str]
     given: dict[str, Any]
     """The experiment's settings in transit; `Findings.settings` is how they are read."""
+    splits: dict[str, Split] = field(default_factory=dict)
+    """By name, where the study does more than hold out each domain."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,8 @@ class Exhibit:
 
     A listing returns a data frame, a table a `Table`, and a figure a `Figure`, whose `title` and
     `caption` stand here. It is given its study's cells that have the trait that it `needs`.
-    Planning reads the arguments from the source, so they are literals, and fills in the last four.
+    Planning reads the arguments from the source, so they are literals, and fills in the last three.
+    Its `name` is the function's, unless one is given.
     """
 
     kind: Literal["listing", "table", "figure"]
@@ -50,7 +57,7 @@ class Exhibit:
     per_dataset: bool = False
     needs: str = ""
     reads_manifests: bool = False
-    in_report: Literal["open", "folded", "no"] = "open"
+    in_report: Literal["first", "open", "folded", "no"] = "open"
     name: str = ""
     function: str = ""
     section: str = ""
@@ -76,6 +83,7 @@ class Presentation(Spec):
     exhibits: tuple[Exhibit, ...]
     margin: float
     alpha: float
+    display_names: dict[str, str]
     data_notes: dict[str, list[str]]
 
 
@@ -98,21 +106,27 @@ class DrawFigure(Presentation):
 class ExportPredictions(Spec):
     KIND = "predictions"
     OUTPUTS = ("results/predictions/{experiment}/{dataset}/{backbone}.parquet",)
-    RUN = "dgflow.studies.shared.writing:export_predictions"
+    RUN = "dgflow.studies.shared.predictions:export_predictions"
     DERIVED = True
 
     cell: Cell
 
 
+@dataclass(frozen=True)
+class ExportedPredictions(Record):
+    classes: list[str]
+    """In the order of any `probabilities`."""
+
+
 class WriteReport(Presentation):
     OUTPUTS = ("results/report.html", "results/summary.txt")
-    RUN = "dgflow.studies.shared.writing:write_report"
+    RUN = "dgflow.studies.shared.reporting:write_report"
 
 
 @dataclass(frozen=True)
 class ReportPartial(Presentation):
     OUTPUTS = ("results/partial",)
-    RUN = "dgflow.studies.shared.writing:report_partial"
+    RUN = "dgflow.studies.shared.reporting:report_partial"
 
     finished: list[list[Path]]
     """Each cell's fresh runs. They are not inputs, or Snakemake would go and finish the others."""

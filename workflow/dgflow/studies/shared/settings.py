@@ -7,6 +7,9 @@ from pydantic import Field
 
 from dgflow.core.schema import Choices, Name, Seed, Strict
 
+Margin = Annotated[float, Field(ge=0, le=100)]
+Alpha = Annotated[float, Field(gt=0, le=0.5)]
+
 
 class PartitionSettings(Strict):
     test_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2

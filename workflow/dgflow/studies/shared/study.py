@@ -1,12 +1,12 @@
 """What a study tells the pipeline, and what it is handed to plan with."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from dgflow.core.schema import Strict
-from dgflow.data.splits import Partitioning
+from dgflow.data.splits import Partitioning, Split
 from dgflow.inputs.plan import InputPlanner
 from dgflow.jobs.job import Cost, Inputs, Job, Jobs, Names, Spec
 from dgflow.studies.shared.jobs import Cell, Row
@@ -32,6 +32,7 @@ class CellPlan(Generic[E]):
     runs: list[Job] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     reductions: list[str] = field(default_factory=list)
+    splits: dict[str, Split] = field(default_factory=dict)
     traits: set[str] = field(default_factory=set)
     """What a table or figure may say that it `needs`."""
 
@@ -49,20 +50,44 @@ class CellPlan(Generic[E]):
         """The entries of a setting by domain that concern this dataset."""
         return {d: x for d, x in by_domain.items() if d in self.domains and d not in without}
 
-    def partitioning(self: "CellPlan[DataExperiment]", without: Domains = ()) -> Partitioning:
+    def partitioning(self: "CellPlan[DataExperiment]") -> Partitioning:
         given = self.experiment
-        fractions = self.own(given.train_fraction, without)
-        return Partitioning(given.test_fraction, given.stratify, fractions)
+        return Partitioning(given.test_fraction, given.stratify, self.own(given.train_fraction))
+
+    def partitioning_of_sources(self: "CellPlan[DataExperiment]", split: Split) -> Partitioning:
+        whole, sources = self.partitioning(), split.sources(self.domains)
+        fractions = {name: x for name, x in whole.train_fraction.items() if name in sources}
+        return replace(whole, train_fraction=fractions)
+
+    def features_of(self, split: Split) -> Inputs:
+        """Of only the domains in the split, so that no other can change or redo a job."""
+        whole = self.inputs.features(self.names.dataset, self.names.backbone)
+        return {"features": [self.inputs.subset(whole, split.involved(self.domains))]}
+
+    def images_of(self, split: Split) -> Inputs:
+        """Likewise, with the weights to fine-tune."""
+        whole = self.inputs.manifests(self.names.dataset)
+        manifests = self.inputs.subset(whole, split.involved(self.domains))
+        return {"manifests": [manifests], "weights": self.inputs.weights(self.names.backbone)}
+
+    def cost_of_paths(self, count: int) -> Cost:
+        """Of fitting this many paths of linear models, one after another."""
+        contents = self.inputs.contents(self.names.dataset)
+        rows, width = contents.examples, self.inputs.width(self.names.dataset, self.names.backbone)
+        return Cost(
+            1500 + 16e-6 * rows * (width + 10 * contents.classes) + 64e-6 * min(rows, width) ** 2,
+            20 + count * rows * width * contents.classes / 2e8,
+        )
 
     def reduce(self, what: str, used: int, full: int) -> None:
-        """Notes how the cell falls short of the paper's budget."""
+        """Notes how the cell falls short of the study's full budget."""
         if used < full:
             self.reductions.append(f"{used:,} of {full:,} {what}")
 
     def cell(self) -> Cell:
         given = self.experiment.model_dump(exclude={"study", "name", "datasets", "backbones"})
         facts = self.domains, self.held_out, self.rows, self.reductions
-        return Cell(self.experiment.study, self.names, *facts, given)
+        return Cell(self.experiment.study, self.names, *facts, given, self.splits)
 
 
 @dataclass(frozen=True)
@@ -71,7 +96,7 @@ class Study:
     """Of its section in the report."""
     settings: type[Strict]
     experiment: type[Experiment]
-    paper_seeds: int
+    default_seeds: int
     plan: Callable[[CellPlan[Any]], None]
     with_two_domains: str = ""
     """The settings with which it can run on only two domains, if there are any."""

@@ -21,7 +21,7 @@ def percent(accuracies: pd.Series, spread: str | None = "sample") -> Number:
     count = len(accuracies)
     has_error = spread and count > 1
     error = accuracies.std(ddof=spread == "sample") / math.sqrt(count) if has_error else None
-    return Number(100 * accuracies.mean(), error and 100 * error, count)
+    return Number(100 * accuracies.mean(), error and 100 * error, count, ranked=True)
 
 
 def by_domain(

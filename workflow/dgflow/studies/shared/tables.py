@@ -1,17 +1,18 @@
 """The tables that draw on every study."""
 
-import math
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dgflow.core.names import listed, natural_order
 from dgflow.inputs.jobs import Manifest
-from dgflow.report.table import MISSING, Entry, Number, Table
+from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.findings import Findings, Results
 from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.shared.verdicts import judged, scope
+
+MOST_DOMAINS_SHOWN = 10
 
 
 @Exhibit("listing", needs="claims")
@@ -24,7 +25,7 @@ def verdicts(results: Results[Findings[Any]]) -> Table:
     titles = {tuple(vars(cell.names).values()): cell.title for cell in results.cells}
     rows: list[list[Entry]] = []
     for row in judged(results).itertuples():
-        interval = MISSING if math.isnan(row.low) else f"{row.low:z.2f} to {row.high:z.2f}"
+        interval = row.note or f"{row.low:z.2f} to {row.high:z.2f}"
         claim = titles[row.experiment, row.dataset, row.backbone], f"{row.claim}. {row.statement}"
         effect = Number(row.effect, form=".2f")
         rows.append([*claim, effect, interval, row.verdict, row.new_domains_verdict])
@@ -40,26 +41,41 @@ def verdicts(results: Results[Findings[Any]]) -> Table:
 
 @Exhibit("table", needs="data", per_dataset=True)
 def class_accuracy(results: Results[Findings[Any]]) -> Table:
-    classes: list[str] = []
+    recalls = {cell: _recalls(cell) for cell in results.cells}
+    classes = sorted({name for own in recalls.values() for name in own}, key=natural_order)
     rows: list[list[Entry]] = []
-    for cell in results.cells:
-        recalls: dict[str, list[pd.Series]] = defaultdict(list)
-        for found in cell.predictions():
-            classes, right = found.classes, pd.Series(found.predicted == found.labels)
-            if found.heading:
-                recalls[found.heading].append(right.groupby(found.labels).mean())
-        for heading, each_run in recalls.items():
-            grid = pd.DataFrame(each_run).reindex(columns=np.arange(len(classes)))
-            scores = [Number(100 * grid[c].mean(), n=int(grid[c].count())) for c in grid]
-            rows.append([cell.study, cell.setting, heading, *scores])
+    for cell, own in recalls.items():
+        means = own.reindex(columns=classes).groupby(["held_out", "model"], sort=False).mean()
+        runs = own.groupby(["held_out", "model"]).size()
+        parts = [(d, means.loc[d], runs[d]) for d in cell.held_out if d in means.index]
+        if len(parts) > MOST_DOMAINS_SHOWN:
+            models, runs = means.groupby("model", sort=False), runs.groupby("model").sum()
+            of = f"of {len(parts)} domains"
+            parts = [(f"mean {of}", models.mean(), runs), (f"worst {of}", models.min(), runs)]
+        for where, by_model, counts in parts:
+            for model, shares in by_model.iterrows():
+                scores = (Number(100 * share, n=counts[model], ranked=True) for share in shares)
+                rows.append([cell.study, cell.setting, where, model, *scores])
     return Table(
-        f"Accuracy by class on {results.dataset}",
-        "The share (%) of each class's held-out examples that the selected model labels rightly, "
-        "averaged over seeds and the held-out domains that have the class.",
-        ["Study", "Backbone", "Model", *classes],
+        f"Accuracy by class on {results.dataset_title}",
+        "The share (%) of each class's examples in a held-out domain that the selected model "
+        f"labels rightly, averaged over seeds. Beyond {MOST_DOMAINS_SHOWN} domains, each class has "
+        "its mean and its worst over those that have it.",
+        ["Study", "Backbone", "Held out", "Model", *classes],
         rows,
-        heading_columns=2,
+        heading_columns=3,
     )
+
+
+def _recalls(cell: Findings[Any]) -> pd.DataFrame:
+    """A row for each run and held-out domain, and a column for each class."""
+    places, recalls = [], []
+    for found in (each for each in cell.predictions() if each.heading):
+        hits = np.bincount(found.labels, found.predicted == found.labels)
+        sizes = np.bincount(found.labels)
+        places.append((found.held_out, found.heading))
+        recalls.append({found.classes[c]: hits[c] / sizes[c] for c in np.flatnonzero(sizes)})
+    return pd.DataFrame(recalls, pd.MultiIndex.from_tuples(places, names=["held_out", "model"]))
 
 
 @Exhibit("table", needs="data")
@@ -70,11 +86,12 @@ def flagged_runs(results: Results[Findings[Any]]) -> Table:
             for flag in sorted({flag for flags in own["flags"] for flag in flags.split()}):
                 hit = own[own["flags"].str.contains(flag)]
                 counts = [Number(len(hit), form=".0f"), Number(len(own), form=".0f")]
-                where = ", ".join(hit.held_out.unique())
+                where = listed(hit.held_out.unique().tolist(), MOST_DOMAINS_SHOWN)
                 rows.append([cell.title, cell.study, name, flag.replace("_", " "), *counts, where])
     return Table(
         "Flagged runs",
-        "Flagged runs stay in every table. linear_runs.csv and trials.csv name each of them.",
+        "Flagged runs stay in every table. linear_runs.csv, compare_runs.csv and trials.csv "
+        "name each of them.",
         ["Dataset", "Study", "Rule or algorithm", "Flag", "Flagged", "Out of", "Held out"],
         rows,
         heading_columns=2,

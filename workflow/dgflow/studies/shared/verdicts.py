@@ -4,23 +4,23 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pkgutil import resolve_name
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from dgflow.stats.intervals import Interval, Over, extreme_interval, verdict
-from dgflow.studies.shared.findings import Findings, Results
+from dgflow.stats.comparison import seeds_needed
+from dgflow.stats.intervals import Interval, Over, extreme_interval, seed_deviation, verdict
+from dgflow.studies.shared.findings import Findings, Results, offered_by
 from dgflow.theory.risk_variance import Floats
 
 KEYS = ["seed", "held_out"]
 COLUMNS = [
     "claim", "dataset", "backbone", "effect", "low", "high", "verdict", "new_domains_low",
     "new_domains_high", "new_domains_verdict", "threshold", "statement", "measure", "note",
-    "experiment", "reduced",
+    "experiment", "reduced", "unit", "holds", "seeds_needed",
 ]  # fmt: skip
+FEWEST_USEFUL_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Claim:
     number: int
     statement: str
     measure: str
+    unit: str = "points of accuracy"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Evidence:
     noise_floor: float = 0.1
     largest: float = 100
     """No effect can be larger in size, so no interval need reach further."""
+    scale: float = 20
+    """An interval that is wider than this and decides nothing tells a reader nothing."""
     if_none: str = ""
     """Why there would be no comparison."""
 
@@ -70,6 +73,7 @@ def judged(results: Results[Findings[Any]]) -> pd.DataFrame:
     for cell, evidence in found:
         alpha = options.alpha / max(1, tested[cell.dataset, cell.backbone])
         seeds, domains = _interval(evidence, "seeds", alpha), _interval(evidence, "domains", alpha)
+        needed = _seeds_needed(evidence, seeds, alpha, options.margin)
         row = {
             "claim": evidence.claim.number,
             "verdict": verdict(seeds, evidence.holds, evidence.threshold),
@@ -77,17 +81,19 @@ def judged(results: Results[Findings[Any]]) -> pd.DataFrame:
             "new_domains_high": domains.high,
             "new_domains_verdict": verdict(domains, evidence.holds, evidence.threshold),
             "threshold": evidence.threshold,
-            "note": _why_no_interval(evidence, seeds),
+            "note": _why_no_interval(evidence, seeds, needed),
+            "holds": evidence.holds,
+            "seeds_needed": needed,
             "reduced": bool(cell.reductions),
         }
         rows.append(vars(cell.names) | vars(evidence.claim) | seeds._asdict() | row)
-    frame = pd.DataFrame(rows, columns=COLUMNS)
+    frame = pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64"})
     return frame.sort_values(["dataset", "backbone", "claim"], kind="stable")
 
 
 def _evidence(cell: Findings[Any], margin: float) -> Iterable[Evidence]:
-    module = f"dgflow.studies.{cell.study}.claims"
-    return resolve_name(f"{module}:evidence_of")(cell, margin) if find_spec(module) else ()
+    evidence_of = offered_by(cell.study, "claims", "evidence_of")
+    return evidence_of(cell, margin) if evidence_of else ()
 
 
 def _interval(evidence: Evidence, over: Over, alpha: float) -> Interval:
@@ -97,9 +103,26 @@ def _interval(evidence: Evidence, over: Over, alpha: float) -> Interval:
     return Interval(*np.clip(ends, -evidence.largest, evidence.largest).tolist())
 
 
-def _why_no_interval(evidence: Evidence, interval: Interval) -> str:
+def _seeds_needed(evidence: Evidence, interval: Interval, alpha: float, margin: float) -> float:
+    """To decide an open claim if its effect stays as it is, or else to find one of `margin`."""
+    is_open = verdict(interval, evidence.holds, evidence.threshold) == "inconclusive"
+    if math.isnan(interval.effect) or not is_open:
+        return math.nan
+    if math.isnan(interval.low):
+        return FEWEST_USEFUL_SEEDS
+    grids, distance = evidence.comparisons, abs(interval.effect - evidence.threshold)
+    deviation = max(seed_deviation(grid, evidence.noise_floor) for grid in grids)
+    needed = seeds_needed(deviation, max(distance, margin or 1), alpha / len(grids))
+    return max(needed, 1 + max(map(len, grids)))
+
+
+def _why_no_interval(evidence: Evidence, interval: Interval, needed: float) -> str:
+    """Empty if the interval is worth showing."""
     if not evidence.comparisons:
         return evidence.if_none
     if math.isnan(interval.effect):
         return "no seed has finished for every held-out domain"
-    return "one seed gives no interval" if math.isnan(interval.low) else ""
+    if math.isnan(interval.low):
+        return f"one seed gives no interval: it needs {needed} or more"
+    is_vague = interval.high - interval.low > evidence.scale and not math.isnan(needed)
+    return f"too few seeds: it needs about {needed:,}" if is_vague else ""

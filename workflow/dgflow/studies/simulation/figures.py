@@ -32,6 +32,7 @@ def simulation_best_c(results: Results[SimulationFindings]) -> Figure:
 
 @Exhibit(
     "figure",
+    in_report="folded",
     title="The true gap and its bound (synthetic)",
     caption="Ramp risk on new domains less that on the training set, for the C nearest to 1: the "
     "mean size of that gap over seeds, and Theorem 1's bound on it. A bound above 1 is vacuous.",
@@ -48,7 +49,7 @@ def simulation_gap(results: Results[SimulationFindings]) -> Figure:
         axes.axhline(1, color=GREY, linestyle=":", label="vacuous above")
         log_scale(axes)
         log_scale(axes, "y")
-        title = f"{cell.title}: {size} examples a domain, C = {2.0**log2_c:g}"
+        title = f"{cell.title}: {size} examples a domain, log₂ C = {log2_c}"
         label(axes, title, "Training domains", "Gap in ramp risk")
     return figure
 

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 
 class SimulationFindings(Findings["SimulationExperiment"]):
-    caveat = "The simulation's data are synthetic."
+    def caveats(self) -> list[str]:
+        return ["The simulation's data are synthetic."]
 
     def paths(self) -> pd.DataFrame:
         runs = map(SimulationRun.read, self.files)

@@ -14,8 +14,8 @@ from scipy.special import expit
 from dgflow.core.digest import seed_from
 from dgflow.jobs.task import Task
 from dgflow.studies.simulation import jobs
-from dgflow.svc.model import unit_rows
 from dgflow.svc.path import Svc, fit_path
+from dgflow.svc.scaling import unit_rows
 from dgflow.theory.complexity_bounds import svc_gap_bound
 from dgflow.theory.risk_variance import Floats, mean_and_variance
 

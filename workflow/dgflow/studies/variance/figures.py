@@ -12,34 +12,43 @@ from dgflow.studies.variance.results import VarianceFindings
 from dgflow.theory.risk_variance import Floats
 from dgflow.theory.robust import worst_case
 
-SCORES = {"id_accuracy": "In-distribution accuracy (%)", "ood_accuracy": "Held-out accuracy (%)"}
+SCORES = {"id_accuracy": "In-distribution", "ood_accuracy": "Held-out"}
 RADII = np.linspace(0, 1, 21) ** 2
 
 
 @Exhibit(
     "figure",
-    title="Accuracy against λ",
+    title="What λ adds to ERM",
     caption="Each point is one trial of one seed at its best checkpoint, averaged over held-out "
-    "domains. Trials also differ in learning rate, batch size, weight decay and dropout. The line "
-    "is ERM at the default settings.",
+    "domains, less ERM's same trial. The two share their learning rate, batch size, weight decay "
+    "and dropout, which leaves λ. Where ERM was not run, points are plain accuracies, and larger "
+    "ones have a higher learning rate.",
 )
 def variance_lambda(results: Results[VarianceFindings]) -> Figure:
     figure, columns = panels(len(results.cells), stacked=2)
     for cell, column in zip(results.cells, columns, strict=True):
-        every = cell.trials()
-        every = every[every.held_out.isin(cell.held_out)].assign(weight=every.get("lambda", np.nan))
+        every = cell.trials().set_index(["batches", "seed", "trial", "held_out"], drop=False)
+        every = every[every.held_out.isin(cell.held_out)]
+        every, erm = (
+            every.assign(weight=every.get("lambda", np.nan)),
+            every[every.algorithm == "ERM"],
+        )
+        has_erm = any(row.algorithm == "ERM" for row in cell.rows)
         for axes, (score, name) in zip(column, SCORES.items(), strict=True):
-            if len(erm := every[(every.algorithm == "ERM") & (every.trial == 0)][score]):
-                axes.axhline(100 * erm.mean(), color=BLACK, linestyle="--", label="ERM")
             for row in cell.rows:
                 own = of_method(every[every.weight > 0], row.algorithm, row.batches)
-                means = own.groupby(["seed", "trial"])[["weight", score]].mean()
-                look = look_of(row.rank)
-                look["markerfacecolor"] = look["color"] if row.batches == "proportional" else "none"
+                own = own.assign(y=100 * (own[score] - erm[score] if has_erm else own[score]))
+                means = own[["weight", "y", "lr"]].dropna().groupby(["seed", "trial"]).mean()
+                look, rates = look_of(row.rank), np.log([every.lr.min(), every.lr.max()])
+                sizes = 30 if has_erm else np.interp(np.log(means.lr), rates, [10, 80])
+                look["facecolor"] = look["color"] if row.batches == "proportional" else "none"
                 if len(means):
-                    axes.plot(means.weight, 100 * means[score], ls="", label=_name(row), **look)
+                    axes.scatter(means.weight, means.y, sizes, label=_name(row), **look)
+            if has_erm and axes.has_data():
+                axes.axhline(0, color=BLACK, linestyle="--", label="ERM")
             log_scale(axes)
-            label(axes, cell.title if axes is column[0] else "", "λ", name)
+            unit = "gain (points)" if has_erm else "accuracy (%)"
+            label(axes, cell.title if axes is column[0] else "", "λ", f"{name} {unit}")
     return figure
 
 
@@ -66,7 +75,7 @@ def variance_worst_case(results: Results[VarianceFindings]) -> Figure:
             if row.algorithm in (method, "ERM"):
                 dashes, look = "-" if row.batches == "proportional" else "--", look_of(row.rank)
                 axes.plot(RADII, risks, dashes, markevery=[10, 15, 20], label=_name(row), **look)
-        label(axes, f"{method}: {cell.title}", "ρ", f"Worst-case {cell.loss_name}")
+        label(axes, f"{cell.shown(method)}: {cell.title}", "ρ", f"Worst-case {cell.loss_name}")
     return figure
 
 

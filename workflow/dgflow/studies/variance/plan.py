@@ -7,7 +7,7 @@ from dgflow.studies.variance.settings import VarianceExperiment, VarianceSetting
 
 
 def plan(cell: CellPlan[VarianceExperiment]) -> None:
-    experiment, trainer = cell.experiment, Trainer(cell)
+    experiment, trainer = cell.experiment, Trainer(cell, cell.experiment.finetune)
     _check_weights(cell)
     if cell.names.dataset in published.DOMAINS:
         cell.traits.add("published results")

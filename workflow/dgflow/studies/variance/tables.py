@@ -43,7 +43,7 @@ def variance_accuracy(results: Results[VarianceFindings]) -> Table:
             fault = f"not applicable with {cell.setting}: {NOT_APPLICABLE}"
             notes.append(f"The comparison of methods is {fault}.")
     return Table(
-        f"Variance penalties on {results.dataset}",
+        f"Variance penalties on {results.dataset_title}",
         "Accuracy (%) by held-out domain: the mean over seeds, ± its standard error where there "
         "are several. In-distribution accuracy is scored on the split that training-domain "
         "validation selects by, so it is optimistic.",
@@ -69,7 +69,7 @@ def variance_published(results: Results[VarianceFindings]) -> Table:
         scores = published_row(published.DOMAINS[dataset], accuracies, domains)
         rows.append(["paper", "resnet50, fine-tuned", *method, *scores, Number(average)])
     return Table(
-        f"Variance penalties on {dataset}, beside the paper",
+        f"Variance penalties on {results.dataset_title}, beside the paper",
         "In-distribution accuracy (%). The paper fine-tunes ResNet-50 for 5,001 steps, with 20 "
         "trials and 3 seeds; rows with another backbone or budget are not like for like.",
         ["Source", "Backbone", "Method", "Batches", *domains, "Average"],

@@ -13,6 +13,7 @@ RELEASE = 1, "d4106847bff3"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
+COMPARES_DOMAINS = True
 SEARCH = {"gamma": LogUniform(1, 0.1, 10)}
 LIMITS = {"gamma": {"at least": 0}}
 

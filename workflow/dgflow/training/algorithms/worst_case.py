@@ -11,6 +11,7 @@ NAME = "WorstCase"
 PLACE = 11
 RELEASE = 1, "9da62ff3274d"
 BATCHES = ("proportional",)
+COMPARES_DOMAINS = True
 SEARCH = {"lambda": LogUniform(0.3, 0.01, 10)}
 LIMITS = {"lambda": {"at least": 0}}
 

@@ -1,0 +1,91 @@
+"""The metrics against scikit-learn's, and the small rules that choose and scale by them."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.metrics import accuracy_score, f1_score, recall_score, roc_auc_score
+from sklearn.preprocessing import StandardScaler
+
+from dgflow.metrics.choice import best_by
+from dgflow.metrics.scores import mean_metrics, metrics_by_group
+from dgflow.metrics.temperature import fitted_temperature
+from dgflow.svc.scaling import normalise
+from dgflow.svc.selection import beyond_edges
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_metrics_are_scikit_learns_over_the_classes_that_a_domain_has(seed):
+    rng = np.random.default_rng(seed)
+    labels, domain = rng.integers(5, size=200), rng.integers(3, size=200)
+    labels[domain == 1] %= 2
+    # Rounded, so that there are ties.
+    probabilities = softmax(rng.normal(size=(200, 6)) + np.eye(6)[labels], axis=1).round(1)
+    for index, found in enumerate(metrics_by_group(labels, probabilities, domain)):
+        y, p = labels[domain == index], probabilities[domain == index]
+        said, present = p.argmax(axis=1), np.unique(y)
+        recalls = recall_score(y, said, labels=present, average=None)
+        assert found == pytest.approx(
+            {
+                "accuracy": accuracy_score(y, said),
+                "balanced_accuracy": recalls.mean(),
+                "macro_f1": f1_score(y, said, labels=present, average="macro"),
+                "worst_class": recalls.min(),
+                "auroc": np.mean([roc_auc_score(y == c, p[:, c]) for c in present]),
+            }
+        )
+
+
+def test_one_class_has_no_auroc_and_a_diverged_network_is_never_right():
+    labels, domain = np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1])
+    lone, mixed = metrics_by_group(labels, np.full((4, 2), np.nan), domain)
+    assert (lone["auroc"], mixed["auroc"], mixed["accuracy"]) == (None, 0.5, 0)
+    assert mean_metrics([lone, mixed])["auroc"] == 0.5
+
+
+def test_accuracy_breaks_ties_and_then_the_first_wins():
+    found = [{"worst_class": 0, "accuracy": accuracy} for accuracy in (0.2, 0.7, 0.7, 0.5)]
+    assert best_by("worst_class", found) == 1
+
+
+def test_the_temperature_that_made_the_labels_is_found():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(20_000, 4))
+    scores[:, 3] = -np.inf
+    labels = (scores / 0.4 + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    labels[:5] = 3
+    assert fitted_temperature(scores, labels) == pytest.approx(0.4, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("scores", "wanted"),
+    [
+        ([0.5, 0.6, 0.7], [4, 6, 8, 10]),
+        ([0.7, 0.6, 0.5], [-4, -6, -8, -10]),
+        ([0.5, 0.5, 0.5], [4, 6, 8, 10]),
+        ([0.5, 0.7, 0.6], []),
+        ([0.5, 0.7, 0.7], []),
+        ([1, 1, 1], []),
+    ],
+)
+def test_the_grid_of_c_widens_where_a_better_one_may_lie(scores, wanted):
+    assert beyond_edges([-2, 0, 2], np.array(scores)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "expected"),
+    [
+        (1, 0, "none"),
+        ([1, 1, 1000], 0, "standard"),
+        (1e-4, 0, "standard"),
+        (1e4, 0, "standard"),
+        (1, [0, 0, 2000], "standard"),
+        ([1, 1, 0], 0, "none"),
+    ],
+)
+def test_a_table_is_scaled_where_it_needs_it_and_by_its_training_rows(scale, shift, expected):
+    given = (np.random.default_rng(0).normal(size=(100, 3)) * scale + shift).astype(np.float32)
+    given[90:] *= 1e3
+    x, train = given.copy(), np.arange(100) < 90
+    assert normalise(x, train, "auto") == expected
+    scaled = StandardScaler().fit(given[train]).transform(given)
+    np.testing.assert_allclose(x, given if expected == "none" else scaled, rtol=1e-3, atol=1e-3)

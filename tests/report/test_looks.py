@@ -1,0 +1,76 @@
+"""What every figure is held to before it is saved, and how wide tables are made to fit."""
+
+import re
+from pathlib import Path
+
+import pytest
+from matplotlib import font_manager
+
+from dgflow.report import finish, fonts, style
+from dgflow.report.table import Number, Table
+
+pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.filterwarnings("error:Glyph")]
+
+
+def saved(y, name="line", display_names=None):
+    figure, ((axes,),) = style.panels(1)
+    axes.plot(y, label=name)
+    style.label(axes, name, y="Accuracy (%)")
+    finish.save(figure, [], [Path("a.png"), Path("a.pdf")], display_names or {})
+    return figure
+
+
+@pytest.mark.parametrize(
+    ("y", "limits"), [([50, 50.03], (49.015, 51.015)), ([0, 100], (0, 100)), ([100, 100], None)]
+)
+def test_an_axis_of_percentages_is_neither_tiny_nor_beyond_100(y, limits):
+    found = saved(y).axes[0].get_ylim()
+    assert found == pytest.approx(limits) if limits else found[1] == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("_mine", "_mine"), ("VREx, balanced", "V-REx, balanced")]
+)
+def test_every_name_is_in_the_legend(name, shown):
+    (legend,) = saved([1, 2], name, {"VREx": "V-REx"}).legends
+    assert [text.get_text() for text in legend.get_texts()] == [shown]
+
+
+def test_cjk_names_take_an_installed_font():
+    if fonts.families_for(["写真"])[1]:
+        pytest.skip("no CJK font is installed")
+    assert saved([1, 2], "写真").axes[0].get_title() == "写真"
+
+
+def test_without_a_font_names_are_spelled_out_and_the_figure_says_why(monkeypatch):
+    monkeypatch.setattr(font_manager, "findSystemFonts", list)
+    figure, (axes,) = style.ranked_rows([["写"]])
+    axes.plot(0, 0, label="真")
+    finish.save(figure, [], [Path("a.png")], {})
+    assert axes.get_yticklabels()[0].get_text() == "[U+5199]"
+    assert "display_names" in figure.get_supxlabel()
+
+
+def scores(rows, columns):
+    grid = [
+        [Number(1000 * r + c, ranked=True, form=".0f") for c in range(columns)] for r in range(rows)
+    ]
+    names = [f"c{c}" for c in range(columns)]
+    return Table("T", "C.", ["Name", *names], [[f"r{r}", *own] for r, own in enumerate(grid)])
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(3, 4), (3, 1000), (40, 40)])
+def test_a_wide_table_keeps_every_number_in_few_columns(rows, columns):
+    table = scores(rows, columns)
+    expected = sorted(str(1000 * r + c) for r in range(rows) for c in range(columns))
+    assert sorted(re.findall(r"(?<= )\d+(?= \|)", table.markdown())) == expected
+    assert sorted(re.findall(r"& (?:\\textbf\{)?(\d+)", table.latex())) == expected
+    assert max(line.count("|") for line in table.markdown().splitlines()) <= 16
+    assert max(line.count("<td") for line in table.html().splitlines()) <= 15
+    assert table.csv().partition("\n")[0].count(",") == columns
+    bold = re.findall(r"\\textbf\{(\d+)", table.latex())
+    assert sorted(map(int, bold)) == [1000 * (rows - 1) + c for c in range(columns)]
+
+
+def test_a_turned_table_keeps_each_number_with_its_names():
+    assert "|  | r0 | r1 |\n" in (text := scores(2, 40).markdown()) and "| c7 | 7 | 1007 |" in text

@@ -1,0 +1,1 @@
+"""How well probabilities match labels, and the choices made by that: arrays in, numbers out."""

@@ -1,0 +1,1 @@
+"""Which method holds on a new domain, and how sure that is."""

@@ -1,0 +1,171 @@
+"""The candidates' runs on one backbone, and the model that the metric selects in each."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dgflow.core.names import listed
+from dgflow.metrics.choice import Finalist, best_by
+from dgflow.metrics.scores import METRICS, predicted_by
+from dgflow.studies.compare.jobs import FINETUNED, LINEAR, CandidateRun, FitCandidate
+from dgflow.studies.networks.jobs import NetworkRun
+from dgflow.studies.networks.results import NetworkFindings, Snapshot, sizes_of_test_domains
+from dgflow.studies.shared.findings import Findings, Predictions
+
+if TYPE_CHECKING:
+    from dgflow.studies.compare.settings import CompareExperiment  # noqa: F401
+
+COLUMNS = [
+    "method", "split", "held_out", "seed", "trial", "step", "log2_c", *METRICS, "validation",
+    "flags",
+]  # fmt: skip
+LINEAR_FILE = Path(FitCandidate.OUTPUTS[0]).name
+
+
+@dataclass(frozen=True)
+class Winner:
+    """The model that a method puts forward for one split and seed."""
+
+    method: str
+    split: str
+    run: NetworkRun | CandidateRun
+    finalist: Finalist
+
+    @property
+    def rule(self) -> str:
+        split = self.run.settings.split
+        if split.validation:
+            return "validation_domains"
+        if isinstance(self.run, NetworkRun):
+            return "training_domain"
+        return "domain_wise" if len(split.sources(self.run.domains)) > 1 else "instance_wise"
+
+    def flags(self, metric: str) -> str:
+        if isinstance(self.run, NetworkRun):
+            return " ".join(self.snapshot(self.run).trial.flags)
+        faults = {
+            "edge_of_grid": metric in self.run.at_edge,
+            "not_converged": self.finalist.setting in self.run.unconverged,
+        }
+        return " ".join(name for name, found in faults.items() if found)
+
+    def snapshot(self, run: NetworkRun) -> Snapshot:
+        trial = next(trial for trial in run.trials if trial.trial == self.finalist.trial)
+        scores = next(each for each in trial.checkpoints if each.step == self.finalist.setting)
+        return Snapshot(run, trial, scores)
+
+
+class CompareFindings(NetworkFindings["CompareExperiment"]):
+    @cached_property
+    def runs(self) -> list[NetworkRun]:
+        return [NetworkRun.read(file) for file in self.files if file.name != LINEAR_FILE]
+
+    @property
+    def encoder(self) -> str:
+        return self.backbone
+
+    def is_finetuned(self, method: str) -> bool:
+        given = self.settings.finetune
+        return method.endswith(FINETUNED) if given == "both" else given and method != LINEAR
+
+    def method_of(self, run: NetworkRun) -> tuple[str, str]:
+        algorithm, batches = super().method_of(run)
+        is_second = self.settings.finetune == "both" and run.weights is not None
+        return algorithm + FINETUNED * is_second, batches
+
+    @cached_property
+    def winners(self) -> list[Winner]:
+        names = {split: name for name, split in self.splits.items()}
+        linear = [CandidateRun.read(file) for file in self.files if file.name == LINEAR_FILE]
+        runs: list[NetworkRun | CandidateRun] = [*linear, *self.runs]
+        entrants: dict[tuple[Any, ...], list[Winner]] = defaultdict(list)
+        for run in runs:
+            method = self.method_of(run)[0] if isinstance(run, NetworkRun) else LINEAR
+            name = names[run.settings.split]
+            own = [Winner(method, name, run, finalist) for finalist in run.finalists]
+            entrants[method, name, run.settings.seed] += own
+        return [
+            own[best_by(self.settings.metric, [each.finalist.validation for each in own])]
+            for own in entrants.values()
+        ]
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each method, split, seed and test domain."""
+        rows, metric = [], self.settings.metric
+        for winner in self.winners:
+            finalist, seed = winner.finalist, winner.run.settings.seed
+            is_linear = winner.method == LINEAR
+            chosen = (
+                finalist.trial,
+                *((None, finalist.setting) if is_linear else (finalist.setting, None)),
+            )
+            notes = finalist.validation[metric], winner.flags(metric)
+            for domain, found in finalist.test.items():
+                values = (found[name] for name in METRICS)
+                rows.append([winner.method, winner.split, domain, seed, *chosen, *values, *notes])
+        types = dict.fromkeys([*METRICS, "validation"], "float") | {
+            "step": "Int64",
+            "log2_c": "Int64",
+        }
+        return pd.DataFrame(rows, columns=COLUMNS).astype(types)
+
+    def selected(self, rules: Sequence[str] | None = None) -> Iterator[Snapshot]:
+        return (
+            each.snapshot(each.run) for each in self.winners if isinstance(each.run, NetworkRun)
+        )
+
+    @cached_property
+    def domain_sizes(self) -> dict[str, int]:
+        return sizes_of_test_domains(winner.run for winner in self.winners)
+
+    def caveats(self) -> list[str]:
+        notes = Findings.caveats(self)
+        if names := listed(list(map(self.shown, self.lacking_sources)), most=20):
+            notes.append(f"Not run, since it needs several source domains and has one: {names}.")
+        lone = [
+            name for name, split in self.splits.items() if len(split.sources(self.domains)) == 1
+        ]
+        if 0 < len(lone) < len(self.splits):
+            which = listed(list(map(self.shown, lone)))
+            notes.append(f"With the one source of {which}, a method that compares domains is ERM.")
+        if any(winner.run.normalised == "standard" for winner in self.winners):
+            dataset = self.shown(self.dataset)
+            notes.append(f"The features of {dataset} were standardised on the training examples.")
+        return notes
+
+    def headline(self) -> str:
+        return ""  # The answer says it.
+
+    def predictions(self) -> Iterator[Predictions]:
+        batches = {row.algorithm: row.batches for row in self.rows}
+        for winner in self.winners:
+            run, test = winner.run, winner.finalist.test
+            labels, domain, found = run.arrays("labels", "domain", winner.finalist.array).values()
+            is_target = np.isin(domain, [run.domains.index(name) for name in test])
+            how = run.settings.seed, winner.method, batches[winner.method], winner.rule
+            for name in test:
+                here = domain[is_target] == run.domains.index(name)
+                answers = None, labels[is_target][here], predicted_by(found[here])
+                yield Predictions(
+                    name, *how, winner.method, run.classes, *answers, winner.split, found[here]
+                )
+
+    def flags(self) -> pd.DataFrame:
+        """Every trial of a network, and the linear model's choices."""
+        found = [(w.method, w.split, w.flags(self.settings.metric)) for w in self.winners]
+        rows = [row for row in found if row[0] == LINEAR]
+        names = {split: name for name, split in self.splits.items()}
+        for run in self.runs:
+            where = self.method_of(run)[0], names[run.settings.split]
+            rows += [(*where, " ".join(trial.flags)) for trial in run.trials]
+        return pd.DataFrame(rows, columns=["name", "held_out", "flags"])
+
+
+FINDINGS = CompareFindings

@@ -1,0 +1,186 @@
+"""One experiment's candidates on one dataset, side by side across backbones."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from dgflow.core.names import loose
+from dgflow.stats.comparison import LEVEL, Difference, expected_score, holm, recommend, seeds_needed
+from dgflow.stats.intervals import paired_interval
+from dgflow.studies.compare.jobs import FINETUNED, LINEAR
+from dgflow.studies.compare.results import CompareFindings
+from dgflow.studies.shared.findings import Results
+from dgflow.studies.shared.jobs import Presentation
+
+METRIC_WORDS = {"macro_f1": "macro-F1", "worst_class": "worst-class accuracy", "auroc": "AUROC"}
+COLUMNS = [
+    "dataset", "backbone", "method", "metric", "score", "worst_domain", "difference", "low", "high",
+    "p_value", "new_domains_low", "new_domains_high", "seeds_needed", "recommended",
+    "expected_score", "baseline", "worst_domain_name", "seeds", "experiment", "reduced",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Candidate:
+    cell: CompareFindings
+    method: str
+
+    @property
+    def tier(self) -> int:
+        """Simplest first: linear, an ERM head, another head, fine-tuned ERM, and the rest."""
+        if self.method == LINEAR:
+            return 0
+        return 1 + (self.method.removesuffix(FINETUNED) != "ERM") + 2 * self.is_finetuned
+
+    @property
+    def is_finetuned(self) -> bool:
+        return self.cell.is_finetuned(self.method)
+
+    def grid(self) -> pd.DataFrame:
+        """By seed and test domain, for the seeds that have finished every split."""
+        own = self.cell.scores[self.cell.scores.method == self.method]
+        own = own[own.groupby("seed").split.transform("nunique") == len(self.cell.splits)]
+        means = own.groupby(["seed", "held_out"])[self.cell.settings.metric].mean()
+        return means.unstack("held_out").reindex(columns=self.cell.held_out)
+
+
+class Standings:
+    """Candidates are numbered as in `candidates`, and scores are fractions."""
+
+    def __init__(self, cells: Sequence[CompareFindings], options: Presentation) -> None:
+        self.cells, self.settings, self.shown = cells, cells[0].settings, cells[0].shown
+        self.dataset, self.experiment = cells[0].dataset, cells[0].names.experiment
+        margin, alpha = self.settings.margin, self.settings.alpha
+        self.margin = (options.margin if margin is None else margin) / 100
+        self.alpha = alpha or options.alpha
+
+        every = (Candidate(cell, row.algorithm) for cell in cells for row in cell.rows)
+        grids = {candidate: grid for candidate in every if len(grid := candidate.grid())}
+        # Partial results are compared on the seeds of the candidate that has the fewest.
+        self.seeds = list(min((grid.index for grid in grids.values()), key=len, default=()))
+        grids = {
+            c: g.loc[self.seeds]
+            for c, g in grids.items()
+            if g.index.isin(self.seeds).sum() == len(self.seeds)
+        }
+        self.domains = [
+            d for d in cells[0].held_out if all(g[d].notna().all() for g in grids.values())
+        ]
+        self.candidates = list(grids) if self.domains else []
+        self.scores = np.array([grids[candidate][self.domains] for candidate in self.candidates])
+
+    @staticmethod
+    def of(results: Results[CompareFindings]) -> Iterator["Standings"]:
+        """Each that has something to compare."""
+        groups = defaultdict(list)
+        for cell in results.cells:
+            groups[cell.dataset, cell.names.experiment].append(cell)
+        every = (Standings(cells, results.options) for cells in groups.values())
+        return (standings for standings in every if standings.candidates)
+
+    @property
+    def metric_name(self) -> str:
+        return METRIC_WORDS.get(self.settings.metric, self.settings.metric.replace("_", " "))
+
+    @property
+    def heading(self) -> str:
+        """What tells it from the dataset's other comparisons."""
+        return "" if self.experiment == self.cells[0].study else self.shown(self.experiment)
+
+    def name(self, index: int) -> str:
+        """With the backbone, unless that is `raw` for all."""
+        candidate = self.candidates[index]
+        is_unsaid = candidate.is_finetuned and not candidate.method.endswith(FINETUNED)
+        method = "fine-tuned " * is_unsaid + self.shown(candidate.method)
+        is_raw = all(cell.backbone == "raw" for cell in self.cells)
+        return method if is_raw else f"{method} on {self.shown(candidate.cell.backbone)}"
+
+    @cached_property
+    def means(self) -> list[float]:
+        return self.scores.mean(axis=(1, 2)).tolist()
+
+    @property
+    def ranking(self) -> list[int]:
+        def place(index: int) -> tuple[float, int]:
+            return -round(self.means[index], 12), self.candidates[index].tier
+
+        return sorted(range(len(self.candidates)), key=place)
+
+    @cached_property
+    def resolution(self) -> float:
+        sizes = {name: size for cell in self.cells for name, size in cell.domain_sizes.items()}
+        return math.sqrt(np.mean([1 / sizes[domain] ** 2 for domain in self.domains]))
+
+    def difference(self, first: int, second: int) -> Difference:
+        return Difference.of(self.scores[first] - self.scores[second], self.resolution)
+
+    @cached_property
+    def baseline(self) -> str:
+        """As given; or else ERM, or the first of the methods."""
+        methods = {
+            loose(r.algorithm): r.algorithm for r in self.cells[0].rows if not r.lacks_sources
+        }
+        return methods.get(loose(self.settings.baseline or "ERM"), next(iter(methods.values())))
+
+    @cached_property
+    def recommended(self) -> int:
+        return recommend(self.scores, self._tiers, self.margin, self.resolution)
+
+    @cached_property
+    def expected(self) -> float:
+        return expected_score(self.scores, self._tiers, self.margin, self.resolution)
+
+    def not_told_from(self, index: int) -> list[int]:
+        """The others that no test separates from it, with Holm's correction over all pairs."""
+        pairs = list(combinations(self.ranking, 2))
+        adjusted = holm([self.difference(*pair).p_value for pair in pairs])
+        alike = (pair for pair, p in zip(pairs, adjusted, strict=True) if not p <= self.alpha)
+        return [other for pair in alike if index in pair for other in pair if other != index]
+
+    @cached_property
+    def board(self) -> pd.DataFrame:
+        """The leaderboard, indexed by candidate, best first."""
+        board = pd.DataFrame(map(self._entry, self.ranking), self.ranking, COLUMNS)
+        is_tested = board.p_value.notna()
+        board.loc[is_tested, "p_value"] = holm(board.p_value[is_tested].tolist())
+        return board.astype({"seeds_needed": "Int64"})
+
+    @property
+    def _tiers(self) -> list[int]:
+        return [candidate.tier for candidate in self.candidates]
+
+    def _entry(self, index: int) -> dict[str, object]:
+        candidate, by_domain = self.candidates[index], self.scores[index].mean(axis=0)
+        entry = vars(candidate.cell.names) | {
+            "method": candidate.method,
+            "metric": self.settings.metric,
+            "score": self.means[index],
+            "worst_domain": by_domain.min(),
+            "worst_domain_name": self.domains[by_domain.argmin()],
+            "recommended": index == self.recommended,
+            "expected_score": self.expected if index == self.recommended else math.nan,
+            "baseline": self.baseline,
+            "seeds": len(self.seeds),
+            "reduced": bool(candidate.cell.reductions),
+        }
+        baseline = Candidate(candidate.cell, self.baseline)
+        if baseline == candidate or baseline not in self.candidates:
+            return entry | {"difference": 0.0 if baseline == candidate else math.nan}
+        gains = self.scores[index] - self.scores[self.candidates.index(baseline)]
+        gain = Difference.of(gains, self.resolution)
+        anywhere = paired_interval(gains, "domains", 1 - LEVEL, self.resolution * gains.any())
+        return entry | {
+            "difference": gain.mean,
+            "low": gain.interval.low,
+            "high": gain.interval.high,
+            "p_value": gain.p_value,
+            "new_domains_low": anywhere.low,
+            "new_domains_high": anywhere.high,
+            "seeds_needed": seeds_needed(gain.deviation, self.margin, self.alpha),
+        }

@@ -1,0 +1,58 @@
+"""The figure that draws on every study."""
+
+import math
+import textwrap
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
+
+from dgflow.report.style import BLUE, GREY, VERMILION, ranked_rows
+from dgflow.studies.shared.findings import Findings, Results
+from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.shared.verdicts import judged
+
+LOOKS = {"supported": (BLUE, "o"), "contradicted": (VERMILION, "X"), "inconclusive": (GREY, "s")}
+
+
+@Exhibit(
+    "figure",
+    needs="claims",
+    in_report="first",
+    title="The effect behind each claim",
+    caption="Bars are intervals over seeds on these domains. A claim is supported if its bar lies "
+    "wholly on the side of the threshold to which the arrowhead points.",
+)
+def claim_effects(results: Results[Findings[Any]]) -> Figure:
+    claims = judged(results).sort_values("claim", kind="stable")
+    titles = {tuple(vars(cell.names).values()): cell.title for cell in results.cells}
+    names = claims[["experiment", "dataset", "backbone"]].itertuples(index=False, name=None)
+    claims["label"] = [
+        textwrap.fill(f"{row.claim}. {row.statement}", 44) if is_first else ""
+        for row, is_first in zip(claims.itertuples(), ~claims.claim.duplicated(), strict=True)
+    ]
+    if claims.claim.duplicated().any():
+        claims["label"] = [
+            f"{a}\n{titles[b]}".strip() for a, b in zip(claims.label, names, strict=True)
+        ]
+    by_unit = list(claims.groupby("unit", sort=False))
+    figure, stacked = ranked_rows([own.label.tolist() for _, own in by_unit], inches=8.5)
+    for (unit, own), axes in zip(by_unit, stacked, strict=True):
+        _plot(axes, own)
+        axes.set(xlabel=f"Effect ({unit})")
+    return figure
+
+
+def _plot(axes: Axes, claims: pd.DataFrame) -> None:
+    for place, row in enumerate(claims.itertuples()):
+        colour, marker = LOOKS[row.verdict]
+        if not math.isnan(row.effect):
+            side = CARETRIGHTBASE if row.holds == "above" else CARETLEFTBASE
+            axes.plot(row.threshold, place, "k", ls="", marker=side, label="threshold", zorder=4)
+            axes.plot(row.effect, place, marker, color=colour, markersize=6, label=row.verdict)
+        if not row.note:
+            axes.hlines(place, row.low, row.high, colour, linewidth=2.5)
+        said = textwrap.fill(row.note or row.verdict, 40)
+        axes.text(1.02, place, said, size=8, va="center", transform=axes.get_yaxis_transform())

@@ -1,0 +1,144 @@
+"""What the report and the terminal's summary say, the answer first."""
+
+import json
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dgflow.core.errors import DgflowError
+from dgflow.core.files import write_text
+from dgflow.core.progress import terminal
+from dgflow.jobs.index import Index
+from dgflow.jobs.record import Provenance
+from dgflow.jobs.task import Task
+from dgflow.report.page import Item, render_page
+from dgflow.report.table import Entry, Number, Table
+from dgflow.studies.shared.findings import Answer, Findings, Results, offered_by
+from dgflow.studies.shared.jobs import WRITERS, Exhibit, Presentation, ReportPartial
+from dgflow.studies.shared.tables import data_problems
+from dgflow.studies.shared.verdicts import judged, scope
+from dgflow.studies.shared.writing import AnyResults, results_of, table_of, write
+
+WARNINGS_SHOWN = 3
+TERMINAL_WIDTH = 100
+
+
+def write_report(spec: Presentation, task: Task) -> None:
+    results, (page, summary) = results_of(spec, task), task.order.outputs
+    features = [file for index in task.inputs("features") for file in Index.read(index).files]
+    answers = list(_answers(results))
+    write_text(page, _page(results, answers, spec.exhibits, page.parent, features))
+    write_text(summary, "".join(f"{line}\n" for line in _summary(results, answers)))
+
+
+def report_partial(spec: ReportPartial, task: Task) -> None:
+    pairs = zip(spec.cells, spec.finished, strict=True)
+    cells = [Findings.of(cell, files, spec.display_names) for cell, files in pairs if files]
+    if not cells:
+        raise DgflowError("no run of this config has finished yet.")
+    results, page = Results(cells, spec, spec.manifests, partial=True), task.output / "report.html"
+    exhibits = [exhibit for exhibit in spec.exhibits if results.only(exhibit.cells).cells]
+    for exhibit in exhibits:
+        paths = (p.format_map({exhibit.kind: exhibit.name}) for p in WRITERS[exhibit.kind].OUTPUTS)
+        write(exhibit, results, [task.output / path.removeprefix("results/") for path in paths])
+    write_text(page, _page(results, list(_answers(results)), exhibits, task.output))
+    done = sum(map(len, spec.finished))
+    terminal.write(f"Partial report, from {done} of {spec.planned} runs: {page}")
+
+
+def _answers(results: AnyResults) -> Iterator[Answer]:
+    for study in dict.fromkeys(cell.study for cell in results.cells):
+        if answers_of := offered_by(study, "answer", "answers_of"):
+            yield from answers_of(
+                results.only([c.names for c in results.cells if c.study == study])
+            )
+
+
+def _summary(results: AnyResults, answers: Sequence[Answer]) -> Iterator[str]:
+    if lines := [
+        f"  {c.study} on {c.title}: {text}" for c in results.cells if (text := c.headline())
+    ]:
+        counts = judged(results).verdict.value_counts()
+        yield from ("Held-out accuracy (%):", *lines)
+        yield "Claims: " + ", ".join(f"{count} {name}" for name, count in counts.items())
+    yield from results.notes()
+    for answer in answers:
+        yield from ("", f"Leaderboard on {answer.title} (%):", answer.table.plain(), "")
+        yield from (answer.sentence, textwrap.fill(answer.details, TERMINAL_WIDTH))
+
+
+def _warnings(results: AnyResults) -> list[str]:
+    found = [f"{row[0]}, {row[1]}: {row[2]}" for row in data_problems(results).rows]
+    more = [f"And {len(found) - WARNINGS_SHOWN:,} more."] if len(found) > WARNINGS_SHOWN else []
+    return [textwrap.shorten(line, 200) for line in found[:WARNINGS_SHOWN]] + more
+
+
+def _place(exhibit: Exhibit) -> tuple[object, ...]:
+    return exhibit.in_report == "folded", exhibit.per_dataset, exhibit.kind, exhibit.name
+
+
+def _item(exhibit: Exhibit, results: AnyResults, folder: Path) -> Item | None:
+    folded, image = exhibit.in_report == "folded", folder / "figures" / f"{exhibit.name}.png"
+    if exhibit.kind == "table" and exhibit.in_report != "no":
+        table = table_of(exhibit, results)
+        return Item(exhibit.name, table.title, table.legend, folded, table)
+    if exhibit.kind == "figure" and image.exists():
+        of = f" ({results.only(exhibit.cells).dataset_title})" if exhibit.per_dataset else ""
+        return Item(
+            exhibit.name, exhibit.title + of, exhibit.caption, folded, png=image.read_bytes()
+        )
+    return None
+
+
+def _page(
+    results: AnyResults,
+    answers: Sequence[Answer],
+    exhibits: Sequence[Exhibit],
+    folder: Path,
+    features: Sequence[Path] = (),
+) -> str:
+    sections: dict[str, list[Item]] = {exhibit.section: [] for exhibit in exhibits}
+    first: dict[str, list[Item]] = defaultdict(list)
+    for exhibit in sorted(exhibits, key=_place):
+        if item := _item(exhibit, results, folder):
+            dataset = exhibit.cells[0].dataset if exhibit.per_dataset else ""
+            (first[dataset] if exhibit.in_report == "first" else sections[exhibit.section]).append(
+                item
+            )
+    datasets = dict.fromkeys(answer.dataset for answer in answers)
+    titles = {tuple(vars(cell.names).values()): cell.title for cell in results.cells}
+    claims = judged(results).to_dict("records")
+    compute, versions = _provenance(results, features)
+    return render_page(
+        answers=[([a for a in answers if a.dataset == name], first[name]) for name in datasets],
+        warnings=_warnings(results),
+        notes=results.notes(),
+        effects=first[""],
+        claims=[(titles[c["experiment"], c["dataset"], c["backbone"]], c) for c in claims],
+        scope=scope(results),
+        sections={title: items for title, items in sections.items() if items},
+        settings=[
+            (cell, {k: json.dumps(v, ensure_ascii=False) for k, v in vars(cell.settings).items()})
+            for cell in results.cells
+        ],
+        compute=compute,
+        versions=versions,
+    )
+
+
+def _provenance(results: AnyResults, features: Sequence[Path]) -> tuple[Table, dict[str, str]]:
+    """The time that each kind of job took, and each library's versions."""
+    seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
+    versions: dict[str, set[str]] = defaultdict(set)
+    files = [*results.manifests.values(), *(cell.files for cell in results.cells), features]
+    for made in (Provenance.read(file) for each in files for file in each):
+        seconds[made.kind.replace("_", " "), made.device].append(made.seconds)
+        for library, version in made.versions.items():
+            versions[library].add(version)
+    rows: list[list[Entry]] = [
+        [*job, Number(len(each), form=".0f"), Number(sum(each) / 60)]
+        for job, each in seconds.items()
+    ]
+    in_words = {library: " and ".join(sorted(seen)) for library, seen in sorted(versions.items())}
+    return Table("Compute", "", ["Job", "Device", "Jobs", "Minutes"], rows), in_words
