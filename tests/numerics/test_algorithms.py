@@ -12,7 +12,7 @@ from dgflow import two_layer_complexity, variance_penalty
 from dgflow.studies.networks.algorithms import Algorithms
 from dgflow.training.batch import Batch, Layout, Network
 from dgflow.training.loop import train
-from dgflow.training.sampling import Sampler, proportional_sizes
+from dgflow.training.sampling import Draw, Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import SPACES, draw_hyperparameters
 from dgflow.training.trial import Algorithm, Features, Trial, two_layer_network
 from helpers import FIXTURES, blobs, needs_cuda
@@ -51,7 +51,7 @@ def test_training_matches_domainbed(name):
             lambda grad, key=key: norms.update({key: grad.norm().item()} | norms)
         )
     examples = Features(double(REFERENCE["x"]).flatten(0, 1), torch.tensor(REFERENCE["y"]).ravel())
-    every_row = SimpleNamespace(sizes=[8, 8, 8], rows=lambda rng: np.arange(24))
+    every_row = SimpleNamespace(sizes=[8] * 3, draw=lambda rng: Draw(np.arange(24), [8] * 3))
     trial = Trial(algorithm, hp, model, every_row, double([1, 1, 1]), seed=0)
 
     losses = [loss.item() for _, loss in train([trial], examples, range(REFERENCE["steps"]))]
@@ -128,7 +128,7 @@ def test_coral_is_the_same_by_either_route(rows):
     assert found == pytest.approx(math.log(2) + np.mean(distances))
 
 
-def three_trials(module, device, by_class=False):
+def three_trials(module, device, by_class=False, sampled=False):
     data, algorithm, trials = blobs(), Algorithm.of(module), []
     pools = [np.flatnonzero(data["domain"] == name) for name in "abc"]
     overrides = {
@@ -142,22 +142,21 @@ def three_trials(module, device, by_class=False):
         sizes = [hp["batch_size"]] * 3
         if "proportional" in getattr(module, "BATCHES", ["proportional"]):
             sizes = proportional_sizes([60, 90, 120], sum(sizes), 2)
+        sampler = SubsetSampler(pools, [hp["batch_size"]] * 2) if sampled else Sampler(pools, sizes)
         torch.manual_seed(number)
         model = two_layer_network(6, 16, 3).double().to(device)
-        trials.append(
-            Trial(algorithm, hp, model, Sampler(pools, sizes), double([2, 3, 4]), number, by_class)
-        )
+        trials.append(Trial(algorithm, hp, model, sampler, double([2, 3, 4]), number, by_class))
     return trials, Features(double(data["X"]).to(device), torch.tensor(data["label"]))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-@pytest.mark.parametrize("by_class", [False, True])
+@pytest.mark.parametrize(("by_class", "sampled"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize("name", [m.NAME for m in MODULES if getattr(m, "STACKABLE", False)])
 @pytest.mark.filterwarnings("error:There is a performance drop")
-def test_a_trial_trains_the_same_stacked_or_alone(name, by_class, device):
-    together, examples = three_trials(BY_NAME[name], device, by_class)
+def test_a_trial_trains_the_same_stacked_or_alone(name, by_class, sampled, device):
+    together, examples = three_trials(BY_NAME[name], device, by_class, sampled)
     stacked = torch.stack([losses for _, losses in train(together, examples, range(6))]).cpu()
-    alone, examples = three_trials(BY_NAME[name], "cpu", by_class)
+    alone, examples = three_trials(BY_NAME[name], "cpu", by_class, sampled)
     for trial, losses in zip(alone, stacked.T, strict=True):
         torch.testing.assert_close(
             torch.cat([loss for _, loss in train([trial], examples, range(6))]), losses
@@ -170,3 +169,32 @@ def test_mixup_pairs_the_domains_in_one_cycle():
     for _ in range(4):
         visited.append(partner[visited[-1]])
     assert sorted(visited) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("at_least", "sizes"), [(None, [6, 6]), (2, [4, 8])])
+def test_a_batch_of_sampled_domains_is_laid_out_as_if_they_were_all(at_least, sizes):
+    pools = np.split(np.arange(70), [10, 30])
+    sampler, hp = SubsetSampler(pools, [6, 6], at_least), {"lr": 0, "weight_decay": 0}
+    model, anchor = two_layer_network(1, 2, 3), double([1, 2, 4])
+    trial, seen = Trial(Algorithm.of(BY_NAME["ERM"]), hp, model, sampler, anchor, 0), []
+    examples = Features(torch.zeros(70, 1), torch.tensor([0] * 10 + [1] * 20 + [2] * 40))
+    for batch, _ in trial.batches(examples, range(300)):
+        seen.append(sources := batch.layout.sources.argmax(dim=1))
+        assert batch.domain_means(batch.y.float()).tolist() == pytest.approx(sources.tolist())
+        assert batch.layout.anchor.tolist() == pytest.approx(
+            anchor[sources] / anchor[sources].sum()
+        )
+        assert sources.tolist() == [0, 2] or batch.y.unique(return_counts=True)[1].tolist() == sizes
+    assert torch.cat(seen).bincount().tolist() == pytest.approx([200] * 3, abs=25)
+
+
+def test_group_dro_keeps_each_domains_own_weight_when_batches_sample_them():
+    state, logits = {}, double([[0, 0], [0, 2]])
+    layout = Layout.of([1, 1], [1, 1], double([1] * 4)).sampled(np.array([1, 3]), double([1] * 4))
+    batch = Batch(logits, torch.tensor([0, 0]), 0, layout, {})
+    BY_NAME["GroupDRO"].loss(lambda x: x, batch, {"eta": 1}, state)
+    # Half of the domains are in a batch, so each step counts twice.
+    gap = np.log(1 + np.e**2) - np.log(2)
+    assert (state["log_weights"] - state["log_weights"][0]).tolist() == pytest.approx(
+        [0, -gap, 0, gap]
+    )

@@ -55,7 +55,7 @@ def test_init_writes_a_config_that_plans_and_never_replaces_one(cli, options):
     assert Path("config.yaml").read_text() == "seeds: [7]"
 
 
-@pytest.mark.parametrize(("domains", "studies"), [("ab", 2), ("abc", 3)])
+@pytest.mark.parametrize(("domains", "studies"), [("ab", 3), ("abc", 4)])
 def test_init_writes_the_studies_that_the_data_allows(cli, domains, studies):
     write_files(Path("my birds: #1"), image_files(domains))
     cli("init", "--data", "my birds: #1")
@@ -180,3 +180,17 @@ def test_a_model_taken_away_labels_images_as_the_pipeline_saw_them(cli):
     Path("images/a/bad.png").write_text("no image")
     assert "bad.png is unreadable" in cli("predict", "model.npz", "images/a", status=2)
     assert "not a dgflow file" in cli("predict", "images/a/bad.png", "images/a", status=2)
+
+
+def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, cli):
+    np.savez("my table.npz", **blobs(sizes=(30, 30)))
+    quick = ("--config", "studies={compare: {steps: 5, trials: 1}}", "seeds=[0, 1]")
+    first, again = (dgflow(project, "compare", "my table.npz", *quick) for _ in range(2))
+    answer = first[first.index("Leaderboard on my_table") :]
+    assert "linear" in answer and "Expect about" in answer and again.endswith(answer)
+    assert answer.endswith("Report: results/report.html\n") and "Nothing to be done" in again
+
+    written = Path("config.yaml").read_text()
+    assert "has no `compare` experiment on other" in cli("compare", "other", status=2)
+    assert "among the data" in cli("compare", ".", status=2)
+    assert Path("config.yaml").read_text() == written

@@ -10,6 +10,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 from sklearn.svm import LinearSVC
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.parquet import read_metadata
 from dgflow.data.splits import Partitioning
 from dgflow.studies.compare.jobs import CandidateRun
 from dgflow.studies.networks.jobs import FineTune, NetworkRun, TrainHeads
@@ -99,8 +100,8 @@ def test_a_domain_outside_a_split_changes_nothing_and_redoes_nothing(project, da
     assert not [job for job in scheduled(snakemake(project, "-n")) if job.startswith("runs/")]
     run_here(config, "compare_runs", "predictions")
     pd.testing.assert_frame_equal(listing("compare_runs"), before)
-    said = pd.read_parquet("results/predictions/compare/toy/raw.parquet")
-    classes = np.array(corpus_of("results/features/toy/raw").classes)
+    said = pd.read_parquet(exported := "results/predictions/compare/toy/raw.parquet")
+    classes = np.array(read_metadata(Path(exported))["classes"])
     assert (
         len(classes) == 5
         and (classes[np.stack(said.probabilities).argmax(1)] == said.predicted).all()

@@ -65,7 +65,7 @@ def test_a_run_shows_that_line_and_starts_no_job(project):
 @pytest.mark.parametrize("study", ["linear", "variance"])
 def test_two_domains_are_too_few_and_what_can_run_is_said(project, study):
     savez("two.npz", **blobs(sizes=(30, 30)))
-    with pytest.raises(DgflowError, match=r"three domains.*With two you can run `linear`"):
+    with pytest.raises(DgflowError, match=r"three domains.*With two you can run .*`linear`"):
         plan_of(config_for("two.npz", experiment(study)))
 
 

@@ -34,10 +34,11 @@ GOLDEN = FIXTURES / "golden"
 KINDS = [
     "DownloadDataset", "ListDomain", "FetchWeights", "ExtractFeatures", "FitPath", "RefitPath",
     "ExportModel", "TrainHeads", "FineTune", "MeasureComplexity", "Simulate", "ExportPredictions",
+    "FitCandidate",
 ]  # fmt: skip
 RESULTS = (
     "files", "weights", "classes", "curves", "converged", "radius", "majority", "log2_c",
-    "expected_accuracy", "train_sizes", "trials", "measured", "paths", "methods",
+    "expected_accuracy", "train_sizes", "trials", "measured", "paths", "methods", "finalists",
 )  # fmt: skip
 BUILT_IN = {known.name: known for known in Algorithms({}).known.values()}
 
@@ -89,12 +90,22 @@ def test_every_kind_of_job_has_a_golden_result():
     assert {spec.__name__ for spec in specs if spec.KIND != "index"} == set(KINDS)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS[:-1])
 def test_a_kind_of_job_gives_its_revisions_numbers(made, kind):
     folder, plan = made
     jobs = [job for job in plan.jobs.of(Spec) if type(job.spec).__name__ == kind]
     found = {job.output: numbers_in(folder / job.output) for job in jobs}
     compare(kind, jobs[0].spec.REVISION, found, f"{kind}.REVISION")
+
+
+def test_a_comparisons_jobs_give_their_revisions_numbers(project):
+    np.savez("toy.npz", **blobs(sizes=(10, 20, 20, 30)))
+    quick = {"held_out": ["a"], "steps": 5, "domains_per_batch": 2, "search": {"lr": [0.05, 0.02]}}
+    study = experiment("compare", methods=["linear", "GroupDRO"], log2_c=[0, 4], **quick)
+    linear, network = run_here(config_for("toy.npz", study), "compare_runs").cells[0].runs
+    for name, job in (("FitCandidate", linear), ("TrainHeads.finalists", network)):
+        found = {job.output: numbers_in(Path(job.output))}
+        compare(name, job.spec.REVISION, found, f"{type(job.spec).__name__}.REVISION")
 
 
 @pytest.mark.parametrize(

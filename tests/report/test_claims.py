@@ -102,3 +102,12 @@ def test_effects_are_paired_differences_of_the_run_tables(project):
     best_rival = means[["RVP", "VREx"]].groupby(["method", "batches"]).mean().max()
     assert claims.effect[6] == pytest.approx(own.mean() - best_rival)
     assert claims.effect[7] == pytest.approx((own - means["ERM", "proportional"]).min())
+
+
+def test_a_claim_with_too_few_seeds_says_how_many_it_needs(project):
+    np.savez("toy.npz", **blobs())
+    run_here(config_for("toy.npz", seeds=[0, 1]), "claims", "verdicts")
+    claims, shown = listing("claims"), listing("verdicts").Interval
+    is_vague = (claims.high - claims.low > [12, 12, 20]) & (claims.verdict == "inconclusive")
+    assert is_vague.any() and (claims.seeds_needed[is_vague] > 2).all()
+    assert shown.str.startswith("too few seeds: it needs about").tolist() == is_vague.tolist()

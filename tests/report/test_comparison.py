@@ -8,7 +8,7 @@ from dgflow.stats.comparison import Difference, expected_score, holm, recommend,
 from dgflow.stats.intervals import paired_interval
 
 REPEATS = 4000
-SHAPES = [(3, 4), (5, 4), (5, 16), (10, 3)]
+SHAPES = [(2, 16), (3, 4), (5, 2), (5, 4), (5, 30), (10, 3)]
 
 
 def luck(rng, shape, of_seed=1.0, of_domain=0.0):
@@ -35,10 +35,13 @@ def test_holm_worked_by_hand():
 
 
 def test_the_crossed_interval_worked_by_hand():
-    # The mean squares are 14 of domains, 24 of seeds and 2 of error.
-    found = paired_interval(np.array([[0.0, 2, 4], [4, 4, 10]]), "domains", 0.05, 0)
-    half = t.ppf(0.975, 36**2 / (14**2 / 2 + 24**2 / 1 + 2**2 / 2)) * (36 / 6) ** 0.5
-    assert found == pytest.approx((4, 4 - half, 4 + half))
+    # Rows and columns add 0, 0, 4, 4 and 0, 0, 2, 2 to a chequerboard of ±1.
+    grid = np.add.outer([0, 0, 4, 4], [0, 0, 2, 2]) + np.outer([1.0, -1] * 2, [1, -1] * 2)
+    of_seeds, of_domains, of_error = 64 / 3, 16 / 3, 16 / 9
+    total = of_domains + of_seeds - of_error
+    freedom = total**2 / (of_domains**2 / 3 + of_seeds**2 / 3 + of_error**2 / 9)
+    half = t.ppf(0.975, freedom) * (total / 16) ** 0.5
+    assert paired_interval(grid, "domains", 0.05, 0) == pytest.approx((3, 3 - half, 3 + half))
 
 
 @pytest.mark.parametrize("deviation", [0.5, 1, 2, 6])

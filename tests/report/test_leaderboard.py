@@ -76,7 +76,7 @@ def test_the_leaderboard_follows_from_the_runs(results):
         assert row.new_domains_low < row.difference < row.new_domains_high
         p_values[method] = test.pvalue
     assert board.p_value.linear == pytest.approx(3 * p_values["linear"])
-    assert board.p_value.SD == pytest.approx(min(1, 2 * p_values["SD"]))
+    assert pytest.approx(min(1, 2 * p_values["SD"])) == board.p_value.SD
     assert board.loc["_mine", ["difference", "low", "high", "p_value"]].tolist() == [0, 0, 0, 1]
     assert board.score.is_monotonic_decreasing and set(board.metric) == {"macro_f1"}
     assert board.index[board.recommended].tolist() == ["ERM"]

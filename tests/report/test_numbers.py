@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from dgflow.core.store import read_arrays
 from dgflow.data.splits import Partitioning
-from dgflow.report import style
+from dgflow.report import finish
 from helpers import blobs, config_for, corpus_of, experiment, listing, run_here, run_job
 
 pytestmark = pytest.mark.xdist_group("numbers")
@@ -60,7 +60,7 @@ def plan(finished, monkeypatch):
 def panels_of(plan, monkeypatch):
     def draw(name):
         drawn = []
-        monkeypatch.setattr(style, "save", lambda figure, *_: drawn.append(figure))
+        monkeypatch.setattr(finish, "save", lambda figure, *_: drawn.append(figure))
         run_job(plan, plan.jobs.by_output[plan.targets[name][0]])
         return drawn[0].axes
 
@@ -146,13 +146,12 @@ def test_variance_published():
 )
 def test_class_accuracy(study, row, chosen):
     runs = pd.read_parquet(f"results/predictions/{study}/pacs/raw.parquet").query(chosen)
-    recalls = [
-        recall_score(run.label, run.predicted, average=None)
-        for _, run in runs.groupby(["held_out", "seed"])
-    ]
-    found = listing("class_accuracy_pacs").set_index(["Study", "Model"]).loc[study, row]
-    assert len(recalls) == 4
-    assert found[["0", "1", "2"]].tolist() == pytest.approx(100 * np.mean(recalls, 0), abs=0.051)
+    table = listing("class_accuracy_pacs").set_index(["Study", "Held out", "Model"])
+    for target in TARGETS:
+        seeds = runs[runs.held_out == target].groupby("seed")
+        recalls = [recall_score(run.label, run.predicted, average=None) for _, run in seeds]
+        found = table.loc[study, target, row][["0", "1", "2"]].tolist()
+        assert len(recalls) == 2 and found == pytest.approx(100 * np.mean(recalls, 0), abs=0.051)
 
 
 @pytest.mark.parametrize("log2_c", GRID)
@@ -182,10 +181,9 @@ def test_linear_bound(log2_c):
 
 def test_linear_curves(panels_of):
     (axes,), means = panels_of("linear_curves"), listing("linear_paths").groupby("log2_c")
-    upright = [line.get_xdata()[0] for line in axes.lines if len(set(line.get_xdata())) == 1]
-    for name, best in zip(("seen", "novel"), upright, strict=True):
+    for name in ("seen", "novel"):
         assert_points(axes, f"{name} domain", GRID, 100 * means[name].mean())
-        assert best == means[name].mean().idxmax()
+        assert points(axes, f"best C, {name}")[0, 0] == means[name].mean().idxmax()
 
 
 def assert_algorithms(axes, runs):
@@ -200,6 +198,12 @@ def test_complexity_tradeoff(panels_of):
     by_domain = runs.query("algorithm == 'SD'").groupby(["trial", "held_out"]).complexity.mean()
     bars = np.array(above.containers[1].lines[2][0].get_segments())
     np.testing.assert_allclose(np.ptp(bars[..., 0], axis=1) / 2, by_domain.groupby("trial").std())
+    by_seed = runs.query("algorithm == 'SD'").groupby(["trial", "seed"]).accuracy.mean()
+    bars = np.array(above.containers[1].lines[2][1].get_segments())
+    # The standard error of two values is half their distance.
+    np.testing.assert_allclose(
+        np.ptp(bars[..., 1], axis=1), 100 * np.ptp(by_seed.unstack(), axis=1)
+    )
     curve = runs.query("kind == 'checkpoint'").groupby("step")
     x, y = curve.complexity.mean(), 100 * curve.accuracy.mean()
     assert_points(below, "ERM checkpoints", x, y)
@@ -219,11 +223,23 @@ def test_variance_lambda(panels_of):
     for axes, score in zip(
         panels_of("variance_lambda"), ("id_accuracy", "ood_accuracy"), strict=True
     ):
-        erm = trials.query("algorithm == 'ERM' and trial == 0")[score].mean()
-        assert points(axes, "ERM")[:, 1] == pytest.approx(100 * erm)
+        erm = trials.query("algorithm == 'ERM'").groupby(["seed", "trial"])
         for name, batches in METHODS[1:]:
             own = trials[trials.algorithm == name].groupby(["seed", "trial"])
-            assert_points(axes, f"{name}, {batches}", own["lambda"].mean(), 100 * own[score].mean())
+            assert own.lr.mean().tolist() == erm.lr.mean().tolist()
+            gains = 100 * (own[score].mean() - erm[score].mean())
+            assert_points(axes, f"{name}, {batches}", own["lambda"].mean(), gains)
+
+
+def test_learning_curves(panels_of):
+    chosen, curves = listing("complexity_selected").query("algorithm == 'SD'"), []
+    for run in chosen.itertuples():
+        folder = Path(f"results/runs/complexity/pacs/raw/{run.held_out}/seed{run.seed}")
+        checkpoints = read_arrays(folder / "SD.balanced.npz")[0]["trials"][run.trial]["checkpoints"]
+        curves.append([(c["validation"], c["whole"][run.held_out]) for c in checkpoints])
+    above, _, below, _ = panels_of("learning_curves_pacs")
+    for axes, means in zip((above, below), 100 * np.mean(curves, axis=0).T, strict=True):
+        assert_points(axes, "SD", [0, 4, 8, 11], means)
 
 
 def test_variance_worst_case(panels_of):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from dgflow.report.table import Number, Table
 from dgflow.studies.linear import published
@@ -61,7 +62,7 @@ def test_tables_2_to_7_and_the_papers_numbers_beside_them(project):
     assert accuracy[domains].tolist() == pytest.approx(means.tolist(), abs=0.051)
     summary = [means.mean(), means.std(ddof=0), means.min()]
     assert accuracy[["Average", "S.d.", "Worst"]].tolist() == pytest.approx(summary, abs=0.051)
-    assert c[domains].tolist() == (2.0 ** runs.log2_c.median()).tolist()
+    assert c[domains].tolist() == runs.log2_c.median().tolist() and c.Score == "log₂ C"
     beside = Path("results/tables/linear_published_pacs.md").read_text()
     assert "| paper | dino_vitb8 | 87.7 | 67.6 | 97.1 | 44.6 | 74.3 | -1.73 |" in beside
     assert "not like for like" in beside and "Reduced run: 3 of 5 seeds" in beside
@@ -76,3 +77,27 @@ def test_odd_names_stay_text_in_every_output(project):
     assert len(list(Path("results/features/toy/raw").iterdir())) == len(ODD_NAMES)
     page = Path("results/report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page
+
+
+def test_forty_domains_fit_and_their_worst_class_and_train_fraction_show(project):
+    names = [f"d{index}" for index in range(40)]
+    np.savez("toy.npz", **blobs([12] * 40, domains=names))
+    quick = {"algorithms": ["ERM"], "trials": 1, "steps": 2, "curve_steps": 0}
+    study = experiment("complexity", train_fraction={"d3": 0.5}, **quick)
+    run_here(
+        config_for("toy.npz", study),
+        "class_accuracy_toy",
+        "complexity_by_domain_toy",
+        "predictions",
+    )
+    assert max(Image.open("results/figures/complexity_by_domain_toy.png").size) < 14 * 200
+    said = pd.read_parquet("results/predictions/complexity/toy/raw.parquet")
+    recalls = 100 * (said.label == said.predicted).groupby([said.label, said.held_out]).mean()
+    table = listing("class_accuracy_toy").set_index("Held out")
+    for row, expected in (
+        ("mean", recalls.unstack().mean(axis=1)),
+        ("worst", recalls.unstack().min(axis=1)),
+    ):
+        found = table.loc[f"{row} of 40 domains", "0":"2"].tolist()
+        assert found == pytest.approx(expected.tolist(), abs=0.051)
+    assert "complexity trains on only 50% of d3" in table.Notes.iloc[0]

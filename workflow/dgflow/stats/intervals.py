@@ -11,6 +11,9 @@ from dgflow.theory.risk_variance import Floats
 
 Over = Literal["seeds", "domains"]
 
+# With two or three seeds, or domains, Satterthwaite's freedom alone can cover as little as 87%.
+MOST_FREEDOM = {2: 1, 3: 4}
+
 
 class Interval(NamedTuple):
     effect: float = math.nan
@@ -52,7 +55,8 @@ def _crossed(grid: Floats, noise_floor: float) -> tuple[float, float]:
     of_error = np.square(grid - by_seed - by_domain + grid.mean()).sum() / freedoms[2]
     squares = np.array([of_domain, of_seed, -of_error] if of_seed > of_error else [of_domain, 0, 0])
     total = squares.sum()
-    return total / grid.size, total**2 / (squares**2 / freedoms).sum() if total else 1
+    freedom = total**2 / (squares**2 / freedoms).sum() if total else 1
+    return total / grid.size, min(freedom, MOST_FREEDOM.get(min(grid.shape), math.inf))
 
 
 def extreme_interval(
