@@ -21,6 +21,7 @@ document.title = JSON.stringify({{
     .filter(address => !/^(data:|#)/.test(address)),
   scripts: page.scripts.length,
   first: page.querySelector('h2').innerText,
+  chart: page.images[0].getBoundingClientRect().bottom < this.height,
   verdicts: page.querySelectorAll('.verdict').length,
 }})"></iframe>"""
 QUIETLY = (
@@ -29,16 +30,17 @@ QUIETLY = (
 )
 
 
-@pytest.fixture(scope="module", params=[4, 10])
+@pytest.fixture(scope="module", params=[4, 16])
 def reported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(f"domains{request.param}")
     names = [*ODD_NAMES, *"abcdefghij"][: request.param]
     np.savez(folder / "toy.npz", **blobs(range(30, 30 + 10 * len(names), 10), domains=names))
-    quick = {"trials": 1, "search": {"lr": 0.03}}
+    quick, few = {"trials": 1, "search": {"lr": 0.03}}, {"held_out": names[:4]}
     studies = (
         experiment("linear"),
-        experiment("complexity", algorithms=["ERM", "CORAL", "SD", "IRM"], **quick),
-        experiment("variance", **quick),
+        experiment("complexity", algorithms=["ERM", "CORAL", "SD", "IRM"], **quick, **few),
+        experiment("variance", **quick, **few),
+        experiment("compare", **quick),
     )
     with chdir(folder):
         run_here(config_for("toy.npz", *studies, seeds=[0, 1]))
@@ -54,19 +56,21 @@ def test_the_report_stands_alone_and_fits_the_window(reported, tmp_path, width):
     page = completed(["chromium", *options, "--dump-dom", frame.as_uri()], reported)
     assert json.loads(re.search("<title>(.*)</title>", page)[1]) == {
         "overflow": 0,
-        "drawn": [True] * 5,
+        "drawn": [True] * 8,
         "elsewhere": [],
         "scripts": 0,
-        "first": "Verdicts",
+        "first": "What to use on toy",
+        "chart": True,
         "verdicts": 7,
     }
 
 
 @needs("pdflatex")
-def test_every_table_compiles(reported):
+def test_every_table_compiles_and_fits_the_page(reported):
     tables = sorted(reported.glob("results/tables/*.tex"))
     body = "\\clearpage\n".join(file.read_text() for file in tables)
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}\sloppy"
     (reported / "all.tex").write_text(f"{start}\n{body}\\end{{document}}")
     printed = completed(["pdflatex", "-halt-on-error", "all.tex"], reported, errors="replace")
-    assert f"all.pdf ({len(tables)} pages" in printed
+    assert "all.pdf (" in printed and "Overfull" not in printed and "too large" not in printed
+    assert (reported / "all.aux").read_text().count(r"\newlabel{tab:") == len(tables)

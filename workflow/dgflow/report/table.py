@@ -52,6 +52,7 @@ class Table:
     shows_n: bool = False
     ranks_across: bool = False
     """Whether scores compete within their row instead."""
+    csv_only_rows: Sequence[Sequence[Entry]] = ()
 
     def renamed(self, display_names: Mapping[str, str]) -> "Table":
         rows = [
@@ -62,9 +63,9 @@ class Table:
 
     def csv(self) -> str:
         """Spreads and counts get columns of their own, so that every number stays a number."""
-        columns: list[list[str]] = []
+        columns, every = list[list[str]](), [*self.rows, *self.csv_only_rows]
         for index, name in enumerate(self.columns):
-            entries = [row[index] for row in self.rows]
+            entries = [row[index] for row in every]
             parts = [e.parts() if isinstance(e, Number) else (e, "") for e in entries]
             columns.append([name, *(value for value, _ in parts)])
             if any(spread for _, spread in parts):
@@ -75,7 +76,7 @@ class Table:
                     [f"{name} n", *("" if count is None else str(count) for count in counts)]
                 )
         if self.notes:
-            columns.append(["Notes", *[" ".join(self.notes)] * len(self.rows)])
+            columns.append(["Notes", *[" ".join(self.notes)] * len(every)])
         text = io.StringIO()
         rows = zip(*columns, strict=True)
         csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in rows)

@@ -28,8 +28,8 @@ def recommendation(standings: Standings) -> str:
         return f"Use {name}, the only candidate."
     if all(len(standings.not_told_from(index)) == count - 1 for index in range(count)):
         evidence = f"{seeds} seeds" if seeds > 1 else "one seed"
-        why = "as no other is simpler" if is_simplest else "as the simpler ones score far lower"
-        return f"The {count} candidates cannot be told apart with {evidence}; use {name}, {why}."
+        why = "no other is simpler" if is_simplest else f"simpler ones score over {margin} lower"
+        return f"The {count} candidates cannot be told apart with {evidence}; use {name}, as {why}."
     if chosen != best:
         lead = _points(standings.means[best] - standings.means[chosen])
         return (

@@ -64,14 +64,11 @@ class Standings:
         grids = {candidate: grid for candidate in every if len(grid := candidate.grid())}
         # Partial results are compared on the seeds of the candidate that has the fewest.
         self.seeds = list(min((grid.index for grid in grids.values()), key=len, default=()))
-        grids = {
-            c: g.loc[self.seeds]
-            for c, g in grids.items()
-            if g.index.isin(self.seeds).sum() == len(self.seeds)
+        grids = {c: g.loc[self.seeds] for c, g in grids.items() if {*self.seeds} <= {*g.index}}
+        undefined = {
+            domain for grid in grids.values() for domain in grid.columns[grid.isna().any()]
         }
-        self.domains = [
-            d for d in cells[0].held_out if all(g[d].notna().all() for g in grids.values())
-        ]
+        self.domains = [domain for domain in cells[0].held_out if domain not in undefined]
         self.candidates = list(grids) if self.domains else []
         self.scores = np.array([grids[candidate][self.domains] for candidate in self.candidates])
 

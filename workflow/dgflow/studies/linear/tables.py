@@ -53,6 +53,8 @@ def linear_by_domain(results: Results[LinearFindings]) -> Table:
     """The complexity paper's Tables 2 to 7."""
     domains = results.held_out
     rows: list[list[Entry]] = []
+    # Programs read these rows of the CSV, and readers are shown one scale of C.
+    plain_cs: list[list[Entry]] = []
     for cell in results.cells:
         for rule, chosen in cell.selections().groupby("selection"):
             *scores, average, worst = by_domain(chosen, "accuracy", cell, domains, spread=None)
@@ -62,6 +64,8 @@ def linear_by_domain(results: Results[LinearFindings]) -> Table:
             accuracies = _ranked([*scores, average, deviation, worst], rule != "oracle")
             rows.append([cell.setting, rule_name(rule), "accuracy", *accuracies])
             rows.append([cell.setting, rule_name(rule), "log₂ C", *cs, "", "", ""])
+            powers = (replace(c, value=2.0**c.value, form=".4g") for c in cs)
+            plain_cs.append([cell.setting, rule_name(rule), "C", *powers, "", "", ""])
     return Table(
         f"Linear SVC on {results.dataset_title}, by held-out domain",
         "Mean accuracy (%) and median log₂ C over seeds; of two middle values, the smaller. "
@@ -69,6 +73,7 @@ def linear_by_domain(results: Results[LinearFindings]) -> Table:
         ["Backbone", "Selection", "Score", *domains, "Average", "S.d.", "Worst"],
         rows,
         heading_columns=1,
+        csv_only_rows=plain_cs,
     )
 
 
