@@ -44,6 +44,13 @@ def test_the_crossed_interval_worked_by_hand():
     assert paired_interval(grid, "domains", 0.05, 0) == pytest.approx((3, 3 - half, 3 + half))
 
 
+def test_the_crossed_interval_stays_sane_where_mean_squares_nearly_cancel():
+    # Those of seeds and of error are 1.92 and 1.78, and that of domains is 0.
+    grid = np.outer([1.0, -1] * 2, [1, -1] * 2) + np.array([[0], [0], [1.2], [1.2]])
+    half = t.ppf(0.975, 3) * ((1.92 - 16 / 9) / 16) ** 0.5
+    assert paired_interval(grid, "domains", 0.05, 0).high == pytest.approx(0.6 + half)
+
+
 @pytest.mark.parametrize("deviation", [0.5, 1, 2, 6])
 def test_the_seeds_needed_have_the_stated_power(deviation):
     def power(seeds):
@@ -60,7 +67,7 @@ def test_intervals_cover(shape, of_seed):
     these = [Difference.of(g, 0).interval for g in luck(rng, (REPEATS, *shape), of_seed)]
     new = [
         [paired_interval(g, "domains", 0.05, 0) for g in luck(rng, (REPEATS, *shape), of_seed, sd)]
-        for sd in (0.5, 3)
+        for sd in (0, 0.5, 3)
     ]
     rates = [np.mean([low < 0 < high for _, low, high in each]) for each in (these, *new)]
     print("coverage", shape, of_seed, rates)

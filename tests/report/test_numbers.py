@@ -239,7 +239,7 @@ def test_learning_curves(panels_of):
         curves.append([(c["validation"], c["whole"][run.held_out]) for c in checkpoints])
     above, _, below, _ = panels_of("learning_curves_pacs")
     for axes, means in zip((above, below), 100 * np.mean(curves, axis=0).T, strict=True):
-        assert_points(axes, "SD", [0, 4, 8, 11], means)
+        assert_points(axes, "SD", [4, 8, 11], means[1:])
 
 
 def test_variance_worst_case(panels_of):

@@ -56,7 +56,9 @@ def _crossed(grid: Floats, noise_floor: float) -> tuple[float, float]:
     squares = np.array([of_domain, of_seed, -of_error] if of_seed > of_error else [of_domain, 0, 0])
     total = squares.sum()
     freedom = total**2 / (squares**2 / freedoms).sum() if total else 1
-    return total / grid.size, min(freedom, MOST_FREEDOM.get(min(grid.shape), math.inf))
+    # Where two mean squares nearly cancel it falls towards 0, and the interval would explode.
+    fewest = min(grid.shape)
+    return total / grid.size, np.clip(freedom, fewest - 1, MOST_FREEDOM.get(fewest, math.inf))
 
 
 def extreme_interval(

@@ -23,6 +23,8 @@ def learning_curves(results: Results[NetworkFindings[Any]]) -> Figure:
     figure, columns = panels(len(results.cells), stacked=2)
     for cell, column in zip(results.cells, columns, strict=True):
         curves = cell.learning_curves()
+        # The untrained network would take up most of the axis.
+        curves = curves[(curves.step > 0) | (curves.step.nunique() < 3)]
         for axes, (score, name) in zip(column, SCORES.items(), strict=True):
             for row in cell.rows:
                 is_second = row != next(first for first in cell.rows if first.rank == row.rank)
