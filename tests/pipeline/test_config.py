@@ -13,6 +13,7 @@ from dgflow.studies.networks.jobs import TrainHeads
 from helpers import ROOT, blobs, config_for, dgflow, experiment, plan_of, snakemake, write_config
 
 LINEAR = "{study: linear, datasets: [pacs], backbones: [resnet18]"
+COMPARE = "{study: compare, datasets: [pacs], backbones: "
 VARIANCE = "{study: variance, datasets: [pacs], backbones: [resnet18]"
 
 
@@ -36,6 +37,7 @@ VARIANCE = "{study: variance, datasets: [pacs], backbones: [resnet18]"
         (f"experiments: [{LINEAR}, held_out: [skech]}}]", "Did you mean 'sketch'?"),
         (f"experiments: [{LINEAR}, steps: 5}}]", "experiments[0].steps: unknown key"),
         (f"experiments: [{LINEAR}}}, {LINEAR}}}]", "Give one another `name`"),
+        (f"experiments: [{COMPARE}[resnet18]}}, {COMPARE}[raw]}}]", "Give one another `name`"),
         (f"experiments: [{VARIANCE}, methods: [VRx]}}]", "Did you mean 'VREx'?"),
         (f"experiments: [{VARIANCE}, batches: balanced}}]", "needs proportional batches"),
         (f"experiments: [{VARIANCE}, search: {{lambda: 1}}}}]", "ALGORITHM.lambda"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -51,22 +52,33 @@ class Plan:
 
 def build_plan(config: Config) -> Plan:
     inputs, site = InputPlanner(config.datasets, config.backbones, Jobs()), _site(config)
-    by_names: dict[tuple[str, ...], CellPlan[Any]] = {}
+    cells: list[CellPlan[Any]] = []
     for key, experiment in experiments_of(config).items():
         cell = CellPlan(key, experiment, Names(experiment.name), inputs, site.algorithms)
-        for each in _on_data(cell) if isinstance(experiment, DataExperiment) else [cell]:
-            dataset, backbone = each.names.dataset, each.names.backbone
-            # Folded, since some file systems take no notice of case.
-            folded = tuple(name.casefold() for name in (dataset, backbone, experiment.name))
-            if (first := by_names.setdefault(folded, each)) is not each:
-                on = f" on {dataset} with {backbone}" if dataset else ""
-                fault = f"'{experiment.name}'{on} is also {first.key}. Give one another `name`."
-                raise config_error(f"{key}.name", fault)
-    cells = [by_names[names] for names in sorted(by_names)]
+        cells += _on_data(cell) if isinstance(experiment, DataExperiment) else [cell]
+    _require_own_names(cells)
+    cells.sort(key=_folded_names)
     for cell in cells:
         STUDIES[cell.experiment.study].plan(cell)
     plan_presentation(cells, inputs, config)
     return Plan(config, site, cells, inputs.jobs)
+
+
+def _folded_names(cell: CellPlan[Any]) -> tuple[str, ...]:
+    """Some file systems take no notice of case."""
+    names = cell.names
+    return tuple(name.casefold() for name in (names.dataset, names.backbone, names.experiment))
+
+
+def _require_own_names(cells: list[CellPlan[Any]]) -> None:
+    for first, cell in combinations(cells, 2):
+        ours, theirs, names = _folded_names(cell), _folded_names(first), cell.names
+        is_joined = STUDIES[cell.experiment.study].joins_backbones and first.key != cell.key
+        is_joined &= first.experiment.study == cell.experiment.study
+        if ours == theirs or (is_joined and ours[::2] == theirs[::2]):
+            on = f" on {names.dataset} with {names.backbone}" if names.dataset else ""
+            fault = f"'{names.experiment}'{on} is also {first.key}. Give one another `name`."
+            raise config_error(f"{cell.key}.name", fault)
 
 
 def _site(config: Config) -> Site:

@@ -37,11 +37,9 @@ def latex_of(grids: Sequence[Grid], title: str, legend: str, label: str) -> str:
     ]
     room = max(12, LINES_A_PAGE - len(title + legend) // CHARACTERS_A_LINE)
     lines = [r"% Needs \usepackage{booktabs}"]
+    caption = rf"\caption{{{escaped(title)}. {escaped(legend)}}}\label{{tab:{label}}}"
+    continued = rf"\addtocounter{{table}}{{-1}}\caption[]{{{escaped(title)}, continued.}}"
     for index, parts in enumerate(_pages(narrow, room)):
-        caption = (
-            rf"\caption{{{escaped(title)}. {escaped(legend)}}}" + "\n" + rf"\label{{tab:{label}}}"
-        )
-        continued = rf"\addtocounter{{table}}{{-1}}\caption[]{{{escaped(title)}, continued.}}"
         lines += [r"\clearpage"] if index and index % FLOATS_A_FLUSH == 0 else []
         lines += [r"\begin{table}", rf"\centering\{size}\setlength{{\tabcolsep}}{{{GAP_POINTS}pt}}"]
         lines.append(continued if index else caption)
@@ -55,11 +53,9 @@ def escaped(text: str) -> str:
 
 
 def _width(shown: Shown) -> float:
-    sizes = (
-        0.6 if c in "fijlt.,:;' -" else 1.55 if c.isupper() or c in "mw±+%<>=" else 1.03
-        for c in shown.text
-    )
-    return sum(sizes) * (1.15 if shown.is_best else 1)
+    narrow = sum(character in "fijlt.,:;' -" for character in shown.text)
+    wide = sum(character.isupper() or character in "mw±+%<>=" for character in shown.text)
+    return (1.03 * len(shown.text) - 0.43 * narrow + 0.52 * wide) * (1.15 if shown.is_best else 1)
 
 
 def _header(grid: Grid, index: int) -> list[str]:
@@ -71,12 +67,11 @@ def _header(grid: Grid, index: int) -> list[str]:
 
 def _widths(grid: Grid) -> list[float]:
     widths = []
-    for index, column in enumerate(
-        zip(*grid.rows or [[Shown("")] * len(grid.columns)], strict=True)
-    ):
-        words = [Shown(word) for shown in column for word in shown.text.split()]
-        unbroken = map(_width, (*words, *map(Shown, _header(grid, index))))
-        widths.append(max(min(max(map(_width, column)), WIDEST_TEXT), *unbroken))
+    for index in range(len(grid.columns)):
+        column = [row[index] for row in grid.rows]
+        words = [word for shown in column for word in shown.text.split()] + _header(grid, index)
+        wrapped = min(max(map(_width, column), default=0), WIDEST_TEXT)
+        widths.append(max(wrapped, *(_width(Shown(word)) for word in words)))
     return widths
 
 
@@ -120,13 +115,9 @@ def _tabular(grid: Grid, digit_points: float) -> str:
         return box if _lines(shown, width) > 1 else text
 
     def header(index: int) -> str:
-        first, *more = map(escaped, _header(grid, index))
-        stack = r"\\".join([first, *more])
-        return (
-            rf"\begin{{tabular}}[b]{{@{{}}{sides[index]}@{{}}}}{stack}\end{{tabular}}"
-            if more
-            else first
-        )
+        text = r"\\".join(map(escaped, parts := _header(grid, index)))
+        stacked = rf"\begin{{tabular}}[b]{{@{{}}{sides[index]}@{{}}}}{text}\end{{tabular}}"
+        return stacked if len(parts) > 1 else text
 
     sides, widths = "".join("r" if numeric else "l" for numeric in grid.numeric), _widths(grid)
     lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]

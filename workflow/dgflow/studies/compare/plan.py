@@ -102,4 +102,6 @@ def _check_candidates(cell: Plan) -> None:
         raise config_error(f"{cell.key}.baseline", f"{baseline} {alone}")
 
 
-STUDY: Study = Study("Comparison", CompareSettings, CompareExperiment, 5, plan, "splits: auto")
+STUDY: Study = Study(
+    "Comparison", CompareSettings, CompareExperiment, 5, plan, "splits: auto", joins_backbones=True
+)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dgflow.core.names import listed
+from dgflow.data.splits import Split
 from dgflow.metrics.choice import Finalist, best_by
 from dgflow.metrics.scores import METRICS, predicted_by
 from dgflow.studies.compare.jobs import FINETUNED, LINEAR, CandidateRun, FitCandidate
@@ -25,6 +26,7 @@ COLUMNS = [
     "method", "split", "held_out", "seed", "trial", "step", "log2_c", *METRICS, "validation",
     "flags",
 ]  # fmt: skip
+TYPES = {"step": "Int64", "log2_c": "Int64", **dict.fromkeys([*METRICS, "validation"], "float")}
 LINEAR_FILE = Path(FitCandidate.OUTPUTS[0]).name
 
 
@@ -36,6 +38,10 @@ class Winner:
     split: str
     run: NetworkRun | CandidateRun
     finalist: Finalist
+
+    @property
+    def is_linear(self) -> bool:
+        return self.method == LINEAR
 
     @property
     def rule(self) -> str:
@@ -81,13 +87,12 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
 
     @cached_property
     def winners(self) -> list[Winner]:
-        names = {split: name for name, split in self.splits.items()}
         linear = [CandidateRun.read(file) for file in self.files if file.name == LINEAR_FILE]
         runs: list[NetworkRun | CandidateRun] = [*linear, *self.runs]
         entrants: dict[tuple[Any, ...], list[Winner]] = defaultdict(list)
         for run in runs:
             method = self.method_of(run)[0] if isinstance(run, NetworkRun) else LINEAR
-            name = names[run.settings.split]
+            name = self._split_names[run.settings.split]
             own = [Winner(method, name, run, finalist) for finalist in run.finalists]
             entrants[method, name, run.settings.seed] += own
         return [
@@ -101,20 +106,15 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
         rows, metric = [], self.settings.metric
         for winner in self.winners:
             finalist, seed = winner.finalist, winner.run.settings.seed
-            is_linear = winner.method == LINEAR
-            chosen = (
-                finalist.trial,
-                *((None, finalist.setting) if is_linear else (finalist.setting, None)),
+            step, log2_c = (
+                (None, finalist.setting) if winner.is_linear else (finalist.setting, None)
             )
+            chosen = finalist.trial, step, log2_c
             notes = finalist.validation[metric], winner.flags(metric)
             for domain, found in finalist.test.items():
                 values = (found[name] for name in METRICS)
                 rows.append([winner.method, winner.split, domain, seed, *chosen, *values, *notes])
-        types = dict.fromkeys([*METRICS, "validation"], "float") | {
-            "step": "Int64",
-            "log2_c": "Int64",
-        }
-        return pd.DataFrame(rows, columns=COLUMNS).astype(types)
+        return pd.DataFrame(rows, columns=COLUMNS).astype(TYPES)
 
     def selected(self, rules: Sequence[str] | None = None) -> Iterator[Snapshot]:
         return (
@@ -128,7 +128,7 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
     def caveats(self) -> list[str]:
         notes = Findings.caveats(self)
         if names := listed(list(map(self.shown, self.lacking_sources)), most=20):
-            notes.append(f"Not run, since it needs several source domains and has one: {names}.")
+            notes.append(f"Not run, as each needs several source domains and has one: {names}.")
         lone = [
             name for name, split in self.splits.items() if len(split.sources(self.domains)) == 1
         ]
@@ -136,8 +136,10 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
             which = listed(list(map(self.shown, lone)))
             notes.append(f"With the one source of {which}, a method that compares domains is ERM.")
         if any(winner.run.normalised == "standard" for winner in self.winners):
-            dataset = self.shown(self.dataset)
-            notes.append(f"The features of {dataset} were standardised on the training examples.")
+            whose = (
+                f"{self.names.experiment} standardised the features of {self.shown(self.dataset)}"
+            )
+            notes.append(f"The experiment {whose}, on its training examples.")
         return notes
 
     def headline(self) -> str:
@@ -159,13 +161,16 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
 
     def flags(self) -> pd.DataFrame:
         """Every trial of a network, and the linear model's choices."""
-        found = [(w.method, w.split, w.flags(self.settings.metric)) for w in self.winners]
-        rows = [row for row in found if row[0] == LINEAR]
-        names = {split: name for name, split in self.splits.items()}
+        metric = self.settings.metric
+        rows = [(LINEAR, each.split, each.flags(metric)) for each in self.winners if each.is_linear]
         for run in self.runs:
-            where = self.method_of(run)[0], names[run.settings.split]
+            where = self.method_of(run)[0], self._split_names[run.settings.split]
             rows += [(*where, " ".join(trial.flags)) for trial in run.trials]
         return pd.DataFrame(rows, columns=["name", "held_out", "flags"])
+
+    @cached_property
+    def _split_names(self) -> dict[Split, str]:
+        return {split: name for name, split in self.splits.items()}
 
 
 FINDINGS = CompareFindings

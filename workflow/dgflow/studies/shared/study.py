@@ -100,3 +100,5 @@ class Study:
     plan: Callable[[CellPlan[Any]], None]
     with_two_domains: str = ""
     """The settings with which it can run on only two domains, if there are any."""
+    joins_backbones: bool = False
+    """Whether an experiment's backbones share one result, so that its name can serve no other."""

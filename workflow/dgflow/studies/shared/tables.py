@@ -59,8 +59,8 @@ def class_accuracy(results: Results[Findings[Any]]) -> Table:
     return Table(
         f"Accuracy by class on {results.dataset_title}",
         "The share (%) of each class's examples in a held-out domain that the selected model "
-        f"labels rightly, averaged over seeds. Beyond {MOST_DOMAINS_SHOWN} domains, each class has "
-        "its mean and its worst over those that have it.",
+        f"labels rightly, averaged over its runs. Beyond {MOST_DOMAINS_SHOWN} domains, each "
+        "class has its mean and its worst over those that have it.",
         ["Study", "Backbone", "Held out", "Model", *classes],
         rows,
         heading_columns=3,
