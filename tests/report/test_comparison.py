@@ -107,7 +107,7 @@ def test_the_simplest_that_is_not_shown_worse_is_recommended(leads, tiers, expec
 def test_the_expected_score_is_free_of_the_winners_luck():
     twins = luck(np.random.default_rng(0), (300, 8, 5, 4), of_domain=1)
     assert twins.mean(axis=(2, 3)).max(axis=1).mean() > 0.9
-    assert abs(np.mean([expected_score(each, [0] * 8, 0, 0) for each in twins])) < 0.1
+    assert -0.15 < np.mean([expected_score(each, [0] * 8, 0, 0) for each in twins]) < 0.05
     twins[:, 3] += 10
     found = expected_score(twins[0], range(8), 1, 0)
     assert found == pytest.approx(twins[0, 3].mean())

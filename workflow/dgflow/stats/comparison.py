@@ -107,4 +107,5 @@ def expected_score(scores: Floats, tiers: Sequence[int], margin: float, resoluti
         rest = np.delete(scores, seed, axis=1) if seeds > 1 else scores
         rest = np.delete(rest, domain, axis=2) if domains > 1 else rest
         earned.append(scores[recommend(rest, tiers, margin, resolution), seed, domain])
-    return float(np.mean(earned))
+    # Luck can only have raised the chosen one's own score, so more than that is noise.
+    return float(min(np.mean(earned), scores[recommend(scores, tiers, margin, resolution)].mean()))

@@ -26,7 +26,7 @@ def recommendation(standings: Standings) -> str:
     is_simplest = tiers[chosen] == min(tiers)
     if count == 1:
         return f"Use {name}, the only candidate."
-    if all(len(standings.not_told_from(index)) == count - 1 for index in range(count)):
+    if _are_all_alike(standings):
         evidence = f"{seeds} seeds" if seeds > 1 else "one seed"
         why = "no other is simpler" if is_simplest else f"simpler ones score over {margin} lower"
         return f"The {count} candidates cannot be told apart with {evidence}; use {name}, as {why}."
@@ -60,12 +60,19 @@ def _doubt(standings: Standings) -> str:
         return ""
     if seeds == 1:
         return "One seed gives no interval: run five."
-    alike = f"It cannot be told from {listed([standings.name(index) for index in rivals])}"
+    names = listed([standings.name(index) for index in rivals])
+    # If that goes for all of them, the recommendation has said so.
+    said = [] if _are_all_alike(standings) else [f"It cannot be told from {names}."]
     deviation = max(standings.difference(chosen, index).deviation for index in rivals)
     needed, margin = seeds_needed(deviation, standings.margin, standings.alpha), standings.margin
     if needed > seeds:
-        return f"{alike}; about {needed:,.0f} seeds would find a difference of {_points(margin)}."
-    return f"{alike}."
+        said.append(f"About {needed:,.0f} seeds would find a difference of {_points(margin)}.")
+    return " ".join(said)
+
+
+def _are_all_alike(standings: Standings) -> bool:
+    count = len(standings.candidates)
+    return all(len(standings.not_told_from(index)) == count - 1 for index in range(count))
 
 
 def _points(fraction: float) -> str:

@@ -58,7 +58,7 @@ def leaderboard_of(comparisons: Sequence[Standings]) -> Table:
         "the baseline on the same backbone, paired by seed. Its 95% interval covers other seeds on "
         "these domains, and p is adjusted by Holm's method. The interval for new domains also "
         "counts how domains differ. The last column is how many seeds would find a difference of "
-        f"{margins} in points four times in five.",
+        f"the margin ({margins}, in points) four times in five.",
         [
             "Comparison", "Candidate", "Score", "Worst domain", "Difference", "95% interval", "p",
             "New domains", "Seeds needed",

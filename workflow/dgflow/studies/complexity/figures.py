@@ -92,7 +92,8 @@ def _accuracy_errors(points: pd.DataFrame, sizes: dict[str, int]) -> pd.Series:
 def _plot_algorithms(axes: Axes, points: pd.DataFrame, cell: ComplexityFindings) -> None:
     selected = points[points.kind == "selected"].dropna(subset="complexity")
     # Hollow and each of its own size, so that algorithms that coincide nest.
-    for row, size in zip(cell.rows, np.linspace(11, 4, len(cell.rows)), strict=True):
+    sizes = np.linspace(min(12, 3 + 2 * len(cell.rows)), 5, len(cell.rows))
+    for row, size in zip(cell.rows, sizes, strict=True):
         if len(runs := selected[selected.algorithm == row.algorithm]):
             own, look = _averaged(runs, ["trial"]), look_of(row.rank)
             x, y, errors = own.complexity, own.accuracy, _accuracy_errors(runs, cell.domain_sizes)

@@ -157,7 +157,7 @@ class Results(Generic[F]):
         """What a reader must know of anything made from these cells."""
         by_reduction: dict[str, list[str]] = {}
         for cell in self.cells:
-            name = f"{cell.names.experiment} on {cell.dataset}"
+            name = f"{cell.shown(cell.names.experiment)} on {cell.shown(cell.dataset)}"
             by_reduction.setdefault(", ".join(cell.reductions), []).append(name)
         notes = [PARTIAL_NOTE] if self.partial else []
         for reduction, names in by_reduction.items():
