@@ -1,4 +1,4 @@
-"""Tables in LaTeX that need only booktabs, and fit the article class's page."""
+"""Tables in LaTeX that need only booktabs, and fit a page."""
 
 import math
 import textwrap
@@ -19,6 +19,8 @@ _ESCAPES = {
 # Widths are counted in digits, and each size says how many points a digit takes.
 SIZES = {"small": 4.63, "footnotesize": 4.25, "scriptsize": 3.99}
 POINTS_ACROSS, GAP_POINTS = 345, 3
+# The article class's lines are narrow. A table is cut only beyond the 5.5 inches of most venues.
+MOST_POINTS_ACROSS = 397
 WIDEST_TEXT = 22
 LINES_A_PAGE, CHARACTERS_A_LINE = 42, 65
 # LaTeX can hold back only so many floats.
@@ -33,7 +35,9 @@ def latex_of(grids: Sequence[Grid], title: str, legend: str, label: str) -> str:
     narrow = [
         part
         for grid in grids
-        for part in grid.cut([width + gap for width in _widths(grid)], POINTS_ACROSS / SIZES[size])
+        for part in grid.cut(
+            [width + gap for width in _widths(grid)], MOST_POINTS_ACROSS / SIZES[size]
+        )
     ]
     room = max(12, LINES_A_PAGE - len(title + legend) // CHARACTERS_A_LINE)
     lines = [r"% Needs \usepackage{booktabs}"]
@@ -120,11 +124,11 @@ def _tabular(grid: Grid, digit_points: float) -> str:
         return stacked if len(parts) > 1 else text
 
     sides, widths = "".join("r" if numeric else "l" for numeric in grid.numeric), _widths(grid)
-    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
+    lines = [r"\smallskip\makebox[\linewidth]{%", rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
     lines.append(" & ".join(map(header, range(len(sides)))) + r" \\")
     for heading, rows in grid.sections:
         lines.append(r"\midrule")
         if heading:
             lines.append(rf"\multicolumn{{{len(sides)}}}{{l}}{{\textit{{{escaped(heading)}}}}} \\")
         lines += [" & ".join(map(entry, row, widths)) + r" \\" for row in rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
