@@ -11,6 +11,9 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
 from dgflow.pipeline.presentation import plan_partial
 from dgflow.pipeline.upgrade import freshness_of
+from dgflow.studies.compare.answer import recommendation
+from dgflow.studies.compare.results import CompareFindings
+from dgflow.studies.compare.standings import Standings
 from helpers import blobs, config_for, experiment, listing, plan_of, run_here, run_job
 
 pytestmark = pytest.mark.xdist_group("leaderboard")
@@ -138,3 +141,36 @@ def test_a_partial_report_compares_whole_seeds_only_and_draws_no_empty_axes(
     assert listing("leaderboard", "results/partial").seeds.tolist() == [seeds] * 2 * seeds
     assert Path("results/partial/figures/compare_differences_toy.png").exists() == bool(seeds)
     assert ("So far: " in Path("results/partial/report.html").read_text()) == bool(seeds)
+
+
+@pytest.mark.parametrize(
+    ("linear", "coral", "said"),
+    [
+        # p is 0.042 against the baseline, and above 0.05 over all three pairs.
+        ([-7.1, -5.3, -8.9], [0.1, -0.2, 0.4], "Use ERM: CORAL scores 0.1 points higher, but"),
+        ([-7, -7.1, -7.2], [-1, -2, -3], "Use ERM: it scores highest, and every simpler"),
+        ([2, 2.1, 2.2], [0, 1, -1], "Use linear: it scores highest, and no other"),
+        ([1, -2, 0], [-1, 2, 1], "The 3 candidates cannot be told apart with 3 seeds; use linear"),
+    ],
+)
+def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):
+    np.savez("toy.npz", **blobs())
+    plan = plan_of(compare(["linear", "ERM", "CORAL"], held_out=["a"]))
+    cell = CompareFindings(plan.cells[0].cell(), [], {})
+    leads = {"linear": linear, "ERM": [0, 0, 0], "CORAL": coral}
+    cell.domain_sizes, cell.scores = (
+        {"a": 1000},
+        pd.DataFrame(
+            {
+                "method": method,
+                "split": "a",
+                "held_out": "a",
+                "seed": seed,
+                "accuracy": 0.7 + lead / 100,
+            }
+            for method, own in leads.items()
+            for seed, lead in enumerate(own)
+        ),
+    )
+    standings = Standings([cell], plan.jobs.by_output["results/report.html"].spec)
+    assert recommendation(standings).startswith(said)

@@ -134,11 +134,19 @@ class Standings:
         return expected_score(self.scores, self._tiers, self.margin, self.resolution)
 
     def not_told_from(self, index: int) -> list[int]:
-        """The others that no test separates from it, with Holm's correction over all pairs."""
+        others = (other for other in self.ranking if other != index)
+        return [other for other in others if {index, other} not in self._told_apart]
+
+    @cached_property
+    def _told_apart(self) -> list[set[int]]:
+        """The pairs that differ with Holm's correction over all pairs, or on the leaderboard."""
         pairs = list(combinations(self.ranking, 2))
         adjusted = holm([self.difference(*pair).p_value for pair in pairs])
-        alike = (pair for pair, p in zip(pairs, adjusted, strict=True) if not p <= self.alpha)
-        return [other for pair in alike if index in pair for other in pair if other != index]
+        found = [{*pair} for pair, p in zip(pairs, adjusted, strict=True) if p <= self.alpha]
+        for index in self.board.index[self.board.p_value <= self.alpha]:
+            baseline = Candidate(self.candidates[index].cell, self.baseline)
+            found.append({index, self.candidates.index(baseline)})
+        return found
 
     @cached_property
     def board(self) -> pd.DataFrame:

@@ -96,7 +96,9 @@ class Findings(Generic[S]):
     def caveats(self) -> list[str]:
         """What sets its numbers apart from those of other cells on the same domains."""
         given: dict[str, float] = getattr(self.settings, "train_fraction", {})
-        parts = [f"{given[d]:.0%} of {self.shown(d)}" for d in self.domains if given.get(d, 1) < 1]
+        parts = [
+            f"{given[d]:.0%} of '{self.shown(d)}'" for d in self.domains if given.get(d, 1) < 1
+        ]
         shrunk = f"By train_fraction, {self.names.experiment} trains on only {listed(parts)}."
         return [shrunk] if parts else []
 
