@@ -5,7 +5,7 @@ import importlib
 import os
 from pathlib import Path
 
-SUITES = ("solver", "study", "heads", "extraction", "gpu_images", "scaling", "startup")
+SUITES = ("solver", "study", "heads", "extraction", "scaling", "startup")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -77,9 +77,12 @@ def test_every_algorithm_can_be_fine_tuned_and_weights_are_not_kept(small):
     assert {name for name in arrays if "/" in name} == {"trial0/losses", "trial0/predictions"}
 
 
-@pytest.mark.parametrize("algorithm", ["GroupDRO", "Mixup"])
-def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, algorithm):
+@pytest.mark.parametrize(("algorithm", "study"), [("GroupDRO", "complexity"), ("Mixup", "compare")])
+def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, algorithm, study):
     config, output = small([algorithm], keep_weights=True), trial_file(f"{algorithm}.balanced")
+    if study == "compare":
+        (own,) = config["experiments"]
+        own |= {"study": study, "name": "complexity", "methods": own.pop("algorithms")}
     run_here(config, "trials")
     unbroken_header, unbroken = read_arrays(output)
     output.unlink()
@@ -98,7 +101,7 @@ def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, 
     run_here(config, "trials", threads=2)
     assert "Resuming after step 4" in capsys.readouterr().out
     header, resumed = read_arrays(output)
-    assert header["trials"] == unbroken_header["trials"]
+    assert all(header[name] == unbroken_header[name] for name in ("trials", "finalists"))
     np.testing.assert_equal(dict(resumed), dict(unbroken))
     assert list(output.parent.iterdir()) == [output]
 
