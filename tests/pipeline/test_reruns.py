@@ -130,7 +130,7 @@ def add_backbone(folder):
 
 
 def edit_plot(folder):
-    edit_code(folder, "report/style.py", "DOTS_PER_INCH = 200", "DOTS_PER_INCH = 100")
+    edit_code(folder, "report/finish.py", "DOTS_PER_INCH = 200", "DOTS_PER_INCH = 100")
 
 
 def edit_algorithm(folder):

@@ -47,8 +47,10 @@ def assert_tables_are_the_releases():
     for expected in (PROJECT / "expected/tables").iterdir():
         found, released = pd.read_csv(Path("results/tables", expected.name)), pd.read_csv(expected)
         if "Score" in released:
-            # Of two seeds' C, 4 and 64, the release gave 34, which is not on the grid.
-            released = released.replace({"a": {34: 4}}).sort_values("Score", ascending=False)
+            # The release gave the mean of two seeds' C, which is not on the grid.
+            released = released.replace({"a": {34: 4, 2.125: 0.25}}).sort_values(
+                "Score", ascending=False
+            )
             found = found[found.Score != "log₂ C"].set_axis(released.index)
         columns = released.columns.drop(["Notes", "note", "Interval"], errors="ignore")
         assert set(released) <= set(found)
