@@ -13,7 +13,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import natural_order
 from dgflow.core.parquet import read_chunks, to_matrix
 from dgflow.data.manifest import IDENTITY_COLUMNS
-from dgflow.data.splits import Indices, Partitioning, hold_back, shuffled_ranks, units_of
+from dgflow.data.splits import Indices, Partitioning, Split, hold_back, shuffled_ranks, units_of
 
 Mask = NDArray[np.bool_]
 
@@ -68,6 +68,10 @@ class Corpus:
 
     def within(self, domains: Sequence[str]) -> Mask:
         return np.isin(self.domain, [self.domains.index(name) for name in domains])
+
+    def trains_in(self, split: Split, seed: int, how: Partitioning) -> Mask:
+        """The train parts of the split's sources."""
+        return self.partition(seed, how).train & self.within(split.sources(self.domains))
 
     def partition(self, seed: int, how: Partitioning) -> Partition:
         """A domain's parts depend on the seed and on that domain's name and contents alone.

@@ -22,8 +22,7 @@ def answers_of(results: Results[CompareFindings]) -> Iterator[Answer]:
 def recommendation(standings: Standings) -> str:
     chosen, best, count = standings.recommended, standings.ranking[0], len(standings.candidates)
     name, margin, seeds = standings.name(chosen), _points(standings.margin), len(standings.seeds)
-    tiers = [candidate.tier for candidate in standings.candidates]
-    is_simplest = tiers[chosen] == min(tiers)
+    is_simplest = standings.tiers[chosen] == min(standings.tiers)
     if count == 1:
         return f"Use {name}, the only candidate."
     if _are_all_alike(standings):

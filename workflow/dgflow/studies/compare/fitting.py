@@ -32,8 +32,7 @@ class Fold(NamedTuple):
 
 def fit_candidate(spec: FitCandidate, task: Task) -> None:
     corpus = Corpus.read(Index.read(task.input("features")).by_domain)
-    is_source = corpus.within(spec.split.sources(corpus.domains))
-    is_train = corpus.partition(spec.seed, spec.partitioning).train & is_source
+    is_train = corpus.trains_in(spec.split, spec.seed, spec.partitioning)
     x, train = corpus.read_features(), np.flatnonzero(is_train)
     normalised = normalise(x, is_train, spec.normalise)
 

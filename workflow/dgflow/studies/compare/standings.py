@@ -26,6 +26,10 @@ COLUMNS = [
 ]  # fmt: skip
 
 
+def in_words(metric: str) -> str:
+    return METRIC_WORDS.get(metric, metric.replace("_", " "))
+
+
 @dataclass(frozen=True)
 class Candidate:
     cell: CompareFindings
@@ -83,7 +87,7 @@ class Standings:
 
     @property
     def metric_name(self) -> str:
-        return METRIC_WORDS.get(self.settings.metric, self.settings.metric.replace("_", " "))
+        return in_words(self.settings.metric)
 
     @property
     def heading(self) -> str:
@@ -127,11 +131,11 @@ class Standings:
 
     @cached_property
     def recommended(self) -> int:
-        return recommend(self.scores, self._tiers, self.margin, self.resolution)
+        return recommend(self.scores, self.tiers, self.margin, self.resolution)
 
     @cached_property
     def expected(self) -> float:
-        return expected_score(self.scores, self._tiers, self.margin, self.resolution)
+        return expected_score(self.scores, self.tiers, self.margin, self.resolution)
 
     def not_told_from(self, index: int) -> list[int]:
         others = (other for other in self.ranking if other != index)
@@ -157,7 +161,7 @@ class Standings:
         return board.astype({"seeds_needed": "Int64"})
 
     @property
-    def _tiers(self) -> list[int]:
+    def tiers(self) -> list[int]:
         return [candidate.tier for candidate in self.candidates]
 
     def _entry(self, index: int) -> dict[str, object]:

@@ -8,7 +8,7 @@ from dgflow.core.names import listed
 from dgflow.metrics.scores import METRICS
 from dgflow.report.table import MISSING, Entry, Number, Table
 from dgflow.studies.compare.results import CompareFindings
-from dgflow.studies.compare.standings import COLUMNS, METRIC_WORDS, Standings
+from dgflow.studies.compare.standings import COLUMNS, Standings, in_words
 from dgflow.studies.shared.findings import Results
 from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.shared.summaries import percent
@@ -102,7 +102,7 @@ def compare_metrics(results: Results[CompareFindings]) -> Table:
             by_seed = own.groupby(["seed", "held_out"])[list(METRICS)].mean().groupby("seed").mean()
             scores = (percent(by_seed[name], standings.settings.spread) for name in METRICS)
             rows.append([heading, candidate.cell.backbone, candidate.method, *scores])
-    words = [METRIC_WORDS.get(name, name.replace("_", " ")) for name in METRICS]
+    words = map(in_words, METRICS)
     return Table(
         f"Candidates on {results.dataset_title}, by every metric",
         "The mean (%) over test domains and seeds, ± its standard error over seeds. Each domain's "

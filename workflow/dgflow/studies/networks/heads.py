@@ -19,10 +19,10 @@ from dgflow.training.trial import Features, two_layer_network
 def train_heads(spec: TrainHeads, task: Task) -> None:
     device = claim_device(task.site.device)
     corpus = Corpus.read(Index.read(task.input("features")).by_domain)
-    features = corpus.read_features()
-    is_source = corpus.within(spec.split.sources(corpus.domains))
-    train = corpus.partition(spec.seed, spec.partitioning).train & is_source
-    normalised = normalise(features, train, spec.normalise)
+    features, normalised = corpus.read_features(), "none"
+    if spec.normalise != "none":
+        train = corpus.trains_in(spec.split, spec.seed, spec.partitioning)
+        normalised = normalise(features, train, spec.normalise)
     x = torch.from_numpy(features).to(device)
     new_model = partial(two_layer_network, x.shape[1], spec.hidden_units, len(corpus.classes))
     algorithm = load_algorithm(spec.algorithm, task.site)

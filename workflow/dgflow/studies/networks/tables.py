@@ -9,4 +9,4 @@ from dgflow.studies.shared.jobs import Exhibit
 
 @Exhibit("listing", needs="networks")
 def trials(results: Results[NetworkFindings[Any]]) -> pd.DataFrame:
-    return results.joined(lambda cell: cell.trials())
+    return results.joined(NetworkFindings.trials)

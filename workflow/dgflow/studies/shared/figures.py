@@ -27,16 +27,12 @@ LOOKS = {"supported": (BLUE, "o"), "contradicted": (VERMILION, "X"), "inconclusi
 )
 def claim_effects(results: Results[Findings[Any]]) -> Figure:
     claims = judged(results).sort_values("claim", kind="stable")
-    titles = {tuple(vars(cell.names).values()): cell.title for cell in results.cells}
-    names = claims[["experiment", "dataset", "backbone"]].itertuples(index=False, name=None)
-    claims["label"] = [
-        textwrap.fill(f"{row.claim}. {row.statement}", 44) if is_first else ""
-        for row, is_first in zip(claims.itertuples(), ~claims.claim.duplicated(), strict=True)
-    ]
-    if claims.claim.duplicated().any():
-        claims["label"] = [
-            f"{a}\n{titles[b]}".strip() for a, b in zip(claims.label, names, strict=True)
-        ]
+    repeats, labels = claims.claim.duplicated(), []
+    for row, is_repeat in zip(claims.itertuples(), repeats, strict=True):
+        statement = "" if is_repeat else textwrap.fill(f"{row.claim}. {row.statement}", 44)
+        where = results.title_of(row) if repeats.any() else ""
+        labels.append(f"{statement}\n{where}".strip())
+    claims["label"] = labels
     by_unit = list(claims.groupby("unit", sort=False))
     figure, stacked = ranked_rows([own.label.tolist() for _, own in by_unit], inches=8.5)
     for (unit, own), axes in zip(by_unit, stacked, strict=True):

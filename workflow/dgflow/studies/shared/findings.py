@@ -143,6 +143,11 @@ class Results(Generic[F]):
         """Likewise."""
         return [d for d in self.cells[0].domains if any(d in cell.held_out for cell in self.cells)]
 
+    def title_of(self, row: Any) -> str:
+        """Of the cell that a row's `experiment`, `dataset` and `backbone` name."""
+        names = Names(row.experiment, row.dataset, row.backbone)
+        return next(cell.title for cell in self.cells if cell.names == names)
+
     def joined(self, frame_of: Callable[[F], pd.DataFrame]) -> pd.DataFrame:
         """Each cell's frame in turn, between its names and whether it is a reduced run."""
         frames = []

@@ -107,15 +107,13 @@ def _page(
                 item
             )
     datasets = dict.fromkeys(answer.dataset for answer in answers)
-    titles = {tuple(vars(cell.names).values()): cell.title for cell in results.cells}
-    claims = judged(results).to_dict("records")
     compute, versions = _provenance(results, features)
     return render_page(
         answers=[([a for a in answers if a.dataset == name], first[name]) for name in datasets],
         warnings=_warnings(results),
         notes=results.notes(),
         effects=first[""],
-        claims=[(titles[c["experiment"], c["dataset"], c["backbone"]], c) for c in claims],
+        claims=[(results.title_of(row), row) for row in judged(results).itertuples()],
         scope=scope(results),
         sections={title: items for title, items in sections.items() if items},
         settings=[

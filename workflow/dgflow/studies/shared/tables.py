@@ -22,11 +22,10 @@ def claims(results: Results[Findings[Any]]) -> pd.DataFrame:
 
 @Exhibit("table", needs="claims", in_report="no")
 def verdicts(results: Results[Findings[Any]]) -> Table:
-    titles = {tuple(vars(cell.names).values()): cell.title for cell in results.cells}
     rows: list[list[Entry]] = []
     for row in judged(results).itertuples():
         interval = row.note or f"{row.low:z.2f} to {row.high:z.2f}"
-        claim = titles[row.experiment, row.dataset, row.backbone], f"{row.claim}. {row.statement}"
+        claim = results.title_of(row), f"{row.claim}. {row.statement}"
         effect = Number(row.effect, form=".2f")
         rows.append([*claim, effect, interval, row.verdict, row.new_domains_verdict])
     return Table(
