@@ -7,6 +7,7 @@ dependencies:
   - torchvision=0.28.0
   - timm=1.0.27
   - transformers=5.17.0
+  - filelock=4.2.0
   - gdown=6.0.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6

@@ -4,6 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
+  - filelock=4.2.0
   - gdown=6.0.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6

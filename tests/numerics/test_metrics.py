@@ -86,6 +86,6 @@ def test_a_table_is_scaled_where_it_needs_it_and_by_its_training_rows(scale, shi
     given = (np.random.default_rng(0).normal(size=(100, 3)) * scale + shift).astype(np.float32)
     given[90:] *= 1e3
     x, train = given.copy(), np.arange(100) < 90
-    assert normalise(x, train, "auto") == expected
+    assert normalise(x, train, "auto").kind == expected
     scaled = StandardScaler().fit(given[train]).transform(given)
     np.testing.assert_allclose(x, given if expected == "none" else scaled, rtol=1e-3, atol=1e-3)

@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dgflow.core.errors import DgflowError as DgflowError
+    from dgflow.models.model import load as load
     from dgflow.svc.estimator import DomainSVCCV as DomainSVCCV
     from dgflow.svc.path import svc_path as svc_path
     from dgflow.training.complexity import two_layer_complexity as two_layer_complexity
@@ -13,12 +15,16 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that nobody waits for a library that they do not need.
 _HOMES = {
+    "DgflowError": "dgflow.core.errors",
+    "load": "dgflow.models.model",
     "DomainSVCCV": "dgflow.svc.estimator",
     "svc_path": "dgflow.svc.path",
     "two_layer_complexity": "dgflow.training.complexity",
     "variance_penalty": "dgflow.training.risks",
 }
-__all__ = ["DomainSVCCV", "svc_path", "two_layer_complexity", "variance_penalty"]
+__all__ = [
+    "DgflowError", "DomainSVCCV", "load", "svc_path", "two_layer_complexity", "variance_penalty",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:

@@ -54,6 +54,7 @@ wildcard_constraints:
     backbone=SLUG,
     domain=SLUG,
     algorithm=SLUG,
+    method="[A-Za-z0-9_+-]+",
     held_out="[A-Za-z0-9_+-]+",
     variant="balanced|proportional|curve",
     seed="[0-9]+",

@@ -42,7 +42,7 @@ rule refit_linear:
 
 
 rule export_model:
-    """Adds the accuracy to expect on a new domain to the refitted model."""
+    """Adds the preprocessing, and the accuracy to expect, to the refitted model."""
     input:
         refit=planned(ExportModel, "results/runs/{experiment}/{dataset}/{backbone}/refit.npz"),
         runs=planned(ExportModel, "results/runs/{experiment}/{dataset}/{backbone}/*/linear.npz"),
@@ -51,6 +51,9 @@ rule export_model:
         "results/models/{experiment}/{dataset}/{backbone}.npz",
     log:
         "results/logs/models/{experiment}/{dataset}/{backbone}.npz.log",
+    wildcard_constraints:
+        # That name is a comparison's model, unless the config gives it to a backbone.
+        backbone=r"(?!recommended\.npz)" * ("recommended" not in plan.config.backbones) + SLUG,
     conda:
         pipeline.environment
     resources:

@@ -120,6 +120,7 @@ rule write_report:
         runs=planned(WriteReport, "results/indexes/runs/*.json"),
         manifests=planned(WriteReport, "results/indexes/manifests/*.json"),
         features=planned(WriteReport, "results/indexes/features/*.json"),
+        models=planned(WriteReport, "results/models/*/recommended.npz"),
         figures=planned(WriteReport, "results/figures/*.png"),
         mark=outdated(WriteReport),
     output:

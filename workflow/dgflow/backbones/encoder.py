@@ -11,7 +11,7 @@ from PIL import Image
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.images import decode
 
-Load = Callable[[Any], bytes]
+Load = Callable[[Any], bytes | Image.Image]
 Advance = Callable[[int], object]
 Encode = Callable[[Sequence[Any], Load, Advance], NDArray[np.float32]]
 """Takes items, a function that loads one's image, and one to tell how many more are done."""

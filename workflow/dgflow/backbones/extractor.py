@@ -1,5 +1,6 @@
 """Runs a backbone over images in batches, on several threads."""
 
+import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,4 +66,4 @@ class Extractor:
                     raise DgflowError("the GPU is out of memory even for one image.") from error
             self._fits //= 2
             torch.cuda.empty_cache()
-            print(f"Out of GPU memory; going on with batches of {self._fits}")
+            print(f"Out of GPU memory; going on with batches of {self._fits}", file=sys.stderr)

@@ -1,8 +1,7 @@
 """Builds pretrained networks of three libraries behind one face."""
 
-import json
 import pickle
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from dgflow.backbones.description import Encoding, Weights
-from dgflow.backbones.weights import hub_file, timm_config, torchvision_weights, weights_path
+from dgflow.backbones.preprocessing import Statistics, pixel_statistics
+from dgflow.backbones.weights import config_folder, timm_config, torchvision_weights, weights_path
 from dgflow.core.errors import DgflowError
 
-IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_LOADING = {"output_loading_info": True, "dtype": torch.float32}
 _UNREADABLE = (OSError, RuntimeError, EOFError, AttributeError, pickle.UnpicklingError)
-
-Statistics = tuple[Sequence[float], Sequence[float]]
 
 
 class Backbone(nn.Module):
@@ -39,30 +37,35 @@ class Backbone(nn.Module):
 def load_backbone(encoding: Encoding, weights: Weights, local: Path | None) -> Backbone:
     path = weights_path(encoding, weights, local)
     if encoding.library == "transformers":
-        network, (mean, std) = _transformers(encoding, path, weights.revision)
+        network = _transformers(encoding, path, weights.revision)
     else:
-        build = _timm if encoding.library == "timm" else _torchvision
-        network, (mean, std) = build(encoding, path)
-    statistics = encoding.mean or mean, encoding.std or std
+        network = (_timm if encoding.library == "timm" else _torchvision)(encoding, path)
+    statistics = pixel_statistics(encoding, path, weights.revision)
     return Backbone(network, statistics, encoding.image_size).eval()
 
 
-def _torchvision(encoding: Encoding, path: Path) -> tuple[nn.Module, Statistics]:
+def remove_head(network: nn.Module, model: str) -> str:
+    """Takes the last linear layer off one of torchvision's networks, and gives its name."""
+    heads = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
+    if not heads:
+        raise DgflowError(f"'{model}' has no final linear layer to take features from.")
+    network.set_submodule(heads[-1], nn.Identity())
+    return heads[-1]
+
+
+def _torchvision(encoding: Encoding, path: Path) -> nn.Module:
     from torchvision import models
 
     weights = torchvision_weights(encoding)
     # Named weights also set options of some architectures, so torchvision loads them itself.
     network = models.get_model(encoding.model, weights=None if encoding.local else weights)
-    heads = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
-    if not heads:
-        raise DgflowError(f"'{encoding.model}' has no final linear layer to take features from.")
-    network.set_submodule(heads[-1], nn.Identity())
+    head = remove_head(network, encoding.model)
     if encoding.local:
-        _load_all(network, _state_in(path), path, (heads[-1],))
-    return network, (weights.transforms().mean, weights.transforms().std)
+        _load_all(network, _state_in(path), path, (head,))
+    return network
 
 
-def _timm(encoding: Encoding, path: Path) -> tuple[nn.Module, Statistics]:
+def _timm(encoding: Encoding, path: Path) -> nn.Module:
     import timm
 
     config, name = timm_config(encoding.model), encoding.model.removeprefix("timm/")
@@ -77,7 +80,7 @@ def _timm(encoding: Encoding, path: Path) -> tuple[nn.Module, Statistics]:
         network = timm.create_model(
             name, pretrained=True, pretrained_cfg_overlay={"file": path}, **options
         )
-    return network, (config.mean, config.std)
+    return network
 
 
 class _Pooled(nn.Module):
@@ -101,27 +104,33 @@ class _Pooled(nn.Module):
         )
 
 
-def _transformers(encoding: Encoding, path: Path, revision: str) -> tuple[nn.Module, Statistics]:
+def _transformers(encoding: Encoding, path: Path, revision: str) -> nn.Module:
     import transformers
 
-    options = {"output_loading_info": True, "dtype": torch.float32}
+    folder = config_folder(encoding, path, revision)
     if encoding.local and path.is_file():
-        folder = Path(str(hub_file(encoding.model, "config.json", revision))).parent
         config = transformers.AutoConfig.from_pretrained(folder)
-        architecture = transformers.MODEL_MAPPING[type(config)]
-        model, report = architecture.from_pretrained(
-            None, config=config, state_dict=_state_in(path), **options
-        )
-    else:
-        folder = path if path.is_dir() else path.parent
-        model, report = transformers.AutoModel.from_pretrained(folder, **options)
+        return transformer_from(encoding, config, _state_in(path), path)
+    model, report = transformers.AutoModel.from_pretrained(folder, **_LOADING)
+    return _pooled(encoding, model, report, path)
+
+
+def transformer_from(
+    encoding: Encoding, config: Any, state: Mapping[str, Tensor], path: Path
+) -> nn.Module:
+    """`path` is where the state was read from."""
+    import transformers
+
+    architecture = transformers.MODEL_MAPPING[type(config)]
+    model, report = architecture.from_pretrained(None, config=config, state_dict=state, **_LOADING)
+    return _pooled(encoding, model, report, path)
+
+
+def _pooled(encoding: Encoding, model: Any, report: Any, path: Path) -> nn.Module:
     _require_complete([key for key in report["missing_keys"] if "pooler" not in key], path)
     model = getattr(model, "vision_model", model)
     resizes = getattr(model.config, "image_size", None) != encoding.image_size
-    preprocessor = folder / "preprocessor_config.json"
-    given = json.loads(preprocessor.read_text(encoding="utf-8")) if preprocessor.is_file() else {}
-    statistics = given.get("image_mean", IMAGENET[0]), given.get("image_std", IMAGENET[1])
-    return _Pooled(model, encoding.pooling, resizes), statistics
+    return _Pooled(model, encoding.pooling, resizes)
 
 
 def _state_in(path: Path) -> dict[str, Tensor]:

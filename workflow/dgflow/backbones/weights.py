@@ -33,6 +33,13 @@ def weights_path(origin: Encoding, record: Weights, local: Path | None) -> Path:
     return path
 
 
+def config_folder(encoding: Encoding, path: Path, revision: str) -> Path:
+    """Where the settings of a transformers model with the weights `path` are."""
+    if encoding.local and path.is_file():
+        return Path(str(hub_file(encoding.model, "config.json", revision))).parent
+    return path if path.is_dir() else path.parent
+
+
 def torchvision_weights(origin: Origin | Encoding) -> Any:
     from torchvision import models
 

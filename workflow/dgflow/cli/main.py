@@ -28,7 +28,8 @@ EXAMPLES = {
   dgflow check photos/birds
   dgflow check birds                a dataset of ./config.yaml, with its settings""",
     "predict": """\
-  dgflow predict results/models/linear/birds/resnet18_a1.npz new_photos > labels.csv""",
+  dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv
+  dgflow predict recommended.npz table.csv --probabilities""",
 }
 PURPOSES = {
     "compare": "compare methods on a dataset, from its files to a recommendation",
@@ -77,7 +78,8 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         return check(arguments.path)
     from dgflow.cli.predict import predict
 
-    return predict(arguments.model, arguments.input, arguments.weights, arguments.device)
+    options = arguments.weights, arguments.device, arguments.probabilities
+    return predict(arguments.model, arguments.input, *options)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -117,7 +119,10 @@ def _parser() -> argparse.ArgumentParser:
         "input", type=Path, metavar="INPUT", help="an image, a folder of them, a table or an .npz"
     )
     predict.add_argument(
-        "--weights", type=Path, help="the backbone's own weights file, if it has moved"
+        "--probabilities", action="store_true", help="add a column p_<class> for each class"
+    )
+    predict.add_argument(
+        "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
     )
     predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     return parser

@@ -1,81 +1,70 @@
 """`dgflow predict`: labels new examples with a saved model."""
 
 import csv
-import os
+import math
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache
-from itertools import islice
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dgflow.backbones.encoder import Encode, encoder
 from dgflow.core.errors import DgflowError
+from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
 from dgflow.core.names import spreadsheet_safe
-from dgflow.core.progress import progress
-from dgflow.data.example import Example, Reading
-from dgflow.data.images import UnreadableImage, decode
-from dgflow.data.readers import base_folder
-from dgflow.data.readers.unlabelled import read_unlabelled
-from dgflow.jobs.record import Provenance
-from dgflow.studies.linear.jobs import FittedBackbone, SavedModel
-from dgflow.svc.model import LinearModel
-
-EXAMPLES_AT_A_TIME = 512
+from dgflow.core.progress import progress, terminal
+from dgflow.data.readers.unlabelled import count_images, read_unlabelled
+from dgflow.models.labelling import Labeller, Scored
 
 
-def predict(model_path: Path, path: Path, weights: Path | None, device: str) -> int:
-    """Prints nothing unless every example can be labelled."""
-    if (kind := Provenance.read(model_path).kind) != "model":
-        raise DgflowError(f"{model_path} is a {kind}, not a model. Those are in results/models.")
-    saved = SavedModel.read(model_path)
-    coef, intercept = saved.arrays("coef", "intercept").values()
-    model = LinearModel(saved.classes, coef, intercept, saved.normalise == "l2")
-    encode = cache(lambda: _encoder(saved.backbone, weights, device))
-    reading, folder = Reading(), base_folder([path])
-    examples, rows = read_unlabelled(path, reading, saved.feature_names), []
-    with progress(f"Labelling {path}", None, "examples") as bar:
-        while chunk := list(islice(examples, EXAMPLES_AT_A_TIME)):
-            features = _features(chunk, folder, encode, model.coef.shape[1])
-            for example, (label, score) in zip(chunk, model.predict(features), strict=True):
-                rows.append((spreadsheet_safe(example.id), spreadsheet_safe(label), f"{score:.6g}"))
-            bar.update(len(chunk))
-    reading.raise_problems(str(path))
-    if not rows:
-        raise DgflowError(f"{path} holds no examples.")
-    csv.writer(sys.stdout, lineterminator="\n").writerows([("id", "label", "score"), *rows])
-    return 0
+def predict(model: Path, path: Path, weights: Path | None, device: str, probabilities: bool) -> int:
+    """Prints rows as they are scored. The status is 1 if any example could not be."""
+    labeller = Labeller(model, weights, partial(_device, device))
+    header = ["id", "label", "score"]
+    if probabilities:
+        labeller.require_calibration()
+        header += [f"p_{name}" for name in labeller.saved.classes]
+    writer, labelled, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
+    examples = read_unlabelled(path, labeller.intake, _warn)
+    with progress(f"Labelling {path}", count_images(path), "examples", after=1) as bar:
+        for chunk in labeller.scored(examples):
+            rows = list(_rows(labeller, chunk, probabilities))
+            writer.writerows([header, *rows] if rows and not labelled else rows)
+            sys.stdout.flush()
+            for fault in chunk.faults:
+                _warn(fault)
+            labelled, failed = labelled + len(rows), failed + len(chunk.faults)
+            bar.update(len(chunk.ids))
+    if not labelled:
+        raise DgflowError(f"{path} holds no examples{' that can be read' * bool(failed)}.")
+    if failed:
+        terminal.write(f"dgflow: labelled {labelled:,}, and left out {failed:,} as named above.")
+    return int(bool(failed))
 
 
-def _encoder(backbone: FittedBackbone, weights: Path | None, device: str) -> Encode:
-    if backbone.weights:
-        from dgflow.jobs.device import claim_device
-
-        device = claim_device(device).type
-    elif not backbone.network.shape:
-        raise DgflowError("this model was fitted on ready features, so it cannot label images.")
-    local = weights or (backbone.path and backbone.path.expanduser())
-    encoding = replace(backbone.network, local=bool(local))
-    return encoder(encoding, backbone.weights, local, device, os.cpu_count() or 1)
+def _rows(labeller: Labeller, chunk: Scored, probabilities: bool) -> Iterator[list[str]]:
+    numbers = chunk.scores.max(axis=1, keepdims=True)
+    if probabilities:
+        numbers = np.hstack([numbers, labeller.probabilities(chunk.scores)])
+    for name, best, own in zip(chunk.ids, chunk.scores.argmax(1), numbers.tolist(), strict=True):
+        if not math.isnan(own[0]):
+            texts = map(spreadsheet_safe, (name, labeller.saved.classes[best]))
+            yield [*texts, *(f"{number:.6g}" for number in own)]
 
 
-def _features(
-    chunk: Sequence[Example], folder: Path, encode: Callable[[], Encode], width: int
-) -> NDArray[np.float32]:
-    vectors = [example.content for example in chunk if isinstance(example.content, np.ndarray)]
-    if vectors:
-        if others := {len(vector) for vector in vectors} - {width}:
-            raise DgflowError(f"the model takes {width} features, and the input has {min(others)}.")
-        return np.stack(vectors)
-    try:
-        return encode()(chunk, lambda example: example.load(folder), lambda count: None)
-    except UnreadableImage:
-        for example in chunk:
-            try:
-                decode(example.load(folder))
-            except UnreadableImage as fault:
-                raise DgflowError(f"{example.id} is unreadable: {fault}") from fault
-        raise
+def _warn(message: str) -> None:
+    terminal.write(f"dgflow: warning: {message}")
+
+
+def _device(wanted: str) -> str:
+    from dgflow.jobs.device import available_device
+
+    if wanted == "cuda":
+        lease_card(patience=0)
+    elif wanted == "auto" and not lease_one_of(visible_cards()):
+        terminal.write(
+            "dgflow: your other dgflow jobs hold every GPU, so this runs on the CPU. "
+            "`--device cuda` would wait for one."
+        )
+        return "cpu"
+    return available_device(wanted, "`--device cuda` was given").type

@@ -6,8 +6,12 @@ import re
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import TextIO
+
+from dgflow.core.progress import SECONDS_BETWEEN_LINES, terminal
 
 # An open lock is a lease; the system ends it when the process does, however that happens.
 _leases: list[TextIO] = []
@@ -30,20 +34,34 @@ def visible_cards() -> list[str]:
     return [by_index.get(n, n) for n in names if n in by_index or n.startswith(("GPU-", "MIG-"))]
 
 
-def lease_card() -> None:
-    """Waits for a card that no other job of this user holds, and hides the others from CUDA."""
+def lease_card(patience: int = SECONDS_BETWEEN_LINES) -> None:
+    """Waits for a card, and says so once that has taken `patience` seconds."""
     cards = visible_cards()
-    if len(cards) == 1 and "SLURM_JOB_ID" in os.environ:
-        return  # SLURM has chosen, and its numbering may not be nvidia-smi's.
-    while cards:
-        for card in cards:
-            lock = Path(tempfile.gettempdir(), f"dgflow-{os.getuid()}-{card}.lock").open("a")  # noqa: SIM115
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                lock.close()
-                continue
-            _leases.append(lock)
-            os.environ["CUDA_VISIBLE_DEVICES"] = card
+    for seconds in count():
+        if lease_one_of(cards):
             return
+        if seconds == patience:
+            terminal.write("dgflow: waiting for a GPU, as your other dgflow jobs hold them all.")
         time.sleep(1)
+
+
+def lease_one_of(cards: Sequence[str]) -> bool:
+    """Takes a card that no other job of this user holds, and hides the others from CUDA.
+
+    False only if there are cards and all are held.
+    """
+    if _leases:
+        return True
+    if len(cards) == 1 and "SLURM_JOB_ID" in os.environ:
+        return True  # SLURM has chosen, and its numbering may not be nvidia-smi's.
+    for card in cards:
+        lock = Path(tempfile.gettempdir(), f"dgflow-{os.getuid()}-{card}.lock").open("a")  # noqa: SIM115
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.close()
+            continue
+        _leases.append(lock)
+        os.environ["CUDA_VISIBLE_DEVICES"] = card
+        return True
+    return not cards

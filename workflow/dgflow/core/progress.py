@@ -30,17 +30,27 @@ class Terminal:
 terminal = Terminal()
 
 
-def progress(what: str, total: int | None, unit: str, done: int = 0) -> "tqdm[Any]":
-    return tqdm(
+class _Lines(tqdm):  # type: ignore[type-arg]
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        self.mininterval = min(2 * self.mininterval, SECONDS_BETWEEN_LINES)
+        terminal.write(str(self) if msg is None else msg)
+
+
+def progress(
+    what: str, total: int | None, unit: str, done: int = 0, after: float = SECONDS_BETWEEN_LINES
+) -> "tqdm[Any]":
+    """The first line comes `after` seconds, and the pauses then double up to the usual one."""
+    counted = "{n_fmt}/{total_fmt} {unit}, {remaining} left" if total else "{n_fmt} {unit}"
+    return _Lines(
         desc=what,
         total=total,
         initial=done,
         unit=unit,
         unit_scale=unit == "B",
         file=terminal,
-        delay=SECONDS_BETWEEN_LINES,
-        mininterval=SECONDS_BETWEEN_LINES,
+        delay=after,
+        mininterval=after,
         maxinterval=10 * SECONDS_BETWEEN_LINES,
         leave=False,
-        bar_format="{desc}: {n_fmt}/{total_fmt} {unit}, {remaining} left",
+        bar_format="{desc}: " + counted,
     )

@@ -66,6 +66,15 @@ class Messages:
         return self.kept[:most] + ([f"... and {hidden} more"] if hidden else [])
 
 
+@dataclass(frozen=True)
+class TableOptions:
+    """Those of a dataset's options that also bear on a table of new examples."""
+
+    columns: dict[str, str] = field(default_factory=dict)
+    ignore_columns: list[str] = field(default_factory=list)
+    decimal: str | None = None
+
+
 @dataclass
 class ReadingOptions:
     format: str = "auto"
@@ -75,6 +84,10 @@ class ReadingOptions:
     ignore_columns: list[str] = field(default_factory=list)
     decimal: str | None = None
     rename: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def table(self) -> TableOptions:
+        return TableOptions(self.columns, self.ignore_columns, self.decimal)
 
 
 @dataclass

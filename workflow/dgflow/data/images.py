@@ -35,10 +35,12 @@ def _open(content: bytes) -> Image.Image:
     return image
 
 
-def decode(content: bytes) -> Image.Image:
-    image = _open(content)
+def decode(content: bytes | Image.Image) -> Image.Image:
+    """A caller's own image is left as it is."""
+    image = _open(content) if isinstance(content, bytes) else content
     try:
         image.load()
+        image = image.copy() if image is content else image
         ImageOps.exif_transpose(image, in_place=True)
         return _eight_bit(image)
     except Exception as error:

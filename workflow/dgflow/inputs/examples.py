@@ -19,6 +19,7 @@ from dgflow.data.readers import base_folder, locate, read_examples
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
 from dgflow.jobs.index import write_index
 from dgflow.jobs.record import Provenance
+from dgflow.jobs.site import Site
 from dgflow.jobs.task import Task
 
 
@@ -61,10 +62,10 @@ def list_domains(spec: ListDomains, task: Task) -> None:
     write_index(spec, task)
 
 
-def image_folder(task: Task) -> Path:
+def image_folder(site: Site, dataset: str) -> Path:
     """The folder that the paths in the dataset's manifests start from."""
-    site = task.site.datasets[task.names.dataset]
-    return base_folder(locate(site.path, Reading.of(site.reading)) if site.path else [])
+    own = site.datasets[dataset]
+    return base_folder(locate(own.path, Reading.of(own.reading)) if own.path else [])
 
 
 class _Refused(Exception):

@@ -27,7 +27,7 @@ def extract(spec: ExtractFeatures, task: Task) -> None:
 
         weights = FetchedWeights.read(task.input("weights")).weights
         device = claim_device(task.site.device).type
-    site, folder = task.site.backbones[names.backbone], image_folder(task)
+    site, folder = task.site.backbones[names.backbone], image_folder(task.site, names.dataset)
     encode = encoder(spec.encoding, weights, site.path, device, task.threads, site.batch_size)
 
     def chunks() -> Iterator[pa.Table]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -33,6 +34,8 @@ class Spec:
     """Whether it is cheap, and so is made again if an input's numbers move under the same key."""
     RESOLVES: ClassVar[bool] = False
     """Whether its header's `identity` says what a moving name meant, for all later keys."""
+    ONLY_IN: ClassVar[str] = ""
+    """The target that makes it, if a whole run does not."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Job:
     cost: Cost
     parts: Sequence["Job"] = ()
     """Jobs that it does in one process, and that Snakemake does not see."""
+    on_demand: Inputs = field(default_factory=dict)
+    """Likewise, but only those that it finds that it needs, and that are not done already."""
 
     @property
     def output(self) -> str:
@@ -73,7 +78,8 @@ class Job:
 
     @cached_property
     def planned_key(self) -> str:
-        spec, keys = self.spec, sorted(job.planned_key for job in (*self.upstream, *self.parts))
+        before = chain(self.upstream, self.parts, *self.on_demand.values())
+        spec, keys = self.spec, sorted(job.planned_key for job in before)
         return digest(spec.KIND, spec.REVISION, encode(spec, sparse=True), keys)
 
     @cached_property
@@ -107,14 +113,16 @@ class Jobs:
         *,
         cost: Cost | None = None,
         parts: Sequence[Job] = (),
+        on_demand: Inputs | None = None,
         **wildcards: object,
     ) -> Job:
         """`wildcards` fill the spec's output patterns, with the slugs of `names`."""
         require_few(len(self.by_output) + 1)
         slugs = {role: slug(name) for role, name in vars(names).items() if name}
         outputs = [pattern.format(**slugs, **wildcards) for pattern in spec.OUTPUTS]
-        self.by_output[outputs[0]] = Job(spec, names, outputs, inputs or {}, cost or Cost(), parts)
-        return self.by_output[outputs[0]]
+        job = Job(spec, names, outputs, inputs or {}, cost or Cost(), parts, on_demand or {})
+        self.by_output[job.output] = job
+        return job
 
     def of(self, *specs: type[Spec]) -> list[Job]:
         return [job for job in self.by_output.values() if isinstance(job.spec, specs)]

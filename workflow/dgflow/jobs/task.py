@@ -34,6 +34,7 @@ class Order:
     inputs: dict[str, list[Path]]
     resolvers: list[Path]
     parts: list["Order"]
+    on_demand: dict[str, list["Order"]]
     earlier_key: str | None = None
     """The key of a file of format version 1 that it may keep or go on from."""
 
@@ -51,6 +52,30 @@ class Task:
         if (aside := header_file(str(self.output))) != self.output:
             write_json(aside, self.header(Record()))
         resolve_name(spec.RUN)(spec, self)
+
+    def demand(self, name: str) -> list[Path]:
+        """Does those of the jobs `on_demand` that are not done, and gives all their outputs."""
+        from filelock import FileLock
+
+        for order in self.order.on_demand[name]:
+            (output := order.outputs[0]).parent.mkdir(parents=True, exist_ok=True)
+            # Another job may want the same at the same time.
+            with FileLock(output.with_name(f".{output.name}.lock")):
+                if not (task := Task(order, self.site, self.threads))._is_done():
+                    task.run()
+        return [order.outputs[0] for order in self.order.on_demand[name]]
+
+    def _is_done(self) -> bool:
+        """With the very same inputs, or `--forceall` would pass it over."""
+        if not self.output.exists():
+            return False
+        made = Provenance.read(self.output)
+        return made.key == self.key(made.precision) and made.inputs == self._input_digests()
+
+    def _input_digests(self) -> dict[str, str]:
+        inputs = [path for paths in self.order.inputs.values() for path in paths]
+        inputs += [part.outputs[0] for part in self.order.parts]
+        return {path.as_posix(): file_digest(path) for path in inputs}
 
     @property
     def spec(self) -> Spec:
@@ -81,14 +106,10 @@ class Task:
     def header(self, record: Record, precision: str | None = None) -> Json:
         loaded = {name: sys.modules[name] for name in LIBRARIES if name in sys.modules}
         versions = {name: str(module.__version__) for name, module in loaded.items()}
-        inputs = [path for paths in self.order.inputs.values() for path in paths]
-        inputs += [part.outputs[0] for part in self.order.parts]
-        spec, fields = self.spec, encode(record)
+        spec, fields, inputs = self.spec, encode(record), self._input_digests()
         del fields["path"]
         if spec.DERIVED:
-            fields["made_from"] = {
-                str(p): Provenance.read(header_file(str(p))).substance for p in inputs
-            }
+            fields["made_from"] = {p: Provenance.read(header_file(p)).substance for p in inputs}
         return fields | {
             "format_version": FORMAT_VERSION,
             "kind": spec.KIND,
@@ -96,7 +117,7 @@ class Task:
             "key": self.key(precision),
             "precision": precision,
             "settings": encode(self.names, sparse=True) | self.order.spec,
-            "inputs": {path.as_posix(): file_digest(path) for path in inputs},
+            "inputs": inputs,
             "versions": {"python": platform.python_version(), **versions},
             "seconds": self.seconds,
             "threads": self.threads,

@@ -16,6 +16,10 @@ class Finalist:
     validation: Metrics
     test: dict[str, Metrics]
     """By domain."""
+    temperature: float = 1.0
+    """Of the stored probabilities."""
+    random_temperature: float = 1.0
+    """As fitted on the random part of the source domains that it did not train on."""
 
     @property
     def array(self) -> str:

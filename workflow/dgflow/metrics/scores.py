@@ -56,6 +56,11 @@ METRICS: dict[str, Callable[[Outcome], float]] = {
 }
 
 
+def in_words(metric: str) -> str:
+    special = {"macro_f1": "macro-F1", "worst_class": "worst-class accuracy", "auroc": "AUROC"}
+    return special.get(metric, metric.replace("_", " "))
+
+
 def metrics_by_group(
     labels: NDArray[Any], probabilities: NDArray[Any], groups: NDArray[Any]
 ) -> list[Metrics]:

@@ -119,7 +119,7 @@ class Pipeline:
 
     def threads(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
         """Networks on images use several; all other work is parallel between jobs."""
-        return lambda wildcards: 4 if self._job(spec, wildcards).cost.gpu_minutes else 1
+        return lambda wildcards: 4 if self._job(spec, wildcards).inputs.get("weights") else 1
 
     def environment(self, wildcards: Wildcards) -> str:
         return str(WORKFLOW / "envs" / ("cuda.yaml" if self._expects_gpu else "cpu.yaml"))
@@ -139,8 +139,9 @@ class Pipeline:
         tidying.tidy(self.plan, freshness, partial_too=has_reported)
         if has_reported:
             print(f"\n{summary.read_text(encoding='utf-8')}Report: {report}", flush=True)
-        for file in tidying.outdated_exports(self.plan, freshness):
-            print(f"dgflow: {file} is outdated. A full run makes it again.", file=sys.stderr)
+        for job in tidying.outdated_exports(self.plan, freshness):
+            remedy = f"`dgflow run {job.output}`" if job.spec.ONLY_IN else "A full run"
+            print(f"dgflow: {job.output} is outdated. {remedy} makes it again.", file=sys.stderr)
 
     @cached_property
     def _expects_gpu(self) -> bool:
@@ -152,7 +153,8 @@ class Pipeline:
 
     def _job(self, spec: type[Spec], wildcards: Wildcards) -> Job:
         jobs, output = self.plan.jobs.by_output, spec.OUTPUTS[0].format(**wildcards)
-        if output in jobs:
+        # Two rules can fit one file's name, and Snakemake then tries the other.
+        if output in jobs and isinstance(jobs[output].spec, spec):
             return jobs[output]
         if spec is ReportPartial:
             return plan_partial(self.plan.jobs, self._freshness)

@@ -20,5 +20,6 @@ def order_of(job: Job, plan: Plan, freshness: Freshness) -> Order:
         {name: [Path(each.output) for each in jobs] for name, jobs in job.inputs.items()},
         sorted(Path(resolver.output) for resolver in job.resolvers),
         [order_of(part, plan, freshness) for part in job.parts],
+        {name: [order_of(j, plan, freshness) for j in own] for name, own in job.on_demand.items()},
         earlier_key(plan, freshness, job),
     )

@@ -1,6 +1,7 @@
 """The whole plan of a run."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -34,10 +35,12 @@ class Plan:
     def targets(self) -> dict[str, list[str]]:
         """What can be asked for by name, besides `partial`."""
         exhibits = self.jobs.of(*shared.WRITERS.values())
+        models = [job for job in self.jobs.of(Spec) if job.spec.KIND == "model"]
+        aside = {job.spec.ONLY_IN for job in models} - {""}
         products = {
             "tables": self.files(shared.WriteListing, shared.WriteTable),
             "figures": self.files(shared.DrawFigure),
-            "models": [job.output for job in self.jobs.of(Spec) if job.spec.KIND == "model"],
+            "models": [job.output for job in models if not job.spec.ONLY_IN],
             "predictions": self.files(shared.ExportPredictions),
             "report": self.files(shared.WriteReport),
         }
@@ -46,6 +49,7 @@ class Plan:
             "downloads": self.files(DownloadDataset, FetchWeights),
             "features": self.files(ExtractFeatures),
             **products,
+            **{name: [job.output for job in models if name == job.spec.ONLY_IN] for name in aside},
             **{Path(job.output).stem: job.outputs for job in exhibits},
         }
 
@@ -60,8 +64,18 @@ def build_plan(config: Config) -> Plan:
     cells.sort(key=_folded_names)
     for cell in cells:
         STUDIES[cell.experiment.study].plan(cell)
+    for own in _by_experiment_and_dataset(cells):
+        if join := STUDIES[own[0].experiment.study].join:
+            join(own, config.claims.margin)
     plan_presentation(cells, inputs, config)
     return Plan(config, site, cells, inputs.jobs)
+
+
+def _by_experiment_and_dataset(cells: list[CellPlan[Any]]) -> Iterable[list[CellPlan[Any]]]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[cell.key, cell.names.dataset].append(cell)
+    return groups.values()
 
 
 def _folded_names(cell: CellPlan[Any]) -> tuple[str, ...]:
@@ -73,7 +87,7 @@ def _folded_names(cell: CellPlan[Any]) -> tuple[str, ...]:
 def _require_own_names(cells: list[CellPlan[Any]]) -> None:
     for first, cell in combinations(cells, 2):
         ours, theirs, names = _folded_names(cell), _folded_names(first), cell.names
-        is_joined = STUDIES[cell.experiment.study].joins_backbones and first.key != cell.key
+        is_joined = bool(STUDIES[cell.experiment.study].join) and first.key != cell.key
         is_joined &= first.experiment.study == cell.experiment.study
         if ours == theirs or (is_joined and ours[::2] == theirs[::2]):
             on = f" on {names.dataset} with {names.backbone}" if names.dataset else ""

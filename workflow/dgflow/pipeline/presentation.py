@@ -63,7 +63,8 @@ def plan_presentation(cells: Cells, inputs: InputPlanner, config: Config) -> Non
     for exhibit in exhibits:
         add(specs.WRITERS[exhibit.kind], exhibit)
     figures, features = jobs.of(specs.DrawFigure), jobs.of(IndexFeatures)
-    add(specs.WriteReport, *exhibits, figures=figures, features=features)
+    models = [job for cell in cells for job in cell.reported]
+    add(specs.WriteReport, *exhibits, figures=figures, features=features, models=models)
 
 
 def plan_partial(jobs: Jobs, freshness: Freshness) -> Job:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dgflow.core.files import write_text
 from dgflow.jobs.freshness import Freshness
+from dgflow.jobs.job import Job, Spec
 from dgflow.pipeline.plan import Plan
 from dgflow.studies.shared.jobs import WRITERS, ReportPartial, WriteReport
 
@@ -33,7 +34,7 @@ def tidy(plan: Plan, freshness: Freshness, partial_too: bool) -> None:
         write_text(LEDGER, "\n".join(plan.files(*WRITERS.values())))
 
 
-def outdated_exports(plan: Plan, freshness: Freshness) -> list[str]:
+def outdated_exports(plan: Plan, freshness: Freshness) -> list[Job]:
     """Models and predictions, which may be in use and so are never removed."""
-    files = (*plan.targets["models"], *plan.targets["predictions"])
-    return [f for f in files if freshness.is_outdated(plan.jobs.by_output[f])]
+    jobs = (job for job in plan.jobs.of(Spec) if job.spec.KIND in ("model", "predictions"))
+    return [job for job in jobs if freshness.is_outdated(job)]

@@ -45,10 +45,10 @@ def save(
     families, missing = families_for([text.get_text() for text in texts])
     said = " ".join([*notes, NO_FONT] if missing else notes)
     footer.set_text(textwrap.fill(said, int(figure.get_figwidth() * CHARACTERS_PER_INCH)))
-    for axes in figure.axes if missing else ():
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if missing):
         # Ticks are labelled again when they are drawn.
-        if missing & {*"".join(names := [name.get_text() for name in axes.get_yticklabels()])}:
-            axes.set_yticklabels([spelled_out(name, missing) for name in names])
+        if missing & {*"".join(names := [name.get_text() for name in axis.get_ticklabels()])}:
+            axis.set_ticklabels([spelled_out(name, missing) for name in names])
     for text in texts:
         text.set(fontfamily=families, text=spelled_out(text.get_text(), missing))
     for path in paths:

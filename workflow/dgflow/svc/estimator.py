@@ -1,16 +1,18 @@
 """A scikit-learn classifier that chooses C by leaving out domains."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from dgflow.svc.line_search import Floats
 from dgflow.svc.path import Svc, checked_cs, warn_unless
-from dgflow.svc.selection import PathFitter, best_index
+from dgflow.svc.selection import PathFitter
 
 FOLDS_WITHOUT_GROUPS = 3
 
@@ -19,8 +21,8 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
     """A linear SVC that minimises `(C/n) Σ squared hinge + ‖w‖² + b²`, one class against the rest.
 
     `fit` leaves out each of `groups` in turn, takes the C with the best mean accuracy (the
-    smallest, if several tie), and refits on everything. Without `groups` it has no domains to
-    leave out, and uses three stratified folds.
+    smallest, if several tie), and refits on everything. Its probabilities are calibrated on the
+    groups that were left out. Without `groups` it warns, and uses three stratified folds.
 
     Parameters
     ----------
@@ -31,6 +33,7 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
     C_ : the chosen value.
     Cs_ : the values tried, in ascending order.
     scores_ : accuracies of shape (domains, Cs), domains sorted.
+    temperature_ : what the scores are divided by before the softmax.
     classes_, coef_, intercept_ : as in `LinearSVC`.
     """
 
@@ -48,8 +51,8 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
             raise ValueError("DomainSVCCV needs at least two classes; got 1 class")
         self.Cs_ = np.unique(checked_cs(2.0 ** np.arange(-10, 11) if self.Cs is None else self.Cs))
         rows, fitter = np.arange(len(x)), PathFitter(x, codes, self.Cs_, Svc())
-        self.scores_ = fitter.cross_validate(rows, _folds(codes, groups))
-        best, fitted = best_index(self.scores_.mean(axis=0)), fitter.fit(rows)
+        best, self.scores_, self.temperature_ = fitter.choose(rows, _folds(codes, groups))
+        fitted = fitter.fit(rows)
         warn_unless(fitter.converged, self.Cs_)
         kept = slice(1 if len(self.classes_) == 2 else 0, None)
         self.C_ = float(self.Cs_[best])
@@ -67,9 +70,22 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
 
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        scores = self.decision_function(X)
+        check_is_fitted(self, "temperature_", msg="This %(name)s predates probabilities. Refit it.")
+        both = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        return softmax(both / self.temperature_, axis=1)
+
 
 def _folds(codes: NDArray[np.intp], groups: ArrayLike | None) -> NDArray[Any]:
     if groups is None:
+        warnings.warn(
+            "DomainSVCCV got no `groups`, so it falls back on random folds: C and the "
+            "probabilities then suit the domains that it saw, and not a new one. Give `groups` to "
+            "`fit`. Inside a search or cross-validation, that needs "
+            "`sklearn.set_config(enable_metadata_routing=True)`.",
+            stacklevel=3,
+        )
         return np.argsort(np.argsort(codes, kind="stable")) % FOLDS_WITHOUT_GROUPS
     check_consistent_length(codes, groups)
     names, folds = np.unique(np.asarray(groups).ravel(), return_inverse=True)

@@ -1,5 +1,7 @@
 """Whether a table's columns must be put on one scale before a model can learn from them."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,18 +33,30 @@ def needs_scaling(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> 
     return bool(np.hypot(mean, deviation).max() > WIDEST_RATIO * small or not low < typical < high)
 
 
-def normalise(x: NDArray[np.float32], train: NDArray[np.bool_], how: str) -> str:
-    """Scales `x` in place, by its training rows alone. Returns what `auto` came to."""
+@dataclass(frozen=True)
+class Scaling:
+    kind: str = "none"
+    moments: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """For `standard`, each column's `centre` and `scale`."""
+
+    def apply(self, x: NDArray[np.float32]) -> NDArray[np.float32]:
+        """In place."""
+        if self.kind == "standard":
+            x -= self.moments["centre"]
+            x /= self.moments["scale"]
+        return unit_rows(x) if self.kind == "l2" else x
+
+
+def normalise(x: NDArray[np.float32], train: NDArray[np.bool_], how: str) -> Scaling:
+    """Scales `x` in place, by its training rows alone."""
+    scaling = Scaling("l2" if how == "l2" else "none")
     if how in ("auto", "standard"):
         mean, deviation = column_moments(x, train)
-        if how == "auto" and not needs_scaling(mean, deviation):
-            return "none"
-        x -= mean
-        x /= np.where(deviation > 0, deviation, 1)
-        return "standard"
-    if how == "l2":
-        unit_rows(x)
-    return how
+        if how == "standard" or needs_scaling(mean, deviation):
+            scale = np.where(deviation > 0, deviation, 1)
+            scaling = Scaling("standard", {"centre": mean, "scale": scale})
+    scaling.apply(x)
+    return scaling
 
 
 def unit_rows(x: NDArray[Any]) -> NDArray[Any]:

@@ -1,17 +1,25 @@
 """Choosing C by cross-validation."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dgflow.metrics.temperature import ROWS_FOR_TEMPERATURE, fitted_temperature
 from dgflow.svc.line_search import Floats
 from dgflow.svc.path import FittedPath, Indices, Svc, fit_path
 
 LARGEST_EXPONENT = 30
 ADDED_AT_ONCE = 4
 NEGLIGIBLE_GAIN = 1e-4
+
+
+class ChosenC(NamedTuple):
+    place: int
+    accuracies: Floats
+    temperature: float
+    """Fitted on the folds' scores at that C."""
 
 
 class PathFitter:
@@ -28,10 +36,27 @@ class PathFitter:
 
     def cross_validate(self, rows: Indices, folds: NDArray[Any]) -> Floats:
         """The accuracy at each C on each fold, of shape (folds, Cs). `folds` goes with `rows`."""
-        left_out = (folds == fold for fold in np.unique(folds))
         return np.array(
-            [self.fit(rows[~out]).accuracy(self.x, self.y, rows[out]) for out in left_out]
+            [path.accuracy(self.x, self.y, out) for path, out in self._each(rows, folds)]
         )
+
+    def choose(self, rows: Indices, folds: NDArray[Any]) -> ChosenC:
+        """As `cross_validate`, for labels that are numbered from 0."""
+        accuracies, scores, labels = [], [], []
+        stride = 1 + len(rows) // ROWS_FOR_TEMPERATURE
+        for path, out in self._each(rows, folds):
+            accuracies.append(path.accuracy(self.x, self.y, out))
+            sample = out[::stride]
+            scores.append(np.full((len(sample), len(self.cs), self.y.max() + 1), -np.inf, "f4"))
+            scores[-1][..., path.classes] = path.scores(self.x[sample])
+            labels.append(self.y[sample])
+        best = best_index(np.mean(accuracies, axis=0))
+        at_best = np.concatenate([each[:, best] for each in scores])
+        return ChosenC(best, np.array(accuracies), fitted_temperature(at_best, np.hstack(labels)))
+
+    def _each(self, rows: Indices, folds: NDArray[Any]) -> Iterator[tuple[FittedPath, Indices]]:
+        for fold in np.unique(folds):
+            yield self.fit(rows[folds != fold]), rows[folds == fold]
 
 
 def best_index(scores: Floats) -> int:

@@ -20,8 +20,11 @@ _MARKS = {mark: re.compile(rf"[+-]?\d*\{mark}\d+([eE][+-]?\d+)?") for mark in ".
 class DelimitedFile:
     """A text table whose header is the first row that `score` rates highest."""
 
-    def __init__(self, path: Path, score: Callable[[list[str]], int]) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, score: Callable[[list[str]], int], usual_mark: str | None = None
+    ) -> None:
+        """`usual_mark` is the decimal mark if no number settles that."""
+        self.path, self._usual_mark = path, usual_mark
         self.encoding = detect_encoding(path)
         candidates = [
             ((score(cells), -line, len(cells)), delimiter, line, cells)
@@ -34,9 +37,20 @@ class DelimitedFile:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row under the header with its line number, less empty ones and repeated headers."""
+        # A row such as 0,1 may be the same as the header, and still be data.
+        repeated = None if all(map(is_number, self.header)) else self.header
         for line, cells in self._rows(self.delimiter, strict=True):
-            if line > self._header_line and cells != self.header:
+            if line > self._header_line and cells != repeated:
                 yield line, cells
+
+    def take_header_as_data(self) -> None:
+        if self._header_line != next(self._rows(self.delimiter, strict=True))[0]:
+            raise DgflowError(
+                f"{self.path}: row {self._header_line} has {len(self.header)} numbers, and what "
+                "stands above it is neither such a row nor a header that names as many columns."
+            )
+        filled = max(place for place, cell in enumerate(self.header, start=1) if cell.strip())
+        self.header, self._header_line = [f"column {n + 1}" for n in range(filled)], 0
 
     def decimal_mark(self, columns: list[int]) -> str:
         """The mark in these columns, by the first number that can be read only one way."""
@@ -48,7 +62,7 @@ class DelimitedFile:
                         if not _UNDECIDED.fullmatch(text):
                             return mark
                         undecided.setdefault(mark, f"row {line} has '{text}'")
-        usual = "," if self.delimiter == ";" else "."
+        usual = self._usual_mark or ("," if self.delimiter == ";" else ".")
         for mark, where in undecided.items():
             if mark != usual:
                 raise DgflowError(
@@ -67,6 +81,11 @@ class DelimitedFile:
             except (csv.Error, UnicodeError) as error:
                 if strict:
                     raise DgflowError(f"{self.path}, row {reader.line_num}: {error}") from error
+
+
+def is_number(cell: str) -> bool:
+    """With either decimal mark."""
+    return bool(re.fullmatch(r"[+−-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", cell.strip()))
 
 
 def detect_encoding(path: Path) -> str:

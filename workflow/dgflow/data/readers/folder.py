@@ -14,13 +14,18 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
     real = folder.resolve()
     if real in above:
         return
+    # Bare names, since one folder may hold a million files.
+    names, folders = list[str](), set[str]()
     try:
         with os.scandir(folder) as entries:
-            listing = sorted((e.name, e.is_dir()) for e in entries if not is_hidden(e.name))
+            for entry in (each for each in entries if not is_hidden(each.name)):
+                names.append(entry.name)
+                folders.update([entry.name] * entry.is_dir())
     except OSError as error:
         raise DgflowError(f"cannot list {folder}: {error.strerror}") from error
-    for name, is_folder in listing:
-        if is_folder:
+    names.sort()
+    for name in names:
+        if name in folders:
             yield from ((name, *parts) for parts in walk(folder / name, (*above, real)))
         else:
             yield (name,)

@@ -15,13 +15,18 @@ from dgflow.data.example import Example, Reading
 
 
 def load_npz(
-    path: Path, reading: Reading, required: tuple[str, ...]
+    path: Path, reading: Reading, required: tuple[str, ...] = ()
 ) -> tuple[NDArray[np.float32], dict[str, list[str]]]:
-    """The features, and the text of each other array that has a role."""
+    """The features, and the text of each other array that has a role.
+
+    New examples, of which nothing else is `required`, may always have their features in X.
+    """
     names = {role: role for role in ("domain", "label", "id", "group")}
     names |= {"features": "X", **reading.columns}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            if not required and "X" in stored and names["features"] not in stored:
+                names["features"] = "X"
             for role in ("features", *required):
                 if names[role] not in stored:
                     advice = suggest(names[role], stored)
@@ -41,13 +46,13 @@ def load_npz(
             )
     with np.errstate(over="ignore"):
         features = features.astype(np.float32, copy=False)
-    for row, column in np.argwhere(~np.isfinite(features))[:1000]:
-        reading.problems.add(f"{path.name}, row {row}, column {column}: not a finite number")
     return features, {role: list(map(_text, a.ravel().tolist())) for role, a in arrays.items()}
 
 
 def read_npz(path: Path, reading: Reading) -> Iterator[Example]:
     features, text = load_npz(path, reading, ("domain", "label"))
+    for row, column in np.argwhere(~np.isfinite(features))[:1000]:
+        reading.problems.add(f"{path.name}, row {row}, column {column}: not a finite number")
     seen: Counter[str] = Counter()
     for row, vector in enumerate(features):
         domain, label = reading.domain(text["domain"][row]), reading.name(text["label"][row])

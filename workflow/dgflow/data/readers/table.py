@@ -3,12 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import tidy
@@ -25,9 +26,34 @@ def column_key(name: str) -> str:
     return re.sub(r"\s+", "_", tidy(name).casefold())
 
 
-class ParquetFile:
-    """A parquet table, with the face of a `DelimitedFile`."""
+def count_of(names: Iterable[str]) -> Callable[[list[str]], int]:
+    """Rates a row as a header, by how many of these names it holds."""
+    keys = set(map(column_key, names))
+    return lambda cells: len(keys.intersection(map(column_key, cells)))
 
+
+def could_be_feature(key: str, reading: Reading) -> bool:
+    taken = {*map(column_key, (*reading.ignore_columns, *reading.columns.values())), *ROLES}
+    return key not in taken and not _INDEX_COLUMN.fullmatch(key)
+
+
+class TableFile(Protocol):
+    path: Path
+    header: list[str]
+
+    def rows(self) -> Iterator[tuple[int, list[Any]]]: ...
+
+    def decimal_mark(self, columns: list[int]) -> str: ...
+
+
+def open_table(
+    path: Path, score: Callable[[list[str]], int], usual_mark: str | None = None
+) -> TableFile:
+    is_parquet = path.suffix.casefold() == ".parquet"
+    return ParquetFile(path) if is_parquet else DelimitedFile(path, score, usual_mark)
+
+
+class ParquetFile:
     def __init__(self, path: Path) -> None:
         import pyarrow.parquet as pq
 
@@ -68,16 +94,15 @@ class ExampleTable:
     """A table whose columns have been given their roles. Without `labelled`, none is required."""
 
     def __init__(
-        self, path: Path, reading: Reading, labelled: bool = True, features: Sequence[str] = ()
+        self,
+        file: TableFile,
+        reading: Reading,
+        features: Sequence[str] = (),
+        labelled: bool = True,
+        roles: Sequence[str] = ROLES,
     ) -> None:
-        self.path, self.reading = path, reading
-        names = {role: column_key(reading.columns.get(role, role)) for role in ROLES}
-        telling = {*names.values(), *map(column_key, features)}
-        self._file = (
-            ParquetFile(path)
-            if path.suffix.casefold() == ".parquet"
-            else DelimitedFile(path, lambda cells: len(telling & set(map(column_key, cells))))
-        )
+        self._file, self.reading, path = file, reading, file.path
+        names = {role: column_key(reading.columns.get(role, role)) for role in roles}
         self._header = [tidy(name) for name in self._file.header]
         keys = [column_key(name) for name in self._header]
         for key, count in Counter(keys).items():
@@ -91,19 +116,14 @@ class ExampleTable:
                     f"{suggest(names[role], self._header[:20])} "
                     f"Name it in the dataset's `columns: {{{role}: NAME}}`."
                 )
-        ignored = {*map(column_key, reading.ignore_columns), *ROLES, *names.values()}
-        self._feature_columns = [
-            index
-            for index, key in enumerate(keys)
-            if key not in ignored and not _INDEX_COLUMN.fullmatch(key)
-        ]
+        self._feature_columns = [i for i, key in enumerate(keys) if could_be_feature(key, reading)]
         if self.roles.keys() & {"path", "image", "features"}:
             self._feature_columns = []
         elif features:
             if missing := [name for name in features if column_key(name) not in keys]:
                 raise DgflowError(f"{path} lacks the feature columns {', '.join(missing[:10])}.")
             self._feature_columns = [keys.index(column_key(name)) for name in features]
-        elif not self._feature_columns:
+        elif labelled and not self._feature_columns:
             raise DgflowError(f"{path} has neither a 'path' column nor feature columns.")
         reading.feature_names = [self._header[index] for index in self._feature_columns]
         self._decimal = reading.decimal or (
@@ -112,24 +132,27 @@ class ExampleTable:
 
     def rows(self) -> Iterator[tuple[str, list[Any]]]:
         """Each row, after a phrase that locates it in a message."""
-        width = len(self._header)
         for number, cells in self._file.rows():
-            where = f"{self.path.name}, row {number}"
-            if any(str(cell).strip() for cell in cells[width:]):
-                self.reading.problems.add(f"{where} has {len(cells)} cells, the header {width}")
-            else:
-                yield where, cells + [""] * (width - len(cells))
+            padding = [""] * (len(self._header) - len(cells))
+            yield f"{self._file.path.name}, row {number}", cells + padding
+
+    def fits(self, where: str, cells: list[Any]) -> bool:
+        """Whether the row ends where the header does. If not, that is reported."""
+        width = len(self._header)
+        if overflows := any(str(cell).strip() for cell in cells[width:]):
+            self.reading.problems.add(f"{where} has {len(cells)} cells, the header {width}")
+        return not overflows
 
     def text(self, cells: list[Any], role: str) -> str:
         value = cells[self.roles[role]] if role in self.roles else None
         return "" if value is None or value != value else tidy(value)
 
-    def content(self, where: str, cells: list[Any]) -> Path | bytes | NDArray[np.float32] | None:
-        """The row's image or features; None, with a problem reported, if it has none."""
+    def content(self, where: str, cells: list[Any]) -> Any:
+        """The row's image, its path or its features; None, with a problem reported, if none."""
         image = cells[self.roles["image"]] if "image" in self.roles else None
         if isinstance(image, dict):
             image = image.get("bytes") or image.get("path")
-        if isinstance(image, bytes):
+        if isinstance(image, bytes | Image):
             return image
         if self.roles.keys() & {"path", "image"}:
             written = cells[self.roles["path"]] if "path" in self.roles else image
@@ -184,8 +207,11 @@ def read_tables(paths: Sequence[Path], reading: Reading) -> Iterator[Example]:
     seen: Counter[str] = Counter()
     for path in paths:
         # By name, so that a shard with its columns in another order mixes up no features.
-        table = ExampleTable(path, reading, features=reading.feature_names)
+        names = (*(reading.columns.get(role, role) for role in ROLES), *reading.feature_names)
+        table = ExampleTable(open_table(path, count_of(names)), reading, reading.feature_names)
         for where, cells in table.rows():
+            if not table.fits(where, cells):
+                continue
             domain, label = table.text(cells, "domain"), table.text(cells, "label")
             if not domain or not label:
                 reading.problems.add(f"{where} has no {'label' if domain else 'domain'}")

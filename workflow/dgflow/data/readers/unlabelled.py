@@ -1,36 +1,67 @@
 """Reads examples that have no domain or label yet, for prediction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.example import Example, Reading
+from dgflow.data.example import Messages, Reading
 from dgflow.data.readers.folder import walk
+from dgflow.data.readers.matching import Intake, Warn, matched, open_for
 from dgflow.data.readers.npz import load_npz
 from dgflow.data.readers.table import TABLE_SUFFIXES, ExampleTable
 from dgflow.data.readers.tree import is_image, printable
 
 
-def read_unlabelled(
-    path: Path, reading: Reading, feature_names: Sequence[str]
-) -> Iterator[Example]:
-    """A table's features are taken by name, in the order of `feature_names`."""
+class Unlabelled(NamedTuple):
+    id: str
+    content: Path | bytes | Image.Image | NDArray[np.float32] | None
+    """None if it cannot be read, for the reason in `fault`."""
+    fault: str = ""
+
+
+def read_unlabelled(path: Path, intake: Intake, warn: Warn) -> Iterator[Unlabelled]:
     name = path.name.casefold()
     if not path.exists():
         raise DgflowError(f"{path} does not exist.")
     if path.is_dir():
-        for parts in filter(lambda parts: is_image(parts[-1]), walk(path)):
-            yield Example("", "", printable("/".join(parts)), Path(*parts))
-    elif is_image(name):
-        yield Example("", "", printable(path.name), Path(path.name))
-    elif name.endswith(".npz"):
-        features, text = load_npz(path, reading, required=())
-        for row, vector in enumerate(features):
-            yield Example("", "", text["id"][row] if "id" in text else str(row + 1), vector)
-    elif name.endswith(TABLE_SUFFIXES):
-        table = ExampleTable(path, reading, labelled=False, features=feature_names)
-        for row, (where, cells) in enumerate(table.rows(), start=1):
-            if (content := table.content(where, cells)) is not None:
-                yield Example("", "", table.identifier(cells) or str(row), content)
-    else:
-        raise DgflowError(f"{path} is not an image, a folder, a table or an .npz.")
+        return _images_in(path, warn)
+    if is_image(name):
+        return iter([Unlabelled(printable(path.name), path)])
+    if name.endswith(".npz"):
+        features, text = load_npz(path, Reading(columns=intake.table.columns))
+        intake.warn_of_unnamed(path, warn)
+        ids = text.get("id") or map(str, range(1, 1 + len(features)))
+        return map(Unlabelled, ids, features)
+    if name.endswith(TABLE_SUFFIXES):
+        return rows_of(matched(intake, open_for(intake, path, warn), warn), path.parent)
+    raise DgflowError(f"{path} is not an image, a folder, a table or an .npz.")
+
+
+def count_images(path: Path) -> int | None:
+    """Those of a table cannot be counted without reading it."""
+    return sum(is_image(parts[-1]) for parts in walk(path)) if path.is_dir() else None
+
+
+def rows_of(table: ExampleTable, folder: Path) -> Iterator[Unlabelled]:
+    for row, (where, cells) in enumerate(table.rows(), start=1):
+        table.reading.problems = faults = Messages()
+        content = table.content(where, cells) if table.fits(where, cells) else None
+        content = folder / content if isinstance(content, Path) else content
+        yield Unlabelled(table.identifier(cells) or str(row), content, "; ".join(faults.kept))
+
+
+def _images_in(folder: Path, warn: Warn) -> Iterator[Unlabelled]:
+    others, first = 0, ""
+    for parts in walk(folder):
+        if is_image(parts[-1]):
+            yield Unlabelled(printable("/".join(parts)), folder.joinpath(*parts))
+        else:
+            others, first = others + 1, first or printable("/".join(parts))
+    if others:
+        more = f" and {others - 1:,} more" * (others > 1)
+        warn(f"passed over, as not named like an image: {first}{more}.")

@@ -13,10 +13,10 @@ from dgflow.studies.shared.findings import Answer, Results
 
 def answers_of(results: Results[CompareFindings]) -> Iterator[Answer]:
     for standings in Standings.of(results):
-        title = ", ".join(filter(None, [standings.shown(standings.dataset), standings.heading]))
         sentence = "So far: " * results.partial + recommendation(standings)
         details = " ".join(filter(None, [_expectation(standings), _doubt(standings)]))
-        yield Answer(standings.dataset, title, sentence, details, leaderboard_of([standings]))
+        board = leaderboard_of([standings])
+        yield Answer(standings.dataset, standings.title, sentence, details, board)
 
 
 def recommendation(standings: Standings) -> str:

@@ -1,14 +1,23 @@
 import textwrap
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, ranked_rows
+from dgflow.core.names import natural_order
+from dgflow.report.gallery import clipped
+from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, grid, label, panels, ranked_rows
+from dgflow.studies.compare.left_out import WAYS, LeftOut, mean_of, recalls_in
 from dgflow.studies.compare.results import CompareFindings
 from dgflow.studies.compare.standings import Standings
 from dgflow.studies.shared.findings import Results
 from dgflow.studies.shared.jobs import Exhibit
+
+MOST_MATRICES = 12
+MOST_CLASSES = 20
 
 
 @Exhibit(
@@ -48,3 +57,73 @@ def _plot(axes: Axes, standings: Standings) -> None:
     scores.spines["right"].set_visible(False)
     baseline = standings.shown(standings.baseline)
     axes.set(title=standings.heading, xlabel=f"Points of {standings.metric_name} above {baseline}")
+
+
+@Exhibit(
+    "figure",
+    per_dataset=True,
+    in_report="model",
+    title="Reliability on new domains",
+    caption="How often the recommended candidate is right, against the probability that it gives, "
+    "in 15 bins of equal size. Below the diagonal it is too sure of itself.",
+)
+def model_reliability(results: Results[CompareFindings]) -> Figure:
+    comparisons = list(Standings.of(results))
+    figure, lines = grid(len(comparisons) or 1, 2, height=3)
+    for standings, line in zip(comparisons, lines, strict=False):
+        found = LeftOut(standings).calibrations()
+        for way, axes in zip(WAYS, line, strict=False):
+            title = ", ".join(filter(None, [f"Calibrated on {way}", standings.heading]))
+            label(axes, title, "Probability given (%)", "Accuracy (%)")
+            if by_domain := list(found[way].values()):
+                axes.plot([0, 100], [0, 100], "--", color=BLACK, lw=0.8, label="calibrated")
+                for own in by_domain:
+                    axes.plot(*100 * own.bins.T[:2], color="#BBBBBB", lw=0.6, label="one domain")
+                pooled = 100 * mean_of(by_domain).bins.T[:2]
+                axes.plot(*pooled, "o-", color=BLUE, markersize=3.5, label="all domains")
+                axes.set(xlim=(0, 100), ylim=(0, 100))
+    return figure
+
+
+@Exhibit(
+    "figure",
+    per_dataset=True,
+    in_report="model",
+    title="Confusion in each test domain",
+    caption="The share (%) of each true class that the recommended candidate gives to each class, "
+    "over all seeds. Beyond 12 domains or 20 classes, those with the lowest recall are shown. "
+    "model_confusions.csv has all.",
+)
+def model_confusion(results: Results[CompareFindings]) -> Figure:
+    matrices = [each for standings in Standings.of(results) for each in _matrices(standings)]
+    figure, columns = panels(len(matrices) or 1)
+    side = 1.9 + 0.16 * max([6, *(len(matrix) for _, matrix in matrices)])
+    rows, across = columns[0][0].get_gridspec().get_geometry()
+    figure.set_size_inches(max(5.5, side * across), side * rows + 0.4)
+    for (title, matrix), (axes,) in zip(matrices, columns, strict=False):
+        axes.imshow(100 * matrix, cmap="Blues", vmin=0, vmax=100)
+        for ticks, names in ((axes.set_xticks, matrix.columns), (axes.set_yticks, matrix.index)):
+            ticks(range(len(names)), [clipped(name, 16) for name in names], size=7)
+        axes.tick_params(axis="x", rotation=90)
+        axes.grid(visible=False)
+        for (row, column), share in np.ndenumerate(100 * matrix.to_numpy()):
+            if share >= 0.5:
+                look = {"color": "white" if share > 55 else BLACK, "size": 6}
+                axes.text(column, row, f"{share:.0f}", look, ha="center", va="center")
+        label(axes, title, "Class given", "True class")
+    return figure
+
+
+def _matrices(standings: Standings) -> Iterator[tuple[str, pd.DataFrame]]:
+    confusions = LeftOut(standings).confusions()
+    recalls = recalls_in(confusions)
+    domains = recalls.groupby("held_out").mean().nsmallest(MOST_MATRICES).index
+    weakest = recalls.groupby("label").mean().sort_values(kind="stable").index
+    # A class that no test domain has can still be given.
+    every = dict.fromkeys([*weakest, *filter(None, confusions.predicted)])
+    classes = sorted(list(every)[:MOST_CLASSES], key=natural_order)
+    for domain in (name for name in standings.cells[0].held_out if name in domains):
+        own = confusions[confusions.held_out == domain]
+        matrix = own.pivot(index="label", columns="predicted", values="share").fillna(0)
+        title = ", ".join(filter(None, [standings.shown(domain), standings.heading]))
+        yield title, matrix.reindex(index=classes, columns=classes)

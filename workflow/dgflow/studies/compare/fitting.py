@@ -15,14 +15,18 @@ from dgflow.jobs.index import Index
 from dgflow.jobs.task import Task
 from dgflow.metrics.choice import Finalist, best_by_any
 from dgflow.metrics.scores import METRICS, Metrics, mean_metrics, metrics_by_group
-from dgflow.metrics.temperature import fitted_temperature, spread_of
-from dgflow.studies.compare.jobs import FOLDS, MOST_LEFT_OUT_SINGLY, CandidateRun, FitCandidate
+from dgflow.metrics.temperature import ROWS_FOR_TEMPERATURE, fitted_temperature, spread_of
+from dgflow.studies.compare.jobs import (
+    FOLDS,
+    MOST_LEFT_OUT_SINGLY,
+    CandidateRun,
+    FitCandidate,
+    RefitCandidate,
+)
 from dgflow.svc.line_search import Floats
-from dgflow.svc.path import Svc, fit_path
-from dgflow.svc.scaling import normalise
+from dgflow.svc.path import FittedPath, Svc, fit_path
+from dgflow.svc.scaling import Scaling, normalise
 from dgflow.svc.selection import LARGEST_EXPONENT, beyond_edges
-
-ROWS_FOR_TEMPERATURE = 5000
 
 
 class Fold(NamedTuple):
@@ -32,38 +36,46 @@ class Fold(NamedTuple):
 
 def fit_candidate(spec: FitCandidate, task: Task) -> None:
     corpus = Corpus.read(Index.read(task.input("features")).by_domain)
-    is_train = corpus.trains_in(spec.split, spec.seed, spec.partitioning)
-    x, train = corpus.read_features(), np.flatnonzero(is_train)
-    normalised = normalise(x, is_train, spec.normalise)
+    parts = corpus.partition(spec.seed, spec.partitioning)
+    is_source = corpus.within(spec.split.sources(corpus.domains))
+    train, spare = (np.flatnonzero(part & is_source) for part in (parts.train, parts.test))
+    x, test = corpus.read_features(), np.flatnonzero(corpus.within(spec.split.test))
+    scaling = normalise(x, parts.train & is_source, spec.normalise)
+    search = SearchOfC(corpus, x, _folds(corpus, train, spec.seed, spec.split.validation))
+    chosen = search.run(spec.log2_c)
 
-    search, more = SearchOfC(corpus, x, _folds(spec, corpus, train)), list(spec.log2_c)
-    while more:
-        search.validate(more)
-        wanted = {c for metric in METRICS for c in search.wanted_by(metric)}
-        more = sorted(c for c in wanted if abs(c) <= LARGEST_EXPONENT)
-
-    test = Fold(train, np.flatnonzero(corpus.within(spec.split.test)))
-    labels, domain = corpus.label[test.scored], corpus.domain[test.scored]
+    labels, domain = corpus.label[test], corpus.domain[test]
     names = [corpus.domains[index] for index in np.unique(domain)]
-    validations = [search.validations[c] for c in search.grid]
-    chosen = [search.grid[index] for index in best_by_any(validations)]
     finalists, arrays = [], {"labels": labels, "domain": domain}
-    for c, scores in zip(chosen, search.scores(test, chosen), strict=True):
-        probabilities = softmax(scores / search.temperature(c), axis=1).astype(np.float32)
+    for c, both in zip(chosen, search.scores(Fold(train, np.r_[test, spare]), chosen), strict=True):
+        scores, on_spare = np.split(both, [len(test)])
+        temperatures = search.temperature(c), fitted_temperature(on_spare, corpus.label[spare])
+        probabilities = softmax(scores / temperatures[0], axis=1).astype(np.float32)
         by_domain = dict(zip(names, metrics_by_group(labels, probabilities, domain), strict=True))
-        finalists.append(Finalist(0, c, search.validations[c], by_domain))
+        finalists.append(Finalist(0, c, search.validations[c], by_domain, *temperatures))
         arrays[finalists[-1].array] = probabilities
-    faults = sorted(search.unconverged), list(filter(search.wanted_by, METRICS))
-    found = normalised, search.grid, validations, finalists, *faults
-    task.write(CandidateRun(spec, corpus.classes, corpus.domains, *found), arrays)
+    task.write(search.record(spec, scaling, finalists), arrays)
 
 
-def _folds(spec: FitCandidate, corpus: Corpus, train: Indices) -> list[Fold]:
+def refit_candidate(spec: RefitCandidate, task: Task) -> None:
+    corpus = Corpus.read(Index.read(task.input("features")).by_domain)
+    x, rows = corpus.read_features(), np.arange(len(corpus.label))
+    scaling = normalise(x, np.ones(len(x), bool), spec.normalise)
+    search = SearchOfC(corpus, x, _folds(corpus, rows, spec.seed))
+    chosen = search.run(spec.log2_c)
+    path, arrays = search.fit(rows, chosen), dict(scaling.moments)
+    for c, coef, intercept in zip(chosen, path.coef, path.intercept, strict=True):
+        arrays |= {f"trial0/{c}/head.weight": coef, f"trial0/{c}/head.bias": intercept}
+    finalists = [Finalist(0, c, search.validations[c], {}, search.temperature(c)) for c in chosen]
+    task.write(search.record(spec, scaling, finalists), arrays)
+
+
+def _folds(corpus: Corpus, train: Indices, seed: int, validation: Sequence[str] = ()) -> list[Fold]:
     """The validation domains; or else each source, folds of sources, or folds of the only one."""
-    if spec.split.validation:
-        return [Fold(train, np.flatnonzero(corpus.within(spec.split.validation)))]
+    if validation:
+        return [Fold(train, np.flatnonzero(corpus.within(validation)))]
     sources, fold = np.unique(corpus.domain[train], return_inverse=True)
-    seed = seed_from("folds", spec.seed)
+    seed = seed_from("folds", seed)
     if len(sources) > MOST_LEFT_OUT_SINGLY:
         fold = stratified_folds(0 * sources, np.arange(len(sources)), FOLDS, seed)[fold]
     elif len(sources) == 1:
@@ -88,6 +100,29 @@ class SearchOfC:
     def grid(self) -> list[int]:
         return sorted(self.validations)
 
+    def run(self, values: Sequence[int]) -> list[int]:
+        """Widens the grid while any metric wants that. Returns the values that they choose."""
+        while values:
+            self.validate(values)
+            wanted = {c for metric in METRICS for c in self.wanted_by(metric)}
+            values = sorted(c for c in wanted if abs(c) <= LARGEST_EXPONENT)
+        return [self.grid[index] for index in best_by_any([self.validations[c] for c in self.grid])]
+
+    def record(
+        self, spec: FitCandidate, scaling: Scaling, finalists: list[Finalist]
+    ) -> CandidateRun:
+        return CandidateRun(
+            spec,
+            self.corpus.classes,
+            self.corpus.domains,
+            scaling.kind,
+            self.grid,
+            [self.validations[c] for c in self.grid],
+            finalists,
+            sorted(self.unconverged),
+            list(filter(self.wanted_by, METRICS)),
+        )
+
     def validate(self, values: Sequence[int]) -> None:
         by_domain: dict[int, list[Metrics]] = defaultdict(list)
         for fold in self.folds:
@@ -102,11 +137,14 @@ class SearchOfC:
         curve = [self.validations[c][metric] for c in self.grid]
         return [] if None in curve else beyond_edges(self.grid, np.array(curve))
 
+    def fit(self, rows: Indices, values: Sequence[int]) -> FittedPath:
+        path = fit_path(self.x, self.corpus.label, rows, 2.0 ** np.array(values), Svc())
+        self.unconverged.update(np.compress(~path.converged, values).tolist())
+        return path
+
     def scores(self, fold: Fold, values: Sequence[int]) -> Iterator[Floats]:
         """For each value in turn, of shape (scored examples, all classes)."""
-        path = fit_path(self.x, self.corpus.label, fold.fitted, 2.0 ** np.array(values), Svc())
-        self.unconverged.update(np.compress(~path.converged, values).tolist())
-        x = self.x[fold.scored]
+        path, x = self.fit(fold.fitted, values), self.x[fold.scored]
         for coef, intercept in zip(path.coef, path.intercept, strict=True):
             scores = np.full((len(x), len(self.corpus.classes)), -np.inf)
             scores[:, path.classes] = x @ coef.T.astype(x.dtype) + intercept
@@ -114,5 +152,4 @@ class SearchOfC:
 
     def temperature(self, c: int) -> float:
         labels = [self.corpus.label[fold.scored[:: self._stride]] for fold in self.folds]
-        scores = np.concatenate(self._sampled_scores[c], dtype=np.float64)
-        return fitted_temperature(scores, np.concatenate(labels))
+        return fitted_temperature(np.concatenate(self._sampled_scores[c]), np.concatenate(labels))

@@ -1,13 +1,15 @@
-"""The linear candidate's job. The other candidates' jobs are those of any network."""
+"""The jobs of the linear candidate and of the models. The others are those of any network."""
 
 from dataclasses import dataclass
 
+from dgflow.core.names import slug
+from dgflow.data.example import TableOptions
 from dgflow.data.splits import Partitioning, Split
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
 from dgflow.metrics.choice import Finalist
 from dgflow.metrics.scores import Metrics
-from dgflow.studies.shared.jobs import RUN_FOLDER
+from dgflow.studies.shared.jobs import RUN_FOLDER, Cell
 
 LINEAR = "linear"
 FINETUNED = "+finetune"
@@ -18,9 +20,18 @@ MOST_LEFT_OUT_SINGLY = 10
 FOLDS = 5
 
 
+def is_finetuned(method: str, finetune: bool | str) -> bool:
+    return method.endswith(FINETUNED) if finetune == "both" else bool(finetune) and method != LINEAR
+
+
+def candidate_key(backbone: str, method: str) -> str:
+    return f"{slug(backbone)}/{method}"
+
+
 @dataclass(frozen=True)
 class FitCandidate(Spec):
     KIND = "linear_candidate"
+    REVISION = 2
     OUTPUTS = (RUN_FOLDER + "/svc.npz",)
     RUN = "dgflow.studies.compare.fitting:fit_candidate"
 
@@ -30,6 +41,14 @@ class FitCandidate(Spec):
     split: Split
     partitioning: Partitioning
     seed: int
+
+
+class RefitCandidate(FitCandidate):
+    """Fits on every example, and keeps each finalist's weights as a network's run would."""
+
+    KIND = "linear_candidate_refit"
+    REVISION = 1
+    RUN = "dgflow.studies.compare.fitting:refit_candidate"
 
 
 @dataclass(frozen=True)
@@ -47,3 +66,23 @@ class CandidateRun(Record):
     unconverged: list[int]
     at_edge: list[str]
     """The metrics that would have gone beyond the widest grid."""
+
+
+@dataclass(frozen=True)
+class ExportCandidate(Spec):
+    """Of the one candidate that the rows of `cells` name."""
+
+    KIND = "model"
+    OUTPUTS = ("results/models/{experiment}/{dataset}/{backbone}/{method}.npz",)
+    RUN = "dgflow.studies.compare.export:export_model"
+    DERIVED = True
+    ONLY_IN = "candidates"
+
+    cells: list[Cell]
+    margin: float
+    table: TableOptions
+
+
+class ExportRecommended(ExportCandidate):
+    OUTPUTS = ("results/models/{experiment}/{dataset}/recommended.npz",)
+    ONLY_IN = ""

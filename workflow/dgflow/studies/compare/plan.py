@@ -1,22 +1,21 @@
-from dataclasses import replace
 from itertools import product
 
 from dgflow.core.errors import config_error, suggest
 from dgflow.core.names import loose, slug
 from dgflow.jobs.job import require_few
-from dgflow.studies.compare.jobs import FINETUNED, LINEAR, MOST_LEFT_OUT_SINGLY, FitCandidate
+from dgflow.studies.compare.jobs import FINETUNED, LINEAR
+from dgflow.studies.compare.methods import ComparePlan, MethodPlanner
+from dgflow.studies.compare.plan_models import plan_models
 from dgflow.studies.compare.settings import CompareExperiment, CompareSettings
 from dgflow.studies.compare.splits import splits_of
 from dgflow.studies.networks.algorithms import AlgorithmFile, Algorithms
-from dgflow.studies.networks.jobs import Batching
-from dgflow.studies.networks.plan import Trainer
+from dgflow.studies.networks.jobs import Training
+from dgflow.studies.networks.plan import wildcards_of
 from dgflow.studies.shared.jobs import Row
-from dgflow.studies.shared.study import CellPlan, Study
-
-Plan = CellPlan[CompareExperiment]
+from dgflow.studies.shared.study import Study
 
 
-def plan(cell: Plan) -> None:
+def plan(cell: ComparePlan) -> None:
     experiment, full = cell.experiment, CompareSettings()
     cell.splits = splits_of(cell)
     tested = {domain for split in cell.splits.values() for domain in split.test}
@@ -27,16 +26,22 @@ def plan(cell: Plan) -> None:
 
     algorithms = _algorithms(cell)
     if LINEAR in map(loose, experiment.methods):
-        _add_linear(cell)
+        cell.rows.append(Row(LINEAR, "", -1))
     if algorithms:
         cell.reduce("steps", experiment.steps, full.steps)
         cell.reduce("trials", experiment.trials, full.trials)
-        for finetune in (False, True) if experiment.finetune == "both" else (experiment.finetune,):
-            _add_networks(cell, algorithms, finetune)
+    has_one_source = all(len(split.sources(cell.domains)) == 1 for split in cell.splits.values())
+    for suffix, each in product(("", FINETUNED)[: 1 + (experiment.finetune == "both")], algorithms):
+        lacks_sources = has_one_source and each.compares_domains
+        cell.rows.append(Row(each.name + suffix, min(each.batches), each.rank, lacks_sources))
+    for row in cell.rows:
+        _add_runs(cell, row)
+    if all(row.lacks_sources or row.algorithm == LINEAR for row in cell.rows):
+        cell.traits.discard("networks")
     _check_candidates(cell)
 
 
-def _algorithms(cell: Plan) -> list[AlgorithmFile]:
+def _algorithms(cell: ComparePlan) -> list[AlgorithmFile]:
     algorithms, key = Algorithms(cell.own_algorithms), f"{cell.key}.methods"
     if own := algorithms.known.get(LINEAR):
         raise config_error(f"algorithms.{own.name}", "the name is taken by the linear model.")
@@ -48,41 +53,16 @@ def _algorithms(cell: Plan) -> list[AlgorithmFile]:
     return sorted(found, key=lambda algorithm: algorithm.rank)
 
 
-def _normalise(cell: Plan) -> str:
-    """Only a table can need it: pixels and a backbone's features share one scale."""
-    is_table = cell.inputs.contents(cell.names.dataset).survey.width
-    given = cell.experiment.normalise
-    return "none" if given == "auto" and not is_table else given
+def _add_runs(cell: ComparePlan, row: Row) -> None:
+    method = MethodPlanner(cell, row)
+    rounds = () if row.lacks_sources else product(cell.splits.items(), cell.experiment.seeds)
+    for (name, split), seed in rounds:
+        for spec, inputs, cost in method.work(split, seed):
+            wildcards = wildcards_of(spec) if isinstance(spec, Training) else {"seed": seed}
+            cell.add_run(spec, inputs, cost, **wildcards | {"held_out": slug(name)})
 
 
-def _add_linear(cell: Plan) -> None:
-    cell.rows.append(Row(LINEAR, "", -1))
-    cost = cell.cost_of_paths(2 * min(len(cell.domains), MOST_LEFT_OUT_SINGLY))
-    model = tuple(cell.experiment.log2_c), _normalise(cell)
-    for (name, split), seed in product(cell.splits.items(), cell.experiment.seeds):
-        spec = FitCandidate(*model, split, cell.partitioning_of_sources(split), seed)
-        cell.add_run(spec, cell.features_of(split), cost, held_out=slug(name), seed=seed)
-
-
-def _add_networks(cell: Plan, algorithms: list[AlgorithmFile], finetune: bool) -> None:
-    experiment = cell.experiment
-    has_one_source = all(len(split.sources(cell.domains)) == 1 for split in cell.splits.values())
-    suffix = FINETUNED * (finetune and experiment.finetune == "both")
-    trainer = Trainer(cell, finetune, "other" if finetune else "head")
-    kept = {"keeps_finalists": True, "keep_weights": "best" if experiment.keep_weights else "none"}
-    for algorithm in algorithms:
-        batching = Batching(min(algorithm.batches))
-        lacks_sources = has_one_source and algorithm.compares_domains
-        cell.rows.append(Row(algorithm.name + suffix, batching.kind, algorithm.rank, lacks_sources))
-        rounds = () if lacks_sources else product(cell.splits.items(), experiment.seeds)
-        for (name, split), seed in rounds:
-            training = replace(trainer.training((algorithm, batching), split, seed), **kept)  # type: ignore[arg-type]
-            trainer.add(training, _normalise(cell), held_out=slug(name))
-    if all(row.lacks_sources or row.algorithm == LINEAR for row in cell.rows):
-        cell.traits.discard("networks")
-
-
-def _check_metric(cell: Plan) -> None:
+def _check_metric(cell: ComparePlan) -> None:
     known = cell.inputs.contents(cell.names.dataset).survey.domains
     has_one_class = known and all(len(known[domain].counts) == 1 for domain in cell.held_out)
     if cell.experiment.metric == "auroc" and has_one_class:
@@ -90,7 +70,7 @@ def _check_metric(cell: Plan) -> None:
         raise config_error(f"{cell.key}.metric", fault)
 
 
-def _check_candidates(cell: Plan) -> None:
+def _check_candidates(cell: ComparePlan) -> None:
     alone = "needs several source domains, and these splits have one."
     rows, baseline = {loose(row.algorithm): row for row in cell.rows}, cell.experiment.baseline
     if not cell.runs:
@@ -103,5 +83,5 @@ def _check_candidates(cell: Plan) -> None:
 
 
 STUDY: Study = Study(
-    "Comparison", CompareSettings, CompareExperiment, 5, plan, "splits: auto", joins_backbones=True
+    "Comparison", CompareSettings, CompareExperiment, 5, plan, "splits: auto", plan_models
 )

@@ -14,7 +14,7 @@ from dgflow.core.names import listed
 from dgflow.data.splits import Split
 from dgflow.metrics.choice import Finalist, best_by
 from dgflow.metrics.scores import METRICS, predicted_by
-from dgflow.studies.compare.jobs import FINETUNED, LINEAR, CandidateRun, FitCandidate
+from dgflow.studies.compare.jobs import FINETUNED, LINEAR, CandidateRun, FitCandidate, is_finetuned
 from dgflow.studies.networks.jobs import NetworkRun
 from dgflow.studies.networks.results import NetworkFindings, Snapshot, sizes_of_test_domains
 from dgflow.studies.shared.findings import Findings, Predictions
@@ -77,8 +77,7 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
         return self.backbone
 
     def is_finetuned(self, method: str) -> bool:
-        given = self.settings.finetune
-        return method.endswith(FINETUNED) if given == "both" else given and method != LINEAR
+        return is_finetuned(method, self.settings.finetune)
 
     def method_of(self, run: NetworkRun) -> tuple[str, str]:
         algorithm, batches = super().method_of(run)
@@ -146,18 +145,21 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
         return ""  # The answer says it.
 
     def predictions(self) -> Iterator[Predictions]:
-        batches = {row.algorithm: row.batches for row in self.rows}
-        for winner in self.winners:
-            run, test = winner.run, winner.finalist.test
-            labels, domain, found = run.arrays("labels", "domain", winner.finalist.array).values()
-            is_target = np.isin(domain, [run.domains.index(name) for name in test])
-            how = run.settings.seed, winner.method, batches[winner.method], winner.rule
-            for name in test:
-                here = domain[is_target] == run.domains.index(name)
-                answers = None, labels[is_target][here], predicted_by(found[here])
-                yield Predictions(
-                    name, *how, winner.method, run.classes, *answers, winner.split, found[here]
-                )
+        return (found for winner in self.winners for found in self.predictions_of(winner))
+
+    def predictions_of(self, winner: Winner) -> Iterator[Predictions]:
+        """On each of its test domains."""
+        run, test = winner.run, winner.finalist.test
+        batches = next(row.batches for row in self.rows if row.algorithm == winner.method)
+        labels, domain, found = run.arrays("labels", "domain", winner.finalist.array).values()
+        is_target = np.isin(domain, [run.domains.index(name) for name in test])
+        how = run.settings.seed, winner.method, batches, winner.rule
+        for name in test:
+            here = domain[is_target] == run.domains.index(name)
+            answers = None, labels[is_target][here], predicted_by(found[here])
+            yield Predictions(
+                name, *how, winner.method, run.classes, *answers, winner.split, found[here]
+            )
 
     def flags(self) -> pd.DataFrame:
         """Every trial of a network, and the linear model's choices."""

@@ -11,23 +11,19 @@ import numpy as np
 import pandas as pd
 
 from dgflow.core.names import loose
+from dgflow.metrics.scores import in_words
 from dgflow.stats.comparison import LEVEL, Difference, expected_score, holm, recommend, seeds_needed
+from dgflow.stats.expectation import Expectation
 from dgflow.stats.intervals import paired_interval
 from dgflow.studies.compare.jobs import FINETUNED, LINEAR
 from dgflow.studies.compare.results import CompareFindings
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Presentation
 
-METRIC_WORDS = {"macro_f1": "macro-F1", "worst_class": "worst-class accuracy", "auroc": "AUROC"}
 COLUMNS = [
     "dataset", "backbone", "method", "metric", "score", "worst_domain", "difference", "low", "high",
     "p_value", "new_domains_low", "new_domains_high", "seeds_needed", "recommended",
     "expected_score", "baseline", "worst_domain_name", "seeds", "experiment", "reduced",
 ]  # fmt: skip
-
-
-def in_words(metric: str) -> str:
-    return METRIC_WORDS.get(metric, metric.replace("_", " "))
 
 
 @dataclass(frozen=True)
@@ -57,12 +53,12 @@ class Candidate:
 class Standings:
     """Candidates are numbered as in `candidates`, and scores are fractions."""
 
-    def __init__(self, cells: Sequence[CompareFindings], options: Presentation) -> None:
+    def __init__(self, cells: Sequence[CompareFindings], margin: float, alpha: float = 0) -> None:
+        """`margin` and `alpha` are the config's, which the experiment's own replace."""
         self.cells, self.settings, self.shown = cells, cells[0].settings, cells[0].shown
         self.dataset, self.experiment = cells[0].dataset, cells[0].names.experiment
-        margin, alpha = self.settings.margin, self.settings.alpha
-        self.margin = (options.margin if margin is None else margin) / 100
-        self.alpha = alpha or options.alpha
+        self.margin = (margin if self.settings.margin is None else self.settings.margin) / 100
+        self.alpha = self.settings.alpha or alpha
 
         every = (Candidate(cell, row.algorithm) for cell in cells for row in cell.rows)
         grids = {candidate: grid for candidate in every if len(grid := candidate.grid())}
@@ -82,7 +78,8 @@ class Standings:
         groups = defaultdict(list)
         for cell in results.cells:
             groups[cell.dataset, cell.names.experiment].append(cell)
-        every = (Standings(cells, results.options) for cells in groups.values())
+        options = results.options
+        every = (Standings(cells, options.margin, options.alpha) for cells in groups.values())
         return (standings for standings in every if standings.candidates)
 
     @property
@@ -113,10 +110,24 @@ class Standings:
 
         return sorted(range(len(self.candidates)), key=place)
 
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.shown(self.dataset), self.heading]))
+
+    @property
+    def sizes(self) -> list[int]:
+        sizes = {name: size for cell in self.cells for name, size in cell.domain_sizes.items()}
+        return [sizes[domain] for domain in self.domains]
+
     @cached_property
     def resolution(self) -> float:
-        sizes = {name: size for cell in self.cells for name, size in cell.domain_sizes.items()}
-        return math.sqrt(np.mean([1 / sizes[domain] ** 2 for domain in self.domains]))
+        return math.sqrt(np.mean([1 / size**2 for size in self.sizes]))
+
+    @property
+    def expectation(self) -> Expectation:
+        """Of the recommended candidate."""
+        grid = self.scores[self.recommended]
+        return Expectation.of(self.settings.metric, grid, self.domains, self.sizes)
 
     def difference(self, first: int, second: int) -> Difference:
         return Difference.of(self.scores[first] - self.scores[second], self.resolution)

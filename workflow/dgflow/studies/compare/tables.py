@@ -5,10 +5,12 @@ from dataclasses import replace
 import pandas as pd
 
 from dgflow.core.names import listed
-from dgflow.metrics.scores import METRICS
+from dgflow.metrics.calibration import BINS
+from dgflow.metrics.scores import METRICS, in_words
 from dgflow.report.table import MISSING, Entry, Number, Table
+from dgflow.studies.compare.left_out import LeftOut, mean_of, recalls_in
 from dgflow.studies.compare.results import CompareFindings
-from dgflow.studies.compare.standings import COLUMNS, Standings, in_words
+from dgflow.studies.compare.standings import COLUMNS, Standings
 from dgflow.studies.shared.findings import Results
 from dgflow.studies.shared.jobs import Exhibit
 from dgflow.studies.shared.summaries import percent
@@ -110,6 +112,67 @@ def compare_metrics(results: Results[CompareFindings]) -> Table:
         ["Comparison", "Backbone", "Method", *(word[0].upper() + word[1:] for word in words)],
         rows,
         heading_columns=1,
+    )
+
+
+@Exhibit("listing")
+def model_confusions(results: Results[CompareFindings]) -> pd.DataFrame:
+    frames = {}
+    for left_out in map(LeftOut, Standings.of(results)):
+        candidate = left_out.candidate
+        frames[candidate.cell.names] = left_out.confusions().assign(method=candidate.method)
+    return results.only(list(frames)).joined(lambda cell: frames[cell.names])
+
+
+@Exhibit("table", per_dataset=True, in_report="model")
+def model_classes(results: Results[CompareFindings]) -> Table:
+    rows: list[list[Entry]] = []
+    for standings in Standings.of(results):
+        confusions = LeftOut(standings).confusions()
+        recalls = recalls_in(confusions)
+        for domain in standings.cells[0].held_out:
+            worst, here = recalls[domain].idxmin(), confusions[confusions.held_out == domain]
+            own = here[here.label == worst]
+            wrong = own[own.predicted != worst].sort_values("share", ascending=False, kind="stable")
+            taken_for = [f"{r.predicted or 'none'} ({r.share:.0%})" for r in wrong.itertuples()]
+            accuracy = here.examples[here.label == here.predicted].sum() / here.examples.sum()
+            rows.append([
+                standings.heading, domain, Number(100 * accuracy), worst,
+                Number(own.examples.sum(), form=".0f"), Number(100 * recalls[domain, worst]),
+                taken_for[0] if taken_for else MISSING,
+            ])  # fmt: skip
+    return Table(
+        f"The worst class in each test domain of {results.dataset_title}",
+        "For the recommended candidate, as means (%) over seeds.",
+        ["Comparison", "Domain", "Accuracy", "Worst class", "Examples", "Recall", "Most taken for"],
+        rows,
+        heading_columns=1,
+    )
+
+
+@Exhibit("table", per_dataset=True, in_report="model")
+def model_probabilities(results: Results[CompareFindings]) -> Table:
+    rows: list[list[Entry]] = []
+    notes = []
+    for standings in Standings.of(results):
+        for way, by_domain in LeftOut(standings).calibrations().items():
+            if not by_domain:
+                notes = ["One test domain cannot both fit a temperature and check it."]
+                continue
+            mean = mean_of(list(by_domain.values()))
+            worst = max(by_domain, key=lambda domain: by_domain[domain].error)
+            values = mean.log_loss, mean.error, by_domain[worst].error
+            rows.append([standings.heading, way, *(Number(x, form=".3f") for x in values), worst])
+    return Table(
+        f"Calibration on new domains of {results.dataset_title}",
+        "For the recommended candidate, as means over seeds and test domains; lower is better. "
+        "Each domain is scored with a temperature that was fitted on none of its examples. The "
+        "model's is fitted on left-out domains; random folds are the part of each source domain "
+        f"that a seed holds back. ECE has {BINS} bins of equal size, and is above 0 by chance.",
+        ["Comparison", "Calibrated on", "Log loss", "ECE", "Worst ECE", "Its domain"],
+        rows,
+        heading_columns=1,
+        notes=notes,
     )
 
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 
+from dgflow.backbones.preprocessing import with_statistics
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
 from dgflow.data.corpus import Corpus
@@ -13,6 +13,8 @@ from dgflow.data.splits import stratified_folds, subsample, units_of
 from dgflow.inputs.jobs import Extraction
 from dgflow.jobs.index import Index
 from dgflow.jobs.task import Task
+from dgflow.models.record import Calibration, ExpectedAccuracy, FittedBackbone, SavedModel
+from dgflow.stats.expectation import Expectation
 from dgflow.studies.linear import jobs
 from dgflow.svc.path import Svc
 from dgflow.svc.scaling import unit_rows
@@ -68,31 +70,38 @@ def refit(spec: jobs.RefitPath, task: Task) -> None:
     """Chooses C by leaving out each domain, and then fits on every example."""
     corpus, fitter = _fitter(spec.model, task)
     rows, features = np.arange(len(fitter.x)), Extraction.read(corpus.files[0])
-    best = best_index(fitter.cross_validate(rows, corpus.domain).mean(axis=0))
+    best, _, temperature = fitter.choose(rows, corpus.domain)
     fitted = fitter.fit(rows)
-    model = jobs.SavedModel(
+    model = SavedModel(
         corpus.classes,
         spec.model.log2_c[best],
         spec.model.normalise,
         bool(fitter.converged[best]),
-        jobs.FittedBackbone(task.names.backbone, features.settings.encoding, features.weights),
+        FittedBackbone(task.names.backbone, features.settings.encoding, features.weights),
         features.feature_names,
+        calibration=Calibration(temperature, corpus.domains),
     )
     task.write(model, {"coef": fitted.coef[best], "intercept": fitted.intercept[best]})
 
 
 def export_model(spec: jobs.ExportModel, task: Task) -> None:
-    """Adds the accuracy to expect on a new domain, from the nested domain-wise runs."""
-    model, by_domain = jobs.SavedModel.read(task.input("refit")), defaultdict(list)
+    """Adds the preprocessing, and the accuracy to expect from the nested domain-wise runs."""
+    model, by_domain, sizes = SavedModel.read(task.input("refit")), defaultdict(list), {}
     for run in map(jobs.LinearRun.read, task.inputs("runs")):
         if run.curves.domain_wise:
-            accuracy = run.curves.oracle[run.chosen["domain_wise"]]
-            by_domain[run.settings.split.test[0]].append(accuracy)
-    backbone = replace(model.backbone, path=task.site.backbones[task.names.backbone].path)
-    if means := {domain: fmean(accuracies) for domain, accuracies in by_domain.items()}:
-        expected = jobs.ExpectedAccuracy(fmean(means.values()), min(means.values()), means)
-        model = replace(model, expected_accuracy=expected)
-    task.write(replace(model, backbone=backbone), model.arrays("coef", "intercept"))
+            (domain,) = run.settings.split.test
+            by_domain[domain].append(run.curves.oracle[run.chosen["domain_wise"]])
+            sizes[domain] = len(run.arrays("labels")["labels"])
+    if by_domain:
+        grid = np.transpose(list(by_domain.values()))
+        found = Expectation.of("accuracy", grid, list(sizes), list(sizes.values()))
+        expected = ExpectedAccuracy(found.mean, min(found.by_domain.values()), found.by_domain)
+        model = replace(model, expected_accuracy=expected, expectation=found)
+    backbone, path = model.backbone, task.site.backbones[task.names.backbone].path
+    network = with_statistics(backbone.network, backbone.weights, path)
+    table = task.site.datasets[task.names.dataset].reading.table
+    model = replace(model, backbone=replace(backbone, network=network, path=path), table=table)
+    task.write(model, model.arrays("coef", "intercept"))
 
 
 def _fitter(model: jobs.SvcPath, task: Task) -> tuple[Corpus, PathFitter]:

@@ -1,9 +1,7 @@
 """The specs of the study's jobs, and what they write."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.splits import Partitioning, Split
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
@@ -67,34 +65,6 @@ class RefitPath(Spec):
     RUN = "dgflow.studies.linear.fitting:refit"
 
     model: SvcPath
-
-
-@dataclass(frozen=True)
-class FittedBackbone:
-    name: str
-    network: Encoding
-    weights: Weights | None
-    path: Path | None = None
-
-
-@dataclass(frozen=True)
-class ExpectedAccuracy:
-    mean: float
-    worst: float
-    by_domain: dict[str, float]
-
-
-@dataclass(frozen=True)
-class SavedModel(Record):
-    """With the arrays `coef` and `intercept`."""
-
-    classes: list[str]
-    log2_c: int
-    normalise: str
-    converged: bool
-    backbone: FittedBackbone
-    feature_names: tuple[str, ...]
-    expected_accuracy: ExpectedAccuracy | None = None
 
 
 class ExportModel(Spec):

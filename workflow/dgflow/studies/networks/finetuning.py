@@ -26,7 +26,8 @@ from dgflow.training.trial import Classifier
 def finetune(spec: FineTune, task: Task) -> None:
     device = claim_device(task.site.device)
     weights = FetchedWeights.read(task.input("weights")).weights
-    corpus, folder = Corpus.read(Index.read(task.input("manifests")).by_domain), image_folder(task)
+    corpus = Corpus.read(Index.read(task.input("manifests")).by_domain)
+    folder = image_folder(task.site, task.names.dataset)
     listed = pa.concat_tables(chunk for manifest in corpus.files for chunk in read_chunks(manifest))
 
     def read(row: int) -> bytes:

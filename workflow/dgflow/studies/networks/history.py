@@ -21,7 +21,7 @@ class History:
     trial: int
     hyperparameters: dict[str, float]
     keep_weights: str
-    keeps_finalists: bool
+    has_finalists: bool
     checkpoints: list[Scores] = field(default_factory=list)
     predictions: list[Tensor] = field(default_factory=list)
     losses: list[Tensor] = field(default_factory=list)
@@ -29,10 +29,11 @@ class History:
     validations: list[Metrics] = field(default_factory=list)
     probabilities: dict[int, Tensor] = field(default_factory=dict)
     """On the test domains, at each step that is the best so far by some metric."""
+    temperatures: dict[int, float] = field(default_factory=dict)
 
     @classmethod
     def begin(cls, number: int, trial: Trial, spec: Training) -> "History":
-        history = cls(number, dict(trial.hp), spec.keep_weights, spec.keeps_finalists)
+        history = cls(number, dict(trial.hp), spec.keep_weights, spec.has_finalists)
         if spec.keep_weights != "none":
             history.weights["initial"] = _copy_of_weights(trial)
         return history
@@ -50,12 +51,14 @@ class History:
         correct = predictions.numpy() == scoring.labels
         self.checkpoints.append(scoring.scores(step, loss if finite else None, correct))
         leading = [self.best.step]
-        if self.keeps_finalists:
+        if self.has_finalists:
             probabilities = logits.softmax(dim=1).where(predictions[:, None] >= 0, torch.nan)
             self.validations.append(scoring.validation_metrics(probabilities.numpy()))
             self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
             leading = [self.checkpoints[index].step for index in best_by_any(self.validations)]
             self.probabilities = {each: self.probabilities[each] for each in leading}
+            if step in leading:
+                self.temperatures[step] = scoring.temperature(logits.numpy())
         if self.keep_weights == "best" and step in leading:
             self.weights[str(step)] = _copy_of_weights(trial)
             self.weights = {name: self.weights[name] for name in ("initial", *map(str, leading))}

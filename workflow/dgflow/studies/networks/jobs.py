@@ -49,8 +49,8 @@ class Training(Spec):
     step_scale: float
     keep_weights: str
     """Of `none` of the checkpoints, of the `best`, or of `all` for a learning curve."""
-    keeps_finalists: bool = field(default=False, kw_only=True)
-    """Whether every metric is scored, so that any of them can select afterwards."""
+    has_finalists: bool = field(default=False, kw_only=True)
+    """Whether it keeps what is needed to select by any metric, and to calibrate, afterwards."""
 
     @property
     def is_curve(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from dgflow.core.errors import config_error
 from dgflow.core.names import slug
 from dgflow.data.splits import Split
-from dgflow.jobs.job import Cost, Job, require_few
+from dgflow.jobs.job import Cost, Inputs, Job, require_few
 from dgflow.studies.networks.algorithms import AlgorithmFile, Algorithms
 from dgflow.studies.networks.jobs import Batching, FineTune, TrainHeads, Training
 from dgflow.studies.networks.settings import PAPER_STEPS, NetworkExperiment
@@ -89,6 +89,12 @@ class Trainer:
         )
 
     def add(self, training: Training, normalise: str = "none", **wildcards: str) -> list[Job]:
+        return [
+            self.cell.add_run(spec, inputs, cost, **wildcards_of(spec) | wildcards)
+            for spec, inputs, cost in self.work(training, normalise)
+        ]
+
+    def work(self, training: Training, normalise: str) -> list[tuple[Training, Inputs, Cost]]:
         """One job for the trials of a head, or one for each trial of a backbone."""
         cell, specs = self.cell, list[Training]()
         if self.finetune:
@@ -99,9 +105,7 @@ class Trainer:
             hidden_units = cell.experiment.hidden_units
             specs += [TrainHeads(**vars(training), hidden_units=hidden_units, normalise=normalise)]
             inputs = cell.features_of(training.split)
-        return [
-            cell.add_run(s, inputs, self._cost(s), **wildcards_of(s) | wildcards) for s in specs
-        ]
+        return [(spec, inputs, self._cost(spec)) for spec in specs]
 
     def _cost(self, spec: Training) -> Cost:
         domains = 1 + (spec.batching.domains or len(spec.split.sources(self.cell.domains)))

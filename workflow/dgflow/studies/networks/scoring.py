@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dgflow.data.corpus import Corpus, Partition
 from dgflow.data.splits import Split
 from dgflow.metrics.scores import Metrics, mean_metrics, metrics_by_group
+from dgflow.metrics.temperature import fitted_temperature
 from dgflow.studies.networks.jobs import Scores
 
 
@@ -47,9 +48,16 @@ class Scoring:
 
     def test_metrics(self, probabilities: NDArray[Any]) -> dict[str, Metrics]:
         """From those of the test domains' examples."""
+        if not self.split.test:
+            return {}
         labels, domain = self.labels[self.is_target], self.domain[self.is_target]
         names = (self.domains[index] for index in np.unique(domain))
         return dict(zip(names, metrics_by_group(labels, probabilities, domain), strict=True))
+
+    def temperature(self, logits: NDArray[Any]) -> float:
+        """Fitted on the sources' test splits; 1 if the network has diverged."""
+        own = logits[self.validates]
+        return fitted_temperature(own, self.labels[self.validates]) if np.isfinite(own).all() else 1
 
     def majority_share(self) -> float:
         return float(np.bincount(self.labels[self.validates]).max() / self.validates.sum())

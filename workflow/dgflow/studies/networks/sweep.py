@@ -51,7 +51,8 @@ class Sweep:
         # A stack's blocks have fixed sizes.
         stacked &= not (spec.batching.domains and spec.batching.kind == "proportional")
         groups = [spec.trials] if stacked else [(number,) for number in spec.trials]
-        what = f"Training {spec.algorithm.name} without {listed(spec.split.held_out)}"
+        where = f"without {listed(spec.split.held_out)}" if spec.split.test else "on every domain"
+        what = f"Training {spec.algorithm.name} {where}"
         with progress(what, len(groups) * spec.steps, "steps") as bar:
             histories = [history for group in groups for history in self._train(group, resume, bar)]
         sizes = {name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)}
@@ -60,7 +61,7 @@ class Sweep:
         for history in histories:
             arrays |= history.arrays()
         run = NetworkRun(spec, corpus.classes, corpus.domains, sizes, self.device.type, trials)
-        for finalist, probabilities in self._finalists(histories) if spec.keeps_finalists else ():
+        for finalist, probabilities in self._finalists(histories) if spec.has_finalists else ():
             run = replace(run, finalists=[*run.finalists, finalist])
             arrays[finalist.array] = probabilities
         return run, arrays
@@ -74,7 +75,8 @@ class Sweep:
             history, step = entrants[index]
             probabilities = history.probabilities[step].numpy()
             test = self.scoring.test_metrics(probabilities)
-            yield Finalist(history.trial, step, validations[index], test), probabilities
+            finalist = Finalist(history.trial, step, validations[index], test)
+            yield replace(finalist, random_temperature=history.temperatures[step]), probabilities
 
     def _train(self, numbers: Sequence[int], resume: ResumeFile | None, bar: Any) -> list[History]:
         steps, interval = self.spec.steps, self.spec.interval

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.names import displayed, listed
 from dgflow.jobs.job import Names
+from dgflow.report.gallery import Mistake
 from dgflow.report.table import Table
 from dgflow.studies.shared.jobs import Cell, Presentation
 
@@ -52,6 +53,19 @@ class Answer:
     sentence: str
     details: str
     table: Table
+
+
+@dataclass(frozen=True)
+class Handover:
+    """A model to take away. A study's `handover.py` gives these, for a section of the report."""
+
+    dataset: str
+    title: str
+    path: str
+    sentences: list[str]
+    expectation: str
+    example_input: str
+    mistakes: list[Mistake]
 
 
 def offered_by(study: str, module: str, function: str) -> Callable[..., Any] | None:

@@ -57,7 +57,7 @@ class Exhibit:
     per_dataset: bool = False
     needs: str = ""
     reads_manifests: bool = False
-    in_report: Literal["first", "open", "folded", "no"] = "open"
+    in_report: Literal["first", "model", "open", "folded", "no"] = "open"
     name: str = ""
     function: str = ""
     section: str = ""

@@ -5,16 +5,18 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.progress import terminal
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Provenance
+from dgflow.jobs.site import Site
 from dgflow.jobs.task import Task
 from dgflow.report.page import Item, render_page
 from dgflow.report.table import Entry, Number, Table
-from dgflow.studies.shared.findings import Answer, Findings, Results, offered_by
+from dgflow.studies.shared.findings import Answer, Findings, Handover, Results, offered_by
 from dgflow.studies.shared.jobs import WRITERS, Exhibit, Presentation, ReportPartial
 from dgflow.studies.shared.tables import data_problems
 from dgflow.studies.shared.verdicts import judged, scope
@@ -27,9 +29,9 @@ TERMINAL_WIDTH = 100
 def write_report(spec: Presentation, task: Task) -> None:
     results, (page, summary) = results_of(spec, task), task.order.outputs
     features = [file for index in task.inputs("features") for file in Index.read(index).files]
-    answers = list(_answers(results))
-    write_text(page, _page(results, answers, spec.exhibits, page.parent, features))
-    write_text(summary, "".join(f"{line}\n" for line in _summary(results, answers)))
+    answers, models = _answers(results), _models(results, task.site)
+    write_text(page, _page(results, answers, models, spec.exhibits, page.parent, features))
+    write_text(summary, "".join(f"{line}\n" for line in _summary(results, answers, models)))
 
 
 def report_partial(spec: ReportPartial, task: Task) -> None:
@@ -42,20 +44,30 @@ def report_partial(spec: ReportPartial, task: Task) -> None:
     for exhibit in exhibits:
         paths = (p.format_map({exhibit.kind: exhibit.name}) for p in WRITERS[exhibit.kind].OUTPUTS)
         write(exhibit, results, [task.output / path.removeprefix("results/") for path in paths])
-    write_text(page, _page(results, list(_answers(results)), exhibits, task.output))
+    models = _models(results, task.site)
+    write_text(page, _page(results, _answers(results), models, exhibits, task.output))
     done = sum(map(len, spec.finished))
     terminal.write(f"Partial report, from {done} of {spec.planned} runs: {page}")
 
 
-def _answers(results: AnyResults) -> Iterator[Answer]:
+def _answers(results: AnyResults) -> list[Answer]:
+    return list(_from_each_study(results, "answer", "answers_of"))
+
+
+def _models(results: AnyResults, site: Site) -> list[Handover]:
+    return list(_from_each_study(results, "handover", "handovers_of", site))
+
+
+def _from_each_study(results: AnyResults, module: str, name: str, *more: object) -> Iterator[Any]:
     for study in dict.fromkeys(cell.study for cell in results.cells):
-        if answers_of := offered_by(study, "answer", "answers_of"):
-            yield from answers_of(
-                results.only([c.names for c in results.cells if c.study == study])
-            )
+        if function := offered_by(study, module, name):
+            own = results.only([cell.names for cell in results.cells if cell.study == study])
+            yield from function(own, *more)
 
 
-def _summary(results: AnyResults, answers: Sequence[Answer]) -> Iterator[str]:
+def _summary(
+    results: AnyResults, answers: Sequence[Answer], models: Sequence[Handover]
+) -> Iterator[str]:
     if lines := [
         f"  {c.study} on {c.title}: {text}" for c in results.cells if (text := c.headline())
     ]:
@@ -66,6 +78,8 @@ def _summary(results: AnyResults, answers: Sequence[Answer]) -> Iterator[str]:
     for answer in answers:
         yield from ("", f"Leaderboard on {answer.title} (%):", answer.table.plain(), "")
         yield from (answer.sentence, textwrap.fill(answer.details, TERMINAL_WIDTH))
+    for model in models:
+        yield from ("", f"Model: {model.path}", textwrap.fill(model.expectation, TERMINAL_WIDTH))
 
 
 def _warnings(results: AnyResults) -> list[str]:
@@ -75,7 +89,8 @@ def _warnings(results: AnyResults) -> list[str]:
 
 
 def _place(exhibit: Exhibit) -> tuple[object, ...]:
-    return exhibit.in_report == "folded", exhibit.per_dataset, exhibit.kind, exhibit.name
+    kind = "" if exhibit.in_report == "model" else exhibit.kind
+    return exhibit.in_report == "folded", exhibit.per_dataset, kind, exhibit.name
 
 
 def _item(exhibit: Exhibit, results: AnyResults, folder: Path) -> Item | None:
@@ -94,25 +109,27 @@ def _item(exhibit: Exhibit, results: AnyResults, folder: Path) -> Item | None:
 def _page(
     results: AnyResults,
     answers: Sequence[Answer],
+    models: Sequence[Handover],
     exhibits: Sequence[Exhibit],
     folder: Path,
     features: Sequence[Path] = (),
 ) -> str:
     sections: dict[str, list[Item]] = {exhibit.section: [] for exhibit in exhibits}
-    first: dict[str, list[Item]] = defaultdict(list)
+    placed: dict[tuple[str, str], list[Item]] = defaultdict(list)
     for exhibit in sorted(exhibits, key=_place):
         if item := _item(exhibit, results, folder):
             dataset = exhibit.cells[0].dataset if exhibit.per_dataset else ""
-            (first[dataset] if exhibit.in_report == "first" else sections[exhibit.section]).append(
-                item
-            )
+            has_place = exhibit.in_report in ("first", "model")
+            own = placed[exhibit.in_report, dataset] if has_place else sections[exhibit.section]
+            own.append(item)
     datasets = dict.fromkeys(answer.dataset for answer in answers)
     compute, versions = _provenance(results, features)
     return render_page(
-        answers=[([a for a in answers if a.dataset == name], first[name]) for name in datasets],
+        answers=[([a for a in answers if a.dataset == d], placed["first", d]) for d in datasets],
+        models=[([m for m in models if m.dataset == d], placed["model", d]) for d in datasets],
         warnings=_warnings(results),
         notes=results.notes(),
-        effects=first[""],
+        effects=placed["first", ""],
         claims=[(results.title_of(row), row) for row in judged(results).itertuples()],
         scope=scope(results),
         sections={title: items for title, items in sections.items() if items},

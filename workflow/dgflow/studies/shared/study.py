@@ -1,6 +1,6 @@
 """What a study tells the pipeline, and what it is handed to plan with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -33,6 +33,8 @@ class CellPlan(Generic[E]):
     rows: list[Row] = field(default_factory=list)
     reductions: list[str] = field(default_factory=list)
     splits: dict[str, Split] = field(default_factory=dict)
+    reported: list[Job] = field(default_factory=list)
+    """The models that the report describes."""
     traits: set[str] = field(default_factory=set)
     """What a table or figure may say that it `needs`."""
 
@@ -100,5 +102,8 @@ class Study:
     plan: Callable[[CellPlan[Any]], None]
     with_two_domains: str = ""
     """The settings with which it can run on only two domains, if there are any."""
-    joins_backbones: bool = False
-    """Whether an experiment's backbones share one result, so that its name can serve no other."""
+    join: Callable[[Sequence[CellPlan[Any]], float], None] | None = None
+    """Plans what an experiment's backbones share on one dataset, given the config's margin.
+
+    The experiment's name can then serve no other.
+    """

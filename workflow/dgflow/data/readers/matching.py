@@ -1,0 +1,100 @@
+"""Matches a new table's columns to what a fitted model takes, or says why that cannot be done."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dgflow.core.errors import DgflowError
+from dgflow.core.names import listed
+from dgflow.data.example import Reading, TableOptions
+from dgflow.data.readers.delimited import DelimitedFile, is_number
+from dgflow.data.readers.table import (
+    ROLES,
+    ExampleTable,
+    TableFile,
+    column_key,
+    could_be_feature,
+    count_of,
+    open_table,
+)
+
+Warn = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a model takes."""
+
+    width: int | None
+    """Of its features; None if it takes images only."""
+    feature_names: Sequence[str]
+    takes_images: bool
+    table: TableOptions
+
+    def warn_of_unnamed(self, source: object, warn: Warn) -> None:
+        if self.feature_names:
+            order = listed(self.feature_names)
+            warn(f"{source} names no features, so they are taken to be in the order {order}.")
+
+
+def open_for(intake: Intake, path: Path, warn: Warn) -> TableFile:
+    """A text table may have no header, if the model has no names to look for."""
+    reading = Reading(columns=intake.table.columns, ignore_columns=intake.table.ignore_columns)
+    names_in = count_of([*ROLES, *reading.columns.values(), *intake.feature_names])
+
+    def score(cells: list[str]) -> int:
+        width = sum(could_be_feature(column_key(cell), reading) for cell in cells)
+        return 2 * names_in(cells) + (width == intake.width and not intake.feature_names)
+
+    file = open_table(path, score, intake.table.decimal)
+    if isinstance(file, DelimitedFile) and not names_in(file.header) and _is_data(file.header):
+        if intake.feature_names:
+            raise DgflowError(f"{path} has no header. It must name {listed(intake.feature_names)}.")
+        file.take_header_as_data()
+        warn(f"{path} seems to have no header, so its first row is taken as an example.")
+    return file
+
+
+def matched(intake: Intake, file: TableFile, warn: Warn) -> ExampleTable:
+    keys = set(map(column_key, file.header))
+    # A column may have the name that it had in the dataset, or its usual one.
+    columns = {role: n for role, n in intake.table.columns.items() if column_key(n) in keys}
+    reading = Reading(columns=columns, ignore_columns=intake.table.ignore_columns)
+    roles = [role for role in ROLES if intake.takes_images or role not in ("path", "image")]
+    table = ExampleTable(file, reading, intake.feature_names, labelled=False, roles=roles)
+    if "features" in table.roles:
+        intake.warn_of_unnamed(file.path, warn)
+    elif not (intake.feature_names or table.roles.keys() & {"path", "image"}):
+        _require_in_order(intake, file.path, reading.feature_names)
+        warn(
+            f"the model's features have no names, so the columns of {file.path} cannot be checked. "
+            f"They are taken in their order: {listed(reading.feature_names)}."
+        )
+    return table
+
+
+def _is_data(cells: Sequence[str]) -> bool:
+    """Numbers, but not those that pandas or a person would put over the columns."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    numberings = ({str(first + n) for n in range(len(filled))} for first in (0, 1))
+    return 2 * sum(map(is_number, filled)) >= len(filled) and set(filled) not in numberings
+
+
+def _require_in_order(intake: Intake, path: Path, names: Sequence[str]) -> None:
+    if len(names) != intake.width:
+        has = f"{len(names)} other columns ({listed(names)})" if names else "no other column"
+        if intake.takes_images:
+            wanted = intake.table.columns.get("path", "path")
+            raise DgflowError(f"{path} has no column '{wanted}' that lists images, and {has}.")
+        has = has.replace("other", "feature", 1)
+        raise DgflowError(f"the model takes {intake.width} features, and {path} has {has}.")
+    numbered = [found for name in names if (found := re.fullmatch(r"(\D*)(\d+)", name))]
+    numbers = [int(found[2]) for found in numbered]
+    is_series = len(numbered) == len(names) and len({found[1] for found in numbered}) == 1
+    if is_series and numbers != sorted(numbers):
+        raise DgflowError(
+            f"the columns of {path} are numbered out of order ({listed(names)}), and the model's "
+            "features have no names to match them by. Number them in the order that it was "
+            "fitted on."
+        )

@@ -1,0 +1,1 @@
+"""Models to take away: their file, and labelling new examples with it."""

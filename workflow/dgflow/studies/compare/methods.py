@@ -1,0 +1,50 @@
+"""The work that one candidate needs for one split and seed."""
+
+from dataclasses import replace
+
+from dgflow.data.splits import Split
+from dgflow.jobs.job import Cost, Inputs, Spec
+from dgflow.studies.compare.jobs import (
+    FINETUNED,
+    LINEAR,
+    MOST_LEFT_OUT_SINGLY,
+    FitCandidate,
+    RefitCandidate,
+    is_finetuned,
+)
+from dgflow.studies.compare.settings import CompareExperiment
+from dgflow.studies.networks.jobs import Batching
+from dgflow.studies.networks.plan import Trainer
+from dgflow.studies.shared.jobs import Row
+from dgflow.studies.shared.study import CellPlan
+
+ComparePlan = CellPlan[CompareExperiment]
+EVERY_DOMAIN = Split(test=())
+
+
+class MethodPlanner:
+    def __init__(self, cell: ComparePlan, row: Row) -> None:
+        self.cell, self.row, given = cell, row, cell.experiment
+        is_table = cell.inputs.contents(cell.names.dataset).survey.width
+        # Only a table can need it: pixels and a backbone's features share one scale.
+        self.normalise = "none" if given.normalise == "auto" and not is_table else given.normalise
+        if row.algorithm != LINEAR:
+            finetune = is_finetuned(row.algorithm, given.finetune)
+            self.trainer = Trainer(cell, finetune, "other" if finetune else "head")
+            name = row.algorithm.removesuffix(FINETUNED * (given.finetune == "both"))
+            (self.algorithm,) = self.trainer.find("methods", [name])
+
+    def work(self, split: Split, seed: int) -> list[tuple[Spec, Inputs, Cost]]:
+        """For `EVERY_DOMAIN` it is the refit, which keeps its weights and shrinks no domain."""
+        cell, is_refit = self.cell, split == EVERY_DOMAIN
+        parts = cell.partitioning_of_sources(split)
+        parts = replace(parts, train_fraction={}) if is_refit else parts
+        if self.row.algorithm == LINEAR:
+            kind = RefitCandidate if is_refit else FitCandidate
+            spec = kind(tuple(cell.experiment.log2_c), self.normalise, split, parts, seed)
+            cost = cell.cost_of_paths(2 * min(len(cell.domains), MOST_LEFT_OUT_SINGLY))
+            return [(spec, cell.features_of(split), cost)]
+        training = self.trainer.training((self.algorithm, Batching(self.row.batches)), split, seed)
+        kept = "best" if is_refit or cell.experiment.keep_weights else "none"
+        training = replace(training, partitioning=parts, has_finalists=True, keep_weights=kept)
+        return [*self.trainer.work(training, self.normalise)]

@@ -1,0 +1,80 @@
+"""Plans the models to take away: the recommended candidate's, and any other's on request."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from dgflow.core.names import slug
+from dgflow.jobs.job import Cost, Job, Names, Spec
+from dgflow.studies.compare.jobs import (
+    FINETUNED,
+    LINEAR,
+    ExportCandidate,
+    ExportRecommended,
+    candidate_key,
+)
+from dgflow.studies.compare.methods import EVERY_DOMAIN, ComparePlan, MethodPlanner
+from dgflow.studies.networks.jobs import FineTune, Training
+from dgflow.studies.shared.jobs import Row
+
+ByName = dict[str, list[Job]]
+
+
+def plan_models(cells: Sequence[ComparePlan], margin: float) -> None:
+    first, every = cells[0], ByName()
+    table = first.inputs.datasets[first.names.dataset].site().reading.table
+    for cell in cells:
+        described, by_method = cell.cell(), _runs_by_method(cell)
+        for row in (row for row in cell.rows if not row.lacks_sources):
+            refits = {candidate_key(cell.names.backbone, row.algorithm): _refits(cell, row)}
+            spec = ExportCandidate([replace(described, rows=[row])], margin, table)
+            runs = {cell.names.backbone: by_method[row.algorithm]}
+            _add(cell, spec, cell.names, runs, refits, method=_file_name(row.algorithm))
+            every |= refits
+    # Which is refitted is known only once the runs are done, so the job is ready for any.
+    choice = ExportRecommended([cell.cell() for cell in cells], margin, table)
+    runs = {cell.names.backbone: cell.runs for cell in cells}
+    first.reported.append(_add(first, choice, replace(first.names, backbone=""), runs, every))
+
+
+def _runs_by_method(cell: ComparePlan) -> dict[str, list[Job]]:
+    found, is_both = defaultdict(list), cell.experiment.finetune == "both"
+    for job in cell.runs:
+        name = job.spec.algorithm.name if isinstance(job.spec, Training) else LINEAR
+        found[name + FINETUNED * (is_both and isinstance(job.spec, FineTune))].append(job)
+    return found
+
+
+def _refits(cell: ComparePlan, row: Row) -> list[Job]:
+    folder = "/".join([*map(slug, vars(cell.names).values()), _file_name(row.algorithm)])
+    work = MethodPlanner(cell, row).work(EVERY_DOMAIN, cell.experiment.seeds[0])
+    return [
+        Job(spec, cell.names, [f"results/refits/{folder}/{number}.npz"], inputs, cost)
+        for number, (spec, inputs, cost) in enumerate(work)
+    ]
+
+
+def _file_name(method: str) -> str:
+    return "+".join(map(slug, method.split("+")))
+
+
+def _add(
+    cell: ComparePlan, spec: Spec, names: Names, runs: ByName, refits: ByName, **wildcards: Any
+) -> Job:
+    inputs = {f"runs/{backbone}": jobs for backbone, jobs in runs.items()}
+    for first, *_ in refits.values():
+        for role, jobs in first.inputs.items():
+            inputs[role] = list(dict.fromkeys([*inputs.get(role, ()), *jobs]))
+    costs = [[job.cost for job in jobs] for jobs in refits.values()]
+    has_backbone = any(map(cell.inputs.weights, runs))
+    cost = Cost(
+        max(8000 * has_backbone, *(own[0].mem_mb for own in costs)),
+        max(sum(each.minutes for each in own) for own in costs),
+        max(sum(each.gpu_minutes or 0 for each in own) for own in costs) or None,
+    )
+    if cost.gpu_minutes:
+        # The linear model may win, and a GPU does not speed it.
+        on_cpu = (own[0].minutes for own in costs if not own[0].gpu_minutes)
+        cost = replace(cost, gpu_minutes=max([cost.gpu_minutes, *on_cpu]))
+    return cell.jobs.add(spec, names, inputs, cost=cost, on_demand=refits, **wildcards)
