@@ -5,7 +5,16 @@ import importlib
 import os
 from pathlib import Path
 
-SUITES = ("solver", "study", "heads", "extraction", "scaling", "startup")
+SUITES = (
+    "solver",
+    "study",
+    "heads",
+    "extraction",
+    "scaling",
+    "startup",
+    "prediction",
+    "expectation",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,5 +1,6 @@
 """Small synthetic datasets, and two ways to run a config: in this process, or by Snakemake."""
 
+import csv
 import io
 import json
 import re
@@ -158,6 +159,10 @@ def corpus_of(folder):
 def listing(name, folder="results"):
     text = dict.fromkeys(("held_out", "flags", "dataset"), str)
     return pd.read_csv(Path(folder, "tables", f"{name}.csv"), dtype=text).fillna({"flags": ""})
+
+
+def rows_of(printed):
+    return list(csv.DictReader(io.StringIO(printed)))
 
 
 def write_config(folder, config):

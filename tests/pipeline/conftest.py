@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from dgflow.cli.main import main
 from helpers import copy_checkout, small_project, snakemake
 
 
@@ -17,3 +18,17 @@ def finished(tmp_path_factory):
 def moved(finished, tmp_path):
     """That project in another folder, to be changed."""
     return shutil.copytree(finished, tmp_path / "moved here")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Gives what a command printed, or its error. Its standard error is kept as `cli.said`."""
+
+    def call(*words, status=0):
+        capsys.readouterr()
+        found, printed = main(list(map(str, words))), capsys.readouterr()
+        assert found == status, printed.err
+        call.said = printed.err
+        return printed.err if status == 2 else printed.out
+
+    return call

@@ -1,5 +1,3 @@
-import csv
-import io
 import logging
 import shutil
 from pathlib import Path
@@ -21,6 +19,7 @@ from helpers import (
     dgflow,
     experiment,
     image_files,
+    rows_of,
     run_here,
     write_config,
     write_files,
@@ -29,21 +28,6 @@ from snakemake_logger_plugin_dgflow import LogHandler
 
 pytestmark = pytest.mark.usefixtures("project")
 MODEL = "results/models/linear/toy/{}.npz"
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(*words, status=0):
-        capsys.readouterr()
-        found, printed = main(list(map(str, words))), capsys.readouterr()
-        assert found == status, printed.err
-        return printed.err if status == 2 else printed.out
-
-    return call
-
-
-def rows_of(printed):
-    return list(csv.DictReader(io.StringIO(printed)))
 
 
 @pytest.mark.parametrize("options", [[], ["--preset", "laptop"], ["--slurm"]])
@@ -170,15 +154,16 @@ def test_a_model_taken_away_labels_images_as_the_pipeline_saw_them(cli):
     study, small = experiment("linear", backbones=["resnet18_a1"]), {"image_size": 64}
     run_here(config_for("images", study, backbones={"resnet18_a1": small}), "models")
     stored = pd.read_parquet("results/features/toy/resnet18_a1/a.parquet")
-    _, arrays = read_arrays(Path(shutil.copy(MODEL.format("resnet18_a1"), "model.npz")))
+    header, arrays = read_arrays(Path(shutil.copy(MODEL.format("resnet18_a1"), "model.npz")))
     shutil.rmtree("results")
+    assert header["backbone"]["network"]["std"] == [0.229, 0.224, 0.225]
     expected = np.stack(stored.features) @ arrays["coef"].T + arrays["intercept"]
     rows = rows_of(cli("predict", "model.npz", "images/a", "--device", "cpu"))
     assert [f"a/{row['id']}" for row in rows] == stored.id.tolist()
     assert [float(row["score"]) for row in rows] == pytest.approx(expected.max(axis=1), abs=1e-4)
 
     Path("images/a/bad.png").write_text("no image")
-    assert "bad.png is unreadable" in cli("predict", "model.npz", "images/a", status=2)
+    assert rows_of(cli("predict", "model.npz", "images/a", status=1)) == rows
     assert "not a dgflow file" in cli("predict", "images/a/bad.png", "images/a", status=2)
 
 
@@ -188,6 +173,7 @@ def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, c
     first, again = (dgflow(project, "compare", "my table.npz", *quick) for _ in range(2))
     answer = first[first.index("Leaderboard on my_table") :]
     assert "linear" in answer and "Expect about" in answer and again.endswith(answer)
+    assert "Model: results/models/compare/my_table/recommended.npz\nOn one new domain" in answer
     assert answer.endswith("Report: results/report.html\n") and "Nothing to be done" in again
 
     written = Path("config.yaml").read_text()

@@ -17,6 +17,7 @@ from dgflow.core.store import read_arrays
 from dgflow.jobs.code import built_in_code
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import read_header
+from dgflow.studies.compare.jobs import ExportCandidate
 from dgflow.studies.networks.algorithms import Algorithms
 from dgflow.studies.networks.jobs import TrainHeads
 from dgflow.studies.shared.jobs import Presentation
@@ -34,8 +35,8 @@ GOLDEN = FIXTURES / "golden"
 KINDS = [
     "DownloadDataset", "ListDomain", "FetchWeights", "ExtractFeatures", "FitPath", "RefitPath",
     "ExportModel", "TrainHeads", "FineTune", "MeasureComplexity", "Simulate", "ExportPredictions",
-    "FitCandidate",
 ]  # fmt: skip
+OF_A_COMPARISON = ["FitCandidate", "RefitCandidate", "ExportCandidate", "ExportRecommended"]
 RESULTS = (
     "files", "weights", "classes", "curves", "converged", "radius", "majority", "log2_c",
     "expected_accuracy", "train_sizes", "trials", "measured", "paths", "methods", "finalists",
@@ -87,10 +88,10 @@ def test_every_kind_of_job_has_a_golden_result():
         return [each for child in spec.__subclasses__() for each in (child, *below(child))]
 
     specs = [s for s in below(Spec) if hasattr(s, "OUTPUTS") and not issubclass(s, Presentation)]
-    assert {spec.__name__ for spec in specs if spec.KIND != "index"} == set(KINDS)
+    assert {spec.__name__ for spec in specs if spec.KIND != "index"} == {*KINDS, *OF_A_COMPARISON}
 
 
-@pytest.mark.parametrize("kind", KINDS[:-1])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_kind_of_job_gives_its_revisions_numbers(made, kind):
     folder, plan = made
     jobs = [job for job in plan.jobs.of(Spec) if type(job.spec).__name__ == kind]
@@ -102,9 +103,12 @@ def test_a_comparisons_jobs_give_their_revisions_numbers(project):
     np.savez("toy.npz", **blobs(sizes=(10, 20, 20, 30)))
     quick = {"held_out": ["a"], "steps": 5, "domains_per_batch": 2, "search": {"lr": [0.05, 0.02]}}
     study = experiment("compare", methods=["linear", "GroupDRO"], log2_c=[0, 4], **quick)
-    linear, network = run_here(config_for("toy.npz", study), "compare_runs").cells[0].runs
-    for name, job in (("FitCandidate", linear), ("TrainHeads.finalists", network)):
-        found = {job.output: numbers_in(Path(job.output))}
+    plan = run_here(config_for("toy.npz", study), "models", "candidates")
+    (linear, network), (exported, head, best) = plan.cells[0].runs, plan.jobs.of(ExportCandidate)
+    jobs = linear, *exported.on_demand["raw/linear"], head, best, network
+    for name, job in zip([*OF_A_COMPARISON, "TrainHeads.finalists"], jobs, strict=True):
+        header, more = read_header(Path(job.output)), ("calibration", "expectation", "choice")
+        found = {job.output: numbers_in(Path(job.output)) + leaves(list(map(header.get, more)))}
         compare(name, job.spec.REVISION, found, f"{type(job.spec).__name__}.REVISION")
 
 

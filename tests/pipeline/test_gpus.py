@@ -1,13 +1,25 @@
 """Sharing out cards, with a stand-in for nvidia-smi."""
 
+import fcntl
 import os
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from dgflow.core.gpus import visible_cards
-from helpers import OWN_ALGORITHM, blobs, config_for, experiment, snakemake, write_config
+from dgflow.core.gpus import lease_card, visible_cards
+from helpers import (
+    FIXTURES,
+    OWN_ALGORITHM,
+    PROJECT,
+    blobs,
+    config_for,
+    experiment,
+    rows_of,
+    snakemake,
+    write_config,
+)
 
 WITNESS = """
 import os, pathlib, time
@@ -48,3 +60,30 @@ def test_jobs_use_every_card_and_never_share_one(project):
     for (card, *times), (other, *other_times) in combinations(uses, 2):
         earlier, later = sorted([list(map(float, times)), list(map(float, other_times))])
         assert card != other or earlier[1] <= later[0]
+
+
+@pytest.fixture
+def held(project, monkeypatch):
+    """Both cards, as by a sweep, until anyone waits for them."""
+    monkeypatch.setattr("tempfile.tempdir", str(project))
+    monkeypatch.setattr("dgflow.core.gpus._leases", leases := [])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    locks = [(project / f"dgflow-{os.getuid()}-GPU-{card}.lock").open("a") for card in "ab"]
+    for lock in locks:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    monkeypatch.setattr("dgflow.core.gpus.time", SimpleNamespace(sleep=lambda _: locks[1].close()))
+    yield locks
+    for lock in (*locks, *leases):
+        lock.close()
+
+
+def test_predict_takes_the_cpu_while_a_sweep_holds_the_cards_and_says_so(held, cli):
+    rows = rows_of(cli("predict", FIXTURES / "models/linear.npz", PROJECT / "sources/images/a"))
+    assert rows and "hold every GPU, so this runs on the CPU" in cli.said and not held[1].closed
+
+
+def test_waiting_for_a_card_is_said_and_a_process_never_waits_for_its_own(held, capsys):
+    for _ in range(2):
+        lease_card(patience=0)
+    assert capsys.readouterr().err.count("waiting for a GPU") == 1
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-b"

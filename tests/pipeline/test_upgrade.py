@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dgflow
 from dgflow import DomainSVCCV
 from dgflow.cli.main import main
 from dgflow.core.digest import file_digest
@@ -88,6 +89,18 @@ def test_its_models_still_predict(stored, capsys, model, given, expected):
     pd.testing.assert_frame_equal(
         pd.read_csv("found.csv"), pd.read_csv(PROJECT / f"expected/{expected}.csv"), atol=1e-4
     )
+
+
+def test_its_models_open_in_python_and_say_how_to_get_probabilities(stored, cli):
+    model = dgflow.load(path := "results/models/linear/table/raw.npz")
+    expected = pd.read_csv(PROJECT / "expected/table_labels.csv", dtype=str)
+    assert model.predict(pd.read_csv("table.csv")).tolist() == expected.label.tolist()
+    with pytest.raises(dgflow.DgflowError, match=r"`dgflow compare DATA` .* delete its refit.npz"):
+        model.predict_proba("table.csv")
+    assert "no probabilities" in cli("predict", path, "table.csv", "--probabilities", status=2)
+
+    Path("results/runs/linear/table/raw/refit.npz").unlink()
+    assert stale() == {"runs/linear/table/raw/refit.npz", "models/linear/table/raw.npz"}
 
 
 def test_settings_that_decide_nothing_discard_nothing(stored):
@@ -178,8 +191,11 @@ def test_an_algorithm_copied_from_the_releases_own_still_loads(released):
 
 def test_an_estimator_pickled_by_the_release_loads():
     data = blobs()
-    model = DomainSVCCV([1.0]).fit(data["X"], data["label"])
+    model = DomainSVCCV([1.0]).fit(data["X"], data["label"], data["domain"])
+    del model.temperature_
     as_released = pickle.dumps(model, 0).replace(b"dgflow.svc.", b"dgflow.linear.")
     assert (
         pickle.loads(as_released).predict(data["X"]).tolist() == model.predict(data["X"]).tolist()
     )
+    with pytest.raises(ValueError, match="predates probabilities"):
+        pickle.loads(as_released).predict_proba(data["X"])

@@ -1,5 +1,6 @@
 """The answer, against values worked out from the exported predictions. All data are synthetic."""
 
+import re
 from contextlib import chdir
 from pathlib import Path
 
@@ -107,6 +108,31 @@ def test_the_report_and_the_summary_give_the_answer_by_display_names(results):
     )
 
 
+def test_the_models_confusions_and_worst_classes_follow_from_the_predictions(results):
+    said = pd.read_parquet("results/predictions/compare/toy/raw.parquet").query(
+        "algorithm == 'ERM'"
+    )
+    counts = listing("model_confusions").astype({"label": str, "predicted": str})
+    keys = ["held_out", "label", "predicted"]
+    assert counts.set_index(keys).examples.to_dict() == (said.value_counts(keys) / 3).to_dict()
+    recalls = (said.label == said.predicted).groupby([said.held_out, said.label]).mean()
+    table = listing("model_classes_toy")
+    assert table.Domain.tolist() == ["Studio", "b", "c"]
+    assert table.Recall.tolist() == pytest.approx(
+        100 * recalls.groupby("held_out").min(), abs=0.051
+    )
+    assert table["Worst class"].tolist() == [int(recalls[d].idxmin()) for d in "abc"]
+
+
+def test_the_reports_lines_of_python_run_and_its_gallery_is_bounded(results):
+    section = Path("results/report.html").read_text().partition("<h2>The model for toy")[2]
+    _, code = re.findall("<pre>(.*?)</pre>", section, re.DOTALL)
+    exec(code.replace("new.npz", "toy.npz"), names := {})
+    assert names["probabilities"].shape == (360, 3) and len(code.splitlines()) == 3
+    assert "trained by Plain &amp; simple" in section and "wide because 3 test domains" in section
+    assert 0 < section.partition("</ul>")[0].count("<li>") <= 24
+
+
 @pytest.mark.parametrize(("seeds", "said"), [([0], "one seed"), ([0, 1, 2], "3 seeds")])
 def test_candidates_that_cannot_be_told_apart_are_said_to_be(project, seeds, said):
     np.savez("toy.npz", **blobs())
@@ -172,5 +198,5 @@ def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):
             for seed, lead in enumerate(own)
         ),
     )
-    standings = Standings([cell], plan.jobs.by_output["results/report.html"].spec)
+    standings = Standings([cell], margin=1, alpha=0.05)
     assert recommendation(standings).startswith(said)

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from dgflow.backbones.description import Encoding
-from dgflow.backbones.networks import Backbone, remove_head, transformer_from
+from dgflow.backbones.description import Encoding, Weights
+from dgflow.backbones.networks import Backbone, load_backbone, remove_head, transformer_from
 from dgflow.backbones.weights import timm_config
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays, Json
@@ -17,8 +17,14 @@ from dgflow.core.store import Arrays, Json
 TORCHVISION_OPTIONS = ("transform_input", "aux_logits", "image_size")
 
 
-def packed(backbone: Backbone, encoding: Encoding, tuned: Arrays) -> tuple[Json, Arrays]:
-    """Its architecture's options, and its weights; `tuned`, if it has any, replace them."""
+def packed(
+    encoding: Encoding, pretrained: Weights, local: Path | None, tuned: Arrays
+) -> tuple[Json, Arrays]:
+    """The architecture's options, and the weights: the `tuned` ones, if there are any."""
+    with torch.random.fork_rng(devices=[]):
+        # transformers makes up any pooler that was not trained. It is unused, but is stored.
+        torch.default_generator.manual_seed(0)
+        backbone = load_backbone(encoding, pretrained, local)
     if tuned:
         backbone.load_state_dict({name: torch.from_numpy(array) for name, array in tuned.items()})
     network: Any = backbone.network

@@ -31,5 +31,7 @@ def with_statistics(encoding: Encoding, weights: Weights | None, local: Path | N
     if weights is None:
         channels = encoding.shape[2] if encoding.shape else 0
         return replace(encoding, mean=(0.0,) * channels or None, std=(1.0,) * channels or None)
-    mean, std = pixel_statistics(encoding, weights_path(encoding, weights, local), weights.revision)
+    # The other libraries know them without any file.
+    path = weights_path(encoding, weights, local) if encoding.library == "transformers" else Path()
+    mean, std = pixel_statistics(encoding, path, weights.revision)
     return replace(encoding, mean=tuple(mean), std=tuple(std))

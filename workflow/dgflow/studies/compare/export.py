@@ -118,10 +118,9 @@ def _backbone(
     if pretrained is None:
         return described, feature_names, {}
 
-    from dgflow.backbones.networks import load_backbone
     from dgflow.backbones.portable import packed
 
     tuned = {n.removeprefix("body."): a for n, a in weights.items() if n.startswith("body.network")}
-    architecture, arrays = packed(load_backbone(encoding, pretrained, local), encoding, tuned)
+    architecture, arrays = packed(encoding, pretrained, local, tuned)
     described = replace(described, architecture=architecture, finetuned=is_finetuned)
     return described, (), {BACKBONE_ARRAYS + name: array for name, array in arrays.items()}
