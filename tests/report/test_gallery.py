@@ -12,7 +12,10 @@ from PIL import Image
 from helpers import config_for, encoded, experiment, packed, run_here
 
 RED, BLUE = "<b>red & $x", "blue"
-ENTRY = r'<li><img alt="(.*?)" src="data:image/jpeg;base64,(.*?)".*?<b>(.*?)</b> as <b>(.*?)</b>, ([\d.]+)%'
+ENTRY = (
+    r'<li><img alt="(.*?)" src="data:image/jpeg;base64,(.*?)"'
+    r".*?<b>(.*?)</b> as <b>(.*?)</b>, ([\d.]+)%"
+)
 
 
 def test_it_shows_the_mislabelled_images_surest_first_and_only_so_many(project):

@@ -97,14 +97,14 @@ def model_reliability(results: Results[CompareFindings]) -> Figure:
 def model_confusion(results: Results[CompareFindings]) -> Figure:
     matrices = [each for standings in Standings.of(results) for each in _matrices(standings)]
     figure, columns = panels(len(matrices) or 1)
-    side = 1.9 + 0.16 * max([6, *(len(matrix) for _, matrix in matrices)])
+    names = [[clipped(name, 20) for name in matrix.index] for _, matrix in matrices] or [[""]]
+    side = max(0.7 + 0.065 * max(map(len, own)) + 0.2 * max(len(own), 7) for own in names)
     rows, across = columns[0][0].get_gridspec().get_geometry()
     figure.set_size_inches(max(5.5, side * across), side * rows + 0.4)
-    for (title, matrix), (axes,) in zip(matrices, columns, strict=False):
+    for (title, matrix), classes, (axes,) in zip(matrices, names, columns, strict=False):
         axes.imshow(100 * matrix, cmap="Blues", vmin=0, vmax=100)
-        for ticks, names in ((axes.set_xticks, matrix.columns), (axes.set_yticks, matrix.index)):
-            ticks(range(len(names)), [clipped(name, 16) for name in names], size=7)
-        axes.tick_params(axis="x", rotation=90)
+        axes.set_xticks(range(len(classes)), classes, size=7, rotation=90)
+        axes.set_yticks(range(len(classes)), classes, size=7)
         axes.grid(visible=False)
         for (row, column), share in np.ndenumerate(100 * matrix.to_numpy()):
             if share >= 0.5:
