@@ -47,9 +47,9 @@ def grid(rows: int, columns: int, height: float = PANEL_INCHES[1]) -> tuple[Figu
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def panels(count: int, stacked: int = 1) -> tuple[Figure, list[Any]]:
+def panels(count: int, stacked: int = 1, across: int = PANELS_ACROSS) -> tuple[Figure, list[Any]]:
     """`count` columns of `stacked` panels each, wrapped onto further lines."""
-    lines = math.ceil(count / PANELS_ACROSS)
+    lines = math.ceil(count / across)
     figure, axes = grid(lines * stacked, math.ceil(count / lines))
     columns = [column for line in np.split(axes, lines) for column in line.T]
     for spare in columns[count:]:

@@ -96,9 +96,9 @@ def model_reliability(results: Results[CompareFindings]) -> Figure:
 )
 def model_confusion(results: Results[CompareFindings]) -> Figure:
     matrices = [each for standings in Standings.of(results) for each in _matrices(standings)]
-    figure, columns = panels(len(matrices) or 1)
     names = [[clipped(name, 20) for name in matrix.index] for _, matrix in matrices] or [[""]]
     side = max(0.7 + 0.065 * max(map(len, own)) + 0.2 * max(len(own), 7) for own in names)
+    figure, columns = panels(len(names), across=3 if side < 4 else 2)
     rows, across = columns[0][0].get_gridspec().get_geometry()
     figure.set_size_inches(max(5.5, side * across), side * rows + 0.4)
     for (title, matrix), classes, (axes,) in zip(matrices, names, columns, strict=False):
