@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -19,6 +20,7 @@ from dgflow.models.labelling import Labeller, Scored
 
 def predict(model: Path, path: Path, weights: Path | None, device: str, probabilities: bool) -> int:
     """Prints rows as they are scored. The status is 1 if any example could not be."""
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would garble our own lines.
     labeller = Labeller(model, weights, partial(_device, device))
     header = ["id", "label", "score"]
     if probabilities:
