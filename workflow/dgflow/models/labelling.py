@@ -102,7 +102,7 @@ class Labeller:
         return Unlabelled(name, Image.fromarray(pixels))
 
     def _require_as_features(self, vector: NDArray[np.float32]) -> None:
-        width, hint = self.intake.width, " One grey image goes in a list."
+        width, hint = self.intake.width, " In Python, one grey image goes in a list."
         if len(vector) != width:
             takes = f"{width} features" if width else "only images, as its backbone is fine-tuned"
             has = f"the input has {len(vector)}" if width else "the input is rows of numbers"
