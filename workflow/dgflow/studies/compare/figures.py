@@ -103,7 +103,8 @@ def model_confusion(results: Results[CompareFindings]) -> Figure:
     figure.set_size_inches(max(5.5, side * across), side * rows + 0.4)
     for (title, matrix), classes, (axes,) in zip(matrices, names, columns, strict=False):
         axes.imshow(100 * matrix, cmap="Blues", vmin=0, vmax=100)
-        axes.set_xticks(range(len(classes)), classes, size=7, rotation=90)
+        turn = 90 if max(map(len, classes)) > 2 else 0
+        axes.set_xticks(range(len(classes)), classes, size=7, rotation=turn)
         axes.set_yticks(range(len(classes)), classes, size=7)
         axes.grid(visible=False)
         for (row, column), share in np.ndenumerate(100 * matrix.to_numpy()):
