@@ -72,7 +72,7 @@ def _untrained(encoding: Encoding, options: Json) -> torch.nn.Module:
     if encoding.library == "timm":
         import timm
 
-        timm_config(encoding.model)
+        timm_config(encoding.model)  # Refuses, with advice, a name that this timm lacks.
         return timm.create_model(encoding.model.removeprefix("timm/"), num_classes=0)
     from torchvision import models
 

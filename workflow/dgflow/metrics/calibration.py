@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.metrics.temperature import WIDEST_FACTOR, smoothed_log_loss
-
-Floats = NDArray[np.float64]
+from dgflow.theory.risk_variance import Floats
 
 BINS = 15
 LEAST_PROBABILITY = 1e-15

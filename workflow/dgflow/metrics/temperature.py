@@ -13,8 +13,7 @@ ROWS_FOR_TEMPERATURE = 5000
 
 def spread_of(scores: NDArray[Any]) -> float:
     """A class that the model never saw scores −∞, and does not count."""
-    finite = scores[np.isfinite(scores)]
-    return float(finite.std() if finite.size else 0) or 1.0
+    return float(scores[np.isfinite(scores)].std()) or 1.0
 
 
 def smoothed_log_loss(scores: NDArray[Any], labels: NDArray[Any], examples: int) -> float:

@@ -20,7 +20,8 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
         with os.scandir(folder) as entries:
             for entry in (each for each in entries if not is_hidden(each.name)):
                 names.append(entry.name)
-                folders.update([entry.name] * entry.is_dir())
+                if entry.is_dir():
+                    folders.add(entry.name)
     except OSError as error:
         raise DgflowError(f"cannot list {folder}: {error.strerror}") from error
     names.sort()

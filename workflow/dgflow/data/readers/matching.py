@@ -14,8 +14,8 @@ from dgflow.data.readers.table import (
     ExampleTable,
     TableFile,
     column_key,
-    could_be_feature,
     count_of,
+    feature_test,
     open_table,
 )
 
@@ -40,11 +40,11 @@ class Intake:
 
 def open_for(intake: Intake, path: Path, warn: Warn) -> TableFile:
     """A text table may have no header, if the model has no names to look for."""
-    reading = Reading(columns=intake.table.columns, ignore_columns=intake.table.ignore_columns)
-    names_in = count_of([*ROLES, *reading.columns.values(), *intake.feature_names])
+    names_in = count_of([*ROLES, *intake.table.columns.values(), *intake.feature_names])
+    could_be_feature = feature_test(intake.table)
 
     def score(cells: list[str]) -> int:
-        width = sum(could_be_feature(column_key(cell), reading) for cell in cells)
+        width = sum(could_be_feature(column_key(cell)) for cell in cells)
         return 2 * names_in(cells) + (width == intake.width and not intake.feature_names)
 
     file = open_table(path, score, intake.table.decimal)

@@ -13,7 +13,7 @@ from PIL.Image import Image
 
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import tidy
-from dgflow.data.example import Example, Reading
+from dgflow.data.example import Example, Reading, TableOptions
 from dgflow.data.readers.delimited import DelimitedFile
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
@@ -32,9 +32,10 @@ def count_of(names: Iterable[str]) -> Callable[[list[str]], int]:
     return lambda cells: len(keys.intersection(map(column_key, cells)))
 
 
-def could_be_feature(key: str, reading: Reading) -> bool:
-    taken = {*map(column_key, (*reading.ignore_columns, *reading.columns.values())), *ROLES}
-    return key not in taken and not _INDEX_COLUMN.fullmatch(key)
+def feature_test(options: TableOptions) -> Callable[[str], bool]:
+    """Tells by a column's key whether it could be a feature."""
+    taken = {*map(column_key, (*options.ignore_columns, *options.columns.values())), *ROLES}
+    return lambda key: key not in taken and not _INDEX_COLUMN.fullmatch(key)
 
 
 class TableFile(Protocol):
@@ -116,7 +117,8 @@ class ExampleTable:
                     f"{suggest(names[role], self._header[:20])} "
                     f"Name it in the dataset's `columns: {{{role}: NAME}}`."
                 )
-        self._feature_columns = [i for i, key in enumerate(keys) if could_be_feature(key, reading)]
+        could_be_feature = feature_test(reading.table)
+        self._feature_columns = [index for index, key in enumerate(keys) if could_be_feature(key)]
         if self.roles.keys() & {"path", "image", "features"}:
             self._feature_columns = []
         elif features:

@@ -11,11 +11,10 @@ from dgflow.core.typed_json import decode
 from dgflow.inputs.jobs import Extraction
 from dgflow.jobs.index import Index
 from dgflow.jobs.task import Order, Task
-from dgflow.metrics.choice import best_by
 from dgflow.models.record import BACKBONE_ARRAYS, Calibration, Choice, FittedBackbone, SavedModel
 from dgflow.studies.compare.jobs import LINEAR, CandidateRun, ExportCandidate, candidate_key
 from dgflow.studies.compare.left_out import LeftOut
-from dgflow.studies.compare.results import CompareFindings, Winner
+from dgflow.studies.compare.results import CompareFindings, Winner, winner_among
 from dgflow.studies.compare.standings import Standings
 from dgflow.studies.networks.jobs import FineTune, NetworkRun
 
@@ -39,7 +38,7 @@ def export_model(spec: ExportCandidate, task: Task) -> None:
     kind = CandidateRun if candidate.method == LINEAR else NetworkRun
     runs: list[CandidateRun | NetworkRun] = [kind.read(file) for file in task.demand(key)]
     entrants = [Winner(candidate.method, "", run, each) for run in runs for each in run.finalists]
-    refit = entrants[best_by(standings.settings.metric, [e.finalist.validation for e in entrants])]
+    refit = winner_among(entrants, standings.settings.metric)
 
     weights, choice = _weights(refit), _choice(refit, standings)
     backbone, feature_names, arrays = _backbone(task, task.order.on_demand[key][0], weights)
@@ -101,11 +100,8 @@ def _backbone(
     task: Task, refit: Order, weights: Arrays
 ) -> tuple[FittedBackbone, tuple[str, ...], Arrays]:
     """With the names of a table's features, and the backbone's own arrays."""
-    name, feature_names, is_finetuned = (
-        refit.names.backbone,
-        tuple[str, ...](),
-        "weights" in refit.inputs,
-    )
+    name, is_finetuned = refit.names.backbone, "weights" in refit.inputs
+    feature_names: tuple[str, ...] = ()
     if is_finetuned:
         encoding = decode(FineTune, refit.spec).encoding
         pretrained = NetworkRun.read(refit.outputs[0]).weights

@@ -11,10 +11,10 @@ import pandas as pd
 from scipy.special import softmax
 
 from dgflow.metrics import calibration
-from dgflow.metrics.calibration import Floats
 from dgflow.studies.compare.results import Winner
 from dgflow.studies.compare.standings import Standings
 from dgflow.studies.shared.findings import Predictions
+from dgflow.theory.risk_variance import Floats
 
 WAYS = ("left-out domains", "random folds", "nothing")
 """What a temperature can be fitted on. The model uses the first."""
@@ -47,13 +47,10 @@ class LeftOut:
 
     def answers(self, seeds: Sequence[int] = ()) -> Iterator[Answered]:
         """By default, of every seed."""
-        cell, seeds = self.candidate.cell, seeds or self.standings.seeds
-        for winner in cell.winners:
-            if winner.method == self.candidate.method and winner.run.settings.seed in seeds:
-                for said in cell.predictions_of(winner):
-                    assert said.probabilities is not None
-                    scores = calibration.scores_behind(said.probabilities)
-                    yield Answered(winner, said, scores * winner.finalist.temperature)
+        for winner, said in self._predictions(seeds or self.standings.seeds):
+            assert said.probabilities is not None
+            scores = calibration.scores_behind(said.probabilities)
+            yield Answered(winner, said, scores * winner.finalist.temperature)
 
     def factor(self, without: str | None = None) -> float:
         """With each domain counting equally; NaN if none is left."""
@@ -84,7 +81,7 @@ class LeftOut:
     def confusions(self) -> pd.DataFrame:
         """How many examples of a `label` were `predicted` as a class, as a mean over the runs."""
         counts, runs = Counter[tuple[str, str, str]](), Counter[str]()
-        for _, said, _ in self.answers():
+        for _, said in self._predictions(self.standings.seeds):
             runs[said.held_out] += 1
             names = [*said.classes, ""]  # A diverged network's class is −1.
             pairs, sizes = np.unique([said.labels, said.predicted], axis=1, return_counts=True)
@@ -94,6 +91,12 @@ class LeftOut:
         frame = pd.DataFrame(rows, columns=["held_out", "label", "predicted", "examples"])
         totals = frame.groupby(["held_out", "label"]).examples.transform("sum")
         return frame.assign(share=frame.examples / totals)
+
+    def _predictions(self, seeds: Sequence[int]) -> Iterator[tuple[Winner, Predictions]]:
+        cell = self.candidate.cell
+        for winner in cell.winners:
+            if winner.method == self.candidate.method and winner.run.settings.seed in seeds:
+                yield from ((winner, said) for said in cell.predictions_of(winner))
 
     @cached_property
     def _factors(self) -> dict[str, float]:

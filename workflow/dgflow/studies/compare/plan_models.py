@@ -68,13 +68,11 @@ def _add(
             inputs[role] = list(dict.fromkeys([*inputs.get(role, ()), *jobs]))
     costs = [[job.cost for job in jobs] for jobs in refits.values()]
     has_backbone = any(map(cell.inputs.weights, runs))
+    # The linear model may win, and a GPU does not speed it.
+    with_gpu = max(sum(each.gpu_minutes or each.minutes for each in own) for own in costs)
     cost = Cost(
         max(8000 * has_backbone, *(own[0].mem_mb for own in costs)),
         max(sum(each.minutes for each in own) for own in costs),
-        max(sum(each.gpu_minutes or 0 for each in own) for own in costs) or None,
+        with_gpu if any(own[0].gpu_minutes for own in costs) else None,
     )
-    if cost.gpu_minutes:
-        # The linear model may win, and a GPU does not speed it.
-        on_cpu = (own[0].minutes for own in costs if not own[0].gpu_minutes)
-        cost = replace(cost, gpu_minutes=max([cost.gpu_minutes, *on_cpu]))
     return cell.jobs.add(spec, names, inputs, cost=cost, on_demand=refits, **wildcards)

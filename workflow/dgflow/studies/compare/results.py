@@ -67,6 +67,10 @@ class Winner:
         return Snapshot(run, trial, scores)
 
 
+def winner_among(entrants: Sequence[Winner], metric: str) -> Winner:
+    return entrants[best_by(metric, [each.finalist.validation for each in entrants])]
+
+
 class CompareFindings(NetworkFindings["CompareExperiment"]):
     @cached_property
     def runs(self) -> list[NetworkRun]:
@@ -94,10 +98,7 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
             name = self._split_names[run.settings.split]
             own = [Winner(method, name, run, finalist) for finalist in run.finalists]
             entrants[method, name, run.settings.seed] += own
-        return [
-            own[best_by(self.settings.metric, [each.finalist.validation for each in own])]
-            for own in entrants.values()
-        ]
+        return [winner_among(own, self.settings.metric) for own in entrants.values()]
 
     @cached_property
     def scores(self) -> pd.DataFrame:
