@@ -9,11 +9,14 @@ import torch
 
 from benchmarks.harness import RealData, Rows, require, timed
 from benchmarks.plain_losses import PlainLosses
+from dgflow.training.algorithm import Algorithm
 from dgflow.training.batch import Batch
+from dgflow.training.examples import Features
 from dgflow.training.loop import train
+from dgflow.training.network import two_layer_network
 from dgflow.training.sampling import Sampler
 from dgflow.training.search import SPACES, draw_hyperparameters
-from dgflow.training.trial import Algorithm, Features, Trial, two_layer_network
+from dgflow.training.trial import Trial
 
 COLUMNS = ("Algorithm", "Plain (ms a step)", "dgflow (ms a step)", "Ratio")
 ALGORITHMS = ("erm", "coral", "mixup", "mmd", "rsc", "sd", "vrex", "irm")
@@ -26,7 +29,7 @@ def new_trial(name: str, examples: Features, domain: torch.Tensor, number: int =
     torch.manual_seed(number)
     model = two_layer_network(512, 256, 7).to(examples.x)
     sampler = Sampler([np.flatnonzero(domain == index) for index in range(3)], [32] * 3)
-    return Trial(algorithm, hp, model, sampler, torch.ones(3), seed=number)
+    return Trial(algorithm, hp, model, examples, sampler, torch.ones(3), seed=number)
 
 
 def plain_loop(name: str, trial: Trial, batches: Sequence[Batch]) -> float:
@@ -44,9 +47,9 @@ def plain_loop(name: str, trial: Trial, batches: Sequence[Batch]) -> float:
     return float(loss.item())
 
 
-def our_loop(trials: Sequence[Trial], examples: Features, steps: int) -> float:
+def our_loop(trials: Sequence[Trial], steps: int) -> float:
     torch.set_flush_denormal(True)
-    *_, (_, last) = train(trials, examples, range(steps))
+    *_, (_, last) = train(trials, range(steps))
     return float(last[0].item())
 
 
@@ -55,10 +58,10 @@ def measure(
 ) -> list[tuple[float, float]]:
     """The plain loop's and dgflow's milliseconds for a step of one model, and their last losses."""
     trial = new_trial(name, examples, domain)
-    batches = [batch for batch, _ in trial.batches(examples, range(steps))]
+    batches = [batch for batch, _ in trial.batches(range(steps))]
     plain, plain_loss = timed(partial(plain_loop, name, trial, batches))
     trials = [new_trial(name, examples, domain, number) for number in range(count)]
-    ours, our_loss = timed(partial(our_loop, trials, examples, steps))
+    ours, our_loss = timed(partial(our_loop, trials, steps))
     return [(1000 * plain / steps, plain_loss), (1000 * ours / steps / count, our_loss)]
 
 

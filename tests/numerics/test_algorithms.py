@@ -1,7 +1,6 @@
 import importlib
 import json
 import math
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,11 +9,14 @@ import torch
 
 from dgflow import two_layer_complexity, variance_penalty
 from dgflow.studies.networks.algorithms import Algorithms
+from dgflow.training.algorithm import Algorithm
 from dgflow.training.batch import Batch, Layout, Network
+from dgflow.training.examples import Features
 from dgflow.training.loop import train
+from dgflow.training.network import two_layer_network
 from dgflow.training.sampling import Draw, Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import SPACES, draw_hyperparameters
-from dgflow.training.trial import Algorithm, Features, Trial, two_layer_network
+from dgflow.training.trial import Trial
 from helpers import FIXTURES, blobs, needs_cuda
 
 REFERENCE = json.loads((FIXTURES / "algorithm_steps.json").read_text())
@@ -24,9 +26,16 @@ MODULES = [
 ]
 BY_NAME = {module.NAME: module for module in MODULES}
 OUR_NAMES = {
-    "mmd_gamma": "gamma", "rsc_f_drop_factor": "feature_drop", "rsc_b_drop_factor": "batch_drop",
-    "sd_reg": "lambda", "vrex_lambda": "lambda", "irm_lambda": "lambda", "groupdro_eta": "eta",
-    "vrex_penalty_anneal_iters": "anneal_steps", "irm_penalty_anneal_iters": "anneal_steps",
+    "lambda": "sd_reg vrex_lambda irm_lambda ib_lambda rdm_lambda",
+    "anneal_steps": "vrex_penalty_anneal_iters irm_penalty_anneal_iters penalty_anneal_iters "
+    "ib_penalty_anneal_iters eqrm_burnin_iters rdm_penalty_anneal_iters",
+    "annealed_lr": "eqrm_lr rdm_lr",
+    "gamma": "mmd_gamma", "feature_drop": "rsc_f_drop_factor", "batch_drop": "rsc_b_drop_factor",
+    "eta": "groupdro_eta", "beta": "mldg_beta", "test_domains": "n_meta_test",
+    "quantile": "eqrm_quantile", "lr": "lr_g", "weight_decay": "weight_decay_g",
+    "adversary_lr": "lr_d", "adversary_weight_decay": "weight_decay_d",
+    "adversary_steps": "d_steps_per_g_step", "adversary_width": "mlp_width",
+    "adversary_layers": "mlp_depth", "adversary_dropout": "mlp_dropout",
 }  # fmt: skip
 
 
@@ -34,36 +43,63 @@ def double(values):
     return torch.tensor(values, dtype=torch.float64)
 
 
+def fixed_draws(settings):
+    if "pair_lambdas" in settings:
+        order = np.array(settings["domain_order"])
+        place = np.argsort(order)
+        shares = double(settings["pair_lambdas"])
+        return {"partner": np.roll(order, -1)[place], "share": shares[place]}
+    names = {"order": "domain_order", "cuts": "cuts"}
+    return {ours: settings[theirs] for ours, theirs in names.items() if theirs in settings}
+
+
+def reference_trial(name):
+    settings, initial = REFERENCE["algorithms"][name]["settings"], REFERENCE["init"]
+    module = SimpleNamespace(**vars(BY_NAME[name]) | {"draw": lambda *_: fixed_draws(settings)})
+    ours = {theirs: our for our, names in OUR_NAMES.items() for theirs in names.split()}
+    hp = {"lr": REFERENCE["lr"], "weight_decay": REFERENCE["weight_decay"], "dropout": 0}
+    hp |= {ours.get(key, key): value for key, value in settings.items()}
+    x, y = double(REFERENCE["x"]), torch.tensor(REFERENCE["y"])
+    domains, rows, inputs = x.shape
+    model = two_layer_network(inputs, len(initial["u"]), len(initial["v"])).double()
+    draw = Draw(np.arange(domains * rows), [rows] * domains)
+    pools = np.split(draw.rows, domains)
+    every_row = SimpleNamespace(pools=pools, sizes=draw.sizes, draw=lambda rng: draw)
+    examples, anchor = Features(x.flatten(0, 1), y.ravel()), double([1] * domains)
+    trial = Trial(Algorithm.of(module), hp, model, examples, every_row, anchor, seed=0)
+    trial.network.assign(double(initial[key]) for key in "UuVv")
+    if adversary := trial.keepers[0].state.get("adversary"):
+        given = REFERENCE["adversary"]
+        values = [layer[part] for layer in given["layers"] for part in ("weight", "bias")]
+        adversary.assign(map(double, values + [given["class_embedding"]] * (name == "CDANN")))
+    return trial
+
+
 @pytest.mark.parametrize("name", REFERENCE["algorithms"])
 def test_training_matches_domainbed(name):
-    expected, algorithm = REFERENCE["algorithms"][name], Algorithm.of(BY_NAME[name])
-    if name == "Mixup":
-        fixed = {"partner": [1, 2, 0], "share": double(expected["settings"]["pair_lambdas"])}
-        algorithm = replace(algorithm, draw=lambda *_: fixed)
-    hp = {OUR_NAMES[key]: value for key, value in expected["settings"].items() if key in OUR_NAMES}
-    hp |= {"lr": REFERENCE["lr"], "weight_decay": REFERENCE["weight_decay"], "dropout": 0}
-    model, initial = two_layer_network(5, 10, 3).double(), REFERENCE["init"]
-    weights = dict(zip("UuVv", model.parameters(), strict=True))
-    norms = {}
-    for key, parameter in weights.items():
-        parameter.data = double(initial[key])
-        parameter.register_hook(
+    expected, trial, norms = REFERENCE["algorithms"][name], reference_trial(name), {}
+    weights = dict(zip("UuVv", trial.network.parameters(), strict=True))
+    for key in "UV":
+        weights[key].register_hook(
             lambda grad, key=key: norms.update({key: grad.norm().item()} | norms)
         )
-    examples = Features(double(REFERENCE["x"]).flatten(0, 1), torch.tensor(REFERENCE["y"]).ravel())
-    every_row = SimpleNamespace(sizes=[8] * 3, draw=lambda rng: Draw(np.arange(24), [8] * 3))
-    trial = Trial(algorithm, hp, model, every_row, double([1, 1, 1]), seed=0)
 
-    losses = [loss.item() for _, loss in train([trial], examples, range(REFERENCE["steps"]))]
+    losses = [loss.item() for _, loss in train([trial], range(REFERENCE["steps"]))]
 
-    assert losses == pytest.approx(expected["objective"], abs=1e-6)
-    assert {k: norms[k] for k in "UV"} == pytest.approx(expected["first_gradient_norm"], abs=1e-6)
-    matrices = [weights["U"], double(initial["U"]), weights["V"]]
-    assert two_layer_complexity(*matrices).item() == pytest.approx(
-        expected["final_complexity"], abs=1e-6
-    )
+    matrices = [weights["U"], double(REFERENCE["init"]["U"]), weights["V"]]
+    found = {
+        "objective": losses,
+        "first_gradient_norm": norms,
+        "final_complexity": two_layer_complexity(*matrices).item(),
+        "final_logits": trial.logits(np.arange(len(expected.get("final_logits", [0])))).numpy(),
+    }
+    for key in expected.keys() - {"settings"}:
+        value = np.array(expected[key]) if key == "final_logits" else expected[key]
+        assert found[key] == pytest.approx(value, abs=1e-6 if "objective" in expected else 1e-5), (
+            key
+        )
     as_arrays = two_layer_complexity(*(matrix.detach().numpy() for matrix in matrices))
-    assert as_arrays == pytest.approx(expected["final_complexity"], abs=1e-6)
+    assert as_arrays == pytest.approx(found["final_complexity"])
 
 
 def loss_at(name, losses, sizes, hp, step=0, labels=None):
@@ -131,6 +167,7 @@ def test_coral_is_the_same_by_either_route(rows):
 def three_trials(module, device, by_class=False, sampled=False):
     data, algorithm, trials = blobs(), Algorithm.of(module), []
     pools = [np.flatnonzero(data["domain"] == name) for name in "abc"]
+    examples = Features(double(data["X"]).to(device), torch.tensor(data["label"]))
     overrides = {
         "dropout": [0, 0.5, 0.1],
         "batch_size": [5, 9, 4],
@@ -145,8 +182,9 @@ def three_trials(module, device, by_class=False, sampled=False):
         sampler = SubsetSampler(pools, [hp["batch_size"]] * 2) if sampled else Sampler(pools, sizes)
         torch.manual_seed(number)
         model = two_layer_network(6, 16, 3).double().to(device)
-        trials.append(Trial(algorithm, hp, model, sampler, double([2, 3, 4]), number, by_class))
-    return trials, Features(double(data["X"]).to(device), torch.tensor(data["label"]))
+        anchor = double([2, 3, 4])
+        trials.append(Trial(algorithm, hp, model, examples, sampler, anchor, number, by_class))
+    return trials
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -154,12 +192,12 @@ def three_trials(module, device, by_class=False, sampled=False):
 @pytest.mark.parametrize("name", [m.NAME for m in MODULES if getattr(m, "STACKABLE", False)])
 @pytest.mark.filterwarnings("error:There is a performance drop")
 def test_a_trial_trains_the_same_stacked_or_alone(name, by_class, sampled, device):
-    together, examples = three_trials(BY_NAME[name], device, by_class, sampled)
-    stacked = torch.stack([losses for _, losses in train(together, examples, range(6))]).cpu()
-    alone, examples = three_trials(BY_NAME[name], "cpu", by_class, sampled)
+    together = three_trials(BY_NAME[name], device, by_class, sampled)
+    stacked = torch.stack([losses for _, losses in train(together, range(6))]).cpu()
+    alone = three_trials(BY_NAME[name], "cpu", by_class, sampled)
     for trial, losses in zip(alone, stacked.T, strict=True):
         torch.testing.assert_close(
-            torch.cat([loss for _, loss in train([trial], examples, range(6))]), losses
+            torch.cat([loss for _, loss in train([trial], range(6))]), losses
         )
 
 
@@ -176,11 +214,13 @@ def test_a_batch_of_sampled_domains_is_laid_out_as_if_they_were_all(at_least, si
     pools = np.split(np.arange(70), [10, 30])
     sampler, hp = SubsetSampler(pools, [6, 6], at_least), {"lr": 0, "weight_decay": 0}
     model, anchor = two_layer_network(1, 2, 3), double([1, 2, 4])
-    trial, seen = Trial(Algorithm.of(BY_NAME["ERM"]), hp, model, sampler, anchor, 0), []
     examples = Features(torch.zeros(70, 1), torch.tensor([0] * 10 + [1] * 20 + [2] * 40))
-    for batch, _ in trial.batches(examples, range(300)):
+    trial, seen = Trial(Algorithm.of(BY_NAME["ERM"]), hp, model, examples, sampler, anchor, 0), []
+    for batch, _ in trial.batches(range(300)):
         seen.append(sources := batch.layout.sources.argmax(dim=1))
         assert batch.domain_means(batch.y.float()).tolist() == pytest.approx(sources.tolist())
+        assert batch.domain.tolist() == batch.y.tolist()
+        assert [part.y.unique().item() for part in batch.split()] == sources.tolist()
         assert batch.layout.anchor.tolist() == pytest.approx(
             anchor[sources] / anchor[sources].sum()
         )

@@ -53,7 +53,7 @@ wildcard_constraints:
     dataset=SLUG,
     backbone=SLUG,
     domain=SLUG,
-    algorithm=SLUG,
+    algorithm="[A-Za-z0-9_+-]+",
     method="[A-Za-z0-9_+-]+",
     held_out="[A-Za-z0-9_+-]+",
     variant="balanced|proportional|curve",

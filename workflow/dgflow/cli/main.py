@@ -26,7 +26,8 @@ EXAMPLES = {
   dgflow run --profile slurm        submit to a cluster""",
     "check": """\
   dgflow check photos/birds
-  dgflow check birds                a dataset of ./config.yaml, with its settings""",
+  dgflow check birds                a dataset of ./config.yaml, with its settings
+  dgflow check my_algorithm.py      its hooks, and whether it trains and resumes""",
     "predict": """\
   dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv
   dgflow predict recommended.npz table.csv --probabilities""",
@@ -35,7 +36,7 @@ PURPOSES = {
     "compare": "compare methods on a dataset, from its files to a recommendation",
     "init": "write a commented config.yaml in this folder",
     "run": "run ./config.yaml; other arguments go to Snakemake",
-    "check": "show what a dataset holds and what is wrong with it",
+    "check": "show what is wrong with a dataset, or with an algorithm's file",
     "predict": "label images or features with a saved model, as CSV of id, label, score",
 }
 
@@ -72,6 +73,10 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         from dgflow.cli.init import init
 
         return init(arguments.preset, arguments.data, arguments.slurm)
+    if arguments.command == "check" and _is_python(Path(arguments.path)):
+        from dgflow.cli.check_algorithm import check_algorithm
+
+        return check_algorithm(Path(arguments.path))
     if arguments.command == "check":
         from dgflow.cli.check import check
 
@@ -80,6 +85,10 @@ def _dispatch(arguments: argparse.Namespace) -> int:
 
     options = arguments.weights, arguments.device, arguments.probabilities
     return predict(arguments.model, arguments.input, *options)
+
+
+def _is_python(path: Path) -> bool:
+    return path.suffix == ".py" and not path.is_dir()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -112,7 +121,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--slurm", action="store_true", help="also write a SLURM profile to edit")
     run.add_argument("arguments", nargs="*", help="targets and options; see snakemake --help")
     check.add_argument(
-        "path", metavar="PATH", help="a folder, archive or table, or a dataset's name"
+        "path", metavar="PATH", help="a folder, archive, table or dataset's name; or a .py file"
     )
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
     predict.add_argument(

@@ -11,7 +11,7 @@ from dgflow.core.digest import digest
 from dgflow.core.errors import DgflowError
 
 # What a built-in file says about itself, and no result depends on.
-_ABOUT = ("RELEASE", "PLACE", "LIMITS", "IGNORES", "COMPARES_DOMAINS")
+ABOUT = ("RELEASE", "PLACE", "LIMITS", "IGNORES", "COMPARES_DOMAINS")
 
 
 def parsed(file: Path) -> ast.Module:
@@ -39,8 +39,15 @@ def declared(file: Path, name: str, default: Any) -> Any:
 def built_in_code(file: Path) -> str:
     """Its revision, while it is as its `RELEASE = revision, digest` says; else its digest."""
     revision, released = declared(file, "RELEASE", (0, ""))
-    found = syntax_digest(node for node in parsed(file).body if _assigned(node) not in _ABOUT)[:12]
-    return f"revision {revision}" if found == released else found
+    found = syntax_digest(node for node in parsed(file).body if _assigned(node) not in ABOUT)[:12]
+    edited = [c for c in map(built_in_code, siblings_of(file)) if not c.startswith("revision")]
+    return f"revision {revision}" if found == released and not edited else "".join([found, *edited])
+
+
+def siblings_of(file: Path) -> list[Path]:
+    """The built-in algorithms that a built-in one imports."""
+    names = (name.rpartition(".") for _, name in imports_of(file))
+    return [file.with_stem(last) for package, _, last in names if package.endswith(".algorithms")]
 
 
 def code_digest(files: Iterable[Path]) -> str:

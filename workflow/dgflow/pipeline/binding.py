@@ -132,6 +132,8 @@ class Pipeline:
 
     def start(self) -> None:
         tidying.tidy(self.plan, self._freshness, partial_too=True)
+        for warning in dict.fromkeys(each for cell in self.plan.cells for each in cell.warnings):
+            print(f"dgflow: warning: {warning}", file=sys.stderr, flush=True)
 
     def finish(self) -> None:
         freshness, (report, summary) = freshness_of(self.plan), map(Path, WriteReport.OUTPUTS)

@@ -36,7 +36,8 @@ def earlier_key(plan: Plan, freshness: Freshness, job: Job) -> str | None:
         header = freshness.header(job)
         return header.key if header and header.format_version == 1 else None
     if isinstance(spec, FineTune) and spec.REVISION == 1 and checkpoint.exists():
-        is_unedited = spec.algorithm.code == AS_RELEASED or not spec.algorithm.module
+        algorithm = spec.algorithm
+        is_unedited = algorithm.code == AS_RELEASED or not (algorithm.module or algorithm.parts)
         if is_unedited and all(map(freshness.is_fresh, _files_before(job))):
             return _old_key(plan, freshness, job, _old_settings(plan, job, spec), checkpoint)
     return None

@@ -1,8 +1,8 @@
 """What an algorithm is given at each step."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from dgflow.training.sampling import Rows
 
-State = dict[str, Tensor]
+State = dict[str, Any]
 """What an algorithm keeps from step to step; empty at first."""
 
 
@@ -57,6 +57,26 @@ class Batch:
     by_class: bool = False
     """Whether penalties on the variance of risk compare classes, not domains."""
 
+    @property
+    def domain(self) -> Tensor:
+        """Each row's domain, numbered among all the sources."""
+        return self.layout.sources.argmax(dim=1)[self.layout.averaging.argmax(dim=0)]
+
+    def split(self) -> list["Batch"]:
+        """A batch for each of its domains."""
+        sizes, parts = (self.layout.averaging > 0).sum(dim=1).tolist(), []
+        blocks = zip(self.x.split(sizes), self.y.split(sizes), self.layout.sources, strict=True)
+        for x, y, source in blocks:
+            layout = Layout.of([len(y)], [len(y)], source.new_ones(1))._replace(
+                sources=source[None]
+            )
+            parts.append(replace(self, x=x, y=y, layout=layout))
+        return parts
+
+    def risk(self, network: Callable[[Tensor], Tensor]) -> Tensor:
+        """The network's mean cross-entropy on it."""
+        return self.mean(self.losses(network(self.x)))
+
     def losses(self, logits: Tensor) -> Tensor:
         """Each row's cross-entropy."""
         return functional.cross_entropy(logits, self.y, reduction="none")
@@ -72,9 +92,9 @@ class Batch:
         return values.unflatten(0, (len(self.layout.anchor), -1))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Network:
-    """A featuriser, dropout included, and an affine head."""
+    """A featuriser, dropout included, and an affine head. Stacked trials offer only this much."""
 
     features: Callable[[Tensor], Tensor]
     head_weight: Tensor

@@ -1,6 +1,7 @@
 """Adam with coupled weight decay, on torch's fused kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,38 +11,67 @@ Moments = tuple[Tensor, Tensor, Tensor]
 """A parameter's first and second moments, and its count of steps."""
 
 
+class AdamSettings(NamedTuple):
+    lr: float
+    weight_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.999)
+
+
 class Adam:
     """Calls torch's functional form: its class imports the compiler, doubling each job's start."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        self.parameters, self.lr, self.weight_decay = list(parameters), lr, weight_decay
-        self.reset()
+    def __init__(self, parameters: Iterable[Tensor], settings: AdamSettings) -> None:
+        self.parameters, self.settings, self.updates = list(parameters), settings, 0
+        # Made on first use, since a look-ahead copy may never need them.
+        self.moments: list[Moments] = []
 
-    def reset(self) -> None:
-        self.moments: list[Moments] = [
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor | None]) -> None:
+        """Updates the parameters that have a gradient, and are not frozen."""
+        self.updates += 1
+        self.moments = self.moments or self._new_moments()
+        used = [
+            (p, _laid_out_like(p, gradient), *moments)
+            for p, gradient, moments in zip(self.parameters, gradients, self.moments, strict=True)
+            if gradient is not None and p.requires_grad
+        ]
+        if not used:
+            return
+        parameters, gradients, first, second, steps = map(list, zip(*used, strict=True))
+        lr, weight_decay, (beta1, beta2) = self.settings
+        adam(
+            parameters, gradients, first, second, [], steps, fused=True, amsgrad=False,
+            maximize=False, beta1=beta1, beta2=beta2, eps=1e-8, lr=lr, weight_decay=weight_decay,
+        )  # fmt: skip
+        # The fused kernel does not tell autograd, which would go on using a graph of old weights.
+        torch.autograd.graph.increment_version(parameters)
+
+    def state_dict(self) -> dict[str, Any]:
+        lr, weight_decay, betas = self.settings
+        settings = float(lr), float(weight_decay), tuple(map(float, betas))
+        return {"optimiser": self.moments, "settings": settings, "updates": self.updates}
+
+    @torch.no_grad()
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """A checkpoint of dgflow 0.1 has the moments alone."""
+        self.settings = AdamSettings(*saved.get("settings", self.settings))
+        self.updates = saved.get("updates", 0)
+        self.moments = self._new_moments() if saved["optimiser"] else []
+        for moments, values in zip(self.moments, saved["optimiser"], strict=True):
+            for moment, value in zip(moments, values, strict=True):
+                moment.copy_(value)
+
+    def _new_moments(self) -> list[Moments]:
+        return [
             (torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
             for p in self.parameters
         ]
 
-    @torch.no_grad()
-    def step(self) -> None:
-        """Updates the parameters that have a gradient, and clears it."""
-        used = [
-            (p, p.grad, *moments)
-            for p, moments in zip(self.parameters, self.moments, strict=True)
-            if p.grad is not None
-        ]
-        parameters, gradients, first, second, steps = map(list, zip(*used, strict=True))
-        adam(
-            parameters, gradients, first, second, [], steps, fused=True, amsgrad=False,
-            maximize=False, beta1=0.9, beta2=0.999, eps=1e-8, lr=self.lr,
-            weight_decay=self.weight_decay,
-        )  # fmt: skip
-        for parameter in parameters:
-            parameter.grad = None
 
-    @torch.no_grad()
-    def restore(self, saved: Iterable[Moments]) -> None:
-        for moments, values in zip(self.moments, saved, strict=True):
-            for moment, value in zip(moments, values, strict=True):
-                moment.copy_(value)
+def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:
+    """The fused kernel pairs their memory, whatever their shapes and strides."""
+    if gradient.shape != parameter.shape:
+        shapes = f"{tuple(gradient.shape)} for a parameter of {tuple(parameter.shape)}"
+        raise ValueError(f"a gradient has the shape {shapes}")
+    is_alike = gradient.stride() == parameter.stride() and gradient.dtype == parameter.dtype
+    return gradient if is_alike else torch.empty_like(parameter).copy_(gradient)

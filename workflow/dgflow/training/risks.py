@@ -1,5 +1,6 @@
 """Risks by domain and their variance: the parts that several algorithms share."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -7,6 +8,9 @@ from torch import Tensor
 
 from dgflow.training.batch import Batch, Network
 from dgflow.training.search import Hyperparameters
+
+# exp(−40) is nothing beside a kernel's diagonal, and smaller values are slow to compute with.
+SMALLEST_EXPONENT = -40
 
 
 def variance_penalty(risks: Tensor, weights: Tensor | None = None, *, root: bool = True) -> Tensor:
@@ -62,3 +66,15 @@ def mean_pair_distance(products: Tensor) -> Tensor:
     count = len(products)
     pairs = max(1, count * (count - 1) // 2)
     return (count * products.diagonal().sum() - products.sum()) / pairs
+
+
+def gaussian_kernels(distances: Tensor, bandwidths: Sequence[float]) -> Tensor:
+    """Σ exp(−c · distances) over the bandwidths c, for squared distances."""
+    fixed = distances.detach()
+    value, slope = torch.zeros_like(fixed), torch.zeros_like(fixed)
+    for bandwidth in bandwidths:
+        term = (fixed * -bandwidth).clamp_min_(SMALLEST_EXPONENT).exp_()
+        value.add_(term)
+        slope.sub_(term, alpha=bandwidth)
+    # Equal to `value`, with the same gradient, and autograd keeps one matrix for all the terms.
+    return value + slope * (distances - fixed)

@@ -37,7 +37,22 @@ class OneOf:
         return self.options[int(quantile * len(self.options))]
 
 
-Space = Mapping[str, Uniform | OneOf]
+@dataclass(frozen=True)
+class Whole:
+    """Another range's values, rounded down."""
+
+    within: Uniform | OneOf
+
+
+@dataclass(frozen=True)
+class Like:
+    """A draw of its own from the range of another hyper-parameter, such as `lr`."""
+
+    name: str
+
+
+Distribution = Uniform | OneOf | Whole | Like
+Space = Mapping[str, Distribution]
 Override = float | list[float] | Uniform
 """A fixed number, a list that trials take in turn, or a new range on the old one's scale."""
 
@@ -60,12 +75,22 @@ SPACES: dict[str, Space] = {
 SPACES["head"] = {**SPACES["other"], "lr": LogUniform(1e-3, 1e-4, 1e-2)}
 
 
+def fixed(value: float) -> OneOf:
+    """Not searched, but a config can set it."""
+    return OneOf(value, (value,))
+
+
 def draw_hyperparameters(
     space: Space, overrides: Mapping[str, Override], seed: int, trial: int, step_scale: float = 1.0
 ) -> dict[str, float]:
     drawn = {}
     for name, distribution in space.items():
-        override = overrides.get(name)
+        override, is_whole = overrides.get(name), name in WHOLE_NUMBERS
+        while isinstance(distribution, Like):
+            override = overrides.get(distribution.name) if override is None else override
+            distribution = space[distribution.name]
+        if isinstance(distribution, Whole):
+            distribution, is_whole = distribution.within, True
         if isinstance(override, Uniform):
             logarithmic = isinstance(distribution, LogUniform) and override.low > 0
             distribution = (LogUniform if logarithmic else Uniform)(**vars(override))
@@ -76,5 +101,5 @@ def draw_hyperparameters(
             value = override[trial % len(override)] if isinstance(override, list) else override
         if name == "anneal_steps" and override is None:
             value = round(math.floor(value) * step_scale)
-        drawn[name] = math.floor(value) if name in WHOLE_NUMBERS else float(value)
+        drawn[name] = math.floor(value) if is_whole else float(value)
     return drawn

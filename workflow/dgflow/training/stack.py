@@ -10,9 +10,9 @@ from torch.func import functional_call, vmap
 
 from dgflow.training.batch import Batch, Layout, Network, State
 from dgflow.training.sampling import SubsetSampler
-from dgflow.training.trial import Trial
+from dgflow.training.trial import Trial, apply_gradients
 
-Tensors = dict[str, Tensor]
+ByName = dict[str, Tensor]
 
 
 class Stack:
@@ -33,7 +33,14 @@ class Stack:
         }
         self.has_dropout = any(trial.hp["dropout"] for trial in trials)
 
-    def losses(self, drawn: Sequence[tuple[Batch, np.random.Generator]]) -> Tensor:
+    def step(self, drawn: Sequence[tuple[Batch, np.random.Generator]]) -> Tensor:
+        losses = self._losses(drawn)
+        losses.sum().backward()
+        for trial in self.trials:
+            apply_gradients(trial.network)
+        return losses
+
+    def _losses(self, drawn: Sequence[tuple[Batch, np.random.Generator]]) -> Tensor:
         trials, first = self.trials, drawn[0][0]
         padded = []
         for trial, fill, (batch, rng) in zip(trials, self.fill, drawn, strict=True):
@@ -43,11 +50,11 @@ class Stack:
             padded.append({name: values[fill] for name, values in rows.items()})
 
         def one(
-            weights: Tensors,
-            rows: Tensors,
+            weights: ByName,
+            rows: ByName,
             layout: Layout,
-            draws: Tensors,
-            hp: Tensors,
+            draws: ByName,
+            hp: ByName,
             state: State,
         ) -> tuple[Tensor, State]:
             def features(x: Tensor) -> Tensor:
@@ -55,7 +62,7 @@ class Stack:
 
             network = Network(features, weights["head.weight"], weights["head.bias"])
             batch = replace(first, x=rows["x"], y=rows["y"], layout=layout, draws=draws)
-            return trials[0].algorithm.loss(network, batch, hp, state), state
+            return trials[0].algorithm.own["loss"](network, batch, hp, state), state
 
         layout = self.layout
         if isinstance(trials[0].sampler, SubsetSampler):
@@ -70,12 +77,12 @@ class Stack:
             layout,
             _stacked([dict(batch.draws) for batch, _ in drawn]),
             self.hp,
-            _stacked([trial.state for trial in trials]),
+            _stacked([trial.keepers[0].state for trial in trials]),
         )
         for index, trial in enumerate(trials):
-            trial.state = {name: values[index] for name, values in states.items()}
+            trial.keepers[0].state = {name: values[index] for name, values in states.items()}
         return losses
 
 
-def _stacked(each: Sequence[Tensors]) -> Tensors:
+def _stacked(each: Sequence[ByName]) -> ByName:
     return {name: torch.stack([tensors[name] for tensors in each]) for name in each[0]}

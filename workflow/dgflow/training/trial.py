@@ -1,79 +1,27 @@
-"""One network in training, with its hyper-parameters, optimiser and random draws."""
+"""One network in training, with its hyper-parameters, its algorithm's state and its draws."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import tee
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from dgflow.training.batch import Batch, Layout, Network, State
-from dgflow.training.optimiser import Adam
+from dgflow.core.errors import DgflowError
+from dgflow.training.algorithm import Algorithm
+from dgflow.training.audit import Audit
+from dgflow.training.batch import Batch, Layout
+from dgflow.training.examples import Examples, Sources, plain_blocks
+from dgflow.training.hooks import Validation
+from dgflow.training.learner import Trainable
+from dgflow.training.network import Classifier, LiveNetwork
+from dgflow.training.optimiser import AdamSettings
 from dgflow.training.sampling import Rows, Sampler
-from dgflow.training.search import Hyperparameters, Space
-
-Request = tuple[Rows, int | None]
-"""Rows to load, and a seed for their augmentation; None for no augmentation."""
-
-
-class Examples(Protocol):
-    labels: Tensor
-    rows_per_evaluation: int
-
-    def load(self, requests: Iterable[Request]) -> Iterator[Tensor]: ...
-
-
-@dataclass
-class Features:
-    """Examples that are vectors, already on the device."""
-
-    x: Tensor
-    labels: Tensor
-    rows_per_evaluation: int = 1024
-
-    def load(self, requests: Iterable[Request]) -> Iterator[Tensor]:
-        for rows, _ in requests:
-            yield self.x.index_select(0, torch.from_numpy(rows).to(self.x.device))
-
-
-@dataclass(frozen=True)
-class Algorithm:
-    loss: Callable[[Network, Batch, Hyperparameters, State], Tensor]
-    search: Space
-    draw: Callable[[np.random.Generator, int, Hyperparameters], Mapping[str, Any]] | None
-    stackable: bool
-
-    @classmethod
-    def of(cls, module: Any) -> "Algorithm":
-        search, stackable = getattr(module, "SEARCH", {}), getattr(module, "STACKABLE", False)
-        return cls(module.loss, search, getattr(module, "draw", None), stackable)
-
-
-class Classifier(nn.Module):
-    """Always in evaluation mode, which freezes batch-norm statistics; `Trial` applies dropout."""
-
-    def __init__(
-        self, body: nn.Module, width: int, classes: int, mixed_precision: bool = False
-    ) -> None:
-        super().__init__()
-        self.body, self.head = body, nn.Linear(width, classes)
-        self.mixed_precision = mixed_precision
-        self.eval()
-
-    def forward(self, x: Tensor) -> Tensor:
-        """The features."""
-        precision: AbstractContextManager[Any] = (
-            torch.autocast(x.device.type, torch.bfloat16) if self.mixed_precision else nullcontext()
-        )
-        with precision:
-            return self.body(x).to(self.head.weight.dtype)
-
-
-def two_layer_network(inputs: int, hidden: int, classes: int) -> Classifier:
-    return Classifier(nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU()), hidden, classes)
+from dgflow.training.search import Hyperparameters
+from dgflow.training.state import Keeper, generator_states, restore_generators
 
 
 @dataclass
@@ -83,79 +31,150 @@ class Trial:
     algorithm: Algorithm
     hp: Hyperparameters
     model: Classifier
+    examples: Examples
     sampler: Sampler
     anchor: Tensor
     seed: int
     by_class: bool = False
-    state: State = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.anchor = (self.anchor / self.anchor.sum()).to(self.model.head.weight)
-        self.optimiser = Adam(self.model.parameters(), self.hp["lr"], self.hp["weight_decay"])
+        head, name = self.model.head, self.algorithm.name
+        self.anchor = (self.anchor / self.anchor.sum()).to(head.weight)
+        self._rng: np.random.Generator | None = None
+        settings = AdamSettings(self.hp["lr"], self.hp["weight_decay"])
+        initial = [parameter.detach().clone() for parameter in self.model.parameters()]
+        self.network = LiveNetwork(self.model, settings, self._dropped_out, initial)
+        self.keepers = [Keeper(name) for _ in self.algorithm.parts]
+        self.audit = Audit(name, self.network, self.keepers)
+        self.call("before_training", Sources(self.examples, self.sampler.pools, head.out_features))
+        for keeper in self.keepers:
+            keeper.settle(head.weight)
 
-    def batches(
-        self, examples: Examples, steps: range
-    ) -> Iterator[tuple[Batch, np.random.Generator]]:
+    def call(self, hook: str, *given: object) -> list[Any]:
+        """Calls it in each file that has it, with that file's own state."""
+        parts = zip(self.algorithm.parts, self.keepers, strict=True)
+        return [
+            hooks[hook](self.network, *given, self.hp, keeper.state)
+            for hooks, keeper in parts
+            if hook in hooks
+        ]
+
+    def batches(self, steps: range) -> Iterator[tuple[Batch, np.random.Generator]]:
         """Each step's batch, and the generator for that step's dropout."""
-        sizes = self.sampler.sizes
+        sizes, draw = self.sampler.sizes, self.algorithm.own.get("draw")
         layout = Layout.of(sizes, sizes, self.anchor)
         generators = (np.random.default_rng([self.seed, step]) for step in steps)
         ahead, behind = tee(
             (rng, self.sampler.draw(rng), int(rng.integers(2**62))) for rng in generators
         )
-        inputs = examples.load((picked.rows, seed) for _, picked, seed in ahead)
+        inputs = self.examples.load((picked.rows, seed) for _, picked, seed in ahead)
         for step, x, (rng, picked, _) in zip(steps, inputs, behind, strict=True):
             if picked.sizes != sizes:
                 sizes, layout = picked.sizes, Layout.of(picked.sizes, picked.sizes, self.anchor)
             if picked.sources is not None:
                 layout = layout.sampled(picked.sources, self.anchor)
-            draw = self.algorithm.draw
             drawn = draw(rng, len(sizes), self.hp) if draw else {}
             draws = {name: self._tensor(values) for name, values in drawn.items()}
-            y = examples.labels[torch.from_numpy(picked.rows)].to(x.device)
+            y = self.examples.labels[torch.from_numpy(picked.rows)].to(x.device)
             yield Batch(x, y, step, layout, draws, self.by_class), rng
 
     def dropout_mask(self, rng: np.random.Generator, rows: int) -> Tensor:
         kept = rng.random((rows, self.model.head.in_features), np.float32) >= self.hp["dropout"]
         return self._tensor(kept * np.float32(1 / (1 - self.hp["dropout"])))
 
-    def loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
-        def features(x: Tensor) -> Tensor:
-            return (
-                self.model(x) * self.dropout_mask(rng, len(x))
-                if self.hp["dropout"]
-                else self.model(x)
-            )
+    def step(self, batch: Batch, rng: np.random.Generator) -> Tensor:
+        """Takes one step, and gives its loss."""
+        self._rng = rng
+        if "training_step" in self.algorithm.own:
+            loss = self._scalar("training_step", *self.call("training_step", batch))
+        else:
+            trained = [self.network, *self.keepers[0].learners.values()]
+            updates = [each.optimiser.updates for each in trained]
+            loss = self._scalar("loss", *self.call("loss", batch))
+            if not loss.requires_grad:
+                fault = "its loss has no gradient. Do not detach it, or make it a new tensor."
+                raise DgflowError(f"{self.algorithm.name}: {fault}")
+            loss.backward()
+            for each, before in zip(trained, updates, strict=True):
+                # An adversary that has descended its own loss must not descend this one too.
+                apply_gradients(each, skip=each.optimiser.updates != before)
+        self._rng = None
+        return loss
 
-        head = self.model.head
-        return self.algorithm.loss(
-            Network(features, head.weight, head.bias), batch, self.hp, self.state
-        )
+    @contextmanager
+    def evaluating(self, validate: Callable[[], Validation]) -> Iterator[None]:
+        """A checkpoint. Meanwhile the model has the weights that the algorithm names."""
+        if self.algorithm.has("after_validation"):
+            self.call("after_validation", validate())
+        for keeper in self.keepers:
+            keeper.require_savable()
+        if not self.algorithm.has("evaluated_weights"):
+            yield
+            return
+        (named,), in_training = self.call("evaluated_weights"), self.network.weights()
+        self.network.assign(self._checked(named))
+        yield
+        self.network.assign(in_training)
 
     @torch.no_grad()
-    def logits(self, examples: Examples, rows: Rows) -> Tensor:
-        size = examples.rows_per_evaluation
-        blocks = examples.load(
-            (rows[start : start + size], None) for start in range(0, len(rows), size)
-        )
-        return torch.cat([self.model.head(self.model(x)) for x in blocks]).cpu()
+    def logits(self, rows: Rows) -> Tensor:
+        blocks = plain_blocks(self.examples, rows)
+        return torch.cat([self.model.head(self.model(x)) for x, _ in blocks]).cpu()
 
     def snapshot(self) -> dict[str, Any]:
-        return {
+        own, *add_ons = (keeper.snapshot() for keeper in self.keepers)
+        return self.network.optimiser.state_dict() | {
             "model": self.model.state_dict(),
-            "optimiser": self.optimiser.moments,
-            "state": self.state,
+            "state": own,
+            "add_ons": add_ons,
+            "generators": generator_states(self.anchor.device),
         }
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """One of dgflow 0.1 has neither add-ons nor generators."""
         self.model.load_state_dict(snapshot["model"])
-        self.optimiser.restore(snapshot["optimiser"])
-        self.state = {
-            name: value.to(self.anchor.device) for name, value in snapshot["state"].items()
-        }
+        self.network.optimiser.load_state_dict(snapshot)
+        states = snapshot["state"], *snapshot.get("add_ons", ())
+        for keeper, state in zip(self.keepers, states, strict=True):
+            keeper.restore(state, self.anchor.device)
+        if "generators" in snapshot:
+            restore_generators(snapshot["generators"], self.anchor.device)
+
+    def _dropped_out(self, features: Tensor) -> Tensor:
+        """Only within a step."""
+        if self._rng is None or not self.hp["dropout"]:
+            return features
+        return features * self.dropout_mask(self._rng, len(features))
+
+    def _scalar(self, hook: str, loss: object) -> Tensor:
+        if isinstance(loss, Tensor) and loss.numel() == 1:
+            return loss
+        found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+        raise DgflowError(
+            f"{self.algorithm.name}: `{hook}` must return its loss as a tensor of one number, "
+            f"such as batch.mean(losses), and not {found}."
+        )
+
+    def _checked(self, weights: Any) -> Any:
+        shapes = [getattr(each, "shape", None) for each in weights or ()]
+        if shapes != [parameter.shape for parameter in self.network.parameters()]:
+            raise DgflowError(
+                f"{self.algorithm.name}: `evaluated_weights` must return a list with a tensor for "
+                "each of network.parameters(), as network.weights() does."
+            )
+        return weights
 
     def _tensor(self, values: Any) -> Tensor:
         tensor = torch.as_tensor(values)
         return (
             tensor.to(self.anchor) if tensor.is_floating_point() else tensor.to(self.anchor.device)
         )
+
+
+def apply_gradients(trained: Trainable, skip: bool = False) -> None:
+    """Steps with what `backward` has left, and clears it."""
+    parameters = trained.parameters()
+    if not skip:
+        trained.optimiser.step([parameter.grad for parameter in parameters])
+    for parameter in parameters:
+        parameter.grad = None

@@ -16,6 +16,7 @@ from dgflow.studies.compare.jobs import LINEAR, CandidateRun, ExportCandidate, c
 from dgflow.studies.compare.left_out import LeftOut
 from dgflow.studies.compare.results import CompareFindings, Winner, winner_among
 from dgflow.studies.compare.standings import Standings
+from dgflow.studies.networks.flags import read_run
 from dgflow.studies.networks.jobs import FineTune, NetworkRun
 
 LAYERS = {
@@ -35,8 +36,8 @@ def export_model(spec: ExportCandidate, task: Task) -> None:
         raise DgflowError(f"no test domain has a value of {standings.metric_name} to choose by.")
     candidate = standings.candidates[standings.recommended]
     key = candidate_key(candidate.cell.backbone, candidate.method)
-    kind = CandidateRun if candidate.method == LINEAR else NetworkRun
-    runs: list[CandidateRun | NetworkRun] = [kind.read(file) for file in task.demand(key)]
+    read = CandidateRun.read if candidate.method == LINEAR else read_run
+    runs: list[CandidateRun | NetworkRun] = [read(file) for file in task.demand(key)]
     entrants = [Winner(candidate.method, "", run, each) for run in runs for each in run.finalists]
     refit = winner_among(entrants, standings.settings.metric)
 

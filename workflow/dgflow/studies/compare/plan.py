@@ -8,7 +8,7 @@ from dgflow.studies.compare.methods import ComparePlan, MethodPlanner
 from dgflow.studies.compare.plan_models import plan_models
 from dgflow.studies.compare.settings import CompareExperiment, CompareSettings
 from dgflow.studies.compare.splits import splits_of
-from dgflow.studies.networks.algorithms import AlgorithmFile, Algorithms
+from dgflow.studies.networks.algorithms import Algorithms, Recipe
 from dgflow.studies.networks.jobs import Training
 from dgflow.studies.networks.plan import wildcards_of
 from dgflow.studies.shared.jobs import Row
@@ -32,6 +32,8 @@ def plan(cell: ComparePlan) -> None:
         cell.reduce("trials", experiment.trials, full.trials)
     has_one_source = all(len(split.sources(cell.domains)) == 1 for split in cell.splits.values())
     for suffix, each in product(("", FINETUNED)[: 1 + (experiment.finetune == "both")], algorithms):
+        if experiment.finetune == "both" and not suffix and each.says("FINETUNE_ONLY"):
+            continue
         lacks_sources = has_one_source and each.compares_domains
         cell.rows.append(Row(each.name + suffix, min(each.batches), each.rank, lacks_sources))
     for row in cell.rows:
@@ -41,12 +43,12 @@ def plan(cell: ComparePlan) -> None:
     _check_candidates(cell)
 
 
-def _algorithms(cell: ComparePlan) -> list[AlgorithmFile]:
+def _algorithms(cell: ComparePlan) -> list[Recipe]:
     algorithms, key = Algorithms(cell.own_algorithms), f"{cell.key}.methods"
     if own := algorithms.known.get(LINEAR):
         raise config_error(f"algorithms.{own.name}", "the name is taken by the linear model.")
     for name in cell.experiment.methods:
-        if loose(name) not in (LINEAR, *algorithms.known):
+        if "+" not in name and loose(name) not in (LINEAR, *algorithms.known):
             choices = [LINEAR, *(known.name for known in algorithms.known.values())]
             raise config_error(key, f"unknown method '{name}'. {suggest(name, choices)}")
     found = {algorithms.find(key, n) for n in cell.experiment.methods if loose(n) != LINEAR}

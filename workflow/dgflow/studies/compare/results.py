@@ -15,6 +15,7 @@ from dgflow.data.splits import Split
 from dgflow.metrics.choice import Finalist, best_by
 from dgflow.metrics.scores import METRICS, predicted_by
 from dgflow.studies.compare.jobs import FINETUNED, LINEAR, CandidateRun, FitCandidate, is_finetuned
+from dgflow.studies.networks.flags import read_run
 from dgflow.studies.networks.jobs import NetworkRun
 from dgflow.studies.networks.results import NetworkFindings, Snapshot, sizes_of_test_domains
 from dgflow.studies.shared.findings import Findings, Predictions
@@ -74,7 +75,7 @@ def winner_among(entrants: Sequence[Winner], metric: str) -> Winner:
 class CompareFindings(NetworkFindings["CompareExperiment"]):
     @cached_property
     def runs(self) -> list[NetworkRun]:
-        return [NetworkRun.read(file) for file in self.files if file.name != LINEAR_FILE]
+        return [read_run(file) for file in self.files if file.name != LINEAR_FILE]
 
     @property
     def encoder(self) -> str:

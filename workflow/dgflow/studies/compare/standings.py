@@ -23,6 +23,7 @@ COLUMNS = [
     "dataset", "backbone", "method", "metric", "score", "worst_domain", "difference", "low", "high",
     "p_value", "new_domains_low", "new_domains_high", "seeds_needed", "recommended",
     "expected_score", "baseline", "worst_domain_name", "seeds", "experiment", "reduced",
+    "runs", "failed_runs",
 ]  # fmt: skip
 
 
@@ -177,6 +178,7 @@ class Standings:
 
     def _entry(self, index: int) -> dict[str, object]:
         candidate, by_domain = self.candidates[index], self.scores[index].mean(axis=0)
+        failures = candidate.cell.failures.loc[[candidate.method]]
         entry = vars(candidate.cell.names) | {
             "method": candidate.method,
             "metric": self.settings.metric,
@@ -188,6 +190,8 @@ class Standings:
             "baseline": self.baseline,
             "seeds": len(self.seeds),
             "reduced": bool(candidate.cell.reductions),
+            "runs": len(failures),
+            "failed_runs": int(failures.any(axis=1).sum()),
         }
         baseline = Candidate(candidate.cell, self.baseline)
         if baseline == candidate or baseline not in self.candidates:

@@ -35,7 +35,7 @@ def leaderboard_for_print(results: Results[CompareFindings]) -> Table:
 
 def leaderboard_of(comparisons: Sequence[Standings]) -> Table:
     rows: list[list[Entry]] = []
-    notes = []
+    notes, has_failures = [], any(standings.board.failed_runs.any() for standings in comparisons)
     for standings in comparisons:
         heading = _heading(standings) + f", against {standings.shown(standings.baseline)}"
         for row in standings.board.astype({"seeds_needed": float}).itertuples():
@@ -50,6 +50,7 @@ def leaderboard_of(comparisons: Sequence[Standings]) -> Table:
                 "<0.001" if row.p_value < 0.001 else Number(row.p_value, form=".3f"),
                 _interval(row.new_domains_low, row.new_domains_high),
                 Number(row.seeds_needed, form=".0f"),
+                *[f"{row.failed_runs} of {row.runs}"] * has_failures,
             ])  # fmt: skip
         if undefined := [d for d in standings.cells[0].held_out if d not in standings.domains]:
             notes.append(f"Left out, as AUROC needs two classes: {listed(undefined)}.")
@@ -59,11 +60,12 @@ def leaderboard_of(comparisons: Sequence[Standings]) -> Table:
         "Means (%) over seeds and test domains; * marks the recommendation. The difference is from "
         "the baseline on the same backbone, paired by seed. Its 95% interval covers other seeds on "
         "these domains, and p is adjusted by Holm's method. The interval for new domains also "
-        "counts how domains differ. The last column is how many seeds would find a difference of "
-        f"the margin ({margins}, in points) four times in five.",
+        "counts how domains differ. Seeds needed is how many would find a difference of "
+        f"the margin ({margins}, in points) four times in five."
+        + " Failed runs count every trial, selected or not." * has_failures,
         [
             "Comparison", "Candidate", "Score", "Worst domain", "Difference", "95% interval", "p",
-            "New domains", "Seeds needed",
+            "New domains", "Seeds needed", *["Failed runs"] * has_failures,
         ],
         rows,
         heading_columns=1,

@@ -20,7 +20,7 @@ from dgflow.studies.networks.jobs import FineTune
 from dgflow.studies.networks.loading import load_algorithm
 from dgflow.studies.networks.resume import ResumeFile
 from dgflow.studies.networks.sweep import Sweep
-from dgflow.training.trial import Classifier
+from dgflow.training.network import Classifier
 
 
 def finetune(spec: FineTune, task: Task) -> None:

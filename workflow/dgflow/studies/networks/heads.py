@@ -13,7 +13,8 @@ from dgflow.studies.networks.jobs import TrainHeads
 from dgflow.studies.networks.loading import load_algorithm
 from dgflow.studies.networks.sweep import Sweep
 from dgflow.svc.scaling import Scaling, normalise
-from dgflow.training.trial import Features, two_layer_network
+from dgflow.training.examples import Features
+from dgflow.training.network import two_layer_network
 
 
 def train_heads(spec: TrainHeads, task: Task) -> None:

@@ -20,8 +20,7 @@ from dgflow.training.trial import Trial
 class History:
     trial: int
     hyperparameters: dict[str, float]
-    keep_weights: str
-    has_finalists: bool
+    spec: Training
     checkpoints: list[Scores] = field(default_factory=list)
     predictions: list[Tensor] = field(default_factory=list)
     losses: list[Tensor] = field(default_factory=list)
@@ -33,7 +32,7 @@ class History:
 
     @classmethod
     def begin(cls, number: int, trial: Trial, spec: Training) -> "History":
-        history = cls(number, dict(trial.hp), spec.keep_weights, spec.has_finalists)
+        history = cls(number, dict(trial.hp), spec)
         if spec.keep_weights != "none":
             history.weights["initial"] = _copy_of_weights(trial)
         return history
@@ -49,36 +48,48 @@ class History:
         self.losses.append(losses[torch.from_numpy(scoring.validates)])
         finite = math.isfinite(loss) and bool(self.losses[-1].isfinite().all())
         correct = predictions.numpy() == scoring.labels
-        self.checkpoints.append(scoring.scores(step, loss if finite else None, correct))
+        self.checkpoints.append(scores := scoring.scores(step, loss if finite else None, correct))
+        print(
+            f"Trial {self.trial}, step {step}: training loss {loss:.4g}, validation loss "
+            f"{self.losses[-1].mean():.4g}, validation accuracy {scores.validation:.1%}",
+            flush=True,
+        )
+        if self.spec.competes(step):
+            self._keep(step, logits, predictions, trial, scoring)
+
+    def _keep(
+        self, step: int, logits: Tensor, predictions: Tensor, trial: Trial, scoring: Scoring
+    ) -> None:
+        """What is needed of a checkpoint that some rule may select."""
         leading = [self.best.step]
-        if self.has_finalists:
+        if self.spec.has_finalists:
             probabilities = logits.softmax(dim=1).where(predictions[:, None] >= 0, torch.nan)
             self.validations.append(scoring.validation_metrics(probabilities.numpy()))
             self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
-            leading = [self.checkpoints[index].step for index in best_by_any(self.validations)]
+            leading = [self.entrants[index].step for index in best_by_any(self.validations)]
             self.probabilities = {each: self.probabilities[each] for each in leading}
             if step in leading:
                 self.temperatures[step] = scoring.temperature(logits.numpy())
-        if self.keep_weights == "best" and step in leading:
+        if self.spec.keep_weights == "best" and step in leading:
             self.weights[str(step)] = _copy_of_weights(trial)
             self.weights = {name: self.weights[name] for name in ("initial", *map(str, leading))}
-        elif self.keep_weights == "all" and step:
+        elif self.spec.keep_weights == "all" and step:
             self.weights[str(step)] = _copy_of_weights(trial)
+
+    @property
+    def entrants(self) -> list[Scores]:
+        return [scores for scores in self.checkpoints if self.spec.competes(scores.step)]
 
     @property
     def best(self) -> Scores:
         """The earliest checkpoint with the best validation accuracy."""
-        return max(self.checkpoints, key=lambda checkpoint: checkpoint.validation)
+        return max(self.entrants, key=lambda checkpoint: checkpoint.validation)
 
-    def summary(self, scoring: Scoring) -> TrialSummary:
-        faults = {
-            "diverged": any(checkpoint.loss is None for checkpoint in self.checkpoints),
-            "no_better_than_majority": self.best.pooled <= scoring.majority_share(),
-        }
+    def summary(self) -> TrialSummary:
+        """As yet without flags."""
         saved = [int(step) for step in self.weights if step != "initial"]
-        flags = [name for name, found in faults.items() if found]
         return TrialSummary(
-            self.trial, self.hyperparameters, self.checkpoints, self.best.step, saved, flags
+            self.trial, self.hyperparameters, self.checkpoints, self.best.step, saved, []
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:

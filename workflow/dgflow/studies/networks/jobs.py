@@ -20,6 +20,8 @@ class AlgorithmCode:
     """Of a built-in algorithm."""
     code: str | None
     """A revision, or a digest of its source. Format version 1 has none for a user's file."""
+    parts: tuple["AlgorithmCode", ...] = ()
+    """In place of those two: an algorithm, and then its add-ons."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ class Training(Spec):
     """Of `none` of the checkpoints, of the `best`, or of `all` for a learning curve."""
     has_finalists: bool = field(default=False, kw_only=True)
     """Whether it keeps what is needed to select by any metric, and to calibrate, afterwards."""
+    selects_last: bool = field(default=False, kw_only=True)
+    """Whether the algorithm makes its own choice, so that only its last checkpoint competes."""
+
+    def competes(self, step: int) -> bool:
+        return not self.selects_last or step == self.steps - 1
 
     @property
     def is_curve(self) -> bool:
@@ -113,3 +120,4 @@ class NetworkRun(Record):
     mixed_precision: bool = False
     finalists: list[Finalist] = field(default_factory=list)
     normalised: str = "none"
+    flag_rules: int = 1

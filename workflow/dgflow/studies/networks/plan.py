@@ -9,7 +9,7 @@ from dgflow.core.errors import config_error
 from dgflow.core.names import slug
 from dgflow.data.splits import Split
 from dgflow.jobs.job import Cost, Inputs, Job, require_few
-from dgflow.studies.networks.algorithms import AlgorithmFile, Algorithms
+from dgflow.studies.networks.algorithms import Algorithms, Recipe
 from dgflow.studies.networks.jobs import Batching, FineTune, TrainHeads, Training
 from dgflow.studies.networks.settings import PAPER_STEPS, NetworkExperiment
 from dgflow.studies.shared.jobs import Row
@@ -18,7 +18,7 @@ from dgflow.studies.shared.study import CellPlan
 PAPER_SEEDS = 3
 PAPER_INTERVALS = {"small": 100, "other": 300, "head": 300}
 
-Method = tuple[AlgorithmFile, Batching]
+Method = tuple[Recipe, Batching]
 
 
 class Trainer:
@@ -39,8 +39,14 @@ class Trainer:
             fault = f"the backbone '{names.backbone}' has no weights to train."
             raise config_error(f"{cell.key}.finetune", fault)
 
-    def find(self, setting: str, names: Sequence[str]) -> list[AlgorithmFile]:
-        found = {self.algorithms.find(f"{self.cell.key}.{setting}", name) for name in names}
+    def find(self, setting: str, names: Sequence[str]) -> list[Recipe]:
+        key = f"{self.cell.key}.{setting}"
+        found = {self.algorithms.find(key, name) for name in names}
+        for part in sorted((part for each in found for part in each.parts), key=lambda p: p.rank):
+            if part.says("FINETUNE_ONLY") and not self.finetune:
+                fault = f"{part.name} works on a backbone. Set `finetune: true`, or drop it."
+                raise config_error(key, fault)
+            self.cell.warnings += filter(None, [part.warning])
         return sorted(found, key=lambda algorithm: algorithm.name)
 
     def rounds(self, methods: Sequence[Method]) -> Iterator[tuple[Split, int]]:
@@ -67,16 +73,17 @@ class Trainer:
     def training(self, method: Method, split: Split, seed: int, keep: bool = False) -> Training:
         """The spec of all trials of a method."""
         (algorithm, batching), experiment = method, self.cell.experiment
-        anchor = {} if "anchor" in algorithm.ignores else self.cell.own(batching.anchor, split.test)
-        by_class = batching.by_class and "group_by" not in algorithm.ignores
-        interval = max(1, round(PAPER_INTERVALS[self.space] * self.scale))
+        anchor = {} if algorithm.ignores("anchor") else self.cell.own(batching.anchor, split.test)
+        by_class = batching.by_class and not algorithm.ignores("group_by")
+        interval = max(1, round((algorithm.interval or PAPER_INTERVALS[self.space]) * self.scale))
+        owners = "", *(part.name for part in algorithm.parts), algorithm.name
         keeps = (keep or experiment.keep_weights) and len(split.test) == 1
         sources, most = len(split.sources(self.cell.domains)), experiment.domains_per_batch
         sampled = most if most and most < sources else None
         return Training(
             algorithm.source,
             replace(batching, anchor=anchor, by_class=by_class, domains=sampled),
-            self.overrides[""] | self.overrides.get(algorithm.name, {}),
+            {name: x for owner in owners for name, x in self.overrides.get(owner, {}).items()},
             split,
             self.cell.partitioning_of_sources(split),
             seed,
@@ -86,6 +93,7 @@ class Trainer:
             experiment.checkpoint_interval or interval,
             self.scale,
             "best" if keeps else "none",
+            selects_last=algorithm.says("SELECTS_LAST"),
         )
 
     def add(self, training: Training, normalise: str = "none", **wildcards: str) -> list[Job]:
@@ -121,7 +129,7 @@ def wildcards_of(spec: Training) -> dict[str, Any]:
     return {
         "held_out": "+".join(map(slug, spec.split.test)),
         "seed": spec.seed,
-        "algorithm": slug(spec.algorithm.name),
+        "algorithm": "+".join(slug(part.name) for part in spec.algorithm.parts or [spec.algorithm]),
         "variant": spec.variant,
         "trial": spec.trials[0],
     }

@@ -13,6 +13,7 @@ import pandas as pd
 
 from dgflow.core.names import listed
 from dgflow.core.store import Arrays
+from dgflow.studies.networks.flags import read_run
 from dgflow.studies.networks.jobs import NetworkRun, Scores, TrialSummary
 from dgflow.studies.shared.findings import Findings, Predictions
 from dgflow.training.selection import Checkpoint, select
@@ -82,7 +83,7 @@ def sizes_of_test_domains(runs: Iterable[Any]) -> dict[str, int]:
 class NetworkFindings(Findings[S]):
     @cached_property
     def runs(self) -> list[NetworkRun]:
-        return [NetworkRun.read(file) for file in self.files if file.suffix == ".npz"]
+        return [read_run(file) for file in self.files if file.suffix == ".npz"]
 
     @property
     def sweeps(self) -> list[NetworkRun]:
@@ -124,6 +125,8 @@ class NetworkFindings(Findings[S]):
         for run in self.sweeps:
             held_out = frozenset(run.settings.split.test)
             for trial, scores in ((t, scores) for t in run.trials for scores in t.checkpoints):
+                if not run.settings.competes(scores.step):
+                    continue
                 snapshot = Snapshot(run, trial, scores)
                 checkpoint = Checkpoint(
                     held_out, trial.trial, scores.step, scores.train, scores.test

@@ -10,6 +10,7 @@ from dgflow.core.files import atomic
 from dgflow.core.typed_json import encode
 from dgflow.studies.networks.history import History
 from dgflow.studies.networks.jobs import Scores
+from dgflow.training.state import load_plain
 from dgflow.training.trial import Trial
 
 
@@ -22,6 +23,7 @@ class ResumeFile:
 
     def save(self, trial: Trial, history: History) -> None:
         plain = vars(history) | {"checkpoints": encode(history.checkpoints)}
+        del plain["spec"]
         with atomic(self.path) as draft, draft.open("wb") as file:
             torch.save({"key": self.key, "trial": trial.snapshot(), "history": plain}, file)
 
@@ -29,12 +31,12 @@ class ResumeFile:
         """Returns the step to go on from."""
         if not self.path.exists():
             return 0
-        saved = torch.load(self.path, "cpu", weights_only=True) if self._is_whole() else {}
+        saved = load_plain(self.path) if self._is_whole() else {}
         if saved.get("key", "") not in (self.key, self.earlier_key):
             print(f"Starting over: {self.path} is damaged, or from other settings")
             return 0
         trial.restore(saved["trial"])
-        vars(history).update(saved["history"])
+        vars(history).update({k: v for k, v in saved["history"].items() if k in vars(history)})
         history.checkpoints = [Scores(**scores) for scores in saved["history"]["checkpoints"]]
         print(f"Resuming after step {history.checkpoints[-1].step}")
         return history.checkpoints[-1].step + 1

@@ -4,13 +4,25 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from dgflow.data.corpus import Corpus, Partition
 from dgflow.data.splits import Split
 from dgflow.metrics.scores import Metrics, mean_metrics, metrics_by_group
 from dgflow.metrics.temperature import fitted_temperature
 from dgflow.studies.networks.jobs import Scores
+from dgflow.training.hooks import Validation
+
+
+def validation_of(step: int, logits: Tensor, labels: Tensor, domain: Tensor) -> Validation:
+    def by_domain(values: Tensor) -> tuple[float, ...]:
+        return tuple(values[domain == index].double().mean().item() for index in domain.unique())
+
+    losses = cross_entropy(logits, labels, reduction="none")
+    return Validation(step, by_domain(losses), by_domain(logits.argmax(dim=1) == labels))
 
 
 class Scoring:
@@ -41,6 +53,11 @@ class Scoring:
         pooled = float(correct[self.validates].mean())
         return Scores(step, loss, train, test, whole, validation, pooled)
 
+    def validation(self, step: int, logits: Tensor) -> Validation:
+        """From those of the examples that select."""
+        labels, domain = torch.from_numpy(self.labels[self.selects]), self.domain[self.selects]
+        return validation_of(step, logits, labels, torch.from_numpy(domain))
+
     def validation_metrics(self, probabilities: NDArray[Any]) -> Metrics:
         """From those of all the scored examples."""
         at = self.selects
@@ -58,9 +75,6 @@ class Scoring:
         """Fitted on the sources' test splits; 1 if the network has diverged."""
         own = logits[self.validates]
         return fitted_temperature(own, self.labels[self.validates]) if np.isfinite(own).all() else 1
-
-    def majority_share(self) -> float:
-        return float(np.bincount(self.labels[self.validates]).max() / self.validates.sum())
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in ("rows", "labels", "domain", "is_test")}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,20 @@ from dgflow.core.progress import progress
 from dgflow.core.store import Arrays
 from dgflow.data.corpus import Corpus
 from dgflow.metrics.choice import Finalist, best_by_any
+from dgflow.studies.networks.flags import flagged
 from dgflow.studies.networks.history import History
 from dgflow.studies.networks.jobs import NetworkRun, Training
 from dgflow.studies.networks.resume import ResumeFile
 from dgflow.studies.networks.scoring import Scoring
+from dgflow.training.algorithm import Algorithm
+from dgflow.training.examples import Examples
+from dgflow.training.hooks import Validation
 from dgflow.training.loop import train
+from dgflow.training.network import Classifier
 from dgflow.training.sampling import Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import SPACES, draw_hyperparameters
-from dgflow.training.trial import Algorithm, Classifier, Examples, Trial
+from dgflow.training.state import seed_generators
+from dgflow.training.trial import Trial
 
 
 class Sweep:
@@ -56,7 +63,7 @@ class Sweep:
         with progress(what, len(groups) * spec.steps, "steps") as bar:
             histories = [history for group in groups for history in self._train(group, resume, bar)]
         sizes = {name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)}
-        trials = [history.summary(self.scoring) for history in histories]
+        trials = [history.summary() for history in histories]
         arrays = self.scoring.arrays()
         for history in histories:
             arrays |= history.arrays()
@@ -64,12 +71,13 @@ class Sweep:
         for finalist, probabilities in self._finalists(histories) if spec.has_finalists else ():
             run = replace(run, finalists=[*run.finalists, finalist])
             arrays[finalist.array] = probabilities
+        run = flagged(run, arrays)
+        for trial in (trial for trial in run.trials if trial.flags):
+            print(f"Trial {trial.trial} is flagged: {listed(trial.flags).replace('_', ' ')}")
         return run, arrays
 
     def _finalists(self, histories: Sequence[History]) -> Iterator[tuple[Finalist, NDArray[Any]]]:
-        entrants = [
-            (history, scores.step) for history in histories for scores in history.checkpoints
-        ]
+        entrants = [(history, scores.step) for history in histories for scores in history.entrants]
         validations = [metrics for history in histories for metrics in history.validations]
         for index in best_by_any(validations):
             history, step = entrants[index]
@@ -87,15 +95,19 @@ class Sweep:
         ]
         start = resume.restore(trials[0], histories[0]) if resume else 0
         bar.update(start)
-        for step, losses in train(trials, self.examples, range(start, steps)):
+        for step, losses in train(trials, range(start, steps)):
             bar.update()
             if step % interval == 0 or step == steps - 1:
                 for trial, history, loss in zip(trials, histories, losses.tolist(), strict=True):
-                    logits = trial.logits(self.examples, self.scoring.rows)
-                    history.record(step, loss, logits, trial, self.scoring)
+                    with trial.evaluating(partial(self._validation, trial, step)):
+                        logits = trial.logits(self.scoring.rows)
+                        history.record(step, loss, logits, trial, self.scoring)
                 if resume:
                     resume.save(trials[0], histories[0])
         return histories
+
+    def _validation(self, trial: Trial, step: int) -> Validation:
+        return self.scoring.validation(step, trial.logits(self.scoring.rows[self.scoring.selects]))
 
     def _trial(self, number: int) -> Trial:
         spec, batching = self.spec, self.spec.batching
@@ -105,11 +117,12 @@ class Sweep:
         anchor = [batching.anchor[name] for name in self.sources] if batching.anchor else available
         # Not of the algorithm: all start from the same weights and see the same batches.
         seed = seed_from("trial", spec.seed, number, spec.split.held_out)
-        torch.manual_seed(seed)
+        seed_generators(seed)
         return Trial(
             self.algorithm,
             hp,
             self.new_model().to(self.device),
+            self.examples,
             self._sampler(int(hp["batch_size"])),
             torch.tensor(anchor, dtype=torch.float64),
             seed,

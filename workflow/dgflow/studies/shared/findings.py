@@ -21,6 +21,8 @@ from dgflow.studies.shared.jobs import Cell, Presentation
 S = TypeVar("S", covariant=True)
 
 PARTIAL_NOTE = "Partial results: only finished runs count, and n says how many are behind a value."
+FAILURES = ("diverged", "exploded", "collapsed", "no_better_than_majority")
+"""The flags of a run whose training went wrong."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,13 @@ class Findings(Generic[S]):
     def flags(self) -> pd.DataFrame:
         """Each run's `held_out` and `flags`, and the `name` of its rule or algorithm."""
         return pd.DataFrame(columns=["name", "held_out", "flags"])
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        """A row for each run, by `name`, and whether it has each of the `FAILURES`."""
+        runs = self.flags()
+        found = {flag: [flag in own.split() for own in runs["flags"]] for flag in FAILURES}
+        return pd.DataFrame(found, runs["name"], dtype=bool)
 
 
 F = TypeVar("F", bound=Findings[Any], covariant=True)

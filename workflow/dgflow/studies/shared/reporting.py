@@ -9,6 +9,7 @@ from typing import Any
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
+from dgflow.core.names import listed
 from dgflow.core.progress import terminal
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Provenance
@@ -80,6 +81,27 @@ def _summary(
         yield from (answer.sentence, textwrap.fill(answer.details, TERMINAL_WIDTH))
     for model in models:
         yield from ("", f"Model: {model.path}", textwrap.fill(model.expectation, TERMINAL_WIDTH))
+    for line in _failures(results):
+        yield from ("", textwrap.fill(line, TERMINAL_WIDTH))
+
+
+def _failures(results: AnyResults) -> Iterator[str]:
+    """A sentence for each cell in which training went wrong."""
+    for cell in results.cells:
+        failed, counts = cell.failures.any(axis=1), cell.failures.sum()
+        if failed.any():
+            kinds = ", ".join(f"{n:,} {flag.replace('_', ' ')}" for flag, n in counts.items() if n)
+            worst = (
+                failed[failed]
+                .index.value_counts(sort=False)
+                .sort_values(ascending=False, kind="stable")
+            )
+            names = listed(list(map(cell.shown, worst.index)))
+            advice = " A lower `lr` may help." * bool(counts.diverged or counts.exploded)
+            yield (
+                f"{failed.sum():,} of {len(failed):,} runs failed in {cell.study} on {cell.title} "
+                f"({kinds}), of {names}. The table flagged_runs lists them.{advice}"
+            )
 
 
 def _warnings(results: AnyResults) -> list[str]:
@@ -128,7 +150,7 @@ def _page(
         answers=[([a for a in answers if a.dataset == d], placed["first", d]) for d in datasets],
         models=[([m for m in models if m.dataset == d], placed["model", d]) for d in datasets],
         warnings=_warnings(results),
-        notes=results.notes(),
+        notes=[*_failures(results), *results.notes()],
         effects=placed["first", ""],
         claims=[(results.title_of(row), row) for row in judged(results).itertuples()],
         scope=scope(results),

@@ -33,6 +33,8 @@ class CellPlan(Generic[E]):
     rows: list[Row] = field(default_factory=list)
     reductions: list[str] = field(default_factory=list)
     splits: dict[str, Split] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    """To show when a run starts."""
     reported: list[Job] = field(default_factory=list)
     """The models that the report describes."""
     traits: set[str] = field(default_factory=set)

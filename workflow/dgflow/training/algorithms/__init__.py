@@ -1,1 +1,1 @@
-"""One algorithm a file; docs/architecture.md gives the contract."""
+"""One algorithm or add-on a file; docs/own-algorithm.md gives the contract."""
