@@ -15,7 +15,7 @@ def test_python_examples_run_and_print_a_number(code, capsys):
 
 
 def test_the_manuals_own_algorithm_is_the_tested_one():
-    assert OWN_ALGORITHM in (ROOT / "docs/architecture.md").read_text()
+    assert OWN_ALGORITHM in (ROOT / "docs/own-algorithm.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -18,7 +18,7 @@ from helpers import (
     write_files,
 )
 
-ALGORITHMS = [known.name for known in Algorithms({}).known.values()]
+ALGORITHMS = ["ERM+" * known.is_add_on + known.name for known in Algorithms({}).known.values()]
 
 
 def trial_file(algorithm, held_out="a", backbone="small"):
@@ -35,7 +35,8 @@ def small(project):
 
     def config(algorithms, **settings):
         quick = {"finetune": True, "trials": 1, "held_out": ["a"], "steps": 9}
-        search = {"batch_size": 4, "dropout": 0.1}
+        search = {"batch_size": 4, "dropout": 0.1, "CDANN.adversary_dropout": 0.5}
+        search |= {"SMA.average_from": 2}
         study = experiment(
             "complexity", backbones=["small"], algorithms=algorithms, search=search, **quick
         )
@@ -77,7 +78,15 @@ def test_every_algorithm_can_be_fine_tuned_and_weights_are_not_kept(small):
     assert {name for name in arrays if "/" in name} == {"trial0/losses", "trial0/predictions"}
 
 
-@pytest.mark.parametrize(("algorithm", "study"), [("GroupDRO", "complexity"), ("Mixup", "compare")])
+@pytest.mark.parametrize(
+    ("algorithm", "study"),
+    [
+        ("GroupDRO", "complexity"),
+        ("Mixup", "compare"),
+        ("CDANN+SWAD", "compare"),
+        ("MIRO+LPFT+SMA", "complexity"),
+    ],
+)
 def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, algorithm, study):
     config, output = small([algorithm], keep_weights=True), trial_file(f"{algorithm}.balanced")
     if study == "compare":

@@ -124,13 +124,25 @@ def test_hashed_source_is_as_released(file):
 
 
 def losses_of(name, **settings):
-    np.savez("toy.npz", **blobs(sizes=(20, 20, 40)))
+    known = BUILT_IN[name]
     quick = {"held_out": ["a"], "trials": 1, "search": {"lr": 0.05}, "checkpoint_interval": 99}
-    run_here(
-        config_for("toy.npz", experiment("variance", methods=[name], **quick | settings)), "trials"
-    )
-    files = sorted(Path("results/runs").rglob("*.npz"))
-    return {file.name: leaves(read_arrays(file)[1]["trial0/losses"][-1]) for file in files}
+    quick["search"] |= {"SMA.average_from": 4, "Fishr.lambda": 1, "IB_ERM.lambda": 0.1}
+    quick |= {"checkpoint_interval": 1} if name == "SWAD" else {}
+    study = experiment("variance", methods=["ERM+" * known.is_add_on + name], **quick | settings)
+    if known.says("FINETUNE_ONLY"):
+        stored_project(Path())
+        study |= {"datasets": ["images"], "backbones": ["vit"], "finetune": True, "steps": 3}
+        study["search"] |= {"lr": 0.001, "batch_size": 4, "LPFT.probe_decay": 1}
+        run_here({"experiments": [study], "seeds": [0]}, "trials")
+    else:
+        np.savez("toy.npz", **blobs(sizes=(20, 20, 40)))
+        run_here(config_for("toy.npz", study), "trials")
+    found = {
+        f.relative_to(f.parents[f.stem == "trial0"]): f for f in Path("results/runs").rglob("*.npz")
+    }
+    return {
+        str(n): leaves(read_arrays(f)[1]["trial0/losses"][-1]) for n, f in sorted(found.items())
+    }
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

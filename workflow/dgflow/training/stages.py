@@ -34,7 +34,10 @@ def recording_stages(body: nn.Module) -> Iterator[list[Tensor]]:
 def _chains(module: nn.Module) -> Iterator[list[nn.Module]]:
     """The outermost lists of blocks: a ResNet's four layers, or a transformer's one."""
     children = list(module.children())
-    if isinstance(module, nn.Sequential | nn.ModuleList) and sum(map(_has_weights, children)) > 1:
+    # A sequence with one block only wraps it.
+    fewest = 2 if isinstance(module, nn.Sequential) else 1
+    is_list = isinstance(module, nn.Sequential | nn.ModuleList)
+    if is_list and sum(map(_has_weights, children)) >= fewest:
         yield children
     else:
         yield from (chain for child in children for chain in _chains(child))

@@ -156,7 +156,8 @@ class Trial:
         )
 
     def _checked(self, weights: Any) -> Any:
-        shapes = [getattr(each, "shape", None) for each in weights or ()]
+        given = weights if isinstance(weights, list | tuple) else ()
+        shapes = [getattr(each, "shape", None) for each in given]
         if shapes != [parameter.shape for parameter in self.network.parameters()]:
             raise DgflowError(
                 f"{self.algorithm.name}: `evaluated_weights` must return a list with a tensor for "

@@ -1,0 +1,333 @@
+"""The contract as a method's author meets it: `dgflow check`, a run's errors, and add-ons."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import dgflow
+from dgflow.core.errors import DgflowError
+from dgflow.core.store import read_arrays
+from dgflow.jobs.code import built_in_code
+from dgflow.studies.networks.algorithms import BUILT_IN, Algorithms
+from dgflow.studies.networks.jobs import FineTune, TrainHeads
+from helpers import (
+    OWN_ALGORITHM,
+    ROOT,
+    blobs,
+    config_for,
+    experiment,
+    image_files,
+    listing,
+    plan_of,
+    run_here,
+    write_config,
+    write_files,
+)
+from helpers import dgflow as command
+
+MANUAL = (ROOT / "docs/own-algorithm.md").read_text()
+ADVERSARY = re.search(r"```python\n(# confusion.py\n.*?)```", MANUAL, re.DOTALL)[1]
+IMPORTS = "import numpy as np, torch\nfrom torch import nn\nfrom dgflow.algorithm import *\n"
+LOSS = "def loss(network, batch, hp, state):\n"
+STEP = "def training_step(network, batch, hp, state):\n"
+FIRST = "def before_training(network, sources, hp, state):\n"
+ERM = LOSS + "    return batch.risk(network)\n"
+
+
+@pytest.fixture(autouse=True)
+def toy(project):
+    np.savez("toy.npz", **blobs())
+
+
+def config_with(source, methods=("Mine",), study="variance", **settings):
+    Path("mine.py").write_text(IMPORTS + source)
+    quick = {"methods": list(methods), "held_out": ["a"], "trials": 1, "search": {"lr": 0.02}}
+    quick |= {"batches": ["balanced"]} if study == "variance" else {}
+    own = {"Mine": {"path": "mine.py"}}
+    return config_for("toy.npz", experiment(study, **quick | settings), algorithms=own)
+
+
+def run_of(name, study="variance"):
+    return read_arrays(Path(f"results/runs/{study}/toy/raw/a/seed0/{name}.balanced.npz"))
+
+
+@pytest.mark.parametrize("known", Algorithms({}).known.values(), ids=lambda known: known.name)
+def test_every_built_in_algorithm_passes_the_check(cli, known):
+    printed = cli("check", known.file)
+    assert printed.count("ok      resuming is exact") == len(known.batches)
+    assert "FAILED" not in printed
+
+
+def test_the_manuals_adversary_passes_the_check_as_the_manual_shows(cli):
+    Path("confusion.py").write_text(ADVERSARY)
+    assert f"```text\n{cli('check', 'confusion.py')}```" in MANUAL
+
+
+def test_the_manuals_adversary_hides_the_domain_and_still_learns():
+    np.savez("toy.npz", **(data := blobs(sizes=(60, 300, 300), width=12)))
+    search = {"lr": 0.003, "Mine.lambda": 10}
+    settings = {"steps": 600, "checkpoint_interval": 600, "keep_weights": True, "search": search}
+    run_here(config_with(ADVERSARY, ["ERM", "Mine"], **settings), "trials")
+    detected, x, domain = {}, data["X"][60:], data["domain"][60:]
+    for name in ("ERM", "Mine"):
+        weight, bias = (run_of(name)[1][f"trial0/599/body.0.{n}"] for n in ("weight", "bias"))
+        hidden = np.maximum(x @ weight.T + bias, 0)
+        detected[name] = LogisticRegression(max_iter=999).fit(hidden, domain).score(hidden, domain)
+    assert detected["Mine"] < detected["ERM"] - 0.1
+    assert listing("trials").id_accuracy.min() > 0.8
+
+
+FAULTS = {
+    "a parameter in state": (
+        LOSS + "    w = state.setdefault('w', nn.Parameter(torch.ones(1)))\n"
+        "    return batch.risk(network) * w.sum()",
+        "state['w'] gets gradients and no update. Make it in before_training, as state[name] = Le",
+    ),
+    "a module in state": (
+        FIRST + "    state['m'] = nn.Linear(network.width, 1)\n" + LOSS
+        + "    return batch.risk(network) + state['m'](network.features(batch.x)).mean()",
+        "state['m'] gets gradients and no update",
+    ),
+    "a global parameter": (
+        "W = nn.Parameter(torch.ones(2))\n" + LOSS + "    return batch.risk(network) * W.sum()",
+        "a parameter of shape (2,) outside `state` gets gradients and no update",
+    ),
+    "a global with its own optimiser": (
+        "W = nn.Parameter(torch.ones(2))\nSGD = torch.optim.SGD([W], 0.01)\n" + LOSS
+        + "    SGD.step(); SGD.zero_grad()\n    return batch.risk(network) * W.sum()",
+        "outside `state` cannot be saved",
+    ),
+    "a module made late": (
+        LOSS + "    state.setdefault('m', nn.Linear(1, 1))\n    return batch.risk(network)",
+        "state['m'], of type Linear, cannot be saved and resumed. Make it in before_training",
+    ),
+    "an object in state": (
+        LOSS + "    state['f'] = [lambda: 1]\n    return batch.risk(network)",
+        "state['f'], of type list, cannot be saved and resumed. Keep tensors",
+    ),
+    "a forgotten learner": (
+        ADVERSARY.replace("critic.descend(", "("),
+        "state['critic'] gets gradients and no update. Call its descend(loss)",
+    ),
+    "backward alone": (
+        STEP + "    (risk := batch.risk(network)).backward()\n    return risk",
+        "the network gets gradients and no update. Call network.descend(loss).",
+    ),
+    "no comma": ('BATCHES = ("balanced")\n' + ERM, """BATCHES is 'balanced'. Write ("balanced",)"""),
+    "no such batches": ("BATCHES = ['equal']\n" + ERM, "BATCHES is ['equal']"),
+    "no batches": ("BATCHES = ()\n" + ERM, "BATCHES is ()"),
+    "other arguments": (
+        ERM + "def after_step(network):\n    pass",
+        "`after_step` must be written as after_step(network, step, hp, state).",
+    ),
+    "a bare number to search": ("SEARCH = {'x': 3}\n" + ERM, "SEARCH gives 'x' no range"),
+    "a loss for each row": (
+        LOSS + "    return batch.losses(network(batch.x))", "a tensor of one number"
+    ),
+    "a detached loss": (LOSS + "    return batch.risk(network).detach()", "has no gradient"),
+    "a step that returns nothing": (
+        STEP + "    network.descend(batch.risk(network))", "and not NoneType"
+    ),
+    "other weights": (
+        ERM + "def evaluated_weights(network, hp, state):\n    return network",
+        "`evaluated_weights` must return a list with a tensor for each",
+    ),
+    "DomainBed's class": ("class Mine:\n    def update(self): pass", "defines no function `loss`"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("source", "said"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_stops_a_run_early_and_fails_the_check(cli, capsys, source, said):
+    with pytest.raises(DgflowError, match=re.escape(said)):
+        run_here(config_with(source, steps=100), "trials")
+    assert "step 12" not in capsys.readouterr().out
+    assert said in cli("check", "mine.py", status=1)
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        (
+            LOSS + "    return batch.risk(network) / (batch.step - 7)",
+            "the loss is finite: it is inf at step 7",
+        ),
+        (
+            LOSS + "    return network.features(batch.x).square().mean()",
+            "moves: the network's head.weight and the network's head.bias did not",
+        ),
+        (
+            "SEEN = []\n" + LOSS + "    SEEN.append(1)\n    return batch.risk(network) * len(SEEN)",
+            "resuming is exact: from step 20 it went another way",
+        ),
+        (
+            "STACKABLE = True\n" + LOSS + "    return batch.losses(network(batch.x)).mean()",
+            "as they do alone: the losses differ",
+        ),
+        (
+            "STACKABLE = True\n" + LOSS + "    return batch.risk(network) * float(hp['lr'])",
+            "Drop STACKABLE, or use only what vmap allows",
+        ),
+        (LOSS + "    return hp['rho']", "mine.py, line 5: KeyError: 'rho'"),
+        ("def loss(:", "line 4: invalid syntax"),
+    ],
+)
+def test_the_check_finds_what_a_run_would_not_name(cli, source, said):
+    config_with(source)
+    assert said in cli("check", "mine.py", status=2 if "syntax" in said else 1)
+
+
+SOUND = {
+    "a scale for one step": LOSS + "    scale = torch.tensor(1.0, requires_grad=True)\n"
+    "    risk = batch.mean(batch.losses(network(batch.x) * scale))\n"
+    "    return risk + torch.autograd.grad(risk, scale, create_graph=True)[0] ** 2",
+    "a parameter updated by hand": LOSS + "    w = state.get('w', torch.ones(1))\n"
+    "    w = state['w'] = (0.99 * w).detach().requires_grad_()\n"
+    "    return batch.risk(network) * w.sum()",
+    "plain values and global generators": LOSS + "    import random\n"
+    "    state.setdefault('seen', []).append((np.random.rand(2), np.float32(random.random())))\n"
+    "    noise = float(state['seen'][batch.step // 2][0][0] + state['seen'][-1][1])\n"
+    "    return batch.risk(network) * (noise + torch.rand(()))",
+    "a learner that the loss trains": FIRST + "    state['t'] = Learner(torch.zeros(()), lr=0.1)\n"
+    + LOSS + "    (t,) = state['t'].parameters()\n    return batch.risk(network) * (-t).exp() + t",
+    "a teacher": FIRST + "    state['teacher'] = network.copy()\n" + LOSS
+    + "    with torch.no_grad():\n        taught = state['teacher'](batch.x)\n"
+    "    return batch.risk(network) + (network(batch.x) - taught).square().mean()\n"
+    "def after_step(network, step, hp, state):\n"
+    "    if step % 7 == 0:\n        state['teacher'] = network.copy()",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("source", SOUND.values(), ids=SOUND)
+def test_what_is_sound_passes_the_check(cli, source):
+    config_with(source)
+    printed = cli("check", "mine.py")
+    assert "ok      resuming is exact" in printed and "Warning" not in printed
+
+
+def test_a_learner_that_has_descended_in_loss_does_not_descend_the_loss_too():
+    as_loss = ADVERSARY.replace("training_step", "loss").replace("    network.descend(loss)\n", "")
+    found = []
+    for source in (ADVERSARY, as_loss):
+        run_here(config_with(source), "trials")
+        found.append(run_of("Mine")[1]["trial0/losses"])
+    np.testing.assert_array_equal(*found)
+
+
+def test_a_guessed_hook_is_named_by_the_check_and_by_a_run(cli, project):
+    guesses = "SERCH = {}\ndef on_validation(loss):\n    pass\ndef _spare():\n    pass\n"
+    write_config(project, config_with(guesses + ERM, ["Mine+SMA"]))
+    said = "mine.py: nothing uses `on_validation` and `SERCH`. The hooks are before_training, "
+    assert said in cli("check", "mine.py")
+    assert command(project, "run", "trials").count(f"dgflow: warning: {said}") == 1
+    assert listing("trials").algorithm.tolist() == ["Mine+SMA"]
+
+
+def test_an_own_add_on_hears_the_training_weights_and_names_those_that_are_scored(capsys):
+    source = (
+        "def after_validation(network, validation, hp, state):\n"
+        "    print('heard', validation.step, validation.accuracy, *validation.losses)\n"
+        "    state.setdefault('first', network.weights())\n"
+        "def evaluated_weights(network, hp, state):\n    return state['first']"
+    )
+    run_here(config_with(source, ["ERM", "erm + mine"]), "trials")
+    lines = re.findall(r"^heard (.*)", capsys.readouterr().out, re.MULTILINE)
+    (header, plain), (_, added) = run_of("ERM"), run_of("ERM+Mine")
+    domain = plain["domain"][plain["domain"] > 0]
+    expected = [
+        [scores["step"], scores["validation"], *(losses[domain == d].mean() for d in (1, 2))]
+        for scores, losses in zip(
+            header["trials"][0]["checkpoints"], plain["trial0/losses"], strict=True
+        )
+    ]
+    np.testing.assert_allclose(np.loadtxt(lines), expected, rtol=1e-5)
+    assert (added["trial0/losses"] == plain["trial0/losses"][0]).all()
+
+
+def test_swad_is_selected_and_exported_as_it_ends_and_sees_no_test_label():
+    data, found = blobs(), []
+    settings = {"steps": 60, "checkpoint_interval": 5, "trials": 2, "keep_weights": True}
+    for _ in range(2):
+        np.savez("toy.npz", **data)
+        run_here(config_with(ERM, ["CORAL+SWAD"], "compare", **settings), "compare_runs", "models")
+        found.append(run_of("CORAL+SWAD", "compare")[1]["trial1/59/head.weight"])
+        np.random.default_rng(0).shuffle(data["label"][:60])
+    np.testing.assert_array_equal(*found)
+    assert listing("compare_runs").step.tolist() == [59]
+    model = dgflow.load("results/models/compare/toy/recommended.npz")
+    assert (model.header_["method"], model.header_["choice"]["step"]) == ("CORAL+SWAD", 59)
+    assert (model.predict(data["X"][60:]) == data["label"][60:].astype(str)).mean() > 0.8
+
+
+@pytest.mark.parametrize("study", ["complexity", "variance"])
+def test_every_rule_takes_swads_last_checkpoint(study):
+    rules = ["training_domain", "leave_one_domain_out", "oracle"]
+    names = {"algorithms" if study == "complexity" else "methods": ["DANN+SWAD"]}
+    own = experiment(study, held_out=["a"], selection=rules, search={"lr": 1}, **names)
+    table = "complexity_selected" if study == "complexity" else "variance_runs"
+    run_here(config_for("toy.npz", own), table)
+    assert listing(table).step.tolist() == [11] * 3
+
+
+def test_settings_reach_a_recipe_from_each_of_its_parts():
+    search = {"lr": 1, "CORAL.gamma": 2, "SWAD.tolerance": 3, "coral+swad.lr": 4}
+    methods = ["CORAL", "CORAL+SWAD", "ERM+SWAD"]
+    given = {"search": search, "steps": 5001, "checkpoint_interval": None}
+    specs = [job.spec for job in plan_of(config_with(ERM, methods, **given)).jobs.of(TrainHeads)]
+    assert [(spec.search, spec.interval) for spec in specs] == [
+        ({"lr": 1, "gamma": 2}, 300),
+        ({"lr": 4, "gamma": 2, "tolerance": 3}, 100),
+        ({"lr": 1, "tolerance": 3}, 100),
+    ]
+
+
+@pytest.mark.parametrize("study", ["variance", "compare"])
+@pytest.mark.parametrize(
+    ("method", "said"),
+    [
+        ("SWAD", "SWAD is an add-on. Write it after an algorithm, as in ERM+SWAD."),
+        ("ERM+CORAL", "CORAL is an algorithm, and only an add-on such as SWAD can follow +."),
+        ("ERM+SWAD+SMA", "SMA and SWAD both name the weights to evaluate"),
+        ("ERM+SWAT", "unknown algorithm 'SWAT'. Did you mean 'SWAD'?"),
+        ("MIRO", "MIRO works on a backbone. Set `finetune: true`, or drop it."),
+        ("SAM+LP-FT", "LPFT works on a backbone"),
+    ],
+)
+def test_a_recipe_that_cannot_run_is_refused(study, method, said):
+    with pytest.raises(DgflowError, match=re.escape(said)):
+        plan_of(config_with(ERM, [method], study))
+
+
+def test_what_needs_a_backbone_is_only_fine_tuned_when_both_ways_are_asked(project):
+    write_files(project / "images", image_files())
+    methods = ["ERM+SMA", "MIRO"]
+    study = experiment("compare", backbones=["resnet18"], methods=methods, finetune="both")
+    plan = plan_of(config_for("images", study))
+    names = [row.algorithm for row in plan.cells[0].rows]
+    assert names == ["ERM+SMA", "MIRO+finetune", "ERM+SMA+finetune"]
+    assert {job.spec.algorithm.name for job in plan.jobs.of(FineTune)} == set(methods)
+
+
+@pytest.mark.parametrize("name", ["DANN", "swad", "ERM+SMA"])
+def test_an_own_algorithm_keeps_a_name_that_a_later_built_in_one_has(name):
+    config = config_with(OWN_ALGORITHM, [name]) | {"algorithms": {name: {"path": "mine.py"}}}
+    run_here(config, "trials")
+    assert listing("trials")[["algorithm", "focus"]].to_numpy().tolist() == [[name, 2]]
+    with pytest.raises(DgflowError, match="the name is taken by 'GroupDRO'"):
+        plan_of(config | {"algorithms": {"group_dro": {"path": "mine.py"}}})
+
+
+def test_editing_dann_outdates_cdann_which_is_built_on_it(project):
+    for name in ("dann.py", "cdann.py"):
+        (project / name).write_text((BUILT_IN / name).read_text())
+    assert built_in_code(project / "cdann.py") == "revision 1"
+    (project / "dann.py").write_text((BUILT_IN / "dann.py").read_text().replace("ReLU", "GELU"))
+    assert not built_in_code(project / "cdann.py").startswith("revision")
+
+
+def test_a_loss_that_draws_from_torch_gives_the_numbers_of_dgflow_0_1():
+    run_here(config_with(LOSS + "    return batch.risk(network) * torch.rand(())"), "trials")
+    losses = [each["loss"] for each in run_of("Mine")[0]["trials"][0]["checkpoints"]]
+    assert losses == pytest.approx([0.26437, 0.058028, 0.109082, 0.12827], rel=1e-4)
