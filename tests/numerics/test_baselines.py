@@ -238,6 +238,10 @@ STAGES = {
         lambda: timm.create_model("convnext_atto"),
         [(16, 16, 40), (16, 16, 40), (8, 8, 80), (4, 4, 160), (2, 2, 320)],
     ),
+    "regnet": (
+        lambda: timm.create_model("regnety_002", num_classes=0),
+        [(16, 16, 24), (8, 8, 56), (4, 4, 152), (2, 2, 368)],
+    ),
     "vit": (small_vit, [(17, 8)] * 5),
     "head": (lambda: two_layer_network(64, 3, 2).body, []),
 }

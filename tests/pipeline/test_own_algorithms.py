@@ -116,7 +116,7 @@ FAULTS = {
         STEP + "    (risk := batch.risk(network)).backward()\n    return risk",
         "the network gets gradients and no update. Call network.descend(loss).",
     ),
-    "no comma": ('BATCHES = ("balanced")\n' + ERM, """BATCHES is 'balanced'. Write ("balanced",)"""),
+    "no comma": ('BATCHES = ("balanced")\n' + ERM, """is 'balanced'. Write ("balanced",)"""),
     "no such batches": ("BATCHES = ['equal']\n" + ERM, "BATCHES is ['equal']"),
     "no batches": ("BATCHES = ()\n" + ERM, "BATCHES is ()"),
     "other arguments": (

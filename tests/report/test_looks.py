@@ -1,13 +1,17 @@
 """What every figure is held to before it is saved, and how wide tables are made to fit."""
 
 import re
+from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from matplotlib import font_manager
 
 from dgflow.report import finish, fonts, style
 from dgflow.report.table import Number, Table
+from dgflow.studies.networks.crowds import in_groups, look_in
+from dgflow.studies.shared.jobs import Row
 
 pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.filterwarnings("error:Glyph")]
 
@@ -74,3 +78,29 @@ def test_a_wide_table_keeps_every_number_in_few_columns(rows, columns):
 
 def test_a_turned_table_keeps_each_number_with_its_names():
     assert "|  | r0 | r1 |\n" in (text := scores(2, 40).markdown()) and "| c7 | 7 | 1007 |" in text
+
+
+@pytest.mark.parametrize("count", [3, 8, 9, 25, 50])
+def test_many_methods_are_spread_over_panels_and_each_has_its_own_look(count):
+    rows = [Row("ERM" if not n else f"method {n}", "", n**2) for n in range(count)]
+    groups = in_groups(rows)
+    assert all(len(group) <= 8 and group[0] == rows[0] for group in groups)
+    assert [row for group in groups for row in group[1:]] == rows[1:]
+    results = SimpleNamespace(cells=[SimpleNamespace(rows=rows[:46])])
+    assert len({tuple(look_in(results, row).values()) for row in rows[:46]}) == len(rows[:46])
+
+
+def test_many_names_get_a_legend_below_their_own_panels():
+    figure, columns = style.panels(4, stacked=2)
+    for index, column in enumerate(columns):
+        for axes, line in product(column, range(6)):
+            axes.plot([0, line], label=f"method {index}.{line}")
+    finish.save(figure, [], [Path("a.png")], {})
+    assert not figure.legends
+    for index, (upper, lower) in enumerate(columns):
+        legend = lower.get_legend()
+        assert (
+            upper.get_legend() is None and legend.get_texts()[5].get_text() == f"method {index}.5"
+        )
+        box = legend.get_window_extent()
+        assert not any(box.overlaps(axes.get_window_extent()) for axes in figure.axes)

@@ -4,13 +4,16 @@ import math
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.transforms import offset_copy
 
 from dgflow.core.files import atomic
 from dgflow.core.names import displayed
@@ -20,6 +23,8 @@ from dgflow.report.style import GREY
 CHARACTERS_PER_INCH = 18
 DOTS_PER_INCH = 200
 FEWEST_POINTS_SPANNED = 2
+INCHES_A_LINE = 0.19
+LONG_LEGEND = 16
 # matplotlib would leave every name that starts with _ out of the legend.
 _UNNAMED = re.compile(r"(_child\d+|_container\d+|_no_?legend_|None)?")
 
@@ -73,15 +78,36 @@ def _bound_percentages(axes: Axes) -> None:
 
 
 def _add_legend(figure: Figure, display_names: Mapping[str, str]) -> None:
-    entries = {}
-    for axes in figure.axes:
-        for artist in (*axes.lines, *axes.patches, *axes.collections):
-            if not _UNNAMED.fullmatch(name := str(artist.get_label())):
-                entries[displayed(name, display_names)] = artist
-        if legend := axes.get_legend():
-            legend.remove()
-    if entries:
+    """One for the figure; or one below each panel, if that saves searching a long one."""
+    by_panel = {axes: _entries(axes, display_names) for axes in figure.axes}
+    entries = {name: artist for own in by_panel.values() for name, artist in own.items()}
+    for legend in filter(None, map(Axes.get_legend, figure.axes)):
+        legend.remove()
+    if len(entries) > LONG_LEGEND >= 2 * max(map(len, by_panel.values()), default=0):
+        _add_panel_legends(figure, by_panel)
+    elif entries:
         room = 0.95 * figure.get_figwidth() * CHARACTERS_PER_INCH
         lines = math.ceil(len(entries) / max(1, int(room // (max(map(len, entries)) + 8))))
         across = math.ceil(len(entries) / lines)
         figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
+        # Figures leave room for a short legend, and a long one must not squeeze the panels.
+        figure.set_figheight(figure.get_figheight() + INCHES_A_LINE * max(0, lines - 3))
+
+
+def _add_panel_legends(figure: Figure, by_panel: Mapping[Axes, Mapping[str, Artist]]) -> None:
+    """A panel leaves its legend to the next one down, if that shows the same names."""
+    by_column = sorted(filter(by_panel.get, by_panel), key=lambda axes: axes.get_position().x0)
+    lines: dict[float, int] = {}
+    for _, (*_, axes) in groupby(by_column, lambda each: (each.get_position().x0, *by_panel[each])):
+        own, level = by_panel[axes], axes.get_position().y0
+        across = 2 if max(map(len, own)) <= 20 else 1
+        below_label = offset_copy(axes.transAxes, figure, y=-30, units="points")
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below_label}
+        axes.legend(own.values(), own, ncols=across, fontsize=7.5, columnspacing=1, **place)
+        lines[level] = max(lines.get(level, 0), math.ceil(len(own) / across))
+    figure.set_figheight(figure.get_figheight() + INCHES_A_LINE * sum(lines.values()))
+
+
+def _entries(axes: Axes, display_names: Mapping[str, str]) -> dict[str, Artist]:
+    named = ((str(a.get_label()), a) for a in (*axes.lines, *axes.patches, *axes.collections))
+    return {displayed(name, display_names): a for name, a in named if not _UNNAMED.fullmatch(name)}

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,15 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from dgflow.report.fonts import BASE_FONT
 
 # Okabe and Ito's palette and Tol's muted one, both made for colour-blind readers. Markers repeat
-# the distinction. The spare ones give twenty more pairs.
+# the distinction. The spare ones give 42 more pairs.
 BLACK, BLUE, VERMILION, GREY = "#000000", "#0072B2", "#D55E00", "#777777"
 COLOURS = (
     BLACK, "#E69F00", "#56B4E9", "#009E73", "#999933", BLUE, "#332288", "#44AA99", VERMILION,
     "#CC79A7", "#882255", "#DDCC77", "#88CCEE",
 )  # fmt: skip
 MARKERS = "os^vPXs^DpvPX"
-SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", GREY)
-SPARE_MARKERS = ("*", "h", "<", ">", "d")
+SPARE_COLOURS = ("#AA4499", "#117733", "#CC6677", GREY, "#661100", "#6699CC")
+SPARE_MARKERS = ("*", "h", "<", ">", "d", "s", "o")
 PANEL_INCHES = (3.3, 2.6)
 PANELS_ACROSS = 3
 
@@ -34,9 +34,11 @@ sns.set_theme("paper", "ticks", rc={
 })  # fmt: skip
 
 
-def look_of(rank: int) -> dict[str, Any]:
-    if (spare := rank - len(COLOURS)) < 0:
+def look_of(rank: int, among: Iterable[int] = ()) -> dict[str, Any]:
+    """The first ranks have their own. The rest of those `among` share out the spare ones."""
+    if rank < len(COLOURS):
         return {"color": COLOURS[rank], "marker": MARKERS[rank]}
+    spare = len({other for other in among if len(COLOURS) <= other < rank})
     colour = SPARE_COLOURS[spare % len(SPARE_COLOURS)]
     return {"color": colour, "marker": SPARE_MARKERS[spare % len(SPARE_MARKERS)]}
 

@@ -14,7 +14,7 @@ STAGES = 4
 def recording_stages(body: nn.Module) -> Iterator[list[Tensor]]:
     """A forward pass fills the list with the stem's output, and then with each stage's."""
     found: list[Tensor] = []
-    chains = list(_chains(body))
+    chains = list(_chains(body)) or _named_blocks(body)
 
     def keep(_: nn.Module, inputs: Any, output: Any = None) -> None:
         given = inputs if output is None else output
@@ -41,6 +41,12 @@ def _chains(module: nn.Module) -> Iterator[list[nn.Module]]:
         yield children
     else:
         yield from (chain for child in children for chain in _chains(child))
+
+
+def _named_blocks(module: nn.Module) -> list[list[nn.Module]]:
+    """For a network without lists, such as timm's RegNet: its own parts, as one chain."""
+    blocks = list(filter(_has_weights, module.children()))
+    return _named_blocks(blocks[0]) if len(blocks) == 1 else [blocks] if blocks else []
 
 
 def _last_blocks(chains: list[list[nn.Module]]) -> list[nn.Module]:

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
-from dgflow.report.style import BLACK, GREY, grid, label, look_of, panels
+from dgflow.report.style import BLACK, GREY, grid, label, panels
 from dgflow.studies.complexity.results import ComplexityFindings
+from dgflow.studies.networks.crowds import MOST_IN_A_PANEL, in_groups, look_in
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.shared.jobs import Exhibit, Row
 from dgflow.theory.risk_variance import Floats
 
 FEWEST_POINTS_FOR_A_TREND = 4
@@ -24,23 +26,33 @@ MOST_PANELS_DOWN = 7
     "figure",
     needs="frozen features",
     title="Held-out accuracy against complexity",
-    caption="Above, each trial of each algorithm at its selected checkpoint. Bars show the s.d. of "
+    caption="Each trial of each algorithm at its selected checkpoint. Bars show the s.d. of "
     "complexity over held-out domains, and the standard error of accuracy over seeds, or with one "
-    "seed over examples. Below, the checkpoints of one long ERM run. Points are "
+    "seed over examples. Then the checkpoints of one long ERM run. Points are "
     "means over held-out domains and seeds.",
 )
 def complexity_tradeoff(results: Results[ComplexityFindings]) -> Figure:
     """The complexity paper's Figure 2."""
     has_curves = any(cell.settings.curve_steps != 0 for cell in results.cells)
-    figure, columns = panels(len(results.cells), stacked=1 + has_curves)
-    for cell, column in zip(results.cells, columns, strict=True):
-        points = cell.complexities()
-        _plot_algorithms(column[0], points, cell)
-        label(column[0], cell.title, "Complexity", "Held-out accuracy (%)")
+    groups = {cell: in_groups(cell.rows) for cell in results.cells}
+    count = sum(map(len, groups.values()))
+    # A cell's curve goes below its one panel, or else after its several.
+    stacked = 1 + (has_curves and count == len(groups))
+    figure, columns = panels((count + has_curves * len(groups)) // stacked, stacked)
+    free = (axes for column in columns for axes in column)
+    for cell, own in groups.items():
+        points, (first, *others) = cell.complexities(), [next(free) for _ in own]
+        for group, axes in zip(own, (first, *others), strict=True):
+            _plot_algorithms(axes, points, results, cell, group)
+            label(axes, cell.title, "Complexity", "Held-out accuracy (%)")
+        for axes in others:
+            axes.sharex(first)
+            axes.sharey(first)
         if has_curves:
-            column[1].sharex(column[0])
-            _plot_checkpoints(column[1], points)
-            label(column[1], "ERM along its training", "Complexity", "Held-out accuracy (%)")
+            (axes := next(free)).sharex(first)
+            _plot_checkpoints(axes, points)
+            label(axes, "ERM along its training", "Complexity", "Held-out accuracy (%)")
+        first.autoscale()
     return figure
 
 
@@ -59,16 +71,19 @@ def complexity_by_domain(results: Results[ComplexityFindings]) -> Figure:
     places = np.linspace(0, len(every) - 1, min(len(every), MOST_DOMAINS_DRAWN)).round()
     domains = [every[int(place)] for place in places]
     across = math.ceil((len(domains) + 1) / MOST_PANELS_DOWN)
-    figure, axes = grid(math.ceil((len(domains) + 1) / across), across * len(results.cells), 1.7)
+    is_crowded = any(len(cell.rows) > MOST_IN_A_PANEL for cell in results.cells)
+    down, height = math.ceil((len(domains) + 1) / across), 2.8 if is_crowded else 1.7
+    figure, axes = grid(down, across * len(results.cells), height)
+    figure.set_figwidth(figure.get_figwidth() * (1.5 if is_crowded else 1))
     for cell, block in zip(results.cells, np.hsplit(axes, len(results.cells)), strict=True):
         points, (*each, average) = cell.complexities(), block.flat[: len(domains) + 1]
         for spare in block.flat[len(domains) + 1 :]:
             spare.remove()
         for domain, panel in zip(domains, each, strict=True):
             panel.sharex(average)
-            _plot_algorithms(panel, points[points.held_out == domain], cell)
+            _plot_algorithms(panel, points[points.held_out == domain], results, cell, cell.rows)
             label(panel, f"{cell.shown(domain)} held out", y="Accuracy (%)")
-        _plot_algorithms(average, points, cell)
+        _plot_algorithms(average, points, results, cell, cell.rows)
         label(average, f"Average: {cell.title}", "Complexity", "Accuracy (%)")
     return figure
 
@@ -89,13 +104,19 @@ def _accuracy_errors(points: pd.DataFrame, sizes: dict[str, int]) -> pd.Series:
     return 100 * over_seeds.fillna(np.sqrt(by_trial.sum()) / by_trial.size())
 
 
-def _plot_algorithms(axes: Axes, points: pd.DataFrame, cell: ComplexityFindings) -> None:
+def _plot_algorithms(
+    axes: Axes,
+    points: pd.DataFrame,
+    results: Results[ComplexityFindings],
+    cell: ComplexityFindings,
+    rows: Sequence[Row],
+) -> None:
     selected = points[points.kind == "selected"].dropna(subset="complexity")
     # Hollow and each of its own size, so that algorithms that coincide nest.
-    sizes = np.linspace(min(12, 3 + 2 * len(cell.rows)), 5, len(cell.rows))
-    for row, size in zip(cell.rows, sizes, strict=True):
+    largest = min(12, 3 + 2 * len(rows)) if len(rows) <= MOST_IN_A_PANEL else 7
+    for row, size in zip(rows, np.linspace(largest, 5, len(rows)), strict=True):
         if len(runs := selected[selected.algorithm == row.algorithm]):
-            own, look = _averaged(runs, ["trial"]), look_of(row.rank)
+            own, look = _averaged(runs, ["trial"]), look_in(results, row)
             x, y, errors = own.complexity, own.accuracy, _accuracy_errors(runs, cell.domain_sizes)
             axes.errorbar(x, y, errors, own.spread, "none", color=look["color"], alpha=0.4, lw=0.7)
             axes.plot(x, y, ls="", ms=size, mfc="none", mew=1, label=row.algorithm, **look)

@@ -2,10 +2,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from dgflow.report.style import label, look_of, panels
+from dgflow.report.style import label, panels
+from dgflow.studies.networks.crowds import in_groups, look_in
 from dgflow.studies.networks.results import NetworkFindings, of_method
 from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.shared.jobs import Exhibit, Row
 
 SCORES = {"validation": "Validation accuracy (%)", "held_out": "Held-out accuracy (%)"}
 
@@ -20,18 +21,23 @@ SCORES = {"validation": "Validation accuracy (%)", "held_out": "Held-out accurac
     "beside a solid line of the same colour.",
 )
 def learning_curves(results: Results[NetworkFindings[Any]]) -> Figure:
-    figure, columns = panels(len(results.cells), stacked=2)
-    for cell, column in zip(results.cells, columns, strict=True):
-        curves = cell.learning_curves()
+    by_cell = {cell: cell.learning_curves() for cell in results.cells}
+    shown = [(cell, group) for cell in by_cell for group in in_groups(_trained(cell))]
+    figure, columns = panels(len(shown), stacked=2)
+    for (cell, group), column in zip(shown, columns, strict=True):
+        curves = by_cell[cell]
         # The untrained network would take up most of the axis.
         curves = curves[(curves.step > 0) | (curves.step.nunique() < 3)]
         for axes, (score, name) in zip(column, SCORES.items(), strict=True):
-            for row in cell.rows:
+            for row in group:
                 is_second = row != next(first for first in cell.rows if first.rank == row.rank)
                 own = of_method(curves, row.algorithm, row.batches)
                 if len(means := 100 * own.groupby("step")[score].mean()):
                     method = cell.method_name(row.algorithm, row.batches, ", ")
-                    look = {"label": method if is_second else row.algorithm, **look_of(row.rank)}
+                    look = {
+                        "label": method if is_second else row.algorithm,
+                        **look_in(results, row),
+                    }
                     every = 1 + len(means) // 8
                     axes.plot(
                         means, "--" if is_second else "-", markevery=every, markersize=4, **look
@@ -39,3 +45,8 @@ def learning_curves(results: Results[NetworkFindings[Any]]) -> Figure:
             title = f"{cell.study}: {cell.title}" if axes is column[0] else ""
             label(axes, title, "Step", name)
     return figure
+
+
+def _trained(cell: NetworkFindings[Any]) -> list[Row]:
+    """Without the linear model, which has no batches and no curve."""
+    return [row for row in cell.rows if row.batches]

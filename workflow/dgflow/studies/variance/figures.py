@@ -1,10 +1,12 @@
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dgflow.report.style import BLACK, label, log_scale, look_of, panels
+from dgflow.report.style import BLACK, label, log_scale, panels
+from dgflow.studies.networks.crowds import in_groups, look_in
 from dgflow.studies.networks.results import of_method
 from dgflow.studies.shared.findings import Results
 from dgflow.studies.shared.jobs import Exhibit, Row
@@ -21,25 +23,29 @@ RADII = np.linspace(0, 1, 21) ** 2
     title="What λ adds to ERM",
     caption="Each point is one trial of one seed at its best checkpoint, averaged over held-out "
     "domains, less ERM's same trial. The two share their learning rate, batch size, weight decay "
-    "and dropout, which leaves λ. Where ERM was not run, points are plain accuracies, and larger "
-    "ones have a higher learning rate.",
+    "and dropout, which leaves λ and whatever else the method sets. Where ERM was not run, points "
+    "are plain accuracies, and larger ones have a higher learning rate.",
 )
 def variance_lambda(results: Results[VarianceFindings]) -> Figure:
-    figure, columns = panels(len(results.cells), stacked=2)
-    for cell, column in zip(results.cells, columns, strict=True):
-        every = cell.trials().set_index(["batches", "seed", "trial", "held_out"], drop=False)
-        every = every[every.held_out.isin(cell.held_out)]
-        every, erm = (
-            every.assign(weight=every.get("lambda", np.nan)),
-            every[every.algorithm == "ERM"],
+    trials = {cell: _trials_by_lambda(cell) for cell in results.cells}
+    shown = [
+        (cell, group)
+        for cell, own in trials.items()
+        for group in in_groups(
+            [r for r in cell.rows if r.algorithm in {*own.algorithm[own.weight > 0]}]
         )
+    ]
+    figure, columns = panels(len(shown), stacked=2)
+    for (cell, group), column in zip(shown, columns, strict=True):
+        every = trials[cell]
+        erm = every[every.algorithm == "ERM"]
         has_erm = any(row.algorithm == "ERM" for row in cell.rows)
         for axes, (score, name) in zip(column, SCORES.items(), strict=True):
-            for row in cell.rows:
+            for row in group:
                 own = of_method(every[every.weight > 0], row.algorithm, row.batches)
                 own = own.assign(y=100 * (own[score] - erm[score] if has_erm else own[score]))
                 means = own[["weight", "y", "lr"]].dropna().groupby(["seed", "trial"]).mean()
-                look, rates = look_of(row.rank), np.log([every.lr.min(), every.lr.max()])
+                look, rates = look_in(results, row), np.log([every.lr.min(), every.lr.max()])
                 sizes = 30 if has_erm else np.interp(np.log(means.lr), rates, [10, 80])
                 look["facecolor"] = look["color"] if row.batches == "proportional" else "none"
                 if len(means):
@@ -73,10 +79,16 @@ def variance_worst_case(results: Results[VarianceFindings]) -> Figure:
             axes.sharey(first_panel[cell])
         for row, risks in curves[cell].items():
             if row.algorithm in (method, "ERM"):
-                dashes, look = "-" if row.batches == "proportional" else "--", look_of(row.rank)
+                dashes, look = "-" if row.batches == "proportional" else "--", look_in(results, row)
                 axes.plot(RADII, risks, dashes, markevery=[10, 15, 20], label=_name(row), **look)
         label(axes, f"{cell.shown(method)}: {cell.title}", "ρ", f"Worst-case {cell.loss_name}")
     return figure
+
+
+def _trials_by_lambda(cell: VarianceFindings) -> pd.DataFrame:
+    every = cell.trials().set_index(["batches", "seed", "trial", "held_out"], drop=False)
+    every = every[every.held_out.isin(cell.held_out)]
+    return every.assign(weight=every.get("lambda", np.nan))
 
 
 def _name(row: Row) -> str:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from dgflow.core.errors import DgflowError
 from dgflow.training.batch import Batch, State
 from dgflow.training.examples import Sources
 from dgflow.training.learner import Learner
@@ -15,7 +14,7 @@ from dgflow.training.search import Hyperparameters, OneOf
 
 NAME = "MIRO"
 PLACE = 25
-RELEASE = 1, "3c867abfac1c"
+RELEASE = 1, "314bc092be2e"
 IGNORES = ("anchor", "group_by")
 FINETUNE_ONLY = True
 SEARCH = {"lambda": OneOf(0.1, (0.01, 0.1))}
@@ -30,8 +29,6 @@ def before_training(
 ) -> None:
     x, _ = next(sources.examples(0))
     *stages, _ = network.pretrained.stages(x[:1])
-    if not stages:
-        raise DgflowError("MIRO finds no stages in this backbone: it has no list of blocks.")
     start = math.log(math.expm1(FIRST_VARIANCE - LEAST_VARIANCE))
     by_channel = [stage.new_full(stage.shape[-1:], start) for stage in stages]
     state["variances"] = Learner(by_channel, LR_FACTOR * hp["lr"], hp["weight_decay"])
