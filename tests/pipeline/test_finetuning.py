@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -108,7 +109,7 @@ def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, 
         run_here(config, "trials")
     # With loader processes this time, which must change nothing.
     run_here(config, "trials", threads=2)
-    assert "Resuming after step 4" in capsys.readouterr().out
+    assert re.search("step 0: .*\n.*step 4: .*\nResuming after step 4", capsys.readouterr().out)
     header, resumed = read_arrays(output)
     assert all(header[name] == unbroken_header[name] for name in ("trials", "finalists"))
     np.testing.assert_equal(dict(resumed), dict(unbroken))

@@ -192,6 +192,13 @@ SOUND = {
     "    return batch.risk(network) * (noise + torch.rand(()))",
     "a learner that the loss trains": FIRST + "    state['t'] = Learner(torch.zeros(()), lr=0.1)\n"
     + LOSS + "    (t,) = state['t'].parameters()\n    return batch.risk(network) * (-t).exp() + t",
+    "another optimiser": FIRST + "    state['t'] = nn.Parameter(torch.zeros(()))\n"
+    "    state['sgd'] = torch.optim.SGD([state['t']], 0.01, momentum=0.9)\n" + STEP
+    + "    loss = batch.risk(network) * (-state['t']).exp() + state['t']\n"
+    "    (state['t'].grad,) = torch.autograd.grad(loss, state['t'], retain_graph=True)\n"
+    "    network.descend(loss)\n    state['sgd'].step()\n    return loss",
+    "a changed copy of its argument": LOSS + "    from dataclasses import replace\n"
+    "    return batch.risk(replace(network, head_bias=2 * network.head_bias))",
     "a teacher": FIRST + "    state['teacher'] = network.copy()\n" + LOSS
     + "    with torch.no_grad():\n        taught = state['teacher'](batch.x)\n"
     "    return batch.risk(network) + (network(batch.x) - taught).square().mean()\n"
@@ -244,6 +251,17 @@ def test_an_own_add_on_hears_the_training_weights_and_names_those_that_are_score
     ]
     np.testing.assert_allclose(np.loadtxt(lines), expected, rtol=1e-5)
     assert (added["trial0/losses"] == plain["trial0/losses"][0]).all()
+
+
+def test_an_algorithm_and_its_add_on_each_get_the_helper_beside_them(project, capsys):
+    hooks = {"one": ERM, "two": "def after_step(network, step, hp, state):\n    pass\n"}
+    for name, hook in hooks.items():
+        source = f"import beside\nprint('{name} has', beside.NAME)\n{hook}"
+        files = {"main.py": source.encode(), "beside.py": f"NAME = '{name}'".encode()}
+        write_files(project / name, files)
+    own = {"algorithms": {name: {"path": f"{name}/main.py"} for name in hooks}}
+    run_here(config_with(ERM, ["one+two"]) | own, "trials")
+    assert "one has one\ntwo has two\n" in capsys.readouterr().out
 
 
 def test_swad_is_selected_and_exported_as_it_ends_and_sees_no_test_label():

@@ -102,7 +102,11 @@ def _add_panel_legends(figure: Figure, by_panel: Mapping[Axes, Mapping[str, Arti
         own, level = by_panel[axes], axes.get_position().y0
         across = 2 if max(map(len, own)) <= 20 else 1
         below_label = offset_copy(axes.transAxes, figure, y=-30, units="points")
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below_label}
+        place: Any = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": below_label,
+        }
         axes.legend(own.values(), own, ncols=across, fontsize=7.5, columnspacing=1, **place)
         lines[level] = max(lines.get(level, 0), math.ceil(len(own) / across))
     figure.set_figheight(figure.get_figheight() + INCHES_A_LINE * sum(lines.values()))

@@ -9,8 +9,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from dgflow.core.errors import DgflowError
 from dgflow.training.learner import Learner
-from dgflow.training.network import LiveNetwork
-from dgflow.training.state import Keeper
+from dgflow.training.trial import Trial
 
 # The first ten steps of every hundred are watched, since a penalty may begin late.
 WATCHED, EVERY = 10, 100
@@ -24,8 +23,10 @@ class Sighting:
 
 
 class Audit:
-    def __init__(self, algorithm: str, network: LiveNetwork, keepers: Sequence[Keeper]) -> None:
-        self.algorithm, self.network, self.keepers = algorithm, network, keepers
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self.algorithm = trials[0].algorithm.name
+        self.keepers = [keeper for trial in trials for keeper in trial.keepers]
+        self.networks = {p: trial.network for trial in trials for p in trial.network.parameters()}
         # Weak, so that a tensor made for one step, like IRM's scale, drops out.
         self.seen = WeakTensorKeyDictionary()
 
@@ -33,8 +34,8 @@ class Audit:
         if step % EVERY >= WATCHED:
             return
         # An algorithm may well leave some of the network alone, but not with a gradient pending.
-        pending = {p for p in self.network.parameters() if p.grad is not None}
-        for tensor in _leaves(loss).difference(self.network.parameters()) | pending:
+        pending = {p for p in self.networks if p.grad is not None}
+        for tensor in _leaves(loss).difference(self.networks) | pending:
             if tensor not in self.seen:
                 self.seen[tensor] = Sighting(tensor.detach().clone())
             self.seen[tensor].steps += 1
@@ -44,15 +45,14 @@ class Audit:
 
     def _faults(self) -> Iterator[str]:
         homes = {t: (key, each.state[key]) for each in self.keepers for key, t in each.tensors()}
-        network = set(self.network.parameters())
         for tensor, sighting in list(self.seen.items()):
             if sighting.steps < 2:
                 continue
             has_moved = not torch.equal(tensor, sighting.first_values)
             key, owner = homes.get(tensor, (None, None))
             idle = f"state[{key!r}] gets gradients and no update."
-            if tensor in network:
-                if not (has_moved or self.network.optimiser.updates):
+            if tensor in self.networks:
+                if not (has_moved or self.networks[tensor].optimiser.updates):
                     yield "the network gets gradients and no update. Call network.descend(loss)."
             elif owner is None:
                 fate = "cannot be saved" if has_moved else "gets gradients and no update"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -40,23 +41,20 @@ def two_layer_network(inputs: int, hidden: int, classes: int) -> Classifier:
     return Classifier(nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU()), hidden, classes)
 
 
+@dataclass(eq=False, repr=False)
 class LiveNetwork(Network, Trainable):
     """The model under its own weights or, from `at` and `copy`, under others."""
 
-    def __init__(
-        self,
-        model: Classifier,
-        settings: AdamSettings,
-        dropout: Dropout,
-        initial: Tensors,
-        weights: Tensors | None = None,
-    ) -> None:
-        self._model, self._dropout, self._initial = model, dropout, initial
-        self._is_own, self._named = weights is None, dict[str, Tensor](model.named_parameters())
-        if weights is not None:
-            self._named = dict(zip(self._named, weights, strict=True))
-        self.optimiser = Adam(self._named.values(), settings)
-        super().__init__(self._features, self._named["head.weight"], self._named["head.bias"])
+    optimiser: Adam
+    _model: Classifier
+    _dropout: Dropout
+    _initial: Tensors
+
+    @classmethod
+    def of(cls, model: Classifier, settings: AdamSettings, dropout: Dropout) -> "LiveNetwork":
+        head, optimiser = (model.head.weight, model.head.bias), Adam(model.parameters(), settings)
+        initial = [parameter.detach().clone() for parameter in model.parameters()]
+        return cls(lambda x: dropout(model(x)), *head, optimiser, model, dropout, initial)
 
     @property
     def width(self) -> int:
@@ -66,11 +64,10 @@ class LiveNetwork(Network, Trainable):
     @property
     def pretrained(self) -> "LiveNetwork":
         """Frozen as it was before training, and without dropout."""
-        settings, initial = self.optimiser.settings, self._initial
-        return LiveNetwork(self._model, settings, lambda features: features, initial, initial)
+        return replace(self, _dropout=lambda features: features).at(self._initial)
 
     def named_parameters(self) -> dict[str, Tensor]:
-        return dict(self._named)
+        return self._named(self.parameters())
 
     def stages(self, x: Tensor) -> list[Tensor]:
         """What each stage of the backbone gives, with channels last; and then the features."""
@@ -80,15 +77,19 @@ class LiveNetwork(Network, Trainable):
 
     def at(self, weights: Iterable[Tensor]) -> "LiveNetwork":
         """The network under these weights. Gradients flow back into whatever made them."""
-        settings = self.optimiser.settings
-        return LiveNetwork(self._model, settings, self._dropout, self._initial, list(weights))
+        named = self._named(weights)
+        return replace(
+            self,
+            features=lambda x: self._dropout(functional_call(self._model, named, (x,))),
+            head_weight=named["head.weight"],
+            head_bias=named["head.bias"],
+            optimiser=Adam(named.values(), self.optimiser.settings),
+        )
 
     def copy(self) -> "LiveNetwork":
         """With weights of its own, and a new Adam of the same settings."""
         pairs = zip(self.weights(), self.parameters(), strict=True)
         return self.at(copied.requires_grad_(own.requires_grad) for copied, own in pairs)
 
-    def _features(self, x: Tensor) -> Tensor:
-        if self._is_own:
-            return self._dropout(self._model(x))
-        return self._dropout(functional_call(self._model, self._named, (x,)))
+    def _named(self, weights: Iterable[Tensor]) -> dict[str, Tensor]:
+        return dict(zip(dict(self._model.named_parameters()), weights, strict=True))

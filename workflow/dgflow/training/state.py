@@ -81,6 +81,10 @@ class Keeper:
         remade = {key: self.state[key] for key in self.made_first if key in saved}
         for key, value in remade.items():
             value.load_state_dict(saved[key])
+        # An optimiser that was made again holds the parameter that was made with it.
+        for key, value in self.state.items():
+            if isinstance(value, Tensor) and value.requires_grad and key in saved:
+                value.data, remade[key] = saved[key].data, value
         self.state = saved | remade
 
 

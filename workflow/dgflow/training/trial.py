@@ -12,7 +12,6 @@ from torch import Tensor
 
 from dgflow.core.errors import DgflowError
 from dgflow.training.algorithm import Algorithm
-from dgflow.training.audit import Audit
 from dgflow.training.batch import Batch, Layout
 from dgflow.training.examples import Examples, Sources, plain_blocks
 from dgflow.training.hooks import Validation
@@ -42,10 +41,8 @@ class Trial:
         self.anchor = (self.anchor / self.anchor.sum()).to(head.weight)
         self._rng: np.random.Generator | None = None
         settings = AdamSettings(self.hp["lr"], self.hp["weight_decay"])
-        initial = [parameter.detach().clone() for parameter in self.model.parameters()]
-        self.network = LiveNetwork(self.model, settings, self._dropped_out, initial)
+        self.network = LiveNetwork.of(self.model, settings, self._dropped_out)
         self.keepers = [Keeper(name) for _ in self.algorithm.parts]
-        self.audit = Audit(name, self.network, self.keepers)
         self.call("before_training", Sources(self.examples, self.sampler.pools, head.out_features))
         for keeper in self.keepers:
             keeper.settle(head.weight)

@@ -48,14 +48,17 @@ class History:
         self.losses.append(losses[torch.from_numpy(scoring.validates)])
         finite = math.isfinite(loss) and bool(self.losses[-1].isfinite().all())
         correct = predictions.numpy() == scoring.labels
-        self.checkpoints.append(scores := scoring.scores(step, loss if finite else None, correct))
-        print(
-            f"Trial {self.trial}, step {step}: training loss {loss:.4g}, validation loss "
-            f"{self.losses[-1].mean():.4g}, validation accuracy {scores.validation:.1%}",
-            flush=True,
-        )
+        self.checkpoints.append(scoring.scores(step, loss if finite else None, correct))
+        self.log(-1)
         if self.spec.competes(step):
             self._keep(step, logits, predictions, trial, scoring)
+
+    def log(self, index: int) -> None:
+        scores, validation_loss = self.checkpoints[index], self.losses[index].mean()
+        losses = f"training loss {scores.loss or 0:.4g}, validation loss {validation_loss:.4g}"
+        losses = "a loss is not finite" if scores.loss is None else losses
+        accuracy = f"validation accuracy {scores.validation:.1%}"
+        print(f"Trial {self.trial}, step {scores.step}: {losses}, {accuracy}", flush=True)
 
     def _keep(
         self, step: int, logits: Tensor, predictions: Tensor, trial: Trial, scoring: Scoring

@@ -38,6 +38,9 @@ class ResumeFile:
         trial.restore(saved["trial"])
         vars(history).update({k: v for k, v in saved["history"].items() if k in vars(history)})
         history.checkpoints = [Scores(**scores) for scores in saved["history"]["checkpoints"]]
+        # The log starts empty at each attempt.
+        for index in range(len(history.checkpoints)):
+            history.log(index)
         print(f"Resuming after step {history.checkpoints[-1].step}")
         return history.checkpoints[-1].step + 1
 
