@@ -178,7 +178,8 @@ class Standings:
 
     def _entry(self, index: int) -> dict[str, object]:
         candidate, by_domain = self.candidates[index], self.scores[index].mean(axis=0)
-        failures = candidate.cell.failures.loc[[candidate.method]]
+        failed = candidate.cell.failures.any(axis=1)
+        failed = failed[failed.index == candidate.method]
         entry = vars(candidate.cell.names) | {
             "method": candidate.method,
             "metric": self.settings.metric,
@@ -190,8 +191,8 @@ class Standings:
             "baseline": self.baseline,
             "seeds": len(self.seeds),
             "reduced": bool(candidate.cell.reductions),
-            "runs": len(failures),
-            "failed_runs": int(failures.any(axis=1).sum()),
+            "runs": len(failed),
+            "failed_runs": int(failed.sum()),
         }
         baseline = Candidate(candidate.cell, self.baseline)
         if baseline == candidate or baseline not in self.candidates:

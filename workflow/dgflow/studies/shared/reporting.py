@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -91,16 +91,12 @@ def _failures(results: AnyResults) -> Iterator[str]:
         failed, counts = cell.failures.any(axis=1), cell.failures.sum()
         if failed.any():
             kinds = ", ".join(f"{n:,} {flag.replace('_', ' ')}" for flag, n in counts.items() if n)
-            worst = (
-                failed[failed]
-                .index.value_counts(sort=False)
-                .sort_values(ascending=False, kind="stable")
-            )
-            names = listed(list(map(cell.shown, worst.index)))
+            by_method = Counter(failed.index[failed]).most_common()
+            names = listed([cell.shown(name) for name, _ in by_method])
             advice = " A lower `lr` may help." * bool(counts.diverged or counts.exploded)
             yield (
                 f"{failed.sum():,} of {len(failed):,} runs failed in {cell.study} on {cell.title} "
-                f"({kinds}), of {names}. The table flagged_runs lists them.{advice}"
+                f"({kinds}). They are of {names}; see the table flagged_runs.{advice}"
             )
 
 

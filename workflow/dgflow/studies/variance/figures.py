@@ -28,13 +28,11 @@ RADII = np.linspace(0, 1, 21) ** 2
 )
 def variance_lambda(results: Results[VarianceFindings]) -> Figure:
     trials = {cell: _trials_by_lambda(cell) for cell in results.cells}
-    shown = [
-        (cell, group)
-        for cell, own in trials.items()
-        for group in in_groups(
-            [r for r in cell.rows if r.algorithm in {*own.algorithm[own.weight > 0]}]
-        )
-    ]
+    shown = []
+    for cell, every in trials.items():
+        has_lambda = {*every.algorithm[every.weight > 0]}
+        rows = [row for row in cell.rows if row.algorithm in has_lambda]
+        shown += [(cell, group) for group in in_groups(rows)]
     figure, columns = panels(len(shown), stacked=2)
     for (cell, group), column in zip(shown, columns, strict=True):
         every = trials[cell]
