@@ -7,13 +7,14 @@ dependencies:
   - torchvision=0.28.0
   - timm=1.0.27
   - transformers=5.17.0
+  - charset-normalizer=3.5.2
   - filelock=4.2.0
-  - gdown=6.0.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6
   - matplotlib-base=3.11.2
   - mlxtend=0.24.0
   - numpy=2.4.6
+  - openpyxl=3.1.5
   - pandas=3.0.6
   - pillow=12.3.0
   - pyarrow=25.0.0
@@ -22,4 +23,9 @@ dependencies:
   - scikit-learn=1.9.1
   - scipy=1.17.1
   - seaborn=0.13.2
+  - tenacity=9.2.1
   - tqdm=4.70.1
+  - pip
+  - pip:
+      # conda-forge's build has no timeout.
+      - gdown==7.0.0

@@ -4,13 +4,14 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
+  - charset-normalizer=3.5.2
   - filelock=4.2.0
-  - gdown=6.0.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6
   - matplotlib-base=3.11.2
   - mlxtend=0.24.0
   - numpy=2.4.6
+  - openpyxl=3.1.5
   - pandas=3.0.6
   - pillow=12.3.0
   - pyarrow=25.0.0
@@ -19,9 +20,11 @@ dependencies:
   - scikit-learn=1.9.1
   - scipy=1.17.1
   - seaborn=0.13.2
+  - tenacity=9.2.1
   - tqdm=4.70.1
   - pip
   - pip:
+      - gdown==7.0.0
       - torch==2.14.1
       - torchvision==0.29.1
       - timm==1.0.27

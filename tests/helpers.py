@@ -20,10 +20,12 @@ import torch
 import yaml
 from PIL import Image
 
+from dgflow.core.errors import DgflowError
 from dgflow.core.typed_json import decode, encode
 from dgflow.data.corpus import Corpus
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
+from dgflow.data.sense import examine
 from dgflow.data.survey import take_survey
 from dgflow.jobs.job import Spec
 from dgflow.jobs.task import Order, Task
@@ -246,16 +248,34 @@ def hub_parquet(files):
     return file.getvalue()
 
 
-def contents(path, **settings):
-    """Each example's domain, label and bytes, sorted."""
+def contents(path, judged=False, **settings):
+    """Each example's domain, label and bytes, sorted. `judged` also asks if they make sense."""
     reading, found = Reading(**settings), []
-    take_survey(
+    (examine if judged else take_survey)(
         locate(path, reading),
         reading,
         lambda e, content: found.append((e.domain, e.label, content)),
     )
     reading.raise_problems("data")
     return sorted(found)
+
+
+def surveyed(path, **settings):
+    reading = Reading(**settings)
+    survey = examine(locate(Path(path), reading), reading)
+    reading.raise_problems("data")
+    return survey
+
+
+def refusal(path, **settings):
+    with pytest.raises(DgflowError) as raised:
+        surveyed(path, **settings)
+    return str(raised.value)
+
+
+def offered(message, setting):
+    """The values that a message offers for a setting, each as the settings to read with."""
+    return list(map(yaml.safe_load, re.findall(rf"`({setting}: [^`]+)`", message)))
 
 
 def small_project(folder):

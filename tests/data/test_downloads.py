@@ -20,7 +20,17 @@ from dgflow.data.fetch.source import RemoteFile
 from dgflow.data.readers import mnist
 from dgflow.data.readers.camera_traps import ARCHIVE_NAMES
 from dgflow.pipeline.config import load_config
-from helpers import experiment, hub_parquet, image_files, packed, plan_of, run_here, write_files
+from helpers import (
+    config_for,
+    experiment,
+    hub_parquet,
+    image_files,
+    listing,
+    packed,
+    plan_of,
+    run_here,
+    write_files,
+)
 
 CATALOGUE = load_config().datasets
 CONTENT = np.random.default_rng(0).bytes(300_000)
@@ -29,6 +39,12 @@ REMOTE = RemoteFile("f.bin", md5=hashlib.md5(CONTENT).hexdigest())
 
 class Handler(BaseHTTPRequestHandler):
     """Serves `server.files` by the end of their path, after acting out `server.faults` in turn."""
+
+    def do_HEAD(self):
+        """As the Hub answers its client."""
+        body = self.server.files.get(self.path.rpartition("/")[2], b"")
+        about = {"ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": "0" * 40}
+        self.reply(200 if body else 404, body, about, sent=0)
 
     def do_GET(self):
         server = self.server
@@ -43,14 +59,16 @@ class Handler(BaseHTTPRequestHandler):
         start = 0 if fault == "ignore range" else int((server.ranges[-1] or "bytes=0-")[6:-1])
         body = body[::-1] if fault == "wrong bytes" else body
         status = 416 if start >= len(body) else 206 if start else 200
-        return self.reply(status, body[start:], {}, cut=fault == "cut")
+        sent = {"cut": (len(body) - start) // 2, "no byte": 0, "stall": 0}.get(fault)
+        self.reply(status, body[start:], {}, sent)
+        return server.released.wait(30) if fault == "stall" else None
 
-    def reply(self, status, body, headers, cut=False):
+    def reply(self, status, body, headers, sent=None):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if cut else body)
+        self.wfile.write(body[:sent])
 
     def log_message(self, *arguments):
         pass
@@ -66,7 +84,9 @@ def server(project, monkeypatch):
         template = served.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
+        served.released = threading.Event()
         yield served
+        served.released.set()
         served.shutdown()
 
 
@@ -80,6 +100,20 @@ def fetch(server, *faults, via="http"):
 def test_a_cut_transfer_is_resumed(server):
     fetch(server, "cut")
     assert server.ranges[0] is None and 0 < int(server.ranges[1][6:-1]) <= 150_000
+
+
+def test_cuts_are_not_counted_while_each_attempt_gets_further(server):
+    server.files["f.bin"] = large = CONTENT * 40
+    server.faults = ["cut"] * 6
+    transfer.download(RemoteFile("f.bin"), f"{server.url}/f.bin", Path("f.bin"))
+    assert Path("f.bin").read_bytes() == large and len(server.ranges) == 7
+
+
+@pytest.mark.parametrize("via", ["http", "drive"])
+def test_a_stalled_transfer_is_given_up_and_tried_again(server, monkeypatch, via):
+    monkeypatch.setattr(transfer, "TIMEOUT_SECONDS", (15, 0.5))
+    fetch(server, "stall", via=via)
+    assert len(server.ranges) >= 2
 
 
 def test_a_server_that_ignores_range_gives_the_whole_file_again(server):
@@ -111,7 +145,7 @@ def test_the_drive_client_gives_the_file(server, faults):
         ("page", 1, "web page"),
         ("disguised page", 1, "web page"),
         ("wrong bytes", 1, "md5 checksum is"),
-        ("cut", transfer.ATTEMPTS, "was cut"),
+        ("no byte", transfer.ATTEMPTS, "was cut"),
     ],
 )
 def test_failures_are_bounded_named_and_leave_no_file(server, fault, requests, cause):
@@ -281,6 +315,27 @@ def test_sources_are_tried_in_order_and_every_failure_is_told(server):
     assert_complete("pacs", run_here(benchmark("pacs", sources=sources), "features"))
 
 
+def test_a_file_with_the_right_checksum_is_kept_whatever_its_counts(server):
+    config = benchmark("vlcs", sources=[served_source(server, "vlcs", 0)])
+    config["datasets"]["vlcs"]["domains"]["SUN09"] = 6
+    run_here(config, "data_problems")
+    said = " ".join(listing("data_problems").query("Kind == 'warning'").Detail)
+    assert "checksum is right, but domain 'SUN09' has 5 examples, and should have 6" in said
+
+
+def test_a_downloads_duplicates_are_reported_and_can_be_dropped(server):
+    files = image_files(each=3)
+    server.files["d.zip"] = packed(files | {"b/cat/copy.png": files["a/cat/0.png"]}, "d.zip")
+    source = {"files": [{"name": "d.zip", "urls": [f"{server.url}/d.zip"]}]}
+    entry = {"domains": dict.fromkeys("abc"), "sources": [source]}
+    run_here(config_for(entry), "data_problems")
+    assert "2 examples are identical across domains" in listing("data_problems").Detail[0]
+    run_here(config_for(entry | {"duplicates": "drop"}), "data_problems")
+    assert listing("data_problems").Detail[1:].tolist() == [
+        "dropped as a duplicate: b/cat/copy.png"
+    ]
+
+
 def test_a_wrong_file_of_the_users_is_named_and_kept(server):
     write_files(Path("data/vlcs"), {"VLCS.tar.gz": b"mine"})
     with pytest.raises(DgflowError, match=r"VLCS\.tar\.gz is there, but its md5"):
@@ -291,7 +346,7 @@ def test_a_wrong_file_of_the_users_is_named_and_kept(server):
 @pytest.mark.parametrize("name", [name for name in CATALOGUE if CATALOGUE[name].folder])
 def test_domainbeds_data_folder_serves_every_benchmark(project, name):
     raw = {
-        f"MNIST/raw/{file}": gzip.decompress(c)
+        f"MNIST/MNIST/raw/{file}": gzip.decompress(c)
         for file, c in zip(mnist.IDX_NAMES, idx_files(), strict=True)
     }
     own = {} if name == "rotated_mnist" else under(CATALOGUE[name].folder, small(name))

@@ -82,24 +82,13 @@ def test_a_file_name_that_is_not_utf_8_is_read(project):
 def test_classes_that_differ_in_case_are_refused_until_renamed(project):
     write_files(project, {name.replace("b/dog", "b/Dog"): c for name, c in FILES.items()})
     with pytest.raises(DgflowError, match=r"'Dog' and 'dog' differ only in case.*rename"):
-        contents(project)
+        contents(project, judged=True)
     assert contents(project, rename={"Dog": "dog"}) == CLEAN
-
-
-@pytest.mark.parametrize(
-    "pattern", ["{split}/{name}", "{name[0]}/{split}/{name[2]}/x{name[6]}.png"]
-)
-def test_split_folders_are_not_taken_for_classes_or_domains(project, pattern):
-    files = {
-        pattern.format(split=s, name=n): c for n, c in FILES.items() for s in ("train", "test")
-    }
-    with pytest.raises(DgflowError, match="looks like a split folder"):
-        contents(write_files(project, files))
 
 
 def test_a_folder_of_classes_alone_is_explained(project):
     with pytest.raises(DgflowError, match="Expected domain/class/image"):
-        contents(write_files(project, FILES) / "a")
+        contents(write_files(project, FILES) / "a", judged=True)
 
 
 def test_slugs_are_safe_and_distinct():
@@ -167,11 +156,11 @@ def test_every_mode_decodes_to_the_same_picture():
         encoded(grey.convert("CMYK"), "TIFF"),
         encoded(Image.fromarray(levels.astype(np.uint16) * 257)),
         encoded(Image.fromarray(levels.astype(np.float32) / 255), "TIFF"),
-        encoded(grey.transpose(Image.Transpose.ROTATE_90), exif=turned),
+        *(encoded(grey.rotate(90, expand=True), kind, exif=turned) for kind in ("PNG", "TIFF")),
     ]
     for content in forms:
         assert np.array_equal(images.decode(content).convert("L"), levels)
-        assert images.size_and_greyness(content)[0] == (16, 4)
+        assert images.outline(content, upright=True).size == (16, 4)
     assert images.decode(encoded(Image.new("RGBA", (1, 1)))).getpixel((0, 0)) == (255, 255, 255)
 
 

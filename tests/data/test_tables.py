@@ -68,7 +68,7 @@ def test_parquet_and_npz_read_the_same(project):
 
 def test_columns_can_be_mapped_and_ignored(project):
     (project / "t.csv").write_text(with_column("age").replace("domain,label", "Site,kind"))
-    with pytest.raises(DgflowError, match=r"no column 'domain'.*columns: \{domain: NAME\}"):
+    with pytest.raises(DgflowError, match=r"no column 'domain'.*: \{domain: .Site., label: NAME\}"):
         contents(project / "t.csv")
     mapped = {"columns": {"domain": "site", "label": "kind"}, "ignore_columns": ["Age"]}
     assert contents(project / "t.csv", **mapped) == CLEAN
@@ -100,7 +100,7 @@ def test_faults_are_located(project, old, new, message):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"X": [[1.0], [np.nan]]}, "row 1, column 0: not a finite number"),
+        ({"X": [[1.0], [np.nan]]}, "row 1, column 0: 'nan' is not a finite number"),
         ({"label": ["x"]}, "'label' has shape"),
         ({"label": np.array(["x", "y"], object)}, "holds Python objects"),
         ({"X": [1.0, 2.0]}, "examples × features"),

@@ -118,9 +118,47 @@ def test_check_shows_counts_every_problem_and_copies(cli):
     files |= {"a/dog/cut.png": files["a/dog/0.png"][:60], "c/Dog/0.png": files.pop("c/dog/0.png")}
     printed = cli("check", write_files(Path("birds"), files), status=1)
     assert ["cat", "3", "4", "3"] in map(str.split, printed.splitlines())
-    _, problems, across, within, _ = printed.split("\n\n")[1:]
+    _, problems, _, across, within, *_ = printed.split("\n\n")[1:]
     assert "a/dog/cut.png" in problems and "'Dog' and 'dog' differ only in case" in problems
     assert "a/cat/0.png = b/cat/copy.png" in across and "c/dog/1.png = c/dog/twin.png" in within
+
+
+def sites(file="sites.csv"):
+    data = blobs(sizes=(30, 30))
+    table = pd.DataFrame(data["X"]).add_prefix("f").assign(site=data["domain"], y=data["label"])
+    pd.concat([table, table[:1].assign(y=-1)]).assign(note="x").to_csv(file)
+    return file, "--columns", "domain=site", "label=y", "--ignore-columns", "note"
+
+
+def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cli):
+    for command in (["check"], ["init", "--data"]):
+        said = cli(*command, *sites(), status=1 + (command[0] == "init"))
+        assert '`ignore_classes: ["-1"]`' in said and not Path("config.yaml").exists()
+    printed = cli("check", *sites(), "--ignore-classes", "-1")
+    assert "Features: f0, f1, f2, f3, f4 and f5\n" in printed
+    cli("init", "--data", *sites(), "--ignore-classes", "-1")
+    assert build_plan(load_config()).cells[0].domains == ["a", "b"]
+    assert cli("check", "sites") == printed and cli("check", "sites.csv").endswith(printed)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--encoding", "klingon"], "--encoding: 'klingon' is no encoding"),
+        (["--pixel-range", "9", "0"], "--pixel-range: should be the value of black"),
+        (["--layout", "{domain/*"], "--layout: its braces"),
+        (["--accept", "unlabeled"], "Did you mean 'unlabelled'"),
+        (["--columns", "site"], "--columns takes ROLE=NAME"),
+    ],
+)
+def test_a_wrong_flag_is_named(cli, flags, said):
+    assert said in cli("check", sites()[0], *flags, status=2)
+
+
+def test_check_fails_where_skipping_bad_images_leaves_too_few(cli):
+    files = image_files("ab", each=2) | {"c/cat/0.png": b"text", "c/dog/0.png": b"words"}
+    printed = cli("check", write_files(Path("birds"), files), "--bad-images", "skip", status=1)
+    assert "the domain 'c' has too few images that can be read" in printed
 
 
 @pytest.mark.parametrize("normalise", ["none", "l2", "standard"])
@@ -168,15 +206,18 @@ def test_a_model_taken_away_labels_images_as_the_pipeline_saw_them(cli):
 
 
 def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, cli):
-    np.savez("my table.npz", **blobs(sizes=(30, 30)))
+    given = *sites("my table.csv"), "--accept", "unlabelled"
     quick = ("--config", "studies={compare: {steps: 5, trials: 1}}", "seeds=[0, 1]")
-    first, again = (dgflow(project, "compare", "my table.npz", *quick) for _ in range(2))
+    first, again = (dgflow(project, "compare", *given, *quick) for _ in range(2))
     answer = first[first.index("Leaderboard on my_table") :]
     assert "linear" in answer and "Expect about" in answer and again.endswith(answer)
     assert "Model: results/models/compare/my_table/recommended.npz\nOn one new domain" in answer
     assert answer.endswith("Report: results/report.html\n") and "Nothing to be done" in again
 
+    assert "About the data" in answer and "labels that conflict" in answer
+
     written = Path("config.yaml").read_text()
+    assert "other settings than these flags" in cli("compare", *given, "--decimal", ",", status=2)
     assert "has no `compare` experiment on other" in cli("compare", "other", status=2)
     assert "among the data" in cli("compare", ".", status=2)
     assert Path("config.yaml").read_text() == written

@@ -73,8 +73,10 @@ def held(project, monkeypatch):
         fcntl.flock(lock, fcntl.LOCK_EX)
     monkeypatch.setattr("dgflow.core.gpus.time", SimpleNamespace(sleep=lambda _: locks[1].close()))
     yield locks
-    for lock in (*locks, *leases):
+    for lock in locks:
         lock.close()
+    for lease in leases:
+        lease.release()
 
 
 def test_predict_takes_the_cpu_while_a_sweep_holds_the_cards_and_says_so(held, cli):

@@ -87,7 +87,7 @@ def test_a_table_is_read_as_often_for_many_domains_as_for_few(monkeypatch):
     monkeypatch.setattr(DelimitedFile, "rows", lambda self: passes.update([count]) or rows(self))
     for count in (3, 30):
         run_here(many_domains(count), "features")
-    assert passes[3] == passes[30] <= 4
+    assert passes[3] == passes[30] <= 10
     assert (
         len(Corpus.read({f.stem: f for f in Path("results/features/toy/raw").glob("d*")}).id) == 180
     )

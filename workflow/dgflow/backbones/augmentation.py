@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 from dgflow.backbones.encoder import resized
-from dgflow.data.images import decode
+from dgflow.data.images import PixelRange, decode
 
 
 class Images(Dataset[Tensor]):
@@ -26,9 +26,10 @@ class Images(Dataset[Tensor]):
         size: int,
         device: torch.device,
         workers: int,
+        pixel_range: PixelRange = None,
     ) -> None:
         self.read, self.labels, self.size = read, labels, size
-        self.device, self.workers = device, workers
+        self.device, self.workers, self.pixel_range = device, workers, pixel_range
         self.augment = v2.Compose(
             [
                 v2.RandomResizedCrop(size, scale=(0.7, 1.0)),
@@ -40,7 +41,7 @@ class Images(Dataset[Tensor]):
 
     def __getitem__(self, request: Any) -> Tensor:
         rows, seed = request
-        images = [decode(self.read(row)).convert("RGB") for row in rows]
+        images = [decode(self.read(row), self.pixel_range).convert("RGB") for row in rows]
         if seed is not None:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seed)

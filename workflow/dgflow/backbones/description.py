@@ -34,3 +34,10 @@ class Encoding:
     std: tuple[float, ...] | None = None
     pooling: str = "class_token"
     shape: tuple[int, ...] | None = None
+    pixel_range: tuple[float, ...] | None = None
+    """The dataset's."""
+    recipe: int = 1
+    """At 1, every transformers model is run as a plain ViT or ResNet is; at 2, as its family is.
+
+    A stored model keeps the recipe that it was fitted with.
+    """

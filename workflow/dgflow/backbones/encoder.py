@@ -29,11 +29,13 @@ def encoder(
         from dgflow.backbones.extractor import Extractor
         from dgflow.backbones.networks import load_backbone
 
-        return Extractor(load_backbone(encoding, weights, local), device, threads, batch_size)
+        backbone = load_backbone(encoding, weights, local)
+        return Extractor(backbone, device, threads, batch_size, encoding.pixel_range)
 
     def encode(items: Sequence[Any], load: Load, advance: Advance) -> NDArray[np.float32]:
         width, height, channels = encoding.shape or ()
-        images = (decode(load(item)).convert("L" if channels == 1 else "RGB") for item in items)
+        mode = "L" if channels == 1 else "RGB"
+        images = (decode(load(item), encoding.pixel_range).convert(mode) for item in items)
         pixels = np.stack([resized(image, (width, height)).ravel() for image in images])
         advance(len(items))
         return np.divide(pixels, 255, dtype=np.float32)

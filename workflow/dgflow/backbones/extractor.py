@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dgflow.backbones.encoder import Advance, Load, resized
 from dgflow.backbones.networks import Backbone
 from dgflow.core.errors import DgflowError
-from dgflow.data.images import decode
+from dgflow.data.images import PixelRange, decode
 
 # Small batches stay in the CPU's cache.
 BATCH_SIZES = {"cpu": 8, "cuda": 128}
@@ -24,10 +24,15 @@ class Extractor:
     """Each thread takes whole batches, so that the features do not depend on how many there are."""
 
     def __init__(
-        self, backbone: Backbone, device: str, threads: int, batch_size: int | None
+        self,
+        backbone: Backbone,
+        device: str,
+        threads: int,
+        batch_size: int | None,
+        pixel_range: PixelRange = None,
     ) -> None:
         self.backbone = backbone.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self.device, self.threads = device, threads
+        self.device, self.threads, self.pixel_range = device, threads, pixel_range
         self.batch_size = self._fits = batch_size or BATCH_SIZES[device]
         # Threads decode side by side, but take turns on a GPU.
         self._turn = threading.Lock() if device == "cuda" else nullcontext()
@@ -36,7 +41,8 @@ class Extractor:
         size = (self.backbone.image_size, self.backbone.image_size)
 
         def batch_from(start: int) -> NDArray[np.float32]:
-            images = (decode(load(item)) for item in items[start : start + self.batch_size])
+            own = items[start : start + self.batch_size]
+            images = (decode(load(item), self.pixel_range) for item in own)
             pixels = torch.from_numpy(
                 np.stack([resized(image.convert("RGB"), size) for image in images])
             )

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dgflow.backbones.description import Encoding, Weights
+from dgflow.backbones.pooling import Pooled
 from dgflow.backbones.preprocessing import Statistics, pixel_statistics
 from dgflow.backbones.weights import config_folder, timm_config, torchvision_weights, weights_path
 from dgflow.core.errors import DgflowError
@@ -77,31 +78,12 @@ def _timm(encoding: Encoding, path: Path) -> nn.Module:
         heads = config.classifier or ()
         _load_all(network, _state_in(path), path, (heads,) if isinstance(heads, str) else heads)
     else:
+        # `custom_load` is for the publisher's original file, and the Hub's is a plain state dict.
+        overlay = {"file": path, "custom_load": False}
         network = timm.create_model(
-            name, pretrained=True, pretrained_cfg_overlay={"file": path}, **options
+            name, pretrained=True, pretrained_cfg_overlay=overlay, **options
         )
     return network
-
-
-class _Pooled(nn.Module):
-    """One vector from a transformers model's last hidden state."""
-
-    def __init__(self, model: nn.Module, pooling: str, resizes: bool) -> None:
-        super().__init__()
-        self.model = model
-        names = " ".join(name for name, _ in model.named_parameters())
-        self.class_tokens = int("cls_token" in names or "class_embedding" in names)
-        self.takes_class_token = pooling == "class_token" and self.class_tokens
-        self.options = {"interpolate_pos_encoding": True} if resizes and self.class_tokens else {}
-
-    def forward(self, images: Tensor) -> Tensor:
-        # Not `pooler_output`: DINO's checkpoints have no trained pooler.
-        states = self.model(pixel_values=images, **self.options).last_hidden_state
-        if states.dim() == 4:
-            return states.mean(dim=(2, 3))
-        return (
-            states[:, 0] if self.takes_class_token else states[:, self.class_tokens :].mean(dim=1)
-        )
 
 
 def _transformers(encoding: Encoding, path: Path, revision: str) -> nn.Module:
@@ -111,7 +93,10 @@ def _transformers(encoding: Encoding, path: Path, revision: str) -> nn.Module:
     if encoding.local and path.is_file():
         config = transformers.AutoConfig.from_pretrained(folder)
         return transformer_from(encoding, config, _state_in(path), path)
-    model, report = transformers.AutoModel.from_pretrained(folder, **_LOADING)
+    try:
+        model, report = transformers.AutoModel.from_pretrained(folder, **_LOADING)
+    except (OSError, ValueError) as error:
+        raise DgflowError(f"transformers cannot load {folder}: {str(error)[:300]}") from error
     return _pooled(encoding, model, report, path)
 
 
@@ -128,9 +113,7 @@ def transformer_from(
 
 def _pooled(encoding: Encoding, model: Any, report: Any, path: Path) -> nn.Module:
     _require_complete([key for key in report["missing_keys"] if "pooler" not in key], path)
-    model = getattr(model, "vision_model", model)
-    resizes = getattr(model.config, "image_size", None) != encoding.image_size
-    return _Pooled(model, encoding.pooling, resizes)
+    return Pooled(getattr(model, "vision_model", model), encoding)
 
 
 def _state_in(path: Path) -> dict[str, Tensor]:

@@ -1,31 +1,42 @@
 """Finds a backbone's weights: in the user's file, in its library's cache, or online."""
 
+import json
+from contextlib import nullcontext, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from dgflow.backbones.description import Encoding, Origin, Weights
-from dgflow.core.digest import tree_digest
+from dgflow.core.digest import digest, tree_digest
 from dgflow.core.errors import DgflowError, suggest
 
 WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")
+SHARD_INDEX = ".index.json"
+PROCESSOR_NAMES = ("preprocessor_config.json", "processor_config.json")
 
 
 def fetch_weights(origin: Origin, local: Path | None) -> Weights:
     """Makes the weights available offline, and returns the record that finds them again."""
+    if local and local.name.endswith(SHARD_INDEX):
+        raise DgflowError(f"{local} only lists shards. Give its folder as the backbone's `path`.")
+    if origin.library == "transformers" and origin.model and not (local and local.is_dir()):
+        hub_file(origin.model, "config.json", origin.revision)
+        has_older = hub_file(origin.model, PROCESSOR_NAMES[0], origin.revision, optional=True)
+        # A cache that serves without a network may know only of the older file.
+        with suppress(DgflowError) if has_older else nullcontext():
+            hub_file(origin.model, PROCESSOR_NAMES[1], origin.revision, optional=True)
     if local:
-        if origin.library == "transformers" and local.is_file():
-            hub_file(origin.model, "config.json", origin.revision)
         return Weights(tree_digest(local), origin.revision)
     file = _cached(origin, origin.revision)
     # The Hub's cache names a snapshot's folder after its commit.
     revision = origin.revision if origin.library == "torchvision" else file.parent.name
-    return Weights(tree_digest(file), revision)
+    return Weights(_digest(file), revision)
 
 
 def weights_path(origin: Encoding, record: Weights, local: Path | None) -> Path:
     """The very weights that `record` describes."""
     path = local or _cached(origin, record.revision)
-    if not path.exists() or tree_digest(path) != record.sha256:
+    if not path.exists() or _digest(path) != record.sha256:
         raise DgflowError(
             f"{path} is not the weights that were recorded (SHA-256 {record.sha256}). "
             "Restore it, or delete the backbone's file in results/weights and run again."
@@ -35,7 +46,7 @@ def weights_path(origin: Encoding, record: Weights, local: Path | None) -> Path:
 
 def config_folder(encoding: Encoding, path: Path, revision: str) -> Path:
     """Where the settings of a transformers model with the weights `path` are."""
-    if encoding.local and path.is_file():
+    if encoding.local and path.is_file() and encoding.model:
         return Path(str(hub_file(encoding.model, "config.json", revision))).parent
     return path if path.is_dir() else path.parent
 
@@ -69,14 +80,17 @@ def timm_config(name: str) -> Any:
 def hub_file(repo: str, name: str, revision: str, optional: bool = False) -> Path | None:
     """A file of the Hugging Face Hub; from the cache, without the network, if it is there."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
         cached = try_to_load_from_cache(repo, name, revision=revision)
         if cached is None or not (optional or isinstance(cached, str)):
             return Path(hf_hub_download(repo, name, revision=revision))
     except Exception as error:  # The Hub client's errors have no common base.
-        if optional and isinstance(error, RemoteEntryNotFoundError):
+        # A mirror's plain 404 comes wrapped in another error.
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if optional and any(
+            getattr(r, "status_code", 0) == HTTPStatus.NOT_FOUND for r in responses
+        ):
             return None
         raise _not_fetched(f"{name} of {repo}", error) from error
     # The cache also remembers files that the Hub does not have.
@@ -97,13 +111,26 @@ def _cached(origin: Origin | Encoding, revision: str) -> Path:
             )
     else:
         hub_file(repo, "config.json", revision)
-        hub_file(repo, "preprocessor_config.json", revision, optional=True)
+        hub_file(repo, PROCESSOR_NAMES[0], revision, optional=True)
+        names += [name + SHARD_INDEX for name in names]
     for name in names:
         if file := hub_file(repo, name, revision, optional=True):
+            for shard in _shards(file):
+                hub_file(repo, shard.name, file.parent.name)
             return file
     raise DgflowError(
-        f"{repo} has no {' or '.join(names)}. Download it, and give its folder as `path`."
+        f"{repo} has no {' or '.join(names[:2])}. Download it, and give its folder as `path`."
     )
+
+
+def _shards(file: Path) -> list[Path]:
+    is_index = file.name.endswith(SHARD_INDEX)
+    names = json.loads(file.read_bytes())["weight_map"].values() if is_index else ()
+    return [file.with_name(name) for name in sorted(set(names))]
+
+
+def _digest(path: Path) -> str:
+    return digest(*map(tree_digest, shards)) if (shards := _shards(path)) else tree_digest(path)
 
 
 def _torchvision_file(url: str) -> Path:

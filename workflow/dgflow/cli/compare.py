@@ -7,10 +7,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from dgflow.cli.dataset_flags import Settings, entry_for
 from dgflow.cli.init import CONFIG, config_for
 from dgflow.cli.run import snakemake_command
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
+from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import experiments_of, load_config
 from dgflow.studies.shared.jobs import WriteReport
 
@@ -26,16 +28,21 @@ studies:
 """
 
 
-def compare(path: Path, arguments: Sequence[str]) -> int:
+def compare(path: Path, settings: Settings, arguments: Sequence[str]) -> int:
     if Path.cwd().is_relative_to(path.resolve()):
         raise DgflowError(f"results would be written among the data in {path}. Run this elsewhere.")
     if not CONFIG.exists():
-        write_text(CONFIG, config_for(path, COMPARISON))
+        write_text(CONFIG, config_for(path, settings, COMPARISON))
         print(f"Wrote {CONFIG}. To change the comparison, edit it and run this again.", flush=True)
-    elif not _is_compared(path):
+    elif not (entries := _compared(path)):
         raise DgflowError(
             f"{CONFIG} has no `compare` experiment on {path}, and is left as it is. "
             "Add one there, or run this in another folder."
+        )
+    elif all(entry_for(path, settings, entry) != entry for entry in entries):
+        raise DgflowError(
+            f"{CONFIG} reads {path} with other settings than these flags, and is left as it is. "
+            "Change them there."
         )
     began, (report, summary) = time.time(), map(Path, WriteReport.OUTPUTS)
     with subprocess.Popen(snakemake_command(arguments)) as snakemake:
@@ -53,8 +60,8 @@ def compare(path: Path, arguments: Sequence[str]) -> int:
     return snakemake.returncode
 
 
-def _is_compared(path: Path) -> bool:
+def _compared(path: Path) -> list[DatasetEntry]:
     config = load_config()
     compared = (each for each in experiments_of(config).values() if each.study == "compare")
-    paths = (config.datasets[name].site().path for each in compared for name in each.datasets)  # type: ignore[attr-defined]
-    return path.resolve() in (given.resolve() for given in paths if given)
+    entries = (config.datasets[name] for each in compared for name in each.datasets)  # type: ignore[attr-defined]
+    return [e for e in entries if (own := e.site().path) and own.resolve() == path.resolve()]

@@ -2,15 +2,17 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
+from dgflow.cli.dataset_flags import AS_FLAGS, Settings, entry_for
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
-from dgflow.core.names import listed
+from dgflow.core.names import listed, quoted
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
-from dgflow.data.survey import take_survey
+from dgflow.data.sense import examine
 from dgflow.pipeline.yaml_file import read_yaml
 
 CONFIG = Path("config.yaml")
@@ -28,7 +30,7 @@ OWN_DATA = """\
 
 datasets:
   {name}:
-    path: {path}
+    path: {path}{settings}
     # bad_images: skip # leave out unreadable images, and list them in the results
 
 # Domains: {domains}
@@ -45,13 +47,15 @@ experiments:
 """
 
 
-def init(preset: str | None, data: Path | None, slurm: bool) -> int:
+def init(preset: str | None, data: Path | None, slurm: bool, settings: Settings) -> int:
+    if settings and not data:
+        raise DgflowError(f"--{min(settings).replace('_', '-')} needs --data.")
     files = (
         {PROFILE: (PROFILES / "slurm" / "config.yaml").read_text(encoding="utf-8")} if slurm else {}
     )
     only_profile = slurm and CONFIG.exists() and not (preset or data)
     if not only_profile:
-        files[CONFIG] = config_for(data, EVERY_STUDY) if data else _preset(preset)
+        files[CONFIG] = config_for(data, settings, EVERY_STUDY) if data else _preset(preset)
     for path in files:
         if path.exists():
             raise DgflowError(f"{path} exists already, and is left as it is. Move it away first.")
@@ -69,28 +73,30 @@ def _preset(name: str | None) -> str:
     return f"{settings}\n{CATALOGUES}"
 
 
-def config_for(path: Path, experiments: str) -> str:
+def config_for(path: Path, settings: Settings, experiments: str) -> str:
     """`experiments` is a template, whose `on` becomes the dataset and a backbone."""
-    reading = Reading()
-    survey = take_survey(locate(path, reading), reading)
-    reading.raise_problems(str(path))
-    if len(survey.domains) < 2:
-        raise DgflowError(
-            f"{path} has one domain, '{next(iter(survey.domains))}', and every study needs two."
-        )
+    entry = entry_for(path, settings)
+    reading = Reading.of(entry.site().reading)
+    survey = examine(locate(path, reading), reading)
+    try:
+        reading.raise_problems(str(path))
+    except DgflowError as error:
+        raise DgflowError(f"{error}\n{AS_FLAGS}") from error
+    for warning in survey.warnings:
+        print(f"dgflow: warning: {warning}", file=sys.stderr)
+    given = entry.model_dump(include=set(settings))
     name = re.sub(r"[\W_]+", "_", path.resolve().name.split(".")[0]).strip("_") or "data"
     if name in read_yaml(DEFAULT_CONFIG)["datasets"]:
         name = f"my_{name}"
     two = len(survey.domains) == 2
     return (OWN_DATA + experiments).format(
-        name=_quoted(name),
-        path=_quoted(str(path)),
-        domains=listed(list(map(_quoted, survey.domains)), most=20),
-        on=f"datasets: [{_quoted(name)}], backbones: [{'raw' if survey.width else 'resnet18_a1'}]",
+        name=quoted(name),
+        path=quoted(str(path)),
+        settings="".join(
+            f"\n    {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in given.items()
+        ),
+        domains=listed(list(map(quoted, survey.domains)), most=20),
+        on=f"datasets: [{quoted(name)}], backbones: [{'raw' if survey.width else 'resnet18_a1'}]",
         selection=", selection: [instance_wise, oracle]" if two else "",
         variance="# Needs three domains: " if two else "",
     )
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgflow import __version__
+from dgflow.cli.dataset_flags import add_flags, settings_in
 from dgflow.core.errors import DgflowError
 from dgflow.core.layout import PRESETS
 
@@ -26,6 +27,8 @@ EXAMPLES = {
   dgflow run --profile slurm        submit to a cluster""",
     "check": """\
   dgflow check photos/birds
+  dgflow check digits --layout '{domain}/*/*_{label}.jpg'
+  dgflow check scans.csv --columns domain=site label=tumor
   dgflow check birds                a dataset of ./config.yaml, with its settings
   dgflow check my_algorithm.py      its hooks, and whether it trains and resumes""",
     "predict": """\
@@ -55,7 +58,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == ["compare"] and not asks_for_help:
             from dgflow.cli.compare import compare
 
-            return compare(_parser().parse_args(words[:2]).path, words[2:])
+            # The dataset's flags are ours, and all others go on to Snakemake.
+            own = argparse.ArgumentParser("dgflow compare", add_help=False, allow_abbrev=False)
+            add_flags(own)
+            flags, others = own.parse_known_args(words[1:])
+            path = _parser().parse_args(["compare", *others[:1]]).path
+            return compare(path, settings_in(flags), others[1:])
         return _dispatch(_parser().parse_args(words))
     except DgflowError as error:
         print(f"dgflow: {error}", file=sys.stderr)
@@ -72,7 +80,7 @@ def _dispatch(arguments: argparse.Namespace) -> int:
     if arguments.command == "init":
         from dgflow.cli.init import init
 
-        return init(arguments.preset, arguments.data, arguments.slurm)
+        return init(arguments.preset, arguments.data, arguments.slurm, settings_in(arguments))
     if arguments.command == "check" and _is_python(Path(arguments.path)):
         from dgflow.cli.check_algorithm import check_algorithm
 
@@ -80,7 +88,7 @@ def _dispatch(arguments: argparse.Namespace) -> int:
     if arguments.command == "check":
         from dgflow.cli.check import check
 
-        return check(arguments.path)
+        return check(arguments.path, settings_in(arguments))
     from dgflow.cli.predict import predict
 
     options = arguments.weights, arguments.device, arguments.probabilities
@@ -123,9 +131,11 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "path", metavar="PATH", help="a folder, archive, table or dataset's name; or a .py file"
     )
+    for command in (compare, init, check):
+        add_flags(command)
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
     predict.add_argument(
-        "input", type=Path, metavar="INPUT", help="an image, a folder of them, a table or an .npz"
+        "input", type=Path, metavar="INPUT", help="an image, a folder of them, a table or an array"
     )
     predict.add_argument(
         "--probabilities", action="store_true", help="add a column p_<class> for each class"

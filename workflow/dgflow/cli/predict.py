@@ -29,7 +29,7 @@ def predict(model: Path, path: Path, weights: Path | None, device: str, probabil
     writer, labelled, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
     examples = read_unlabelled(path, labeller.intake, _warn)
     with progress(f"Labelling {path}", count_images(path), "examples", after=1) as bar:
-        for chunk in labeller.scored(examples):
+        for chunk in labeller.scored(examples, _warn):
             rows = list(_rows(labeller, chunk, probabilities))
             writer.writerows([header, *rows] if rows and not labelled else rows)
             sys.stdout.flush()

@@ -1,6 +1,5 @@
 """Finding and sharing this machine's GPUs, without importing torch."""
 
-import fcntl
 import os
 import re
 import subprocess
@@ -9,12 +8,12 @@ import time
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
 from dgflow.core.progress import SECONDS_BETWEEN_LINES, terminal
 
-# An open lock is a lease; the system ends it when the process does, however that happens.
-_leases: list[TextIO] = []
+# A held lock is a lease; the system ends it when the process does, however that happens.
+_leases: list[Any] = []
 
 
 def visible_cards() -> list[str]:
@@ -55,11 +54,12 @@ def lease_one_of(cards: Sequence[str]) -> bool:
     if len(cards) == 1 and "SLURM_JOB_ID" in os.environ:
         return True  # SLURM has chosen, and its numbering may not be nvidia-smi's.
     for card in cards:
-        lock = Path(tempfile.gettempdir(), f"dgflow-{os.getuid()}-{card}.lock").open("a")  # noqa: SIM115
+        from filelock import FileLock, Timeout  # Slow to import, and most machines have no card.
+
+        lock = FileLock(Path(tempfile.gettempdir(), f"dgflow-{os.getuid()}-{card}.lock"))
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.close()
+            lock.acquire(blocking=False)
+        except Timeout:
             continue
         _leases.append(lock)
         os.environ["CUDA_VISIBLE_DEVICES"] = card

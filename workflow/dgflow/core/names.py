@@ -1,5 +1,6 @@
 """Users' names: how they are compared, ordered and turned into file names."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -27,7 +28,10 @@ def slug(name: str) -> str:
 
 
 def natural_order(name: str) -> tuple[list[tuple[int, int, str]], str]:
-    """A sort key that puts `5` before `15`."""
+    """A sort key that puts `5` before `15`.
+
+    Not natsort's, which sorts accented names otherwise: stored runs number classes in this order.
+    """
     parts = [part for part in re.split(r"([0-9]+)", name.casefold()) if part]
     return [(0, int(p), "") if p[0] in "0123456789" else (1, 0, p) for p in parts], name
 
@@ -42,6 +46,11 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     """As in "a, b and c", and never very long."""
     shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def quoted(text: str) -> str:
+    """The text as it can stand in YAML."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def spreadsheet_safe(text: str) -> str:

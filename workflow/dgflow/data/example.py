@@ -1,17 +1,23 @@
 """What every reader takes and yields."""
 
 import hashlib
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import loose, tidy
+from dgflow.data.messages import Messages
 
-MESSAGES_KEPT = 200
+Doubt = Literal[
+    "no_shared_class", "split_names", "equal_numbers", "unlabelled", "huge_values", "passed_over",
+    "dark_images", "images_unused",
+]  # fmt: skip
+"""What stops a run, unless the dataset's `accept` names it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,26 +52,6 @@ class Mending:
     action: str
 
 
-@dataclass
-class Messages:
-    """A list that counts, and does not keep, what goes beyond its first entries."""
-
-    kept: list[str] = field(default_factory=list)
-    more: int = 0
-
-    def add(self, message: str) -> None:
-        if message in self.kept:
-            return
-        if len(self.kept) < MESSAGES_KEPT:
-            self.kept.append(message)
-        else:
-            self.more += 1
-
-    def lines(self, most: int = MESSAGES_KEPT) -> list[str]:
-        hidden = self.more + len(self.kept[most:])
-        return self.kept[:most] + ([f"... and {hidden} more"] if hidden else [])
-
-
 @dataclass(frozen=True)
 class TableOptions:
     """Those of a dataset's options that also bear on a table of new examples."""
@@ -73,6 +59,8 @@ class TableOptions:
     columns: dict[str, str] = field(default_factory=dict)
     ignore_columns: list[str] = field(default_factory=list)
     decimal: str | None = None
+    encoding: str | None = None
+    layout: str | None = None
 
 
 @dataclass
@@ -84,10 +72,18 @@ class ReadingOptions:
     ignore_columns: list[str] = field(default_factory=list)
     decimal: str | None = None
     rename: dict[str, str] = field(default_factory=dict)
+    encoding: str | None = None
+    layout: str | None = None
+    ignore_classes: list[str] = field(default_factory=list)
+    ignore_domains: list[str] = field(default_factory=list)
+    duplicates: str = "keep"
+    pixel_range: tuple[float, ...] | None = None
+    accept: list[str] = field(default_factory=list)
 
     @property
     def table(self) -> TableOptions:
-        return TableOptions(self.columns, self.ignore_columns, self.decimal)
+        given = self.columns, self.ignore_columns, self.decimal, self.encoding, self.layout
+        return TableOptions(*given)
 
 
 @dataclass
@@ -97,11 +93,17 @@ class Reading(ReadingOptions):
     only_domains: Container[str] | None = None
     feature_names: list[str] = field(default_factory=list)
     problems: Messages = field(default_factory=Messages)
+    """They stop a run."""
+    warnings: Messages = field(default_factory=Messages)
+    """They may make its results mislead."""
     notes: Messages = field(default_factory=Messages)
+    layout_hint: Callable[[], str] = str
+    """Offers the layouts that the files would fit, if the present reading makes no sense."""
 
     @classmethod
     def of(cls, options: ReadingOptions, only_domains: Container[str] | None = None) -> "Reading":
-        return cls(**vars(options), only_domains=only_domains)
+        given = {each.name: getattr(options, each.name) for each in fields(ReadingOptions)}
+        return cls(**given, only_domains=only_domains)
 
     def name(self, written: object) -> str:
         """A class or domain name after the user's renaming."""
@@ -116,8 +118,24 @@ class Reading(ReadingOptions):
     def domain(self, written: object) -> str:
         return (self.known_domain(written) if self.domains else None) or self.name(written)
 
-    def wants(self, domain: str) -> bool:
-        return self.only_domains is None or domain in self.only_domains
+    def wants(self, domain: str, label: str, where: str = "an example") -> bool:
+        """Whether to read such an example. If not, the reason is recorded."""
+        if domain in self.ignore_domains or label in self.ignore_classes:
+            self.notes.add(f"left out as asked: {where}", topic="ignored")
+        elif not (domain and label):
+            role, setting = ("label", "classes") if domain else ("domain", "domains")
+            remedy = f'Fill it in, or leave such rows out with `ignore_{setting}: [""]`.'
+            self.problems.add(f"{where} has no {role}", remedy, topic=f"no {role}")
+        else:
+            return self.only_domains is None or domain in self.only_domains
+        return False
+
+    def doubt(self, kind: Doubt, message: str, remedy: str, topic: str = "") -> None:
+        if kind in self.accept:
+            self.warnings.add(message, topic=topic)
+        else:
+            remedy += f" If it is meant, set `accept: [{kind}]`."
+            self.problems.add(message, remedy.strip(), topic)
 
     def raise_problems(self, subject: str) -> None:
         lines = self.problems.lines(10)

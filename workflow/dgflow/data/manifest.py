@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import to_column
-from dgflow.data.example import Example, Mending, Messages, content_digest
-from dgflow.data.images import UnreadableImage, decode, salvage
+from dgflow.data.example import Example, Mending, content_digest
+from dgflow.data.images import PixelRange, UnreadableImage, decode, salvage
+from dgflow.data.messages import Messages
 from dgflow.data.survey import DomainSummary
 
 IDENTITY_COLUMNS = ["id", "label", "group", "digest"]
@@ -29,6 +30,7 @@ class Screening:
 
     folder: Path
     bad_images: str
+    pixel_range: PixelRange = None
     summary: DomainSummary = field(default_factory=DomainSummary)
     refused: Messages = field(default_factory=Messages)
     mended: list[Mending] = field(default_factory=list)
@@ -53,7 +55,7 @@ class Screening:
             self.refused.add(f"{example.id}: {fault}")
             return None
         try:
-            saved = salvage(content) if self.bad_images == "salvage" else None
+            saved = salvage(content, self.pixel_range) if self.bad_images == "salvage" else None
         except UnreadableImage:
             saved = None
         action = "salvaged" if saved else "skipped"

@@ -1,7 +1,8 @@
 """What a dataset holds, from one pass over it in constant memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,8 +11,13 @@ import numpy as np
 from dgflow.core.digest import digest
 from dgflow.core.names import natural_order
 from dgflow.data.example import Example, Reading, content_digest
-from dgflow.data.images import UnreadableImage, size_and_greyness
+from dgflow.data.images import UnreadableImage, outline
+from dgflow.data.pixels import PixelTally
 from dgflow.data.readers import base_folder, read_examples
+
+Inspect = Callable[[Example, bytes], object]
+
+MOST_MISFITS = 0.1
 
 
 @dataclass
@@ -20,16 +26,24 @@ class DomainSummary:
     """Examples of each class."""
     fingerprint: int = 0
     """A sum of the examples' hashes, which their order cannot change."""
+    first_groups: list[str] = field(default_factory=list)
+    """Up to two; an example without a group counts as one."""
 
     def add(self, example: Example, content_hash: str) -> None:
         self.counts[example.label] = self.counts.get(example.label, 0) + 1
         path = example.content.as_posix() if isinstance(example.content, Path) else None
         hashed = digest(example.id, example.label, example.group, path, content_hash)
         self.fingerprint = (self.fingerprint + int(hashed, 16)) % 2**128
+        if not self.can_be_split and not (example.group and example.group in self.first_groups):
+            self.first_groups.append(example.group)
 
     @property
     def size(self) -> int:
         return sum(self.counts.values())
+
+    @property
+    def can_be_split(self) -> bool:
+        return len(self.first_groups) == 2
 
 
 @dataclass
@@ -41,6 +55,7 @@ class Survey:
     image_sizes: list[list[int]] = field(default_factory=list)
     """The first two different sizes that were seen."""
     grey: bool = True
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -49,30 +64,33 @@ class Survey:
         return sorted(labels, key=natural_order)
 
 
-def take_survey(
-    files: Sequence[Path],
-    reading: Reading,
-    inspect: Callable[[Example, bytes], None] = lambda example, content: None,
-) -> Survey:
+def take_survey(files: Sequence[Path], reading: Reading, inspect: Inspect | None = None) -> Survey:
     """Reads every example and shows it to `inspect`. Faults are left in `reading.problems`."""
-    survey, folder = Survey(), base_folder(files)
+    survey, folder, kinds = Survey(), base_folder(files), set()
     domains: dict[str, DomainSummary] = defaultdict(DomainSummary)
+    pixels: dict[str, PixelTally] = defaultdict(lambda: PixelTally(reading.pixel_range))
     for example in read_examples(files, reading):
         content = example.load(folder)
         domains[example.domain].add(example, content_digest(content))
-        inspect(example, content)
+        if inspect:
+            inspect(example, content)
+        kinds.add(isinstance(example.content, np.ndarray))
         if isinstance(example.content, np.ndarray):
             survey.width = survey.width or len(example.content)
             if len(example.content) != survey.width:
-                reading.problems.add(
+                fault = (
                     f"{example.id} has {len(example.content)} features, the first {survey.width}"
                 )
-        elif survey.grey or len(survey.image_sizes) < 2:
-            _note_shape(survey, content)
+                reading.problems.add(fault, topic="width")
+        else:
+            with suppress(UnreadableImage):  # Named when its domain's manifest is made.
+                _note_image(survey, pixels[example.domain], example.id, content)
+    if len(kinds) > 1:
+        reading.problems.add("some files hold images, and others ready features")
     survey.domains = {name: domains[name] for name in sorted(domains, key=natural_order)}
     survey.feature_names = reading.feature_names
-    _check_names(survey, reading)
-    survey.notes = reading.notes.lines()
+    for name, tally in pixels.items():
+        _judge_pixels(name, tally, reading)
     return survey
 
 
@@ -87,41 +105,23 @@ def count_mismatches(survey: Survey, reading: Reading) -> list[str]:
     ]
 
 
-def _note_shape(survey: Survey, content: bytes) -> None:
-    try:
-        size, grey = size_and_greyness(content)
-    except UnreadableImage:
-        return  # Named when its domain's manifest is made.
-    survey.grey &= grey
-    if list(size) not in survey.image_sizes and len(survey.image_sizes) < 2:
-        survey.image_sizes.append(list(size))
+def _note_image(survey: Survey, tally: PixelTally, name: str, content: bytes) -> None:
+    wants_size = len(survey.image_sizes) < 2
+    found = outline(content, upright=wants_size)
+    survey.grey &= found.is_grey
+    if wants_size and list(found.size) not in survey.image_sizes:
+        survey.image_sizes.append(list(found.size))
+    tally.add(name, content, found)
 
 
-def _check_names(survey: Survey, reading: Reading) -> None:
-    if not survey.domains:
-        if not reading.problems.kept:
-            wanted = f" with the domains {', '.join(reading.domains)}" if reading.domains else ""
-            reading.problems.add(
-                f"no examples found. Expected domain/class/image{wanted}, or a table with rows."
-            )
-        return
-    classes = survey.classes
-    if len(classes) < 2 and not reading.problems.kept:
-        reading.problems.add(f"there is only one class, '{classes[0]}'")
-    for kind, names in (("classes", classes), ("domains", list(survey.domains))):
-        for first, second in _alike(names):
-            reading.problems.add(
-                f"the {kind} '{first}' and '{second}' differ only in case. Merge them with the "
-                f"dataset's `rename: {{{first}: {second}}}`, or give one another name."
-            )
-    for name, domain in survey.domains.items():
-        if missing := [label for label in classes if label not in domain.counts]:
-            reading.notes.add(f"domain '{name}' has no example of: {', '.join(missing[:20])}")
-    for mismatch in count_mismatches(survey, reading):
-        reading.notes.add(f"not the published benchmark: {mismatch}")
-
-
-def _alike(names: Iterable[str]) -> list[tuple[str, str]]:
-    first_spelling: dict[str, str] = {}
-    pairs = [(first_spelling.setdefault(name.casefold(), name), name) for name in names]
-    return [(first, second) for first, second in pairs if first != second]
+def _judge_pixels(domain: str, tally: PixelTally, reading: Reading) -> None:
+    if tally.with_pages:
+        remedy = "If those are channels, save them as one RGB image."
+        reading.warnings.add(f"in '{domain}', {tally.about_pages()}", remedy)
+    if tally.misfits:
+        fault = f"in '{domain}', {tally.about_range()}"
+        remedy = f"Say what black and white are: `pixel_range: {tally.fitting_range()}`."
+        if tally.misfits > MOST_MISFITS * tally.deep:
+            reading.doubt("dark_images", fault, remedy)
+        else:
+            reading.warnings.add(fault)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,9 +13,10 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import write_parquet
 from dgflow.core.progress import terminal
 from dgflow.core.typed_json import decode, encode
-from dgflow.data.example import Example, Messages, Reading
+from dgflow.data.example import Example, Reading
 from dgflow.data.fetch.source import RemoteFile
 from dgflow.data.manifest import Screening, by_domain, in_chunks
+from dgflow.data.messages import Messages
 from dgflow.data.readers import base_folder, locate, read_examples
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
 from dgflow.jobs.index import write_index
@@ -28,13 +30,14 @@ def download_dataset(spec: DownloadDataset, task: Task) -> None:
 
     name = task.names.dataset
     site, folder = task.site.datasets[name], task.site.downloads(name)
-    files, verified = obtain(name, site.sources, folder, site.reading, site.classes)
+    files, verified, warnings = obtain(name, site.sources, folder, site.reading, site.classes)
     if not verified:
         terminal.write(
             f"dgflow: the files of '{name}' are unverified, as no checksum is known for them. "
             f"Their hashes are recorded in {task.output}."
         )
-    task.write(Download([RemoteFile(f.name, sha256=file_digest(f)) for f in files], verified))
+    hashed = [RemoteFile(file.name, sha256=file_digest(file)) for file in files]
+    task.write(Download(hashed, verified, warnings))
 
 
 def list_domains(spec: ListDomains, task: Task) -> None:
@@ -53,8 +56,8 @@ def list_domains(spec: ListDomains, task: Task) -> None:
                 own = Task(part, task.site, task.threads)
                 # One run names the bad images of every domain.
                 with suppress(_Refused):
-                    _list(own, examples.get(domain, ()), base_folder(files), refused)
-    if refused.kept:
+                    _list(own, examples.get(domain, ()), base_folder(files), reading, refused)
+    if refused:
         raise DgflowError(
             "\n  ".join([f"'{name}' has unreadable images:", *refused.lines(20)])
             + "\nReplace them, or give the dataset `bad_images: skip` (or `salvage`)."
@@ -90,13 +93,15 @@ def _files(task: Task, reading: Reading) -> list[Path]:
     return files
 
 
-def _list(task: Task, examples: Iterable[Example], folder: Path, refused: Messages) -> None:
+def _list(
+    task: Task, examples: Iterable[Example], folder: Path, reading: Reading, refused: Messages
+) -> None:
     spec, dataset = decode(ListDomain, task.order.spec), task.names.dataset
-    screening = Screening(folder, spec.bad_images, refused=refused)
+    screening = Screening(folder, spec.bad_images, spec.pixel_range, refused=refused)
 
     def chunks() -> Iterator[pa.Table]:
         yield from in_chunks(screening.passed(examples))
-        if refused.kept:
+        if refused:
             raise _Refused
         if spec.fingerprint not in (None, f"{screening.summary.fingerprint:x}"):
             raise DgflowError(f"'{dataset}' changed during this run. Run again.")
@@ -106,5 +111,9 @@ def _list(task: Task, examples: Iterable[Example], folder: Path, refused: Messag
     def totals() -> dict[str, object]:
         return {"mended": encode(screening.mended), "seconds": task.seconds}
 
-    verified = all(Download.read(receipt).verified for receipt in task.inputs("download"))
-    write_parquet(task.output, task.header(Manifest(spec, verified)), chunks(), totals)
+    receipts = list(map(Download.read, task.inputs("download")))
+    manifest = Manifest(spec, all(receipt.verified for receipt in receipts))
+    if spec.fingerprint is None:
+        warnings = [warning for receipt in receipts for warning in receipt.warnings]
+        manifest = replace(manifest, warnings=warnings, notes=reading.notes.lines())
+    write_parquet(task.output, task.header(manifest), chunks(), totals)

@@ -16,7 +16,7 @@ from dgflow.jobs.task import Task
 
 def fetch(spec: FetchWeights, task: Task) -> None:
     weights = fetch_weights(spec.origin, task.site.backbones[task.names.backbone].path)
-    task.write(FetchedWeights(weights, identity=weights.sha256))
+    task.write(FetchedWeights(weights, identity=weights.sha256, knows_families=True))
 
 
 def extract(spec: ExtractFeatures, task: Task) -> None:

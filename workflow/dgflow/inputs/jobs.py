@@ -24,6 +24,7 @@ class DownloadDataset(Spec):
 class Download(Record):
     files: list[RemoteFile]
     verified: bool
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class ListDomain(Spec):
     """Of a user's examples. Those of a download follow from its files and `reading`."""
     reading: ReadingOptions | None = None
     feature_names: tuple[str, ...] = ()
+    pixel_range: tuple[float, ...] | None = None
+    """Only for salvaging, which stores an image as it was decoded."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ class Manifest(Record):
     verified: bool
     mended: list[Mending] = field(default_factory=list)
     rows: int = 0
+    warnings: list[str] = field(default_factory=list)
+    """With `notes`, of a download. Planning finds those of a user's own data."""
+    notes: list[str] = field(default_factory=list)
 
 
 class ListDomains(IndexFiles):
@@ -70,6 +76,8 @@ class FetchWeights(Spec):
 class FetchedWeights(Record):
     weights: Weights
     identity: str
+    knows_families: bool = False
+    """False if features may have been made from them at `Encoding.recipe` 1."""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,37 @@
 """The entries that name a dataset or a backbone."""
 
+import codecs
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from dgflow.core.schema import Count, Name, Positive, Strict
+from dgflow.core.names import tidy
+from dgflow.core.schema import ChoicesOrNone, Count, Name, Positive, Strict
 from dgflow.core.typed_json import decode
-from dgflow.data.example import ReadingOptions
+from dgflow.data.example import Doubt, ReadingOptions
 from dgflow.data.fetch.source import Source
+from dgflow.data.readers.layout import Layout
 from dgflow.jobs.site import BackboneSite, DatasetSite
 
 Role = Literal["domain", "label", "group", "id", "path", "image", "features"]
+NameOrEmpty = Annotated[str, AfterValidator(tidy)]
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(
+            f"'{name}' is no encoding that Python knows, as gbk or cp1251 is"
+        ) from None
+    return codecs.lookup(name).name.replace("utf-8", "utf_8", 1).removesuffix("-sig")
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("should be the value of black, and then the higher one of white")
+    return ends
 
 
 class FileEntry(Strict):
@@ -37,10 +57,17 @@ class SourceEntry(Strict):
 
 class DatasetEntry(Strict):
     path: Name | None = None
+    layout: Annotated[Name, AfterValidator(lambda text: Layout(text).pattern)] | None = None
     columns: dict[Role, Name] = {}
     ignore_columns: list[Name] = []
     decimal: Literal[".", ","] | None = None
+    encoding: Annotated[Name, AfterValidator(_text_encoding)] | None = None
     rename: dict[Name, Name] = {}
+    ignore_classes: ChoicesOrNone[NameOrEmpty] = []
+    ignore_domains: ChoicesOrNone[NameOrEmpty] = []
+    duplicates: Literal["keep", "drop"] = "keep"
+    pixel_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
+    accept: ChoicesOrNone[Doubt] = []
     bad_images: Literal["stop", "skip", "salvage"] = "stop"
 
     format: Literal["auto", "mnist", "mlxtend", "camera_traps"] = "auto"

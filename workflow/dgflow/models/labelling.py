@@ -1,10 +1,11 @@
 """Scores a stream of new examples with a model's file, in flat memory."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,8 +18,9 @@ from scipy.special import softmax
 from dgflow.backbones.encoder import Encode, encoder, resized
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays, reading
-from dgflow.data.images import UnreadableImage, decode
-from dgflow.data.readers.matching import Intake
+from dgflow.data.images import UnreadableImage, decode, outline
+from dgflow.data.pixels import PixelTally
+from dgflow.data.readers.matching import Intake, Warn
 from dgflow.data.readers.unlabelled import Unlabelled
 from dgflow.jobs.record import Provenance
 from dgflow.models.record import BACKBONE_ARRAYS, SavedModel
@@ -42,6 +44,7 @@ class Labeller:
         if (kind := Provenance.read(path).kind) != "model":
             raise DgflowError(f"{path} is a {kind}, not a model. Those are in results/models.")
         self.saved, self._weights, self._device = SavedModel.read(path), weights, device
+        self._tallying = threading.Lock()
         # All at once, since a later run may replace the file.
         self._arrays, backbone = read_arrays(path)[1], self.saved.backbone
         with reading(path):
@@ -51,13 +54,15 @@ class Labeller:
         self._scaling = Scaling("none" if is_folded else self.saved.normalise, self._arrays)
         takes_images = bool(backbone.weights or backbone.network.shape)
         features = None if backbone.finetuned else width, self.saved.feature_names
-        self.intake = Intake(*features, takes_images, self.saved.table)
+        self.intake = Intake(
+            *features, takes_images, self.saved.table, backbone.network.pixel_range
+        )
 
-    def scored(self, examples: Iterable[Unlabelled]) -> Iterator[Scored]:
-        remaining = iter(examples)
+    def scored(self, examples: Iterable[Unlabelled], warn: Warn = str) -> Iterator[Scored]:
+        remaining, tally = iter(examples), PixelTally(self.intake.pixel_range)
         with ThreadPoolExecutor(THREADS if self.saved.backbone.weights else 1) as pool:
             while chunk := list(islice(remaining, EXAMPLES_AT_A_TIME)):
-                ready = list(pool.map(self._prepared, chunk))
+                ready = list(pool.map(partial(self._prepared, tally), chunk))
                 scores = np.full((len(ready), len(self.saved.classes)), np.nan)
                 contents: list[Any] = [each.content for each in ready]
                 for kind, features_of in ((Image.Image, self._encoded), (np.ndarray, np.stack)):
@@ -65,6 +70,10 @@ class Labeller:
                         scores[rows] = self._scores(features_of([contents[i] for i in rows]))
                 faults = [each.fault for each in ready if each.content is None]
                 yield Scored([each.id for each in ready], scores, faults)
+        if tally.misfits:
+            warn(f"{tally.about_range()}. Scale them as the model's own images were.")
+        if tally.with_pages:
+            warn(f"{tally.about_pages()}.")
 
     def require_calibration(self) -> float:
         """The temperature."""
@@ -79,7 +88,7 @@ class Labeller:
     def probabilities(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         return softmax(scores / self.require_calibration(), axis=1)
 
-    def _prepared(self, example: Unlabelled) -> Unlabelled:
+    def _prepared(self, tally: PixelTally, example: Unlabelled) -> Unlabelled:
         """Its checked features, or its image at the model's size; or else its fault."""
         name, content = example.id, example.content
         if content is None:
@@ -94,7 +103,10 @@ class Labeller:
         encoding = self.saved.backbone.network
         width, height, channels = encoding.shape or (encoding.image_size, encoding.image_size, 3)
         try:
-            image = decode(content.read_bytes() if isinstance(content, Path) else content)
+            content = content.read_bytes() if isinstance(content, Path) else content
+            image, found = decode(content, encoding.pixel_range), outline(content)
+            with self._tallying:
+                tally.add(name, content, found)
         except (UnreadableImage, OSError) as fault:
             cause = getattr(fault, "strerror", None) or fault
             return Unlabelled(name, None, f"{name} is unreadable: {cause}")

@@ -88,7 +88,7 @@ class Model:
             examples = read_unlabelled(path, intake, notes.append)
         else:
             examples = read_in_memory(inputs, intake, notes.append)
-        chunks = list(self._labeller.scored(examples))
+        chunks = list(self._labeller.scored(examples, notes.append))
         ids = [name for chunk in chunks for name in chunk.ids]
         scores = np.concatenate([np.empty((0, len(self.classes_))), *(c.scores for c in chunks)])
         faults = [fault for chunk in chunks for fault in chunk.faults]

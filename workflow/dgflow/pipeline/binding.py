@@ -141,6 +141,10 @@ class Pipeline:
         tidying.tidy(self.plan, freshness, partial_too=has_reported)
         if has_reported:
             print(f"\n{summary.read_text(encoding='utf-8')}Report: {report}", flush=True)
+        else:
+            for dataset, warnings in self.plan.data_warnings.items():
+                for warning in warnings:
+                    print(f"dgflow: warning: dataset '{dataset}': {warning}", file=sys.stderr)
         for job in tidying.outdated_exports(self.plan, freshness):
             remedy = f"`dgflow run {job.output}`" if job.spec.ONLY_IN else "A full run"
             print(f"dgflow: {job.output} is outdated. {remedy} makes it again.", file=sys.stderr)

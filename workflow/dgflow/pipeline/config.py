@@ -55,7 +55,7 @@ def load_config(files: Iterable[Path] = (), overrides: Mapping[str, Any] | None 
     own = Path("config.yaml")
     local = [own] if own.is_file() and not own.samefile(DEFAULT_CONFIG) else []
     layers = [*map(read_yaml, (DEFAULT_CONFIG, *local, *files)), dict(overrides or {})]
-    return _validated(Config, reduce(_merged, layers), "")
+    return validated(Config, reduce(_merged, layers), "")
 
 
 def experiments_of(config: Config) -> dict[str, Experiment]:
@@ -72,7 +72,7 @@ def experiments_of(config: Config) -> dict[str, Experiment]:
             "seeds": config.seeds or list(range(STUDIES[study].default_seeds)),
         }
         given = _merged(settings.model_dump() | defaults, written)
-        experiments[key] = experiment = _validated(STUDIES[study].experiment, given, key)
+        experiments[key] = experiment = validated(STUDIES[study].experiment, given, key)
         if isinstance(experiment, DataExperiment):
             require_known(f"{key}.datasets", "dataset", experiment.datasets, config.datasets)
             require_known(f"{key}.backbones", "backbone", experiment.backbones, config.backbones)
@@ -89,7 +89,7 @@ def _merged(below: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _validated(model: type[Model], given: dict[str, Any], key: str) -> Model:
+def validated(model: type[Model], given: dict[str, Any], key: str) -> Model:
     try:
         return model.model_validate(given)
     except ValidationError as invalid:

@@ -31,6 +31,14 @@ class Plan:
     def files(self, *specs: type[Spec]) -> list[str]:
         return [file for job in self.jobs.of(*specs) for file in job.outputs]
 
+    @property
+    def data_warnings(self) -> dict[str, list[str]]:
+        """By dataset, of those that are known without a download."""
+        on_data = (cell for cell in self.cells if cell.names.dataset)
+        return {
+            c.names.dataset: c.inputs.contents(c.names.dataset).survey.warnings for c in on_data
+        }
+
     @cached_property
     def targets(self) -> dict[str, list[str]]:
         """What can be asked for by name, besides `partial`."""

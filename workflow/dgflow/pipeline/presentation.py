@@ -55,6 +55,9 @@ def plan_presentation(cells: Cells, inputs: InputPlanner, config: Config) -> Non
         notes = {name: inputs.contents(name).survey.notes for name in datasets}
         own, runs = [described[names] for names in shown], [indexes[names] for names in shown]
         spec = kind(code, own, exhibits, claims.margin, claims.alpha, config.display_names, notes)
+        spec = replace(
+            spec, data_warnings={n: inputs.contents(n).survey.warnings for n in datasets}
+        )
         before = {"runs": runs, "manifests": list(map(inputs.manifests, datasets)), **more}
         wildcards: Any = {exhibit.kind: exhibit.name for exhibit in exhibits}
         jobs.add(spec, Names(), before, cost=_cost(runs), **wildcards)

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.readers.delimited import detect_encoding
+from dgflow.core.text import encoding_of
 
 _RESOLVED_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
@@ -31,7 +31,7 @@ _Loader.yaml_implicit_resolvers = {
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text(encoding=detect_encoding(path))
+        text = path.read_text(encoding=encoding_of(path))
         # Text pasted from a web page is often indented with no-break spaces.
         content = yaml.load(re.sub("\xa0", " ", text), _Loader)
     except yaml.MarkedYAMLError as error:

@@ -1,10 +1,12 @@
 """The report: one HTML page that needs no network."""
 
 import base64
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from PIL import Image
 
 from dgflow.report.table import Table
 
@@ -24,8 +26,8 @@ class Item:
 
     @property
     def width(self) -> int:
-        """A PNG's header gives its width; half of it is a sharp size to show it at."""
-        return int.from_bytes(self.png[16:20]) // 2
+        """Half of the picture's own is a sharp size to show it at."""
+        return Image.open(io.BytesIO(self.png)).width // 2
 
 
 def render_page(**content: object) -> str:

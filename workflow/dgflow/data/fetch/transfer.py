@@ -1,18 +1,25 @@
-"""Downloads one file: resumed, retried a few times, and checked before it gets its name."""
+"""Downloads one file: resumed, retried, and checked before it gets its name."""
 
+import shutil
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from time import sleep
+from typing import Any
 
 import requests
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from dgflow.core.progress import progress
-from dgflow.data.fetch.source import RemoteFile
+from dgflow.data.fetch.source import RemoteFile, Source
 
 ATTEMPTS = 4
-FIRST_PAUSE_SECONDS = 1.0
+"""In a row that get no further than an earlier one."""
 LONGEST_PAUSE_SECONDS = 60
 TIMEOUT_SECONDS = (15, 60)
+
+Advance = Callable[[int, int | None], None]
+"""Is told how many bytes there are so far, and of how many."""
 
 
 class TransferFailed(Exception):
@@ -25,42 +32,62 @@ class _TryAgain(TransferFailed):
         self.pause = pause
 
 
-def download(
-    remote: RemoteFile,
-    url: str,
-    target: Path,
-    via: str = "http",
-    headers: dict[str, str] | None = None,
-) -> None:
+def download(remote: RemoteFile, url: str, target: Path, via: str = "http") -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     # Kept after a failure, to be resumed by the next run.
     part = target.with_name(f"{target.name}.part")
-    for attempt in range(1, ATTEMPTS + 1):
-        resumed = part.exists()
-        try:
-            if via == "drive":
-                _from_drive(url, part)
-            else:
-                _from_http(url, part, headers or {})
-            if fault := remote.fault_in(part):
-                part.unlink()
-                # The fault may lie in the bytes of an earlier attempt.
-                raise _TryAgain(fault) if resumed else TransferFailed(fault)
-        except _TryAgain as failure:
-            if attempt == ATTEMPTS:
-                raise TransferFailed(f"{failure} ({ATTEMPTS} attempts)") from failure
-            pause = max(failure.pause, FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
-            sleep(min(pause, LONGEST_PAUSE_SECONDS))
-        else:
-            part.replace(target)
-            return
+    furthest = fruitless = 0
+
+    def advance(done: int, total: int | None) -> None:
+        nonlocal furthest, fruitless
+        if done > furthest:
+            furthest, fruitless = done, 0
+        bar.total = total
+        bar.update(done - bar.n)
+
+    def attempt() -> None:
+        nonlocal fruitless
+        resumed, fruitless = part.exists(), fruitless + 1
+        (_from_drive if via == "drive" else _from_http)(url, part, advance)
+        if fault := remote.fault_in(part):
+            part.unlink()
+            # The fault may lie in the bytes of an earlier attempt.
+            raise _TryAgain(fault) if resumed else TransferFailed(fault)
+
+    def pause(state: RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "pause", 0)
+        return min(max(asked, 2 ** max(fruitless - 1, 0)), LONGEST_PAUSE_SECONDS)
+
+    with progress(target.name, None, "B") as bar:
+        Retrying(
+            sleep,
+            stop=lambda state: fruitless >= ATTEMPTS,
+            wait=pause,
+            retry=retry_if_exception_type(_TryAgain),
+            reraise=True,
+        )(attempt)
+    part.replace(target)
 
 
-def _from_http(url: str, part: Path, headers: dict[str, str]) -> None:
+def download_from_hub(remote: RemoteFile, source: Source, target: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    draft = target.with_name(f"{target.name}.hub")
+    place: Any = {"repo_type": "dataset", "revision": source.revision, "local_dir": draft}
+    try:
+        file = Path(hf_hub_download(str(source.repo), f"data/{remote.name}", **place))
+    except Exception as error:  # The Hub client's errors have no common base.
+        raise TransferFailed(" ".join(str(error).split())[:200]) from error
+    if not (fault := remote.fault_in(file)):
+        file.replace(target)
+    shutil.rmtree(draft)
+    if fault:
+        raise TransferFailed(fault)
+
+
+def _from_http(url: str, part: Path, advance: Advance) -> None:
     have = part.stat().st_size if part.exists() else 0
-    headers = {**headers, "Accept-Encoding": "identity"} | (
-        {"Range": f"bytes={have}-"} if have else {}
-    )
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
     try:
         with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
             status = response.status_code
@@ -78,32 +105,22 @@ def _from_http(url: str, part: Path, headers: dict[str, str]) -> None:
             if status != HTTPStatus.PARTIAL_CONTENT:
                 have = 0
             length = int(response.headers.get("Content-Length", 0))
-            total = have + length if length else None
-            with (
-                part.open("ab" if have else "wb") as file,
-                progress(part.stem, total, "B", have) as bar,
-            ):
+            with part.open("ab" if have else "wb") as file:
                 for block in response.iter_content(2**16):
-                    bar.update(file.write(block))
+                    file.write(block)
+                    advance(file.tell(), have + length if length else None)
     except requests.RequestException as error:
         cut = isinstance(error, requests.exceptions.ChunkedEncodingError)
         cause = "the transfer was cut" if cut else f"no answer ({type(error).__name__})"
         raise _TryAgain(cause) from error
 
 
-def _from_drive(url: str, part: Path) -> None:
+def _from_drive(url: str, part: Path, advance: Advance) -> None:
     import gdown
 
+    options: Any = {"quiet": True, "resume": True, "use_cookies": False, "timeout": TIMEOUT_SECONDS}
     try:
-        with progress(part.stem, None, "B") as bar:
-
-            def show(done: int, total: int | None) -> None:
-                bar.total = total
-                bar.update(done - bar.n)
-
-            gdown.download(
-                url, str(part), quiet=True, resume=True, use_cookies=False, progress=show
-            )
+        gdown.download(url, str(part), progress=advance, **options)
     except requests.RequestException as error:
         raise _TryAgain(f"no whole answer ({type(error).__name__})") from error
     except gdown.exceptions.FileURLRetrievalError as error:

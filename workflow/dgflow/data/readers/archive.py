@@ -13,7 +13,9 @@ from pathlib import Path
 from dgflow.core.errors import DgflowError
 from dgflow.core.limits import BYTES_PER_ARCHIVE_MEMBER, UNPACKED_BYTES
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.tree import Parts, find_wrapper, is_hidden, place_of
+from dgflow.data.readers.data_files import is_data_file
+from dgflow.data.readers.tree import Census, Parts, placed
+from dgflow.data.readers.words import is_hidden
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 ZIP_NAME_IS_UTF8 = 0x800
@@ -47,11 +49,11 @@ def members(archive: Path) -> Iterator[tuple[Parts, Load]]:
 
 
 def read_archive(archive: Path, reading: Reading) -> Iterator[Example]:
-    wrapper = find_wrapper((parts for parts, _ in members(archive)), reading)
-    for parts, load in members(archive):
-        place = place_of(parts, wrapper, reading)
-        if place and reading.wants(place.domain):
-            yield Example(place.domain, place.label, place.id, load())
+    census = Census.of(parts for parts, _ in members(archive))
+    if not census.folders and any(is_data_file(parts[-1]) for parts, _ in members(archive)):
+        raise DgflowError(f"{archive} holds no images. To read its tables or arrays, unpack it.")
+    for place, load in placed(members(archive), census, reading):
+        yield Example(place.domain, place.label, place.id, load(), place.group)
 
 
 def _zip_entries(archive: Path) -> Iterator[tuple[str, int, Load]]:

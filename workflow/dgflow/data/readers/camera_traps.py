@@ -26,7 +26,7 @@ def read_camera_traps(images: Path, annotations: Path, reading: Reading) -> Iter
         for annotation in listing["annotations"]:
             frame, label = frames[annotation["image_id"]], classes[annotation["category_id"]]
             domain = reading.known_domain(f"location_{frame['location']}")
-            if domain and reading.wants(domain) and label in CLASSES:
+            if domain and label in CLASSES and reading.wants(domain, reading.name(label)):
                 group = str(frame.get(reading.columns.get("group"), ""))
                 uses[frame["file_name"]].add((domain, label, group))
     for parts, load in members(images):

@@ -1,16 +1,19 @@
 """Reads CSV and TSV as people and spreadsheets save them."""
 
-import codecs
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.text import DAMAGE, encoding_of, open_text
+from dgflow.data.example import TableOptions
+from dgflow.data.images import is_image
 
 DELIMITERS = (",", ";", "\t", "|")
 TITLE_ROWS_AT_MOST = 30
+ENCODING_REMEDY = "Save it as CSV in UTF-8, or name its encoding, as in `encoding: gbk`."
 
 # 1,234 and 1.234 are either a fraction or a whole number with its thousands marked.
 _UNDECIDED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -21,13 +24,16 @@ class DelimitedFile:
     """A text table whose header is the first row that `score` rates highest."""
 
     def __init__(
-        self, path: Path, score: Callable[[list[str]], int], usual_mark: str | None = None
+        self, path: Path, score: Callable[[list[str]], int], options: TableOptions
     ) -> None:
-        """`usual_mark` is the decimal mark if no number settles that."""
-        self.path, self._usual_mark = path, usual_mark
-        self.encoding = detect_encoding(path)
+        """The options' decimal mark is for where no number settles that."""
+        self.path, self._usual_mark = path, options.decimal
+        try:
+            self.encoding = options.encoding or encoding_of(path, ENCODING_REMEDY)
+        except DAMAGE as error:
+            raise DgflowError(f"{path} cannot be read: {error}") from error
         candidates = [
-            ((score(cells), -line, len(cells)), delimiter, line, cells)
+            ((score(cells), -line, sum(map(is_number, cells)), len(cells)), delimiter, line, cells)
             for delimiter in DELIMITERS
             for line, cells in islice(self._rows(delimiter, strict=False), TITLE_ROWS_AT_MOST)
         ]
@@ -71,16 +77,31 @@ class DelimitedFile:
                 )
         return usual
 
+    def lines(self) -> Iterator[str]:
+        try:
+            with open_text(self.path, self.encoding) as file:
+                for line in file:
+                    if "\0" in line:
+                        raise DgflowError(
+                            f"{self.path} holds a NUL byte, so it is damaged or is not text."
+                        )
+                    yield line
+        except UnicodeError as error:
+            raise DgflowError(
+                f"{self.path} is not {self.encoding} throughout ({error}). {ENCODING_REMEDY}"
+            ) from error
+        except DAMAGE as error:
+            raise DgflowError(f"{self.path} cannot be read: {error}") from error
+
     def _rows(self, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-        with self.path.open(encoding=self.encoding, newline="") as file:
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-            try:
-                for cells in reader:
-                    if any(cell.strip(" \t\xa0\x1a") for cell in cells):
-                        yield reader.line_num, cells
-            except (csv.Error, UnicodeError) as error:
-                if strict:
-                    raise DgflowError(f"{self.path}, row {reader.line_num}: {error}") from error
+        reader = csv.reader(self.lines(), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in reader:
+                if any(cell.strip(" \t\xa0\x1a") for cell in cells):
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            if strict:
+                raise DgflowError(f"{self.path}, row {reader.line_num}: {error}") from error
 
 
 def is_number(cell: str) -> bool:
@@ -88,23 +109,9 @@ def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[+−-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", cell.strip()))
 
 
-def detect_encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        start = file.read(256)
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        if start.startswith(b"PK\x03\x04"):
-            raise DgflowError(f"{path} is a workbook or an archive. Save it as CSV.")
-        if start.count(0) > len(start) / 4:
-            return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-        file.seek(0)
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            while block := file.read(2**20):
-                if 0 in block:
-                    raise DgflowError(f"{path} holds a NUL byte, so it is damaged or is not text.")
-                decoder.decode(block)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return "cp1252"
-    return "utf-8-sig"
+def is_data(cells: Sequence[str]) -> bool:
+    """Numbers or an image's name, but not the numbers that pandas would put over the columns."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    numberings = ({str(first + n) for n in range(len(filled))} for first in (0, 1))
+    has_numbers = 2 * sum(map(is_number, filled)) >= len(filled) and set(filled) not in numberings
+    return has_numbers or any(map(is_image, filled))

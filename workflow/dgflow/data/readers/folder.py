@@ -1,40 +1,59 @@
-"""Reads a folder of domain/class/image."""
+"""Reads a folder: by its images' paths, by its metadata files, or as tables and arrays."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.tree import Parts, find_wrapper, is_hidden, place_of
+from dgflow.data.readers.columns import column_key, count_of
+from dgflow.data.readers.data_files import is_data_file, read_data_files
+from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.table_file import open_table
+from dgflow.data.readers.tree import Census, Parts, placed
+from dgflow.data.readers.walking import walk
 
-
-def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
-    """Every visible file, in order. Follows links, but not round in a circle."""
-    real = folder.resolve()
-    if real in above:
-        return
-    # Bare names, since one folder may hold a million files.
-    names, folders = list[str](), set[str]()
-    try:
-        with os.scandir(folder) as entries:
-            for entry in (each for each in entries if not is_hidden(each.name)):
-                names.append(entry.name)
-                if entry.is_dir():
-                    folders.add(entry.name)
-    except OSError as error:
-        raise DgflowError(f"cannot list {folder}: {error.strerror}") from error
-    names.sort()
-    for name in names:
-        if name in folders:
-            yield from ((name, *parts) for parts in walk(folder / name, (*above, real)))
-        else:
-            yield (name,)
+METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
 def read_folder(folder: Path, reading: Reading) -> Iterator[Example]:
-    wrapper = find_wrapper(walk(folder), reading)
-    for parts in walk(folder):
-        place = place_of(parts, wrapper, reading)
-        if place and reading.wants(place.domain):
-            yield Example(place.domain, place.label, place.id, Path(*parts))
+    metadata: list[Path] = []
+
+    def files() -> Iterator[Parts]:
+        for parts in walk(folder):
+            if parts[-1] in METADATA_NAMES:
+                metadata.append(folder.joinpath(*parts))
+            yield parts
+
+    census = Census.of(files())
+    if reading.layout and is_data_file(reading.layout):
+        tables = _data_files(folder)
+    elif metadata and all(_describes_images(file, reading) for file in metadata):
+        tables = metadata
+    elif census.could_be_domains_and_classes or (reading.layout and census.folders):
+        tables = []
+    else:
+        tables = _data_files(folder)
+    if tables:
+        yield from read_data_files(tables, folder, reading)
+        return
+    for place, parts in placed(((parts, parts) for parts in walk(folder)), census, reading):
+        yield Example(place.domain, place.label, place.id, Path(*parts), place.group)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    return [folder.joinpath(*parts) for parts in walk(folder) if is_data_file(parts[-1])]
+
+
+def _describes_images(file: Path, reading: Reading) -> bool:
+    """Whether it names their domains and labels, or is what the user's `columns` speak of."""
+    roles = [reading.columns.get(role, role) for role in ("domain", "label")]
+    try:
+        keys = set(map(column_key, open_table(file, count_of(roles), reading.table).header))
+    except DgflowError:
+        return False
+    if reading.layout:
+        return "*" not in reading.layout and bool(
+            set(Layout(reading.layout).fields) - {"domain", "label"}
+        )
+    lists_images = bool(keys & {"file_name", "path"})
+    return bool(reading.columns) or (lists_images and keys.issuperset(map(column_key, roles)))

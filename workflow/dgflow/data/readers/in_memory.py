@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.core.errors import DgflowError
+from dgflow.data.images import PixelRange, eight_bit
 from dgflow.data.readers.matching import Intake, Warn, matched
-from dgflow.data.readers.tree import printable
 from dgflow.data.readers.unlabelled import Unlabelled, rows_of
+from dgflow.data.readers.words import printable
 
 CHANNELS = (1, 3, 4)
 
@@ -46,7 +47,7 @@ def read_in_memory(inputs: Any, intake: Intake, warn: Warn) -> Iterator[Unlabell
         elif (array := np.asarray(item)).dtype.kind not in "fiub" or not array.ndim:
             raise DgflowError(f"example {number} is no path, image or array of numbers: {item!r}")
         elif array.ndim > 1:
-            yield Unlabelled(str(number), _image(array))
+            yield Unlabelled(str(number), _image(array, intake.pixel_range))
         else:
             if number == 1:
                 intake.warn_of_unnamed("the array", warn)
@@ -66,11 +67,15 @@ def _each(inputs: Any) -> Iterable[Any]:
     return [array] if is_one else array
 
 
-def _image(pixels: NDArray[Any]) -> Image.Image:
+def _image(pixels: NDArray[Any], pixel_range: PixelRange) -> Image.Image:
     if pixels.ndim > 3 or (pixels.ndim == 3 and pixels.shape[2] not in CHANNELS):
         raise DgflowError(
             f"an image's array must be height × width, or that × channels, not {pixels.shape}."
         )
+    is_deep = pixels.dtype in (np.uint16, np.int16) or (
+        pixels.dtype.kind == "f" and np.abs(pixels).max(initial=0) > 1
+    )
+    pixels = eight_bit(pixels, pixel_range) if pixel_range and is_deep else pixels
     white = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype == np.uint16 else 255
     if not (pixels.size and 0 <= pixels.min() <= pixels.max() <= white):
         raise DgflowError(

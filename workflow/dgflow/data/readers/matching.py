@@ -8,16 +8,12 @@ from pathlib import Path
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed
 from dgflow.data.example import Reading, TableOptions
-from dgflow.data.readers.delimited import DelimitedFile, is_number
-from dgflow.data.readers.table import (
-    ROLES,
-    ExampleTable,
-    TableFile,
-    column_key,
-    count_of,
-    feature_test,
-    open_table,
-)
+from dgflow.data.images import PixelRange, is_image
+from dgflow.data.readers.columns import ROLES, column_key, count_of, feature_test
+from dgflow.data.readers.delimited import DelimitedFile, is_data
+from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.table import ExampleTable
+from dgflow.data.readers.table_file import TableFile, open_table
 
 Warn = Callable[[str], object]
 
@@ -31,6 +27,7 @@ class Intake:
     feature_names: Sequence[str]
     takes_images: bool
     table: TableOptions
+    pixel_range: PixelRange = None
 
     def warn_of_unnamed(self, source: object, warn: Warn) -> None:
         if self.feature_names:
@@ -40,15 +37,17 @@ class Intake:
 
 def open_for(intake: Intake, path: Path, warn: Warn) -> TableFile:
     """A text table may have no header, if the model has no names to look for."""
-    names_in = count_of([*ROLES, *intake.table.columns.values(), *intake.feature_names])
+    names_in = count_of(
+        [*ROLES, "file_name", *intake.table.columns.values(), *intake.feature_names]
+    )
     could_be_feature = feature_test(intake.table)
 
     def score(cells: list[str]) -> int:
         width = sum(could_be_feature(column_key(cell)) for cell in cells)
         return 2 * names_in(cells) + (width == intake.width and not intake.feature_names)
 
-    file = open_table(path, score, intake.table.decimal)
-    if isinstance(file, DelimitedFile) and not names_in(file.header) and _is_data(file.header):
+    file = open_table(path, score, intake.table)
+    if isinstance(file, DelimitedFile) and not names_in(file.header) and is_data(file.header):
         if intake.feature_names:
             raise DgflowError(f"{path} has no header. It must name {listed(intake.feature_names)}.")
         file.take_header_as_data()
@@ -62,10 +61,10 @@ def matched(intake: Intake, file: TableFile, warn: Warn) -> ExampleTable:
     columns = {role: n for role, n in intake.table.columns.items() if column_key(n) in keys}
     reading = Reading(columns=columns, ignore_columns=intake.table.ignore_columns)
     roles = [role for role in ROLES if intake.takes_images or role not in ("path", "image")]
-    table = ExampleTable(file, reading, intake.feature_names, labelled=False, roles=roles)
+    table = ExampleTable(file, reading, intake.feature_names, roles, _path_builder(intake, keys))
     if "features" in table.roles:
         intake.warn_of_unnamed(file.path, warn)
-    elif not (intake.feature_names or table.roles.keys() & {"path", "image"}):
+    elif not (intake.feature_names or table.lists_images):
         _require_in_order(intake, file.path, reading.feature_names)
         warn(
             f"the model's features have no names, so the columns of {file.path} cannot be checked. "
@@ -74,11 +73,13 @@ def matched(intake: Intake, file: TableFile, warn: Warn) -> ExampleTable:
     return table
 
 
-def _is_data(cells: Sequence[str]) -> bool:
-    """Numbers, but not those that pandas or a person would put over the columns."""
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    numberings = ({str(first + n) for n in range(len(filled))} for first in (0, 1))
-    return 2 * sum(map(is_number, filled)) >= len(filled) and set(filled) not in numberings
+def _path_builder(intake: Intake, keys: set[str]) -> Layout | None:
+    """The dataset's layout, if it builds paths from columns that this table has too."""
+    pattern = intake.table.layout or ""
+    if "*" in pattern or not is_image(pattern) or not intake.takes_images:
+        return None
+    layout = Layout(pattern)
+    return layout if keys | {"index"} >= set(map(column_key, layout.fields)) else None
 
 
 def _require_in_order(intake: Intake, path: Path, names: Sequence[str]) -> None:

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,14 @@ IDX_NAMES = tuple(
 )
 
 Digits = tuple[NDArray[np.uint8], NDArray[np.uint8]]
+
+
+def idx_file(folder: Path, name: str) -> Path:
+    # DomainBed gives torchvision its folder MNIST, in which torchvision makes MNIST/raw.
+    for inner, file in product(("", "raw", "MNIST/raw"), (f"{name}.gz", name)):
+        if (folder / inner / file).is_file():
+            return folder / inner / file
+    raise DgflowError(f"{folder} does not hold MNIST's {name}.gz.")
 
 
 def mlxtend_digits() -> Digits:
@@ -47,11 +56,12 @@ def rotate(digits: Digits, reading: Reading) -> Iterator[Example]:
     order = sorted(range(len(labels)), key=lambda i: hashlib.sha256(str(i).encode()).digest())
     for position, index in enumerate(order):
         angle = ANGLES[position % len(ANGLES)]
-        if reading.wants(str(angle)):
+        label, name = reading.name(labels[index]), f"{angle}/{index:05d}"
+        if reading.wants(str(angle), label, name):
             turned = Image.fromarray(pixels[index]).rotate(angle, Image.Resampling.BILINEAR)
             # Uncompressed PGM, so that the bytes do not depend on a compression library.
             encoded = f"P5 {SIDE} {SIDE} 255\n".encode() + turned.tobytes()
-            yield Example(str(angle), reading.name(labels[index]), f"{angle}/{index:05d}", encoded)
+            yield Example(str(angle), label, name, encoded)
 
 
 def _idx(file: Path, header_bytes: int) -> NDArray[np.uint8]:

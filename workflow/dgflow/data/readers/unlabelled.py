@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.example import Messages, Reading
-from dgflow.data.readers.folder import walk
+from dgflow.data.images import REMEDIES, is_image
+from dgflow.data.messages import Messages
+from dgflow.data.readers.arrays import ARRAY_SUFFIXES, load_arrays
 from dgflow.data.readers.matching import Intake, Warn, matched, open_for
-from dgflow.data.readers.npz import load_npz
-from dgflow.data.readers.table import TABLE_SUFFIXES, ExampleTable
-from dgflow.data.readers.tree import is_image, printable
+from dgflow.data.readers.table import ExampleTable
+from dgflow.data.readers.table_file import is_table
+from dgflow.data.readers.walking import walk
+from dgflow.data.readers.words import printable
 
 
 class Unlabelled(NamedTuple):
@@ -30,16 +32,16 @@ def read_unlabelled(path: Path, intake: Intake, warn: Warn) -> Iterator[Unlabell
         raise DgflowError(f"{path} does not exist.")
     if path.is_dir():
         return _images_in(path, warn)
-    if is_image(name):
+    if is_image(name) or path.suffix.casefold() in REMEDIES:
         return iter([Unlabelled(printable(path.name), path)])
-    if name.endswith(".npz"):
-        features, text = load_npz(path, Reading(columns=intake.table.columns))
+    if name.endswith(ARRAY_SUFFIXES):
+        features, text = load_arrays(path, intake.table.columns)
         intake.warn_of_unnamed(path, warn)
         ids = text.get("id") or map(str, range(1, 1 + len(features)))
         return map(Unlabelled, ids, features)
-    if name.endswith(TABLE_SUFFIXES):
+    if is_table(name):
         return rows_of(matched(intake, open_for(intake, path, warn), warn), path.parent)
-    raise DgflowError(f"{path} is not an image, a folder, a table or an .npz.")
+    raise DgflowError(f"{path} is not an image, a folder, a table or an array.")
 
 
 def count_images(path: Path) -> int | None:
@@ -52,16 +54,17 @@ def rows_of(table: ExampleTable, folder: Path) -> Iterator[Unlabelled]:
         table.reading.problems = faults = Messages()
         content = table.content(where, cells) if table.fits(where, cells) else None
         content = folder / content if isinstance(content, Path) else content
-        yield Unlabelled(table.identifier(cells) or str(row), content, "; ".join(faults.kept))
+        yield Unlabelled(table.identifier(cells) or str(row), content, "; ".join(faults.lines(3)))
 
 
 def _images_in(folder: Path, warn: Warn) -> Iterator[Unlabelled]:
-    others, first = 0, ""
+    others, first, remedies = 0, "", set[str]()
     for parts in walk(folder):
         if is_image(parts[-1]):
             yield Unlabelled(printable("/".join(parts)), folder.joinpath(*parts))
         else:
             others, first = others + 1, first or printable("/".join(parts))
+            remedies.update(filter(None, [REMEDIES.get(Path(parts[-1]).suffix.casefold())]))
     if others:
         more = f" and {others - 1:,} more" * (others > 1)
-        warn(f"passed over, as not named like an image: {first}{more}.")
+        warn(" ".join([f"passed over, as not named like an image: {first}{more}.", *remedies]))

@@ -27,7 +27,8 @@ def handovers_of(results: Results[CompareFindings], site: Site) -> Iterator[Hand
         if not results.partial:
             model = SavedModel.read(Path(path))
             sentences, example = list(_described(model, standings)), _example_input(model)
-        mistakes = confident_mistakes(LeftOut(standings), results.manifests[dataset], folder)
+        manifests, levels = results.manifests[dataset], site.datasets[dataset].reading.pixel_range
+        mistakes = confident_mistakes(LeftOut(standings), manifests, folder, levels)
         expected = str(standings.expectation)
         yield Handover(dataset, standings.title, path, sentences, expected, example, mistakes)
 

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from dgflow.core.parquet import read_chunks
 from dgflow.data.corpus import Corpus
-from dgflow.data.images import decode
+from dgflow.data.images import PixelRange, decode
 from dgflow.data.manifest import image_bytes
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.gallery import Mistake, clipped, thumbnail_of
@@ -19,7 +19,9 @@ from dgflow.studies.compare.left_out import WAYS, LeftOut
 MOST_MISTAKES = 24
 
 
-def confident_mistakes(left_out: LeftOut, manifests: Sequence[Path], folder: Path) -> list[Mistake]:
+def confident_mistakes(
+    left_out: LeftOut, manifests: Sequence[Path], folder: Path, pixel_range: PixelRange
+) -> list[Mistake]:
     """Of the first seed. The test domains take turns, or the hardest would fill the gallery."""
     by_domain = {Manifest.read(file).settings.domain: file for file in manifests}
     wrong = pd.DataFrame(
@@ -30,7 +32,9 @@ def confident_mistakes(left_out: LeftOut, manifests: Sequence[Path], folder: Pat
     found = []
     for domain, own in wrong.loc[turns.index[:MOST_MISTAKES]].groupby("domain"):
         corpus, shown = Corpus.read({domain: by_domain[domain]}), left_out.standings.shown(domain)
-        pictures = _pictures(by_domain[domain], corpus.stored_at[own.row].tolist(), folder)
+        pictures = _pictures(
+            by_domain[domain], corpus.stored_at[own.row].tolist(), folder, pixel_range
+        )
         for _, row, label, predicted, probability in own.itertuples(index=False):
             names = clipped(shown), clipped(corpus.id[row]), clipped(label), clipped(predicted)
             picture = pictures.get(corpus.stored_at[row], "")
@@ -50,13 +54,15 @@ def _surest_in_each_run(left_out: LeftOut) -> Iterator[tuple[str, int, str, str,
             yield said.held_out, row, *classes, sureness[row]
 
 
-def _pictures(manifest: Path, places: Sequence[int], folder: Path) -> dict[int, str]:
+def _pictures(
+    manifest: Path, places: Sequence[int], folder: Path, pixel_range: PixelRange
+) -> dict[int, str]:
     pictures, start = {}, 0
     for chunk in read_chunks(manifest):
         if "features" in chunk.column_names:
             break
         for place in (place for place in places if start <= place < start + len(chunk)):
             (row,) = chunk.slice(place - start, 1).to_pylist()
-            pictures[place] = thumbnail_of(decode(image_bytes(row, folder)))
+            pictures[place] = thumbnail_of(decode(image_bytes(row, folder), pixel_range))
         start += len(chunk)
     return pictures

@@ -40,7 +40,8 @@ def finetune(spec: FineTune, task: Task) -> None:
     mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     precision = "bfloat16" if mixed else "float32"
     new_model = partial(Classifier, backbone, width, len(corpus.classes), mixed_precision=mixed)
-    images = Images(read, torch.from_numpy(corpus.label), size, device, workers=task.threads - 1)
+    labels = torch.from_numpy(corpus.label)
+    images = Images(read, labels, size, device, task.threads - 1, spec.encoding.pixel_range)
     # Beside the output and not one itself, or Snakemake would delete it when the job fails.
     checkpoint = task.output.with_suffix(".resume")
     resume = ResumeFile(checkpoint, task.key(precision), task.order.earlier_key)

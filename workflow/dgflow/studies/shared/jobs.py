@@ -85,6 +85,7 @@ class Presentation(Spec):
     alpha: float
     display_names: dict[str, str]
     data_notes: dict[str, list[str]]
+    data_warnings: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
 
 
 class WriteListing(Presentation):

@@ -23,7 +23,7 @@ from dgflow.studies.shared.tables import data_problems
 from dgflow.studies.shared.verdicts import judged, scope
 from dgflow.studies.shared.writing import AnyResults, results_of, table_of, write
 
-WARNINGS_SHOWN = 3
+FEWEST_REMARKS, MOST_REMARKS = 3, 6
 TERMINAL_WIDTH = 100
 
 
@@ -83,6 +83,9 @@ def _summary(
         yield from ("", f"Model: {model.path}", textwrap.fill(model.expectation, TERMINAL_WIDTH))
     for line in _failures(results):
         yield from ("", textwrap.fill(line, TERMINAL_WIDTH))
+    if warnings := _warnings(results):
+        yield from ("", "About the data (see the table data_problems):")
+        yield from (f"  {line}" for line in warnings)
 
 
 def _failures(results: AnyResults) -> Iterator[str]:
@@ -101,9 +104,11 @@ def _failures(results: AnyResults) -> Iterator[str]:
 
 
 def _warnings(results: AnyResults) -> list[str]:
-    found = [f"{row[0]}, {row[1]}: {row[2]}" for row in data_problems(results).rows]
-    more = [f"And {len(found) - WARNINGS_SHOWN:,} more."] if len(found) > WARNINGS_SHOWN else []
-    return [textwrap.shorten(line, 200) for line in found[:WARNINGS_SHOWN]] + more
+    """Every warning about the data, and then as many lesser remarks as there is room for."""
+    rows = sorted(data_problems(results).rows, key=lambda row: row[1] != "warning")
+    shown = min(max(sum(row[1] == "warning" for row in rows), FEWEST_REMARKS), MOST_REMARKS)
+    lines = [textwrap.shorten(f"{row[0]}, {row[1]}: {row[2]}", 300) for row in rows[:shown]]
+    return lines + [f"And {len(rows) - shown:,} more."] * (len(rows) > shown)
 
 
 def _place(exhibit: Exhibit) -> tuple[object, ...]:

@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from dgflow.core.names import listed, natural_order
+from dgflow.core.parquet import read_chunks
+from dgflow.data.copies import Copies
+from dgflow.data.manifest import IDENTITY_COLUMNS
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.findings import Findings, Results
@@ -103,11 +106,14 @@ def data_problems(results: Results[Findings[Any]]) -> Table:
     rows: list[list[Entry]] = []
     for dataset, notes in results.options.data_notes.items():
         manifests = [Manifest.read(path) for path in results.manifests[dataset]]
+        warnings = results.options.data_warnings.get(dataset) or _found_in_download(manifests)
+        rows += [[dataset, "warning", warning] for warning in warnings]
         if not all(manifest.verified for manifest in manifests):
             rows.append([dataset, "unverified", "no checksum is known for the download"])
         for manifest in manifests:
             rows += [[dataset, bad.action, f"{bad.id}: {bad.fault}"] for bad in manifest.mended]
-        rows += [[dataset, "note", note] for note in notes]
+        stored = (note for manifest in manifests for note in manifest.notes)
+        rows += [[dataset, "note", note] for note in dict.fromkeys([*notes, *stored])]
     return Table(
         "Data problems",
         "What was left out of the data, or is unusual in it.",
@@ -116,3 +122,14 @@ def data_problems(results: Results[Findings[Any]]) -> Table:
         heading_columns=1,
         notes=[] if rows else ["None were found."],
     )
+
+
+def _found_in_download(manifests: list[Manifest]) -> list[str]:
+    """Planning has not seen its examples, so their copies are looked for here."""
+    copies = Copies()
+    for manifest in (each for each in manifests if each.settings.fingerprint is None):
+        for chunk in read_chunks(manifest.path, IDENTITY_COLUMNS):
+            for row in chunk.to_pylist():
+                domain = manifest.settings.domain
+                copies.add(row["digest"], domain, row["label"], row["id"], row["group"])
+    return [*copies.warnings(), *dict.fromkeys(w for each in manifests for w in each.warnings)]

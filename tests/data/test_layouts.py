@@ -1,0 +1,207 @@
+"""Where images lie, and the `layout` that says so. All data are synthetic."""
+
+import json
+import unicodedata
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from dgflow.data.readers.layout import Layout
+from helpers import contents, image_files, offered, packed, refusal, surveyed, write_files
+
+pytestmark = pytest.mark.usefixtures("project")
+ROWS = [
+    (*name.split("/")[:2], content)
+    for name, content in image_files(("north", "south", "west"), ("cup", "train"), each=4).items()
+]
+CLEAN, DATA = sorted(ROWS), Path("data")
+
+
+def laid_out(pattern):
+    """`n` numbers all images; `split` and `half` divide each class."""
+    more = [{"n": n, "split": ("train", "val")[n % 2], "half": n % 2 + 1} for n in range(len(ROWS))]
+    return {
+        pattern.format(d=d, c=c, **own): content
+        for (d, c, content), own in zip(ROWS, more, strict=True)
+    }
+
+
+def listed(pattern, column="path"):
+    files = laid_out(pattern)
+    write_files(DATA, files)
+    return pd.DataFrame([row[:2] for row in ROWS], columns=["domain", "label"]).assign(
+        **{column: list(files)}
+    )
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{d}/images/{c}/{n}.png",
+        "top/{d}/JPEGImages/{c}/{n}.png",
+        "{d}/{split}/{c}/{n}.png",
+        "{split}/{d}/{c}/{n}.png",
+        "{d}/{split}_images/data/{c}/{n}.png",
+        "{d}/{c}/{split}/{n}.png",
+        "{d}/{c}/patient{n}/1.png",
+        "{d}/{c}/batch{half}/{n}.png",
+    ],
+)
+def test_what_is_unambiguous_needs_no_setting(pattern):
+    Path("data.zip").write_bytes(packed(laid_out(pattern), "data.zip"))
+    assert contents(write_files(DATA, laid_out(pattern)), judged=True) == CLEAN
+    assert contents(Path("data.zip"), judged=True) == CLEAN
+
+
+def test_domains_may_differ_in_their_extra_folders():
+    files = {
+        n.replace("north/", "north/images/"): c for n, c in laid_out("{d}/{c}/{n}.png").items()
+    }
+    assert contents(write_files(DATA, files), judged=True) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        ("{d}/{split}_images/{n:05}_{c}.png", "look like splits"),
+        ("{d}/{half}/{c}/{n}.png", "could be the classes"),
+        ("{d}/{d}_{c}/{n}.png", "shares no class"),
+        ("{d}_{split}/{c}/{n}.png", "look like splits"),
+        ("{d}/{c}-{n}.png", "no examples found"),
+        ("all/{d}_{c}_{n}.png", "no examples found"),
+    ],
+)
+def test_what_is_ambiguous_stops_with_a_layout_that_works(pattern, cause):
+    said = refusal(write_files(DATA, laid_out(pattern)))
+    assert cause in said
+    assert CLEAN in [contents(DATA, judged=True, **each) for each in offered(said, "layout")]
+
+
+def test_a_full_copy_beside_the_splits_is_not_counted_twice():
+    write_files(DATA, laid_out("{d}/{split}/{c}/{n}.png") | laid_out("{d}/full/{c}/{n}.png"))
+    (setting,) = offered(refusal(DATA), "duplicates")
+    assert contents(DATA, judged=True, **setting) == CLEAN
+
+
+def test_a_layout_that_says_the_usual_changes_no_result_and_may_skip_a_wrapper():
+    write_files(DATA, laid_out("v1/{d}/{c}/{n}.png"))
+    for layout in ("{domain}/{label}/*", "v1/{domain}/{label}/*.PNG", "*\\{domain}\\{label}\\*"):
+        assert contents(DATA, layout=layout) == CLEAN
+    assert surveyed(DATA, layout="{domain}/{label}/*").domains == surveyed(DATA).domains
+    assert "needs {label}" in refusal(DATA, layout="{domain}/{class}/*")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "labels"),
+    [
+        ("{label}_*.jpg", "great_dane_12.jpg", ["great_dane", "great"]),
+        ("{label}_*.jpg", "cup_001_a.jpg", ["cup"]),
+        ("*_{label}.jpg", "img_001_7.jpg", ["7"]),
+        ("*_{label}.jpg", "001_alarm_clock.jpg", ["alarm_clock", "clock"]),
+        ("{label}/{label}_*", "cup/key_1.jpg", []),
+        ("a+b (1)/{label}/*", "a+b (1)/7/deep/x.jpg", ["7"]),
+    ],
+)
+def test_a_field_takes_words_but_no_number_with_them(pattern, path, labels):
+    assert [each["label"] for each in Layout(pattern).readings(path)] == labels
+
+
+def test_a_name_with_two_readings_is_warned_of_once():
+    survey = surveyed(
+        write_files(DATA, laid_out("{d}/{n}_big_{c}.png")), layout="{domain}/*_{label}.png"
+    )
+    (warning,) = survey.warnings
+    assert "big_cup, but could be north and cup (and 23 more)" in warning
+
+
+@pytest.mark.parametrize("pattern", ["{d}/{c}/{n}.png", "kfold/{split}/{d}/my {n}.png"])
+@pytest.mark.parametrize("gap", [" ", "\t", ","])
+def test_a_list_of_path_and_label(pattern, gap):
+    table = listed(pattern)
+    Path("data/all.txt").write_text("\r\n".join(table.path + gap + table.label))
+    assert contents(DATA / "all.txt", judged=True) == CLEAN
+
+
+def test_a_list_for_each_domain_and_split_beside_flat_images():
+    table = listed("images/{n}.png")
+    for (domain, split), own in table.groupby(["domain", table.index % 2]):
+        name = f"{domain}_{('train', 'test')[split]}.txt"
+        (DATA / name).write_text("\n".join(own.path + " " + own.label))
+    (DATA / "README.txt").write_text("Some words.")
+    assert contents(DATA, judged=True) == CLEAN
+
+
+def test_a_layout_can_read_the_domain_from_a_listed_path():
+    listed("{c}/{d}_{n}.png").drop(columns="domain").to_csv("data/t.csv", index=False)
+    assert contents(DATA / "t.csv", layout="*/{domain}_*.png") == CLEAN
+
+
+@pytest.mark.parametrize("name", ["metadata.csv", "metadata.jsonl", "metadata.parquet"])
+def test_a_hugging_face_folder_with_metadata_for_each_split(name):
+    table = listed("{split}/images/{n}.png", "file_name")
+    for split, own in table.groupby(table.file_name.str.partition("/")[0]):
+        own = own.assign(file_name=own.file_name.str.partition("/")[2])
+        lines = "\n".join(map(json.dumps, own.to_dict("records")))
+        texts = {"metadata.csv": own.to_csv().encode(), "metadata.jsonl": lines.encode()}
+        (DATA / split / name).write_bytes(texts.get(name) or own.to_parquet())
+    assert contents(DATA, judged=True) == CLEAN
+
+
+def test_metadata_without_labels_leaves_the_folders_to_speak():
+    listed("{d}/{c}/{n}.png", "file_name")[["file_name"]].assign(text="x").to_csv(
+        "data/metadata.csv"
+    )
+    assert contents(DATA, judged=True) == CLEAN
+
+
+@pytest.mark.parametrize("given", ["data", "data/metadata.csv"])
+def test_columns_that_name_the_images_are_not_taken_for_features(given):
+    table = listed("patches/slide_00{half}/patch_00{half}_x_{n}0.png").rename(
+        columns={"domain": "center"}
+    )
+    table.assign(slide=table.index % 2 + 1, x=table.index.astype(str) + "0").drop(
+        columns="path"
+    ).to_csv("data/metadata.csv")
+    (columns,) = offered(refusal(DATA / "metadata.csv"), "columns")
+    (layout,) = offered(refusal(given, **columns), "layout")
+    assert layout == {"layout": "patches/slide_{slide:03}/patch_{slide:03}_x_{x}.png"}
+    assert contents(Path(given), judged=True, **columns, **layout) == CLEAN
+    assert surveyed(given, **columns, accept=["images_unused"]).feature_names == ["slide", "x"]
+
+
+def test_a_list_whose_paths_start_elsewhere_is_told_once_where():
+    table = listed("images/{n}.png")
+    Path("data/lists").mkdir()
+    table.assign(path=table.path.str.removeprefix("images/")).to_csv("data/lists/t.csv")
+    (layout,) = offered(refusal("data/lists/t.csv"), "layout")
+    assert contents(Path("data/lists/t.csv"), **layout) == CLEAN
+
+
+@pytest.mark.parametrize(("on_disk", "in_list"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_paths_match_across_unicode_forms(on_disk, in_list):
+    table = listed(unicodedata.normalize(on_disk, "é/{d}/café_{n}.png"))
+    table.assign(path=table.path.str.normalize(in_list)).to_csv("data/t.csv")
+    assert contents(DATA / "t.csv") == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("suffix", "remedy"),
+    [(".HEIC", "convert it to JPEG"), (".dcm", "convert it to PNG"), (".nii", "")],
+)
+def test_a_domain_of_files_that_cannot_be_read_stops_a_run(suffix, remedy):
+    files = laid_out("{d}/{c}/{n}.png").items()
+    write_files(DATA, {n.replace(".png", suffix) if "west" in n else n: c for n, c in files})
+    said = refusal(DATA)
+    assert f"8 of 24 files ({suffix.lower()})" in said and "all of west" in said and remedy in said
+    survey = surveyed(DATA, **offered(said, "accept")[0])
+    assert list(survey.domains) == ["north", "south"] and "8 of 24" in survey.warnings[0]
+
+
+def test_a_large_share_passed_over_stops_a_run_but_sidecars_do_not():
+    sidecars = ("{d}/{c}/{n}.CR2", "{d}/{c}/{n}.xcf", "labels/{d}/{n}.txt", "{d}/{c}/{n}.png")
+    for pattern in sidecars:
+        write_files(DATA, laid_out(pattern))
+    assert not surveyed(DATA).warnings
+    write_files(DATA, laid_out("{d}/loose{n}.png"))
+    assert "24 of 48 files (.png) are passed over" in refusal(DATA)

@@ -1,0 +1,143 @@
+"""What stops a run or is warned of, though it could be read. All data are synthetic."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dgflow.core.errors import DgflowError
+from dgflow.data.example import Reading
+from dgflow.data.readers import read_examples
+from helpers import (
+    blobs,
+    config_for,
+    experiment,
+    image_files,
+    listing,
+    offered,
+    plan_of,
+    refusal,
+    run_here,
+    stale,
+    surveyed,
+    write_files,
+)
+
+pytestmark = pytest.mark.usefixtures("project")
+ARRAYS = blobs(sizes=(12, 12, 12))
+TABLE = pd.DataFrame(ARRAYS["X"].astype(float)).add_prefix("f")
+TABLE = TABLE.assign(domain=ARRAYS["domain"], label=ARRAYS["label"].astype(str))
+IN_C, IS_FIRST = TABLE.domain == "c", TABLE.index == 0
+
+
+def saved(**columns):
+    TABLE.assign(**columns).to_csv("t.csv", index=False)
+    return "t.csv"
+
+
+def relabelled(*classes):
+    return saved(label=np.resize(classes, len(TABLE)))
+
+
+DOUBTS = {
+    "no_shared_class": {"label": TABLE.label.mask(IN_C, "c" + TABLE.label)},
+    "split_names": {"domain": TABLE.domain.map({"a": "train", "b": "val", "c": "Test"})},
+    "equal_numbers": {"label": TABLE.label.mask(IN_C & (TABLE.label == "1"), "1.0")},
+    "unlabelled": {"label": TABLE.label.mask(TABLE.index % 4 == 0, "-1")},
+    "huge_values": {"f2": TABLE.f2.mask(IS_FIRST, 1e20)},
+}
+
+
+@pytest.mark.parametrize("doubt", DOUBTS)
+def test_a_doubt_stops_a_run_until_it_is_accepted_and_is_then_a_warning(doubt):
+    assert offered(refusal(saved(**DOUBTS[doubt])), "accept") == [{"accept": [doubt]}]
+    with pytest.raises(DgflowError, match=doubt):
+        plan_of(config_for("t.csv"))
+    run_here(config_for({"path": "t.csv", "accept": doubt}), "data_problems")
+    assert listing("data_problems").Kind[0] == "warning"
+
+
+@pytest.mark.parametrize(
+    ("columns", "setting", "size"),
+    [
+        (DOUBTS["equal_numbers"], "rename", 36),
+        (DOUBTS["unlabelled"], "ignore_classes", 27),
+        ({"label": TABLE.label.mask(IS_FIRST, "")}, "ignore_classes", 35),
+        ({"domain": TABLE.domain.mask(IS_FIRST, "a.")}, "ignore_domains", 35),
+        ({"group": np.where(IN_C, "one", "")}, "ignore_domains", 24),
+    ],
+)
+def test_the_remedy_that_is_offered_works(columns, setting, size):
+    survey = surveyed("t.csv", **offered(refusal(saved(**columns)), setting)[0])
+    assert survey.classes == ["0", "1", "2"]
+    assert sum(domain.size for domain in survey.domains.values()) == size
+
+
+def test_a_value_that_overflows_is_named_by_row_and_column():
+    assert "t.csv, row 2, column 'f2': 1e+20" in refusal(saved(**DOUBTS["huge_values"]))
+    np.savez("t.npz", **ARRAYS | {"X": np.where(np.eye(36, 6, -5), 1e20, ARRAYS["X"])})
+    assert "t.npz, row 5, column 0" in refusal("t.npz")
+
+
+@pytest.mark.parametrize(
+    ("classes", "warnings"),
+    [("-1 1", 0), ("+ -", 0), ("train car", 0), ("-2 -1 0 1 2", 0), ("-1 0 1", 1), ("NA EU", 1)],
+)
+def test_real_classes_that_look_like_markers_or_splits_are_read(classes, warnings):
+    survey = surveyed(relabelled(*classes.split()))
+    assert set(survey.classes) == set(classes.split()) and len(survey.warnings) == warnings
+
+
+def test_the_smallest_domain_that_passes_can_be_run():
+    saved(domain=TABLE.domain.mask(TABLE.index < 2, "tiny"))
+    studies = experiment("linear"), experiment("compare", methods=["linear", "CORAL"], trials=1)
+    run_here(config_for("t.csv", *studies), "linear_runs", "leaderboard")
+    assert "tiny" in set(listing("linear_runs").held_out) and len(listing("leaderboard")) == 2
+
+
+FILES = image_files(each=4)
+COPIES = {
+    "b/cat/across.png": FILES["a/cat/0.png"],
+    "c/dog/within.png": FILES["c/dog/0.png"],
+    "a/dog/conflict.png": FILES["a/cat/1.png"],
+}
+
+
+def test_copies_reach_the_summary_the_table_and_the_reports_first_screen():
+    write_files(Path("data"), FILES | COPIES)
+    run_here(config_for("data", experiment("linear", held_out=["a"])), "report", "data_problems")
+    page = Path("results/report.html").read_text()
+    places = Path("results/summary.txt").read_text(), page[: page.index("<h2")]
+    for text in (*places, " ".join(listing("data_problems").Detail)):
+        assert "across domains, which leaks the held-out domain, such as a/cat/0.png and b/" in text
+        assert "labels that conflict, such as a/cat/1.png and a/dog/conflict.png" in text
+        assert "within a domain" in text and "None were found" not in text
+
+
+def test_dropping_keeps_one_of_each_and_none_whose_labels_conflict():
+    folder = write_files(Path("data"), FILES | COPIES)
+    kept = {example.id for example in read_examples([folder], Reading(duplicates="drop"))}
+    assert kept == FILES.keys() - {"a/cat/1.png"}
+    alone = read_examples([folder], Reading(duplicates="drop", only_domains={"b"}))
+    assert {example.id for example in alone} == {name for name in kept if name[0] == "b"}
+    assert not surveyed(folder, duplicates="drop").warnings
+
+
+def test_dropping_redoes_only_the_domains_that_lose_an_example():
+    write_files(Path("data"), FILES | {"b/cat/across.png": FILES["a/cat/0.png"]})
+    run_here(config_for("data"), "features")
+    redone = stale(config_for({"path": "data", "duplicates": "drop", "accept": "unlabelled"}))
+    assert {name for name in redone if "features" in name} == {"features/toy/raw/b.parquet"}
+
+
+def test_a_domain_of_nothing_but_copies_does_not_vanish_silently():
+    write_files(Path("data"), FILES | {f"d{n[1:]}": c for n, c in FILES.items() if n[0] == "a"})
+    assert "the domain 'd' is dropped" in surveyed("data", duplicates="drop").warnings[0]
+
+
+def test_a_group_in_two_domains_is_warned_of():
+    groups = np.where(TABLE.index % 12 == 0, "both", "")
+    assert surveyed(saved(group=groups)).warnings == [
+        "these groups link a held-out domain to the sources: both"
+    ]
