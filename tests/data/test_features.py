@@ -130,6 +130,24 @@ def test_labels_that_could_be_in_two_places_are_not_guessed(save):
     assert len(choices) == 2 and sorted(map(str, Y)) in labels
 
 
+@pytest.mark.parametrize("other", ["west.xls", "west.txt"])
+def test_a_domains_file_of_another_kind_is_not_lost_silently(other):
+    each_domain(by_split)
+    (DATA / other).write_text("label,0,1,2,3")
+    assert f"{other} is passed over" in refusal(DATA)
+
+
+def test_files_without_headers_must_be_equally_wide():
+    each_domain(PER_DOMAIN["no header"])
+    np.savetxt("data/wide.csv", np.c_[X, X[:, 0], Y], delimiter=",")
+    assert "wide.csv has columns that the first file lacks: column 5" in refusal(DATA)
+
+
+def test_a_column_that_keeps_books_is_warned_of():
+    TABLE.assign(class_id=Y).to_csv("t.csv")
+    assert "'class_id' is taken as a feature" in surveyed("t.csv").warnings[0]
+
+
 def test_a_second_sheet_of_rows_is_not_lost_silently():
     with pd.ExcelWriter("t.xlsx") as book:
         TABLE.to_excel(book, sheet_name="May")
@@ -143,6 +161,7 @@ def test_a_second_sheet_of_rows_is_not_lost_silently():
         (np.arange(27) + 1001, False),
         (np.random.default_rng(0).permutation(27), False),
         (np.arange(27) % 9 + 1, False),
+        (np.arange(27) * 3 // 2, False),
         (np.arange(27) % 9 + 2001, True),
         (np.arange(27) ** 2, True),
         (np.arange(27) % 2, True),

@@ -78,6 +78,16 @@ def test_what_is_ambiguous_stops_with_a_layout_that_works(pattern, cause):
     assert CLEAN in [contents(DATA, judged=True, **each) for each in offered(said, "layout")]
 
 
+def test_a_split_without_classes_is_not_taken_for_a_class():
+    write_files(DATA, laid_out("{d}/train/{c}/{n}.png") | laid_out("{d}/test/{n}.png"))
+    assert contents(DATA, judged=True, **offered(refusal(DATA), "accept")[0]) == CLEAN
+
+
+def test_beside_masks_the_layout_of_the_images_is_offered():
+    write_files(DATA, laid_out("{d}/images/{c}/{n}.png") | laid_out("{d}/masks/{c}/{n}.png"))
+    assert offered(refusal(DATA), "layout") == [{"layout": "{domain}/images/{label}/*"}]
+
+
 def test_a_full_copy_beside_the_splits_is_not_counted_twice():
     write_files(DATA, laid_out("{d}/{split}/{c}/{n}.png") | laid_out("{d}/full/{c}/{n}.png"))
     (setting,) = offered(refusal(DATA), "duplicates")

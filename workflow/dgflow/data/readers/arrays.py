@@ -12,7 +12,7 @@ from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import quoted
 from dgflow.data.example import Example, Reading
 from dgflow.data.readers.numbers import checked
-from dgflow.data.readers.source_file import SourceFile
+from dgflow.data.readers.source_file import NoDomain, SourceFile
 
 ARRAY_SUFFIXES = (".npz", ".mat", ".npy")
 
@@ -73,7 +73,7 @@ def _load_npy(source: SourceFile, column: str | None) -> tuple[NDArray[Any], Tex
     """Its labels are in its path, in a file beside it, or in its first or last column."""
     path = source.path
     if not source.knows_domain:
-        raise DgflowError(f"{path} has no 'domain', and is not one of a file for each.")
+        raise NoDomain(f"{path} cannot name its domains, so each needs a file of its own.")
     with _opened(path) as stored:
         matrix = np.atleast_2d(stored["X"]) if "label" in source.stated else stored["X"]
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiub" or not matrix.size:
@@ -135,7 +135,9 @@ def _only_fitting(
         return fitting[0]
     lines = " or ".join(f"`columns: {{{role}: {quoted(name)}}}`" for name in fitting[:4])
     advice = f"Set {lines}." if lines and not is_named else suggest(names[role], stored)
-    raise DgflowError(f"{path} has no array '{names[role]}'. {advice}")
+    raise (NoDomain if role == "domain" else DgflowError)(
+        f"{path} has no array '{names[role]}'. {advice}"
+    )
 
 
 def _is_vector(array: NDArray[Any]) -> bool:

@@ -44,8 +44,10 @@ class _Run:
     total: float = 0
     least: float = inf
     most: float = -inf
+    rises: bool = True
 
     def add(self, value: float) -> None:
+        self.rises &= value > self.most
         self.count, self.total = self.count + 1, self.total + value
         self.least, self.most = min(self.least, value), max(self.most, value)
 
@@ -54,12 +56,19 @@ class _Run:
         spans_its_count = self.most - self.least + 1 == self.count
         return spans_its_count and 2 * self.total == self.count * (self.least + self.most)
 
+    @property
+    def is_thinned(self) -> bool:
+        """As row numbers are once some rows have been filtered out."""
+        return self.rises and self.most - self.least < 4 * self.count
 
-def row_numbers(table: ExampleTable) -> list[int]:
-    """The feature columns that count the rows, or each domain's rows from 0 or 1."""
-    runs = {column: defaultdict[str | None, _Run](_Run) for column in table.feature_columns}
+
+def row_numbers(
+    table: ExampleTable, columns: list[int], fewest: int = FEWEST_NUMBERED_ROWS
+) -> list[int]:
+    """Those of the columns that count the rows, or each domain's rows from 0 or 1."""
+    runs = {column: defaultdict[str | None, _Run](_Run) for column in columns}
     early = {column: set[tuple[str, float]]() for column in runs}
-    for index, (_, cells) in enumerate(table.rows()):
+    for index, (_, cells) in enumerate(table.rows() if columns else ()):
         domain = table.text(cells, "domain")
         for column in list(runs):
             value = number(cells[column], table.decimal)
@@ -73,14 +82,15 @@ def row_numbers(table: ExampleTable) -> list[int]:
         if not runs:
             break
     return [
-        column
-        for column, own in runs.items()
-        if (whole := own.pop(None, _Run())).count >= FEWEST_NUMBERED_ROWS
-        and (
-            whole.is_unbroken
-            or all(run.is_unbroken and run.least in (0, 1) for run in own.values())
-        )
+        column for column, own in runs.items() if own[None].count >= fewest and _counts_rows(own)
     ]
+
+
+def _counts_rows(runs: dict[str | None, _Run]) -> bool:
+    """`runs` is by domain, and under None of all rows."""
+    whole, by_domain = runs[None], (run for domain, run in runs.items() if domain is not None)
+    restarts = all(run.is_unbroken and run.least in (0, 1) for run in by_domain)
+    return whole.is_unbroken or whole.is_thinned or restarts
 
 
 def domain_depth(table: ExampleTable) -> int | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from dgflow.core.errors import DgflowError, suggest
+from dgflow.core.errors import suggest
 from dgflow.core.names import quoted, tidy
 from dgflow.data.example import TableOptions
 
@@ -47,17 +47,15 @@ def roles_in(keys: Sequence[str], options: TableOptions, roles: Iterable[str]) -
     return {role: keys.index(name) for role, name in names.items() if name in usable}
 
 
-def lacking(
-    path: object, header: Sequence[str], roles: list[str], named: dict[str, str]
-) -> DgflowError:
-    """The error for roles without a column, with the line that would give them one."""
+def lacking(path: object, header: Sequence[str], roles: list[str], named: dict[str, str]) -> str:
+    """What to say of roles without a column, with the line that would give them one."""
     wanted = named.get(roles[0], roles[0])
     if roles[0] in named:
-        return DgflowError(f"{path} has no column '{wanted}'. {suggest(wanted, header[:20])}")
+        return f"{path} has no column '{wanted}'. {suggest(wanted, header[:20])}"
     guesses = {
         role: next((n for n in header if column_key(n) in SYNONYMS.get(role, "").split()), "")
         for role in roles
     }
     line = ", ".join(f"{r}: {quoted(n) if n else 'NAME'}" for r, n in (named | guesses).items())
     choices = "" if all(guesses.values()) else f" {suggest(wanted, filter(None, header[:20]))}"
-    return DgflowError(f"{path} has no column '{wanted}'. Set `columns: {{{line}}}`.{choices}")
+    return f"{path} has no column '{wanted}'. Set `columns: {{{line}}}`.{choices}"

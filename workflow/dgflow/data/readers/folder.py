@@ -34,7 +34,12 @@ def read_folder(folder: Path, reading: Reading) -> Iterator[Example]:
     else:
         tables = _data_files(folder)
     if tables:
-        yield from read_data_files(tables, folder, reading)
+        try:
+            yield from read_data_files(tables, folder, reading)
+        except DgflowError as error:
+            if reading.layout or not (hint := census.layout_hint()):
+                raise
+            raise DgflowError(f"{error} Or do the images' paths say it all? {hint}") from error
         return
     for place, parts in placed(((parts, parts) for parts in walk(folder)), census, reading):
         yield Example(place.domain, place.label, place.id, Path(*parts), place.group)
@@ -52,8 +57,8 @@ def _describes_images(file: Path, reading: Reading) -> bool:
     except DgflowError:
         return False
     if reading.layout:
-        return "*" not in reading.layout and bool(
-            set(Layout(reading.layout).fields) - {"domain", "label"}
-        )
+        return "*" not in reading.layout and not {"domain", "label"} >= {
+            *Layout(reading.layout).fields
+        }
     lists_images = bool(keys & {"file_name", "path"})
     return bool(reading.columns) or (lists_images and keys.issuperset(map(column_key, roles)))

@@ -9,13 +9,14 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed, quoted
 from dgflow.data.example import Example, Reading
 from dgflow.data.readers import clues
-from dgflow.data.readers.columns import ROLES, column_key, count_of, feature_test, lacking
+from dgflow.data.readers.columns import ROLES, column_key, count_of, lacking
 from dgflow.data.readers.delimited import DelimitedFile, is_data, is_number
+from dgflow.data.readers.feature_columns import judge_further_columns, settle_features
 from dgflow.data.readers.layout import Layout
-from dgflow.data.readers.nearby_images import layout_from_columns, layout_with_root
+from dgflow.data.readers.nearby_images import layout_with_root
 from dgflow.data.readers.numbers import number
 from dgflow.data.readers.path_list import PathList
-from dgflow.data.readers.source_file import SourceFile
+from dgflow.data.readers.source_file import NoDomain, SourceFile
 from dgflow.data.readers.table import ExampleTable
 from dgflow.data.readers.table_file import TableFile, open_table
 from dgflow.data.readers.tree import Names, names_in
@@ -31,28 +32,27 @@ def read_table(source: SourceFile, layout: Layout | None, reading: Reading) -> I
     table = ExampleTable(file, own, reading.feature_names, paths=builds)
     names_of = _namer(table, source, None if builds else layout)
     if not table.lists_images:
-        _settle_features(table, is_first=not reading.feature_names)
+        (judge_further_columns if reading.feature_names else settle_features)(table)
     reading.feature_names = own.feature_names
-    missing, is_any_found = None, False
+    first_path, is_any_found = None, False
     for where, cells in table.rows():
         if not table.fits(where, cells):
             continue
         names = names_of(cells)
         domain, label = reading.domain(names["domain"]), reading.name(names["label"])
         numbered = source.next_id(domain)
-        if (
-            reading.wants(domain, label, where)
-            and (held := table.content(where, cells)) is not None
-        ):
-            name = table.identifier(cells) or numbered
-            if isinstance(held, Path):
-                is_any_found = is_any_found or is_file(source.path.parent / held)
-                missing = missing or held
-                name = name if "id" in table.roles else _within(source.folder, name)
-                held = source.folder / held
-            yield Example(domain, label, name, held, names["group"])
-    if missing and not is_any_found:
-        _report_missing(table, missing)
+        content = table.content(where, cells) if reading.wants(domain, label, where) else None
+        if content is None:
+            continue
+        name = table.identifier(cells) or numbered
+        if isinstance(content, Path):
+            is_any_found = is_any_found or is_file(source.path.parent / content)
+            first_path = first_path or content
+            name = name if "id" in table.roles else _within(source.folder, name)
+            content = source.folder / content
+        yield Example(domain, label, name, content, names["group"])
+    if first_path and not is_any_found:
+        _report_missing(table, first_path)
 
 
 def _opened(source: SourceFile, reading: Reading) -> tuple[TableFile, Reading]:
@@ -99,11 +99,10 @@ def _namer(
         role: name for role, name in reading.columns.items() if column_key(name) not in ignored
     }
     if roles := [role for role in dict.fromkeys([*named, "domain", "label"]) if role not in known]:
-        raise lacking(path, table.header, roles, named)
+        fault = lacking(path, table.header, roles, named)
+        raise NoDomain(fault) if "domain" in roles else DgflowError(fault)
     # A table that is all numbers has its labels written as its features are: 1.000000 for 1.
-    is_numeric = "label" in table.roles and bool(
-        clues.NAMELESS.fullmatch(table.header[table.roles["label"]])
-    )
+    is_numeric = clues.NAMELESS.fullmatch(reading.columns.get("label", ""))
 
     def names_of(cells: list[Any]) -> Names:
         names = {role: table.text(cells, role) for role in ("domain", "label", "group")}
@@ -115,34 +114,6 @@ def _namer(
         return names | stated | ((layout and names_in(written, layout, reading)) or {})
 
     return names_of
-
-
-def _settle_features(table: ExampleTable, is_first: bool) -> None:
-    reading, file = table.reading, table.file.path.name
-    keys, could_be_feature = list(map(column_key, table.header)), feature_test(reading.table)
-    if is_first and (counters := clues.row_numbers(table)):
-        table.keep_features([index for index in table.feature_columns if index not in counters])
-        names = listed([f"'{table.header[index]}'" for index in counters])
-        reading.notes.add(f"{names} only numbers the rows of {file}, and is no feature")
-    elif (
-        table.feature_columns and sum(map(could_be_feature, keys)) > len(table.feature_columns) + 1
-    ):
-        reading.warnings.add(f"{file} has columns that the first file lacks, which are not used")
-    for name in (name for name in reading.ignore_columns if column_key(name) not in keys):
-        reading.notes.add(f"`ignore_columns` names '{name}', which {file} does not have")
-    has_features = table.feature_columns or "features" in table.roles
-    is_told = "path" in map(column_key, reading.ignore_columns) or "features" in table.roles
-    if is_first and not is_told and (layout := layout_from_columns(table)):
-        fault = f"the columns of {file} name the images beside it, which are not used"
-        remedy = f"To use them, set `layout: {quoted(layout.pattern)}`."
-        if not has_features:
-            raise DgflowError(f"{fault}. {remedy}")
-        if set(layout.fields) & set(reading.feature_names):
-            reading.doubt("images_unused", f"{fault}: the columns are taken as features", remedy)
-        else:
-            reading.notes.add(fault, remedy)
-    if not has_features:
-        raise DgflowError(f"{table.file.path} has neither a 'path' column nor feature columns.")
 
 
 def _within(folder: Path, name: str) -> str:

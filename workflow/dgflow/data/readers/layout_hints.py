@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from dgflow.core.names import listed, natural_order, quoted
 from dgflow.data.images import is_image
 from dgflow.data.readers.layout import Layout
-from dgflow.data.readers.words import split_names_among
+from dgflow.data.readers.words import CONTAINER_NAMES, split_names_among
 
 MOST_OFFERED = 3
 DEEPEST = 8
@@ -20,6 +20,8 @@ def layout_hint(paths: Sequence[str]) -> str:
     if not depths or depths[0][0] > DEEPEST:
         return ""
     usual = [path for path in paths if path.count("/") == depths[0][0]]
+    # Beside a folder `images`, others hold masks and the like.
+    usual = [p for p in usual if CONTAINER_NAMES.intersection(p.casefold().split("/"))] or usual
     offers: dict[object, str] = {}
     for pattern in sorted(
         _patterns(usual), key=lambda each: (_count_partial_names(each), len(each))
@@ -30,7 +32,8 @@ def layout_hint(paths: Sequence[str]) -> str:
                 f"`layout: {quoted(pattern)}` for the domains {domains} and the classes {classes}"
             )
             offers.setdefault(found, offer)
-    return f"Set {'; or '.join(offers.values())}." if offers else ""
+    rest = " The other files then need `accept: [passed_over]`." * (len(usual) < 0.9 * len(paths))
+    return f"Set {'; or '.join(offers.values())}.{rest}" if offers else ""
 
 
 def _count_partial_names(pattern: str) -> int:

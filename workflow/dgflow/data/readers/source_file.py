@@ -4,6 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgflow.core.errors import DgflowError
+
+
+class NoDomain(DgflowError):
+    """Nothing in a file or in its path gives the domain."""
+
 
 @dataclass(frozen=True)
 class SourceFile:

@@ -55,6 +55,9 @@ class Census:
     def could_be_domains_and_classes(self) -> bool:
         return sum(len(folder) > 1 for folder in self.folders) > 1
 
+    def layout_hint(self) -> str:
+        return layout_hint(list(map(joined, self.sample)))
+
 
 def joined(parts: Parts) -> str:
     return tidy(printable("/".join(parts)))
@@ -64,7 +67,7 @@ def placed(
     files: Iterable[tuple[Parts, T]], census: Census, reading: Reading
 ) -> Iterator[tuple[Place, T]]:
     """Those of the files that are examples. The others are accounted for."""
-    reading.layout_hint = lambda: layout_hint(list(map(joined, census.sample)))
+    reading.layout_hint = census.layout_hint
     layout, passed = Layout(reading.layout) if reading.layout else None, PassedOver(reading)
     wrapper = _wrapper_for(layout, census) if layout else _wrapper(census, reading)
     by_folder = {} if layout else _names_by_folder(census, wrapper, reading)
@@ -140,16 +143,24 @@ def _names_by_folder(census: Census, wrapper: Parts, reading: Reading) -> dict[P
         _note_splits(sorted(own), reading)
         return True
 
-    telling = {}
+    telling, skipped = {}, set()
     for folder in folders:
-        names = list[str]()
+        levels = list[int]()
         for level in range(start, len(folder)):
-            is_needed = len(names) + len(folder) - level <= 2
+            is_needed = len(levels) + len(folder) - level <= 2
             if is_needed or not says_nothing(folder[:level]):
-                names.append(printable(folder[level]))
-        telling[folder] = names
-    _judge_subfolders(list(telling.values()), reading)
-    return {folder: {"domain": own[0], "label": own[1]} for folder, own in telling.items()}
+                levels.append(level)
+            else:
+                skipped.add(folder[:level])
+        telling[folder] = levels
+    # Beside train/cup, the images that lie directly in test have no class.
+    named = {
+        folder: [printable(folder[level]) for level in levels]
+        for folder, levels in telling.items()
+        if not any(folder[:level] in skipped for level in levels)
+    }
+    _judge_subfolders(list(named.values()), reading)
+    return {folder: {"domain": own[0], "label": own[1]} for folder, own in named.items()}
 
 
 def _note_splits(names: list[str], reading: Reading) -> None:
