@@ -126,6 +126,14 @@ def test_heic_and_dicom_are_named_under_any_suffix(content, name):
         images.decode(content)
 
 
+def test_16_bit_colour_in_planes_is_refused_as_pillow_garbles_it():
+    tags = {256: 2, 257: 2, 258: 16, 262: 2, 273: 8, 277: 3, 279: 24, 284: 2}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    content = b"II*\0" + struct.pack("<I24sH", 32, bytes(24), len(tags)) + entries + bytes(4)
+    with pytest.raises(images.UnreadableImage, match="separate planes"):
+        images.decode(content)
+
+
 def test_dropped_pages_are_warned_of():
     page = picture(np.random.default_rng(1))
     pages = {"b/cat/stack.tif": encoded(page, "TIFF", save_all=True, append_images=[page])}

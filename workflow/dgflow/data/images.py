@@ -56,6 +56,7 @@ def decode(content: bytes | Image.Image, pixel_range: PixelRange = None) -> Imag
     image = _open(content) if isinstance(content, bytes) else content
     try:
         is_scaled = _is_deep(image) and (pixel_range or image.mode in GREY_MODES)
+        _require_whole_pixels(image, bool(is_scaled))
         if is_scaled:
             plain = Image.fromarray(eight_bit(_levels(image, content), pixel_range))
         else:
@@ -158,6 +159,15 @@ def _is_deep(image: Image.Image) -> bool:
     tiles = getattr(image, "tile", [])[:1]
     has_deep_colour = any(re.search(r"RGB[AX]?;16[BLN]", str(tile.args)) for tile in tiles)
     return has_deep_colour or image.mode.startswith("I") or image.mode == "F"
+
+
+def _require_whole_pixels(image: Any, needs_low_bytes: bool) -> None:
+    """Of 16-bit colour in planes Pillow gives only the high bytes, and if uncompressed, noise."""
+    tags = getattr(image, "tag_v2", {})
+    is_planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and image.mode.startswith("RGB")
+    is_deep_planar = is_planar and max(tags.get(ExifTags.Base.BitsPerSample, [8])) > 8
+    if is_deep_planar and (needs_low_bytes or image.info.get("compression") == "raw"):
+        raise ValueError("its 16-bit channels lie in separate planes. Save them interleaved.")
 
 
 def _levels(image: Image.Image, content: bytes | Image.Image) -> NDArray[Any]:

@@ -18,12 +18,12 @@ class PathList:
 
     @property
     def is_one(self) -> bool:
-        path, *label = next(self.rows())[1]
+        path, *label = next(self.rows(), (0, [""]))[1]
         return bool(label) and is_image(path) and not re.search("[\t,;]", path)
 
     def rows(self) -> Iterator[tuple[int, list[Any]]]:
         for number, line in enumerate(map(str.strip, self._text.lines()), start=1):
-            if line:
+            if line and line.casefold() != "path label":
                 yield number, list(found.groups()) if (found := _LINE.fullmatch(line)) else [line]
 
     def decimal_mark(self, columns: list[int]) -> str:
