@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from benchmarks.harness import RealData, Rows, gaussian_classes, linear_study, project, snakemake
 
 COLUMNS = ("Job", "Examples", "Features (MB)", "Time (s)", "Peak memory (MB)")
-WIDTH = 512
+WIDTH, TABLE_WIDTH = 512, 64
 
 
 def cost(folder: Path, output: str) -> list[str]:
@@ -52,7 +53,17 @@ def preparation(count: int) -> Rows:
         ]
 
 
+def table_preparation(rows: int) -> Rows:
+    x, y = gaussian_classes(rows, TABLE_WIDTH, 7, 0.1)
+    table = pd.DataFrame(x).add_prefix("f").assign(label=y, domain=np.arange(rows) % 4)
+    with project(linear_study("data.csv.gz")) as folder:
+        table.to_csv(folder / "data.csv.gz", float_format="%.4f")
+        snakemake(folder, f"results/{(output := 'indexes/manifests/data.json')}")
+        yield ["manifest of a table", f"{rows:,}", f"{x.nbytes / 1e6:.0f}", *cost(folder, output)]
+
+
 def run(real: RealData) -> Rows:
     for size in (10_000, 100_000):
         yield linear_fit(size)
         yield from preparation(size)
+        yield from table_preparation(size)

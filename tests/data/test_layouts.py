@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from helpers import contents, image_files, offered, packed, refusal, surveyed, write_files
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -114,7 +114,7 @@ def test_a_layout_that_says_the_usual_changes_no_result_and_may_skip_a_wrapper()
     ],
 )
 def test_a_field_takes_words_but_no_number_with_them(pattern, path, labels):
-    assert [each["label"] for each in Layout(pattern).readings(path)] == labels
+    assert [each["label"] for each in PathPattern(pattern).readings(path)] == labels
 
 
 def test_a_name_with_two_readings_is_warned_of_once():

@@ -122,7 +122,9 @@ def _formats() -> dict[str, str]:
 
 @cache
 def _formats_in_turn() -> list[str]:
-    return sorted(set(_formats().values()), key=lambda name: Image.OPEN[name][1] is None)
+    """The usual ones first, and last those that have no signature to be known by."""
+    names = dict.fromkeys(["JPEG", "PNG", "PPM", *_formats().values()])
+    return sorted(names, key=lambda name: Image.OPEN[name][1] is None)
 
 
 def _open(content: bytes) -> Image.Image:

@@ -11,7 +11,7 @@ from dgflow.core.schema import ChoicesOrNone, Count, Name, Positive, Strict
 from dgflow.core.typed_json import decode
 from dgflow.data.example import Doubt, ReadingOptions
 from dgflow.data.fetch.source import Source
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.jobs.site import BackboneSite, DatasetSite
 
 Role = Literal["domain", "label", "group", "id", "path", "image", "features"]
@@ -57,7 +57,7 @@ class SourceEntry(Strict):
 
 class DatasetEntry(Strict):
     path: Name | None = None
-    layout: Annotated[Name, AfterValidator(lambda text: Layout(text).pattern)] | None = None
+    layout: Annotated[Name, AfterValidator(lambda text: PathPattern(text).pattern)] | None = None
     columns: dict[Role, Name] = {}
     ignore_columns: list[Name] = []
     decimal: Literal[".", ","] | None = None

@@ -12,7 +12,7 @@ from dgflow.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
 from dgflow.data.readers.columns import column_key
 from dgflow.data.readers.file_names import domains_by_name, label_files, layout_by_file
 from dgflow.data.readers.labelled_table import read_table
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.layout_hints import layout_hint
 from dgflow.data.readers.passed_over import PassedOver
 from dgflow.data.readers.source_file import NoDomain, SourceFile
@@ -29,7 +29,7 @@ def is_data_file(name: str) -> bool:
 
 def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> Iterator[Example]:
     """A layout that ends as such a file does picks the files; any other is for their images."""
-    layout = Layout(reading.layout) if reading.layout else None
+    layout = PathPattern(reading.layout) if reading.layout else None
     are_arrays = not any(is_table(file.name) for file in files)
     picks = layout if layout and (is_data_file(layout.pattern) or are_arrays) else None
     paths = {file: joined(file.relative_to(folder).parts) for file in files}
@@ -68,7 +68,7 @@ def _require_no_other(files: set[Path], reading: Reading) -> None:
             reading.doubt("passed_over", fault, "Save it as the others are.", topic="other file")
 
 
-def _picked(paths: dict[Path, str], layout: Layout, reading: Reading) -> dict[Path, Names]:
+def _picked(paths: dict[Path, str], layout: PathPattern, reading: Reading) -> dict[Path, Names]:
     found, passed = {}, PassedOver(reading)
     for file, path in paths.items():
         if (names := names_in(path, layout, reading)) is None:

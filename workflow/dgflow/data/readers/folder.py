@@ -7,7 +7,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
 from dgflow.data.readers.columns import column_key, count_of
 from dgflow.data.readers.data_files import is_data_file, read_data_files
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.table_file import open_table
 from dgflow.data.readers.tree import Census, Parts, placed
 from dgflow.data.readers.walking import walk
@@ -58,7 +58,7 @@ def _describes_images(file: Path, reading: Reading) -> bool:
         return False
     if reading.layout:
         return "*" not in reading.layout and not {"domain", "label"} >= {
-            *Layout(reading.layout).fields
+            *PathPattern(reading.layout).fields
         }
     lists_images = bool(keys & {"file_name", "path"})
     return bool(reading.columns) or (lists_images and keys.issuperset(map(column_key, roles)))

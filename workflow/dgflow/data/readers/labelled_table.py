@@ -12,7 +12,7 @@ from dgflow.data.readers import clues
 from dgflow.data.readers.columns import ROLES, column_key, count_of, lacking
 from dgflow.data.readers.delimited import DelimitedFile, is_data, is_number
 from dgflow.data.readers.feature_columns import judge_further_columns, settle_features
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.nearby_images import layout_with_root
 from dgflow.data.readers.numbers import number
 from dgflow.data.readers.path_list import PathList
@@ -24,7 +24,9 @@ from dgflow.data.readers.walking import is_file
 from dgflow.data.readers.workbook import Workbook
 
 
-def read_table(source: SourceFile, layout: Layout | None, reading: Reading) -> Iterator[Example]:
+def read_table(
+    source: SourceFile, layout: PathPattern | None, reading: Reading
+) -> Iterator[Example]:
     """A layout with a `*` is matched with the listed paths, and any other builds them."""
     file, own = _opened(source, reading)
     builds = layout if layout and "*" not in layout.pattern else None
@@ -80,7 +82,7 @@ def _opened(source: SourceFile, reading: Reading) -> tuple[TableFile, Reading]:
 
 
 def _namer(
-    table: ExampleTable, source: SourceFile, layout: Layout | None
+    table: ExampleTable, source: SourceFile, layout: PathPattern | None
 ) -> Callable[[list[Any]], Names]:
     """Gives a row's domain, label and group, from wherever this table has them."""
     reading, path, stated, depth = table.reading, source.path, dict(source.stated), None

@@ -10,7 +10,7 @@ _FIELD = re.compile(r"\{([^{}:/]+)(?::0(\d))?\}")
 _PIECE = re.compile(r"(\{[^{}]+\}|\*)")
 
 
-class Layout:
+class PathPattern:
     def __init__(self, pattern: str) -> None:
         self.pattern = tidy(pattern).replace("\\", "/").removeprefix("./")
         if re.search("[{}]", _FIELD.sub("", self.pattern)):

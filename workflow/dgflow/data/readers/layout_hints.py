@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from dgflow.core.names import listed, natural_order, quoted
 from dgflow.data.images import is_image
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.words import CONTAINER_NAMES, split_names_among
 
 MOST_OFFERED = 3
@@ -26,7 +26,7 @@ def layout_hint(paths: Sequence[str]) -> str:
     for pattern in sorted(
         _patterns(usual), key=lambda each: (_count_partial_names(each), len(each))
     ):
-        if len(offers) < MOST_OFFERED and (found := _names_under(Layout(pattern), usual)):
+        if len(offers) < MOST_OFFERED and (found := _names_under(PathPattern(pattern), usual)):
             domains, classes = (listed(sorted(names, key=natural_order), 3) for names in found)
             offer = (
                 f"`layout: {quoted(pattern)}` for the domains {domains} and the classes {classes}"
@@ -62,7 +62,7 @@ def _patterns(paths: Sequence[str]) -> Iterator[str]:
 
 
 def _names_under(
-    layout: Layout, paths: Sequence[str]
+    layout: PathPattern, paths: Sequence[str]
 ) -> tuple[frozenset[str], frozenset[str]] | None:
     """The domains and the classes, if those make sense."""
     homes = defaultdict(set)

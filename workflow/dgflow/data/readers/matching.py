@@ -11,7 +11,7 @@ from dgflow.data.example import Reading, TableOptions
 from dgflow.data.images import PixelRange, is_image
 from dgflow.data.readers.columns import ROLES, column_key, count_of, feature_test
 from dgflow.data.readers.delimited import DelimitedFile, is_data
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.table import ExampleTable
 from dgflow.data.readers.table_file import TableFile, open_table
 
@@ -73,12 +73,12 @@ def matched(intake: Intake, file: TableFile, warn: Warn) -> ExampleTable:
     return table
 
 
-def _path_builder(intake: Intake, keys: set[str]) -> Layout | None:
+def _path_builder(intake: Intake, keys: set[str]) -> PathPattern | None:
     """The dataset's layout, if it builds paths from columns that this table has too."""
     pattern = intake.table.layout or ""
     if "*" in pattern or not is_image(pattern) or not intake.takes_images:
         return None
-    layout = Layout(pattern)
+    layout = PathPattern(pattern)
     return layout if keys | {"index"} >= set(map(column_key, layout.fields)) else None
 
 

@@ -9,7 +9,7 @@ from itertools import islice, product
 from pathlib import Path
 
 from dgflow.data.images import is_image
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.table import ExampleTable, text_of
 from dgflow.data.readers.walking import is_file
 from dgflow.data.readers.words import is_hidden
@@ -22,7 +22,7 @@ MOST_COLUMNS = 50
 Cells = dict[str, str]
 
 
-def layout_from_columns(table: ExampleTable) -> Layout | None:
+def layout_from_columns(table: ExampleTable) -> PathPattern | None:
     """A pattern over the columns that leads from each of the first rows to an image."""
     names, folder = [name or "index" for name in table.header], table.file.path.parent
     sample = islice(table.rows(), ROWS_SAMPLED if len(names) <= MOST_COLUMNS else 0)
@@ -32,7 +32,9 @@ def layout_from_columns(table: ExampleTable) -> Layout | None:
     cells = {name: text for name, text in row.items() if text and not re.search("[{}:/]", name)}
     for parts in _images_named_by(cells, folder) if cells else ():
         ways = [[*islice(_spellings(name, cells), PATTERNS_TRIED), name] for name in parts]
-        for layout in (Layout("/".join(way)) for way in islice(product(*ways), PATTERNS_TRIED)):
+        for layout in (
+            PathPattern("/".join(way)) for way in islice(product(*ways), PATTERNS_TRIED)
+        ):
             paths = (layout.filled(each.__getitem__) for each in rows)
             if all(is_file(folder / path) for path in paths):
                 if 2 * len({layout.filled(each.__getitem__) for each in rows}) > len(rows) > 1:

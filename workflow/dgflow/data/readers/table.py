@@ -12,7 +12,7 @@ from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import tidy
 from dgflow.data.example import Reading
 from dgflow.data.readers.columns import ROLES, column_key, feature_test, roles_in
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.numbers import as_list, checked, number
 from dgflow.data.readers.table_file import TableFile
 from dgflow.data.readers.walking import as_on_disk
@@ -25,7 +25,7 @@ class ExampleTable:
         reading: Reading,
         features: Sequence[str] = (),
         roles: Sequence[str] = ROLES,
-        paths: Layout | None = None,
+        paths: PathPattern | None = None,
     ) -> None:
         """`features` are the columns that it must have. `paths` builds its images' paths."""
         self.file, self.reading, self.paths = file, reading, paths

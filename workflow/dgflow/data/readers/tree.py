@@ -11,7 +11,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed, quoted, tidy
 from dgflow.data.example import Reading
 from dgflow.data.images import is_image
-from dgflow.data.readers.layout import Layout
+from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.layout_hints import layout_hint
 from dgflow.data.readers.passed_over import PassedOver
 from dgflow.data.readers.words import CONTAINER_NAMES, common_start, printable, without_split
@@ -68,7 +68,7 @@ def placed(
 ) -> Iterator[tuple[Place, T]]:
     """Those of the files that are examples. The others are accounted for."""
     reading.layout_hint = census.layout_hint
-    layout, passed = Layout(reading.layout) if reading.layout else None, PassedOver(reading)
+    layout, passed = PathPattern(reading.layout) if reading.layout else None, PassedOver(reading)
     wrapper = _wrapper_for(layout, census) if layout else _wrapper(census, reading)
     by_folder = {} if layout else _names_by_folder(census, wrapper, reading)
     misplaced = "outside the layout" if layout else "not inside a domain's class folder"
@@ -91,7 +91,7 @@ def placed(
     passed.judge()
 
 
-def names_in(path: str, layout: Layout, reading: Reading) -> Names | None:
+def names_in(path: str, layout: PathPattern, reading: Reading) -> Names | None:
     readings = layout.readings(path)
     if len(readings) > 1:
         first, other = (listed(list(each.values())) for each in readings)
@@ -100,7 +100,7 @@ def names_in(path: str, layout: Layout, reading: Reading) -> Names | None:
     return readings[0] if readings else None
 
 
-def _wrapper_for(layout: Layout, census: Census) -> Parts:
+def _wrapper_for(layout: PathPattern, census: Census) -> Parts:
     """A layout may start at any of the folders that hold everything, as an archive's top one."""
     if missing := [f"{{{role}}}" for role in ("domain", "label") if role not in layout.fields]:
         raise DgflowError(f"the layout {quoted(layout.pattern)} needs {listed(missing)}.")
