@@ -128,3 +128,10 @@ def test_an_output_asked_for_by_name_runs_only_what_it_needs(project):
     rules = {"list_domains", "extract_features", "index_features", "fit_linear", "index_runs"}
     rules |= {"write_table", "linear_selection"}
     assert counts.keys() - {"total"} == rules
+
+
+@pytest.mark.parametrize("entry", ["{path: x, layout: a/{domain}/*}", "\n    layout: {domain}.mat"])
+def test_a_layout_without_quotes_is_explained(project, entry):
+    (project / "config.yaml").write_text(f"datasets:\n  mine: {entry}")
+    with pytest.raises(DgflowError, match="Put the layout in quotes"):
+        load_config()

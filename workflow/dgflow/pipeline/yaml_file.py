@@ -9,6 +9,7 @@ import yaml
 from dgflow.core.errors import DgflowError
 from dgflow.core.text import encoding_of
 
+_BARE_LAYOUT = re.compile(r"layout: +[^\s\"']*[{*]")
 _RESOLVED_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
@@ -37,7 +38,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         tabs = " YAML takes spaces, not tabs." if r"'\t'" in str(error.problem) else ""
-        raise DgflowError(f"{path}{line}: {error.problem}.{tabs}") from error
+        quotes = " Put the layout in quotes." * bool(_BARE_LAYOUT.search(text))
+        raise DgflowError(f"{path}{line}: {error.problem}.{tabs}{quotes}") from error
     except (OSError, UnicodeError, yaml.YAMLError) as error:
         raise DgflowError(f"{path} cannot be read: {error}") from error
     if not isinstance(content, dict | None):
