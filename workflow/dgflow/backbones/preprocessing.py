@@ -7,14 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from dgflow.backbones.description import Encoding, Weights
-from dgflow.backbones.weights import (
-    PROCESSOR_NAMES,
-    config_folder,
-    hub_file,
-    timm_config,
-    torchvision_weights,
-    weights_path,
-)
+from dgflow.backbones.hub import PROCESSOR_NAMES, hub_file
+from dgflow.backbones.weights import config_folder, timm_config, torchvision_weights, weights_path
 from dgflow.core.errors import DgflowError
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

@@ -2,17 +2,16 @@
 
 import json
 from contextlib import nullcontext, suppress
-from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from dgflow.backbones.description import Encoding, Origin, Weights
+from dgflow.backbones.hub import PROCESSOR_NAMES, hub_file, not_fetched
 from dgflow.core.digest import digest, tree_digest
 from dgflow.core.errors import DgflowError, suggest
 
 WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")
 SHARD_INDEX = ".index.json"
-PROCESSOR_NAMES = ("preprocessor_config.json", "processor_config.json")
 
 
 def fetch_weights(origin: Origin, local: Path | None) -> Weights:
@@ -77,26 +76,6 @@ def timm_config(name: str) -> Any:
     return config
 
 
-def hub_file(repo: str, name: str, revision: str, optional: bool = False) -> Path | None:
-    """A file of the Hugging Face Hub; from the cache, without the network, if it is there."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        cached = try_to_load_from_cache(repo, name, revision=revision)
-        if cached is None or not (optional or isinstance(cached, str)):
-            return Path(hf_hub_download(repo, name, revision=revision))
-    except Exception as error:  # The Hub client's errors have no common base.
-        # A mirror's plain 404 comes wrapped in another error.
-        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
-        if optional and any(
-            getattr(r, "status_code", 0) == HTTPStatus.NOT_FOUND for r in responses
-        ):
-            return None
-        raise _not_fetched(f"{name} of {repo}", error) from error
-    # The cache also remembers files that the Hub does not have.
-    return Path(cached) if isinstance(cached, str) else None
-
-
 def _cached(origin: Origin | Encoding, revision: str) -> Path:
     if origin.library == "torchvision":
         return _torchvision_file(torchvision_weights(origin).url)
@@ -146,13 +125,5 @@ def _torchvision_file(url: str) -> Path:
                 url, str(file), hash_start and hash_start[1], progress=False
             )
         except (OSError, RuntimeError) as error:
-            raise _not_fetched(f"{url} to {file}", error) from error
+            raise not_fetched(f"{url} to {file}", error) from error
     return file
-
-
-def _not_fetched(what: str, error: Exception) -> DgflowError:
-    cause = " ".join(str(error).split())[:200]
-    return DgflowError(
-        f"cannot download {what}: {cause}\n"
-        "Check the backbone's `model`, or give it a `path` to a copy."
-    )

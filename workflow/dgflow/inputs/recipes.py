@@ -8,7 +8,7 @@ from typing import Any
 
 from dgflow.backbones.description import Encoding
 from dgflow.backbones.families import family_of
-from dgflow.backbones.weights import PROCESSOR_NAMES, hub_file
+from dgflow.backbones.hub import PROCESSOR_NAMES, hub_file
 from dgflow.core.errors import DgflowError
 from dgflow.core.memo import remembered
 from dgflow.core.typed_json import decode, encode
