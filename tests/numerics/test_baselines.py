@@ -17,7 +17,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from dgflow.backbones.networks import _Pooled
+from dgflow.backbones.description import Encoding
+from dgflow.backbones.pooling import Pooled
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.algorithms import eqrm, fishr
 from dgflow.training.algorithms.swad import valley
@@ -227,7 +228,7 @@ def test_gradients_flow_through_a_look_ahead():
 def small_vit():
     sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "image_size": 64}
     config = transformers.ViTConfig(num_hidden_layers=8, **sizes)
-    return _Pooled(transformers.ViTModel(config), "class_token", False)
+    return Pooled(transformers.ViTModel(config), Encoding("transformers", "vit", image_size=64))
 
 
 RESNET = [(16, 16, 64), (16, 16, 64), (8, 8, 128), (4, 4, 256), (2, 2, 512)]
