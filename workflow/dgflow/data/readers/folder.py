@@ -57,8 +57,7 @@ def _describes_images(file: Path, reading: Reading) -> bool:
     except DgflowError:
         return False
     if reading.layout:
-        return "*" not in reading.layout and not {"domain", "label"} >= {
-            *PathPattern(reading.layout).fields
-        }
+        layout = PathPattern(reading.layout)
+        return layout.builds_paths and bool(set(layout.fields) - {"domain", "label"})
     lists_images = bool(keys & {"file_name", "path"})
     return bool(reading.columns) or (lists_images and keys.issuperset(map(column_key, roles)))

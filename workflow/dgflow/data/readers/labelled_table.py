@@ -27,9 +27,8 @@ from dgflow.data.readers.workbook import Workbook
 def read_table(
     source: SourceFile, layout: PathPattern | None, reading: Reading
 ) -> Iterator[Example]:
-    """A layout with a `*` is matched with the listed paths, and any other builds them."""
     file, own = _opened(source, reading)
-    builds = layout if layout and "*" not in layout.pattern else None
+    builds = layout if layout and layout.builds_paths else None
     # By name, so that a shard with its columns in another order mixes up no features.
     table = ExampleTable(file, own, reading.feature_names, paths=builds)
     names_of = _namer(table, source, None if builds else layout)

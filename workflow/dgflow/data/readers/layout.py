@@ -17,6 +17,11 @@ class PathPattern:
             raise ValueError("its braces should each hold one name, as in {domain}/{label}/*")
         self.fields = list(dict.fromkeys(name for name, _ in _FIELD.findall(self.pattern)))
 
+    @property
+    def builds_paths(self) -> bool:
+        """For a table. With a `*` it can only be matched with the paths that the table lists."""
+        return "*" not in self.pattern
+
     def filled(self, value_of: Callable[[str], str]) -> str:
         """`{name:03}` pads with zeros, which a spreadsheet will have taken off."""
         return _FIELD.sub(lambda at: value_of(at[1]).zfill(int(at[2] or 0)), self.pattern)

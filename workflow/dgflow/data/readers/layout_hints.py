@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from dgflow.core.names import listed, natural_order, quoted
 from dgflow.data.images import is_image
 from dgflow.data.readers.layout import PathPattern
+from dgflow.data.readers.passed_over import LARGE_SHARE
 from dgflow.data.readers.words import CONTAINER_NAMES, split_names_among
 
 MOST_OFFERED = 3
@@ -32,7 +33,8 @@ def layout_hint(paths: Sequence[str]) -> str:
                 f"`layout: {quoted(pattern)}` for the domains {domains} and the classes {classes}"
             )
             offers.setdefault(found, offer)
-    rest = " The other files then need `accept: [passed_over]`." * (len(usual) < 0.9 * len(paths))
+    leaves_many = len(paths) - len(usual) > LARGE_SHARE * len(paths)
+    rest = " The other files then need `accept: [passed_over]`." if leaves_many else ""
     return f"Set {'; or '.join(offers.values())}.{rest}" if offers else ""
 
 

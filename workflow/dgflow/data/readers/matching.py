@@ -75,10 +75,9 @@ def matched(intake: Intake, file: TableFile, warn: Warn) -> ExampleTable:
 
 def _path_builder(intake: Intake, keys: set[str]) -> PathPattern | None:
     """The dataset's layout, if it builds paths from columns that this table has too."""
-    pattern = intake.table.layout or ""
-    if "*" in pattern or not is_image(pattern) or not intake.takes_images:
+    layout = PathPattern(intake.table.layout or "")
+    if not (layout.builds_paths and is_image(layout.pattern) and intake.takes_images):
         return None
-    layout = PathPattern(pattern)
     return layout if keys | {"index"} >= set(map(column_key, layout.fields)) else None
 
 
