@@ -207,9 +207,8 @@ def test_a_model_taken_away_labels_images_as_the_pipeline_saw_them(cli):
 
 def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, cli):
     given = *sites("my table.csv"), "--accept", "unlabelled"
-    study = "studies={compare: {steps: 5, trials: 1, methods: [linear, ERM]}}"
-    command = "compare", given[0], "report", *given[1:], "--config", study, "seeds=[0, 1]"
-    first, again = (dgflow(project, *command) for _ in range(2))
+    quick = ("--config", "studies={compare: {steps: 5, trials: 1}}", "seeds=[0, 1]")
+    first, again = (dgflow(project, "compare", *given, *quick) for _ in range(2))
     answer = first[first.index("Leaderboard on my_table") :]
     assert "linear" in answer and "Expect about" in answer and again.endswith(answer)
     assert "Model: results/models/compare/my_table/recommended.npz\nOn one new domain" in answer

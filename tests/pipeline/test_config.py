@@ -1,6 +1,5 @@
 import re
 import tomllib
-from collections import Counter
 
 import pytest
 import yaml
@@ -114,11 +113,11 @@ def test_pinned_versions_are_in_step_with_pyproject(name):
 
 
 def test_the_papers_preset_plans_with_no_data(project):
-    plan = build_plan(load_config([ROOT / "workflow/presets/paper.yaml"]))
-    counts = Counter(type(job.spec).__name__ for job in plan.jobs.by_output.values())
+    printed = snakemake(project, "-n", "--configfile", ROOT / "workflow/presets/paper.yaml")
+    counts = dict(re.findall(r"^(\w+) +(\d+)$", printed, re.MULTILINE))
     # Held-out domains × seeds × rows × trials, and held-out domains × seeds.
-    assert counts["FineTune"] == 8 * 3 * 7 * 20
-    assert counts["FitPath"] == (6 + 2 * 26) * 5
+    assert int(counts["finetune_backbone"]) == 8 * 3 * 7 * 20
+    assert int(counts["fit_linear"]) == (6 + 2 * 26) * 5
     assert not (project / "data").exists()
 
 

@@ -26,7 +26,7 @@ def run(folder, *arguments, **options):
 
 def test_a_run_that_is_killed_again_and_again_ends_with_the_right_tables(finished, tmp_path):
     folder, rng = small_project(tmp_path), random.Random(0)
-    for _ in range(2):
+    for _ in range(4):
         command = snakemake_command(*TARGETS, "--rerun-incomplete")
         options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
         with subprocess.Popen(command, cwd=folder, **options) as process:

@@ -209,18 +209,17 @@ def test_after_changes_the_outputs_are_those_of_a_clean_run(moved, tmp_path):
         change(moved)
     edit_config(moved, lambda config: config["datasets"]["toy"].update(path="other"))
     setting(LINEAR, datasets=["toy"])(moved)
-    tables = "linear_runs", "linear_selection", "complexity_runs", "class_accuracy_toy", "verdicts"
-    run(moved, "report", *tables)
+    run(moved)
     clean = shutil.copytree(
         moved, tmp_path / "clean", ignore=shutil.ignore_patterns("results", ".snakemake")
     )
     # On one core, where the first run had two.
-    run(clean, "--cores", "1", *tables)
+    run(clean, "--cores", "1", "tables")
     assert tables_in(moved) == tables_in(clean)
     shown = " ".join([*tables_in(moved), *tables_in(moved).values()])
     assert "Focal" not in shown + (moved / "results/report.html").read_text()
     assert "_other" not in shown and ",other," not in shown
-    assert "Nothing to be done" in run(moved, "report", *tables)
+    assert "Nothing to be done" in run(moved)
 
 
 def made(folder):

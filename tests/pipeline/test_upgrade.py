@@ -14,7 +14,6 @@ from dgflow import DomainSVCCV
 from dgflow.cli.main import main
 from dgflow.core.digest import file_digest
 from dgflow.core.store import read_arrays
-from dgflow.studies.shared.jobs import IndexRuns, WriteListing, WriteTable
 from helpers import (
     PROJECT,
     blobs,
@@ -22,7 +21,6 @@ from helpers import (
     plan_of,
     run_here,
     run_job,
-    scheduled,
     snakemake,
     stale,
     stored_project,
@@ -68,19 +66,13 @@ def test_snakemake_computes_nothing_again_and_the_tables_keep_their_values(relea
     )
     kept = [f for f in Path("results").rglob("*.*") if f.is_file() and "predictions" not in f.parts]
     before = [(file.stat().st_mtime_ns, file_digest(file)) for file in kept]
-    made_again = scheduled(snakemake(released, "--dry-run"))
-    cheap = ("tables/", "figures/", "predictions/", "indexes/", "report.html", ".tidied")
-    assert made_again and all(name.startswith(cheap) for name in made_again)
-    snakemake(released, *(targets := ("linear_runs", "predictions", "models")))
-    # In this process, since a process for each table would take a minute.
-    for job in (plan := plan_of()).jobs.of(IndexRuns, WriteListing, WriteTable):
-        run_job(plan, job)
+    snakemake(released)
     assert [(file.stat().st_mtime_ns, file_digest(file)) for file in kept] == before
     assert_tables_are_the_releases()
     for expected in PROJECT.glob("format_1/predictions/*/*/*"):
         found = Path("results", expected.relative_to(PROJECT / "format_1"))
         pd.testing.assert_frame_equal(pd.read_parquet(found), pd.read_parquet(expected))
-    assert "Nothing to be done" in snakemake(released, *targets)
+    assert "Nothing to be done" in snakemake(released)
 
 
 def test_every_stored_result_is_fresh(stored):
