@@ -3,6 +3,10 @@
 
 data_dir: data # downloads go here
 device: auto # auto, cpu or cuda
+precision: auto # auto, float32 or bfloat16, for backbones and for compare's networks
+deterministic: true # false lets a GPU take faster kernels, whose last digits vary between runs
+workers: 4 # the cores of a job that passes images through a backbone
+image_cache_gb: 4 # of decoded images, in each job that fine-tunes
 seeds: null # for all experiments; null gives 5 for compare and linear, 10 for simulation, else 3
 
 # A reduced run of the papers' studies and a comparison, on real digits that need no download. An experiment may
@@ -56,6 +60,7 @@ studies:
     search: {}
     finetune: false # or true, or both
     keep_weights: false
+    precision: null # null gives the one above
     spread: sample
   linear:
     test_fraction: 0.2
@@ -82,6 +87,7 @@ studies:
     search: {} # such as {lr: 1e-3, SD.lambda: [0.01, 0.1]}
     finetune: false
     keep_weights: false
+    precision: null # null gives float32 for heads, and the one above for fine-tuning
     spread: sample # the s.d. behind each standard error; DomainBed's is population
     curve_steps: null # of the ERM checkpoint curve; null gives 15,000, scaled likewise; 0 gives none
     curve_points: 50
@@ -99,6 +105,7 @@ studies:
     search: {}
     finetune: false
     keep_weights: false
+    precision: null
     spread: sample
     min_per_domain: 2 # examples in a proportional batch
     anchor: {} # weights by domain name; empty gives the domains' sizes

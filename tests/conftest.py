@@ -4,6 +4,8 @@ from pathlib import Path
 # Before NumPy and torch are imported: tests run side by side, and jobs use one thread too.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
+# `precision: auto` is then float32 on every CPU.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_VNNI"
 
 import pytest  # noqa: E402
 

@@ -189,7 +189,7 @@ def three_trials(module, device, by_class=False, sampled=False):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 @pytest.mark.parametrize(("by_class", "sampled"), [(False, False), (True, False), (False, True)])
-@pytest.mark.parametrize("name", [m.NAME for m in MODULES if getattr(m, "STACKABLE", False)])
+@pytest.mark.parametrize("name", [m.NAME for m in MODULES if getattr(m, "STATIC_LOSS", False)])
 @pytest.mark.filterwarnings("error:There is a performance drop")
 def test_a_trial_trains_the_same_stacked_or_alone(name, by_class, sampled, device):
     together = three_trials(BY_NAME[name], device, by_class, sampled)

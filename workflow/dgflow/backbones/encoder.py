@@ -24,13 +24,14 @@ def encoder(
     device: str,
     threads: int,
     batch_size: int | None = None,
+    precision: str = "float32",
 ) -> Encode:
     if weights is not None:
         from dgflow.backbones.extractor import Extractor
         from dgflow.backbones.networks import load_backbone
 
         backbone = load_backbone(encoding, weights, local)
-        return Extractor(backbone, device, threads, batch_size, encoding.pixel_range)
+        return Extractor(backbone, device, threads, batch_size, encoding.pixel_range, precision)
 
     def encode(items: Sequence[Any], load: Load, advance: Advance) -> NDArray[np.float32]:
         width, height, channels = encoding.shape or ()

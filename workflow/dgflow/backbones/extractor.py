@@ -30,9 +30,11 @@ class Extractor:
         threads: int,
         batch_size: int | None,
         pixel_range: PixelRange = None,
+        precision: str = "float32",
     ) -> None:
         self.backbone = backbone.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         self.device, self.threads, self.pixel_range = device, threads, pixel_range
+        self.is_mixed = precision == "bfloat16"
         self.batch_size = self._fits = batch_size or BATCH_SIZES[device]
         # Threads decode side by side, but take turns on a GPU.
         self._turn = threading.Lock() if device == "cuda" else nullcontext()
@@ -43,9 +45,10 @@ class Extractor:
         def batch_from(start: int) -> NDArray[np.float32]:
             own = items[start : start + self.batch_size]
             images = (decode(load(item), self.pixel_range) for item in own)
-            pixels = torch.from_numpy(
-                np.stack([resized(image.convert("RGB"), size) for image in images])
+            pixels = torch.empty(
+                len(own), *size, 3, dtype=torch.uint8, pin_memory=self.device == "cuda"
             )
+            np.stack([resized(image.convert("RGB"), size) for image in images], out=pixels.numpy())
             with self._turn:
                 features = self._forward(pixels.permute(0, 3, 1, 2))
             advance(len(features))
@@ -65,8 +68,12 @@ class Extractor:
     def _forward(self, pixels: torch.Tensor) -> NDArray[np.float32]:
         while True:
             try:
-                parts = (part.to(self.device) for part in pixels.split(self._fits))
-                return np.concatenate([self.backbone(part / 255).cpu().numpy() for part in parts])
+                parts = (
+                    part.to(self.device, non_blocking=True) for part in pixels.split(self._fits)
+                )
+                with torch.autocast(self.device, torch.bfloat16, enabled=self.is_mixed):
+                    features = [self.backbone(part / 255) for part in parts]
+                return torch.cat(features).float().cpu().numpy()
             except torch.OutOfMemoryError as error:
                 if self._fits == 1:
                     raise DgflowError("the GPU is out of memory even for one image.") from error

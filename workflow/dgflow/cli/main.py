@@ -31,6 +31,9 @@ EXAMPLES = {
   dgflow check scans.csv --columns domain=site label=tumor
   dgflow check birds                a dataset of ./config.yaml, with its settings
   dgflow check my_algorithm.py      its hooks, and whether it trains and resumes""",
+    "check-gpu": """\
+  dgflow check-gpu
+  srun --gres=gpu:1 --cpus-per-task=4 --mem=16G dgflow check-gpu""",
     "predict": """\
   dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv
   dgflow predict recommended.npz table.csv --probabilities""",
@@ -40,6 +43,7 @@ PURPOSES = {
     "init": "write a commented config.yaml in this folder",
     "run": "run ./config.yaml; other arguments go to Snakemake",
     "check": "show what is wrong with a dataset, or with an algorithm's file",
+    "check-gpu": "test this machine's GPU, and time it beside plain PyTorch",
     "predict": "label images or features with a saved model, as CSV of id, label, score",
 }
 
@@ -89,6 +93,10 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         from dgflow.cli.check import check
 
         return check(arguments.path, settings_in(arguments))
+    if arguments.command == "check-gpu":
+        from dgflow.cli.check_gpu import check_gpu
+
+        return check_gpu()
     from dgflow.cli.predict import predict
 
     options = arguments.weights, arguments.device, arguments.probabilities
@@ -109,7 +117,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"dgflow {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    compare, init, run, check, predict = (
+    compare, init, run, check, _, predict = (
         commands.add_parser(
             name,
             help=purpose,

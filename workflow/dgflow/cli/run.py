@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.gpus import visible_cards
+from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.layout import DEFAULT_PROFILE, PROFILES, WORKFLOW
 
 # With any of these, Snakemake's own output is what the user wants to see.
@@ -45,7 +45,11 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     if not (has_profile or given(r"--cores|--jobs|-[a-zA-Z]*[cj](\d*|all)$")):
         options += ["--cores", "all"]
     if not (has_profile or given("--res")) and (cards := visible_cards()):
-        options += ["--resources", f"gpu={len(cards)}"]
+        options += [
+            "--resources",
+            f"gpu={len(cards)}",
+            f"gpu_shares={SHARES_OF_A_CARD * len(cards)}",
+        ]
     options += ["--snakefile", str(WORKFLOW / "Snakefile"), *_with_packaged_profile(arguments)]
     # Snakemake looks on the PATH for its own helpers, which sit beside this interpreter.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"

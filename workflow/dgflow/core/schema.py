@@ -1,6 +1,6 @@
 """The strict model and the field types that the whole config is made of."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -9,6 +9,7 @@ from dgflow.core.errors import suggest
 from dgflow.core.names import tidy
 
 T = TypeVar("T")
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 class Strict(BaseModel):

@@ -21,14 +21,21 @@ def fetch(spec: FetchWeights, task: Task) -> None:
 
 def extract(spec: ExtractFeatures, task: Task) -> None:
     manifest, names = Manifest.read(task.input("manifest")), task.names
-    weights, device = None, "cpu"
+    weights, device, precision = None, "cpu", "float32"
     if task.inputs("weights"):
-        from dgflow.jobs.device import claim_device
+        from dgflow.inputs.precision import shared_precision
+        from dgflow.jobs.device import choose_kernels, claim_device, precision_on
 
         weights = FetchedWeights.read(task.input("weights")).weights
-        device = claim_device(task.site.device).type
+        claimed = claim_device(task.site.device)
+        choose_kernels(claimed, task.site.deterministic)
+        suited = precision_on(claimed, "auto")
+        precision = shared_precision(task.output.parent, task.order.precision, suited)
+        device = claimed.type
     site, folder = task.site.backbones[names.backbone], image_folder(task.site, names.dataset)
-    encode = encoder(spec.encoding, weights, site.path, device, task.threads, site.batch_size)
+    encode = encoder(
+        spec.encoding, weights, site.path, device, task.threads, site.batch_size, precision
+    )
 
     def chunks() -> Iterator[pa.Table]:
         what = f"Extracting {names.dataset}/{manifest.settings.domain} with {names.backbone}"
@@ -40,5 +47,5 @@ def extract(spec: ExtractFeatures, task: Task) -> None:
                 yield chunk
 
     record = Extraction(spec, weights, device, manifest.settings.feature_names)
-    header = task.header(record, precision="float32")
+    header = task.header(record, precision)
     write_parquet(task.output, header, chunks(), lambda: {"seconds": task.seconds})

@@ -49,7 +49,9 @@ class InputPlanner:
         datasets: Mapping[str, DatasetEntry],
         backbones: Mapping[str, BackboneEntry],
         jobs: Jobs,
+        precision: str = "auto",
     ) -> None:
+        self.precision = precision
         self.datasets, self.backbones, self.jobs = datasets, backbones, jobs
         self.contents, self.manifests = cache(self._contents), cache(self._manifests)
         self.weights, self.features = cache(self._weights), cache(self._features)
@@ -128,11 +130,16 @@ class InputPlanner:
         names, sizes, files = Names("", dataset, backbone), self.contents(dataset).sizes, []
         spec = specs.ExtractFeatures(self.encoding(dataset, backbone))
         manifests, weights = self.manifests(dataset).parts, self.weights(backbone)
+        precision = self.precision if weights else "auto"
         for manifest, (domain, rows) in zip(manifests, sizes.items(), strict=True):
             cost = Cost(2000, 20 + rows / 1000)
             cost = Cost(8000, 20 + rows / 20, 20 + rows / 500) if weights else cost
             inputs = {"manifest": [manifest], "weights": weights}
-            files.append(self.jobs.add(spec, names, inputs, cost=cost, domain=slug(domain)))
+            files.append(
+                self.jobs.add(
+                    spec, names, inputs, cost=cost, precision=precision, domain=slug(domain)
+                )
+            )
         return self.jobs.add(specs.IndexFeatures(tuple(sizes)), names, {"files": files})
 
     def _subset(self, index: Job, domains: tuple[str, ...]) -> Job:

@@ -11,7 +11,7 @@ from dgflow.core.digest import digest
 from dgflow.core.errors import DgflowError
 
 # What a built-in file says about itself, and no result depends on.
-ABOUT = ("RELEASE", "PLACE", "LIMITS", "IGNORES", "COMPARES_DOMAINS")
+ABOUT = ("RELEASE", "PLACE", "LIMITS", "IGNORES", "COMPARES_DOMAINS", "STATIC_LOSS")
 
 
 def parsed(file: Path) -> ast.Module:

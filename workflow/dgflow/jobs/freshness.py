@@ -30,6 +30,10 @@ class Freshness:
         header = self.header(job)
         if header is None:
             return job.spec.DERIVED and any(Path(file).exists() for file in job.outputs)
+        if not header.has_precision(job.precision):
+            return True
+        if job.feature_precision not in ("auto", header.feature_precision):
+            return True
         if header.format_version == 1:
             return not self._adopts(self, job, header)
         identities = [getattr(self.header(resolver), "identity", "") for resolver in job.resolvers]

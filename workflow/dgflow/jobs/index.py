@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgflow.core.errors import DgflowError
 from dgflow.jobs.job import Spec
-from dgflow.jobs.record import Record
+from dgflow.jobs.record import Provenance, Record
 from dgflow.jobs.task import Task
 
 
@@ -29,4 +30,11 @@ class Index(Record):
 
 
 def write_index(spec: IndexFiles, task: Task) -> None:
-    task.write(Index(spec, task.inputs("files") or [part.outputs[0] for part in task.order.parts]))
+    files = task.inputs("files") or [part.outputs[0] for part in task.order.parts]
+    headers = map(Provenance.read, files)
+    if len({each.feature_precision for each in headers if each.kind == "features"}) > 1:
+        raise DgflowError(
+            f"{files[0].parent} has domains in float32 and in bfloat16, which would add a shift "
+            "between them. Set `precision` to one of the two, and the others are extracted again."
+        )
+    task.write(Index(spec, files))

@@ -54,6 +54,7 @@ class Cost:
     mem_mb: float = 2000
     minutes: float = 20
     gpu_minutes: float | None = None
+    can_share_gpu: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,8 @@ class Job:
     """Jobs that it does in one process, and that Snakemake does not see."""
     on_demand: Inputs = field(default_factory=dict)
     """Likewise, but only those that it finds that it needs, and that are not done already."""
+    precision: str = "auto"
+    """What it must be computed in. `auto` leaves that to the job, and keeps any stored result."""
 
     @property
     def output(self) -> str:
@@ -81,6 +84,14 @@ class Job:
         before = chain(self.upstream, self.parts, *self.on_demand.values())
         spec, keys = self.spec, sorted(job.planned_key for job in before)
         return digest(spec.KIND, spec.REVISION, encode(spec, sparse=True), keys)
+
+    @cached_property
+    def feature_precision(self) -> str:
+        """Likewise, of the features that it is or that it rests on."""
+        if self.spec.KIND == "features":
+            return self.precision
+        asked = (job.feature_precision for job in self.upstream)
+        return next((each for each in asked if each != "auto"), "auto")
 
     @cached_property
     def resolvers(self) -> frozenset["Job"]:
@@ -114,13 +125,16 @@ class Jobs:
         cost: Cost | None = None,
         parts: Sequence[Job] = (),
         on_demand: Inputs | None = None,
+        precision: str = "auto",
         **wildcards: object,
     ) -> Job:
         """`wildcards` fill the spec's output patterns, with the slugs of `names`."""
         require_few(len(self.by_output) + 1)
         slugs = {role: slug(name) for role, name in vars(names).items() if name}
         outputs = [pattern.format(**slugs, **wildcards) for pattern in spec.OUTPUTS]
-        job = Job(spec, names, outputs, inputs or {}, cost or Cost(), parts, on_demand or {})
+        job = Job(
+            spec, names, outputs, inputs or {}, cost or Cost(), parts, on_demand or {}, precision
+        )
         self.by_output[job.output] = job
         return job
 

@@ -53,12 +53,20 @@ class Provenance(Record):
     seconds: float
     device: str = "cpu"
     precision: str | None = None
+    feature_precision: str = "float32"
+    """The lower, if the features that it is or that it rests on have two."""
+    mixed_precision: bool = False
     identity: str = ""
     made_from: dict[str, str] = field(default_factory=dict)
     """Of a derived result: the `substance` of each input."""
     format_1_settings: Any = None
     substance: str = ""
     """A digest of the header, less what differs each time that the same result is made."""
+
+    def has_precision(self, wanted: str) -> bool:
+        # Format version 1 has only `mixed_precision`.
+        own = self.precision or ("bfloat16" if self.mixed_precision else "float32")
+        return wanted in ("auto", own)
 
     @classmethod
     def read(cls, path: Path) -> Self:

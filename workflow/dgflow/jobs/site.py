@@ -29,6 +29,8 @@ class Site:
     datasets: dict[str, DatasetSite]
     backbones: dict[str, BackboneSite]
     algorithms: dict[str, Path]
+    deterministic: bool = True
+    image_cache_gb: float = 4
 
     def downloads(self, dataset: str) -> Path:
         return self.data_dir / slug(dataset)

@@ -37,6 +37,7 @@ class Order:
     on_demand: dict[str, list["Order"]]
     earlier_key: str | None = None
     """The key of a file of format version 1 that it may keep or go on from."""
+    precision: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,10 @@ class Task:
         if not self.output.exists():
             return False
         made = Provenance.read(self.output)
-        return made.key == self.key(made.precision) and made.inputs == self._input_digests()
+        is_as_asked = made.has_precision(self.order.precision) and made.key == self.key(
+            made.precision
+        )
+        return is_as_asked and made.inputs == self._input_digests()
 
     def _input_digests(self) -> dict[str, str]:
         inputs = [path for paths in self.order.inputs.values() for path in paths]
@@ -108,8 +112,12 @@ class Task:
         versions = {name: str(module.__version__) for name, module in loaded.items()}
         spec, fields, inputs = self.spec, encode(record), self._input_digests()
         del fields["path"]
+        before = {path: Provenance.read(header_file(path)) for path in inputs}
         if spec.DERIVED:
-            fields["made_from"] = {p: Provenance.read(header_file(p)).substance for p in inputs}
+            fields["made_from"] = {path: header.substance for path, header in before.items()}
+        own = [precision] if spec.KIND == "features" else []
+        if "bfloat16" in (*own, *(header.feature_precision for header in before.values())):
+            fields["feature_precision"] = "bfloat16"
         return fields | {
             "format_version": FORMAT_VERSION,
             "kind": spec.KIND,

@@ -18,7 +18,7 @@ from snakemake.io import ancient
 
 from dgflow.core.digest import canonical_json
 from dgflow.core.errors import DgflowError, suggest
-from dgflow.core.gpus import visible_cards
+from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.layout import PACKAGE, WORKFLOW
 from dgflow.core.typed_json import encode
 from dgflow.jobs.job import Job, Spec
@@ -102,24 +102,33 @@ class Pipeline:
     def resources(self, spec: type[Spec]) -> dict[str, Callable[..., int]]:
         """Memory and time double with each attempt."""
 
+        def gpu_shares(wildcards: Wildcards) -> int:
+            cost = self._job(spec, wildcards).cost
+            if cost.gpu_minutes is None or self.plan.config.device == "cpu":
+                return 0
+            return 1 if cost.can_share_gpu and not self._on_cluster() else SHARES_OF_A_CARD
+
         def gpu(wildcards: Wildcards) -> int:
-            can_use_one = self._job(spec, wildcards).cost.gpu_minutes is not None
-            return int(can_use_one and self.plan.config.device != "cpu")
+            return gpu_shares(wildcards) // SHARES_OF_A_CARD
 
         def mem_mb(wildcards: Wildcards, attempt: int) -> int:
             return math.ceil(self._job(spec, wildcards).cost.mem_mb) * 2 ** (attempt - 1)
 
         def runtime(wildcards: Wildcards, attempt: int) -> int:
             cost = self._job(spec, wildcards).cost
-            minutes = cost.gpu_minutes if cost.gpu_minutes and gpu(wildcards) else cost.minutes
+            minutes = (
+                cost.gpu_minutes if cost.gpu_minutes and gpu_shares(wildcards) else cost.minutes
+            )
             return math.ceil(minutes) * 2 ** (attempt - 1)
 
         may_use_gpu = any(job.cost.gpu_minutes for job in self.plan.jobs.of(spec))
-        return {"mem_mb": mem_mb, "runtime": runtime} | ({"gpu": gpu} if may_use_gpu else {})
+        of_gpus = {"gpu": gpu, "gpu_shares": gpu_shares} if may_use_gpu else {}
+        return {"mem_mb": mem_mb, "runtime": runtime} | of_gpus
 
     def threads(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
         """Networks on images use several; all other work is parallel between jobs."""
-        return lambda wildcards: 4 if self._job(spec, wildcards).inputs.get("weights") else 1
+        workers = self.plan.config.workers
+        return lambda wildcards: workers if self._job(spec, wildcards).inputs.get("weights") else 1
 
     def environment(self, wildcards: Wildcards) -> str:
         return str(WORKFLOW / "envs" / ("cuda.yaml" if self._expects_gpu else "cpu.yaml"))

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 
 from dgflow.core.errors import config_error, require_known, suggest
 from dgflow.core.layout import DEFAULT_CONFIG
-from dgflow.core.schema import Choices, Name, Seed, Strict
+from dgflow.core.schema import Choices, Count, Name, Precision, Seed, Strict
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
 from dgflow.pipeline.yaml_file import read_yaml
 from dgflow.studies.shared.settings import Alpha, DataExperiment, Experiment, Margin
@@ -39,6 +39,10 @@ class AlgorithmEntry(Strict):
 class Config(Strict):
     data_dir: Name = "data"
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Precision = "auto"
+    deterministic: bool = True
+    workers: Count = 4
+    image_cache_gb: Annotated[float, Field(ge=0)] = 4
     seeds: Choices[Seed] | None = None
     experiments: Annotated[list[dict[str, Any]], Field(min_length=1)]
     """As written; `experiments_of` completes and checks each."""

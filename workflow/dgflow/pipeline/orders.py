@@ -22,4 +22,5 @@ def order_of(job: Job, plan: Plan, freshness: Freshness) -> Order:
         [order_of(part, plan, freshness) for part in job.parts],
         {name: [order_of(j, plan, freshness) for j in own] for name, own in job.on_demand.items()},
         earlier_key(plan, freshness, job),
+        job.precision,
     )

@@ -63,7 +63,8 @@ class Plan:
 
 
 def build_plan(config: Config) -> Plan:
-    inputs, site = InputPlanner(config.datasets, config.backbones, Jobs()), _site(config)
+    site = _site(config)
+    inputs = InputPlanner(config.datasets, config.backbones, Jobs(), config.precision)
     cells: list[CellPlan[Any]] = []
     for key, experiment in experiments_of(config).items():
         cell = CellPlan(key, experiment, Names(experiment.name), inputs, site.algorithms)
@@ -110,6 +111,8 @@ def _site(config: Config) -> Site:
         {name: entry.site() for name, entry in config.datasets.items()},
         {name: entry.site() for name, entry in config.backbones.items()},
         {name: Path(entry.path).expanduser() for name, entry in config.algorithms.items()},
+        config.deterministic,
+        config.image_cache_gb,
     )
 
 

@@ -19,15 +19,20 @@ class Algorithm:
     """Its own file's first."""
     search: Space
     stackable: bool
+    static: bool
+    """Whether its loss also does the same operations at every step, whose number is a tensor."""
 
     @classmethod
     def of(cls, module: Any, *add_ons: Any, name: str = "the algorithm") -> "Algorithm":
         modules = (module, *add_ons)
         parts = tuple(_hooks_of(each, name) for each in modules)
         search = {key: value for each in modules for key, value in _search_of(each, name).items()}
-        # A stack has one loss for all its trials, and no place for modules of their own.
-        is_plain = not {"before_training", "training_step"} & parts[0].keys()
-        return cls(name, parts, search, is_plain and getattr(module, "STACKABLE", False))
+        # A stack has one loss and one Adam for all its trials, and no place for modules of theirs.
+        stackable = parts[0].keys() <= {"draw", "loss"} and all(
+            getattr(each, "STACKABLE", False) for each in modules
+        )
+        is_static = stackable and getattr(module, "STATIC_LOSS", False)
+        return cls(name, parts, search, stackable, is_static)
 
     @property
     def own(self) -> Hooks:

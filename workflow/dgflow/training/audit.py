@@ -23,8 +23,8 @@ class Sighting:
 
 
 class Audit:
-    def __init__(self, trials: Sequence[Trial]) -> None:
-        self.algorithm = trials[0].algorithm.name
+    def __init__(self, trials: Sequence[Trial], stacked_weights: Sequence[Tensor] = ()) -> None:
+        self.algorithm, self.stacked_weights = trials[0].algorithm.name, stacked_weights
         self.keepers = [keeper for trial in trials for keeper in trial.keepers]
         self.networks = {p: trial.network for trial in trials for p in trial.network.parameters()}
         # Weak, so that a tensor made for one step, like IRM's scale, drops out.
@@ -35,7 +35,7 @@ class Audit:
             return
         # An algorithm may well leave some of the network alone, but not with a gradient pending.
         pending = {p for p in self.networks if p.grad is not None}
-        for tensor in _leaves(loss).difference(self.networks) | pending:
+        for tensor in _leaves(loss).difference(self.networks, self.stacked_weights) | pending:
             if tensor not in self.seen:
                 self.seen[tensor] = Sighting(tensor.detach().clone())
             self.seen[tensor].steps += 1

@@ -39,11 +39,12 @@ class Layout(NamedTuple):
         averaging, pooling, places = (torch.from_numpy(array).to(anchor) for array in weightings)
         return cls(averaging, pooling, places, anchor, torch.ones_like(anchor).diag())
 
-    def sampled(self, sources: Rows, anchor: Tensor) -> "Layout":
+    def sampled(self, sources: Rows | Tensor, anchor: Tensor) -> "Layout":
         """The same blocks, filled from these of the source domains. `anchor` has them all."""
-        chosen = torch.from_numpy(sources).to(anchor.device)
-        which = functional.one_hot(chosen, len(anchor)).to(anchor)
-        return self._replace(anchor=anchor[chosen] / anchor[chosen].sum(), sources=which)
+        chosen = torch.as_tensor(sources, device=anchor.device)
+        which = (chosen[:, None] == torch.arange(len(anchor), device=anchor.device)).to(anchor)
+        shares = anchor.gather(0, chosen)
+        return self._replace(anchor=shares / shares.sum(), sources=which)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from dgflow.core.transfer import sent_to
 from dgflow.training.sampling import Rows
 
 Request = tuple[Rows, int | None]
@@ -30,7 +31,7 @@ class Features:
 
     def load(self, requests: Iterable[Request]) -> Iterator[Tensor]:
         for rows, _ in requests:
-            yield self.x.index_select(0, torch.from_numpy(rows).to(self.x.device))
+            yield self.x.index_select(0, sent_to(self.x.device, torch.from_numpy(rows)))
 
 
 def plain_blocks(examples: Examples, rows: Rows) -> Iterator[tuple[Tensor, Tensor]]:
@@ -38,7 +39,7 @@ def plain_blocks(examples: Examples, rows: Rows) -> Iterator[tuple[Tensor, Tenso
     size = examples.rows_per_evaluation
     blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
     for x, block in zip(examples.load((block, None) for block in blocks), blocks, strict=True):
-        yield x, examples.labels[torch.from_numpy(block)].to(x.device)
+        yield x, sent_to(x.device, examples.labels[torch.from_numpy(block)])
 
 
 class Sources:

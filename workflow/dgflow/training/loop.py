@@ -1,6 +1,7 @@
 """The one training loop, for heads on frozen features and for whole backbones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, starmap
 
 from torch import Tensor
 
@@ -8,20 +9,58 @@ from dgflow.training.audit import Audit
 from dgflow.training.stack import Stack
 from dgflow.training.trial import Trial
 
+# A step's fixed cost on a CPU, counted in the multiplications of a forward pass that take as long.
+STEP_OVERHEAD = 40_000_000
+MOST_IN_A_STACK = 64
 
-def train(trials: Sequence[Trial], steps: range) -> Iterator[tuple[int, Tensor]]:
-    """Trains one trial, or several stacked. After each update, yields its step and the losses."""
-    stack, audit = Stack(trials) if len(trials) > 1 else None, Audit(trials)
-    feeds = zip(*(trial.batches(steps) for trial in trials), strict=True)
-    for step, drawn in zip(steps, feeds, strict=True):
+
+def train(
+    trials: Sequence[Trial], steps: range, interval: int = 300
+) -> Iterator[tuple[int, Tensor]]:
+    """Trains one of the `groups`. After each update, yields its step and the losses.
+
+    The caller is expected to evaluate at the multiples of `interval`.
+    """
+    first = trials[0]
+    if len(trials) > 1 or (first.anchor.is_cuda and first.can_be_stacked):
+        stack = Stack(trials)
+        updates, audit = stack.steps(steps, interval), Audit(trials, stack.adam.weights)
+    else:
+        updates, audit = starmap(first.step, first.batches(steps)), Audit(trials)
+    for step in steps:
         for trial in trials:
             # Adam's moments would not fit the penalty's new weight, so DomainBed clears them.
             if step == trial.hp.get("anneal_steps"):
-                trial.network.optimiser.moments = []
-        losses = stack.step(drawn) if stack else trials[0].step(*drawn[0])
-        for trial in trials:
+                trial.network.optimiser.clear()
+        losses = next(updates)
+        for trial in trials if first.algorithm.has("after_step") else ():
             trial.call("after_step", step)
         audit.watch(step, losses, is_last=step == steps[-1])
         # Its graph would otherwise hold the activations all through the next step.
         losses = losses.detach().view(-1)
         yield step, losses
+
+
+def groups(trials: Iterable[Trial]) -> Iterator[dict[int, Trial]]:
+    """Those that train together, by their place. One that trains alone is made only in its turn."""
+    numbered = enumerate(trials)
+    for place, trial in numbered:
+        if not (trial.can_be_stacked and (trial.anchor.is_cuda or trial.algorithm.static)):
+            yield {place: trial}
+            continue
+        stack = {place: trial, **dict(islice(numbered, MOST_IN_A_STACK - 1))}
+        yield from [stack] if trial.anchor.is_cuda else _of_like_size(stack)
+
+
+def _of_like_size(trials: dict[int, Trial]) -> Iterator[dict[int, Trial]]:
+    """On a CPU a stack grows only until its padding costs more than another stack would."""
+    rows = {place: sum(trial.sampler.sizes) for place, trial in trials.items()}
+    group: dict[int, Trial] = {}
+    for place in sorted(rows, key=rows.__getitem__, reverse=True):
+        sizes = [rows[each] for each in (*group, place)]
+        padding = sum(sizes[0] - size for size in sizes)
+        if padding * trials[place].network.parameters()[0].numel() > STEP_OVERHEAD:
+            yield group
+            group = {}
+        group[place] = trials[place]
+    yield group

@@ -37,8 +37,15 @@ class Classifier(nn.Module):
             return self.body(x).to(self.head.weight.dtype)
 
 
-def two_layer_network(inputs: int, hidden: int, classes: int) -> Classifier:
-    return Classifier(nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU()), hidden, classes)
+class TwoLayers(Classifier):
+    """The head that is trained on frozen features."""
+
+
+def two_layer_network(
+    inputs: int, hidden: int, classes: int, mixed_precision: bool = False
+) -> TwoLayers:
+    body = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU())
+    return TwoLayers(body, hidden, classes, mixed_precision)
 
 
 @dataclass(eq=False, repr=False)

@@ -1,11 +1,13 @@
 """Adam with coupled weight decay, on torch's fused kernel."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
+
+EPSILON = 1e-8
 
 Moments = tuple[Tensor, Tensor, Tensor]
 """A parameter's first and second moments, and its count of steps."""
@@ -18,18 +20,29 @@ class AdamSettings(NamedTuple):
 
 
 class Adam:
-    """Calls torch's functional form: its class imports the compiler, doubling each job's start."""
+    """Calls the kernel itself: torch's class imports the compiler, doubling each job's start."""
 
     def __init__(self, parameters: Iterable[Tensor], settings: AdamSettings) -> None:
         self.parameters, self.settings, self.updates = list(parameters), settings, 0
-        # Made on first use, since a look-ahead copy may never need them.
-        self.moments: list[Moments] = []
+
+    @cached_property
+    def moments(self) -> list[Moments]:
+        """Made on first use, since a look-ahead copy may never need them."""
+        return [
+            (torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
+            for p in self.parameters
+        ]
+
+    def clear(self) -> None:
+        """Forgets its moments; in place, as a stack may share them."""
+        for moments in self.moments:
+            for moment in moments:
+                moment.zero_()
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor | None]) -> None:
         """Updates the parameters that have a gradient, and are not frozen."""
         self.updates += 1
-        self.moments = self.moments or self._new_moments()
         used = [
             (p, _laid_out_like(p, gradient), *moments)
             for p, gradient, moments in zip(self.parameters, gradients, self.moments, strict=True)
@@ -39,9 +52,10 @@ class Adam:
             return
         parameters, gradients, first, second, steps = map(list, zip(*used, strict=True))
         lr, weight_decay, (beta1, beta2) = self.settings
-        adam(
-            parameters, gradients, first, second, [], steps, fused=True, amsgrad=False,
-            maximize=False, beta1=beta1, beta2=beta2, eps=1e-8, lr=lr, weight_decay=weight_decay,
+        torch._foreach_add_(steps, 1)
+        torch._fused_adam_(
+            parameters, gradients, first, second, [], steps, amsgrad=False, maximize=False,
+            beta1=beta1, beta2=beta2, eps=EPSILON, lr=lr, weight_decay=weight_decay,
         )  # fmt: skip
         # The fused kernel does not tell autograd, which would go on using a graph of old weights.
         torch.autograd.graph.increment_version(parameters)
@@ -56,16 +70,12 @@ class Adam:
         """A checkpoint of dgflow 0.1 has the moments alone."""
         self.settings = AdamSettings(*saved.get("settings", self.settings))
         self.updates = saved.get("updates", 0)
-        self.moments = self._new_moments() if saved["optimiser"] else []
-        for moments, values in zip(self.moments, saved["optimiser"], strict=True):
+        self.clear()
+        for moments, values in zip(
+            self.moments, saved["optimiser"], strict=bool(saved["optimiser"])
+        ):
             for moment, value in zip(moments, values, strict=True):
                 moment.copy_(value)
-
-    def _new_moments(self) -> list[Moments]:
-        return [
-            (torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
-            for p in self.parameters
-        ]
 
 
 def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:

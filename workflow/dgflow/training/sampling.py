@@ -26,6 +26,10 @@ class Sampler:
     pools: Sequence[Rows]
     sizes: Sequence[int]
 
+    @property
+    def has_fixed_sizes(self) -> bool:
+        return True
+
     def draw(self, rng: np.random.Generator) -> Draw:
         return Draw(self.rows(rng), self.sizes)
 
@@ -50,6 +54,10 @@ class SubsetSampler(Sampler):
 
     at_least: int | None = None
     """Given for proportional batches."""
+
+    @property
+    def has_fixed_sizes(self) -> bool:
+        return not self.at_least
 
     def draw(self, rng: np.random.Generator) -> Draw:
         sources = np.sort(rng.choice(len(self.pools), len(self.sizes), replace=False))

@@ -1,88 +1,107 @@
-"""Computes several trials' losses in one batched pass, with the same algorithm code."""
+"""Trains several heads in one batched pass, with the algorithm's code as it is written for one."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import functional_call, vmap
+from torch.func import vmap
 
 from dgflow.training.batch import Batch, Layout, Network, State
-from dgflow.training.sampling import SubsetSampler
-from dgflow.training.trial import Trial, apply_gradients
-
-ByName = dict[str, Tensor]
+from dgflow.training.examples import Features
+from dgflow.training.lookahead import OWN, Lookahead, bit_table
+from dgflow.training.replay import ByName, Replay
+from dgflow.training.stacked_adam import StackedAdam
+from dgflow.training.trial import Trial
 
 
 class Stack:
     """Pads each domain's block to the largest among the trials; padding weighs nothing."""
 
-    def __init__(self, trials: Sequence[Trial]) -> None:
-        self.trials, like = trials, trials[0].anchor
-        sizes = [trial.sampler.sizes for trial in trials]
-        blocks = np.max(sizes, axis=0).tolist()
-        layouts = [
-            Layout.of(own, blocks, trial.anchor) for own, trial in zip(sizes, trials, strict=True)
-        ]
+    def __init__(self, trials: Sequence[Trial], as_on_gpu: bool = False) -> None:
+        first, like = trials[0], trials[0].anchor
+        assert isinstance(first.examples, Features)
+        self.trials, self.is_static = trials, first.algorithm.static
+        self.x, self.labels = first.examples.x, first.examples.labels.to(like.device)
+        blocks = np.max([trial.sampler.sizes for trial in trials], axis=0).tolist()
+        layouts = [Layout.of(trial.sampler.sizes, blocks, trial.anchor) for trial in trials]
         self.layout = Layout(*map(torch.stack, zip(*layouts, strict=True)))
-        # For each padded row, the row of the trial's own batch that fills it.
-        self.fill = [(layout.pooling > 0).cumsum(0) - 1 for layout in layouts]
-        self.hp = {
-            name: like.new_tensor([trial.hp[name] for trial in trials]) for name in trials[0].hp
-        }
-        self.has_dropout = any(trial.hp["dropout"] for trial in trials)
+        fills = (self.layout.pooling > 0).cumsum(dim=1) - 1
+        self.lookahead = Lookahead(trials, list(fills.cpu().numpy()))
+        self.hp = {name: like.new_tensor([trial.hp[name] for trial in trials]) for name in first.hp}
+        self.bits, self.kept_scale = bit_table(like), 1 / (1 - self.hp["dropout"].view(-1, 1, 1))
+        states = [trial.keepers[0].state for trial in trials]
+        self.state = {name: torch.stack([own[name] for own in states]) for name in states[0]}
+        optimisers = [trial.network.optimiser for trial in trials]
+        self.adam = StackedAdam(optimisers, in_one_pass=like.is_cuda or as_on_gpu)
 
-    def step(self, drawn: Sequence[tuple[Batch, np.random.Generator]]) -> Tensor:
-        losses = self._losses(drawn)
-        losses.sum().backward()
-        for trial in self.trials:
-            apply_gradients(trial.network)
-        return losses
+    def steps(self, steps: range, interval: int) -> Iterator[Tensor]:
+        """Takes each step when it is asked for its losses."""
+        take = Replay(self._step) if self.is_static and self.x.is_cuda else self._step
+        stretches = list(self.lookahead.stretches(steps, interval))
+        draws = map(self.lookahead.draw, stretches)
+        ahead = next(draws, {})
+        for stretch in stretches:
+            for index, step in enumerate(stretch):
+                self._number = step
+                losses = take({name: values[index] for name, values in ahead.items()})
+                if step == stretch[-1]:
+                    # Before a checkpoint waits for the device, which is still at work.
+                    ahead = next(draws, {})
+                    self._hand_back_state()
+                yield losses
 
-    def _losses(self, drawn: Sequence[tuple[Batch, np.random.Generator]]) -> Tensor:
-        trials, first = self.trials, drawn[0][0]
-        padded = []
-        for trial, fill, (batch, rng) in zip(trials, self.fill, drawn, strict=True):
-            rows = {"x": batch.x, "y": batch.y}
-            if self.has_dropout:
-                rows["mask"] = trial.dropout_mask(rng, len(batch.y))
-            padded.append({name: values[fill] for name, values in rows.items()})
-
-        def one(
-            weights: ByName,
-            rows: ByName,
-            layout: Layout,
-            draws: ByName,
-            hp: ByName,
-            state: State,
-        ) -> tuple[Tensor, State]:
-            def features(x: Tensor) -> Tensor:
-                return functional_call(trials[0].model, weights, (x,)) * rows.get("mask", 1)
-
-            network = Network(features, weights["head.weight"], weights["head.bias"])
-            batch = replace(first, x=rows["x"], y=rows["y"], layout=layout, draws=draws)
-            return trials[0].algorithm.own["loss"](network, batch, hp, state), state
-
-        layout = self.layout
-        if isinstance(trials[0].sampler, SubsetSampler):
-            own = [batch.layout for batch, _ in drawn]
-            layout = layout._replace(
-                anchor=torch.stack([each.anchor for each in own]),
-                sources=torch.stack([each.sources for each in own]),
-            )
-        losses, states = vmap(one)(
-            _stacked([dict(trial.model.named_parameters()) for trial in trials]),
-            _stacked(padded),
-            layout,
-            _stacked([dict(batch.draws) for batch, _ in drawn]),
+    def _step(self, drawn: ByName) -> Tensor:
+        step, rows = drawn["step"], drawn["rows"]
+        own = {name: values for name, values in drawn.items() if name != "step"}
+        own["x"] = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        own["y"] = self.labels.take(rows)
+        if "kept" in own:
+            bits = self.bits.index_select(0, own["kept"].flatten().int()).view(*rows.shape, -1)
+            own["kept"] = bits[..., : self.trials[0].network.width].mul_(self.kept_scale)
+        losses, state = vmap(self._loss, in_dims=(0, 0, 0, 0, 0, None))(
+            self.adam.weights,
+            own,
+            self.layout,
             self.hp,
-            _stacked([trial.keepers[0].state for trial in trials]),
+            self.state,
+            step if self.is_static else self._number,
         )
-        for index, trial in enumerate(trials):
-            trial.keepers[0].state = {name: values[index] for name, values in states.items()}
+        self.adam.step(torch.autograd.grad(losses.sum(), self.adam.weights, materialize_grads=True))
+        for name, values in state.items():
+            # A graph reads the same memory each time.
+            if self.is_static and name in self.state:
+                self.state[name].copy_(values.detach())
+            else:
+                self.state[name] = values.detach().clone()
         return losses
 
+    def _loss(
+        self,
+        weights: list[Tensor],
+        own: ByName,
+        layout: Layout,
+        hp: ByName,
+        state: State,
+        step: int,
+    ) -> tuple[Tensor, State]:
+        """As if of one trial."""
+        first, (hidden_weight, hidden_bias, head_weight, head_bias) = self.trials[0], weights
+        dtype = torch.bfloat16 if first.model.mixed_precision else hidden_weight.dtype
 
-def _stacked(each: Sequence[ByName]) -> ByName:
-    return {name: torch.stack([tensors[name] for tensors in each]) for name in each[0]}
+        def features(x: Tensor) -> Tensor:
+            product = (x.to(dtype) @ hidden_weight.to(dtype)).to(hidden_bias.dtype)
+            units = product.add_(hidden_bias).relu_()
+            return units * own["kept"] if "kept" in own else units
+
+        if "sources" in own:
+            layout = layout.sampled(own["sources"], layout.anchor)
+        draws = {name.removeprefix(OWN): own[name] for name in own if name.startswith(OWN)}
+        batch = Batch(own["x"], own["y"], step, layout, draws, first.by_class)
+        network = Network(features, head_weight.T, head_bias)
+        return first.algorithm.own["loss"](network, batch, hp, state), state
+
+    def _hand_back_state(self) -> None:
+        for name, values in self.state.items():
+            for trial, own in zip(self.trials, values.unbind(), strict=True):
+                trial.keepers[0].state[name] = own

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.transfer import sent_to
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.batch import Batch, Layout
 from dgflow.training.examples import Examples, Sources, plain_blocks
 from dgflow.training.hooks import Validation
 from dgflow.training.learner import Trainable
-from dgflow.training.network import Classifier, LiveNetwork
+from dgflow.training.network import Classifier, LiveNetwork, TwoLayers
 from dgflow.training.optimiser import AdamSettings
-from dgflow.training.sampling import Rows, Sampler
+from dgflow.training.sampling import Draw, Rows, Sampler
 from dgflow.training.search import Hyperparameters
 from dgflow.training.state import Keeper, generator_states, restore_generators
 
@@ -56,28 +58,44 @@ class Trial:
             if hook in hooks
         ]
 
+    @property
+    def can_be_stacked(self) -> bool:
+        is_head = isinstance(self.model, TwoLayers)
+        return self.algorithm.stackable and is_head and self.sampler.has_fixed_sizes
+
+    def pick(self, step: int) -> tuple[np.random.Generator, Draw, int]:
+        """The generator for a step's further draws, its rows, and their augmentation's seed."""
+        rng = np.random.default_rng([self.seed, step])
+        return rng, self.sampler.draw(rng), int(rng.integers(2**62))
+
+    def own_draws(self, rng: np.random.Generator, domains: int) -> Mapping[str, Any]:
+        draw = self.algorithm.own.get("draw")
+        return draw(rng, domains, self.hp) if draw else {}
+
+    def kept_features(self, rng: np.random.Generator, rows: int) -> NDArray[np.bool_]:
+        return rng.random((rows, self.model.head.in_features), np.float32) >= self.hp["dropout"]
+
     def batches(self, steps: range) -> Iterator[tuple[Batch, np.random.Generator]]:
         """Each step's batch, and the generator for that step's dropout."""
-        sizes, draw = self.sampler.sizes, self.algorithm.own.get("draw")
+        sizes = self.sampler.sizes
         layout = Layout.of(sizes, sizes, self.anchor)
-        generators = (np.random.default_rng([self.seed, step]) for step in steps)
-        ahead, behind = tee(
-            (rng, self.sampler.draw(rng), int(rng.integers(2**62))) for rng in generators
-        )
+        ahead, behind = tee(map(self.pick, steps))
         inputs = self.examples.load((picked.rows, seed) for _, picked, seed in ahead)
         for step, x, (rng, picked, _) in zip(steps, inputs, behind, strict=True):
             if picked.sizes != sizes:
                 sizes, layout = picked.sizes, Layout.of(picked.sizes, picked.sizes, self.anchor)
             if picked.sources is not None:
-                layout = layout.sampled(picked.sources, self.anchor)
-            drawn = draw(rng, len(sizes), self.hp) if draw else {}
-            draws = {name: self._tensor(values) for name, values in drawn.items()}
-            y = self.examples.labels[torch.from_numpy(picked.rows)].to(x.device)
+                layout = layout.sampled(self.as_tensor(picked.sources), self.anchor)
+            drawn = self.own_draws(rng, len(sizes))
+            draws = {name: self.as_tensor(values) for name, values in drawn.items()}
+            y = self.as_tensor(self.examples.labels.numpy()[picked.rows])
             yield Batch(x, y, step, layout, draws, self.by_class), rng
 
-    def dropout_mask(self, rng: np.random.Generator, rows: int) -> Tensor:
-        kept = rng.random((rows, self.model.head.in_features), np.float32) >= self.hp["dropout"]
-        return self._tensor(kept * np.float32(1 / (1 - self.hp["dropout"])))
+    def as_tensor(self, values: Any) -> Tensor:
+        """On the network's device and, unless they are whole numbers, of its type."""
+        tensor = torch.as_tensor(values)
+        typed = tensor.to(self.anchor.dtype) if tensor.is_floating_point() else tensor
+        return sent_to(self.anchor.device, typed)
 
     def step(self, batch: Batch, rng: np.random.Generator) -> Tensor:
         """Takes one step, and gives its loss."""
@@ -141,7 +159,8 @@ class Trial:
         """Only within a step."""
         if self._rng is None or not self.hp["dropout"]:
             return features
-        return features * self.dropout_mask(self._rng, len(features))
+        kept, scale = self.kept_features(self._rng, len(features)), 1 / (1 - self.hp["dropout"])
+        return features * self.as_tensor(kept * np.float32(scale))
 
     def _scalar(self, hook: str, loss: object) -> Tensor:
         if isinstance(loss, Tensor) and loss.numel() == 1:
@@ -161,12 +180,6 @@ class Trial:
                 "each of network.parameters(), as network.weights() does."
             )
         return weights
-
-    def _tensor(self, values: Any) -> Tensor:
-        tensor = torch.as_tensor(values)
-        return (
-            tensor.to(self.anchor) if tensor.is_floating_point() else tensor.to(self.anchor.device)
-        )
 
 
 def apply_gradients(trained: Trainable, skip: bool = False) -> None:

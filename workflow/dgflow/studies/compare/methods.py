@@ -28,9 +28,11 @@ class MethodPlanner:
         is_table = cell.inputs.contents(cell.names.dataset).survey.width
         # Only a table can need it: pixels and a backbone's features share one scale.
         self.normalise = "none" if given.normalise == "auto" and not is_table else given.normalise
+        self.precision = "auto"
         if row.algorithm != LINEAR:
             finetune = is_finetuned(row.algorithm, given.finetune)
             self.trainer = Trainer(cell, finetune, "other" if finetune else "head")
+            self.precision = self.trainer.precision
             name = row.algorithm.removesuffix(FINETUNED * (given.finetune == "both"))
             (self.algorithm,) = self.trainer.find("methods", [name])
 

@@ -61,7 +61,13 @@ def _add_runs(cell: ComparePlan, row: Row) -> None:
     for (name, split), seed in rounds:
         for spec, inputs, cost in method.work(split, seed):
             wildcards = wildcards_of(spec) if isinstance(spec, Training) else {"seed": seed}
-            cell.add_run(spec, inputs, cost, **wildcards | {"held_out": slug(name)})
+            cell.add_run(
+                spec,
+                inputs,
+                cost,
+                precision=method.precision,
+                **wildcards | {"held_out": slug(name)},
+            )
 
 
 def _check_metric(cell: ComparePlan) -> None:

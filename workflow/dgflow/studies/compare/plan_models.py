@@ -48,9 +48,17 @@ def _runs_by_method(cell: ComparePlan) -> dict[str, list[Job]]:
 
 def _refits(cell: ComparePlan, row: Row) -> list[Job]:
     folder = "/".join([*map(slug, vars(cell.names).values()), _file_name(row.algorithm)])
-    work = MethodPlanner(cell, row).work(EVERY_DOMAIN, cell.experiment.seeds[0])
+    method = MethodPlanner(cell, row)
+    work = method.work(EVERY_DOMAIN, cell.experiment.seeds[0])
     return [
-        Job(spec, cell.names, [f"results/refits/{folder}/{number}.npz"], inputs, cost)
+        Job(
+            spec,
+            cell.names,
+            [f"results/refits/{folder}/{number}.npz"],
+            inputs,
+            cost,
+            precision=method.precision,
+        )
         for number, (spec, inputs, cost) in enumerate(work)
     ]
 
@@ -74,5 +82,6 @@ def _add(
         max(8000 * has_backbone, *(own[0].mem_mb for own in costs)),
         max(sum(each.minutes for each in own) for own in costs),
         with_gpu if any(own[0].gpu_minutes for own in costs) else None,
+        all(own[0].can_share_gpu for own in costs if own[0].gpu_minutes),
     )
     return cell.jobs.add(spec, names, inputs, cost=cost, on_demand=refits, **wildcards)

@@ -6,14 +6,14 @@ from functools import partial
 import pyarrow as pa
 import torch
 
-from dgflow.backbones.augmentation import Images
+from dgflow.backbones.loading import Images
 from dgflow.backbones.networks import load_backbone
 from dgflow.core.parquet import read_chunks
 from dgflow.data.corpus import Corpus
 from dgflow.data.manifest import image_bytes
 from dgflow.inputs.examples import image_folder
 from dgflow.inputs.jobs import FetchedWeights
-from dgflow.jobs.device import claim_device
+from dgflow.jobs.device import choose_kernels, claim_device, precision_on
 from dgflow.jobs.index import Index
 from dgflow.jobs.task import Task
 from dgflow.studies.networks.jobs import FineTune
@@ -25,6 +25,7 @@ from dgflow.training.network import Classifier
 
 def finetune(spec: FineTune, task: Task) -> None:
     device = claim_device(task.site.device)
+    choose_kernels(device, task.site.deterministic)
     weights = FetchedWeights.read(task.input("weights")).weights
     corpus = Corpus.read(Index.read(task.input("manifests")).by_domain)
     folder = image_folder(task.site, task.names.dataset)
@@ -37,13 +38,20 @@ def finetune(spec: FineTune, task: Task) -> None:
     size = backbone.image_size
     with torch.no_grad():
         width = backbone(torch.zeros(1, 3, size, size)).shape[1]
-    mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    precision = "bfloat16" if mixed else "float32"
-    new_model = partial(Classifier, backbone, width, len(corpus.classes), mixed_precision=mixed)
-    labels = torch.from_numpy(corpus.label)
-    images = Images(read, labels, size, device, task.threads - 1, spec.encoding.pixel_range)
+    if device.type == "cuda":
+        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     # Beside the output and not one itself, or Snakemake would delete it when the job fails.
     checkpoint = task.output.with_suffix(".resume")
+    precision = precision_on(device, task.order.precision)
+    if task.order.precision == "auto":
+        # A trial goes on as it began, even on other hardware.
+        begun = (p for p in ("float32", "bfloat16") if ResumeFile(checkpoint, task.key(p)).fits())
+        precision = next(begun, precision)
+    mixed = precision == "bfloat16"
+    new_model = partial(Classifier, backbone, width, len(corpus.classes), mixed_precision=mixed)
+    labels = torch.from_numpy(corpus.label)
+    cache_bytes, pixel_range = 1e9 * task.site.image_cache_gb, spec.encoding.pixel_range
+    images = Images(read, labels, size, device, task.threads - 1, cache_bytes, pixel_range)
     resume = ResumeFile(checkpoint, task.key(precision), task.order.earlier_key)
     algorithm = load_algorithm(spec.algorithm, task.site)
     run, arrays = Sweep(spec, algorithm, corpus, images, new_model, device).run(resume)

@@ -3,30 +3,49 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from dgflow.data.corpus import Corpus
-from dgflow.jobs.device import claim_device
+from dgflow.jobs.device import claim_device, precision_on
 from dgflow.jobs.index import Index
 from dgflow.jobs.task import Task
-from dgflow.studies.networks.jobs import TrainHeads
+from dgflow.studies.networks.jobs import MOST_VALUES_ON_A_SHARED_GPU, TrainHeads
 from dgflow.studies.networks.loading import load_algorithm
 from dgflow.studies.networks.sweep import Sweep
-from dgflow.svc.scaling import Scaling, normalise
+from dgflow.svc.scaling import Scaling, column_moments, normalise
 from dgflow.training.examples import Features
 from dgflow.training.network import two_layer_network
 
+# In standard deviations. There, bfloat16 rounds a feature by up to an eighth of one.
+FARTHEST_FROM_ZERO = 32
+
 
 def train_heads(spec: TrainHeads, task: Task) -> None:
-    device = claim_device(task.site.device)
     corpus = Corpus.read(Index.read(task.input("features")).by_domain)
     features, scaling = corpus.read_features(), Scaling()
     if spec.normalise != "none":
         train = corpus.trains_in(spec.split, spec.seed, spec.partitioning)
         scaling = normalise(features, train, spec.normalise)
-    x = torch.from_numpy(features).to(device)
-    new_model = partial(two_layer_network, x.shape[1], spec.hidden_units, len(corpus.classes))
+    device = claim_device(task.site.device, features.size <= MOST_VALUES_ON_A_SHARED_GPU)
+    precision = _precision(task.order.precision, device, features)
+    x, is_mixed = torch.from_numpy(features).to(device), precision == "bfloat16"
+    sizes = x.shape[1], spec.hidden_units, len(corpus.classes)
+    new_model = partial(two_layer_network, *sizes, mixed_precision=is_mixed)
     algorithm = load_algorithm(spec.algorithm, task.site)
     examples = Features(x, torch.from_numpy(corpus.label))
     run, arrays = Sweep(spec, algorithm, corpus, examples, new_model, device).run()
-    task.write(replace(run, normalised=scaling.kind), {**arrays, **scaling.moments}, "float32")
+    run = replace(run, normalised=scaling.kind, mixed_precision=is_mixed)
+    task.write(run, {**arrays, **scaling.moments}, precision)
+
+
+def _precision(wanted: str, device: torch.device, features: NDArray[np.float32]) -> str:
+    if wanted != "auto":
+        return wanted
+    # A GPU waits for the host, not for these products.
+    if device.type == "cuda" or precision_on(device, wanted) == "float32":
+        return "float32"
+    mean, deviation = column_moments(features, np.ones(len(features), bool))
+    is_blurred = (np.abs(mean) > FARTHEST_FROM_ZERO * deviation) & (deviation > 0)
+    return "float32" if is_blurred.any() else "bfloat16"

@@ -103,4 +103,5 @@ class History:
 
 
 def _copy_of_weights(trial: Trial) -> dict[str, Tensor]:
-    return {name: tensor.to("cpu", copy=True) for name, tensor in trial.model.state_dict().items()}
+    named = trial.model.state_dict().items()
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in named}

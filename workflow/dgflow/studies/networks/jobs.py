@@ -11,6 +11,8 @@ from dgflow.studies.shared.jobs import RUN_FOLDER
 from dgflow.training.search import Override
 
 RUN_STEM = RUN_FOLDER + "/{algorithm}.{variant}"
+MOST_VALUES_ON_A_SHARED_GPU = 2**28
+"""Of a dataset's features: a gigabyte."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,13 @@ from dgflow.core.names import slug
 from dgflow.data.splits import Split
 from dgflow.jobs.job import Cost, Inputs, Job, require_few
 from dgflow.studies.networks.algorithms import Algorithms, Recipe
-from dgflow.studies.networks.jobs import Batching, FineTune, TrainHeads, Training
+from dgflow.studies.networks.jobs import (
+    MOST_VALUES_ON_A_SHARED_GPU,
+    Batching,
+    FineTune,
+    TrainHeads,
+    Training,
+)
 from dgflow.studies.networks.settings import PAPER_STEPS, NetworkExperiment
 from dgflow.studies.shared.jobs import Row
 from dgflow.studies.shared.study import CellPlan
@@ -32,6 +38,9 @@ class Trainer:
         self.encoding = cell.inputs.encoding(names.dataset, names.backbone)
         self.space = "small" if self.encoding.shape else space
         self.scale = min(1, experiment.steps / PAPER_STEPS)
+        # The papers' heads stay in float32, unless their own experiment says otherwise.
+        usual = cell.inputs.precision if finetune or space == "head" else "float32"
+        self.precision = experiment.precision or usual
         self.examples = cell.inputs.contents(names.dataset).examples
         self.width = cell.inputs.width(names.dataset, names.backbone)
         cell.traits.update(["networks"] if finetune else ["networks", "frozen features"])
@@ -98,7 +107,9 @@ class Trainer:
 
     def add(self, training: Training, normalise: str = "none", **wildcards: str) -> list[Job]:
         return [
-            self.cell.add_run(spec, inputs, cost, **wildcards_of(spec) | wildcards)
+            self.cell.add_run(
+                spec, inputs, cost, precision=self.precision, **wildcards_of(spec) | wildcards
+            )
             for spec, inputs, cost in self.work(training, normalise)
         ]
 
@@ -122,7 +133,8 @@ class Trainer:
             memory = 8000 + 4000 * domains + 0.2 * self.examples
             return Cost(memory, 60 + batches / 6, 60 + batches / 100)
         minutes = 20 + (20 if self.space == "small" else 1) * batches / 10_000
-        return Cost(4000 + 16e-6 * self.examples * self.width, minutes, minutes)
+        values = self.examples * self.width
+        return Cost(4000 + 16e-6 * values, minutes, minutes, values <= MOST_VALUES_ON_A_SHARED_GPU)
 
 
 def wildcards_of(spec: Training) -> dict[str, Any]:

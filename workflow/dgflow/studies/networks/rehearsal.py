@@ -57,7 +57,7 @@ class Rehearsal:
         fault = f"{listed(still)} did not. The loss must depend on each, and descend it."
         yield "every parameter moves", fault if still else None
         yield "resuming is exact", self._fault_in_resuming(saved, losses, logits)
-        if trial.algorithm.stackable:
+        if trial.can_be_stacked:
             yield "stacked trials train as they do alone", self._fault_in_stacking()
 
     def _fault_in_resuming(

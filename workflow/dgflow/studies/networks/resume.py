@@ -3,6 +3,7 @@
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -27,12 +28,14 @@ class ResumeFile:
         with atomic(self.path) as draft, draft.open("wb") as file:
             torch.save({"key": self.key, "trial": trial.snapshot(), "history": plain}, file)
 
+    def fits(self) -> bool:
+        return self._saved() is not None
+
     def restore(self, trial: Trial, history: History) -> int:
         """Returns the step to go on from."""
         if not self.path.exists():
             return 0
-        saved = load_plain(self.path) if self._is_whole() else {}
-        if saved.get("key", "") not in (self.key, self.earlier_key):
+        if (saved := self._saved()) is None:
             print(f"Starting over: {self.path} is damaged, or from other settings")
             return 0
         trial.restore(saved["trial"])
@@ -43,6 +46,10 @@ class ResumeFile:
             history.log(index)
         print(f"Resuming after step {history.checkpoints[-1].step}")
         return history.checkpoints[-1].step + 1
+
+    def _saved(self) -> dict[str, Any] | None:
+        saved = load_plain(self.path) if self._is_whole() else {}
+        return saved if saved.get("key", "") in (self.key, self.earlier_key) else None
 
     def _is_whole(self) -> bool:
         # torch.load does not check the archive's checksums.

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from dgflow.core.schema import Choices, Count, Strict
+from dgflow.core.schema import Choices, Count, Precision, Strict
 from dgflow.studies.shared.settings import DataExperiment, PartitionSettings
 
 PAPER_STEPS = 5001
@@ -48,6 +48,7 @@ class NetworkSettings(PartitionSettings):
     search: dict[str, SearchEntry] = {}
     finetune: bool = False
     keep_weights: bool = False
+    precision: Precision | None = None
     spread: Literal["sample", "population"] = "sample"
 
 

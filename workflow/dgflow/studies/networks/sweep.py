@@ -23,7 +23,7 @@ from dgflow.studies.networks.scoring import Scoring
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Examples
 from dgflow.training.hooks import Validation
-from dgflow.training.loop import train
+from dgflow.training.loop import groups, train
 from dgflow.training.network import Classifier
 from dgflow.training.sampling import Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import SPACES, draw_hyperparameters
@@ -53,15 +53,12 @@ class Sweep:
     def run(self, resume: ResumeFile | None = None) -> tuple[NetworkRun, Arrays]:
         """`resume` serves a sweep of one trial."""
         spec, corpus = self.spec, self.corpus
-        # On a CPU the arithmetic dominates, and padding would only add to it.
-        stacked = self.algorithm.stackable and self.device.type == "cuda"
-        # A stack's blocks have fixed sizes.
-        stacked &= not (spec.batching.domains and spec.batching.kind == "proportional")
-        groups = [spec.trials] if stacked else [(number,) for number in spec.trials]
         where = f"without {listed(spec.split.held_out)}" if spec.split.test else "on every domain"
         what = f"Training {spec.algorithm.name} {where}"
-        with progress(what, len(groups) * spec.steps, "steps") as bar:
-            histories = [history for group in groups for history in self._train(group, resume, bar)]
+        with progress(what, len(spec.trials) * spec.steps, "steps") as bar:
+            together = groups(map(self._trial, spec.trials))
+            histories = [each for group in together for each in self._train(group, resume, bar)]
+        histories.sort(key=lambda history: history.trial)
         sizes = {name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)}
         trials = [history.summary() for history in histories]
         arrays = self.scoring.arrays()
@@ -86,17 +83,14 @@ class Sweep:
             finalist = Finalist(history.trial, step, validations[index], test)
             yield replace(finalist, random_temperature=history.temperatures[step]), probabilities
 
-    def _train(self, numbers: Sequence[int], resume: ResumeFile | None, bar: Any) -> list[History]:
+    def _train(self, group: dict[int, Trial], resume: ResumeFile | None, bar: Any) -> list[History]:
         steps, interval = self.spec.steps, self.spec.interval
-        trials = [self._trial(number) for number in numbers]
-        histories = [
-            History.begin(number, trial, self.spec)
-            for number, trial in zip(numbers, trials, strict=True)
-        ]
+        trials, numbers = list(group.values()), self.spec.trials
+        histories = [History.begin(numbers[place], group[place], self.spec) for place in group]
         start = resume.restore(trials[0], histories[0]) if resume else 0
         bar.update(start)
-        for step, losses in train(trials, range(start, steps)):
-            bar.update()
+        for step, losses in train(trials, range(start, steps), interval):
+            bar.update(len(trials))
             if step % interval == 0 or step == steps - 1:
                 for trial, history, loss in zip(trials, histories, losses.tolist(), strict=True):
                     with trial.evaluating(partial(self._validation, trial, step)):

@@ -89,7 +89,9 @@ class CellPlan(Generic[E]):
             self.reductions.append(f"{used:,} of {full:,} {what}")
 
     def cell(self) -> Cell:
-        given = self.experiment.model_dump(exclude={"study", "name", "datasets", "backbones"})
+        # The runs' own headers say which precision they have.
+        elsewhere = {"study", "name", "datasets", "backbones", "precision"}
+        given = self.experiment.model_dump(exclude=elsewhere)
         facts = self.domains, self.held_out, self.rows, self.reductions
         return Cell(self.experiment.study, self.names, *facts, given, self.splits)
 

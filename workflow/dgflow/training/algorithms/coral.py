@@ -12,6 +12,7 @@ RELEASE = 1, "29b959099e0f"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {"gamma": LogUniform(1, 0.1, 10)}
 LIMITS = {"gamma": {"at least": 0}}

@@ -10,6 +10,7 @@ PLACE = 1
 RELEASE = 1, "13178f9b75e6"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
+STATIC_LOSS = True
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:

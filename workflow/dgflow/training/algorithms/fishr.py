@@ -12,6 +12,7 @@ RELEASE = 1, "4beca87c84cd"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {
     "lambda": LogUniform(1000, 10, 1e4),

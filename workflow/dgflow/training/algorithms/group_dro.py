@@ -13,6 +13,7 @@ RELEASE = 1, "00f96e8d175e"
 IGNORES = ("anchor",)
 BATCHES = ("balanced",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {"eta": LogUniform(0.01, 1e-3, 0.1)}
 LIMITS = {"eta": {"at least": 0}}

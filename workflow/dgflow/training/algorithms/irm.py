@@ -12,6 +12,7 @@ PLACE = 10
 RELEASE = 1, "21ce4fc8d09f"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
+STATIC_LOSS = True
 SEARCH = {"lambda": LogUniform(100, 0.1, 1e5), "anneal_steps": LogUniform(500, 1, 1e4)}
 LIMITS = {"lambda": {"at least": 0}, "anneal_steps": {"at least": 0}}
 

@@ -16,6 +16,7 @@ RELEASE = 1, "afccaa15d7dd"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {"alpha": LogUniform(0.2, 0.1, 10)}
 LIMITS = {"alpha": {"above": 0}}

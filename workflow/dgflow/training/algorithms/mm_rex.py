@@ -12,6 +12,7 @@ RELEASE = 1, "886bb4bea8db"
 IGNORES = ("anchor",)
 BATCHES = ("balanced",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {"floor": Uniform(-0.5, -2, 0)}
 LIMITS = {"floor": {"at most": 0}}

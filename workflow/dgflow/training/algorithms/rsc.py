@@ -8,9 +8,10 @@ from dgflow.training.search import Hyperparameters, Uniform
 
 NAME = "RSC"
 PLACE = 5
-RELEASE = 1, "4d70302b6265"
+RELEASE = 1, "bc36073b3444"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
+STATIC_LOSS = True
 SEARCH = {"feature_drop": Uniform(1 / 3, 0, 0.5), "batch_drop": Uniform(1 / 3, 0, 0.5)}
 LIMITS = {"feature_drop": {"at least": 0, "below": 1}, "batch_drop": {"at least": 0, "below": 1}}
 
@@ -32,7 +33,7 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
 def _quantile(values: Tensor, level: float | Tensor, count: int | Tensor) -> Tensor:
     """Of the `count` smallest values in each row, by linear interpolation."""
     ordered = values.sort().values
-    last = torch.as_tensor(count - 1, device=values.device).to(values)
+    last = values.new_full((), -1) + count
     place = level * last
     below, above = (
         ordered.index_select(-1, i.long().view(1)) for i in (place.floor(), place.ceil())

@@ -11,6 +11,7 @@ PLACE = 8
 RELEASE = 1, "b58eac3f517c"
 IGNORES = ("anchor",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {"lambda": LogUniform(0.3, 0.01, 10)}
 LIMITS = {"lambda": {"at least": 0}}

@@ -10,6 +10,7 @@ PLACE = 6
 RELEASE = 1, "cd098ee0710a"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
+STATIC_LOSS = True
 SEARCH = {"lambda": LogUniform(0.1, 1e-5, 0.1)}
 LIMITS = {"lambda": {"at least": 0}}
 

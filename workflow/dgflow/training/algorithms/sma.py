@@ -7,8 +7,9 @@ from dgflow.training.search import Hyperparameters, Whole, fixed
 
 NAME = "SMA"
 PLACE = 27
-RELEASE = 1, "4684562aea10"
+RELEASE = 1, "917f33304926"
 IGNORES = ("anchor", "group_by")
+STACKABLE = True
 SEARCH = {"average_from": Whole(fixed(100))}
 LIMITS = {"average_from": {"at least": 0}}
 

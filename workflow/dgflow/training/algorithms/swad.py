@@ -13,8 +13,9 @@ from dgflow.training.search import Hyperparameters, Whole, fixed
 
 NAME = "SWAD"
 PLACE = 28
-RELEASE = 1, "967a45b8a307"
+RELEASE = 1, "847e5a8ccc71"
 IGNORES = ("anchor", "group_by")
+STACKABLE = True
 CHECKPOINT_INTERVAL = 100
 SELECTS_LAST = True
 SEARCH = {"n_start": Whole(fixed(3)), "n_end": Whole(fixed(6)), "tolerance": fixed(0.3)}

@@ -11,6 +11,7 @@ PLACE = 9
 RELEASE = 1, "1e11dcd6aa9e"
 IGNORES = ("anchor",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {"lambda": LogUniform(10, 0.1, 1e5), "anneal_steps": LogUniform(500, 1, 1e4)}
 LIMITS = {"lambda": {"at least": 0}, "anneal_steps": {"at least": 0}}

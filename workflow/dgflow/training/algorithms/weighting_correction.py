@@ -11,6 +11,7 @@ PLACE = 7
 RELEASE = 1, "ade6e035c6b7"
 BATCHES = ("proportional",)
 STACKABLE = True
+STATIC_LOSS = True
 COMPARES_DOMAINS = True
 SEARCH = {"lambda": LogUniform(0.3, 0.01, 10)}
 LIMITS = {"lambda": {"at least": 0}}

@@ -1,4 +1,4 @@
-"""The peer of the head benchmark: DomainBed's eight formulas, written the plain way."""
+"""The peer of the heads' benchmark: DomainBed's eight formulas, written the plain way."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
