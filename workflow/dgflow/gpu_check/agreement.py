@@ -52,7 +52,7 @@ def stacks_train_as_single_trials_do(device: torch.device) -> None:
 def a_stack_never_waits_for_the_device(device: torch.device) -> None:
     for algorithm in (each for each in _algorithms() if each.static):
         steps = train([_heads(algorithm, device).trial(n) for n in range(3)], range(12), interval=4)
-        for _ in range(3):
+        for _ in range(2):
             next(steps)
         torch.cuda.set_sync_debug_mode("error")
         try:

@@ -10,19 +10,20 @@ from dgflow.training.stack import Stack
 from dgflow.training.trial import Trial
 
 # A step's fixed cost on a CPU, counted in the multiplications of a forward pass that take as long.
-STEP_OVERHEAD = 40_000_000
+STEP_OVERHEAD = 25_000_000
 MOST_IN_A_STACK = 64
 
 
 def train(
-    trials: Sequence[Trial], steps: range, interval: int = 300
+    trials: Sequence[Trial], steps: range, interval: int = 300, may_replay: bool = False
 ) -> Iterator[tuple[int, Tensor]]:
     """Trains one of the `groups`. After each update, yields its step and the losses.
 
-    The caller is expected to evaluate at the multiples of `interval`.
+    The caller is expected to evaluate at the multiples of `interval`. With `may_replay` even one
+    trial is a stack, if its steps can then be replayed.
     """
     first = trials[0]
-    if len(trials) > 1 or (first.anchor.is_cuda and first.can_be_stacked):
+    if len(trials) > 1 or (may_replay and first.can_be_stacked and first.algorithm.static):
         stack = Stack(trials)
         updates, audit = stack.steps(steps, interval), Audit(trials, stack.adam.weights)
     else:

@@ -20,8 +20,6 @@ class AdamSettings(NamedTuple):
 
 
 class Adam:
-    """Calls the kernel itself: torch's class imports the compiler, doubling each job's start."""
-
     def __init__(self, parameters: Iterable[Tensor], settings: AdamSettings) -> None:
         self.parameters, self.settings, self.updates = list(parameters), settings, 0
 
@@ -51,12 +49,8 @@ class Adam:
         if not used:
             return
         parameters, gradients, first, second, steps = map(list, zip(*used, strict=True))
-        lr, weight_decay, (beta1, beta2) = self.settings
         torch._foreach_add_(steps, 1)
-        torch._fused_adam_(
-            parameters, gradients, first, second, [], steps, amsgrad=False, maximize=False,
-            beta1=beta1, beta2=beta2, eps=EPSILON, lr=lr, weight_decay=weight_decay,
-        )  # fmt: skip
+        fused_step(parameters, gradients, first, second, steps, self.settings)
         # The fused kernel does not tell autograd, which would go on using a graph of old weights.
         torch.autograd.graph.increment_version(parameters)
 
@@ -76,6 +70,23 @@ class Adam:
         ):
             for moment, value in zip(moments, values, strict=True):
                 moment.copy_(value)
+
+
+def fused_step(
+    parameters: Sequence[Tensor],
+    gradients: Sequence[Tensor],
+    first: Sequence[Tensor],
+    second: Sequence[Tensor],
+    steps: Sequence[Tensor],
+    settings: AdamSettings,
+) -> None:
+    """The kernel itself: torch's class imports the compiler, which doubles each job's start."""
+    lr, weight_decay, (beta1, beta2) = settings
+    torch._fused_adam_(
+        tuple(parameters), tuple(gradients), tuple(first), tuple(second), [], tuple(steps),
+        amsgrad=False, maximize=False, beta1=beta1, beta2=beta2, eps=EPSILON, lr=lr,
+        weight_decay=weight_decay,
+    )  # fmt: skip
 
 
 def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:

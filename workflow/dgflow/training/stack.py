@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
+from dgflow.core.errors import DgflowError
 from dgflow.training.batch import Batch, Layout, Network, State
 from dgflow.training.examples import Features
 from dgflow.training.lookahead import OWN, Lookahead, bit_table
 from dgflow.training.replay import ByName, Replay
 from dgflow.training.stacked_adam import StackedAdam
+from dgflow.training.tape import NotStatic
 from dgflow.training.trial import Trial
 
 
@@ -37,14 +39,18 @@ class Stack:
 
     def steps(self, steps: range, interval: int) -> Iterator[Tensor]:
         """Takes each step when it is asked for its losses."""
-        take = Replay(self._step) if self.is_static and self.x.is_cuda else self._step
+        take = Replay(self._step, self.x.device) if self.is_static else self._step
         stretches = list(self.lookahead.stretches(steps, interval))
         draws = map(self.lookahead.draw, stretches)
         ahead = next(draws, {})
         for stretch in stretches:
             for index, step in enumerate(stretch):
                 self._number = step
-                losses = take({name: values[index] for name, values in ahead.items()})
+                try:
+                    losses = take({name: values[index] for name, values in ahead.items()})
+                except NotStatic as error:
+                    fault = f"its loss cannot be replayed, as {error}. Drop STATIC_LOSS."
+                    raise DgflowError(f"{self.trials[0].algorithm.name}: {fault}") from error
                 if step == stretch[-1]:
                     # Before a checkpoint waits for the device, which is still at work.
                     ahead = next(draws, {})

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed
 from dgflow.studies.networks.scoring import validation_of
 from dgflow.training.algorithm import Algorithm
@@ -81,6 +82,8 @@ class Rehearsal:
         alone, remedy = torch.cat([losses_of(0), losses_of(1)], dim=1), "Drop STACKABLE, or"
         try:
             is_same = torch.allclose(losses_of(0, 1), alone, rtol=1e-3, atol=1e-4)
+        except DgflowError as error:
+            return str(error).partition(": ")[2]
         except (RuntimeError, AttributeError, ValueError, TypeError) as error:
             return f"{str(error).splitlines()[0]} {remedy} use only what vmap allows."
         return None if is_same else f"the losses differ. {remedy} leave out the padding."

@@ -89,7 +89,7 @@ class Sweep:
         histories = [History.begin(numbers[place], group[place], self.spec) for place in group]
         start = resume.restore(trials[0], histories[0]) if resume else 0
         bar.update(start)
-        for step, losses in train(trials, range(start, steps), interval):
+        for step, losses in train(trials, range(start, steps), interval, may_replay=True):
             bar.update(len(trials))
             if step % interval == 0 or step == steps - 1:
                 for trial, history, loss in zip(trials, histories, losses.tolist(), strict=True):
