@@ -2,6 +2,14 @@
 
 from dataclasses import dataclass
 
+MODULES = {
+    "raw": (),
+    "torchvision": ("torch", "torchvision", "dgflow.backbones.extractor"),
+    "timm": ("torch", "timm", "dgflow.backbones.extractor"),
+    "transformers": ("torch", "transformers.modeling_utils", "dgflow.backbones.extractor"),
+}
+"""What a job imports to run a backbone of each library."""
+
 
 @dataclass(frozen=True)
 class Origin:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dgflow.backbones.description import Encoding, Origin, Weights
+from dgflow.backbones.description import MODULES, Encoding, Origin, Weights
 from dgflow.data.example import Mending, ReadingOptions
 from dgflow.data.fetch.source import RemoteFile, Source
 from dgflow.jobs.index import IndexFiles
@@ -71,6 +71,10 @@ class FetchWeights(Spec):
     sha256: str | None
     """Of the user's own file."""
 
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return () if self.origin.library == "transformers" else MODULES[self.origin.library]
+
 
 @dataclass(frozen=True)
 class FetchedWeights(Record):
@@ -87,6 +91,10 @@ class ExtractFeatures(Spec):
     RUN = "dgflow.inputs.features:extract"
 
     encoding: Encoding
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return MODULES[self.encoding.library]
 
 
 @dataclass(frozen=True)

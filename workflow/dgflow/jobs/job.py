@@ -37,6 +37,11 @@ class Spec:
     ONLY_IN: ClassVar[str] = ""
     """The target that makes it, if a whole run does not."""
 
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """Slow imports of the job that `RUN`'s module leaves until later; and torch, if it needs it."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Names:

@@ -3,7 +3,15 @@
 import importlib.util
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+
+
+def work(arguments: Sequence[str], order: str) -> int:
+    from dgflow.jobs.runner import main
+
+    return main(arguments, order)
+
 
 if __name__ == "__main__":
     # One thread for each computation: results then do not depend on the number of cores.
@@ -17,6 +25,9 @@ if __name__ == "__main__":
     sys.modules["dgflow"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["dgflow"])
 
-    from dgflow.jobs.runner import main
+    from dgflow.jobs.forking import run_forked
 
-    sys.exit(main(sys.argv[1:]))
+    try:
+        sys.exit(run_forked(work, sys.argv[1:], sys.stdin.read()))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -6,6 +6,7 @@ import os
 import resource
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,10 +17,10 @@ from dgflow.jobs.site import Site
 from dgflow.jobs.task import Order, Task
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: Sequence[str], order: str) -> int:
     log, threads = arguments
     site = decode(Site, json.loads(os.environ["DGFLOW_SITE"]))
-    task = Task(decode(Order, json.load(sys.stdin)), site, int(threads))
+    task = Task(decode(Order, json.loads(order)), site, int(threads))
     terminal.keep()
     try:
         with Path(log).open("w") as file:
@@ -27,7 +28,10 @@ def main(arguments: list[str]) -> int:
             os.dup2(file.fileno(), 2)
         task.run()
         print(f"Wrote {task.output} in {task.seconds:.1f} s, with at most {_peak_mb()} MB")
-    except Exception as error:
+    except KeyboardInterrupt:
+        print("Interrupted", flush=True)
+        return 130
+    except (Exception, SystemExit) as error:
         message = f"dgflow: cannot make {task.output}: {_cause(error, log)}"
         terminal.write(message)
         with suppress(OSError):
@@ -43,7 +47,7 @@ def _peak_mb() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit // 10**6
 
 
-def _cause(error: Exception, log: str) -> str:
+def _cause(error: BaseException, log: str) -> str:
     if isinstance(error, DgflowError):
         return str(error)
     full = (errno.ENOSPC, errno.EDQUOT)

@@ -38,6 +38,8 @@ class Order:
     earlier_key: str | None = None
     """The key of a file of format version 1 that it may keep or go on from."""
     precision: str = "auto"
+    modules: tuple[str, ...] = ()
+    """Those that are worth importing once for many jobs."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.layout import PACKAGE, WORKFLOW
 from dgflow.core.typed_json import encode
+from dgflow.jobs import forking
 from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
 from dgflow.pipeline import tidying
@@ -140,6 +141,8 @@ class Pipeline:
         return [str(TIDIED)] if found else []
 
     def start(self) -> None:
+        if sys.platform == "linux" and not self._on_cluster():
+            os.environ[forking.RUN] = f"{os.getpid()} {uuid.uuid4().hex}"
         tidying.tidy(self.plan, self._freshness, partial_too=True)
         for warning in dict.fromkeys(each for cell in self.plan.cells for each in cell.warnings):
             print(f"dgflow: warning: {warning}", file=sys.stderr, flush=True)

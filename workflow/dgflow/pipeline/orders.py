@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dgflow.core.typed_json import encode
 from dgflow.jobs.freshness import Freshness
+from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Job
 from dgflow.jobs.task import Order
 from dgflow.pipeline.plan import Plan
@@ -23,4 +24,15 @@ def order_of(job: Job, plan: Plan, freshness: Freshness) -> Order:
         {name: [order_of(j, plan, freshness) for j in own] for name, own in job.on_demand.items()},
         earlier_key(plan, freshness, job),
         job.precision,
+        _modules_of(job),
     )
+
+
+def _modules_of(job: Job) -> tuple[str, ...]:
+    if not hasattr(job.spec, "RUN"):  # It is a part of another.
+        return ()
+    modules = ["dgflow.jobs.runner", *job.spec.libraries, job.spec.RUN.partition(":")[0]]
+    if job.spec.KIND == "model":
+        modules += sorted({name for weights in job.resolvers for name in weights.spec.libraries})
+    # pyarrow imports pandas as soon as it meets an array.
+    return (*modules, *([] if isinstance(job.spec, IndexFiles) and not job.parts else ["pandas"]))

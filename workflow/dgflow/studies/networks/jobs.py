@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dgflow.backbones.description import Encoding, Weights
+from dgflow.backbones.description import MODULES, Encoding, Weights
 from dgflow.data.splits import Partitioning, Split
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
@@ -58,6 +58,10 @@ class Training(Spec):
     selects_last: bool = field(default=False, kw_only=True)
     """Whether the algorithm makes its own choice, so that only its last checkpoint competes."""
 
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return ("torch", "scipy.optimize") if self.has_finalists else ("torch",)
+
     def competes(self, step: int) -> bool:
         return not self.selects_last or step == self.steps - 1
 
@@ -85,6 +89,10 @@ class FineTune(Training):
     RUN = "dgflow.studies.networks.finetuning:finetune"
 
     encoding: Encoding
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return MODULES[self.encoding.library]
 
 
 @dataclass(frozen=True)

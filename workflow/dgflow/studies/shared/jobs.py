@@ -87,6 +87,13 @@ class Presentation(Spec):
     data_notes: dict[str, list[str]]
     data_warnings: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
 
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        results = {f"dgflow.studies.{cell.study}.results" for cell in self.cells}
+        exhibits = {each.function.partition(":")[0] for each in self.exhibits}
+        # The report only shows the figures that other jobs have drawn.
+        return tuple(sorted(results | (exhibits if len(self.exhibits) == 1 else set())))
+
 
 class WriteListing(Presentation):
     OUTPUTS = ("results/tables/{listing}.csv",)
