@@ -21,7 +21,7 @@ include: "workflow/rules/report.smk"
 
 onstart:
     drop_default_rate_limiter(workflow)
-    pipeline.start()
+    pipeline.start(str(file) for job in workflow.dag.needrun_jobs() for file in job.output[:1])
 
 
 onsuccess:

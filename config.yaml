@@ -52,6 +52,7 @@ studies:
     normalise: auto # standard for a table that needs it; or none, l2, standard
     log2_c: [-10, -9, -8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
     trials: 3
+    halving: true # stops weak trials early, in a search of 6 or more on frozen features
     steps: 1000
     checkpoint_interval: null
     hidden_units: 256

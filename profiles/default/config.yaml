@@ -4,3 +4,5 @@
 # The other triggers would redo a whole sweep after an upgrade, a move or a change of environment.
 rerun-triggers: [mtime]
 rerun-incomplete: true
+# It takes jobs strictly by priority, seed by seed, and starts no solver after each one.
+scheduler: greedy

@@ -12,6 +12,7 @@ rule fit_linear_candidate:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/svc.npz.log",
     cache: True
+    priority: pipeline.priority(FitCandidate)
     conda:
         pipeline.environment
     resources:

@@ -16,6 +16,7 @@ rule download_dataset:
         "results/downloads/{dataset}.json",
     log:
         "results/logs/downloads/{dataset}.json.log",
+    priority: pipeline.priority(DownloadDataset)
     localrule: True
     conda:
         pipeline.environment
@@ -36,6 +37,7 @@ rule list_domains:
         "results/indexes/manifests/{dataset}.json",
     log:
         "results/logs/indexes/manifests/{dataset}.json.log",
+    priority: pipeline.priority(ListDomains)
     conda:
         pipeline.environment
     resources:
@@ -63,6 +65,7 @@ rule fetch_weights:
         "results/weights/{backbone}.json",
     log:
         "results/logs/weights/{backbone}.json.log",
+    priority: pipeline.priority(FetchWeights)
     localrule: True
     conda:
         pipeline.environment
@@ -85,6 +88,7 @@ rule extract_features:
     log:
         "results/logs/features/{dataset}/{backbone}/{domain}.parquet.log",
     cache: True
+    priority: pipeline.priority(ExtractFeatures)
     conda:
         pipeline.environment
     threads: pipeline.threads(ExtractFeatures)
@@ -106,6 +110,7 @@ rule index_features:
         "results/indexes/features/{dataset}/{backbone}.json",
     log:
         "results/logs/indexes/features/{dataset}/{backbone}.json.log",
+    priority: pipeline.priority(IndexFeatures)
     localrule: True
     conda:
         pipeline.environment
@@ -127,6 +132,7 @@ rule index_subset:
         "results/indexes/subsets/{dataset}/{subset}.json",
     log:
         "results/logs/indexes/subsets/{dataset}/{subset}.json.log",
+    priority: pipeline.priority(IndexSubset)
     localrule: True
     conda:
         pipeline.environment

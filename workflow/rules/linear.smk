@@ -11,6 +11,7 @@ rule fit_linear:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/linear.npz.log",
     cache: True
+    priority: pipeline.priority(FitPath)
     conda:
         pipeline.environment
     resources:

@@ -13,6 +13,7 @@ rule train_heads:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.npz.log",
     cache: True
+    priority: pipeline.priority(TrainHeads)
     conda:
         pipeline.environment
     resources:
@@ -35,6 +36,7 @@ rule finetune_backbone:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}/trial{trial}.npz.log",
     cache: True
+    priority: pipeline.priority(FineTune)
     conda:
         pipeline.environment
     threads: pipeline.threads(FineTune)
@@ -60,6 +62,7 @@ rule measure_complexity:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.complexity.json.log",
     cache: True
+    priority: pipeline.priority(MeasureComplexity)
     conda:
         pipeline.environment
     resources:

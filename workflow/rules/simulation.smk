@@ -10,6 +10,7 @@ rule simulate:
     log:
         "results/logs/runs/{experiment}/seed{seed}.simulation.json.log",
     cache: True
+    priority: pipeline.priority(Simulate)
     conda:
         pipeline.environment
     resources:

@@ -11,6 +11,8 @@ from typing import Any
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from dgflow.pipeline.forecast import forecast
+
 SECONDS_BETWEEN_LINES = 30
 # Messages with no event of their own.
 NEWS = ("Nothing to be done", "Creating conda environment", "Terminating processes")
@@ -32,6 +34,7 @@ class LogHandler(LogHandlerBase):
 
     def __post_init__(self) -> None:
         self._began = self._last_shown = time.monotonic()
+        self._outputs: dict[int, str] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
         if line := self._line(record, record.getMessage()):
@@ -39,6 +42,11 @@ class LogHandler(LogHandlerBase):
 
     def _line(self, record: Any, message: str) -> str | None:
         event, exception = getattr(record, "event", None), getattr(record, "exception", None)
+        if event == LogEvent.JOB_INFO and record.log:
+            self._outputs[record.jobid] = output = str(record.output[0]).partition(" ")[0]
+            forecast.begin(output, record.threads, time.monotonic())
+        if event == LogEvent.JOB_FINISHED:
+            forecast.end(self._outputs.pop(record.job_id, ""), time.monotonic())
         if event == LogEvent.PROGRESS:
             return self._progress(record.done, record.total)
         if event == LogEvent.JOB_ERROR:
@@ -56,7 +64,8 @@ class LogHandler(LogHandlerBase):
         if now - self._last_shown < SECONDS_BETWEEN_LINES or done == total:
             return None
         self._last_shown = now
-        left = timedelta(seconds=round((now - self._began) * (total - done) / done))
+        by_count = (now - self._began) * (total - done) / done
+        left = timedelta(seconds=round(forecast.seconds_left(now) or by_count))
         return f"{done} of {total} jobs done, {left} left at this pace"
 
 

@@ -8,8 +8,11 @@ from typing import Any
 import torch
 
 from dgflow.backbones.description import Encoding, Weights
+from dgflow.backbones.hub import hub_file
 from dgflow.backbones.networks import Backbone, load_backbone, remove_head, transformer_from
-from dgflow.backbones.weights import timm_config
+from dgflow.backbones.pooling import Pooled
+from dgflow.backbones.preprocessing import IMAGENET
+from dgflow.backbones.weights import config_folder, timm_config
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays, Json
 
@@ -54,6 +57,18 @@ def unpacked(encoding: Encoding, options: Json, weights: Arrays, path: Path) -> 
                     f"'{encoding.model}'. Install the version that the file's header names."
                 ) from error
     return Backbone(network, (encoding.mean or (), encoding.std or ()), encoding.image_size).eval()
+
+
+def untrained_backbone(encoding: Encoding, local: Path | None) -> Backbone:
+    """For timing it. It needs no weights, but a transformers model does need its config."""
+    if encoding.library != "transformers":
+        return Backbone(_untrained(encoding, {}), IMAGENET, encoding.image_size).eval()
+    from transformers import AutoConfig, AutoModel
+
+    path = local or Path(str(hub_file(encoding.model, "config.json", "main")))
+    model = AutoModel.from_config(AutoConfig.from_pretrained(config_folder(encoding, path, "main")))
+    network = Pooled(getattr(model, "vision_model", model).float(), encoding)
+    return Backbone(network, IMAGENET, encoding.image_size).eval()
 
 
 def _as_published(model: Any) -> tuple[Json, Arrays]:

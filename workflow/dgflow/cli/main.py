@@ -19,6 +19,9 @@ EXAMPLES = {
   dgflow init                       a small run on digits, with no download
   dgflow init --data photos/birds   your folder of domain/class/image, archive or table
   dgflow init --preset paper --slurm""",
+    "estimate": """\
+  dgflow estimate
+  dgflow estimate --cores 8 --configfile larger.yaml""",
     "run": """\
   dgflow run                        everything, on all cores
   dgflow run -n                     show what would run
@@ -41,6 +44,7 @@ EXAMPLES = {
 PURPOSES = {
     "compare": "compare methods on a dataset, from its files to a recommendation",
     "init": "write a commented config.yaml in this folder",
+    "estimate": "show the jobs, time and disk that `run` still needs",
     "run": "run ./config.yaml; other arguments go to Snakemake",
     "check": "show what is wrong with a dataset, or with an algorithm's file",
     "check-gpu": "test this machine's GPU, and time it beside plain PyTorch",
@@ -93,6 +97,10 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         from dgflow.cli.check import check
 
         return check(arguments.path, settings_in(arguments))
+    if arguments.command == "estimate":
+        from dgflow.cli.estimate import estimate
+
+        return estimate(arguments.configfile, arguments.cores)
     if arguments.command == "check-gpu":
         from dgflow.cli.check_gpu import check_gpu
 
@@ -107,6 +115,12 @@ def _is_python(path: Path) -> bool:
     return path.suffix == ".py" and not path.is_dir()
 
 
+def _count(text: str) -> int | None:
+    if text != "all" and not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"should be a number from 1, or all, not '{text}'")
+    return None if text == "all" else int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     plain = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
@@ -117,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"dgflow {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    compare, init, run, check, _, predict = (
+    compare, init, estimate, run, check, _, predict = (
         commands.add_parser(
             name,
             help=purpose,
@@ -135,6 +149,10 @@ def _parser() -> argparse.ArgumentParser:
         "--data", type=Path, metavar="PATH", help="write experiments for this dataset"
     )
     init.add_argument("--slurm", action="store_true", help="also write a SLURM profile to edit")
+    estimate.add_argument("--cores", "-c", type=_count, metavar="N", help="by default all")
+    estimate.add_argument(
+        "--configfile", type=Path, nargs="+", default=[], metavar="FILE", help="as for dgflow run"
+    )
     run.add_argument("arguments", nargs="*", help="targets and options; see snakemake --help")
     check.add_argument(
         "path", metavar="PATH", help="a folder, archive, table or dataset's name; or a .py file"

@@ -21,13 +21,18 @@ def run(arguments: Sequence[str]) -> NoReturn:
     os.execv(sys.executable, snakemake_command(arguments))
 
 
+def require_config() -> None:
+    if not Path("config.yaml").exists():
+        raise DgflowError("there is no config.yaml in this folder. Write one with `dgflow init`.")
+
+
 def snakemake_command(arguments: Sequence[str]) -> list[str]:
     def given(pattern: str) -> bool:
         return any(re.match(pattern, word) for word in arguments)
 
     names_config = given(r"--configfile|--directory|-d$|--config\b|-C$")
-    if not (names_config or Path("config.yaml").exists()):
-        raise DgflowError("there is no config.yaml in this folder. Write one with `dgflow init`.")
+    if not names_config:
+        require_config()
     has_profile = given("--profile") or "SNAKEMAKE_PROFILE" in os.environ
     own = Path("profiles/default")
     has_own_default = own.exists() and not own.samefile(DEFAULT_PROFILE)
@@ -35,7 +40,7 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     # dgflow's defaults come first, so that the user's own flags and profiles win.
     options = [] if has_workflow_profile else ["--workflow-profile", "none"]
     if not (has_profile or has_workflow_profile):
-        options += ["--rerun-triggers", "mtime", "--rerun-incomplete"]
+        options += ["--rerun-triggers", "mtime", "--rerun-incomplete", "--scheduler", "greedy"]
     elif "none" not in arguments:
         options += ["--profile", str(DEFAULT_PROFILE)]
         if has_profile and not given("--profile"):

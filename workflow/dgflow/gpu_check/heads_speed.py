@@ -37,7 +37,7 @@ def plain_loop(name: str, trial: Trial, steps: int) -> Callable[[], float]:
 def our_loop(trials: Sequence[Trial], steps: int) -> float:
     torch.set_flush_denormal(True)
     for group in groups(trials):
-        *_, (_, last) = train(list(group.values()), range(steps), may_replay=True)
+        *_, (_, last) = train(group, range(steps), may_replay=True)
     return float(last[0].item())
 
 

@@ -21,7 +21,7 @@ from dgflow.data.survey import Survey
 from dgflow.inputs import jobs as specs
 from dgflow.inputs.recipes import recipe_of
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
-from dgflow.jobs.job import Cost, Job, Jobs, Names
+from dgflow.jobs.job import SECONDS_AN_IMAGE, Cost, Job, Jobs, Names
 
 # Only for estimates of memory and time, where the truth is not known before the jobs run.
 GUESSED_DOMAIN_SIZE = 10_000
@@ -49,9 +49,11 @@ class InputPlanner:
         datasets: Mapping[str, DatasetEntry],
         backbones: Mapping[str, BackboneEntry],
         jobs: Jobs,
-        precision: str = "auto",
+        precision: str,
+        widths: Mapping[str, int],
     ) -> None:
-        self.precision = precision
+        """`widths` are those of backbones' features, where they are known."""
+        self.precision, self.widths = precision, widths
         self.datasets, self.backbones, self.jobs = datasets, backbones, jobs
         self.contents, self.manifests = cache(self._contents), cache(self._manifests)
         self.weights, self.features = cache(self._weights), cache(self._features)
@@ -60,7 +62,7 @@ class InputPlanner:
     def width(self, dataset: str, backbone: str) -> int:
         if shape := self.encoding(dataset, backbone).shape:
             return shape[0] * shape[1] * shape[2]
-        return self.contents(dataset).survey.width or GUESSED_WIDTH
+        return self.contents(dataset).survey.width or self.widths.get(backbone, GUESSED_WIDTH)
 
     def encoding(self, dataset: str, backbone: str) -> Encoding:
         entry, survey = self.backbones[backbone], self.contents(dataset).survey
@@ -111,7 +113,12 @@ class InputPlanner:
             )
             parts.append(self.jobs.add(spec, names, inputs, domain=slug(domain)))
         rows = contents.examples
-        cost = Cost(2000 + 12e-6 * rows * (survey.width or 0), 20 + rows / 500)
+        cost = Cost(
+            2000 + 12e-6 * rows * (survey.width or 0),
+            20 + rows / 500,
+            seconds=2 + rows / 1500,
+            disk_mb=1e-4 * rows,
+        )
         listing = specs.ListDomains(tuple(contents.sizes))
         return self.jobs.add(listing, names, inputs, cost=cost, parts=parts)
 
@@ -124,7 +131,7 @@ class InputPlanner:
             raise config_error(f"backbones.{backbone}.path", f"{path} does not exist.")
         origin = Origin(entry.library, entry.model or "", entry.weights, entry.revision)
         spec = specs.FetchWeights(origin, remembered_digest(path) if path else None)
-        return [self.jobs.add(spec, Names(backbone=backbone), cost=Cost(minutes=60))]
+        return [self.jobs.add(spec, Names(backbone=backbone), cost=Cost(minutes=60, seconds=10))]
 
     def _features(self, dataset: str, backbone: str) -> Job:
         names, sizes, files = Names("", dataset, backbone), self.contents(dataset).sizes, []
@@ -132,8 +139,11 @@ class InputPlanner:
         manifests, weights = self.manifests(dataset).parts, self.weights(backbone)
         precision = self.precision if weights else "auto"
         for manifest, (domain, rows) in zip(manifests, sizes.items(), strict=True):
-            cost = Cost(2000, 20 + rows / 1000)
-            cost = Cost(8000, 20 + rows / 20, 20 + rows / 500) if weights else cost
+            disk_mb = 4e-6 * rows * self.width(dataset, backbone)
+            cost = Cost(2000, 20 + rows / 1000, seconds=0.5 + rows / 3000, disk_mb=disk_mb)
+            if weights:
+                seconds = 1 + SECONDS_AN_IMAGE * rows
+                cost = Cost(8000, 20 + rows / 20, 20 + rows / 500, False, seconds, disk_mb)
             inputs = {"manifest": [manifest], "weights": weights}
             files.append(
                 self.jobs.add(

@@ -15,6 +15,9 @@ from dgflow.core.typed_json import encode
 
 Inputs = Mapping[str, Sequence["Job"]]
 
+SECONDS_AN_IMAGE = 0.06
+"""The nominal forward pass of a backbone: ResNet-18's, at 224 pixels."""
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -39,7 +42,7 @@ class Spec:
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        """Slow imports of the job that `RUN`'s module leaves until later; and torch, if it needs it."""
+        """Slow imports that `RUN`'s module leaves until later; and torch, if the job needs it."""
         return ()
 
 
@@ -60,6 +63,9 @@ class Cost:
     minutes: float = 20
     gpu_minutes: float | None = None
     can_share_gpu: bool = False
+    seconds: float = 0.5
+    """What it is expected to take on one nominal core: a virtual Xeon's, at 2 GHz."""
+    disk_mb: float = 0.02
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -25,6 +25,7 @@ from dgflow.jobs import forking
 from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
 from dgflow.pipeline import tidying
+from dgflow.pipeline.forecast import forecast
 from dgflow.pipeline.orders import order_of
 from dgflow.pipeline.plan import Plan
 from dgflow.pipeline.presentation import plan_partial
@@ -131,6 +132,18 @@ class Pipeline:
         workers = self.plan.config.workers
         return lambda wildcards: workers if self._job(spec, wildcards).inputs.get("weights") else 1
 
+    def priority(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
+        """Inputs first, then runs seed by seed, so that partial results can be compared."""
+        seeds = {cell.names: cell.experiment.seeds for cell in self.plan.cells}
+        most = max(map(len, seeds.values()))
+
+        def priority(wildcards: Wildcards) -> int:
+            if (seed := wildcards.get("seed")) is None:
+                return most + 1
+            return most - seeds[self._job(spec, wildcards).names].index(int(seed))
+
+        return priority
+
     def environment(self, wildcards: Wildcards) -> str:
         return str(WORKFLOW / "envs" / ("cuda.yaml" if self._expects_gpu else "cpu.yaml"))
 
@@ -140,7 +153,9 @@ class Pipeline:
         TIDIED.unlink(missing_ok=True)
         return [str(TIDIED)] if found else []
 
-    def start(self) -> None:
+    def start(self, outputs_to_make: Iterable[str]) -> None:
+        jobs = self.plan.jobs.by_output
+        forecast.expect(jobs[output] for output in outputs_to_make if output in jobs)
         if sys.platform == "linux" and not self._on_cluster():
             os.environ[forking.RUN] = f"{os.getpid()} {uuid.uuid4().hex}"
         tidying.tidy(self.plan, self._freshness, partial_too=True)

@@ -1,7 +1,7 @@
 """The whole plan of a run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -62,9 +62,10 @@ class Plan:
         }
 
 
-def build_plan(config: Config) -> Plan:
+def build_plan(config: Config, widths: Mapping[str, int] | None = None) -> Plan:
+    """The `widths` of backbones' features only make the costs more exact."""
     site = _site(config)
-    inputs = InputPlanner(config.datasets, config.backbones, Jobs(), config.precision)
+    inputs = InputPlanner(config.datasets, config.backbones, Jobs(), config.precision, widths or {})
     cells: list[CellPlan[Any]] = []
     for key, experiment in experiments_of(config).items():
         cell = CellPlan(key, experiment, Names(experiment.name), inputs, site.algorithms)

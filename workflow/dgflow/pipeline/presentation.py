@@ -120,7 +120,7 @@ def _declared(folder: str) -> Iterator[Exhibit]:
 
 def _cost(indexes: Sequence[Job]) -> Cost:
     runs = sum(len(index.upstream) for index in indexes)
-    return Cost(2000 + runs, 20 + runs / 200)
+    return Cost(2000 + runs, 20 + runs / 200, seconds=1 + runs / 50, disk_mb=0.1)
 
 
 def _code() -> str:

@@ -42,26 +42,24 @@ def train(
         yield step, losses
 
 
-def groups(trials: Iterable[Trial]) -> Iterator[dict[int, Trial]]:
-    """Those that train together, by their place. One that trains alone is made only in its turn."""
-    numbered = enumerate(trials)
-    for place, trial in numbered:
+def groups(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+    """Those that train together. One that trains alone is asked for only in its turn."""
+    waiting = iter(trials)
+    for trial in waiting:
         if not (trial.can_be_stacked and (trial.anchor.is_cuda or trial.algorithm.static)):
-            yield {place: trial}
+            yield [trial]
             continue
-        stack = {place: trial, **dict(islice(numbered, MOST_IN_A_STACK - 1))}
+        stack = [trial, *islice(waiting, MOST_IN_A_STACK - 1)]
         yield from [stack] if trial.anchor.is_cuda else _of_like_size(stack)
 
 
-def _of_like_size(trials: dict[int, Trial]) -> Iterator[dict[int, Trial]]:
+def _of_like_size(trials: list[Trial]) -> Iterator[list[Trial]]:
     """On a CPU a stack grows only until its padding costs more than another stack would."""
-    rows = {place: sum(trial.sampler.sizes) for place, trial in trials.items()}
-    group: dict[int, Trial] = {}
-    for place in sorted(rows, key=rows.__getitem__, reverse=True):
-        sizes = [rows[each] for each in (*group, place)]
-        padding = sum(sizes[0] - size for size in sizes)
-        if padding * trials[place].network.parameters()[0].numel() > STEP_OVERHEAD:
+    rows, group = {trial: sum(trial.sampler.sizes) for trial in trials}, list[Trial]()
+    for trial in sorted(trials, key=rows.__getitem__, reverse=True):
+        padding = sum(rows[group[0]] - rows[each] for each in (*group, trial)) if group else 0
+        if padding * trial.network.parameters()[0].numel() > STEP_OVERHEAD:
             yield group
-            group = {}
-        group[place] = trials[place]
+            group = []
+        group.append(trial)
     yield group

@@ -25,7 +25,7 @@ from dgflow.training.search import Hyperparameters
 from dgflow.training.state import Keeper, generator_states, restore_generators
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     """Its draws at each step depend only on `seed` and the step, so it can stop and resume."""
 
@@ -48,6 +48,14 @@ class Trial:
         self.call("before_training", Sources(self.examples, self.sampler.pools, head.out_features))
         for keeper in self.keepers:
             keeper.settle(head.weight)
+        self._generators = generator_states(self.anchor.device)
+
+    @contextmanager
+    def own_generators(self) -> Iterator[None]:
+        """The global ones go on from where this trial left them, whatever has drawn since."""
+        restore_generators(self._generators, self.anchor.device)
+        yield
+        self._generators = generator_states(self.anchor.device)
 
     def call(self, hook: str, *given: object) -> list[Any]:
         """Calls it in each file that has it, with that file's own state."""
@@ -153,7 +161,8 @@ class Trial:
         for keeper, state in zip(self.keepers, states, strict=True):
             keeper.restore(state, self.anchor.device)
         if "generators" in snapshot:
-            restore_generators(snapshot["generators"], self.anchor.device)
+            self._generators = snapshot["generators"]
+            restore_generators(self._generators, self.anchor.device)
 
     def _dropped_out(self, features: Tensor) -> Tensor:
         """Only within a step."""

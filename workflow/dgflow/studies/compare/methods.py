@@ -17,6 +17,7 @@ from dgflow.studies.networks.jobs import Batching
 from dgflow.studies.networks.plan import Trainer
 from dgflow.studies.shared.jobs import Row
 from dgflow.studies.shared.study import CellPlan
+from dgflow.training.halving import FEWEST_TRIALS
 
 ComparePlan = CellPlan[CompareExperiment]
 EVERY_DOMAIN = Split(test=())
@@ -44,9 +45,14 @@ class MethodPlanner:
         if self.row.algorithm == LINEAR:
             kind = RefitCandidate if is_refit else FitCandidate
             spec = kind(tuple(cell.experiment.log2_c), self.normalise, split, parts, seed)
-            cost = cell.cost_of_paths(2 * min(len(cell.domains), MOST_LEFT_OUT_SINGLY))
+            folds = min(len(cell.domains), MOST_LEFT_OUT_SINGLY)
+            cost = cell.cost_of_paths(2 * folds, 1.5 * folds)
             return [(spec, cell.features_of(split), cost)]
         training = self.trainer.training((self.algorithm, Batching(self.row.batches)), split, seed)
         kept = "best" if is_refit or cell.experiment.keep_weights else "none"
         training = replace(training, partitioning=parts, has_finalists=True, keep_weights=kept)
+        # A backbone's trials are separate jobs, and SWAD is judged only at its end.
+        can_halve = not (self.trainer.finetune or training.selects_last)
+        if cell.experiment.halving and can_halve and len(training.trials) >= FEWEST_TRIALS:
+            training = replace(training, halving=True)
         return [*self.trainer.work(training, self.normalise)]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from dgflow.core.names import slug
@@ -83,5 +84,7 @@ def _add(
         max(sum(each.minutes for each in own) for own in costs),
         with_gpu if any(own[0].gpu_minutes for own in costs) else None,
         all(own[0].can_share_gpu for own in costs if own[0].gpu_minutes),
+        2 + fmean(sum(each.seconds for each in own) for own in costs),
+        50 * has_backbone + fmean(sum(each.disk_mb for each in own) for own in costs),
     )
     return cell.jobs.add(spec, names, inputs, cost=cost, on_demand=refits, **wildcards)

@@ -136,6 +136,8 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
         if 0 < len(lone) < len(self.splits):
             which = listed(list(map(self.shown, lone)))
             notes.append(f"With the one source of {which}, a method that compares domains is ERM.")
+        if any(run.settings.halving for run in self.runs):
+            notes.append("Weak trials were stopped early; `halving: false` trains all to the end.")
         if any(winner.run.normalised == "standard" for winner in self.winners):
             whose = (
                 f"{self.names.experiment} standardised the features of {self.shown(self.dataset)}"

@@ -67,6 +67,7 @@ class CompareSettings(NetworkSettings):
     normalise: Literal["auto", "none", "l2", "standard"] = "auto"
     log2_c: Choices[Exponent] = list(range(-10, 11))
     trials: Trials = 3
+    halving: bool = True
     steps: Count = 1000
     domains_per_batch: DomainsPerBatch = 10
     finetune: FineTuning = False  # type: ignore[assignment]

@@ -1,6 +1,7 @@
 from dgflow.core.names import slug
 from dgflow.core.typed_json import decode
 from dgflow.data.splits import Split
+from dgflow.jobs.job import Cost
 from dgflow.studies.linear import published
 from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath, SvcPath
 from dgflow.studies.linear.settings import LinearExperiment, LinearSettings
@@ -14,7 +15,9 @@ def plan(cell: CellPlan[LinearExperiment]) -> None:
     if names.dataset in published.DOMAINS:
         cell.traits.add("published results")
     inputs = {"features": [cell.inputs.features(names.dataset, names.backbone)]}
-    cost = cell.cost_of_paths(len(cell.domains) * (1 if experiment.solver == "path" else 40))
+    slowness, count = 1 if experiment.solver == "path" else 40, len(cell.domains)
+    rules = len(set(experiment.selection) - {"oracle"})
+    cost = cell.cost_of_paths(slowness * count, slowness * (2 + rules * (count - 2)))
     model, partitioning = decode(SvcPath, experiment.model_dump()), cell.partitioning()
     validations = tuple(rule for rule in experiment.selection if rule != "oracle")
     folds = experiment.folds if "instance_wise" in validations else None
@@ -22,8 +25,15 @@ def plan(cell: CellPlan[LinearExperiment]) -> None:
         for seed in experiment.seeds:
             spec = FitPath(model, Split((target,)), partitioning, seed, validations, folds)
             cell.add_run(spec, inputs, cost, held_out=slug(target), seed=seed)
-    refit = cell.jobs.add(RefitPath(model), names, inputs, cost=cost)
-    cell.jobs.add(ExportModel(), names, {"refit": [refit], "runs": cell.runs})
+    refit = cell.jobs.add(
+        RefitPath(model),
+        names,
+        inputs,
+        cost=cell.cost_of_paths(slowness * count, slowness * 1.5 * count),
+    )
+    cell.jobs.add(
+        ExportModel(), names, {"refit": [refit], "runs": cell.runs}, cost=Cost(seconds=1.5)
+    )
 
 
 STUDY: Study = Study(

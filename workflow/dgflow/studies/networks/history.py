@@ -88,6 +88,13 @@ class History:
         """The earliest checkpoint with the best validation accuracy."""
         return max(self.entrants, key=lambda checkpoint: checkpoint.validation)
 
+    @property
+    def promise(self) -> float:
+        """Its best validation so far. Rare classes count too, as any metric may choose later."""
+        return max(
+            (each["accuracy"] or 0) + (each["balanced_accuracy"] or 0) for each in self.validations
+        )
+
     def summary(self) -> TrialSummary:
         """As yet without flags."""
         saved = [int(step) for step in self.weights if step != "initial"]

@@ -57,6 +57,8 @@ class Training(Spec):
     """Whether it keeps what is needed to select by any metric, and to calibrate, afterwards."""
     selects_last: bool = field(default=False, kw_only=True)
     """Whether the algorithm makes its own choice, so that only its last checkpoint competes."""
+    halving: bool = field(default=False, kw_only=True)
+    """Whether weak trials are stopped early."""
 
     @property
     def libraries(self) -> tuple[str, ...]:

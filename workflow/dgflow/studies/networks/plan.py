@@ -10,8 +10,8 @@ from dgflow.core.names import slug
 from dgflow.data.splits import Split
 from dgflow.jobs.job import Cost, Inputs, Job, require_few
 from dgflow.studies.networks.algorithms import Algorithms, Recipe
+from dgflow.studies.networks.costs import TrainingCosts
 from dgflow.studies.networks.jobs import (
-    MOST_VALUES_ON_A_SHARED_GPU,
     Batching,
     FineTune,
     TrainHeads,
@@ -41,8 +41,11 @@ class Trainer:
         # The papers' heads stay in float32, unless their own experiment says otherwise.
         usual = cell.inputs.precision if finetune or space == "head" else "float32"
         self.precision = experiment.precision or usual
-        self.examples = cell.inputs.contents(names.dataset).examples
-        self.width = cell.inputs.width(names.dataset, names.backbone)
+        contents, width = (
+            cell.inputs.contents(names.dataset),
+            cell.inputs.width(names.dataset, names.backbone),
+        )
+        self.costs = TrainingCosts(contents.sizes, width, contents.classes)
         cell.traits.update(["networks"] if finetune else ["networks", "frozen features"])
         if finetune and not cell.inputs.weights(names.backbone):
             fault = f"the backbone '{names.backbone}' has no weights to train."
@@ -124,17 +127,7 @@ class Trainer:
             hidden_units = cell.experiment.hidden_units
             specs += [TrainHeads(**vars(training), hidden_units=hidden_units, normalise=normalise)]
             inputs = cell.features_of(training.split)
-        return [(spec, inputs, self._cost(spec)) for spec in specs]
-
-    def _cost(self, spec: Training) -> Cost:
-        domains = 1 + (spec.batching.domains or len(spec.split.sources(self.cell.domains)))
-        batches = spec.steps * len(spec.trials) * domains
-        if isinstance(spec, FineTune):
-            memory = 8000 + 4000 * domains + 0.2 * self.examples
-            return Cost(memory, 60 + batches / 6, 60 + batches / 100)
-        minutes = 20 + (20 if self.space == "small" else 1) * batches / 10_000
-        values = self.examples * self.width
-        return Cost(4000 + 16e-6 * values, minutes, minutes, values <= MOST_VALUES_ON_A_SHARED_GPU)
+        return [(spec, inputs, self.costs.of(spec)) for spec in specs]
 
 
 def wildcards_of(spec: Training) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A sweep: the trials of one algorithm, with one set of domains held out and one seed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from dgflow.studies.networks.resume import ResumeFile
 from dgflow.studies.networks.scoring import Scoring
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Examples
+from dgflow.training.halving import cuts, survivors
 from dgflow.training.hooks import Validation
 from dgflow.training.loop import groups, train
 from dgflow.training.network import Classifier
@@ -56,9 +57,7 @@ class Sweep:
         where = f"without {listed(spec.split.held_out)}" if spec.split.test else "on every domain"
         what = f"Training {spec.algorithm.name} {where}"
         with progress(what, len(spec.trials) * spec.steps, "steps") as bar:
-            together = groups(map(self._trial, spec.trials))
-            histories = [each for group in together for each in self._train(group, resume, bar)]
-        histories.sort(key=lambda history: history.trial)
+            histories = self._search(resume, bar)
         sizes = {name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)}
         trials = [history.summary() for history in histories]
         arrays = self.scoring.arrays()
@@ -83,27 +82,59 @@ class Sweep:
             finalist = Finalist(history.trial, step, validations[index], test)
             yield replace(finalist, random_temperature=history.temperatures[step]), probabilities
 
-    def _train(self, group: dict[int, Trial], resume: ResumeFile | None, bar: Any) -> list[History]:
-        steps, interval = self.spec.steps, self.spec.interval
-        trials, numbers = list(group.values()), self.spec.trials
-        histories = [History.begin(numbers[place], group[place], self.spec) for place in group]
-        start = resume.restore(trials[0], histories[0]) if resume else 0
-        bar.update(start)
-        for step, losses in train(trials, range(start, steps), interval, may_replay=True):
-            bar.update(len(trials))
-            if step % interval == 0 or step == steps - 1:
-                for trial, history, loss in zip(trials, histories, losses.tolist(), strict=True):
-                    with trial.evaluating(partial(self._validation, trial, step)):
-                        logits = trial.logits(self.scoring.rows)
-                        history.record(step, loss, logits, trial, self.scoring)
-                if resume:
-                    resume.save(trials[0], histories[0])
+    def _search(self, resume: ResumeFile | None, bar: Any) -> list[History]:
+        """Trains in rounds, after each of which weak trials stop. A full search is one round."""
+        spec, histories, start = self.spec, list[History](), 0
+        going_on: dict[Trial, History] = {}
+
+        def begin(number: int) -> Trial:
+            trial = self.trial(number)
+            histories.append(going_on.setdefault(trial, History.begin(number, trial, spec)))
+            return trial
+
+        trials: Iterable[Trial] = map(begin, spec.trials)
+        for last in [*(cuts(spec.steps, spec.interval) if spec.halving else ()), spec.steps - 1]:
+            for group in groups(trials):
+                own = {trial: going_on[trial] for trial in group}
+                self._train(own, range(start, last + 1), resume, bar)
+                for trial in group if last == spec.steps - 1 else ():
+                    del going_on[trial]  # With its memory.
+            trials, start = self._survivors(going_on, last), last + 1
+            bar.update((len(going_on) - len(trials)) * (spec.steps - start))
+            going_on = {trial: going_on[trial] for trial in trials}
         return histories
+
+    def _survivors(self, trials: dict[Trial, History], step: int) -> list[Trial]:
+        # One whose penalty is yet to show has not been tried.
+        untried = range(step - self.spec.interval + 1, self.spec.steps)
+        spared = [trial for trial in trials if trial.hp.get("anneal_steps") in untried]
+        kept = survivors({trial: history.promise for trial, history in trials.items()}, spared)
+        for trial in (each for each in trials if each not in kept):
+            print(f"Trial {trials[trial].trial} stops after step {step}, among the weaker ones")
+        return kept
+
+    def _train(
+        self, group: dict[Trial, History], steps: range, resume: ResumeFile | None, bar: Any
+    ) -> None:
+        interval, (first, history) = self.spec.interval, next(iter(group.items()))
+        if resume:
+            steps = range(resume.restore(first, history), steps.stop)
+            bar.update(steps.start)
+        with first.own_generators():
+            for step, losses in train(list(group), steps, interval, may_replay=True):
+                bar.update(len(group))
+                if step % interval and step != self.spec.steps - 1:
+                    continue
+                for (trial, own), loss in zip(group.items(), losses.tolist(), strict=True):
+                    with trial.evaluating(partial(self._validation, trial, step)):
+                        own.record(step, loss, trial.logits(self.scoring.rows), trial, self.scoring)
+                if resume:
+                    resume.save(first, history)
 
     def _validation(self, trial: Trial, step: int) -> Validation:
         return self.scoring.validation(step, trial.logits(self.scoring.rows[self.scoring.selects]))
 
-    def _trial(self, number: int) -> Trial:
+    def trial(self, number: int) -> Trial:
         spec, batching = self.spec, self.spec.batching
         space = {**SPACES[spec.space], **self.algorithm.search}
         hp = draw_hyperparameters(space, spec.search, spec.seed, number, spec.step_scale)

@@ -74,13 +74,15 @@ class CellPlan(Generic[E]):
         manifests = self.inputs.subset(whole, split.involved(self.domains))
         return {"manifests": [manifests], "weights": self.inputs.weights(self.names.backbone)}
 
-    def cost_of_paths(self, count: int) -> Cost:
-        """Of fitting this many paths of linear models, one after another."""
+    def cost_of_paths(self, count: int, expected: float) -> Cost:
+        """Of fitting paths of linear models to all examples: at most `count`, or `expected`."""
         contents = self.inputs.contents(self.names.dataset)
         rows, width = contents.examples, self.inputs.width(self.names.dataset, self.names.backbone)
         return Cost(
             1500 + 16e-6 * rows * (width + 10 * contents.classes) + 64e-6 * min(rows, width) ** 2,
             20 + count * rows * width * contents.classes / 2e8,
+            seconds=1 + expected * 2.2e-8 * rows * width * contents.classes,
+            disk_mb=0.02 + 40e-6 * rows / len(self.domains),
         )
 
     def reduce(self, what: str, used: int, full: int) -> None:
