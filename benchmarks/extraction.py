@@ -1,64 +1,56 @@
-"""A whole extraction job, start-up to written file, against the backbone's bare forward pass."""
+"""Extraction on one core, decoding included, against OpenVINO's bare forward pass at its best."""
 
-import shutil
+import sys
+import warnings
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
 
-from benchmarks.harness import RealData, Rows, linear_study, project, require, snakemake, timed
-from dgflow.core.parquet import read_chunks, read_metadata, to_matrix
+from benchmarks.harness import RealData, Rows, require, timed
+from dgflow.backbones.description import Encoding, Origin
+from dgflow.backbones.extractor import Extractor
+from dgflow.backbones.networks import load_backbone
+from dgflow.backbones.weights import fetch_weights
+from dgflow.jobs.device import precision_on
 
-COLUMNS = ("Images", "Bare pass (images/s)", "dgflow (images/s)", "Ratio", "Ratio without start-up")
-COPIES = 9
-OUTPUT = "results/features/data/resnet18_a1/{}.parquet"
+COLUMNS = ("Backbone", "Precision", "OpenVINO (images/s)", "dgflow (images/s)", "Ratio")
+BACKBONES = (("timm", "resnet18.a1_in1k", 32), ("transformers", "facebook/dinov2-small", 8))
+ROUNDS = 9
 
 
-@torch.inference_mode()
-def bare_rate(model: torch.nn.Module, images: torch.Tensor) -> float:
-    """The best of the usual batch sizes and memory layouts, on tensors that are ready."""
-    rates = []
-    for layout in (torch.contiguous_format, torch.channels_last):
-        model = model.to(memory_format=layout)
-        for size in (8, 32):
-            batches = [batch.contiguous(memory_format=layout) for batch in images.split(size)]
-            model(batches[0])
-            rates.append(len(images) / sum(timed(partial(model, batch))[0] for batch in batches))
-    return max(rates)
+def compiled(backbone: torch.nn.Module, images: torch.Tensor, batch_size: int) -> Callable[[], Any]:
+    """It takes bfloat16 by itself, where the CPU has it."""
+    # Without this module it sends no usage statistics.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    batches = [batch.numpy() for batch in images.split(batch_size)]
+    with warnings.catch_warnings(action="ignore"):
+        model = openvino.convert_model(backbone, example_input=images[:batch_size])
+    model.reshape(list(batches[0].shape))
+    network = openvino.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1})
+    return lambda: np.concatenate([network(batch)[0] for batch in batches])
 
 
 def run(real: RealData) -> Rows:
-    sample = sorted((real / "pacs_sample").glob("*/*/*"))
-    with project(linear_study("data", "resnet18_a1", selection=["oracle"])) as folder:
-        # One domain of the size of PACS's, and one that is nearly all start-up.
-        for domain, files in (("large", sample * COPIES), ("small", sample[:8])):
-            for index, file in enumerate(files):
-                target = folder / "data" / domain / file.parent.name / f"{index}{file.suffix}"
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, target)
-        snakemake(folder, "features")
-        large, small = (
-            read_metadata(folder / OUTPUT.format(domain)) for domain in ("large", "small")
-        )
-        written = next(read_chunks(folder / OUTPUT.format("large"))).slice(0, 256)
-        files = [folder / "data" / name for name in written["id"].to_pylist()]
-        opened = [Image.open(file).convert("RGB") for file in files]
+    precision = precision_on(torch.device("cpu"), "auto")
+    for library, model, count in BACKBONES:
+        files = sorted((real / "pacs_sample").glob("*/*/*"))[:: 280 // count][:count]
+        opened = (Image.open(file).convert("RGB") for file in files)
         pixels = np.array([image.resize((224, 224), Image.Resampling.BILINEAR) for image in opened])
-    scaled = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-    images = torch.from_numpy(scaled).float().permute(0, 3, 1, 2)
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-    require(
-        np.allclose(model(images[:8]).detach(), to_matrix(written["features"])[:8], atol=1e-3),
-        "features",
-    )
-    bare, ours = bare_rate(model, images), large["rows"] / large["seconds"]
-    steady = (large["rows"] - small["rows"]) / (large["seconds"] - small["seconds"])
-    yield [
-        f"{large['rows']:,}",
-        f"{bare:.1f}",
-        f"{ours:.1f}",
-        f"{ours / bare:.0%}",
-        f"{steady / bare:.0%}",
-    ]
+        images = (torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255).contiguous()
+        weights = fetch_weights(Origin(library, model, "", "main"), None)
+        backbone = load_backbone(Encoding(library, model), weights, None)
+        works = [compiled(backbone, images, batch_size) for batch_size in (1, 8)]
+        extractor = Extractor(backbone, "cpu", 1, None, precision=precision)
+        works.append(partial(extractor, files, lambda file: file.read_bytes(), lambda count: None))
+        *peers, own = (torch.from_numpy(work()) for work in works)
+        require(torch.cosine_similarity(peers[0], own).min() > 0.995, f"{model}'s features")
+        # In turns, so that each meets the same load from others.
+        seconds = np.median([[timed(work)[0] for work in works] for _ in range(ROUNDS)], axis=0)
+        theirs, ours = count / min(seconds[:-1]), count / seconds[-1]
+        yield [model, precision, f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}×"]

@@ -1,11 +1,13 @@
 """Timing, data and throw-away projects for the benchmarks."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +16,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dgflow.jobs.record import read_header
+
 T = TypeVar("T")
 Data = tuple[NDArray[np.float32], NDArray[Any]]
 Rows = Iterator[list[str]]
 
 SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
+FIRST_RELEASE = "648648e"
 CS = 2.0 ** np.arange(-10, 11)
 
 
@@ -67,18 +72,41 @@ def linear_study(path: Path | str, backbone: str = "raw", **settings: Any) -> di
     return {"datasets": {"data": {"path": str(path)}}, "experiments": [experiment | settings]}
 
 
-def snakemake(folder: Path, *arguments: str, cores: int = 1) -> str:
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        "-s",
-        str(SNAKEFILE),
-        "-c",
-        str(cores),
-        *arguments,
-    ]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+@contextmanager
+def first_release() -> Iterator[Path]:
+    """Its Snakefile, with its code beside it."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["git", "-C", str(SNAKEFILE.parent), "archive", FIRST_RELEASE]
+        archive = subprocess.run(command, capture_output=True)
+        if archive.returncode:
+            raise MissingData(f"this checkout lacks commit {FIRST_RELEASE}")
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        yield Path(folder, "Snakefile")
+
+
+def side_by_side(*works: Callable[[], T]) -> list[T]:
+    """At the same time, so that each meets the same load from others."""
+    with ThreadPoolExecutor(len(works)) as pool:
+        return list(pool.map(lambda work: work(), works))
+
+
+def snakemake(
+    folder: Path,
+    *arguments: str,
+    cores: int = 1,
+    snakefile: Path = SNAKEFILE,
+    within: Sequence[str] = (),
+) -> str:
+    """`within` is a command that runs it."""
+    command = [*within, sys.executable, "-m", "snakemake", "-s", str(snakefile), "-c", str(cores)]
+    environment = os.environ | {"PYTHONPATH": str(snakefile.with_name("workflow"))}
+    done = subprocess.run(
+        [*command, *arguments], cwd=folder, capture_output=True, text=True, env=environment
+    )
     if done.returncode:
         raise SystemExit(done.stderr)
     return done.stderr
+
+
+def run_headers(folder: Path) -> list[dict[str, Any]]:
+    return [read_header(file) for file in sorted(folder.glob("results/runs/**/seed*/*.npz"))]

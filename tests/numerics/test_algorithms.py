@@ -64,7 +64,9 @@ def reference_trial(name):
     model = two_layer_network(inputs, len(initial["u"]), len(initial["v"])).double()
     draw = Draw(np.arange(domains * rows), [rows] * domains)
     pools = np.split(draw.rows, domains)
-    every_row = SimpleNamespace(pools=pools, sizes=draw.sizes, draw=lambda rng: draw)
+    every_row = SimpleNamespace(
+        pools=pools, sizes=draw.sizes, has_fixed_sizes=True, draw=lambda rng: draw
+    )
     examples, anchor = Features(x.flatten(0, 1), y.ravel()), double([1] * domains)
     trial = Trial(Algorithm.of(module), hp, model, examples, every_row, anchor, seed=0)
     trial.network.assign(double(initial[key]) for key in "UuVv")
@@ -100,6 +102,18 @@ def test_training_matches_domainbed(name):
         )
     as_arrays = two_layer_complexity(*(matrix.detach().numpy() for matrix in matrices))
     assert as_arrays == pytest.approx(found["final_complexity"])
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in REFERENCE["algorithms"] if hasattr(BY_NAME[name], "STATIC_LOSS")]
+)
+def test_replayed_training_matches_domainbed(name):
+    expected, trial = REFERENCE["algorithms"][name], reference_trial(name)
+    losses = [loss.item() for _, loss in train([trial], range(REFERENCE["steps"]), may_replay=True)]
+    hidden, _, head, _ = trial.network.weights()
+    complexity = two_layer_complexity(hidden, double(REFERENCE["init"]["U"]), head).item()
+    assert complexity == pytest.approx(expected["final_complexity"], abs=1e-5)
+    assert losses == pytest.approx(expected.get("objective", losses), abs=1e-6)
 
 
 def loss_at(name, losses, sizes, hp, step=0, labels=None):

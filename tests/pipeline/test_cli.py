@@ -109,6 +109,7 @@ def test_a_users_own_rerun_triggers_win(snakemake_sees, words, triggers):
 def test_a_run_takes_as_many_gpu_jobs_as_there_are_cards(snakemake_sees, monkeypatch):
     monkeypatch.setattr("dgflow.cli.run.visible_cards", lambda: ["a", "b"])
     assert snakemake_sees("report").resources["gpu"].value == 2
+    assert snakemake_sees("report").resources["gpu_shares"].value == 8
     assert snakemake_sees("--resources", "gpu=1").resources["gpu"].value == 1
 
 

@@ -2,18 +2,26 @@
 
 import fcntl
 import os
-from itertools import combinations
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
+from dgflow.core import gpus
+from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import lease_card, visible_cards
+from dgflow.jobs.device import claim_device
 from helpers import (
     FIXTURES,
-    OWN_ALGORITHM,
     PROJECT,
+    ROOT,
     blobs,
+    completed,
     config_for,
     experiment,
     rows_of,
@@ -21,13 +29,14 @@ from helpers import (
     write_config,
 )
 
-WITNESS = """
-import os, pathlib, time
-began = time.time()
-time.sleep(3)
-card = os.environ["CUDA_VISIBLE_DEVICES"]
-pathlib.Path(f"{os.getpid()}.used").write_text(f"{card} {began} {time.time()}")
+HOLDER = """
+import os, sys
+from dgflow.core.gpus import lease_one_of, visible_cards
+is_served = lease_one_of(visible_cards(), can_share=sys.argv[1] == "small")
+print(os.environ["CUDA_VISIBLE_DEVICES"] if is_served else "waits", flush=True)
+sys.stdin.read()
 """
+without_cuda = pytest.mark.skipif(torch.cuda.is_available(), reason="torch can use the GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -48,18 +57,53 @@ def test_cards_that_the_user_hid_are_not_used(monkeypatch, allowed, cards):
     assert visible_cards() == cards
 
 
-def test_jobs_use_every_card_and_never_share_one(project):
+@pytest.mark.parametrize(
+    ("jobs", "expected"),
+    [
+        ("large large large small", "GPU-a GPU-b waits waits"),
+        ("small small small large", "GPU-a GPU-b GPU-a waits"),
+        ("small large small small small small", "GPU-a GPU-b GPU-a GPU-a GPU-a waits"),
+    ],
+)
+def test_small_jobs_share_a_card_and_a_large_one_has_its_own(jobs, expected):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as running:
+        holders = (
+            running.enter_context(subprocess.Popen([sys.executable, "-c", HOLDER, job], **pipes))
+            for job in jobs.split()
+        )
+        assert [holder.stdout.readline().strip() for holder in holders] == expected.split()
+
+
+@without_cuda
+def test_a_sweep_asks_for_a_share_and_says_loudly_that_torch_cannot_use_the_card(project):
     np.savez("toy.npz", **blobs())
-    (project / "focal.py").write_text(OWN_ALGORITHM + WITNESS)
-    study = experiment("complexity", algorithms=["Focal"], curve_steps=0)
-    own = {"Focal": {"path": "focal.py"}}
-    write_config(project, config_for("toy.npz", study, algorithms=own, device="auto"))
-    snakemake(project, "--cores", "4", "trials")
-    uses = [file.read_text().split() for file in project.glob("*.used")]
-    assert len(uses) == 3 and {card for card, *_ in uses} == {"GPU-a", "GPU-b"}
-    for (card, *times), (other, *other_times) in combinations(uses, 2):
-        earlier, later = sorted([list(map(float, times)), list(map(float, other_times))])
-        assert card != other or earlier[1] <= later[0]
+    study = experiment("variance", methods=["VREx"], batches=["balanced"], held_out=["a"])
+    write_config(project, config_for("toy.npz", study, device="auto"))
+    printed = snakemake(project, "trials", "--resources", "gpu=1", "gpu_shares=4")
+    assert re.search(r"resources: .*gpu=0, gpu_shares=1", printed)
+    assert re.search("WARNING: torch cannot use the GPU .* driver 580 .* ON THE CPU", printed)
+
+
+@without_cuda
+def test_a_card_that_cannot_be_used_is_let_go_and_stops_a_clusters_job(project, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(project))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    assert claim_device("auto").type == "cpu" and not gpus._leases
+    with pytest.raises(DgflowError, match=r"`device: cuda`, but torch cannot use the GPU"):
+        claim_device("cuda")
+    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+    with pytest.raises(DgflowError, match=r"the cluster gave this job a card, but torch cannot"):
+        claim_device("auto")
+    assert claim_device("cpu").type == "cpu"
+
+
+@without_cuda
+def test_the_gpu_check_needs_neither_snakemake_nor_pydantic():
+    without = "import sys; sys.modules.update(snakemake=None, pydantic=None, pytest=None)"
+    command = [sys.executable, "-c", f"{without}; import dgflow.__main__", "check-gpu"]
+    said = completed(command, ROOT / "workflow", succeeds=False)
+    assert said.startswith("dgflow: this command checks a GPU, but torch cannot use the GPU")
 
 
 @pytest.fixture

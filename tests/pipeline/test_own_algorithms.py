@@ -170,6 +170,12 @@ def test_a_fault_stops_a_run_early_and_fails_the_check(cli, capsys, source, said
             "STACKABLE = True\n" + LOSS + "    return batch.risk(network) * float(hp['lr'])",
             "Drop STACKABLE, or use only what vmap allows",
         ),
+        (
+            "STACKABLE = True\nSTATIC_LOSS = True\n"
+            + LOSS
+            + "    return batch.risk(network) * (2 if batch.step > 3 else 1)",
+            "its loss cannot be replayed, as it passes values between Python and tensors",
+        ),
         (LOSS + "    return hp['rho']", "mine.py, line 5: KeyError: 'rho'"),
         ("def loss(:", "line 4: invalid syntax"),
     ],

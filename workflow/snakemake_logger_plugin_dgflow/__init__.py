@@ -1,6 +1,7 @@
 """`--logger dgflow`: shows only progress and what went wrong. Snakemake's log keeps the rest."""
 
 import logging
+import re
 import sys
 import time
 from contextlib import suppress
@@ -22,6 +23,7 @@ NO_NEWS = (
     "WorkflowError:\nAt least one job",
     "RuleException:\nCalled",
 )
+INTERRUPTED = re.compile(r"^Terminating processes|exit status 130\b|Signals\.SIGINT")
 LOCKED = (
     "dgflow: this folder is locked. If no other run is using it, an earlier one was killed: "
     "`dgflow run --unlock`, then run again."
@@ -35,6 +37,7 @@ class LogHandler(LogHandlerBase):
     def __post_init__(self) -> None:
         self._began = self._last_shown = time.monotonic()
         self._outputs: dict[int, str] = {}
+        self._is_interrupted = False
 
     def emit(self, record: logging.LogRecord) -> None:
         if line := self._line(record, record.getMessage()):
@@ -42,6 +45,7 @@ class LogHandler(LogHandlerBase):
 
     def _line(self, record: Any, message: str) -> str | None:
         event, exception = getattr(record, "event", None), getattr(record, "exception", None)
+        self._is_interrupted |= bool(INTERRUPTED.search(message))
         if event == LogEvent.JOB_INFO and record.log:
             self._outputs[record.jobid] = output = str(record.output[0]).partition(" ")[0]
             forecast.begin(output, record.threads, time.monotonic())
@@ -50,7 +54,7 @@ class LogHandler(LogHandlerBase):
         if event == LogEvent.PROGRESS:
             return self._progress(record.done, record.total)
         if event == LogEvent.JOB_ERROR:
-            return _unexplained(record.log)
+            return None if self._is_interrupted else _unexplained(record.log)
         if exception == "LockException":
             return LOCKED
         if exception == "WorkflowError" and "\ndgflow: " in message:
@@ -73,6 +77,6 @@ def _unexplained(logs: list[str]) -> str | None:
     """A job that fails by itself gives its own cause, in the terminal and in its log."""
     for log in logs:
         with suppress(OSError):
-            if b"dgflow: cannot make" not in Path(log).read_bytes():
+            if not re.search(rb"dgflow: cannot make|\bInterrupted\n\Z", Path(log).read_bytes()):
                 return f"dgflow: a job was killed, perhaps for lack of memory; see {log}"
     return None

@@ -1,6 +1,7 @@
 """Trains several heads in one batched pass, with the algorithm's code as it is written for one."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -89,7 +90,7 @@ class Stack:
         layout: Layout,
         hp: ByName,
         state: State,
-        step: int,
+        step: Any,
     ) -> tuple[Tensor, State]:
         """As if of one trial."""
         first, (hidden_weight, hidden_bias, head_weight, head_bias) = self.trials[0], weights

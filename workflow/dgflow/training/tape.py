@@ -57,9 +57,8 @@ class Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _needs_the_host(op, args):
-            raise NotStatic(
-                f"`{op.overloadpacket.__name__}` passes values between Python and tensors"
-            )
+            name = op.overloadpacket.__name__
+            raise NotStatic(f"it passes values between Python and tensors ({name})")
         # Aliases, since the tensors themselves may be reshaped later.
         given, named = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}))
         result = op(*args, **kwargs or {})

@@ -39,7 +39,7 @@ def finetune(spec: FineTune, task: Task) -> None:
     with torch.no_grad():
         width = backbone(torch.zeros(1, 3, size, size)).shape[1]
     if device.type == "cuda":
-        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        backbone.to(memory_format=torch.channels_last)
     # Beside the output and not one itself, or Snakemake would delete it when the job fails.
     checkpoint = task.output.with_suffix(".resume")
     precision = precision_on(device, task.order.precision)

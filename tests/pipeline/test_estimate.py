@@ -1,0 +1,80 @@
+"""The cost of a run: beforehand, and while it goes on. No test here depends on a clock."""
+
+import re
+
+import numpy as np
+import pytest
+
+from dgflow.estimate.needs import jobs_to_do
+from dgflow.jobs.job import Cost, Job, Names
+from dgflow.pipeline.forecast import Forecast
+from dgflow.studies.linear.jobs import ExportModel
+from dgflow.studies.shared.jobs import IndexRuns
+from helpers import (
+    blobs,
+    config_for,
+    experiment,
+    plan_of,
+    run_here,
+    scheduled,
+    snakemake,
+    stored_project,
+    write_config,
+)
+
+
+def test_it_counts_the_jobs_that_snakemake_would_run(moved, monkeypatch, cli):
+    monkeypatch.chdir(moved)
+    assert cli("estimate") == "Nothing to be done.\n"
+    with (moved / "focal.py").open("a") as file:
+        file.write("EDITED = 1\n")
+    (moved / "results/features/other/raw/a.parquet").unlink()
+    found = {job.output.removeprefix("results/") for job in jobs_to_do(plan_of())}
+    assert found == scheduled(snakemake(moved, "-n")) - {".tidied"}
+    assert re.search(rf"^Total +{len(found)} ", cli("estimate"), re.MULTILINE)
+
+
+def test_every_kind_of_job_is_estimated_on_one_screen(project, cli):
+    stored_project(project)
+    lines = cli("estimate", "--cores", "3").splitlines()
+    names = {line.split("  ")[0] for line in lines}
+    assert {"linear", "complexity", "variance", "simulation", "data and features"} <= names
+    assert len(lines) < 24 and "for 3 cores" in lines[-2] and "downloads of shapes" in lines[-1]
+
+
+def test_the_disk_is_near_what_a_run_takes(project):
+    np.savez("toy.npz", **blobs(sizes=(2000, 2000, 2000), width=64))
+    study = experiment("complexity", algorithms=["ERM"], hidden_units=512, curve_steps=20)
+    plan = run_here(
+        config_for("toy.npz", study | {"held_out": ["a"], "curve_points": 10}), "trials"
+    )
+    for job in plan.jobs.by_output.values():
+        if job.spec.KIND in ("features", "neural_run"):
+            assert (project / job.output).stat().st_size / 1e6 == pytest.approx(
+                job.cost.disk_mb, rel=0.3
+            )
+
+
+def test_the_time_left_follows_the_jobs_cost_and_not_their_number():
+    dear = [Job(ExportModel(), Names(), [f"dear{n}"], {}, Cost(seconds=1000)) for n in range(4)]
+    cheap = [Job(IndexRuns(), Names(), [f"cheap{n}"], {}, Cost(seconds=1)) for n in range(100)]
+    (forecast := Forecast()).expect([*dear, *cheap])
+    assert forecast.seconds_left(0) is None
+    # On two cores, at half the nominal speed. By their number, 102,000 seconds would be left.
+    for output in ("dear0", "dear1"):
+        forecast.begin(output, 1, 0)
+    for output in ("dear0", "dear1"):
+        forecast.end(output, 2000)
+    assert forecast.seconds_left(2000) == pytest.approx(2100, rel=0.01)
+    for output in ("dear2", "dear3"):
+        forecast.begin(output, 1, 2000)
+    assert forecast.seconds_left(3500) == pytest.approx(600, rel=0.01)
+
+
+def test_runs_go_seed_by_seed(project):
+    np.savez("toy.npz", **blobs())
+    studies = experiment("linear"), experiment("linear", name="second", held_out=["a"])
+    write_config(project, config_for("toy.npz", *studies, seeds=[3, 7, 20]))
+    printed = snakemake(project, "--cores", "1", "linear_runs")
+    seeds = re.findall(r"^    output: \S+/seed(\d+)/", printed, re.MULTILINE)
+    assert seeds == ["3"] * 4 + ["7"] * 4 + ["20"] * 4

@@ -1,0 +1,66 @@
+"""`compare` stops weak trials early. The data are synthetic."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dgflow.studies.networks.jobs import NetworkRun
+from dgflow.training.halving import cuts, share_of_steps, survivors
+from helpers import blobs, config_for, experiment, plan_of, run_here
+
+SEARCH = {"lr": [1e-5, 0.03, 1e-5, 1e-4, 0.01, 1e-5, 1e-5, 1e-4, 0.003]}
+
+
+def config(method, study="compare", **settings):
+    np.savez("toy.npz", **blobs(sizes=(200, 200, 200)))
+    quick = {"methods": [method], "held_out": ["a"], "trials": 9, "steps": 36, "search": SEARCH}
+    return config_for("toy.npz", experiment(study, **quick | settings))
+
+
+def run_of(method, **settings):
+    run_here(config(method, **settings), "trials")
+    return NetworkRun.read(Path(f"results/runs/compare/toy/raw/a/seed0/{method}.balanced.npz"))
+
+
+def last_steps(run):
+    return [trial.checkpoints[-1].step for trial in run.trials]
+
+
+def test_the_schedule_by_hand():
+    assert cuts(1000, 60) == [120, 360] and cuts(12, 100) == []
+    assert share_of_steps(900, 100) == pytest.approx((100 + 200 / 3 + 600 / 9) / 900)
+    scores = dict(zip("abcdefg", [0.1, 0.9, 0.5, 0.5, 0.2, 0.0, 0.3], strict=True))
+    assert survivors(scores, spared="f") == ["b", "c", "f"]
+
+
+@pytest.mark.parametrize("method", ["ERM", "GroupDRO", "CDANN"])
+def test_the_strong_trials_go_on_as_they_would_in_a_full_search(project, method):
+    search = SEARCH | {"CDANN.adversary_dropout": 0.5, "CDANN.adversary_width": 8}
+    full = run_of(method, halving=False, search=search)
+    all_losses = full.arrays(*(f"trial{n}/losses" for n in range(9)))
+    halved = run_of(method, search=search)
+    assert last_steps(full) == [35] * 9 and sorted(last_steps(halved)) == [4] * 6 + [12] * 2 + [35]
+    assert method != "ERM" or last_steps(halved)[1] == 35
+    for name, losses in halved.arrays(*all_losses).items():
+        np.testing.assert_allclose(losses, all_losses[name][: len(losses)], atol=1e-4)
+
+
+def test_a_trial_whose_penalty_is_yet_to_begin_is_spared(project):
+    # The third would begin only after the end.
+    anneal_steps = [20, 0, 999, 0, 0, 8, 0, 0, 0]
+    steps = last_steps(run_of("VREx", search=SEARCH | {"VREx.anneal_steps": anneal_steps}))
+    assert steps[0] == 35 and steps[5] >= 12 and steps.count(4) == 4
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [("ERM", {"trials": 5}), ("ERM+SWAD", {}), ("ERM", {"study": "variance"})],
+)
+def test_these_searches_are_never_cut(project, method, settings):
+    assert not any(job.spec.halving for job in plan_of(config(method, **settings)).cells[0].runs)
+
+
+def test_the_report_says_that_trials_were_stopped(project):
+    run_here(config("ERM"), "report")
+    assert "Weak trials were stopped early" in Path("results/report.html").read_text()
