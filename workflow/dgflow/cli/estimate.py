@@ -12,6 +12,7 @@ from dgflow.cli.run import require_config
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.names import listed
 from dgflow.inputs.jobs import DownloadDataset, FetchWeights
+from dgflow.jobs.job import Spec
 from dgflow.pipeline.config import load_config
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def estimate(files: Sequence[Path], cores: int | None) -> int:
     _show(needs, cores_at_once(cores), cards)
     on = f"{cores} core{'s' * (cores > 1)}" + f" and {cards} GPU{'s' * (cards > 1)}" * bool(cards)
     print(f"\nTimes are for {on} of this machine, from a short timing on it.")
-    fetches = (n.job.names for n in needs if isinstance(n.job.spec, DownloadDataset | FetchWeights))
+    fetches = (n.job.names for n in needs if _downloads(n.job.spec))
     if names := [each.dataset or each.backbone for each in fetches]:
         print(f"Not counted are any downloads of {listed(names)}.")
     return 0
@@ -67,7 +68,13 @@ def _show(needs: Sequence["Need"], cores: float, cards: int) -> None:
         print(f"{name:<{width}}{len(own):>9,}{time:>12}{disk:>11}")
 
 
+def _downloads(spec: Spec) -> bool:
+    return isinstance(spec, DownloadDataset) or (isinstance(spec, FetchWeights) and not spec.sha256)
+
+
 def _time(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(1, seconds):.0f} s"
     if seconds < 3600:
         return f"{seconds / 60:.1f} min"
     return f"{seconds / 3600:,.{int(seconds < 360_000)}f} h"

@@ -60,7 +60,8 @@ def plan_presentation(cells: Cells, inputs: InputPlanner, config: Config) -> Non
         )
         before = {"runs": runs, "manifests": list(map(inputs.manifests, datasets)), **more}
         wildcards: Any = {exhibit.kind: exhibit.name for exhibit in exhibits}
-        jobs.add(spec, Names(), before, cost=_cost(runs), **wildcards)
+        cost = _cost(runs, 3 if kind is specs.DrawFigure else 0.3)
+        jobs.add(spec, Names(), before, cost=cost, **wildcards)
 
     exhibits = list(_exhibits(cells))
     for exhibit in exhibits:
@@ -118,9 +119,9 @@ def _declared(folder: str) -> Iterator[Exhibit]:
                 )
 
 
-def _cost(indexes: Sequence[Job]) -> Cost:
+def _cost(indexes: Sequence[Job], seconds: float = 0.3) -> Cost:
     runs = sum(len(index.upstream) for index in indexes)
-    return Cost(2000 + runs, 20 + runs / 200, seconds=1 + runs / 50, disk_mb=0.1)
+    return Cost(2000 + runs, 20 + runs / 200, seconds=seconds + runs / 100, disk_mb=0.1)
 
 
 def _code() -> str:

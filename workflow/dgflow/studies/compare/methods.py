@@ -46,7 +46,7 @@ class MethodPlanner:
             kind = RefitCandidate if is_refit else FitCandidate
             spec = kind(tuple(cell.experiment.log2_c), self.normalise, split, parts, seed)
             folds = min(len(cell.domains), MOST_LEFT_OUT_SINGLY)
-            cost = cell.cost_of_paths(2 * folds, 1.5 * folds)
+            cost = cell.cost_of_paths(2 * folds, folds)
             return [(spec, cell.features_of(split), cost)]
         training = self.trainer.training((self.algorithm, Batching(self.row.batches)), split, seed)
         kept = "best" if is_refit or cell.experiment.keep_weights else "none"

@@ -78,10 +78,12 @@ class CellPlan(Generic[E]):
         """Of fitting paths of linear models to all examples: at most `count`, or `expected`."""
         contents = self.inputs.contents(self.names.dataset)
         rows, width = contents.examples, self.inputs.width(self.names.dataset, self.names.backbone)
+        # Its products with the features, and one eigendecomposition.
+        a_path = 2e-8 * rows * width * contents.classes + 1.7e-9 * min(rows, width) ** 3
         return Cost(
             1500 + 16e-6 * rows * (width + 10 * contents.classes) + 64e-6 * min(rows, width) ** 2,
             20 + count * rows * width * contents.classes / 2e8,
-            seconds=1 + expected * 2.2e-8 * rows * width * contents.classes,
+            seconds=1 + expected * a_path,
             disk_mb=0.02 + 40e-6 * rows / len(self.domains),
         )
 
