@@ -5,6 +5,8 @@ import importlib
 import os
 from pathlib import Path
 
+from dgflow.core.threads import ONE_THREAD
+
 SUITES = (
     "solver",
     "study",
@@ -30,8 +32,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()}; choose from {', '.join(SUITES)}")
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = "1"
+    os.environ.update(ONE_THREAD)
 
     from benchmarks.harness import MissingData, RealData
 

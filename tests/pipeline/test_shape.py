@@ -23,6 +23,7 @@ from dgflow.pipeline.orders import order_of
 from dgflow.pipeline.upgrade import freshness_of
 from helpers import (
     OWN_ALGORITHM,
+    ROOT,
     blobs,
     completed,
     config_for,
@@ -145,3 +146,8 @@ def test_only_the_default_rate_limiter_is_dropped(project, flags, limited):
     )
     printed = completed([sys.executable, "-m", "snakemake", "--cores", "1", *flags], project)
     assert f"limited: {limited}" in printed
+
+
+def test_the_logger_plugin_leaves_the_choice_of_dgflow_to_the_snakefile():
+    code = "import sys, snakemake_logger_plugin_dgflow; print('dgflow' in sys.modules)"
+    assert completed([sys.executable, "-c", code], ROOT / "workflow") == "False\n"

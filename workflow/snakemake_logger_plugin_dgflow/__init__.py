@@ -12,8 +12,6 @@ from typing import Any
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from dgflow.pipeline.forecast import forecast
-
 SECONDS_BETWEEN_LINES = 30
 # Messages with no event of their own.
 NEWS = ("Nothing to be done", "Creating conda environment", "Terminating processes")
@@ -46,10 +44,10 @@ class LogHandler(LogHandlerBase):
     def _line(self, record: Any, message: str) -> str | None:
         event, exception = getattr(record, "event", None), getattr(record, "exception", None)
         self._is_interrupted |= bool(INTERRUPTED.search(message))
-        if event == LogEvent.JOB_INFO and record.log:
+        if event == LogEvent.JOB_INFO and record.log and (forecast := _forecast()):
             self._outputs[record.jobid] = output = str(record.output[0]).partition(" ")[0]
             forecast.begin(output, record.threads, time.monotonic())
-        if event == LogEvent.JOB_FINISHED:
+        if event == LogEvent.JOB_FINISHED and (forecast := _forecast()):
             forecast.end(self._outputs.pop(record.job_id, ""), time.monotonic())
         if event == LogEvent.PROGRESS:
             return self._progress(record.done, record.total)
@@ -69,8 +67,14 @@ class LogHandler(LogHandlerBase):
             return None
         self._last_shown = now
         by_count = (now - self._began) * (total - done) / done
-        left = timedelta(seconds=round(forecast.seconds_left(now) or by_count))
+        by_cost = (forecast := _forecast()) and forecast.seconds_left(now)
+        left = timedelta(seconds=round(by_cost or by_count))
         return f"{done} of {total} jobs done, {left} left at this pace"
+
+
+def _forecast() -> Any:
+    """Not imported: every Snakemake loads this plugin, before a Snakefile picks its own dgflow."""
+    return getattr(sys.modules.get("dgflow.pipeline.forecast"), "forecast", None)
 
 
 def _unexplained(logs: list[str]) -> str | None:

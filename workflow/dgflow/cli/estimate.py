@@ -1,22 +1,20 @@
 """`dgflow estimate`: the jobs, hours and disk that a run still needs."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from snakemake.utils import available_cpu_count
 
 from dgflow.cli.run import require_config
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.names import listed
+from dgflow.estimate.needs import Estimator, Need
+from dgflow.estimate.timings import cores_at_once
 from dgflow.inputs.jobs import DownloadDataset, FetchWeights
+from dgflow.jobs.device import available_device
 from dgflow.jobs.job import Spec
 from dgflow.pipeline.config import load_config
-
-if TYPE_CHECKING:
-    from dgflow.estimate.needs import Need
 
 MOST_ROWS = 14
 
@@ -25,14 +23,6 @@ def estimate(files: Sequence[Path], cores: int | None) -> int:
     if not files:
         require_config()
     config, cores = load_config(files), cores or available_cpu_count()
-    # As in a job, and before the libraries that read these are loaded.
-    os.environ.update(
-        dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    )
-    from dgflow.estimate.needs import Estimator
-    from dgflow.estimate.timings import cores_at_once
-    from dgflow.jobs.device import available_device
-
     device = available_device(config.device, "the config says `device: cuda`")
     if not (needs := list(Estimator(config, device).needs())):
         print("Nothing to be done.")
@@ -47,8 +37,8 @@ def estimate(files: Sequence[Path], cores: int | None) -> int:
     return 0
 
 
-def _show(needs: Sequence["Need"], cores: float, cards: int) -> None:
-    def seconds(need: "Need") -> float:
+def _show(needs: Sequence[Need], cores: float, cards: int) -> None:
+    def seconds(need: Need) -> float:
         if not need.is_on_gpu:
             return need.seconds / cores
         return need.seconds / min(cores, cards * SHARES_OF_A_CARD**need.job.cost.can_share_gpu)

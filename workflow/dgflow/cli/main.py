@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from dgflow import __version__
 from dgflow.cli.dataset_flags import add_flags, settings_in
 from dgflow.core.errors import DgflowError
 from dgflow.core.layout import PRESETS
+from dgflow.core.threads import ONE_THREAD
 
 EXAMPLES = {
     "compare": """\
@@ -98,6 +100,8 @@ def _dispatch(arguments: argparse.Namespace) -> int:
 
         return check(arguments.path, settings_in(arguments))
     if arguments.command == "estimate":
+        # As in a job. The libraries read these as they load.
+        os.environ.update(ONE_THREAD)
         from dgflow.cli.estimate import estimate
 
         return estimate(arguments.configfile, arguments.cores)

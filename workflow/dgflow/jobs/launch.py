@@ -14,9 +14,6 @@ def work(arguments: Sequence[str], order: str) -> int:
 
 
 if __name__ == "__main__":
-    # One thread for each computation: results then do not depend on the number of cores.
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = "1"
     # Not by way of sys.path, which would let in the neighbours of an installed package.
     spec = importlib.util.spec_from_file_location(
         "dgflow", Path(__file__).parents[1] / "__init__.py"
@@ -25,8 +22,10 @@ if __name__ == "__main__":
     sys.modules["dgflow"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["dgflow"])
 
+    from dgflow.core.threads import ONE_THREAD
     from dgflow.jobs.forking import run_forked
 
+    os.environ.update(ONE_THREAD)
     try:
         sys.exit(run_forked(work, sys.argv[1:], sys.stdin.read()))
     except KeyboardInterrupt:
