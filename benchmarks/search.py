@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
 
@@ -18,8 +19,13 @@ COLUMNS = (
     "Lost",
 )
 FILES = ("pacs_resnet18_a1.npz", "reviews_minilm.npz", "activities.npz")
-STUDY = {"study": "compare", "datasets": ["data"], "backbones": ["raw"], "methods": ["ERM", "VREx"]}
-STUDY |= {"splits": {"folds": 4}, "seeds": [0], "trials": 20}  # type: ignore[dict-item]
+STUDY: dict[str, Any] = {
+    "study": "compare",
+    "datasets": ["data"],
+    "backbones": ["raw"],
+    "methods": ["ERM", "VREx"],
+}
+STUDY |= {"splits": {"folds": 4}, "seeds": [0], "trials": 20}
 
 
 def searched(data: Path, halving: bool) -> tuple[float, float]:
