@@ -99,13 +99,17 @@ def fine_tuning_resumes_exactly(device: torch.device) -> None:
     def new_model() -> Classifier:
         return Classifier(_backbone(), 512, CLASSES, mixed_precision=True).to(device)
 
-    choose_kernels(device, deterministic=True)
     search = Search(built_in("erm"), _images(device), new_model, UNEVEN | {"lr": 1e-4})
     unbroken, stopped, resumed = (search.trial(2) for _ in range(3))
-    _losses([unbroken], range(4))
-    _losses([stopped], range(2))
-    resumed.restore(stopped.snapshot())
-    _losses([resumed], range(2, 4))
+    choose_kernels(device, deterministic=True)
+    try:
+        _losses([unbroken], range(4))
+        _losses([stopped], range(2))
+        resumed.restore(stopped.snapshot())
+        _losses([resumed], range(2, 4))
+    finally:
+        # Some of those kernels wait for the host, which a later stack's graph could not.
+        choose_kernels(device, deterministic=False)
     assert_close(resumed.network.weights(), unbroken.network.weights(), rtol=0, atol=0)
 
 
