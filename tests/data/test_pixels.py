@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image, ImageOps
 
 import dgflow
-from dgflow.backbones.augmentation import Images
+from dgflow.backbones.loading import Images
 from dgflow.data import images
 from helpers import (
     config_for,
@@ -96,8 +97,9 @@ def test_the_range_reaches_features_fine_tuning_and_the_model():
     np.testing.assert_allclose(stored["c/dog/0.png"] * 255, expected.ravel(), atol=1e-4)
     assert "features/toy/raw/c.parquet" in stale(config_for(entry | {"pixel_range": [0, 4000]}))
 
-    loader = Images(lambda row: file.read_bytes(), None, 8, "cpu", 0, (0, 4095))
-    assert (loader[[0], None][0, ..., 0].numpy() == expected).all()
+    loader = Images(lambda row: file.read_bytes(), None, 8, torch.device("cpu"), 0, 0, (0, 4095))
+    (loaded,) = loader.load([(np.array([0]), None)])
+    assert ((255 * loaded[0, 0]).round().numpy() == expected).all()
 
     model = dgflow.load("results/models/linear/toy/raw.npz")
     for deep in (file, [Image.open(file)], [np.asarray(Image.open(file))]):

@@ -75,7 +75,7 @@ def comment(folder):
 
 def refactor(folder):
     edit_code(folder, "data/readers/delimited.py", "is empty.", "is quite empty.")
-    edit_code(folder, "training/loop.py", "feeds", "batch_feeds")
+    edit_code(folder, "training/loop.py", "updates", "losses_by_step")
 
 
 def lose_bookkeeping(folder):

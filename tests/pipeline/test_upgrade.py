@@ -8,12 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from torchvision.transforms import v2
 
 import dgflow
 from dgflow import DomainSVCCV
 from dgflow.cli.main import main
 from dgflow.core.digest import file_digest
 from dgflow.core.store import read_arrays
+from dgflow.data.images import decode
+from dgflow.gpu_check.images_speed import domainbed_steps
 from helpers import (
     PROJECT,
     blobs,
@@ -161,8 +165,22 @@ def test_a_new_seed_joins_the_releases_runs(released):
     assert stale() == {"models/linear/table/raw.npz"}
 
 
+def as_pillow_rounds(images, requests):
+    """The release's pixels, which differ from today's by a level or two."""
+    for rows, seed in requests:
+        torch.manual_seed(seed or 0)
+        steps = [v2.Resize([images.size] * 2)] if seed is None else domainbed_steps(images.size)
+        transform = v2.Compose([*steps, v2.PILToTensor()])
+        yield (
+            torch.stack([transform(decode(images.read(row)).convert("RGB")) for row in rows]) / 255
+        )
+
+
 @pytest.mark.parametrize("steps", [5, 7])
-def test_a_fine_tune_goes_on_from_the_releases_checkpoint_if_it_fits(released, capsys, steps):
+def test_a_fine_tune_goes_on_from_the_releases_checkpoint_if_it_fits(
+    released, capsys, monkeypatch, steps
+):
+    monkeypatch.setattr("dgflow.backbones.loading.Images.load", as_pillow_rounds)
     _, expected = read_arrays(TRIAL)
     TRIAL.unlink()
     shutil.copy(PROJECT / "format_1.resume", TRIAL.with_suffix(".resume"))
