@@ -16,7 +16,7 @@ COLUMNS = (
     "Ratio",
     "Held-out accuracy (%)",
     "With halving",
-    "Lost",
+    "Lost ± standard error",
 )
 FILES = ("pacs_resnet18_a1.npz", "reviews_minilm.npz", "activities.npz")
 STUDY: dict[str, Any] = {
@@ -25,30 +25,34 @@ STUDY: dict[str, Any] = {
     "backbones": ["raw"],
     "methods": ["ERM", "VREx"],
 }
-STUDY |= {"splits": {"folds": 4}, "seeds": [0], "trials": 20}
+# The schedule of cuts was chosen on seed 0.
+STUDY |= {"splits": {"folds": 4}, "seeds": [1, 2, 3], "trials": 20}
 
 
-def searched(data: Path, halving: bool) -> tuple[float, float]:
-    """Its jobs' seconds, and the selected models' mean accuracy on the test domains."""
+def searched(data: Path, halving: bool) -> tuple[float, pd.Series]:
+    """Its jobs' seconds, and each selected model's mean accuracy on its test domains."""
     config = {
         "datasets": {"data": {"path": str(data)}},
         "experiments": [STUDY | {"halving": halving}],
     }
     with project(config) as folder:
         snakemake(folder, "compare_runs", cores=2)
-        accuracy = pd.read_csv(folder / "results/tables/compare_runs.csv").accuracy.mean()
-        return sum(run["seconds"] for run in run_headers(folder)), 100 * accuracy
+        runs = pd.read_csv(folder / "results/tables/compare_runs.csv")
+        accuracies = 100 * runs.groupby(["method", "split", "seed"]).accuracy.mean()
+        return sum(run["seconds"] for run in run_headers(folder)), accuracies
 
 
 def run(real: RealData) -> Rows:
     found = []
     for name in FILES:
         (full, best), (halved, kept) = map(partial(searched, real / name), (False, True))
-        found.append((full, halved, best, kept))
+        found.append((full, halved, pd.DataFrame({"best": best, "kept": kept})))
         yield _row(name, *found[-1])
-    yield _row("mean", *map(fmean, zip(*found, strict=True)))
+    all_full, all_halved, accuracies = zip(*found, strict=True)
+    yield _row("mean", fmean(all_full), fmean(all_halved), pd.concat(accuracies))
 
 
-def _row(name: str, full: float, halved: float, best: float, kept: float) -> list[str]:
+def _row(name: str, full: float, halved: float, accuracies: pd.DataFrame) -> list[str]:
     times = f"{full:.0f}", f"{halved:.0f}", f"{full / halved:.1f}×"
-    return [name, *times, f"{best:.2f}", f"{kept:.2f}", f"{best - kept:+.2f}"]
+    means, lost = accuracies.mean().map("{:.2f}".format), accuracies.best - accuracies.kept
+    return [name, *times, *means, f"{lost.mean():+.2f} ± {lost.sem():.2f}"]

@@ -28,8 +28,8 @@ def last_steps(run):
 
 
 def test_the_schedule_by_hand():
-    assert cuts(1000, 60) == [120, 360] and cuts(12, 100) == []
-    assert share_of_steps(900, 100) == pytest.approx((100 + 200 / 3 + 600 / 9) / 900)
+    assert cuts(1000, 60) == [120, 360, 540] and cuts(12, 100) == []
+    assert share_of_steps(900, 100) == pytest.approx((100 + 200 / 3 + 200 / 9 + 400 / 27) / 900)
     scores = dict(zip("abcdefg", [0.1, 0.9, 0.5, 0.5, 0.2, 0.0, 0.3], strict=True))
     assert survivors(scores, spared="f") == ["b", "c", "f"]
 

@@ -6,14 +6,16 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-FACTOR, CUTS = 3, 2
+FACTOR = 3
+CUTS = (1 / 9, 1 / 3, 1 / 2)
+"""Shares of the steps. The last also catches the trials that were spared before."""
 FEWEST_TRIALS = 6
 """A smaller search is not cut."""
 
 
 def cuts(steps: int, interval: int) -> list[int]:
-    """The first checkpoints from a ninth of the steps, and from a third."""
-    found = {math.ceil(steps / FACTOR**cut / interval) * interval for cut in range(1, CUTS + 1)}
+    """The first checkpoint from each of `CUTS`."""
+    found = {math.ceil(share * steps / interval) * interval for share in CUTS}
     return sorted(step for step in found if step < steps - 1)
 
 
