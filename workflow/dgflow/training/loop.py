@@ -9,8 +9,8 @@ from dgflow.training.audit import Audit
 from dgflow.training.stack import Stack
 from dgflow.training.trial import Trial
 
-# A step's fixed cost on a CPU, counted in the multiplications of a forward pass that take as long.
-STEP_OVERHEAD = 25_000_000
+# A replayed step's fixed cost on a CPU, in multiplications of a forward pass that take as long.
+STEP_OVERHEAD = 5_000_000
 MOST_IN_A_STACK = 64
 
 
