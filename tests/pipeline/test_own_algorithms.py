@@ -256,7 +256,9 @@ def test_an_own_add_on_hears_the_training_weights_and_names_those_that_are_score
         )
     ]
     np.testing.assert_allclose(np.loadtxt(lines), expected, rtol=1e-5)
-    assert (added["trial0/losses"] == plain["trial0/losses"][0]).all()
+    assert (added["trial0/losses"] == added["trial0/losses"][0]).all()
+    # Plain ERM is a stack, whose products round otherwise on some CPUs.
+    np.testing.assert_allclose(added["trial0/losses"][0], plain["trial0/losses"][0], rtol=1e-6)
 
 
 def test_an_algorithm_and_its_add_on_each_get_the_helper_beside_them(project, capsys):
