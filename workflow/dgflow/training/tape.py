@@ -14,6 +14,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 # A CUDA graph cannot hold these either.
 NEEDS_THE_HOST = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+# MKL takes up to several times as long over a product with fewer columns than over its transpose.
+FEWEST_COLUMNS = 12
 
 
 class NotStatic(RuntimeError):
@@ -91,10 +93,17 @@ def _into(outputs: list[Tensor], op: Any, given: Any, named: Any) -> Callable[[]
 
     if op is torch.ops.aten._to_copy.default or op is torch.ops.aten.clone.default:
         return partial(outputs[0].copy_, given[0])
+    if op is torch.ops.aten.bmm.default and outputs[0].size(2) < FEWEST_COLUMNS <= given[0].size(1):
+        return _transposed_product(outputs[0], *given)
     form, names = _form_with_outputs(op)
     if len(names) != len(outputs):
         return by_copying
     return partial(form, *given, **named, **dict(zip(names, outputs, strict=True)))
+
+
+def _transposed_product(output: Tensor, left: Tensor, right: Tensor) -> Callable[[], object]:
+    factors, transposed = (right.mT, left.mT), output.mT
+    return lambda: transposed.copy_(torch.bmm(*factors))
 
 
 @cache
