@@ -25,8 +25,8 @@ STUDY: dict[str, Any] = {
     "backbones": ["raw"],
     "methods": ["ERM", "VREx"],
 }
-# The schedule of cuts was chosen on seed 0.
-STUDY |= {"splits": {"folds": 4}, "seeds": [1, 2, 3], "trials": 20}
+# The schedule of cuts was chosen on seeds 0 to 3.
+STUDY |= {"splits": {"folds": 4}, "seeds": [4, 5, 6], "trials": 20}
 
 
 def searched(data: Path, halving: bool) -> tuple[float, pd.Series]:

@@ -28,10 +28,11 @@ def last_steps(run):
 
 
 def test_the_schedule_by_hand():
-    assert cuts(1000, 60) == [120, 360, 540] and cuts(12, 100) == []
-    assert share_of_steps(900, 100) == pytest.approx((100 + 200 / 3 + 200 / 9 + 400 / 27) / 900)
-    scores = dict(zip("abcdefg", [0.1, 0.9, 0.5, 0.5, 0.2, 0.0, 0.3], strict=True))
-    assert survivors(scores, spared="f") == ["b", "c", "f"]
+    assert cuts(1000, 60) == [60, 180, 360, 540] and cuts(12, 100) == []
+    steps = 100 + 100 / 2 + 100 / 4 + 200 / 8 + 400 / 16
+    assert share_of_steps(900, 100) == pytest.approx(steps / 900)
+    scores = dict(zip("abcdefg", [0.1, 0.9, 0.5, 0.5, 0.2, 0.0, 0.5], strict=True))
+    assert survivors(scores, spared="f") == ["b", "c", "d", "f"]
 
 
 @pytest.mark.parametrize("method", ["ERM", "GroupDRO", "CDANN"])
@@ -40,7 +41,8 @@ def test_the_strong_trials_go_on_as_they_would_in_a_full_search(project, method)
     full = run_of(method, halving=False, search=search)
     all_losses = full.arrays(*(f"trial{n}/losses" for n in range(9)))
     halved = run_of(method, search=search)
-    assert last_steps(full) == [35] * 9 and sorted(last_steps(halved)) == [4] * 6 + [12] * 2 + [35]
+    assert last_steps(full) == [35] * 9
+    assert sorted(last_steps(halved)) == [4, 4, 4, 4, 8, 8, 12, 20, 35]
     assert method != "ERM" or last_steps(halved)[1] == 35
     for name, losses in halved.arrays(*all_losses).items():
         np.testing.assert_allclose(losses, all_losses[name][: len(losses)], atol=1e-4)
@@ -50,7 +52,7 @@ def test_a_trial_whose_penalty_is_yet_to_begin_is_spared(project):
     # The third would begin only after the end.
     anneal_steps = [20, 0, 999, 0, 0, 8, 0, 0, 0]
     steps = last_steps(run_of("VREx", search=SEARCH | {"VREx.anneal_steps": anneal_steps}))
-    assert steps[0] == 35 and steps[5] >= 12 and steps.count(4) == 4
+    assert steps[0] == 35 and steps[5] >= 12 and steps.count(4) == 3
 
 
 @pytest.mark.parametrize(

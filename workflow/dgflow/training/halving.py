@@ -6,8 +6,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-FACTOR = 3
-CUTS = (1 / 9, 1 / 3, 1 / 2)
+FACTOR = 2
+CUTS = (1 / 18, 1 / 6, 1 / 3, 1 / 2)
 """Shares of the steps. The last also catches the trials that were spared before."""
 FEWEST_TRIALS = 6
 """A smaller search is not cut."""
@@ -20,7 +20,7 @@ def cuts(steps: int, interval: int) -> list[int]:
 
 
 def survivors(scores: Mapping[T, float], spared: Collection[T]) -> list[T]:
-    """The spared, and the best third of the others; the earlier wins a tie."""
+    """The spared, and the better half of the others; the earlier wins a tie."""
     judged = sorted((each for each in scores if each not in spared), key=lambda t: -scores[t])
     best = judged[: math.ceil(len(judged) / FACTOR)]
     return [each for each in scores if each in spared or each in best]
