@@ -18,6 +18,7 @@ from dgflow.jobs.code import built_in_code
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import read_header
 from dgflow.studies.compare.jobs import ExportCandidate
+from dgflow.studies.linear.jobs import VaryDomains
 from dgflow.studies.networks.algorithms import Algorithms
 from dgflow.studies.networks.jobs import TrainHeads
 from dgflow.studies.shared.jobs import Presentation
@@ -88,7 +89,11 @@ def test_every_kind_of_job_has_a_golden_result():
         return [each for child in spec.__subclasses__() for each in (child, *below(child))]
 
     specs = [s for s in below(Spec) if hasattr(s, "OUTPUTS") and not issubclass(s, Presentation)]
-    assert {spec.__name__ for spec in specs if spec.KIND != "index"} == {*KINDS, *OF_A_COMPARISON}
+    assert {spec.__name__ for spec in specs if spec.KIND != "index"} == {
+        *KINDS,
+        *OF_A_COMPARISON,
+        "VaryDomains",
+    }
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -110,6 +115,14 @@ def test_a_comparisons_jobs_give_their_revisions_numbers(project):
         header, more = read_header(Path(job.output)), ("calibration", "expectation", "choice")
         found = {job.output: numbers_in(Path(job.output)) + leaves(list(map(header.get, more)))}
         compare(name, job.spec.REVISION, found, f"{type(job.spec).__name__}.REVISION")
+
+
+def test_varying_the_domains_gives_its_revisions_numbers(project):
+    np.savez("toy.npz", **blobs(sizes=(20, 20, 30)))
+    plan = run_here(config_for("toy.npz", experiment("linear", domain_counts=[1, 2])), "tables")
+    (job,) = plan.jobs.of(VaryDomains)
+    found = {job.output: numbers_in(Path(job.output))}
+    compare("VaryDomains", VaryDomains.REVISION, found, "VaryDomains.REVISION")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath
+from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath, VaryDomains
 
 
 rule fit_linear:
@@ -18,6 +18,27 @@ rule fit_linear:
         **pipeline.resources(FitPath),
     params:
         job=order(FitPath),
+    shell:
+        LAUNCH
+
+
+rule vary_domains:
+    """Fits equal totals of examples from ever more source domains, for one seed."""
+    input:
+        features=planned(VaryDomains, "results/indexes/features/{dataset}/{backbone}.json"),
+        mark=outdated(VaryDomains),
+    output:
+        "results/runs/{experiment}/{dataset}/{backbone}/seed{seed}.domain_counts.json",
+    log:
+        "results/logs/runs/{experiment}/{dataset}/{backbone}/seed{seed}.domain_counts.json.log",
+    cache: True
+    priority: pipeline.priority(VaryDomains)
+    conda:
+        pipeline.environment
+    resources:
+        **pipeline.resources(VaryDomains),
+    params:
+        job=order(VaryDomains),
     shell:
         LAUNCH
 

@@ -1,11 +1,13 @@
 """Seeded splits and folds that are stratified by class and never divide a group."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dgflow.core.errors import DgflowError
 
 Indices = NDArray[np.intp]
 
@@ -81,6 +83,34 @@ def subsample(labels: Indices, size: int, seed: int) -> Indices:
     """The positions of a stratified sample of exactly `size` examples."""
     ranks = shuffled_ranks(labels, np.arange(len(labels)), seed)
     return np.sort(np.argsort(ranks, kind="stable")[:size])
+
+
+def sample_of_domains(
+    labels: Indices, domains: Sequence[Indices], count: int, size: int, seed: int
+) -> Indices:
+    """`size` rows, shared evenly by `count` random ones of `domains`, each given as its rows.
+
+    Under one seed, a larger count adds domains to those of a smaller one.
+    """
+    chosen = np.random.RandomState(seed % 2**32).permutation(len(domains))[:count]
+    parts = []
+    for place, rows in enumerate(domains[index] for index in chosen):
+        share = size // count + (place < size % count)
+        if share > len(rows):
+            raise DgflowError(
+                f"a domain has {len(rows):,} examples, too few to give its share of {size:,}. "
+                "Lower `example_counts`."
+            )
+        # With `subsample`, small shares would never hold a rare class.
+        parts.append(rows[_systematic_sample(labels[rows], share, seed + 1 + place)])
+    return np.sort(np.concatenate(parts))
+
+
+def _systematic_sample(labels: Indices, size: int, seed: int) -> Indices:
+    """Even steps through the examples in order of class, from a random start."""
+    rng = np.random.RandomState(seed % 2**32)
+    by_class = np.lexsort((rng.permutation(len(labels)), labels))
+    return by_class[(np.arange(size) * len(labels) + rng.randint(len(labels))) // size]
 
 
 def stratified_folds(labels: Indices, units: Indices, count: int, seed: int) -> Indices:

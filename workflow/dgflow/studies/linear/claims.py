@@ -24,6 +24,17 @@ AS_ACCURATE = Claim(
     "Domain-wise selection is at least as accurate on the held-out domain.",
     "points, domain-wise minus instance-wise",
 )
+MORE_DOMAINS = Claim(
+    8,
+    "As many examples from more domains are more accurate on a new one.",
+    "points, the most source domains minus the fewest",
+)
+FEWER_DOMAINS_C = Claim(
+    9,
+    "Fewer source domains call for a smaller C.",
+    "log₂ C, the fewest source domains minus the most",
+    "log₂ C",
+)
 # Rounding two choices to whole powers of 2 gives their difference this s.d.
 GRID_NOISE = (2 / 12) ** 0.5
 
@@ -43,3 +54,10 @@ def evidence_of(cell: LinearFindings, margin: float) -> Iterator[Evidence]:
     lacking = "both kinds of selection must be run"
     yield smaller_c(CHOSEN_C, gain("log2_c", 1), if_none=lacking)
     yield Evidence(AS_ACCURATE, gain("accuracy", 100), "above", -margin, if_none=lacking)
+    if counts := cell.settings.domain_counts:
+        fits = cell.samples.query("examples == examples.max()").set_index(KEYS)
+        fewest, most = (fits[fits.domains == count] for count in (counts[0], counts[-1]))
+        yield Evidence(
+            MORE_DOMAINS, [100 * grid_of(most.accuracy - fewest.accuracy, cell)], "above"
+        )
+        yield smaller_c(FEWER_DOMAINS_C, [grid_of(fewest.best_log2_c - most.best_log2_c, cell)])

@@ -1,7 +1,7 @@
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from dgflow.report.style import BLUE, VERMILION, label, panels
+from dgflow.report.style import BLUE, VERMILION, label, log_scale, look_of, panels
 from dgflow.studies.linear.results import LinearFindings
 from dgflow.studies.shared.findings import Results
 from dgflow.studies.shared.jobs import Exhibit
@@ -28,4 +28,29 @@ def linear_curves(results: Results[LinearFindings]) -> Figure:
             axes.axvline(best, color=colour, linestyle=dashes, label=f"best C, {name}")
         axes.locator_params(axis="x", integer=True)
         label(axes, cell.title, "log₂ C", "Accuracy (%)")
+    return figure
+
+
+@Exhibit(
+    "figure",
+    needs="domain counts",
+    title="More domains, at the same total of examples",
+    caption="Each line is one total of training examples, which the source domains share evenly. "
+    "Above, held-out accuracy at the C that is best on average; below, the C that is best on each "
+    "held-out domain. Points are means over held-out domains and seeds, and bars are standard "
+    "errors over seeds.",
+)
+def linear_domain_counts(results: Results[LinearFindings]) -> Figure:
+    """What the complexity paper's Theorem 1 predicts."""
+    figure, columns = panels(len(results.cells), stacked=2)
+    for cell, (upper, lower) in zip(results.cells, columns, strict=True):
+        means = cell.sample_means().eval("accuracy = 100 * accuracy")
+        for axes, score in ((upper, "accuracy"), (lower, "best_log2_c")):
+            for rank, (total, own) in enumerate(means.groupby("examples")):
+                look = look_of(rank) | {"label": f"{total:,} examples", "err_style": "bars"}
+                sns.lineplot(own, x="domains", y=score, errorbar="se", ax=axes, **look)
+            log_scale(axes)
+            axes.set_xticks(cell.settings.domain_counts)
+        label(upper, cell.title, "Source domains", "Held-out accuracy (%)")
+        label(lower, "", "Source domains", "Best log₂ C")
     return figure

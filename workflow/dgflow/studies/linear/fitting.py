@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from dgflow.backbones.preprocessing import with_statistics
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
 from dgflow.data.corpus import Corpus
-from dgflow.data.splits import stratified_folds, subsample, units_of
+from dgflow.data.splits import sample_of_domains, stratified_folds, subsample, units_of
 from dgflow.inputs.jobs import Extraction
 from dgflow.jobs.index import Index
 from dgflow.jobs.task import Task
@@ -64,6 +65,21 @@ def fit_path(spec: jobs.FitPath, task: Task) -> None:
     )
     narrow = predictions.T.astype(np.min_scalar_type(len(corpus.classes)))
     task.write(run, {"rows": target, "labels": y[target], "predictions": narrow})
+
+
+def vary_domains(spec: jobs.VaryDomains, task: Task) -> None:
+    """Fits on samples of fixed size from ever more sources, for each held-out domain."""
+    corpus, fitter = _fitter(spec.model, task)
+    members, paths = {d: np.flatnonzero(corpus.within([d])) for d in corpus.domains}, []
+    for target in spec.held_out:
+        seed = seed_from("sources", spec.seed, target)
+        sources = [rows for name, rows in members.items() if name != target]
+        for domains, examples in product(spec.domain_counts, spec.example_counts):
+            fitted = fitter.fit(sample_of_domains(corpus.label, sources, domains, examples, seed))
+            scores = fitted.accuracy(fitter.x, corpus.label, members[target]).tolist()
+            converged = bool(fitted.converged.all())
+            paths.append(jobs.SamplePath(target, domains, examples, scores, converged))
+    task.write(jobs.DomainsRun(spec, paths))
 
 
 def refit(spec: jobs.RefitPath, task: Task) -> None:

@@ -59,6 +59,36 @@ class LinearRun(Record):
 
 
 @dataclass(frozen=True)
+class VaryDomains(Spec):
+    KIND = "linear_domains_run"
+    OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/seed{seed}.domain_counts.json",)
+    RUN = "dgflow.studies.linear.fitting:vary_domains"
+
+    model: SvcPath
+    held_out: tuple[str, ...]
+    seed: int
+    domain_counts: tuple[int, ...]
+    example_counts: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class SamplePath:
+    """Of a model fitted on so many `examples`, from so many source `domains`."""
+
+    held_out: str
+    domains: int
+    examples: int
+    accuracies: list[float]
+    converged: bool
+
+
+@dataclass(frozen=True)
+class DomainsRun(Record):
+    settings: VaryDomains
+    paths: list[SamplePath]
+
+
+@dataclass(frozen=True)
 class RefitPath(Spec):
     KIND = "linear_refit"
     OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/refit.npz",)

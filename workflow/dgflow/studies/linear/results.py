@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dgflow.studies.linear.jobs import LinearRun
+from dgflow.studies.linear.jobs import DomainsRun, LinearRun
 from dgflow.studies.shared.findings import Findings, Predictions
 from dgflow.studies.shared.summaries import rule_name
 from dgflow.svc.selection import best_index
@@ -16,12 +16,41 @@ if TYPE_CHECKING:
     from dgflow.studies.linear.settings import LinearExperiment  # noqa: F401
 
 CURVES = ("novel", "seen", "oracle", "domain_wise", "instance_wise", "source_ramp", "target_ramp")
+SAMPLE_COLUMNS = ["held_out", "seed", "domains", "examples", "accuracies", "converged"]
 
 
 class LinearFindings(Findings["LinearExperiment"]):
     @cached_property
     def runs(self) -> list[LinearRun]:
-        return [LinearRun.read(file) for file in self.files]
+        return [LinearRun.read(file) for file in self.files if file.suffix == ".npz"]
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.runs)
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A row for each fit of `domain_counts`: its `best_log2_c`, and its `accuracy`.
+
+        The accuracy is at the one C that is best on average for samples of its size and domains.
+        Each fit's own best C would flatter whichever samples give the noisiest curves.
+        """
+        rows = [
+            vars(path) | {"seed": run.settings.seed}
+            for run in (DomainsRun.read(file) for file in self.files if file.suffix == ".json")
+            for path in run.paths
+        ]
+        fits = pd.DataFrame(rows, columns=SAMPLE_COLUMNS).assign(accuracy=np.nan)
+        curves, grid = fits.pop("accuracies").map(np.array), self.settings.log2_c
+        for alike in fits.groupby(["domains", "examples"]).groups.values():
+            stacked = np.stack(curves[alike].tolist())
+            fits.loc[alike, "accuracy"] = stacked[:, best_index(stacked.mean(axis=0))]
+        return fits.assign(best_log2_c=[grid[best_index(curve)] for curve in curves])
+
+    def sample_means(self) -> pd.DataFrame:
+        """Over held-out domains, for each seed."""
+        by_seed = self.samples.groupby(["examples", "domains", "seed"], as_index=False)
+        return by_seed[["accuracy", "best_log2_c"]].mean()
 
     def choices(self) -> Iterator[tuple[LinearRun, str, int]]:
         """Each run with each rule, and the index of the C that the rule takes."""

@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dgflow.core.schema import Choices, Exponent
+from dgflow.core.schema import Choices, ChoicesOrNone, Count, Exponent
 from dgflow.studies.shared.settings import DataExperiment, PartitionSettings
 
 LinearRule = Literal["domain_wise", "instance_wise", "oracle"]
@@ -18,6 +18,8 @@ class LinearSettings(PartitionSettings):
     intercept_scaling: Annotated[float, Field(ge=0)] = 1.0
     normalise: Literal["none", "l2", "standard"] = "none"
     delta: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    domain_counts: ChoicesOrNone[Count] = []
+    example_counts: ChoicesOrNone[Count] = []
 
     @model_validator(mode="after")
     def _solver_fits(self) -> Self:

@@ -10,7 +10,13 @@ from dgflow.studies.linear import published
 from dgflow.studies.linear.results import LinearFindings
 from dgflow.studies.shared.findings import Results
 from dgflow.studies.shared.jobs import Exhibit
-from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_row, rule_name
+from dgflow.studies.shared.summaries import (
+    ORACLE_NOTE,
+    by_domain,
+    percent,
+    published_row,
+    rule_name,
+)
 from dgflow.theory.complexity_bounds import svc_gap_bound
 
 
@@ -133,6 +139,27 @@ def linear_bound(results: Results[LinearFindings]) -> Table:
         rows,
         heading_columns=1,
         notes=[f"The bound is vacuous {where}."],
+    )
+
+
+@Exhibit("table", per_dataset=True, needs="domain counts")
+def linear_samples(results: Results[LinearFindings]) -> Table:
+    """The numbers of the figure `linear_domain_counts`."""
+    rows: list[list[Entry]] = []
+    for cell in results.cells:
+        for shape, own in cell.sample_means().groupby(["examples", "domains"]):
+            best_c = Number(own.best_log2_c.mean(), own.best_log2_c.sem(), len(own))
+            sizes = (Number(count, form=".0f") for count in shape)
+            rows.append([cell.setting, *sizes, percent(own.accuracy), best_c])
+    short = sum(int((~cell.samples.converged.astype(bool)).sum()) for cell in results.cells)
+    return Table(
+        f"More domains or more examples, on {results.dataset_title}",
+        "Held-out accuracy (%) at the C that is best on average, and the mean of each held-out "
+        "domain's best log₂ C; ± the standard error over seeds. Both look at the held-out domains.",
+        ["Backbone", "Examples", "Source domains", "Accuracy", "Best log₂ C"],
+        rows,
+        heading_columns=1,
+        notes=[f"In {short:,} fits the solver stopped short at some C."] if short else [],
     )
 
 

@@ -95,6 +95,11 @@ class Findings(Generic[S]):
         return own(cell, files, display_names)
 
     @property
+    def has_runs(self) -> bool:
+        """Whether enough has finished for its tables."""
+        return bool(self.files)
+
+    @property
     def encoder(self) -> str:
         return self.backbone
 
@@ -149,7 +154,7 @@ class Results(Generic[F]):
 
     def only(self, names: Sequence[Names]) -> "Results[F]":
         """The cells with these names that have a run."""
-        return replace(self, cells=[c for c in self.cells if c.names in names and c.files])
+        return replace(self, cells=[c for c in self.cells if c.names in names and c.has_runs])
 
     @property
     def dataset(self) -> str:

@@ -37,8 +37,8 @@ def write_report(spec: Presentation, task: Task) -> None:
 
 def report_partial(spec: ReportPartial, task: Task) -> None:
     pairs = zip(spec.cells, spec.finished, strict=True)
-    cells = [Findings.of(cell, files, spec.display_names) for cell, files in pairs if files]
-    if not cells:
+    every = (Findings.of(cell, files, spec.display_names) for cell, files in pairs)
+    if not (cells := [cell for cell in every if cell.has_runs]):
         raise DgflowError("no run of this config has finished yet.")
     results, page = Results(cells, spec, spec.manifests, partial=True), task.output / "report.html"
     exhibits = [exhibit for exhibit in spec.exhibits if results.only(exhibit.cells).cells]
