@@ -1,0 +1,4 @@
+# The theory of both papers, on synthetic domains.
+
+experiments:
+  - study: simulation
