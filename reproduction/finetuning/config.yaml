@@ -1,5 +1,6 @@
 # A short fine-tune of ResNet-18 on PACS without sketch, beside the same methods on frozen features.
 
+precision: float32
 seeds: [0]
 
 experiments:

@@ -1,4 +1,4 @@
-# The complexity paper's Figure 1 and Tables 1 to 3, with twice the default seeds.
+# The complexity paper's Figure 1 and its tables for RotatedMNIST and PACS.
 
 precision: float32
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
