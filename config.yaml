@@ -9,23 +9,23 @@ workers: 4 # the cores of a job that passes images through a backbone
 image_cache_gb: 4 # of decoded images, in each job that fine-tunes
 seeds: null # for all experiments; null gives 5 for compare and linear, 10 for simulation, else 3
 
-# A reduced run of the papers' studies and a comparison, on real digits that need no download. An experiment may
-# override any setting of its study.
+# A reduced run of the papers' studies and a comparison, on real digits that need no download.
+# An experiment may override any setting of its study.
 experiments:
   - study: linear
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0, 1]
+    seeds: [0, 1, 2]
   - study: complexity
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0]
+    seeds: [0, 1, 2]
     held_out: ["0", "45"]
     steps: 300
   - study: variance
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0]
+    seeds: [0, 1, 2]
     held_out: ["0", "45"]
     steps: 300
     trials: 2
