@@ -111,10 +111,10 @@ studies:
     precision: null
     spread: sample
     min_per_domain: 2 # examples in a proportional batch
-    anchor: {} # weights by domain name; empty gives the domains' sizes
+    anchor: {} # how much each domain counts in the risk and its variance; empty gives their sizes
     group_by: domain # or class, for sub-population shift
     id_accuracy: pooled # over validation examples; or mean, over domains
-    test_mixture: {} # for the gap bound, by domain name; empty gives equal weights
+    test_mixture: {} # each domain's share of an imagined test set, for the gap bound; empty gives equal
     loss_clip: null # diagnostics use cross-entropy clipped here; null gives the 0-1 loss
   simulation:
     domain_counts: [3, 10, 30, 100, 300, 1000]
