@@ -1,3 +1,5 @@
+from functools import partial
+
 import seaborn as sns
 from matplotlib.figure import Figure
 
@@ -43,14 +45,17 @@ def linear_curves(results: Results[LinearFindings]) -> Figure:
 def linear_domain_counts(results: Results[LinearFindings]) -> Figure:
     """What the complexity paper's Theorem 1 predicts."""
     figure, columns = panels(len(results.cells), stacked=2)
+    totals = sorted({total for cell in results.cells for total in cell.samples.examples})
     for cell, (upper, lower) in zip(results.cells, columns, strict=True):
         means = cell.sample_means().eval("accuracy = 100 * accuracy")
         for axes, score in ((upper, "accuracy"), (lower, "best_log2_c")):
-            for rank, (total, own) in enumerate(means.groupby("examples")):
-                look = look_of(rank) | {"label": f"{total:,} examples", "err_style": "bars"}
-                sns.lineplot(own, x="domains", y=score, errorbar="se", ax=axes, **look)
+            line = partial(sns.lineplot, x="domains", y=score, errorbar="se", err_style="bars")
+            for total, own in means.groupby("examples"):
+                look = look_of(totals.index(total), among=range(len(totals)))
+                line(own, ax=axes, label=f"{total:,} examples", **look)
             log_scale(axes)
             axes.set_xticks(cell.settings.domain_counts)
+            axes.minorticks_off()
         label(upper, cell.title, "Source domains", "Held-out accuracy (%)")
         label(lower, "", "Source domains", "Best log₂ C")
     return figure

@@ -33,7 +33,7 @@ def verdicts(results: Results[Findings[Any]]) -> Table:
         rows.append([*claim, effect, interval, row.verdict, row.new_domains_verdict])
     return Table(
         "Verdicts",
-        "Effects of claims 1 and 2 are in log₂ C, and the others in points of accuracy. "
+        "Effects on C are in log₂ C, and the others in points of accuracy. "
         + scope(results),
         ["Dataset", "Claim", "Effect", "Interval", "These domains", "New domains"],
         rows,
