@@ -13,6 +13,7 @@ from torchvision.transforms.v2 import functional
 from dgflow.backbones.augmentation import augmented
 from dgflow.backbones.augmentation_draws import Dice, reach
 from dgflow.backbones.loading import Images
+from dgflow.backbones.pixel_store import PixelStore
 from dgflow.data.images import decode
 from dgflow.gpu_check.images_speed import domainbed_steps
 from dgflow.gpu_check.samples import photo
@@ -98,3 +99,14 @@ def test_an_image_is_decoded_once_and_neither_workers_nor_cache_change_a_batch()
     for workers, cache_bytes in ((3, 1e9), (0, 0), (2, 2000)):
         found = list(images_of(files, 16, workers, cache_bytes).load(requests))
         torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_stored_images_share_a_few_blocks_and_stop_at_the_capacity(monkeypatch):
+    monkeypatch.setattr("dgflow.backbones.pixel_store.BLOCK_BYTES", 100)
+    rng, store = np.random.default_rng(0), PixelStore(capacity=300)
+    images = [rng.integers(0, 256, (rows, 4, 3), np.uint8) for rows in (3, 4, 2, 10, 7, 6)]
+    *kept, refused, last = map(store.keep, images)
+    assert refused is None
+    for place, image in zip([*kept, last], images[:4] + images[5:], strict=True):
+        np.testing.assert_array_equal(place.pixels(), image)
+    assert kept[0].block is kept[1].block is not kept[2].block

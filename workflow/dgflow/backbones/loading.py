@@ -14,6 +14,7 @@ from torch import Tensor
 from dgflow.backbones.augmentation import augmented
 from dgflow.backbones.augmentation_draws import LEAST_AREA, Augmentation, Box, Dice, reach
 from dgflow.backbones.encoder import resized
+from dgflow.backbones.pixel_store import PixelStore, Place
 from dgflow.core.transfer import sent_to
 from dgflow.data.images import PixelRange, decode
 
@@ -56,7 +57,8 @@ class Images:
         self.read, self.labels, self.size = read, labels, size
         self.device, self.workers, self.pixel_range = device, workers, pixel_range
         self.rows_per_evaluation = ROWS_PER_EVALUATION[device.type]
-        self._cache, self._room = dict[tuple[int, bool], Decoded](), cache_bytes
+        self._store = PixelStore(cache_bytes)
+        self._cache: dict[tuple[int, bool], tuple[Place, tuple[int, int], Box]] = {}
 
     def load(self, requests: Iterable[Request]) -> Iterator[Tensor]:
         if not self.workers:
@@ -91,8 +93,8 @@ class Images:
         return lambda: batch
 
     def _decoded(self, row: int, is_plain: bool) -> Decoded:
-        if found := self._cache.get((row, is_plain)):
-            return found
+        if cached := self._cache.get((row, is_plain)):
+            return Decoded(cached[0].pixels(), *cached[1:])
         image = decode(self.read(row), self.pixel_range).convert("RGB")
         part = Box(0, 0, *image.size) if is_plain else reach(*image.size)
         # No crop has less than this share of a side, and each should still have `size` pixels.
@@ -100,9 +102,8 @@ class Images:
         kept = [self.size] * 2 if is_plain else [min(int(side), most) for side in part[2:]]
         shown = image.crop((part.left, part.top, part.left + part.width, part.top + part.height))
         found = Decoded(resized(shown, (kept[0], kept[1])), image.size, part)
-        if self._room >= found.pixels.nbytes:
-            self._room -= found.pixels.nbytes
-            self._cache[row, is_plain] = found
+        if place := self._store.keep(found.pixels):
+            self._cache[row, is_plain] = place, found.size, found.part
         return found
 
     def _joined(self, images: Sequence[Decoded]) -> Tensor:
