@@ -1,7 +1,7 @@
 """Room for decoded images, apart from the heap.
 
-Even the few bytes of an array's shape, if they stay, pin the gap that a network's activation has left.
-An array for each image would so make a job take several times the images' size.
+Even the few bytes of an array's shape, if they stay, pin the gap that an activation has left. With
+an array for each image, a job would take several times the images' size.
 """
 
 from math import prod
