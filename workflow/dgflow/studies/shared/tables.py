@@ -33,8 +33,7 @@ def verdicts(results: Results[Findings[Any]]) -> Table:
         rows.append([*claim, effect, interval, row.verdict, row.new_domains_verdict])
     return Table(
         "Verdicts",
-        "Effects on C are in log₂ C, and the others in points of accuracy. "
-        + scope(results),
+        "Effects on C are in log₂ C, and the others in points of accuracy. " + scope(results),
         ["Dataset", "Claim", "Effect", "Interval", "These domains", "New domains"],
         rows,
         heading_columns=1,

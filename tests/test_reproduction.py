@@ -1,0 +1,155 @@
+"""The manual's results are those of the files in reproduction/.
+
+Each function below gives the passages of one section, which may hold no other decimal number.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from dgflow.pipeline.config import experiments_of, load_config
+from helpers import ROOT
+
+KEPT = ROOT / "reproduction"
+NAMES = {"rotated_mnist": "RotatedMNIST", "pacs": "PACS"}
+SECTIONS = {}
+
+
+def section(page, title):
+    return lambda passages: SECTIONS.setdefault((page, title), passages)
+
+
+def kept(name, **options):
+    return pd.read_csv(KEPT / f"{name}.csv", **options)
+
+
+def rows(*each):
+    lines = ("| " + " | ".join(map(str, cells)) + " |" for cells in each)
+    return re.sub(r"-(?=\d)", "−", "\n".join(lines))
+
+
+def data_of(row):
+    return NAMES.get(row.dataset, row.dataset) + f", `{row.backbone}`" * (row.backbone != "raw")
+
+
+def verdicts(run):
+    claims = kept(f"{run}/claims").dropna(subset="effect").sort_values("claim", kind="stable")
+    for row, is_repeat in zip(claims.itertuples(), claims.claim.duplicated(), strict=True):
+        claim = "" if is_repeat else f"{row.claim}. {row.statement}"
+        effect, interval = f"{row.effect:+z.2f}", f"{row.low:+z.2f} to {row.high:+z.2f}"
+        yield claim, data_of(row), effect, interval, row.verdict, row.new_domains_verdict
+
+
+def beside_the_paper(dataset, **options):
+    return kept(f"linear/linear_published_{dataset}", **options).drop(
+        columns="Notes", errors="ignore"
+    )
+
+
+def distance_from_the_paper():
+    table = beside_the_paper("rotated_mnist").set_index(["Source", "Selection"]).filter(regex=r"\d")
+    return (table.loc["dgflow"] - table.loc["paper"]).abs().max(axis=None)
+
+
+@section("docs/reproducing.md", "Linear models")
+def linear_models():
+    yield rows(*verdicts("linear"))
+    yield rows(*beside_the_paper("rotated_mnist", dtype=str).drop(columns="Backbone").to_numpy())
+    yield rows(*beside_the_paper("pacs", dtype=str).to_numpy())
+    yield f"within {distance_from_the_paper():.1f} points"
+    runs = kept("linear/linear_runs").query("backbone == 'raw' and selection == 'instance_wise'")
+    yield f"in {sum(runs.log2_c == 10)} of its {len(runs)} runs"
+
+
+@section("docs/reproducing.md", "More domains")
+def more_domains():
+    yield rows(*verdicts("domain_counts"))
+    for dataset in ("activities", "reviews"):
+        table = kept(f"domain_counts/linear_samples_{dataset}")
+        few, many = table.pivot(index="Examples", columns="Source domains").Accuracy.to_numpy()
+        gains = few[1] - few[0], many[0] - few[0], few[4] - few[3], many[3] - few[3]
+        yield rows([dataset, *(f"{gain:+.1f}" for gain in gains)])
+
+
+@section("docs/reproducing.md", "Fine-tuning")
+def fine_tuning():
+    runs = kept("finetuning/compare_runs").set_index("method")
+    for name in ("linear", "ERM", "ERM+SWAD", "WeightingCorrection"):
+        both = runs.reindex([name, f"{name}+finetune"])[["validation", "accuracy"]]
+        yield rows(
+            [f"`{name}`", *(f"{100 * x:.1f}" if x > 0 else "" for x in both.to_numpy().flat)]
+        )
+
+
+@section("docs/reproducing.md", "Simulation")
+def simulation():
+    paths, methods = (
+        kept(f"simulation/simulation_{name}").query("domain_size == 200")
+        for name in ("paths", "methods")
+    )
+    at_one = paths.query("log2_c == 0").assign(gap=paths.gap.abs()).groupby("domains")
+    best = paths.loc[paths.groupby(["domains", "seed"]).true_risk.idxmin()].groupby("domains")
+    means = 100 * methods.groupby(["method", "domains"])[["id_accuracy", "ood_accuracy"]].mean()
+    gains = means.loc["WeightingCorrection"] - means.loc["ERM"]
+    lines = {
+        "size of the true gap": (at_one.gap.mean(), ".3f"),
+        "Theorem 1's bound": (at_one.bound.mean(), ".2f"),
+        "best log₂ C (the grid ends at 10)": (best.log2_c.mean(), ".1f"),
+        "weighting correction over ERM, in distribution": (gains.id_accuracy, ".2f"),
+        "the same on new domains": (gains.ood_accuracy, ".2f"),
+    }
+    yield rows(*([name, *(format(x, form) for x in own)] for name, (own, form) in lines.items()))
+
+
+@section("docs/tutorial.md", "2. Compare methods")
+def tutorial():
+    yield (KEPT / "tutorial/summary.txt").read_text().strip()
+
+
+@section("README.md", "The papers' results")
+def headlines():
+    ours, theirs = beside_the_paper("rotated_mnist").query("Selection == 'domain-wise'").Average
+    yield f"{ours}% against the paper's {theirs}%"
+    yield f"within {distance_from_the_paper():.1f} points"
+    gains = kept("domain_counts/claims").query("claim == 8").set_index("dataset").effect
+    yield f"by {gains.reviews:.1f} points on reviews and {gains.activities:.1f} on phone sensors"
+    accuracy = 100 * kept("finetuning/compare_runs").set_index("method").accuracy
+    yield f"from {accuracy.linear:.1f}% to {accuracy['ERM+finetune']:.1f}%"
+
+
+@pytest.mark.parametrize(("page", "title"), SECTIONS)
+def test_a_sections_numbers_are_the_kept_ones(page, title):
+    def plain(text):
+        return " ".join(text.split())
+
+    text = plain((ROOT / page).read_text().split(f"\n## {title}\n")[1].split("\n## ")[0])
+    for passage in map(plain, SECTIONS[page, title]()):
+        assert passage in text
+        text = text.replace(passage, "")
+    assert re.findall(r"\d+\.\d+", text) == []
+
+
+@pytest.mark.parametrize("config", sorted(KEPT.glob("*/config.yaml")), ids=lambda c: c.parent.name)
+def test_a_kept_config_loads_and_has_the_seeds_of_its_runs(config, monkeypatch):
+    monkeypatch.chdir(config.parent)
+    seeds = {seed for each in experiments_of(load_config()).values() for seed in each.seeds}
+    assert seeds
+    for table in map(pd.read_csv, config.parent.glob("*.csv")):
+        assert "seed" not in table or set(table.seed) == seeds
+
+
+def test_the_kept_intervals_follow_from_the_kept_runs():
+    runs = kept("linear/linear_runs")
+    for claim in kept("linear/claims").query("claim in (2, 3)").itertuples():
+        own = runs[(runs.dataset == claim.dataset) & (runs.backbone == claim.backbone)]
+        values = own.log2_c if claim.claim == 2 else 100 * own.accuracy
+        by_seed = values.groupby([own.selection, own.seed]).mean()
+        # Three claims share the error rate. Seeds that agree closely are given a wider interval.
+        low, high = stats.ttest_rel(by_seed.domain_wise, by_seed.instance_wise).confidence_interval(
+            1 - 0.05 / 3
+        )
+        assert claim.effect == pytest.approx(np.mean([low, high]))
+        assert claim.high == pytest.approx(high) or high < claim.high < high + 0.05
