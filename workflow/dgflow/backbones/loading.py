@@ -14,7 +14,7 @@ from torch import Tensor
 from dgflow.backbones.augmentation import augmented
 from dgflow.backbones.augmentation_draws import LEAST_AREA, Augmentation, Box, Dice, reach
 from dgflow.backbones.encoder import resized
-from dgflow.backbones.pixel_store import PixelStore, Place
+from dgflow.backbones.pixel_store import PixelStore, StoredPixels
 from dgflow.core.transfer import sent_to
 from dgflow.data.images import PixelRange, decode
 
@@ -58,7 +58,7 @@ class Images:
         self.device, self.workers, self.pixel_range = device, workers, pixel_range
         self.rows_per_evaluation = ROWS_PER_EVALUATION[device.type]
         self._store = PixelStore(cache_bytes)
-        self._cache: dict[tuple[int, bool], tuple[Place, tuple[int, int], Box]] = {}
+        self._cache: dict[tuple[int, bool], tuple[StoredPixels, tuple[int, int], Box]] = {}
 
     def load(self, requests: Iterable[Request]) -> Iterator[Tensor]:
         if not self.workers:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 BLOCK_BYTES = 64 << 20
 
 
-class Place(NamedTuple):
+class StoredPixels(NamedTuple):
     block: NDArray[np.uint8]
     start: int
     shape: tuple[int, ...]
@@ -29,14 +29,14 @@ class PixelStore:
         self._room, self._lock = capacity, Lock()
         self._block, self._used = np.empty(0, np.uint8), 0
 
-    def keep(self, pixels: NDArray[np.uint8]) -> Place | None:
+    def keep(self, pixels: NDArray[np.uint8]) -> StoredPixels | None:
         """Copies them in, if there is room."""
         with self._lock:
             if pixels.size > self._room:
                 return None
             if self._used + pixels.size > len(self._block):
                 self._block, self._used = np.empty(max(BLOCK_BYTES, pixels.size), np.uint8), 0
-            place = Place(self._block, self._used, pixels.shape)
+            place = StoredPixels(self._block, self._used, pixels.shape)
             self._used += pixels.size
             self._room -= pixels.size
         place.pixels()[:] = pixels
