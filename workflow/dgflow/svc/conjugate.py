@@ -46,10 +46,8 @@ def descend(
         here, loose = w[which], slack[which]
         pull = weighted_sums(problems.x, problems.signs[which] * np.maximum(loose, 0))
         gradient = here - weight * pull.astype(np.float64)
-        rotated = gradient.astype(np.float32) @ problems.eigenvectors
-        scaled = ((rotated / curvature).astype(np.float32) @ problems.eigenvectors.T).astype(
-            np.float64
-        )
+        rotated = weighted_sums(problems.eigenvectors, gradient.astype(np.float32)) / curvature
+        scaled = scores(problems.eigenvectors, rotated.astype(np.float32)).astype(np.float64)
         size = np.vecdot(gradient, scaled) + 1e-300
         polak_ribiere = np.maximum(0, np.vecdot(gradient - old_gradient, scaled) / old_size)
         direction = polak_ribiere[:, None] * direction - scaled

@@ -35,6 +35,6 @@ def weighted_sums(x: Floats, weights: Floats) -> Floats:
 
 
 def _in_blocks(x: Floats) -> tuple[Floats, Floats]:
-    rows = max(16, BLOCK_BYTES // max(1, x[0].nbytes) // 16 * 16)
+    rows = max(16, BLOCK_BYTES // max(1, x[:1].nbytes) // 16 * 16)
     count = len(x) // rows
     return x[: count * rows].reshape(count, rows, x.shape[1]), x[count * rows :]

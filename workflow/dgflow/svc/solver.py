@@ -21,6 +21,8 @@ def solve_path(x: Floats, signs: Floats, cs: Floats) -> tuple[Floats, NDArray[np
     """
     if x.shape[1] <= len(x):
         eigenvalues, eigenvectors = np.linalg.eigh(x.T @ x)
+        # Constant features leave entries near zero, whose products are denormal and very slow.
+        eigenvectors[np.abs(eigenvectors) < 1e-15] = 0
         return _follow(Problems(x, signs, np.maximum(eigenvalues, 0), eigenvectors), cs)
     # The solution lies in the span of the examples, so solve it there.
     blocks = (x[:, start : start + 1024].astype(np.float64) for start in range(0, x.shape[1], 1024))

@@ -71,10 +71,17 @@ def mean_pair_distance(products: Tensor) -> Tensor:
 def gaussian_kernels(distances: Tensor, bandwidths: Sequence[float]) -> Tensor:
     """Σ exp(−c · distances) over the bandwidths c, for squared distances."""
     fixed = distances.detach()
-    value, slope = torch.zeros_like(fixed), torch.zeros_like(fixed)
-    for bandwidth in bandwidths:
-        term = (fixed * -bandwidth).clamp_min_(SMALLEST_EXPONENT).exp_()
-        value.add_(term)
-        slope.sub_(term, alpha=bandwidth)
+    value, slope = kernels_and_slope(fixed, bandwidths)
     # Equal to `value`, with the same gradient, and autograd keeps one matrix for all the terms.
     return value + slope * (distances - fixed)
+
+
+def kernels_and_slope(distances: Tensor, bandwidths: Sequence[float]) -> tuple[Tensor, Tensor]:
+    """That sum and its derivative by the distances, outside autograd."""
+    terms = ((distances * -c).clamp_min_(SMALLEST_EXPONENT).exp_() for c in bandwidths)
+    value = next(terms)
+    slope = value * -bandwidths[0]
+    for term, bandwidth in zip(terms, bandwidths[1:], strict=True):
+        value.add_(term)
+        slope.sub_(term, alpha=bandwidth)
+    return value, slope

@@ -84,6 +84,11 @@ class TrainHeads(Training):
     hidden_units: int
     normalise: str = "none"
 
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        # A stack's first cross-entropy imports this, and SymPy with it.
+        return (*super().libraries, "torch.fx.experimental.symbolic_shapes")
+
 
 @dataclass(frozen=True)
 class FineTune(Training):

@@ -3,12 +3,12 @@
 from torch import Tensor
 
 from dgflow.training.batch import Batch, Network, State
-from dgflow.training.risks import gaussian_kernels, mean_pair_distance
+from dgflow.training.risks import kernels_and_slope, mean_pair_distance
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "MMD"
 PLACE = 4
-RELEASE = 1, "fe4ee7deb473"
+RELEASE = 1, "3d074375717a"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -22,13 +22,24 @@ BANDWIDTHS = (1e-3, 1e-2, 1e-1, 1, 10, 100, 1000)
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
     features = network.features(batch.x)
-    averaging = batch.layout.averaging
-    penalty = mean_pair_distance(averaging @ _kernel(features) @ averaging.T)
+    penalty = _discrepancy(features, batch.layout.averaging)
     return batch.mean(batch.losses(network.classify(features))) + hp["gamma"] * penalty
 
 
-def _kernel(features: Tensor) -> Tensor:
+def _discrepancy(features: Tensor, averaging: Tensor) -> Tensor:
+    """With its gradient in closed form, as autograd would go over all pairs many more times."""
+    fixed = features.detach()
+    kernel, slope = kernels_and_slope(_squared_distances(fixed), BANDWIDTHS)
+    value = mean_pair_distance(averaging @ kernel @ averaging.T)
+    # The value is also Σ weights · kernel, over all pairs of examples.
+    weights = averaging.T @ (averaging - averaging.mean(dim=0)) * (2 / max(1, len(averaging) - 1))
+    pull = slope.mul_(weights)
+    gradient = 4 * (pull.sum(dim=1, keepdim=True) * fixed - pull @ fixed)
+    return value + (gradient * (features - fixed)).sum()
+
+
+def _squared_distances(features: Tensor) -> Tensor:
     products = features @ features.T
     # Norms from the same product, so that each example's distance to itself is exactly zero.
     norms = products.diagonal()
-    return gaussian_kernels((norms[:, None] + norms - 2 * products).clamp_min(0), BANDWIDTHS)
+    return (norms[:, None] + norms).sub_(products, alpha=2).clamp_min_(0)
