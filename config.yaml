@@ -19,13 +19,13 @@ experiments:
   - study: complexity
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0, 1, 2]
+    seeds: [0, 2, 4] # 1 and 3 draw batches of over 200 a domain, and take twice as long
     held_out: ["0", "45"]
     steps: 300
   - study: variance
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0, 1, 2]
+    seeds: [0, 2, 4]
     held_out: ["0", "45"]
     steps: 300
     trials: 2
