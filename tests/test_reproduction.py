@@ -74,6 +74,32 @@ def more_domains():
         yield rows([dataset, *(f"{gain:+.1f}" for gain in gains)])
 
 
+def variance_table():
+    table = kept("variance/variance_accuracy_pacs").set_index(["Accuracy", "Method", "Batches"])
+    return table.loc["in-distribution"], table.loc["held-out"]
+
+
+def spread_of_the_penalties():
+    return np.ptp(variance_table()[0].Average)
+
+
+@section("docs/reproducing.md", "Variance penalties")
+def variance_penalties():
+    yield rows(*verdicts("variance"))
+    paper = kept("variance/variance_published_pacs").query("Source == 'paper'")
+    paper, tables = paper.set_index(["Method", "Batches"]).Average, variance_table()
+    for row in tables[0].index:
+        ours = (f"{each.Average[row]} ± {each['Average ±'][row]}" for each in tables)
+        yield rows([f"`{row[0]}`", row[1], *ours, paper.get(row, "")])
+    yield f"within {spread_of_the_penalties():.1f} points"
+    rival, best = paper.nlargest(2).sort_values()
+    yield f"best rival is {best - rival:.1f} points"
+    flagged = kept("variance/flagged_runs")
+    assert set(flagged["Rule or algorithm"]) == {"VREx"}
+    assert kept("variance/variance_runs")["flags"].isna().all()
+    yield f"{flagged.Flagged.sum()} of V-REx's {flagged['Out of'].max()} trials"
+
+
 @section("docs/reproducing.md", "Fine-tuning")
 def fine_tuning():
     runs = kept("finetuning/compare_runs").set_index("method")
@@ -116,6 +142,7 @@ def headlines():
     yield f"within {distance_from_the_paper():.1f} points"
     gains = kept("domain_counts/claims").query("claim == 8").set_index("dataset").effect
     yield f"by {gains.reviews:.1f} points on reviews and {gains.activities:.1f} on phone sensors"
+    yield f"within {spread_of_the_penalties():.1f} points of each other"
     accuracy = 100 * kept("finetuning/compare_runs").set_index("method").accuracy
     yield f"from {accuracy.linear:.1f}% to {accuracy['ERM+finetune']:.1f}%"
 
