@@ -104,6 +104,7 @@ def test_the_gpu_check_needs_neither_snakemake_nor_pydantic():
     command = [sys.executable, "-c", f"{without}; import dgflow.__main__", "check-gpu"]
     said = completed(command, ROOT / "workflow", succeeds=False)
     assert said.startswith("dgflow: this command checks a GPU, but torch cannot use the GPU")
+    assert said.strip().endswith("Run where one works.")
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ WORKERS = 4
 
 def check_gpu() -> int:
     lease_card(patience=0)
-    device = available_device("cuda", "this command checks a GPU")
+    device = available_device("cuda", "this command checks a GPU", cpu_will_do=False)
     torch.set_num_threads(1)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n", flush=True)
     if not passes_tests(device):

@@ -19,7 +19,7 @@ def claim_device(wanted: str, can_share: bool = False) -> torch.device:
     return available_device(wanted, "the config says `device: cuda`")
 
 
-def available_device(wanted: str, asked: str) -> torch.device:
+def available_device(wanted: str, asked: str, cpu_will_do: bool = True) -> torch.device:
     """`asked` says who wants a GPU, in case there is none."""
     if wanted == "cpu":
         return torch.device("cpu")
@@ -32,7 +32,8 @@ def available_device(wanted: str, asked: str) -> torch.device:
     cannot = f"torch cannot use the GPU ({fault}). {NEEDS}"
     if wanted == "cuda":
         cause = cannot if is_listed else f"this job finds no GPU ({fault})."
-        raise DgflowError(f"{asked}, but {cause} Run where one works, or set the device to `cpu`.")
+        alternative = ", or set the device to `cpu`" if cpu_will_do else ""
+        raise DgflowError(f"{asked}, but {cause} Run where one works{alternative}.")
     if is_listed and is_given_by_cluster():
         remedy = "Choose other nodes, or set `device: cpu` to ask for no GPU."
         raise DgflowError(f"the cluster gave this job a card, but {cannot} {remedy}")
