@@ -74,6 +74,26 @@ def more_domains():
         yield rows([dataset, *(f"{gain:+.1f}" for gain in gains)])
 
 
+@section("docs/reproducing.md", "Complexity of networks")
+def complexity_of_networks():
+    yield rows(*verdicts("complexity"))
+    table = kept("complexity/complexity_accuracy_pacs")
+    yield rows(table.Algorithm)
+    yield rows(table.Average.astype(str) + " ± " + table["Average ±"].astype(str))
+    runs = kept("complexity/complexity_runs").eval("accuracy = 100 * accuracy")
+    curve = runs.query("kind == 'checkpoint'").groupby("step").accuracy.mean()
+    yield f"from {curve.iloc[0]:.1f} to {curve.max():.1f} at step {curve.idxmax():,}"
+    yield f"to {curve.iloc[-1]:.1f} by step {curve.index[-1]:,}"
+    yield f"spans about {np.ptp(curve):.0f} points"
+    trials = runs.query("kind == 'selected'").groupby(["trial", "algorithm"])
+    accuracy, complexity = trials.accuracy.mean()[0], trials.complexity.mean()[0]
+    (level,) = set(complexity[["Mixup", "VREx"]].round())
+    yield f"a complexity of about {level:.0f},"
+    yield f"Mixup's defaults score {accuracy.Mixup:.1f} and V-REx's {accuracy.VREx:.1f}"
+    assert kept("complexity/complexity_selected")["flags"].isna().all()
+    yield f"holds {trials['flags'].count()[1, 'MMD']} failed runs"
+
+
 def variance_table():
     table = kept("variance/variance_accuracy_pacs").set_index(["Accuracy", "Method", "Batches"])
     return table.loc["in-distribution"], table.loc["held-out"]
@@ -142,6 +162,9 @@ def headlines():
     yield f"within {distance_from_the_paper():.1f} points"
     gains = kept("domain_counts/claims").query("claim == 8").set_index("dataset").effect
     yield f"by {gains.reviews:.1f} points on reviews and {gains.activities:.1f} on phone sensors"
+    lead = kept("complexity/claims").set_index("claim").effect[5]
+    best = kept("complexity/complexity_accuracy_pacs").set_index("Algorithm").Average.idxmax()
+    yield f"{best} leads by {lead:.1f} points"
     yield f"within {spread_of_the_penalties():.1f} points of each other"
     accuracy = 100 * kept("finetuning/compare_runs").set_index("method").accuracy
     yield f"from {accuracy.linear:.1f}% to {accuracy['ERM+finetune']:.1f}%"
@@ -180,3 +203,12 @@ def test_the_kept_intervals_follow_from_the_kept_runs():
         )
         assert claim.effect == pytest.approx(np.mean([low, high]))
         assert claim.high == pytest.approx(high) or high < claim.high < high + 0.05
+
+
+def test_the_kept_lead_over_erm_follows_from_the_kept_runs():
+    runs = kept("complexity/complexity_selected")
+    by_seed = 100 * runs.groupby(["algorithm", "seed"]).ood_accuracy.mean()
+    # Two claims share the error rate, and then seven algorithms.
+    interval = stats.ttest_rel(by_seed.SD, by_seed.ERM).confidence_interval(1 - 0.05 / 2 / 7)
+    claim = kept("complexity/claims").set_index("claim").loc[5]
+    assert (claim.low, claim.high) == pytest.approx(tuple(interval))
