@@ -150,6 +150,43 @@ def simulation():
     yield rows(*([name, *(format(x, form) for x in own)] for name, (own, form) in lines.items()))
 
 
+def points(low, high):
+    return f"{100 * low:+z.1f} to {100 * high:+z.1f}"
+
+
+def difference(row):
+    if row.method == row.baseline:
+        return "baseline"
+    return f"{100 * row.difference:+z.1f} ({points(row.low, row.high)})"
+
+
+def every_algorithm():
+    for row in kept("algorithms/leaderboard").itertuples():
+        yield row.method, f"{100 * row.score:.1f}", difference(row), row.failed_runs or ""
+
+
+@section("docs/compare.md", "On real data")
+def comparisons():
+    for _, board in kept("compare/leaderboard").query("experiment == 'compare'").groupby("dataset"):
+        scores = 100 * board.set_index("method").score[["ERM", "CORAL", "linear"]]
+        (chosen,) = board[board.recommended].itertuples()
+        on_new = points(chosen.new_domains_low, chosen.new_domains_high)
+        yield f"{rows([*scores.round(1), difference(chosen), on_new])} {chosen.method}"
+    yield rows(*every_algorithm())
+    board = kept("algorithms/leaderboard").set_index("method")
+    yield f"the least p is {board.p_value.min():.2f}, for {board.p_value.idxmin()}"
+    assert not any(board.new_domains_low > 0) and not any(board.new_domains_high < 0)
+    yield f"{board.recommended.idxmax()} is recommended"
+
+
+@section("docs/models.md", "Probabilities")
+def calibration():
+    for dataset in ("PACS", "reviews", "activities"):
+        table = kept(f"compare/model_probabilities_{dataset}", dtype=str)
+        linear, erm = np.split((table["Log loss"] + ", " + table.ECE).to_numpy(), 2)
+        yield rows([dataset, "linear", *linear], ["", "ERM", *erm])
+
+
 @section("docs/tutorial.md", "2. Compare methods")
 def tutorial():
     yield (KEPT / "tutorial/summary.txt").read_text().strip()
