@@ -177,6 +177,9 @@ def comparisons():
     yield f"the least p is {board.p_value.min():.2f}, for {board.p_value.idxmin()}"
     assert not any(board.new_domains_low > 0) and not any(board.new_domains_high < 0)
     yield f"{board.recommended.idxmax()} is recommended"
+    again = kept("algorithms/leaderboard_other_kernels").set_index("method")
+    moved = 100 * (again.score - board.score).abs()
+    yield f"moved by {moved.min():.1f} to {moved.max():.1f} points"
 
 
 @section("docs/models.md", "Probabilities")

@@ -1,5 +1,6 @@
 # Every algorithm that works on frozen features, at the defaults of `dgflow compare`.
-# The file is that of DGFLOW_TEST_DATA.
+# The file is that of DGFLOW_TEST_DATA. leaderboard_other_kernels.csv is the leaderboard of its three
+# methods alone, with ATEN_CPU_CAPABILITY=default and MKL_CBWR=COMPATIBLE in the environment.
 
 datasets:
   PACS: {path: pacs_resnet18_a1.npz}
