@@ -6,7 +6,7 @@ import numpy as np
 
 import dgflow
 from benchmarks.harness import RealData, Rows, project, snakemake
-from dgflow.metrics.calibration import calibration_error, log_loss, reliability
+from dgflow.evaluation.calibration import calibration_error, log_loss, reliability
 
 COLUMNS = ("Data", "Model", "Domains in the range", "Its mean width", "Log loss", "ECE")
 FILES = ("reviews_minilm.npz", "activities.npz", "pacs_resnet18_a1.npz")

@@ -16,13 +16,13 @@ from benchmarks.harness import (
     snakemake,
     timed,
 )
-from dgflow.data.corpus import Corpus
+from dgflow.data.dataset import Dataset
 from dgflow.data.splits import Partitioning
 
 COLUMNS = ("GridSearchCV (s)", "dgflow (s)", "Ratio", "Mean accuracies differ by (points)")
 
 
-def grid_searches(corpus: Corpus, data: Data) -> dict[str, float]:
+def grid_searches(corpus: Dataset, data: Data) -> dict[str, float]:
     """The two selections on dgflow's splits, without the curves that dgflow also makes."""
     x, y = data
     split = corpus.partition(0, Partitioning())
@@ -56,7 +56,7 @@ def run(real: RealData) -> Rows:
             .accuracy.mean()
         )
         files = sorted(folder.glob("results/features/data/raw/*.parquet"))
-        corpus = Corpus.read({file.stem: file for file in files})
+        corpus = Dataset.read({file.stem: file for file in files})
         data = corpus.read_features(), corpus.label
     theirs, expected = timed(lambda: grid_searches(corpus, data))
     difference = 100 * max(abs(accuracies[rule] - value) for rule, value in expected.items())

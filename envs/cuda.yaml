@@ -15,6 +15,7 @@ dependencies:
   - pandas=3.0.6
   - pillow=12.3.0
   - pyarrow=25.0.0
+  - pydantic=2.14.1
   - requests=2.34.2
   - safetensors=0.8.0
   - scikit-learn=1.9.1
@@ -25,6 +26,8 @@ dependencies:
   - pip
   - pip:
       - gdown==7.0.0
+      # conda-forge's build is older, and trusts types that are unsafe to load.
+      - skops==0.16.0
       - torch==2.14.1
       - torchvision==0.29.1
       - timm==1.0.27

@@ -22,15 +22,15 @@ from PIL import Image
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.typed_json import decode, encode
-from dgflow.data.corpus import Corpus
+from dgflow.data.checks import examine
+from dgflow.data.dataset import Dataset
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
-from dgflow.data.sense import examine
 from dgflow.data.survey import take_survey
+from dgflow.jobs.context import JobContext, JobRequest
 from dgflow.jobs.job import Spec
-from dgflow.jobs.task import Order, Task
 from dgflow.pipeline.config import load_config
-from dgflow.pipeline.orders import order_of
+from dgflow.pipeline.orders import request_for
 from dgflow.pipeline.plan import build_plan
 from dgflow.pipeline.upgrade import freshness_of
 
@@ -119,8 +119,8 @@ def plan_of(config=None):
 
 
 def run_job(plan, job, threads=1):
-    sent = json.dumps(encode(order_of(job, plan, freshness_of(plan))), sort_keys=True)
-    Task(decode(Order, json.loads(sent)), plan.site, threads).run()
+    sent = json.dumps(encode(request_for(job, plan, freshness_of(plan))), sort_keys=True)
+    JobContext(decode(JobRequest, json.loads(sent)), plan.runtime, threads).run()
 
 
 def run_here(config, *targets, threads=1):
@@ -154,8 +154,8 @@ def stored_project(folder, results=None):
     return folder
 
 
-def corpus_of(folder):
-    return Corpus.read({file.stem: file for file in sorted(Path(folder).glob("*.parquet"))})
+def dataset_of(folder):
+    return Dataset.read({file.stem: file for file in sorted(Path(folder).glob("*.parquet"))})
 
 
 def listing(name, folder="results"):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from dgflow import two_layer_complexity, variance_penalty
-from dgflow.studies.networks.algorithms import Algorithms
+from dgflow.networks.algorithms import Algorithms
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.batch import Batch, Layout, Network
 from dgflow.training.examples import Features

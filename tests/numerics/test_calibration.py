@@ -8,9 +8,9 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss
 
 from dgflow import DomainSVCCV
-from dgflow.metrics import calibration
-from dgflow.metrics.temperature import fitted_temperature
-from dgflow.stats.expectation import Expectation, new_domain_range
+from dgflow.evaluation import calibration
+from dgflow.evaluation.expectation import Expectation, new_domain_range
+from dgflow.evaluation.temperature import fitted_temperature
 
 
 def drawn(count, temperature, seed=0):

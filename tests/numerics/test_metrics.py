@@ -6,10 +6,10 @@ from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score, recall_score, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from dgflow.metrics.choice import best_by
-from dgflow.metrics.scores import mean_metrics, metrics_by_group
-from dgflow.metrics.temperature import fitted_temperature
-from dgflow.svc.scaling import normalise
+from dgflow.data.scaling import normalise
+from dgflow.evaluation.metrics import mean_metrics, metrics_by_group
+from dgflow.evaluation.selection import best_by
+from dgflow.evaluation.temperature import fitted_temperature
 from dgflow.svc.selection import beyond_edges
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from dgflow.data.splits import hold_back, stratified_folds, subsample, units_of
+from dgflow.evaluation.domainbed_rules import Checkpoint, select
 from dgflow.training.algorithms import irm, vrex
 from dgflow.training.sampling import Sampler, proportional_sizes
 from dgflow.training.search import SPACES, Uniform, draw_hyperparameters
-from dgflow.training.selection import Checkpoint, select
 
 DOMAINBED_TABLE = {
     "training_domain": ["98.0 ± 0.2", "64.2 ± 0.8", "74.1 ± 0.4", "77.1 ± 0.2"],

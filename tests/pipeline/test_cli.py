@@ -138,7 +138,7 @@ def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cl
     printed = cli("check", *sites(), "--ignore-classes", "-1")
     assert "Features: f0, f1, f2, f3, f4 and f5\n" in printed
     cli("init", "--data", *sites(), "--ignore-classes", "-1")
-    assert build_plan(load_config()).cells[0].domains == ["a", "b"]
+    assert build_plan(load_config()).units[0].domains == ["a", "b"]
     assert cli("check", "sites") == printed and cli("check", "sites.csv").endswith(printed)
 
 

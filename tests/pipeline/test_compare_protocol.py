@@ -12,12 +12,12 @@ from sklearn.svm import LinearSVC
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import read_metadata
 from dgflow.data.splits import Partitioning
+from dgflow.networks.jobs import FineTune, NetworkRun, TrainHeads
 from dgflow.studies.compare.jobs import CandidateRun
-from dgflow.studies.networks.jobs import FineTune, NetworkRun, TrainHeads
 from helpers import (
     blobs,
     config_for,
-    corpus_of,
+    dataset_of,
     edit_config,
     experiment,
     listing,
@@ -55,7 +55,7 @@ def many_domains(count):
 
 def test_c_is_chosen_by_leaving_out_each_source_as_scikit_learn_would():
     run_here(compare(methods=["linear"], held_out=["a"]), "compare_runs")
-    corpus, run = corpus_of("results/features/toy/raw"), run_of("a")
+    corpus, run = dataset_of("results/features/toy/raw"), run_of("a")
     x, y, is_test = corpus.read_features(), corpus.label, corpus.within(["a"])
     train = corpus.partition(0, Partitioning()).train & ~is_test
 
@@ -165,10 +165,10 @@ def test_with_two_domains_the_papers_study_never_calls_coral_best():
 def test_folds_hold_out_each_domain_once_and_are_the_default_above_ten():
     for count, expected in ((10, 10), (11, 5)):
         many_domains(count)
-        splits = plan_of(compare()).cells[0].splits.values()
+        splits = plan_of(compare()).units[0].splits.values()
         tested = [domain for split in splits for domain in split.test]
         assert len(splits) == expected and len(tested) == len(set(tested)) == count
-    assert len(plan_of(compare(splits={"folds": 3})).cells[0].splits) == 3
+    assert len(plan_of(compare(splits={"folds": 3})).units[0].splits) == 3
 
 
 def test_with_many_domains_every_kind_of_algorithm_trains_on_bounded_batches(project):

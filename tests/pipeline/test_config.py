@@ -7,9 +7,9 @@ from numpy import savez
 from packaging.requirements import Requirement
 
 from dgflow.core.errors import DgflowError
+from dgflow.networks.jobs import TrainHeads
 from dgflow.pipeline.config import Config, load_config
 from dgflow.pipeline.plan import build_plan
-from dgflow.studies.networks.jobs import TrainHeads
 from helpers import ROOT, blobs, config_for, dgflow, experiment, plan_of, snakemake, write_config
 
 LINEAR = "{study: linear, datasets: [pacs], backbones: [resnet18]"

@@ -14,7 +14,7 @@ from dgflow.pipeline.upgrade import freshness_of
 from helpers import (
     blobs,
     config_for,
-    corpus_of,
+    dataset_of,
     experiment,
     listing,
     plan_of,
@@ -60,7 +60,7 @@ def test_a_domain_that_is_smaller_than_was_planned_is_refused():
 
 def test_the_table_and_the_claims_match_scikit_learn_on_the_same_samples(project):
     run_here(config_with(seeds=[0, 1], domain_counts=[1, 3]), "linear_samples_toy", "claims")
-    corpus = corpus_of("results/features/toy/raw")
+    corpus = dataset_of("results/features/toy/raw")
     x, y = corpus.read_features(), corpus.label
 
     def curve(seed, target, count, size):

@@ -10,8 +10,8 @@ import pytest
 
 from dgflow.core.store import read_arrays
 from dgflow.data.splits import Split
-from dgflow.studies.networks.flags import flagged
-from dgflow.studies.networks.jobs import NetworkRun, Scores, TrialSummary
+from dgflow.networks.flags import flagged
+from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
 from helpers import blobs, config_for, experiment, listing, run_here, run_job, stale
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -7,8 +7,8 @@ import torch
 import torchvision
 
 from dgflow.core.store import read_arrays
-from dgflow.studies.networks.algorithms import Algorithms
-from dgflow.studies.networks.resume import ResumeFile
+from dgflow.networks.algorithms import Algorithms
+from dgflow.networks.resume import ResumeFile
 from helpers import (
     config_for,
     experiment,

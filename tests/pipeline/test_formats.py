@@ -15,7 +15,7 @@ from dgflow.jobs.record import read_header
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.plan import build_plan
 from dgflow.studies.shared.jobs import IndexRuns
-from helpers import FIXTURES, corpus_of, listing, run_job, stale
+from helpers import FIXTURES, dataset_of, listing, run_job, stale
 
 STORED = FIXTURES / "format_1"
 SUFFIXES = (".json", ".npz", ".parquet")
@@ -51,7 +51,7 @@ def test_stored_runs_give_the_tables_that_they_gave(released):
 
 
 def test_stored_features_hold_their_examples(released):
-    corpus = corpus_of("results/features/toy/raw")
+    corpus = dataset_of("results/features/toy/raw")
     row = corpus.read_features()[corpus.id == "a/1"][0]
     first = Path("toy.csv").read_text().splitlines()[1].split(",")
     assert row.tolist() == pytest.approx(list(map(float, first[2:])))

@@ -17,10 +17,10 @@ from dgflow.core.store import read_arrays
 from dgflow.jobs.code import built_in_code
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import read_header
+from dgflow.networks.algorithms import Algorithms
+from dgflow.networks.jobs import TrainHeads
 from dgflow.studies.compare.jobs import ExportCandidate
 from dgflow.studies.linear.jobs import VaryDomains
-from dgflow.studies.networks.algorithms import Algorithms
-from dgflow.studies.networks.jobs import TrainHeads
 from dgflow.studies.shared.jobs import Presentation
 from helpers import (
     FIXTURES,
@@ -109,7 +109,7 @@ def test_a_comparisons_jobs_give_their_revisions_numbers(project):
     quick = {"held_out": ["a"], "steps": 5, "domains_per_batch": 2, "search": {"lr": [0.05, 0.02]}}
     study = experiment("compare", methods=["linear", "GroupDRO"], log2_c=[0, 4], **quick)
     plan = run_here(config_for("toy.npz", study), "models", "candidates")
-    (linear, network), (exported, head, best) = plan.cells[0].runs, plan.jobs.of(ExportCandidate)
+    (linear, network), (exported, head, best) = plan.units[0].runs, plan.jobs.of(ExportCandidate)
     jobs = linear, *exported.on_demand["raw/linear"], head, best, network
     for name, job in zip([*OF_A_COMPARISON, "TrainHeads.finalists"], jobs, strict=True):
         header, more = read_header(Path(job.output)), ("calibration", "expectation", "choice")

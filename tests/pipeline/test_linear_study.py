@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 
 from dgflow.core.store import read_arrays
 from dgflow.data.splits import Partitioning
-from helpers import blobs, config_for, corpus_of, experiment, listing, run_here
+from helpers import blobs, config_for, dataset_of, experiment, listing, run_here
 
 pytestmark = pytest.mark.usefixtures("project")
 GRID = [-4, 0, 4, 8]
@@ -25,7 +25,7 @@ def test_the_study_matches_scikit_learn_on_the_same_split(solver):
     study = experiment("linear", held_out=["a"], solver=solver)
     run_here(config_for("toy.npz", study), "linear_runs", "linear_paths")
 
-    corpus = corpus_of("results/features/toy/raw")
+    corpus = dataset_of("results/features/toy/raw")
     x, y, target = corpus.read_features(), corpus.label, corpus.domain == 0
     split = corpus.partition(0, Partitioning())
     train = np.flatnonzero(split.train & ~target)

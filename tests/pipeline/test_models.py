@@ -26,14 +26,14 @@ from dgflow.backbones.preprocessing import with_statistics
 from dgflow.core.digest import tree_digest
 from dgflow.core.store import read_arrays
 from dgflow.jobs.record import read_header
-from dgflow.studies.networks.history import History
+from dgflow.networks.history import History
 from helpers import (
     FIXTURES,
     PROJECT,
     blobs,
     completed,
     config_for,
-    corpus_of,
+    dataset_of,
     edit_config,
     experiment,
     listing,
@@ -97,7 +97,7 @@ def elsewhere(made, tmp_path_factory):
 
 def said_by(model, made, elsewhere):
     """Its header, its corpus, and its probabilities in that order."""
-    corpus = corpus_of(made[0] / "results/features" / Path(model).parent)
+    corpus = dataset_of(made[0] / "results/features" / Path(model).parent)
     said = pd.read_csv(elsewhere / f"{model}.csv")
     if model.startswith("table"):
         domain = pd.read_csv(elsewhere / "table.csv").domain

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import f_oneway
 
 from dgflow.core.store import read_arrays
-from dgflow.studies.networks.jobs import TrainHeads
+from dgflow.networks.jobs import TrainHeads
 from helpers import (
     OWN_ALGORITHM,
     blobs,

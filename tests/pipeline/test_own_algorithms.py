@@ -11,8 +11,8 @@ import dgflow
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays
 from dgflow.jobs.code import built_in_code
-from dgflow.studies.networks.algorithms import BUILT_IN, Algorithms
-from dgflow.studies.networks.jobs import FineTune, TrainHeads
+from dgflow.networks.algorithms import BUILT_IN, Algorithms
+from dgflow.networks.jobs import FineTune, TrainHeads
 from helpers import (
     OWN_ALGORITHM,
     ROOT,
@@ -331,7 +331,7 @@ def test_what_needs_a_backbone_is_only_fine_tuned_when_both_ways_are_asked(proje
     methods = ["ERM+SMA", "MIRO"]
     study = experiment("compare", backbones=["resnet18"], methods=methods, finetune="both")
     plan = plan_of(config_for("images", study))
-    names = [row.algorithm for row in plan.cells[0].rows]
+    names = [row.algorithm for row in plan.units[0].rows]
     assert names == ["ERM+SMA", "MIRO+finetune", "ERM+SMA+finetune"]
     assert {job.spec.algorithm.name for job in plan.jobs.of(FineTune)} == set(methods)
 

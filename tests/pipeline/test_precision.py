@@ -11,7 +11,7 @@ from dgflow.jobs.record import Provenance
 from helpers import (
     blobs,
     config_for,
-    corpus_of,
+    dataset_of,
     experiment,
     image_files,
     run_here,
@@ -46,7 +46,7 @@ def precisions(pattern):
 
 def test_a_precision_that_is_asked_for_redoes_the_features_and_what_rests_on_them(images):
     run_here(images(), "linear_runs", "models")
-    exact = corpus_of("results/features/toy/vit").read_features()
+    exact = dataset_of("results/features/toy/vit").read_features()
     assert stale(images(precision="float32")) == stale(images()) == set()
     redone = stale(images(precision="bfloat16"))
     assert {RUN, "features/toy/vit/b.parquet", "models/linear/toy/vit.npz"} <= redone
@@ -54,7 +54,7 @@ def test_a_precision_that_is_asked_for_redoes_the_features_and_what_rests_on_the
 
     run_here(images(precision="bfloat16"), "linear_runs", "models")
     assert precisions("features/toy/vit/*.parquet") == ["bfloat16"] * 3
-    rounded = corpus_of("results/features/toy/vit").read_features()
+    rounded = dataset_of("results/features/toy/vit").read_features()
     assert 0 < np.abs(rounded - exact).max() < 0.02 * np.abs(exact).max()
     assert stale(images(precision="bfloat16")) == stale(images()) == set()
     assert stale(images(precision="float32")) == redone

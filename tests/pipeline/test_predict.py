@@ -13,7 +13,7 @@ from PIL import Image
 import dgflow
 from dgflow.core.progress import progress
 from dgflow.data.readers.unlabelled import Unlabelled
-from dgflow.models.labelling import EXAMPLES_AT_A_TIME, Labeller
+from dgflow.models.labelling import EXAMPLES_AT_A_TIME, Scorer
 from helpers import (
     FIXTURES,
     blobs,
@@ -236,7 +236,7 @@ def test_the_datasets_columns_are_known_to_its_models(cli, models, model):
 def test_scores_come_before_the_rest_is_read():
     numbers = iter(range(10**12))
     endless = (Unlabelled(str(number), X[0]) for number in numbers)
-    next(Labeller(Path("unnamed.model.npz"), None, str).scored(endless))
+    next(Scorer(Path("unnamed.model.npz"), None, str).scored(endless))
     assert next(numbers) == EXAMPLES_AT_A_TIME
 
 

@@ -14,12 +14,12 @@ import pytest
 from dgflow.core.errors import DgflowError
 from dgflow.core.layout import PACKAGE
 from dgflow.core.typed_json import encode
-from dgflow.data.corpus import Corpus
+from dgflow.data.dataset import Dataset
 from dgflow.data.readers.delimited import DelimitedFile
 from dgflow.data.splits import Split
 from dgflow.jobs.job import Spec, full_key
 from dgflow.jobs.record import Provenance, read_header
-from dgflow.pipeline.orders import order_of
+from dgflow.pipeline.orders import request_for
 from dgflow.pipeline.upgrade import freshness_of
 from helpers import (
     OWN_ALGORITHM,
@@ -61,7 +61,7 @@ def test_planning_imports_no_heavy_library(project):
     code = (
         "import sys, dgflow.pipeline.upgrade as u, dgflow.pipeline.config as c, "
         "dgflow.pipeline.plan as p; plan = p.build_plan(c.load_config()); "
-        "print(all(map(u.freshness_of(plan).is_fresh, plan.cells[0].runs)), "
+        "print(all(map(u.freshness_of(plan).is_fresh, plan.units[0].runs)), "
         "{'torch', 'sklearn', 'matplotlib'} & set(sys.modules))"
     )
     printed = completed([sys.executable, "-c", code], stored_project(project, "format_1"))
@@ -78,7 +78,7 @@ def test_what_snakemake_is_told_grows_in_proportion_to_the_domains():
     sizes = []
     for count in (12, 120):
         plan = plan_of(many_domains(count))
-        orders = (order_of(job, plan, freshness_of(plan)) for job in plan.jobs.of(Spec))
+        orders = (request_for(job, plan, freshness_of(plan)) for job in plan.jobs.of(Spec))
         sizes.append(sum(len(str(encode(order))) for order in orders))
     assert sizes[1] < 10 * sizes[0]
 
@@ -90,7 +90,8 @@ def test_a_table_is_read_as_often_for_many_domains_as_for_few(monkeypatch):
         run_here(many_domains(count), "features")
     assert passes[3] == passes[30] <= 10
     assert (
-        len(Corpus.read({f.stem: f for f in Path("results/features/toy/raw").glob("d*")}).id) == 180
+        len(Dataset.read({f.stem: f for f in Path("results/features/toy/raw").glob("d*")}).id)
+        == 180
     )
 
 
@@ -112,7 +113,7 @@ def test_a_domain_outside_a_split_has_no_effect(study):
             config_for("toy.npz", experiment(study, held_out=["a"])),
             "linear_runs" if study == "linear" else "trials",
         )
-        job = plan.cells[0].runs[0]
+        job = plan.units[0].runs[0]
         run_job(plan, replace(job, spec=replace(job.spec, split=Split(("a",), train=("b", "c")))))
         header = read_header(Path(job.output))
         found.append(header.get("curves") or header["trials"])
@@ -128,7 +129,7 @@ def test_code_that_is_edited_during_a_run_is_not_mixed_in():
     )
     Path("focal.py").write_text(OWN_ALGORITHM.replace("return ", "return 2 * "))
     with pytest.raises(DgflowError, match="the code of 'Focal' changed during this run"):
-        run_job(plan, plan.cells[0].runs[0])
+        run_job(plan, plan.units[0].runs[0])
 
 
 @pytest.mark.parametrize(

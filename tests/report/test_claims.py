@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_1samp
 
-from dgflow.stats.intervals import Interval, extreme_interval, paired_interval, verdict
+from dgflow.evaluation.intervals import Interval, extreme_interval, paired_interval, verdict
 from dgflow.studies.complexity.claims import error_saved
 from helpers import blobs, config_for, experiment, listing, run_here
 

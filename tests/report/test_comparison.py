@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import nct, t, ttest_1samp
 
-from dgflow.stats.comparison import Difference, expected_score, holm, recommend, seeds_needed
-from dgflow.stats.intervals import paired_interval
+from dgflow.evaluation.comparison import Difference, expected_score, holm, recommend, seeds_needed
+from dgflow.evaluation.intervals import paired_interval
 
 REPEATS = 4000
 SHAPES = [(2, 16), (3, 4), (5, 2), (5, 4), (5, 30), (10, 3)]

@@ -13,8 +13,8 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 from dgflow.pipeline.presentation import plan_partial
 from dgflow.pipeline.upgrade import freshness_of
 from dgflow.studies.compare.answer import recommendation
-from dgflow.studies.compare.results import CompareFindings
-from dgflow.studies.compare.standings import Standings
+from dgflow.studies.compare.leaderboard import Leaderboard
+from dgflow.studies.compare.results import CompareResults
 from helpers import blobs, config_for, experiment, listing, plan_of, run_here, run_job
 
 pytestmark = pytest.mark.xdist_group("leaderboard")
@@ -182,7 +182,7 @@ def test_a_partial_report_compares_whole_seeds_only_and_draws_no_empty_axes(
 def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):
     np.savez("toy.npz", **blobs())
     plan = plan_of(compare(["linear", "ERM", "CORAL"], held_out=["a"]))
-    cell = CompareFindings(plan.cells[0].cell(), [], {})
+    cell = CompareResults(plan.units[0].cell(), [], {})
     leads = {"linear": linear, "ERM": [0, 0, 0], "CORAL": coral}
     cell.domain_sizes, cell.scores = (
         {"a": 1000},
@@ -198,5 +198,5 @@ def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):
             for seed, lead in enumerate(own)
         ),
     )
-    standings = Standings([cell], margin=1, alpha=0.05)
+    standings = Leaderboard([cell], margin=1, alpha=0.05)
     assert recommendation(standings).startswith(said)

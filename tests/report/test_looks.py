@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 from matplotlib import font_manager
 
+from dgflow.experiments.unit import MethodSpec
 from dgflow.report import finish, fonts, style
 from dgflow.report.table import Number, Table
-from dgflow.studies.networks.crowds import in_groups, look_in
-from dgflow.studies.shared.jobs import Row
+from dgflow.studies.networks.panels import in_groups, look_in
 
 pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.filterwarnings("error:Glyph")]
 
@@ -82,7 +82,7 @@ def test_a_turned_table_keeps_each_number_with_its_names():
 
 @pytest.mark.parametrize("count", [3, 8, 9, 25, 50])
 def test_many_methods_are_spread_over_panels_and_each_has_its_own_look(count):
-    rows = [Row("ERM" if not n else f"method {n}", "", n**2) for n in range(count)]
+    rows = [MethodSpec("ERM" if not n else f"method {n}", "", n**2) for n in range(count)]
     groups = in_groups(rows)
     assert all(len(group) <= 8 and group[0] == rows[0] for group in groups)
     assert [row for group in groups for row in group[1:]] == rows[1:]

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from dgflow.core.store import read_arrays
 from dgflow.data.splits import Partitioning
 from dgflow.report import finish
-from helpers import blobs, config_for, corpus_of, experiment, listing, run_here, run_job
+from helpers import blobs, config_for, dataset_of, experiment, listing, run_here, run_job
 
 pytestmark = pytest.mark.xdist_group("numbers")
 DOMAINS = ["art_painting", "cartoon", "photo", "sketch"]
@@ -79,7 +79,7 @@ def assert_points(axes, label, x, y):
 
 def rights(method, target, seed):
     """The selected network, run by hand: whether it is right on each scored example."""
-    corpus = corpus_of("results/features/pacs/raw")
+    corpus = dataset_of("results/features/pacs/raw")
     path = Path(f"results/runs/variance/pacs/raw/{target}/seed{seed}/{'.'.join(method)}.npz")
     header, arrays = read_arrays(path)
     is_test, candidates = corpus.partition(seed, Partitioning()).test, []
@@ -156,7 +156,7 @@ def test_class_accuracy(study, row, chosen):
 
 @pytest.mark.parametrize("log2_c", GRID)
 def test_linear_bound(log2_c):
-    corpus, c, each_run = corpus_of("results/features/pacs/raw"), 2.0**log2_c, []
+    corpus, c, each_run = dataset_of("results/features/pacs/raw"), 2.0**log2_c, []
     x, y = corpus.read_features(), corpus.label
     for target, seed in ((target, seed) for target in TARGETS for seed in SEEDS):
         train = corpus.partition(seed, Partitioning()).train & ~corpus.within([target])

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from dgflow.training.complexity import two_layer_complexity as two_layer_complexity
     from dgflow.training.risks import variance_penalty as variance_penalty
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that nobody waits for a library that they do not need.
 _HOMES = {

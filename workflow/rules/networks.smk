@@ -1,5 +1,5 @@
 from dgflow.studies.complexity.jobs import MeasureComplexity
-from dgflow.studies.networks.jobs import FineTune, TrainHeads
+from dgflow.networks.jobs import FineTune, TrainHeads
 
 
 rule train_heads:

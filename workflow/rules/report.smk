@@ -12,12 +12,12 @@ from dgflow.studies.shared.jobs import (
 rule index_runs:
     """Lists the runs of one experiment on one dataset and backbone."""
     input:
-        runs=planned(IndexRuns, "results/runs/{cell}/*"),
+        runs=planned(IndexRuns, "results/runs/{unit}/*"),
         mark=outdated(IndexRuns),
     output:
-        "results/indexes/runs/{cell}.json",
+        "results/indexes/runs/{unit}.json",
     log:
-        "results/logs/indexes/runs/{cell}.json.log",
+        "results/logs/indexes/runs/{unit}.json.log",
     localrule: True
     conda:
         pipeline.environment

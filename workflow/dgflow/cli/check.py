@@ -10,12 +10,12 @@ from dgflow.cli.dataset_flags import AS_FLAGS, Settings, entry_for
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed
 from dgflow.core.progress import progress
+from dgflow.data.checks import examine
 from dgflow.data.copies import KINDS, Copies, kinds_of
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import UnreadableImage, decode, salvage
 from dgflow.data.messages import Messages
 from dgflow.data.readers import locate
-from dgflow.data.sense import examine
 from dgflow.data.survey import DomainSummary, Survey
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import load_config
@@ -26,7 +26,7 @@ FEATURES_NAMED = 40
 def check(given: str, settings: Settings) -> int:
     """Returns 1 if there are problems that would stop a run."""
     entry = entry_for(Path(given), settings, _configured(given))
-    site, copies = entry.site(), Copies()
+    site, copies = entry.runtime(), Copies()
     path, reading = site.path or Path(given), Reading.of(site.reading)
     usable: dict[str, DomainSummary] = defaultdict(DomainSummary)
 
@@ -82,7 +82,9 @@ def _configured(given: str) -> DatasetEntry | None:
     if not path.exists():
         return datasets.get(given)
     here = [
-        n for n, each in datasets.items() if Path(str(each.site().path)).resolve() == path.resolve()
+        n
+        for n, each in datasets.items()
+        if Path(str(each.runtime().path)).resolve() == path.resolve()
     ]
     name = given if given in here else here[0] if len(here) == 1 else None
     if name:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from dgflow.core.errors import DgflowError
 from dgflow.jobs.code import with_neighbours
-from dgflow.studies.networks.algorithm_file import AlgorithmFile
-from dgflow.studies.networks.algorithms import BUILT_IN
-from dgflow.studies.networks.loading import import_afresh
-from dgflow.studies.networks.rehearsal import STEPS, Rehearsal
+from dgflow.networks.algorithm_file import AlgorithmFile
+from dgflow.networks.algorithms import BUILT_IN
+from dgflow.networks.loading import import_afresh
+from dgflow.networks.smoke_test import STEPS, SmokeTest
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.algorithms import erm
 
@@ -39,7 +39,7 @@ def _faults_of(file: AlgorithmFile) -> list[str | None]:
     for kind in file.batches:
         how = f"on made-up {'images' if on_images else 'features'}, in {kind} batches"
         print(f"\n{STEPS} steps {how}{', added to ERM' * file.is_add_on}:")
-        for tried, fault in Rehearsal(load, kind, on_images).verdicts():
+        for tried, fault in SmokeTest(load, kind, on_images).verdicts():
             print(f"FAILED  {tried}: {fault}" if fault else f"ok      {tried}", flush=True)
             faults.append(fault)
     return faults

@@ -64,4 +64,4 @@ def _compared(path: Path) -> list[DatasetEntry]:
     config = load_config()
     compared = (each for each in experiments_of(config).values() if each.study == "compare")
     entries = (config.datasets[name] for each in compared for name in each.datasets)  # type: ignore[attr-defined]
-    return [e for e in entries if (own := e.site().path) and own.resolve() == path.resolve()]
+    return [e for e in entries if (own := e.runtime().path) and own.resolve() == path.resolve()]

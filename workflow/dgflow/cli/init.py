@@ -10,9 +10,9 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
 from dgflow.core.names import listed, quoted
+from dgflow.data.checks import examine
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
-from dgflow.data.sense import examine
 from dgflow.pipeline.yaml_file import read_yaml
 
 CONFIG = Path("config.yaml")
@@ -76,7 +76,7 @@ def _preset(name: str | None) -> str:
 def config_for(path: Path, settings: Settings, experiments: str) -> str:
     """`experiments` is a template, whose `on` becomes the dataset and a backbone."""
     entry = entry_for(path, settings)
-    reading = Reading.of(entry.site().reading)
+    reading = Reading.of(entry.runtime().reading)
     survey = examine(locate(path, reading), reading)
     try:
         reading.raise_problems(str(path))

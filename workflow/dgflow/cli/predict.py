@@ -15,22 +15,22 @@ from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
 from dgflow.core.names import spreadsheet_safe
 from dgflow.core.progress import progress, terminal
 from dgflow.data.readers.unlabelled import count_images, read_unlabelled
-from dgflow.models.labelling import Labeller, Scored
+from dgflow.models.labelling import Scored, Scorer
 
 
 def predict(model: Path, path: Path, weights: Path | None, device: str, probabilities: bool) -> int:
     """Prints rows as they are scored. The status is 1 if any example could not be."""
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would garble our own lines.
-    labeller = Labeller(model, weights, partial(_device, device))
+    scorer = Scorer(model, weights, partial(_device, device))
     header = ["id", "label", "score"]
     if probabilities:
-        labeller.require_calibration()
-        header += [f"p_{name}" for name in labeller.saved.classes]
+        scorer.require_calibration()
+        header += [f"p_{name}" for name in scorer.saved.classes]
     writer, labelled, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
-    examples = read_unlabelled(path, labeller.intake, _warn)
+    examples = read_unlabelled(path, scorer.input_schema, _warn)
     with progress(f"Labelling {path}", count_images(path), "examples", after=1) as bar:
-        for chunk in labeller.scored(examples, _warn):
-            rows = list(_rows(labeller, chunk, probabilities))
+        for chunk in scorer.scored(examples, _warn):
+            rows = list(_rows(scorer, chunk, probabilities))
             writer.writerows([header, *rows] if rows and not labelled else rows)
             sys.stdout.flush()
             for fault in chunk.faults:
@@ -44,13 +44,13 @@ def predict(model: Path, path: Path, weights: Path | None, device: str, probabil
     return int(bool(failed))
 
 
-def _rows(labeller: Labeller, chunk: Scored, probabilities: bool) -> Iterator[list[str]]:
+def _rows(scorer: Scorer, chunk: Scored, probabilities: bool) -> Iterator[list[str]]:
     numbers = chunk.scores.max(axis=1, keepdims=True)
     if probabilities:
-        numbers = np.hstack([numbers, labeller.probabilities(chunk.scores)])
+        numbers = np.hstack([numbers, scorer.probabilities(chunk.scores)])
     for name, best, own in zip(chunk.ids, chunk.scores.argmax(1), numbers.tolist(), strict=True):
         if not math.isnan(own[0]):
-            texts = map(spreadsheet_safe, (name, labeller.saved.classes[best]))
+            texts = map(spreadsheet_safe, (name, scorer.saved.classes[best]))
             yield [*texts, *(f"{number:.6g}" for number in own)]
 
 

@@ -12,10 +12,19 @@ _hints = cache(get_type_hints)
 
 
 def encode(value: Any, *, sparse: bool = False) -> Any:
-    """`sparse` leaves defaults out and writes 1.0 as 1, so that a new field changes no digest."""
+    """Convert a value to plain JSON types.
+
+    The sparse form is the one that keys are made from. It writes 1.0 as 1, and leaves out fields
+    that are at their default or are declared with `compare=False`.
+    """
     if is_dataclass(value):
-        given = ((field, getattr(value, field.name)) for field in fields(value))
-        value = {field.name: v for field, v in given if not (sparse and v == _default(field))}
+        entries = {}
+        for declared in fields(value):
+            item = getattr(value, declared.name)
+            if sparse and (not declared.compare or item == _default(declared)):
+                continue
+            entries[_stored_name(declared)] = item
+        value = entries
     if isinstance(value, dict):
         return {name: encode(item, sparse=sparse) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -38,8 +47,11 @@ def _decoded(shape: Any, value: Any) -> Any:
     origin, parts = get_origin(shape), get_args(shape)
     if isinstance(shape, type) and is_dataclass(shape):
         hints, given = _hints(shape), dict(value)
-        names = (field.name for field in fields(shape) if field.name in given)
-        return shape(**{name: _decoded(hints[name], given[name]) for name in names})
+        arguments = {}
+        for declared in fields(shape):
+            if (name := _stored_name(declared)) in given:
+                arguments[declared.name] = _decoded(hints[declared.name], given[name])
+        return shape(**arguments)
     if origin is dict:
         return {name: _decoded(parts[1], item) for name, item in dict(value).items()}
     return origin(_decoded(parts[0], item) for item in value) if origin in (list, tuple) else value
@@ -51,5 +63,10 @@ def _holds(shape: Any, value: Any) -> bool:
     return get_origin(shape) in (list, tuple)
 
 
-def _default(field: Field[Any]) -> Any:
-    return field.default if field.default_factory is MISSING else field.default_factory()
+def _stored_name(declared: Field[Any]) -> str:
+    """Return the field's name in files and keys, which `stored_as` in its metadata can set."""
+    return declared.metadata.get("stored_as", declared.name)
+
+
+def _default(declared: Field[Any]) -> Any:
+    return declared.default if declared.default_factory is MISSING else declared.default_factory()

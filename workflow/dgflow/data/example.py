@@ -13,7 +13,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import loose, tidy
 from dgflow.data.messages import Messages
 
-Doubt = Literal[
+OverridableError = Literal[
     "no_shared_class", "split_names", "equal_numbers", "unlabelled", "huge_values", "passed_over",
     "dark_images", "images_unused",
 ]  # fmt: skip
@@ -130,7 +130,7 @@ class Reading(ReadingOptions):
             return self.only_domains is None or domain in self.only_domains
         return False
 
-    def doubt(self, kind: Doubt, message: str, remedy: str, topic: str = "") -> None:
+    def doubt(self, kind: OverridableError, message: str, remedy: str, topic: str = "") -> None:
         if kind in self.accept:
             self.warnings.add(message, topic=topic)
         else:

@@ -11,11 +11,11 @@ from dgflow.backbones.description import Encoding
 from dgflow.estimate.timings import BackboneTiming, pace_of_arithmetic, time_backbone, time_heads
 from dgflow.inputs.jobs import ExtractFeatures
 from dgflow.jobs.job import SECONDS_AN_IMAGE, Job, Spec
+from dgflow.networks.costs import TrainingCosts
+from dgflow.networks.jobs import FineTune, TrainHeads
 from dgflow.pipeline.config import Config
 from dgflow.pipeline.plan import Plan, build_plan
 from dgflow.pipeline.upgrade import freshness_of
-from dgflow.studies.networks.costs import TrainingCosts
-from dgflow.studies.networks.jobs import FineTune, TrainHeads
 
 MOST_TIMED_TRIALS = 20
 # To decode a photo, which is what a GPU waits for.
@@ -80,7 +80,7 @@ class Estimator:
 
     def _pace_of_heads(self, job: Job, spec: TrainHeads) -> float:
         """That of the first job with the same algorithm and shape."""
-        inputs, (_, dataset, backbone) = self.plan.cells[0].inputs, vars(job.names).values()
+        inputs, (_, dataset, backbone) = self.plan.units[0].inputs, vars(job.names).values()
         contents, width = inputs.contents(dataset), inputs.width(dataset, backbone)
         like = (
             spec.algorithm.name,
@@ -92,7 +92,7 @@ class Estimator:
         )
         if like not in self._paces:
             timed = replace(spec, trials=spec.trials[:MOST_TIMED_TRIALS])
-            shape, site = (width, contents.classes), self.plan.site
+            shape, site = (width, contents.classes), self.plan.runtime
             seconds = time_heads(
                 timed, list(contents.sizes), shape, site, self.device, job.precision
             )
@@ -100,5 +100,5 @@ class Estimator:
         return self._paces[like]
 
     def _time_backbone(self, name: str, encoding: Encoding) -> BackboneTiming:
-        local = self.plan.site.backbones[name].path
+        local = self.plan.runtime.backbones[name].path
         return time_backbone(encoding, local, self.device, self.plan.config.precision)

@@ -17,12 +17,12 @@ from torch import nn
 from dgflow.backbones.description import Encoding
 from dgflow.backbones.extractor import BATCH_SIZES
 from dgflow.backbones.portable import untrained_backbone
-from dgflow.data.corpus import Corpus
+from dgflow.data.dataset import Dataset
 from dgflow.jobs.device import precision_on
-from dgflow.jobs.site import Site
-from dgflow.studies.networks.jobs import TrainHeads
-from dgflow.studies.networks.loading import load_algorithm
-from dgflow.studies.networks.sweep import Sweep
+from dgflow.jobs.runtime import RuntimeConfig
+from dgflow.networks.jobs import TrainHeads
+from dgflow.networks.loading import load_algorithm
+from dgflow.networks.sweep import Sweep
 from dgflow.training.examples import Features
 from dgflow.training.loop import groups, train
 from dgflow.training.network import two_layer_network
@@ -71,14 +71,16 @@ def time_heads(
     spec: TrainHeads,
     domains: list[str],
     shape: tuple[int, int],
-    site: Site,
+    site: RuntimeConfig,
     device: torch.device,
     precision: str,
 ) -> float:
     """The seconds of one step of all its trials. `shape` counts the features and classes."""
     rows, (width, classes) = np.arange(ROWS_A_DOMAIN * len(domains)), shape
     names, no_groups = [*map(str, range(classes))], np.full(len(rows), "")
-    corpus = Corpus(domains, names, rows // ROWS_A_DOMAIN, rows % 2, no_groups, no_groups, rows, [])
+    corpus = Dataset(
+        domains, names, rows // ROWS_A_DOMAIN, rows % 2, no_groups, no_groups, rows, []
+    )
     examples = Features(torch.rand(len(rows), width, device=device), torch.from_numpy(corpus.label))
     is_mixed = device.type == "cpu" and precision_on(device, precision) == "bfloat16"
     new_model = partial(two_layer_network, width, spec.hidden_units, classes, is_mixed)

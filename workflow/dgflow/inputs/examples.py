@@ -19,41 +19,45 @@ from dgflow.data.manifest import Screening, by_domain, in_chunks
 from dgflow.data.messages import Messages
 from dgflow.data.readers import base_folder, locate, read_examples
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import write_index
 from dgflow.jobs.record import Provenance
-from dgflow.jobs.site import Site
-from dgflow.jobs.task import Task
+from dgflow.jobs.runtime import RuntimeConfig
 
 
-def download_dataset(spec: DownloadDataset, task: Task) -> None:
+def download_dataset(spec: DownloadDataset, context: JobContext) -> None:
     from dgflow.data.fetch.download import obtain
 
-    name = task.names.dataset
-    site, folder = task.site.datasets[name], task.site.downloads(name)
+    name = context.names.dataset
+    site, folder = context.runtime.datasets[name], context.runtime.downloads(name)
     files, verified, warnings = obtain(name, site.sources, folder, site.reading, site.classes)
     if not verified:
         terminal.write(
             f"dgflow: the files of '{name}' are unverified, as no checksum is known for them. "
-            f"Their hashes are recorded in {task.output}."
+            f"Their hashes are recorded in {context.output}."
         )
     hashed = [RemoteFile(file.name, sha256=file_digest(file)) for file in files]
-    task.write(Download(hashed, verified, warnings))
+    context.write(Download(hashed, verified, warnings))
 
 
-def list_domains(spec: ListDomains, task: Task) -> None:
+def list_domains(spec: ListDomains, context: JobContext) -> None:
     """Manifests that are fresh are left as they are."""
-    name, refused = task.names.dataset, Messages()
-    parts = zip(spec.domains, task.order.parts, strict=True)
-    due = {d: part for d, part in parts if not _is_done(Task(part, task.site, task.threads))}
+    name, refused = context.names.dataset, Messages()
+    parts = zip(spec.domains, context.request.parts, strict=True)
+    due = {
+        d: part
+        for d, part in parts
+        if not _is_done(JobContext(part, context.runtime, context.threads))
+    }
     if due:
-        reading = Reading.of(task.site.datasets[name].reading, only_domains=due)
-        files = _files(task, reading)
-        task.output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=task.output.parent) as spool:
+        reading = Reading.of(context.runtime.datasets[name].reading, only_domains=due)
+        files = _files(context, reading)
+        context.output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=context.output.parent) as spool:
             examples = by_domain(read_examples(files, reading), spool)
             reading.raise_problems(f"dataset '{name}'")
             for domain, part in due.items():
-                own = Task(part, task.site, task.threads)
+                own = JobContext(part, context.runtime, context.threads)
                 # One run names the bad images of every domain.
                 with suppress(_Refused):
                     _list(own, examples.get(domain, ()), base_folder(files), reading, refused)
@@ -62,10 +66,10 @@ def list_domains(spec: ListDomains, task: Task) -> None:
             "\n  ".join([f"'{name}' has unreadable images:", *refused.lines(20)])
             + "\nReplace them, or give the dataset `bad_images: skip` (or `salvage`)."
         )
-    write_index(spec, task)
+    write_index(spec, context)
 
 
-def image_folder(site: Site, dataset: str) -> Path:
+def image_folder(site: RuntimeConfig, dataset: str) -> Path:
     """The folder that the paths in the dataset's manifests start from."""
     own = site.datasets[dataset]
     return base_folder(locate(own.path, Reading.of(own.reading)) if own.path else [])
@@ -75,16 +79,16 @@ class _Refused(Exception):
     """Keeps a manifest with unreadable images from being written."""
 
 
-def _is_done(task: Task) -> bool:
-    if not task.output.exists():
+def _is_done(context: JobContext) -> bool:
+    if not context.output.exists():
         return False
-    return Provenance.read(task.output).key in (task.key(), task.order.earlier_key)
+    return Provenance.read(context.output).key in (context.key(), context.request.earlier_key)
 
 
-def _files(task: Task, reading: Reading) -> list[Path]:
-    if path := task.site.datasets[task.names.dataset].path:
+def _files(context: JobContext, reading: Reading) -> list[Path]:
+    if path := context.runtime.datasets[context.names.dataset].path:
         return locate(path, reading)
-    folder, receipts = task.site.downloads(task.names.dataset), task.inputs("download")
+    folder, receipts = context.runtime.downloads(context.names.dataset), context.inputs("download")
     files = [folder / file.name for receipt in receipts for file in Download.read(receipt).files]
     if gone := [file for file in files if not file.is_file()]:
         raise DgflowError(
@@ -94,9 +98,13 @@ def _files(task: Task, reading: Reading) -> list[Path]:
 
 
 def _list(
-    task: Task, examples: Iterable[Example], folder: Path, reading: Reading, refused: Messages
+    context: JobContext,
+    examples: Iterable[Example],
+    folder: Path,
+    reading: Reading,
+    refused: Messages,
 ) -> None:
-    spec, dataset = decode(ListDomain, task.order.spec), task.names.dataset
+    spec, dataset = decode(ListDomain, context.request.spec), context.names.dataset
     screening = Screening(folder, spec.bad_images, spec.pixel_range, refused=refused)
 
     def chunks() -> Iterator[pa.Table]:
@@ -109,11 +117,11 @@ def _list(
             raise DgflowError(f"domain '{spec.domain}' of '{dataset}' has no readable example.")
 
     def totals() -> dict[str, object]:
-        return {"mended": encode(screening.mended), "seconds": task.seconds}
+        return {"mended": encode(screening.mended), "seconds": context.seconds}
 
-    receipts = list(map(Download.read, task.inputs("download")))
+    receipts = list(map(Download.read, context.inputs("download")))
     manifest = Manifest(spec, all(receipt.verified for receipt in receipts))
     if spec.fingerprint is None:
         warnings = [warning for receipt in receipts for warning in receipt.warnings]
         manifest = replace(manifest, warnings=warnings, notes=reading.notes.lines())
-    write_parquet(task.output, task.header(manifest), chunks(), totals)
+    write_parquet(context.output, context.header(manifest), chunks(), totals)

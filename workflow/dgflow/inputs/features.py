@@ -11,30 +11,33 @@ from dgflow.core.progress import progress
 from dgflow.data.manifest import IDENTITY_COLUMNS, image_bytes
 from dgflow.inputs.examples import image_folder
 from dgflow.inputs.jobs import ExtractFeatures, Extraction, FetchedWeights, FetchWeights, Manifest
-from dgflow.jobs.task import Task
+from dgflow.jobs.context import JobContext
 
 
-def fetch(spec: FetchWeights, task: Task) -> None:
-    weights = fetch_weights(spec.origin, task.site.backbones[task.names.backbone].path)
-    task.write(FetchedWeights(weights, identity=weights.sha256, knows_families=True))
+def fetch(spec: FetchWeights, context: JobContext) -> None:
+    weights = fetch_weights(spec.origin, context.runtime.backbones[context.names.backbone].path)
+    context.write(FetchedWeights(weights, identity=weights.sha256, knows_families=True))
 
 
-def extract(spec: ExtractFeatures, task: Task) -> None:
-    manifest, names = Manifest.read(task.input("manifest")), task.names
+def extract(spec: ExtractFeatures, context: JobContext) -> None:
+    manifest, names = Manifest.read(context.input("manifest")), context.names
     weights, device, precision = None, "cpu", "float32"
-    if task.inputs("weights"):
+    if context.inputs("weights"):
         from dgflow.inputs.precision import shared_precision
         from dgflow.jobs.device import choose_kernels, claim_device, precision_on
 
-        weights = FetchedWeights.read(task.input("weights")).weights
-        claimed = claim_device(task.site.device)
-        choose_kernels(claimed, task.site.deterministic)
+        weights = FetchedWeights.read(context.input("weights")).weights
+        claimed = claim_device(context.runtime.device)
+        choose_kernels(claimed, context.runtime.deterministic)
         suited = precision_on(claimed, "auto")
-        precision = shared_precision(task.output.parent, task.order.precision, suited)
+        precision = shared_precision(context.output.parent, context.request.precision, suited)
         device = claimed.type
-    site, folder = task.site.backbones[names.backbone], image_folder(task.site, names.dataset)
+    site, folder = (
+        context.runtime.backbones[names.backbone],
+        image_folder(context.runtime, names.dataset),
+    )
     encode = encoder(
-        spec.encoding, weights, site.path, device, task.threads, site.batch_size, precision
+        spec.encoding, weights, site.path, device, context.threads, site.batch_size, precision
     )
 
     def chunks() -> Iterator[pa.Table]:
@@ -47,5 +50,5 @@ def extract(spec: ExtractFeatures, task: Task) -> None:
                 yield chunk
 
     record = Extraction(spec, weights, device, manifest.settings.feature_names)
-    header = task.header(record, precision)
-    write_parquet(task.output, header, chunks(), lambda: {"seconds": task.seconds})
+    header = context.header(record, precision)
+    write_parquet(context.output, header, chunks(), lambda: {"seconds": context.seconds})

@@ -12,11 +12,11 @@ from dgflow.core.layout import PACKAGE
 from dgflow.core.memo import Answer, remembered, remembered_digest
 from dgflow.core.names import natural_order, slug
 from dgflow.core.typed_json import decode, encode
+from dgflow.data.checks import examine
 from dgflow.data.example import Example, Reading, ReadingOptions
 from dgflow.data.readers import base_folder, locate
 from dgflow.data.readers.mnist import SIDE
 from dgflow.data.readers.walking import walk
-from dgflow.data.sense import examine
 from dgflow.data.survey import Survey
 from dgflow.inputs import jobs as specs
 from dgflow.inputs.recipes import recipe_of
@@ -79,10 +79,10 @@ class InputPlanner:
 
     def _recipe(self, backbone: str, encoding: Encoding) -> int:
         (fetching,) = self.weights(backbone)
-        return recipe_of(encoding, self.backbones[backbone].site().path, fetching)
+        return recipe_of(encoding, self.backbones[backbone].runtime().path, fetching)
 
     def _contents(self, name: str) -> Contents:
-        site = self.datasets[name].site()
+        site = self.datasets[name].runtime()
         if site.path:
             survey = _survey(name, site.path, site.reading)
             sizes = {domain: summary.size for domain, summary in survey.domains.items()}
@@ -95,7 +95,7 @@ class InputPlanner:
 
     def _manifests(self, dataset: str) -> Job:
         entry, contents, names = self.datasets[dataset], self.contents(dataset), Names("", dataset)
-        site, survey, inputs = entry.site(), contents.survey, {}
+        site, survey, inputs = entry.runtime(), contents.survey, {}
         if site.sources and not site.path:
             sources = [source.without_addresses() for source in site.sources]
             download = self.jobs.add(specs.DownloadDataset(sources), names, cost=Cost(minutes=720))
@@ -124,7 +124,7 @@ class InputPlanner:
 
     def _weights(self, backbone: str) -> list[Job]:
         """The job that fetches the backbone's weights, if it has any."""
-        entry, path = self.backbones[backbone], self.backbones[backbone].site().path
+        entry, path = self.backbones[backbone], self.backbones[backbone].runtime().path
         if entry.library == "raw":
             return []
         if path and not path.exists():

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Provenance, Record
-from dgflow.jobs.task import Task
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Index(Record):
         return dict(zip(self.settings.domains, self.files, strict=True))
 
 
-def write_index(spec: IndexFiles, task: Task) -> None:
-    files = task.inputs("files") or [part.outputs[0] for part in task.order.parts]
+def write_index(spec: IndexFiles, context: JobContext) -> None:
+    files = context.inputs("files") or [part.outputs[0] for part in context.request.parts]
     headers = map(Provenance.read, files)
     if len({each.feature_precision for each in headers if each.kind == "features"}) > 1:
         raise DgflowError(
             f"{files[0].parent} has domains in float32 and in bfloat16, which would add a shift "
             "between them. Set `precision` to one of the two, and the others are extracted again."
         )
-    task.write(Index(spec, files))
+    context.write(Index(spec, files))

@@ -13,26 +13,26 @@ from pathlib import Path
 from dgflow.core.errors import DgflowError
 from dgflow.core.progress import terminal
 from dgflow.core.typed_json import decode
-from dgflow.jobs.site import Site
-from dgflow.jobs.task import Order, Task
+from dgflow.jobs.context import JobContext, JobRequest
+from dgflow.jobs.runtime import RuntimeConfig
 
 
 def main(arguments: Sequence[str], order: str) -> int:
     log, threads = arguments
-    site = decode(Site, json.loads(os.environ["DGFLOW_SITE"]))
-    task = Task(decode(Order, json.loads(order)), site, int(threads))
+    site = decode(RuntimeConfig, json.loads(os.environ["DGFLOW_SITE"]))
+    context = JobContext(decode(JobRequest, json.loads(order)), site, int(threads))
     terminal.keep()
     try:
         with Path(log).open("w") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        task.run()
-        print(f"Wrote {task.output} in {task.seconds:.1f} s, with at most {_peak_mb()} MB")
+        context.run()
+        print(f"Wrote {context.output} in {context.seconds:.1f} s, with at most {_peak_mb()} MB")
     except KeyboardInterrupt:
         print("Interrupted", flush=True)
         return 130
     except (Exception, SystemExit) as error:
-        message = f"dgflow: cannot make {task.output}: {_cause(error, log)}"
+        message = f"dgflow: cannot make {context.output}: {_cause(error, log)}"
         terminal.write(message)
         with suppress(OSError):
             if not isinstance(error, DgflowError):

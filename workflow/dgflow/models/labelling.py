@@ -20,11 +20,11 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays, reading
 from dgflow.data.images import UnreadableImage, decode, outline
 from dgflow.data.pixels import PixelTally
-from dgflow.data.readers.matching import Intake, Warn
+from dgflow.data.readers.matching import InputSchema, Warn
 from dgflow.data.readers.unlabelled import Unlabelled
+from dgflow.data.scaling import Scaling
 from dgflow.jobs.record import Provenance
 from dgflow.models.record import BACKBONE_ARRAYS, SavedModel
-from dgflow.svc.scaling import Scaling
 
 EXAMPLES_AT_A_TIME = 256
 THREADS = min(os.cpu_count() or 1, 16)
@@ -38,7 +38,7 @@ class Scored(NamedTuple):
     """One for each of those."""
 
 
-class Labeller:
+class Scorer:
     def __init__(self, path: Path, weights: Path | None, device: Callable[[], str]) -> None:
         """`device` is asked only once a network has to run."""
         if (kind := Provenance.read(path).kind) != "model":
@@ -54,12 +54,12 @@ class Labeller:
         self._scaling = Scaling("none" if is_folded else self.saved.normalise, self._arrays)
         takes_images = bool(backbone.weights or backbone.network.shape)
         features = None if backbone.finetuned else width, self.saved.feature_names
-        self.intake = Intake(
+        self.input_schema = InputSchema(
             *features, takes_images, self.saved.table, backbone.network.pixel_range
         )
 
     def scored(self, examples: Iterable[Unlabelled], warn: Warn = str) -> Iterator[Scored]:
-        remaining, tally = iter(examples), PixelTally(self.intake.pixel_range)
+        remaining, tally = iter(examples), PixelTally(self.input_schema.pixel_range)
         with ThreadPoolExecutor(THREADS if self.saved.backbone.weights else 1) as pool:
             while chunk := list(islice(remaining, EXAMPLES_AT_A_TIME)):
                 ready = list(pool.map(partial(self._prepared, tally), chunk))
@@ -98,7 +98,7 @@ class Labeller:
                 return Unlabelled(name, None, f"example {name} has a feature that is not finite")
             self._require_as_features(content)
             return example
-        if not self.intake.takes_images:
+        if not self.input_schema.takes_images:
             raise DgflowError("this model was fitted on ready features, so it cannot label images.")
         encoding = self.saved.backbone.network
         width, height, channels = encoding.shape or (encoding.image_size, encoding.image_size, 3)
@@ -114,11 +114,11 @@ class Labeller:
         return Unlabelled(name, Image.fromarray(pixels))
 
     def _require_as_features(self, vector: NDArray[np.float32]) -> None:
-        width, hint = self.intake.width, " In Python, one grey image goes in a list."
+        width, hint = self.input_schema.width, " In Python, one grey image goes in a list."
         if len(vector) != width:
             takes = f"{width} features" if width else "only images, as its backbone is fine-tuned"
             has = f"the input has {len(vector)}" if width else "the input is rows of numbers"
-            hint *= self.intake.takes_images
+            hint *= self.input_schema.takes_images
             raise DgflowError(f"the model takes {takes}, and {has}.{hint}")
         if self.saved.backbone.network.shape and not 0 <= vector.min() <= vector.max() <= 1:
             raise DgflowError("this model's features are pixels from 0 to 1. Divide them by 255.")

@@ -12,7 +12,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.data.readers.in_memory import read_in_memory
 from dgflow.data.readers.unlabelled import read_unlabelled
 from dgflow.jobs.record import read_header
-from dgflow.models.labelling import Labeller
+from dgflow.models.labelling import Scorer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ def load(path: AnyPath, *, device: str = "cpu", weights: AnyPath | None = None) 
         return available_device(device, "device='cuda' was asked for").type
 
     own = Path(weights).expanduser() if weights else None
-    return Model(Labeller(Path(path).expanduser(), own, checked_device))
+    return Model(Scorer(Path(path).expanduser(), own, checked_device))
 
 
 class Model:
@@ -50,17 +50,17 @@ class Model:
     header_ : what the file says of itself, as a dict.
     """
 
-    def __init__(self, labeller: Labeller) -> None:
-        self._labeller, self.classes_ = labeller, np.array(labeller.saved.classes)
-        self.header_ = read_header(labeller.saved.path)
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self.classes_ = scorer, np.array(scorer.saved.classes)
+        self.header_ = read_header(scorer.saved.path)
 
     def predict(self, inputs: Any) -> NDArray[np.str_]:
         return self._labels(self._scored(inputs)[1])
 
     def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
         """Of shape (examples, classes), calibrated for a new domain."""
-        self._labeller.require_calibration()
-        return self._labeller.probabilities(self._scored(inputs)[1])
+        self._scorer.require_calibration()
+        return self._scorer.probabilities(self._scored(inputs)[1])
 
     def predict_frame(self, inputs: Any) -> "pd.DataFrame":
         """The columns of `dgflow predict`, with any probabilities. `id` says which row is which."""
@@ -68,13 +68,13 @@ class Model:
 
         ids, scores = self._scored(inputs)
         columns = {"id": ids, "label": self._labels(scores), "score": scores.max(axis=1)}
-        if self._labeller.saved.calibration:
+        if self._scorer.saved.calibration:
             names = (f"p_{name}" for name in self.classes_)
-            columns |= zip(names, self._labeller.probabilities(scores).T, strict=True)
+            columns |= zip(names, self._scorer.probabilities(scores).T, strict=True)
         return pd.DataFrame(columns)
 
     def __repr__(self) -> str:
-        saved = self._labeller.saved
+        saved = self._scorer.saved
         what = f"{saved.method} on {saved.backbone.name}, {len(saved.classes)} classes"
         return f"<dgflow model: {what}.{f' {saved.expectation}' if saved.expectation else ''}>"
 
@@ -83,12 +83,12 @@ class Model:
 
     def _scored(self, inputs: Any) -> tuple[list[str], NDArray[np.float64]]:
         path = Path(inputs).expanduser() if isinstance(inputs, str | os.PathLike) else None
-        intake, notes = self._labeller.intake, list[str]()
+        input_schema, notes = self._scorer.input_schema, list[str]()
         if path:
-            examples = read_unlabelled(path, intake, notes.append)
+            examples = read_unlabelled(path, input_schema, notes.append)
         else:
-            examples = read_in_memory(inputs, intake, notes.append)
-        chunks = list(self._labeller.scored(examples, notes.append))
+            examples = read_in_memory(inputs, input_schema, notes.append)
+        chunks = list(self._scorer.scored(examples, notes.append))
         ids = [name for chunk in chunks for name in chunk.ids]
         scores = np.concatenate([np.empty((0, len(self.classes_))), *(c.scores for c in chunks)])
         faults = [fault for chunk in chunks for fault in chunk.faults]

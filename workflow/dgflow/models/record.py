@@ -6,8 +6,8 @@ from typing import Any
 
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.example import TableOptions
+from dgflow.evaluation.expectation import Expectation
 from dgflow.jobs.record import Record
-from dgflow.stats.expectation import Expectation
 
 BACKBONE_ARRAYS = "backbone/"
 

@@ -26,7 +26,7 @@ from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
 from dgflow.pipeline import tidying
 from dgflow.pipeline.forecast import forecast
-from dgflow.pipeline.orders import order_of
+from dgflow.pipeline.orders import request_for
 from dgflow.pipeline.plan import Plan
 from dgflow.pipeline.presentation import plan_partial
 from dgflow.pipeline.upgrade import freshness_of
@@ -52,7 +52,7 @@ class Pipeline:
         self._freshness, self._began, self._has_marked = freshness_of(plan), time.time(), False
         self._wholes = {part: job for job in plan.jobs.of(Spec) for part in job.parts}
         # Not in params, so that no cache entry depends on a location.
-        os.environ["DGFLOW_SITE"] = json.dumps(encode(plan.site))
+        os.environ["DGFLOW_SITE"] = json.dumps(encode(plan.runtime))
         os.environ["DGFLOW_LAUNCHER"] = str(PACKAGE / "jobs" / "launch.py")
         os.environ["DGFLOW_PYTHON"] = sys.executable
         os.environ["DGFLOW_OUTER_CONDA"] = os.environ.get("CONDA_PREFIX", "")
@@ -97,7 +97,7 @@ class Pipeline:
     def order(self, spec: type[Spec]) -> Callable[[Wildcards], str]:
         def order(wildcards: Wildcards) -> str:
             job = self._job(spec, wildcards)
-            return canonical_json(encode(order_of(job, self.plan, self._freshness)))
+            return canonical_json(encode(request_for(job, self.plan, self._freshness)))
 
         return order
 
@@ -134,7 +134,7 @@ class Pipeline:
 
     def priority(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
         """Inputs first, then runs seed by seed, so that partial results can be compared."""
-        seeds = {cell.names: cell.experiment.seeds for cell in self.plan.cells}
+        seeds = {unit.names: unit.experiment.seeds for unit in self.plan.units}
         most = max(map(len, seeds.values()))
 
         def priority(wildcards: Wildcards) -> int:
@@ -159,7 +159,7 @@ class Pipeline:
         if sys.platform == "linux" and not self._on_cluster():
             os.environ[forking.RUN] = f"{os.getpid()} {uuid.uuid4().hex}"
         tidying.tidy(self.plan, self._freshness, partial_too=True)
-        for warning in dict.fromkeys(each for cell in self.plan.cells for each in cell.warnings):
+        for warning in dict.fromkeys(each for unit in self.plan.units for each in unit.warnings):
             print(f"dgflow: warning: {warning}", file=sys.stderr, flush=True)
 
     def finish(self) -> None:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, create_model
@@ -12,17 +11,13 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 from dgflow.core.errors import config_error, require_known, suggest
 from dgflow.core.layout import DEFAULT_CONFIG
 from dgflow.core.schema import Choices, Count, Name, Precision, Seed, Strict
+from dgflow.experiments.settings import Alpha, DataExperiment, Experiment, Margin
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
 from dgflow.pipeline.yaml_file import read_yaml
-from dgflow.studies.shared.settings import Alpha, DataExperiment, Experiment, Margin
-from dgflow.studies.shared.study import Study
+from dgflow.studies.registry import STUDIES
 
 Model = TypeVar("Model", bound=BaseModel)
 
-STUDIES: dict[str, Study] = {
-    name: resolve_name(f"dgflow.studies.{name}.plan:STUDY")
-    for name in ("compare", "linear", "complexity", "variance", "simulation")
-}
 _BLOCKS: Any = {n: (s.settings, Field(default_factory=s.settings)) for n, s in STUDIES.items()}
 StudyDefaults = create_model("StudyDefaults", __base__=Strict, **_BLOCKS)
 

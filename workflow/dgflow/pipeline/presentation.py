@@ -1,6 +1,5 @@
 """Plans the tables, figures, predictions and report, from what the studies' files declare."""
 
-import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,46 +9,47 @@ from dgflow.core.digest import file_digest
 from dgflow.core.layout import PACKAGE
 from dgflow.core.memo import remembered
 from dgflow.core.names import slug
+from dgflow.experiments.plan import UnitPlan
 from dgflow.inputs.jobs import IndexFeatures, ListDomains
 from dgflow.inputs.plan import InputPlanner
-from dgflow.jobs.code import code_digest, parsed
+from dgflow.jobs.code import code_digest
 from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.job import Cost, Job, Jobs, Names
-from dgflow.pipeline.config import STUDIES, Config
+from dgflow.pipeline.config import Config
+from dgflow.studies.registry import COMMON_REPORT_ITEMS, STUDIES
 from dgflow.studies.shared import jobs as specs
-from dgflow.studies.shared.jobs import Exhibit, Presentation
-from dgflow.studies.shared.study import CellPlan
+from dgflow.studies.shared.jobs import Presentation, ReportItem
 
-Cells = Sequence[CellPlan[Any]]
+Cells = Sequence[UnitPlan[Any]]
 
 SHARED_SECTION = "Training, classes and data"
 SOURCES = (
     "report/*.py",
-    "stats/*.py",
-    "metrics/*.py",
+    "evaluation/*.py",
+    "methods/*.py",
     "studies/*/*.py",
     "theory/*.py",
-    "*/selection.py",
+    "networks/flags.py",
 )
 
 
-def plan_presentation(cells: Cells, inputs: InputPlanner, config: Config) -> None:
+def plan_presentation(units: Cells, inputs: InputPlanner, config: Config) -> None:
     jobs, code, indexes = inputs.jobs, _code(), {}
     claims = config.claims
-    described = {cell.names: cell.cell() for cell in cells}
-    for cell in cells:
-        names, folder = cell.names, "/".join(map(slug, filter(None, vars(cell.names).values())))
+    described = {unit.names: unit.describe() for unit in units}
+    for unit in units:
+        names, folder = unit.names, "/".join(map(slug, filter(None, vars(unit.names).values())))
         indexes[names] = index = jobs.add(
-            specs.IndexRuns(), names, {"files": cell.runs}, cell=folder
+            specs.IndexRuns(), names, {"files": unit.runs}, unit=folder
         )
         if names.dataset:
             before = {"runs": [index], "manifests": [inputs.manifests(names.dataset)]}
             jobs.add(specs.ExportPredictions(described[names]), names, before, cost=_cost([index]))
-        if (PACKAGE / "studies" / cell.experiment.study / "claims.py").exists():
-            cell.traits.add("claims")
+        if unit.report_code.evidence:
+            unit.traits.add("claims")
 
-    def add(kind: type[Presentation], *exhibits: Exhibit, **more: list[Job]) -> None:
-        shown = [names for names in described if any(names in each.cells for each in exhibits)]
+    def add(kind: type[Presentation], *exhibits: ReportItem, **more: list[Job]) -> None:
+        shown = [names for names in described if any(names in each.units for each in exhibits)]
         with_data = any(exhibit.reads_manifests for exhibit in exhibits)
         datasets = sorted({names.dataset for names in shown if names.dataset and with_data})
         notes = {name: inputs.contents(name).survey.notes for name in datasets}
@@ -63,11 +63,11 @@ def plan_presentation(cells: Cells, inputs: InputPlanner, config: Config) -> Non
         cost = _cost(runs, 3 if kind is specs.DrawFigure else 0.3)
         jobs.add(spec, Names(), before, cost=cost, **wildcards)
 
-    exhibits = list(_exhibits(cells))
+    exhibits = list(_exhibits(units))
     for exhibit in exhibits:
         add(specs.WRITERS[exhibit.kind], exhibit)
     figures, features = jobs.of(specs.DrawFigure), jobs.of(IndexFeatures)
-    models = [job for cell in cells for job in cell.reported]
+    models = [job for unit in units for job in unit.reported]
     add(specs.WriteReport, *exhibits, figures=figures, features=features, models=models)
 
 
@@ -89,34 +89,22 @@ def plan_partial(jobs: Jobs, freshness: Freshness) -> Job:
     return jobs.add(spec, Names(), cost=report.cost)
 
 
-def _exhibits(cells: Cells) -> Iterator[Exhibit]:
-    """Every one that these cells give something to show in."""
-    folders = sorted(folder.name for folder in (PACKAGE / "studies").iterdir())
-    for folder in dict.fromkeys([*STUDIES, *folders]):
-        own = [c for c in cells if c.experiment.study == folder or folder not in STUDIES]
-        for exhibit in _declared(folder) if own else ():
-            shown = tuple(cell.names for cell in own if exhibit.needs in ("", *cell.traits))
+def _exhibits(units: Cells) -> Iterator[ReportItem]:
+    """Every one that these units give something to show in."""
+    sections = [
+        (study.title, study.report_items, [u for u in units if u.experiment.study == name])
+        for name, study in STUDIES.items()
+    ]
+    sections.append((SHARED_SECTION, COMMON_REPORT_ITEMS, list(units)))
+    for section, items, own in sections:
+        for item in items:
+            exhibit = replace(item, section=section)
+            shown = tuple(unit.names for unit in own if exhibit.needs in ("", *unit.traits))
             if not exhibit.per_dataset and shown:
-                yield replace(exhibit, cells=shown)
+                yield replace(exhibit, units=shown)
             for dataset in sorted({names.dataset for names in shown if exhibit.per_dataset}):
                 of_dataset = tuple(names for names in shown if names.dataset == dataset)
-                yield replace(exhibit, name=f"{exhibit.name}_{slug(dataset)}", cells=of_dataset)
-
-
-def _declared(folder: str) -> Iterator[Exhibit]:
-    """Read from the source, since importing it would load pandas, matplotlib and scikit-learn."""
-    section = STUDIES[folder].title if folder in STUDIES else SHARED_SECTION
-    for module in ("tables", "figures"):
-        file = PACKAGE / "studies" / folder / f"{module}.py"
-        nodes: list[Any] = parsed(file).body if file.is_file() else []
-        for node, call in ((n, call) for n in nodes for call in getattr(n, "decorator_list", ())):
-            if isinstance(call, ast.Call) and ast.unparse(call.func) == "Exhibit":
-                options = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
-                exhibit = Exhibit(*map(ast.literal_eval, call.args), **options)
-                function = f"dgflow.studies.{folder}.{module}:{node.name}"
-                yield replace(
-                    exhibit, name=exhibit.name or node.name, function=function, section=section
-                )
+                yield replace(exhibit, name=f"{exhibit.name}_{slug(dataset)}", units=of_dataset)
 
 
 def _cost(indexes: Sequence[Job], seconds: float = 0.3) -> Cost:

@@ -18,8 +18,8 @@ from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Job
 from dgflow.jobs.record import Provenance
+from dgflow.networks.jobs import FineTune, TrainHeads, Training
 from dgflow.pipeline.plan import Plan
-from dgflow.studies.networks.jobs import FineTune, TrainHeads, Training
 from dgflow.studies.shared.jobs import ExportPredictions
 
 STAGES = {ListDomain: "list_domain", TrainHeads: "train_heads", FineTune: "finetune_backbone"}
@@ -77,7 +77,7 @@ def _old_key(plan: Plan, freshness: Freshness, job: Job, settings: Any, made: Pa
     if isinstance(job.spec, Training) and job.spec.algorithm.module:
         modules += [f"neural.algorithms.{job.spec.algorithm.module}"]
     elif isinstance(job.spec, Training):
-        file, *neighbours = with_neighbours(plan.site.algorithms[job.spec.algorithm.name])
+        file, *neighbours = with_neighbours(plan.runtime.algorithms[job.spec.algorithm.name])
         # The old key knows nothing of these, so they count only if untouched since.
         if any(other.stat().st_ctime > made.stat().st_mtime for other in neighbours):
             return None
@@ -100,16 +100,16 @@ def _released() -> dict[str, list[str]]:
 
 def _old_settings(plan: Plan, job: Job, spec: FineTune) -> dict[str, Any]:
     """A checkpoint holds only its key, so the settings behind it are put together again."""
-    cell = next(cell for cell in plan.cells if cell.names == job.names)
-    given, new = cell.experiment.model_dump(), encode(spec)
+    unit = next(unit for unit in plan.units if unit.names == job.names)
+    given, new = unit.experiment.model_dump(), encode(spec)
     kept = ("space", "steps", "interval", "step_scale", "keep_weights", "trials", "search", "seed")
     backbone = plan.config.backbones[job.names.backbone].model_dump(exclude={"path"})
     settings = vars(job.names) | {name: new[name] for name in kept}
     if "anchor" in given:
         batching = {name: given[name] for name in ("group_by", "min_per_domain")}
-        settings["batching"] = batching | {"anchor": cell.own(given["anchor"])}
+        settings["batching"] = batching | {"anchor": unit.own(given["anchor"])}
     return settings | {
-        "split": encode(cell.partitioning()),
+        "split": encode(unit.partitioning()),
         "network": backbone | {"local": spec.encoding.local},
         "variant": spec.variant,
         "batches": spec.batching.kind,

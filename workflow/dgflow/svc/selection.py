@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dgflow.metrics.temperature import ROWS_FOR_TEMPERATURE, fitted_temperature
+from dgflow.evaluation.temperature import ROWS_FOR_TEMPERATURE, fitted_temperature
 from dgflow.svc.line_search import Floats
 from dgflow.svc.path import FittedPath, Indices, Svc, fit_path
 

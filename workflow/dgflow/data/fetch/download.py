@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from dgflow.core.errors import DgflowError
+from dgflow.data.checks import examine
 from dgflow.data.example import Reading, ReadingOptions
 from dgflow.data.fetch.source import RemoteFile, Source
 from dgflow.data.fetch.transfer import TransferFailed, download, download_from_hub
-from dgflow.data.sense import examine
 from dgflow.data.survey import count_mismatches
 
 

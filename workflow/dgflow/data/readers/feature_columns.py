@@ -4,8 +4,8 @@ import re
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed, quoted
-from dgflow.data.readers.clues import NAMELESS, row_numbers
 from dgflow.data.readers.columns import column_key, feature_test
+from dgflow.data.readers.infer_columns import NAMELESS, row_numbers
 from dgflow.data.readers.nearby_images import layout_from_columns
 from dgflow.data.readers.table import ExampleTable
 

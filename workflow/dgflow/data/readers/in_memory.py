@@ -12,7 +12,7 @@ from PIL import Image
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.images import PixelRange, eight_bit
-from dgflow.data.readers.matching import Intake, Warn, matched
+from dgflow.data.readers.matching import InputSchema, Warn, matched
 from dgflow.data.readers.unlabelled import Unlabelled, rows_of
 from dgflow.data.readers.words import printable
 
@@ -35,9 +35,9 @@ class Frame:
         return "."
 
 
-def read_in_memory(inputs: Any, intake: Intake, warn: Warn) -> Iterator[Unlabelled]:
+def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
     if hasattr(inputs, "itertuples"):
-        yield from rows_of(matched(intake, Frame(inputs), warn), Path())
+        yield from rows_of(matched(input_schema, Frame(inputs), warn), Path())
         return
     for number, item in enumerate(_each(inputs), start=1):
         if isinstance(item, str | os.PathLike):
@@ -47,10 +47,10 @@ def read_in_memory(inputs: Any, intake: Intake, warn: Warn) -> Iterator[Unlabell
         elif (array := np.asarray(item)).dtype.kind not in "fiub" or not array.ndim:
             raise DgflowError(f"example {number} is no path, image or array of numbers: {item!r}")
         elif array.ndim > 1:
-            yield Unlabelled(str(number), _image(array, intake.pixel_range))
+            yield Unlabelled(str(number), _image(array, input_schema.pixel_range))
         else:
             if number == 1:
-                intake.warn_of_unnamed("the array", warn)
+                input_schema.warn_of_unnamed("the array", warn)
             with np.errstate(over="ignore"):
                 vector = array.astype(np.float32)
             yield Unlabelled(str(number), vector)

@@ -8,7 +8,7 @@ from typing import Any
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed, quoted
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers import clues
+from dgflow.data.readers import infer_columns
 from dgflow.data.readers.columns import ROLES, column_key, count_of, lacking
 from dgflow.data.readers.delimited import DelimitedFile, is_data, is_number
 from dgflow.data.readers.feature_columns import judge_further_columns, settle_features
@@ -74,7 +74,7 @@ def _opened(source: SourceFile, reading: Reading) -> tuple[TableFile, Reading]:
             file.take_header_as_data()
             is_nameless = True
         if is_nameless and source.knows_domain and "label" not in reading.columns | source.stated:
-            label = clues.label_column(file)
+            label = infer_columns.label_column(file)
             reading.notes.add(f"the labels are taken from '{label}'")
             return file, replace(reading, columns=reading.columns | {"label": label})
     return file, replace(reading)
@@ -93,7 +93,7 @@ def _namer(
             stated["domain"] = source.named
             reading.notes.add("the domains are named after the files")
         elif isinstance(table.file, PathList):
-            depth = clues.domain_depth(table)
+            depth = infer_columns.domain_depth(table)
         known |= {"domain"} if source.named or depth is not None else set()
     ignored = set(map(column_key, reading.ignore_columns))
     named = {
@@ -103,7 +103,7 @@ def _namer(
         fault = lacking(path, table.header, roles, named)
         raise NoDomain(fault) if "domain" in roles else DgflowError(fault)
     # A table that is all numbers has its labels written as its features are: 1.000000 for 1.
-    is_numeric = clues.NAMELESS.fullmatch(reading.columns.get("label", ""))
+    is_numeric = infer_columns.NAMELESS.fullmatch(reading.columns.get("label", ""))
 
     def names_of(cells: list[Any]) -> Names:
         names = {role: table.text(cells, role) for role in ("domain", "label", "group")}

@@ -12,7 +12,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.data.images import REMEDIES, is_image
 from dgflow.data.messages import Messages
 from dgflow.data.readers.arrays import ARRAY_SUFFIXES, load_arrays
-from dgflow.data.readers.matching import Intake, Warn, matched, open_for
+from dgflow.data.readers.matching import InputSchema, Warn, matched, open_for
 from dgflow.data.readers.table import ExampleTable
 from dgflow.data.readers.table_file import is_table
 from dgflow.data.readers.walking import walk
@@ -26,7 +26,7 @@ class Unlabelled(NamedTuple):
     fault: str = ""
 
 
-def read_unlabelled(path: Path, intake: Intake, warn: Warn) -> Iterator[Unlabelled]:
+def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
     name = path.name.casefold()
     if not path.exists():
         raise DgflowError(f"{path} does not exist.")
@@ -35,12 +35,12 @@ def read_unlabelled(path: Path, intake: Intake, warn: Warn) -> Iterator[Unlabell
     if is_image(name) or path.suffix.casefold() in REMEDIES:
         return iter([Unlabelled(printable(path.name), path)])
     if name.endswith(ARRAY_SUFFIXES):
-        features, text = load_arrays(path, intake.table.columns)
-        intake.warn_of_unnamed(path, warn)
+        features, text = load_arrays(path, input_schema.table.columns)
+        input_schema.warn_of_unnamed(path, warn)
         ids = text.get("id") or map(str, range(1, 1 + len(features)))
         return map(Unlabelled, ids, features)
     if is_table(name):
-        return rows_of(matched(intake, open_for(intake, path, warn), warn), path.parent)
+        return rows_of(matched(input_schema, open_for(input_schema, path, warn), warn), path.parent)
     raise DgflowError(f"{path} is not an image, a folder, a table or an array.")
 
 

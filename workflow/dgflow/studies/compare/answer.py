@@ -4,22 +4,22 @@ import math
 from collections.abc import Iterator
 
 from dgflow.core.names import listed
-from dgflow.stats.comparison import seeds_needed
-from dgflow.studies.compare.results import CompareFindings
-from dgflow.studies.compare.standings import Standings
+from dgflow.evaluation.comparison import seeds_needed
+from dgflow.studies.compare.leaderboard import Leaderboard
+from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.compare.tables import leaderboard_of
-from dgflow.studies.shared.findings import Answer, Results
+from dgflow.studies.shared.results import Answer, ReportData
 
 
-def answers_of(results: Results[CompareFindings]) -> Iterator[Answer]:
-    for standings in Standings.of(results):
+def answers_of(results: ReportData[CompareResults]) -> Iterator[Answer]:
+    for standings in Leaderboard.of(results):
         sentence = "So far: " * results.partial + recommendation(standings)
         details = " ".join(filter(None, [_expectation(standings), _doubt(standings)]))
         board = leaderboard_of([standings])
         yield Answer(standings.dataset, standings.title, sentence, details, board)
 
 
-def recommendation(standings: Standings) -> str:
+def recommendation(standings: Leaderboard) -> str:
     chosen, best, count = standings.recommended, standings.ranking[0], len(standings.candidates)
     name, margin, seeds = standings.name(chosen), _points(standings.margin), len(standings.seeds)
     is_simplest = standings.tiers[chosen] == min(standings.tiers)
@@ -40,7 +40,7 @@ def recommendation(standings: Standings) -> str:
     return f"Use {name}: it scores highest, and every simpler candidate is over {margin} behind."
 
 
-def _expectation(standings: Standings) -> str:
+def _expectation(standings: Leaderboard) -> str:
     if math.isnan(standings.expected):
         return "One seed on one test domain gives no estimate of what to expect."
     score = f"{100 * standings.expected:.1f}% {standings.metric_name}"
@@ -53,7 +53,7 @@ def _expectation(standings: Standings) -> str:
     )
 
 
-def _doubt(standings: Standings) -> str:
+def _doubt(standings: Leaderboard) -> str:
     chosen, seeds = standings.recommended, len(standings.seeds)
     if not (rivals := standings.not_told_from(chosen)):
         return ""
@@ -69,7 +69,7 @@ def _doubt(standings: Standings) -> str:
     return " ".join(said)
 
 
-def _are_all_alike(standings: Standings) -> bool:
+def _are_all_alike(standings: Leaderboard) -> bool:
     count = len(standings.candidates)
     return all(len(standings.not_told_from(index)) == count - 1 for index in range(count))
 

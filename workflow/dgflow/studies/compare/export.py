@@ -9,15 +9,15 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays, read_arrays
 from dgflow.core.typed_json import decode
 from dgflow.inputs.jobs import Extraction
+from dgflow.jobs.context import JobContext, JobRequest
 from dgflow.jobs.index import Index
-from dgflow.jobs.task import Order, Task
 from dgflow.models.record import BACKBONE_ARRAYS, Calibration, Choice, FittedBackbone, SavedModel
+from dgflow.networks.flags import read_run
+from dgflow.networks.jobs import FineTune, NetworkRun
 from dgflow.studies.compare.jobs import LINEAR, CandidateRun, ExportCandidate, candidate_key
+from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import LeftOut
-from dgflow.studies.compare.results import CompareFindings, Winner, winner_among
-from dgflow.studies.compare.standings import Standings
-from dgflow.studies.networks.flags import read_run
-from dgflow.studies.networks.jobs import FineTune, NetworkRun
+from dgflow.studies.compare.results import CompareResults, Winner, winner_among
 
 LAYERS = {
     "head.weight": "coef",
@@ -29,20 +29,20 @@ LAYERS = {
 }
 
 
-def export_model(spec: ExportCandidate, task: Task) -> None:
-    cells = [CompareFindings(c, task.inputs(f"runs/{c.names.backbone}"), {}) for c in spec.cells]
-    standings = Standings(cells, spec.margin)
+def export_model(spec: ExportCandidate, context: JobContext) -> None:
+    units = [CompareResults(c, context.inputs(f"runs/{c.names.backbone}"), {}) for c in spec.units]
+    standings = Leaderboard(units, spec.margin)
     if not standings.candidates:
         raise DgflowError(f"no test domain has a value of {standings.metric_name} to choose by.")
     candidate = standings.candidates[standings.recommended]
-    key = candidate_key(candidate.cell.backbone, candidate.method)
+    key = candidate_key(candidate.unit.backbone, candidate.method)
     read = CandidateRun.read if candidate.method == LINEAR else read_run
-    runs: list[CandidateRun | NetworkRun] = [read(file) for file in task.demand(key)]
+    runs: list[CandidateRun | NetworkRun] = [read(file) for file in context.demand(key)]
     entrants = [Winner(candidate.method, "", run, each) for run in runs for each in run.finalists]
     refit = winner_among(entrants, standings.settings.metric)
 
     weights, choice = _weights(refit), _choice(refit, standings)
-    backbone, feature_names, arrays = _backbone(task, task.order.on_demand[key][0], weights)
+    backbone, feature_names, arrays = _backbone(context, context.request.on_demand[key][0], weights)
     model = SavedModel(
         refit.run.classes,
         refit.finalist.setting if refit.is_linear else None,
@@ -56,7 +56,7 @@ def export_model(spec: ExportCandidate, task: Task) -> None:
         choice=choice,
         expectation=standings.expectation,
     )
-    task.write(
+    context.write(
         model, {LAYERS[name]: weights[name] for name in LAYERS if name in weights} | {**arrays}
     )
 
@@ -74,14 +74,14 @@ def _weights(refit: Winner) -> Arrays:
     return weights
 
 
-def _calibration(refit: Winner, standings: Standings) -> Calibration:
+def _calibration(refit: Winner, standings: Leaderboard) -> Calibration:
     if refit.is_linear:
         return Calibration(refit.finalist.temperature, refit.run.domains)
     temperature = refit.finalist.random_temperature * LeftOut(standings).factor()
-    return Calibration(temperature, standings.cells[0].held_out)
+    return Calibration(temperature, standings.units[0].held_out)
 
 
-def _choice(refit: Winner, standings: Standings) -> Choice:
+def _choice(refit: Winner, standings: Leaderboard) -> Choice:
     run, finalist, metric = refit.run, refit.finalist, standings.settings.metric
     if isinstance(run, NetworkRun):
         drawn, tried = refit.snapshot(run).trial.hyperparameters, standings.settings.trials
@@ -98,7 +98,7 @@ def _choice(refit: Winner, standings: Standings) -> Choice:
 
 
 def _backbone(
-    task: Task, refit: Order, weights: Arrays
+    context: JobContext, refit: JobRequest, weights: Arrays
 ) -> tuple[FittedBackbone, tuple[str, ...], Arrays]:
     """With the names of a table's features, and the backbone's own arrays."""
     name, is_finetuned = refit.names.backbone, "weights" in refit.inputs
@@ -110,7 +110,7 @@ def _backbone(
         features = Extraction.read(Index.read(refit.inputs["features"][0]).files[0])
         encoding, pretrained = features.settings.encoding, features.weights
         feature_names = features.feature_names
-    local = task.site.backbones[name].path
+    local = context.runtime.backbones[name].path
     described = FittedBackbone(name, with_statistics(encoding, pretrained, local), pretrained)
     if pretrained is None:
         return described, feature_names, {}

@@ -10,26 +10,17 @@ from matplotlib.figure import Figure
 from dgflow.core.names import natural_order
 from dgflow.report.gallery import clipped
 from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, grid, label, panels, ranked_rows
+from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import WAYS, LeftOut, mean_of, recalls_in
-from dgflow.studies.compare.results import CompareFindings
-from dgflow.studies.compare.standings import Standings
-from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.compare.results import CompareResults
+from dgflow.studies.shared.results import ReportData
 
 MOST_MATRICES = 12
 MOST_CLASSES = 20
 
 
-@Exhibit(
-    "figure",
-    per_dataset=True,
-    in_report="first",
-    title="Differences from the baseline",
-    caption="Each candidate less the baseline on the same backbone, with 95% intervals. Thick bars "
-    "cover other seeds on these domains, and thin ones new domains too. Scores are on the right.",
-)
-def compare_differences(results: Results[CompareFindings]) -> Figure:
-    comparisons = list(Standings.of(results))
+def compare_differences(results: ReportData[CompareResults]) -> Figure:
+    comparisons = list(Leaderboard.of(results))
     labels = [[textwrap.fill(each.name(i), 36) for i in each.ranking] for each in comparisons]
     figure, stacked = ranked_rows(labels)
     for standings, axes in zip(comparisons, stacked, strict=False):
@@ -37,7 +28,7 @@ def compare_differences(results: Results[CompareFindings]) -> Figure:
     return figure
 
 
-def _plot(axes: Axes, standings: Standings) -> None:
+def _plot(axes: Axes, standings: Leaderboard) -> None:
     board = standings.board.reset_index(drop=True)
     ends = 100 * board[["difference", "low", "high", "new_domains_low", "new_domains_high"]]
     margin, rows = 100 * standings.margin, board.index
@@ -59,16 +50,8 @@ def _plot(axes: Axes, standings: Standings) -> None:
     axes.set(title=standings.heading, xlabel=f"Points of {standings.metric_name} above {baseline}")
 
 
-@Exhibit(
-    "figure",
-    per_dataset=True,
-    in_report="model",
-    title="Reliability on new domains",
-    caption="How often the recommended candidate is right, against the probability that it gives, "
-    "in 15 bins of equal size. Below the diagonal it is too sure of itself.",
-)
-def model_reliability(results: Results[CompareFindings]) -> Figure:
-    comparisons = list(Standings.of(results))
+def model_reliability(results: ReportData[CompareResults]) -> Figure:
+    comparisons = list(Leaderboard.of(results))
     figure, lines = grid(len(comparisons) or 1, 2, height=3)
     for standings, line in zip(comparisons, lines, strict=False):
         found = LeftOut(standings).calibrations()
@@ -85,17 +68,8 @@ def model_reliability(results: Results[CompareFindings]) -> Figure:
     return figure
 
 
-@Exhibit(
-    "figure",
-    per_dataset=True,
-    in_report="model",
-    title="Confusion in each test domain",
-    caption="The share (%) of each true class that the recommended candidate gives to each class, "
-    "over all seeds. Beyond 12 domains or 20 classes, those with the lowest recall are shown. "
-    "model_confusions.csv has all.",
-)
-def model_confusion(results: Results[CompareFindings]) -> Figure:
-    matrices = [each for standings in Standings.of(results) for each in _matrices(standings)]
+def model_confusion(results: ReportData[CompareResults]) -> Figure:
+    matrices = [each for standings in Leaderboard.of(results) for each in _matrices(standings)]
     names = [[clipped(name, 20) for name in matrix.index] for _, matrix in matrices] or [[""]]
     side = max(0.7 + 0.065 * max(map(len, own)) + 0.2 * max(len(own), 7) for own in names)
     figure, columns = panels(len(names), across=3 if side < 4 else 2)
@@ -115,7 +89,7 @@ def model_confusion(results: Results[CompareFindings]) -> Figure:
     return figure
 
 
-def _matrices(standings: Standings) -> Iterator[tuple[str, pd.DataFrame]]:
+def _matrices(standings: Leaderboard) -> Iterator[tuple[str, pd.DataFrame]]:
     confusions = LeftOut(standings).confusions()
     recalls = recalls_in(confusions)
     domains = recalls.groupby("held_out").mean().nsmallest(MOST_MATRICES).index
@@ -123,7 +97,7 @@ def _matrices(standings: Standings) -> Iterator[tuple[str, pd.DataFrame]]:
     # A class that no test domain has can still be given.
     every = dict.fromkeys([*weakest, *filter(None, confusions.predicted)])
     classes = sorted(list(every)[:MOST_CLASSES], key=natural_order)
-    for domain in (name for name in standings.cells[0].held_out if name in domains):
+    for domain in (name for name in standings.units[0].held_out if name in domains):
         own = confusions[confusions.held_out == domain]
         matrix = own.pivot(index="label", columns="predicted", values="share").fillna(0)
         title = ", ".join(filter(None, [standings.shown(domain), standings.heading]))

@@ -9,13 +9,14 @@ from scipy.special import softmax
 
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
-from dgflow.data.corpus import Corpus
+from dgflow.data.dataset import Dataset
+from dgflow.data.scaling import Scaling, normalise
 from dgflow.data.splits import Indices, stratified_folds, units_of
+from dgflow.evaluation.metrics import METRICS, Metrics, mean_metrics, metrics_by_group
+from dgflow.evaluation.selection import Configuration, best_by_any
+from dgflow.evaluation.temperature import ROWS_FOR_TEMPERATURE, fitted_temperature, spread_of
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
-from dgflow.jobs.task import Task
-from dgflow.metrics.choice import Finalist, best_by_any
-from dgflow.metrics.scores import METRICS, Metrics, mean_metrics, metrics_by_group
-from dgflow.metrics.temperature import ROWS_FOR_TEMPERATURE, fitted_temperature, spread_of
 from dgflow.studies.compare.jobs import (
     FOLDS,
     MOST_LEFT_OUT_SINGLY,
@@ -25,7 +26,6 @@ from dgflow.studies.compare.jobs import (
 )
 from dgflow.svc.line_search import Floats
 from dgflow.svc.path import FittedPath, Svc, fit_path
-from dgflow.svc.scaling import Scaling, normalise
 from dgflow.svc.selection import LARGEST_EXPONENT, beyond_edges
 
 
@@ -34,8 +34,8 @@ class Fold(NamedTuple):
     scored: Indices
 
 
-def fit_candidate(spec: FitCandidate, task: Task) -> None:
-    corpus = Corpus.read(Index.read(task.input("features")).by_domain)
+def fit_candidate(spec: FitCandidate, context: JobContext) -> None:
+    corpus = Dataset.read(Index.read(context.input("features")).by_domain)
     parts = corpus.partition(spec.seed, spec.partitioning)
     is_source = corpus.within(spec.split.sources(corpus.domains))
     train, spare = (np.flatnonzero(part & is_source) for part in (parts.train, parts.test))
@@ -52,13 +52,13 @@ def fit_candidate(spec: FitCandidate, task: Task) -> None:
         temperatures = search.temperature(c), fitted_temperature(on_spare, corpus.label[spare])
         probabilities = softmax(scores / temperatures[0], axis=1).astype(np.float32)
         by_domain = dict(zip(names, metrics_by_group(labels, probabilities, domain), strict=True))
-        finalists.append(Finalist(0, c, search.validations[c], by_domain, *temperatures))
+        finalists.append(Configuration(0, c, search.validations[c], by_domain, *temperatures))
         arrays[finalists[-1].array] = probabilities
-    task.write(search.record(spec, scaling, finalists), arrays)
+    context.write(search.record(spec, scaling, finalists), arrays)
 
 
-def refit_candidate(spec: RefitCandidate, task: Task) -> None:
-    corpus = Corpus.read(Index.read(task.input("features")).by_domain)
+def refit_candidate(spec: RefitCandidate, context: JobContext) -> None:
+    corpus = Dataset.read(Index.read(context.input("features")).by_domain)
     x, rows = corpus.read_features(), np.arange(len(corpus.label))
     scaling = normalise(x, np.ones(len(x), bool), spec.normalise)
     search = SearchOfC(corpus, x, _folds(corpus, rows, spec.seed))
@@ -66,11 +66,15 @@ def refit_candidate(spec: RefitCandidate, task: Task) -> None:
     path, arrays = search.fit(rows, chosen), dict(scaling.moments)
     for c, coef, intercept in zip(chosen, path.coef, path.intercept, strict=True):
         arrays |= {f"trial0/{c}/head.weight": coef, f"trial0/{c}/head.bias": intercept}
-    finalists = [Finalist(0, c, search.validations[c], {}, search.temperature(c)) for c in chosen]
-    task.write(search.record(spec, scaling, finalists), arrays)
+    finalists = [
+        Configuration(0, c, search.validations[c], {}, search.temperature(c)) for c in chosen
+    ]
+    context.write(search.record(spec, scaling, finalists), arrays)
 
 
-def _folds(corpus: Corpus, train: Indices, seed: int, validation: Sequence[str] = ()) -> list[Fold]:
+def _folds(
+    corpus: Dataset, train: Indices, seed: int, validation: Sequence[str] = ()
+) -> list[Fold]:
     """The validation domains; or else each source, folds of sources, or folds of the only one."""
     if validation:
         return [Fold(train, np.flatnonzero(corpus.within(validation)))]
@@ -89,7 +93,7 @@ def _folds(corpus: Corpus, train: Indices, seed: int, validation: Sequence[str] 
 class SearchOfC:
     """Every value here is a log₂ C."""
 
-    def __init__(self, corpus: Corpus, x: Floats, folds: Sequence[Fold]) -> None:
+    def __init__(self, corpus: Dataset, x: Floats, folds: Sequence[Fold]) -> None:
         self.corpus, self.x, self.folds = corpus, x, folds
         self.validations: dict[int, Metrics] = {}
         self.unconverged: set[int] = set()
@@ -109,7 +113,7 @@ class SearchOfC:
         return [self.grid[index] for index in best_by_any([self.validations[c] for c in self.grid])]
 
     def record(
-        self, spec: FitCandidate, scaling: Scaling, finalists: list[Finalist]
+        self, spec: FitCandidate, scaling: Scaling, finalists: list[Configuration]
     ) -> CandidateRun:
         return CandidateRun(
             spec,

@@ -1,15 +1,15 @@
 """The jobs of the linear candidate and of the models. The others are those of any network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dgflow.core.names import slug
 from dgflow.data.example import TableOptions
 from dgflow.data.splits import Partitioning, Split
+from dgflow.evaluation.metrics import Metrics
+from dgflow.evaluation.selection import Configuration
+from dgflow.experiments.unit import RUN_FOLDER, ExperimentUnit
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
-from dgflow.metrics.choice import Finalist
-from dgflow.metrics.scores import Metrics
-from dgflow.studies.shared.jobs import RUN_FOLDER, Cell
 
 LINEAR = "linear"
 FINETUNED = "+finetune"
@@ -62,7 +62,7 @@ class CandidateRun(Record):
     log2_c: list[int]
     """The grid as it was widened."""
     validations: list[Metrics]
-    finalists: list[Finalist]
+    finalists: list[Configuration]
     unconverged: list[int]
     at_edge: list[str]
     """The metrics that would have gone beyond the widest grid."""
@@ -70,7 +70,7 @@ class CandidateRun(Record):
 
 @dataclass(frozen=True)
 class ExportCandidate(Spec):
-    """Of the one candidate that the rows of `cells` name."""
+    """Of the one candidate that the rows of `units` name."""
 
     KIND = "model"
     OUTPUTS = ("results/models/{experiment}/{dataset}/{backbone}/{method}.npz",)
@@ -78,7 +78,7 @@ class ExportCandidate(Spec):
     DERIVED = True
     ONLY_IN = "candidates"
 
-    cells: list[Cell]
+    units: list[ExperimentUnit] = field(metadata={"stored_as": "cells"})
     margin: float
     table: TableOptions
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from dgflow.metrics import calibration
+from dgflow.evaluation import calibration
+from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.results import Winner
-from dgflow.studies.compare.standings import Standings
-from dgflow.studies.shared.findings import Predictions
+from dgflow.studies.shared.results import Predictions
 from dgflow.theory.risk_variance import Floats
 
 WAYS = ("left-out domains", "random folds", "nothing")
@@ -42,7 +42,7 @@ class LeftOut:
     that must grow on a new domain.
     """
 
-    def __init__(self, standings: Standings) -> None:
+    def __init__(self, standings: Leaderboard) -> None:
         self.standings, self.candidate = standings, standings.candidates[standings.recommended]
 
     def answers(self, seeds: Sequence[int] = ()) -> Iterator[Answered]:
@@ -93,10 +93,10 @@ class LeftOut:
         return frame.assign(share=frame.examples / totals)
 
     def _predictions(self, seeds: Sequence[int]) -> Iterator[tuple[Winner, Predictions]]:
-        cell = self.candidate.cell
-        for winner in cell.winners:
+        unit = self.candidate.unit
+        for winner in unit.winners:
             if winner.method == self.candidate.method and winner.run.settings.seed in seeds:
-                yield from ((winner, said) for said in cell.predictions_of(winner))
+                yield from ((winner, said) for said in unit.predictions_of(winner))
 
     @cached_property
     def _factors(self) -> dict[str, float]:
@@ -104,7 +104,7 @@ class LeftOut:
 
     @cached_property
     def _curves(self) -> dict[str, Floats]:
-        curves, examples = defaultdict(list), sum(self.candidate.cell.domain_sizes.values())
+        curves, examples = defaultdict(list), sum(self.candidate.unit.domain_sizes.values())
         for winner, said, scores in self.answers():
             some = slice(None, None, 1 + len(scores) // ROWS_FOR_FACTOR)
             scaled = scores[some] / winner.finalist.random_temperature

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from dgflow.core.parquet import read_chunks
-from dgflow.data.corpus import Corpus
+from dgflow.data.dataset import Dataset
 from dgflow.data.images import PixelRange, decode
 from dgflow.data.manifest import image_bytes
 from dgflow.inputs.jobs import Manifest
@@ -31,7 +31,7 @@ def confident_mistakes(
     turns = wrong.groupby("domain").cumcount().sort_values(kind="stable")
     found = []
     for domain, own in wrong.loc[turns.index[:MOST_MISTAKES]].groupby("domain"):
-        corpus, shown = Corpus.read({domain: by_domain[domain]}), left_out.standings.shown(domain)
+        corpus, shown = Dataset.read({domain: by_domain[domain]}), left_out.standings.shown(domain)
         pictures = _pictures(
             by_domain[domain], corpus.stored_at[own.row].tolist(), folder, pixel_range
         )

@@ -5,23 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dgflow.core.names import listed
 from dgflow.data.splits import Split
-from dgflow.metrics.choice import Finalist, best_by
-from dgflow.metrics.scores import METRICS, predicted_by
+from dgflow.evaluation.metrics import METRICS, predicted_by
+from dgflow.evaluation.selection import Configuration, best_by
+from dgflow.networks.flags import read_run
+from dgflow.networks.jobs import NetworkRun
 from dgflow.studies.compare.jobs import FINETUNED, LINEAR, CandidateRun, FitCandidate, is_finetuned
-from dgflow.studies.networks.flags import read_run
-from dgflow.studies.networks.jobs import NetworkRun
-from dgflow.studies.networks.results import NetworkFindings, Snapshot, sizes_of_test_domains
-from dgflow.studies.shared.findings import Findings, Predictions
-
-if TYPE_CHECKING:
-    from dgflow.studies.compare.settings import CompareExperiment  # noqa: F401
+from dgflow.studies.compare.settings import CompareExperiment
+from dgflow.studies.networks.results import NetworkResults, Snapshot, sizes_of_test_domains
+from dgflow.studies.shared.results import Predictions, StudyResults
 
 COLUMNS = [
     "method", "split", "held_out", "seed", "trial", "step", "log2_c", *METRICS, "validation",
@@ -38,7 +36,7 @@ class Winner:
     method: str
     split: str
     run: NetworkRun | CandidateRun
-    finalist: Finalist
+    finalist: Configuration
 
     @property
     def is_linear(self) -> bool:
@@ -72,7 +70,9 @@ def winner_among(entrants: Sequence[Winner], metric: str) -> Winner:
     return entrants[best_by(metric, [each.finalist.validation for each in entrants])]
 
 
-class CompareFindings(NetworkFindings["CompareExperiment"]):
+class CompareResults(NetworkResults[CompareExperiment]):
+    experiment_class = CompareExperiment
+
     @cached_property
     def runs(self) -> list[NetworkRun]:
         return [read_run(file) for file in self.files if file.name != LINEAR_FILE]
@@ -127,7 +127,7 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
         return sizes_of_test_domains(winner.run for winner in self.winners)
 
     def caveats(self) -> list[str]:
-        notes = Findings.caveats(self)
+        notes = StudyResults.caveats(self)
         if names := listed(list(map(self.shown, self.lacking_sources)), most=20):
             notes.append(f"Not run, as each needs several source domains and has one: {names}.")
         lone = [
@@ -154,7 +154,7 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
     def predictions_of(self, winner: Winner) -> Iterator[Predictions]:
         """On each of its test domains."""
         run, test = winner.run, winner.finalist.test
-        batches = next(row.batches for row in self.rows if row.algorithm == winner.method)
+        batches = next(row.batches for row in self.methods if row.algorithm == winner.method)
         labels, domain, found = run.arrays("labels", "domain", winner.finalist.array).values()
         is_target = np.isin(domain, [run.domains.index(name) for name in test])
         how = run.settings.seed, winner.method, batches, winner.rule
@@ -177,6 +177,3 @@ class CompareFindings(NetworkFindings["CompareExperiment"]):
     @cached_property
     def _split_names(self) -> dict[Split, str]:
         return {split: name for name, split in self.splits.items()}
-
-
-FINDINGS = CompareFindings

@@ -5,14 +5,14 @@ from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from dgflow.core.errors import suggest
 from dgflow.core.schema import Choices, ChoicesOrNone, Count, Exponent, Name, Strict
-from dgflow.metrics.scores import METRICS
-from dgflow.studies.networks.settings import (
+from dgflow.evaluation.metrics import METRICS
+from dgflow.experiments.settings import Alpha, Margin
+from dgflow.networks.settings import (
     DomainsPerBatch,
     NetworkExperiment,
     NetworkSettings,
     Trials,
 )
-from dgflow.studies.shared.settings import Alpha, Margin
 
 
 class Folds(Strict):

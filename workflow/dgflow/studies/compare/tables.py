@@ -5,35 +5,31 @@ from dataclasses import replace
 import pandas as pd
 
 from dgflow.core.names import listed
-from dgflow.metrics.calibration import BINS
-from dgflow.metrics.scores import METRICS, in_words
+from dgflow.evaluation.calibration import BINS
+from dgflow.evaluation.metrics import METRICS, in_words
 from dgflow.report.table import MISSING, Entry, Number, Table
+from dgflow.studies.compare.leaderboard import COLUMNS, Leaderboard
 from dgflow.studies.compare.left_out import LeftOut, mean_of, recalls_in
-from dgflow.studies.compare.results import CompareFindings
-from dgflow.studies.compare.standings import COLUMNS, Standings
-from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.compare.results import CompareResults
+from dgflow.studies.shared.results import ReportData
 from dgflow.studies.shared.summaries import percent
 
 
-@Exhibit("listing")
-def compare_runs(results: Results[CompareFindings]) -> pd.DataFrame:
-    return results.joined(lambda cell: cell.scores)
+def compare_runs(results: ReportData[CompareResults]) -> pd.DataFrame:
+    return results.joined(lambda unit: unit.scores)
 
 
-@Exhibit("listing")
-def leaderboard(results: Results[CompareFindings]) -> pd.DataFrame:
-    boards = [standings.board for standings in Standings.of(results)]
+def leaderboard(results: ReportData[CompareResults]) -> pd.DataFrame:
+    boards = [standings.board for standings in Leaderboard.of(results)]
     return pd.concat(boards) if boards else pd.DataFrame(columns=COLUMNS)
 
 
-@Exhibit("table", name="leaderboard", per_dataset=True, in_report="first")
-def leaderboard_for_print(results: Results[CompareFindings]) -> Table:
-    table = leaderboard_of(list(Standings.of(results)))
+def leaderboard_for_print(results: ReportData[CompareResults]) -> Table:
+    table = leaderboard_of(list(Leaderboard.of(results)))
     return replace(table, title=f"Leaderboard on {results.dataset_title}")
 
 
-def leaderboard_of(comparisons: Sequence[Standings]) -> Table:
+def leaderboard_of(comparisons: Sequence[Leaderboard]) -> Table:
     rows: list[list[Entry]] = []
     notes, has_failures = [], any(standings.board.failed_runs.any() for standings in comparisons)
     for standings in comparisons:
@@ -52,7 +48,7 @@ def leaderboard_of(comparisons: Sequence[Standings]) -> Table:
                 Number(row.seeds_needed, form=".0f"),
                 *[f"{row.failed_runs} of {row.runs}"] * has_failures,
             ])  # fmt: skip
-        if undefined := [d for d in standings.cells[0].held_out if d not in standings.domains]:
+        if undefined := [d for d in standings.units[0].held_out if d not in standings.domains]:
             notes.append(f"Left out, as AUROC needs two classes: {listed(undefined)}.")
     margins = listed(sorted({f"{100 * standings.margin:g}" for standings in comparisons}))
     return Table(
@@ -73,17 +69,16 @@ def leaderboard_of(comparisons: Sequence[Standings]) -> Table:
     )  # fmt: skip
 
 
-@Exhibit("table", per_dataset=True)
-def compare_by_domain(results: Results[CompareFindings]) -> Table:
+def compare_by_domain(results: ReportData[CompareResults]) -> Table:
     rows: list[list[Entry]] = []
-    for standings in Standings.of(results):
+    for standings in Leaderboard.of(results):
         spread = standings.settings.spread
         for index in standings.ranking:
             grid = pd.DataFrame(standings.scores[index], columns=standings.domains)
             columns = [grid.get(domain, pd.Series(dtype=float)) for domain in results.held_out]
             columns += [grid.mean(axis=1), grid[grid.mean().idxmin()]]
             candidate = standings.candidates[index]
-            names = _heading(standings), candidate.cell.backbone, candidate.method
+            names = _heading(standings), candidate.unit.backbone, candidate.method
             rows.append([*names, *(percent(column, spread) for column in columns)])
     return Table(
         f"Candidates on {results.dataset_title}, by test domain",
@@ -95,17 +90,16 @@ def compare_by_domain(results: Results[CompareFindings]) -> Table:
     )
 
 
-@Exhibit("table", per_dataset=True)
-def compare_metrics(results: Results[CompareFindings]) -> Table:
+def compare_metrics(results: ReportData[CompareResults]) -> Table:
     rows: list[list[Entry]] = []
-    for standings in Standings.of(results):
+    for standings in Leaderboard.of(results):
         heading = ", ".join(filter(None, [standings.heading, f"chosen by {standings.metric_name}"]))
         for candidate in (standings.candidates[index] for index in standings.ranking):
-            runs = candidate.cell.scores
+            runs = candidate.unit.scores
             own = runs[(runs.method == candidate.method) & runs.seed.isin(standings.seeds)]
             by_seed = own.groupby(["seed", "held_out"])[list(METRICS)].mean().groupby("seed").mean()
             scores = (percent(by_seed[name], standings.settings.spread) for name in METRICS)
-            rows.append([heading, candidate.cell.backbone, candidate.method, *scores])
+            rows.append([heading, candidate.unit.backbone, candidate.method, *scores])
     words = map(in_words, METRICS)
     return Table(
         f"Candidates on {results.dataset_title}, by every metric",
@@ -117,22 +111,20 @@ def compare_metrics(results: Results[CompareFindings]) -> Table:
     )
 
 
-@Exhibit("listing")
-def model_confusions(results: Results[CompareFindings]) -> pd.DataFrame:
+def model_confusions(results: ReportData[CompareResults]) -> pd.DataFrame:
     frames = {}
-    for left_out in map(LeftOut, Standings.of(results)):
+    for left_out in map(LeftOut, Leaderboard.of(results)):
         candidate = left_out.candidate
-        frames[candidate.cell.names] = left_out.confusions().assign(method=candidate.method)
-    return results.only(list(frames)).joined(lambda cell: frames[cell.names])
+        frames[candidate.unit.names] = left_out.confusions().assign(method=candidate.method)
+    return results.only(list(frames)).joined(lambda unit: frames[unit.names])
 
 
-@Exhibit("table", per_dataset=True, in_report="model")
-def model_classes(results: Results[CompareFindings]) -> Table:
+def model_classes(results: ReportData[CompareResults]) -> Table:
     rows: list[list[Entry]] = []
-    for standings in Standings.of(results):
+    for standings in Leaderboard.of(results):
         confusions = LeftOut(standings).confusions()
         recalls = recalls_in(confusions)
-        for domain in standings.cells[0].held_out:
+        for domain in standings.units[0].held_out:
             worst, here = recalls[domain].idxmin(), confusions[confusions.held_out == domain]
             own = here[here.label == worst]
             wrong = own[own.predicted != worst].sort_values("share", ascending=False, kind="stable")
@@ -152,11 +144,10 @@ def model_classes(results: Results[CompareFindings]) -> Table:
     )
 
 
-@Exhibit("table", per_dataset=True, in_report="model")
-def model_probabilities(results: Results[CompareFindings]) -> Table:
+def model_probabilities(results: ReportData[CompareResults]) -> Table:
     rows: list[list[Entry]] = []
     notes = []
-    for standings in Standings.of(results):
+    for standings in Leaderboard.of(results):
         for way, by_domain in LeftOut(standings).calibrations().items():
             if not by_domain:
                 notes = ["One test domain cannot both fit a temperature and check it."]
@@ -178,7 +169,7 @@ def model_probabilities(results: Results[CompareFindings]) -> Table:
     )
 
 
-def _heading(standings: Standings) -> str:
+def _heading(standings: Leaderboard) -> str:
     return ", ".join(filter(None, [standings.heading, standings.metric_name]))
 
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from dgflow.studies.complexity.results import ComplexityFindings
+from dgflow.studies.complexity.results import ComplexityResults
 from dgflow.studies.shared.verdicts import KEYS, Claim, Evidence, grid_of
 
 EXPLAINS = Claim(
@@ -15,16 +15,16 @@ ERM_HOLDS = Claim(5, "No algorithm beats ERM.", "points, the best other algorith
 FEWEST = 4  # algorithms, so that a parabola can be fitted without each
 
 
-def evidence_of(cell: ComplexityFindings, margin: float) -> Iterator[Evidence]:
-    points = cell.complexities().query("kind == 'selected' and complexity > 0")
+def evidence_of(unit: ComplexityResults, margin: float) -> Iterator[Evidence]:
+    points = unit.complexities().query("kind == 'selected' and complexity > 0")
     saved = points.groupby(KEYS)[["algorithm", "complexity", "accuracy"]].apply(error_saved)
     enough = points.algorithm.nunique() >= FEWEST
     lacking = f"it needs the complexity of {FEWEST} algorithms or more, on frozen features"
-    yield Evidence(EXPLAINS, [grid_of(saved, cell)] if enough else [], "above", if_none=lacking)
+    yield Evidence(EXPLAINS, [grid_of(saved, unit)] if enough else [], "above", if_none=lacking)
 
-    accuracies = cell.points("ood_accuracy")
+    accuracies = unit.points("ood_accuracy")
     erm = accuracies.pop(("ERM", "balanced"), None)
-    gains = [] if erm is None else [grid_of(other - erm, cell) for other in accuracies.values()]
+    gains = [] if erm is None else [grid_of(other - erm, unit) for other in accuracies.values()]
     lacking = "it needs ERM and another algorithm"
     yield Evidence(ERM_HOLDS, gains, "below", margin, "max", if_none=lacking)
 

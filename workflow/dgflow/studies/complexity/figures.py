@@ -10,11 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
+from dgflow.experiments.unit import MethodSpec
 from dgflow.report.style import BLACK, GREY, grid, label, panels
-from dgflow.studies.complexity.results import ComplexityFindings
-from dgflow.studies.networks.crowds import MOST_IN_A_PANEL, in_groups, look_in
-from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit, Row
+from dgflow.studies.complexity.results import ComplexityResults
+from dgflow.studies.networks.panels import MOST_IN_A_PANEL, in_groups, look_in
+from dgflow.studies.shared.results import ReportData
 from dgflow.theory.risk_variance import Floats
 
 FEWEST_POINTS_FOR_A_TREND = 4
@@ -22,29 +22,20 @@ MOST_DOMAINS_DRAWN = 27
 MOST_PANELS_DOWN = 7
 
 
-@Exhibit(
-    "figure",
-    needs="frozen features",
-    title="Held-out accuracy against complexity",
-    caption="Each trial of each algorithm at its selected checkpoint. Bars show the s.d. of "
-    "complexity over held-out domains, and the standard error of accuracy over seeds, or with one "
-    "seed over examples. Then the checkpoints of one long ERM run. Points are "
-    "means over held-out domains and seeds.",
-)
-def complexity_tradeoff(results: Results[ComplexityFindings]) -> Figure:
+def complexity_tradeoff(results: ReportData[ComplexityResults]) -> Figure:
     """The complexity paper's Figure 2."""
-    has_curves = any(cell.settings.curve_steps != 0 for cell in results.cells)
-    groups = {cell: in_groups(cell.rows) for cell in results.cells}
+    has_curves = any(unit.settings.curve_steps != 0 for unit in results.units)
+    groups = {unit: in_groups(unit.methods) for unit in results.units}
     count = sum(map(len, groups.values()))
-    # A cell's curve goes below its one panel, or else after its several.
+    # A unit's curve goes below its one panel, or else after its several.
     stacked = 1 + (has_curves and count == len(groups))
     figure, columns = panels((count + has_curves * len(groups)) // stacked, stacked)
     free = (axes for column in columns for axes in column)
-    for cell, own in groups.items():
-        points, (first, *others) = cell.complexities(), [next(free) for _ in own]
+    for unit, own in groups.items():
+        points, (first, *others) = unit.complexities(), [next(free) for _ in own]
         for group, axes in zip(own, (first, *others), strict=True):
-            _plot_algorithms(axes, points, results, cell, group)
-            label(axes, cell.title, "Complexity", "Held-out accuracy (%)")
+            _plot_algorithms(axes, points, results, unit, group)
+            label(axes, unit.title, "Complexity", "Held-out accuracy (%)")
         for axes in others:
             axes.sharex(first)
             axes.sharey(first)
@@ -56,35 +47,26 @@ def complexity_tradeoff(results: Results[ComplexityFindings]) -> Figure:
     return figure
 
 
-@Exhibit(
-    "figure",
-    needs="frozen features",
-    per_dataset=True,
-    title="Accuracy against complexity, by held-out domain",
-    caption="Each point is one trial of an algorithm, averaged over seeds. The last panel averages "
-    "all domains, and bars are as in the figure above. Of more than 27 domains, 27 are drawn, "
-    "evenly spaced in order of name.",
-)
-def complexity_by_domain(results: Results[ComplexityFindings]) -> Figure:
+def complexity_by_domain(results: ReportData[ComplexityResults]) -> Figure:
     """The complexity paper's Figure 3."""
     every = results.held_out
     places = np.linspace(0, len(every) - 1, min(len(every), MOST_DOMAINS_DRAWN)).round()
     domains = [every[int(place)] for place in places]
     across = math.ceil((len(domains) + 1) / MOST_PANELS_DOWN)
-    is_crowded = any(len(cell.rows) > MOST_IN_A_PANEL for cell in results.cells)
+    is_crowded = any(len(unit.methods) > MOST_IN_A_PANEL for unit in results.units)
     down, height = math.ceil((len(domains) + 1) / across), 2.8 if is_crowded else 1.7
-    figure, axes = grid(down, across * len(results.cells), height)
+    figure, axes = grid(down, across * len(results.units), height)
     figure.set_figwidth(figure.get_figwidth() * (1.5 if is_crowded else 1))
-    for cell, block in zip(results.cells, np.hsplit(axes, len(results.cells)), strict=True):
-        points, (*each, average) = cell.complexities(), block.flat[: len(domains) + 1]
+    for unit, block in zip(results.units, np.hsplit(axes, len(results.units)), strict=True):
+        points, (*each, average) = unit.complexities(), block.flat[: len(domains) + 1]
         for spare in block.flat[len(domains) + 1 :]:
             spare.remove()
         for domain, panel in zip(domains, each, strict=True):
             panel.sharex(average)
-            _plot_algorithms(panel, points[points.held_out == domain], results, cell, cell.rows)
-            label(panel, f"{cell.shown(domain)} held out", y="Accuracy (%)")
-        _plot_algorithms(average, points, results, cell, cell.rows)
-        label(average, f"Average: {cell.title}", "Complexity", "Accuracy (%)")
+            _plot_algorithms(panel, points[points.held_out == domain], results, unit, unit.methods)
+            label(panel, f"{unit.shown(domain)} held out", y="Accuracy (%)")
+        _plot_algorithms(average, points, results, unit, unit.methods)
+        label(average, f"Average: {unit.title}", "Complexity", "Accuracy (%)")
     return figure
 
 
@@ -107,9 +89,9 @@ def _accuracy_errors(points: pd.DataFrame, sizes: dict[str, int]) -> pd.Series:
 def _plot_algorithms(
     axes: Axes,
     points: pd.DataFrame,
-    results: Results[ComplexityFindings],
-    cell: ComplexityFindings,
-    rows: Sequence[Row],
+    results: ReportData[ComplexityResults],
+    unit: ComplexityResults,
+    rows: Sequence[MethodSpec],
 ) -> None:
     selected = points[points.kind == "selected"].dropna(subset="complexity")
     # Hollow and each of its own size, so that algorithms that coincide nest.
@@ -117,7 +99,7 @@ def _plot_algorithms(
     for row, size in zip(rows, np.linspace(largest, 5, len(rows)), strict=True):
         if len(runs := selected[selected.algorithm == row.algorithm]):
             own, look = _averaged(runs, ["trial"]), look_in(results, row)
-            x, y, errors = own.complexity, own.accuracy, _accuracy_errors(runs, cell.domain_sizes)
+            x, y, errors = own.complexity, own.accuracy, _accuracy_errors(runs, unit.domain_sizes)
             axes.errorbar(x, y, errors, own.spread, "none", color=look["color"], alpha=0.4, lw=0.7)
             axes.plot(x, y, ls="", ms=size, mfc="none", mew=1, label=row.algorithm, **look)
 

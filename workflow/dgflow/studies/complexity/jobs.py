@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
-from dgflow.jobs.task import Task
-from dgflow.studies.networks.jobs import RUN_STEM, NetworkRun
+from dgflow.networks.jobs import RUN_STEM, NetworkRun
 from dgflow.training.complexity import two_layer_complexity
 
 
@@ -33,11 +33,11 @@ class Measurements(Record):
     measured: list[Measurement]
 
 
-def measure(spec: MeasureComplexity, task: Task) -> None:
-    run, measured = NetworkRun.read(task.input("run")), []
+def measure(spec: MeasureComplexity, context: JobContext) -> None:
+    run, measured = NetworkRun.read(context.input("run")), []
     for trial, step in ((t.trial, step) for t in run.trials for step in t.saved_steps):
         names = (f"{step}/body.0", "initial/body.0", f"{step}/head")
         weights = run.arrays(*(f"trial{trial}/{name}.weight" for name in names))
         value = two_layer_complexity(*weights.values())
         measured.append(Measurement(trial, step, value if math.isfinite(value) else None))
-    task.write(Measurements(measured))
+    context.write(Measurements(measured))

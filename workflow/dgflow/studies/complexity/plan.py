@@ -1,21 +1,21 @@
 from dataclasses import replace
 
 from dgflow.core.layout import PACKAGE
+from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.code import built_in_code
+from dgflow.networks.jobs import Batching
+from dgflow.networks.plan import Trainer, wildcards_of
 from dgflow.studies.complexity.jobs import MeasureComplexity
-from dgflow.studies.complexity.settings import ComplexityExperiment, ComplexitySettings
-from dgflow.studies.networks.jobs import Batching
-from dgflow.studies.networks.plan import PAPER_SEEDS, Trainer, wildcards_of
-from dgflow.studies.shared.study import CellPlan, Study
+from dgflow.studies.complexity.settings import ComplexityExperiment
 
 PAPER_CURVE_STEPS = 15_000
 
 
-def plan(cell: CellPlan[ComplexityExperiment]) -> None:
-    experiment, trainer = cell.experiment, Trainer(cell, cell.experiment.finetune)
+def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
+    experiment, trainer = unit.experiment, Trainer(unit, unit.experiment.finetune)
     algorithms = trainer.find("algorithms", experiment.algorithms)
     methods = [(algorithm, Batching(min(algorithm.batches))) for algorithm in algorithms]
-    erm = trainer.algorithms.find(cell.key, "ERM"), Batching("balanced")
+    erm = trainer.algorithms.find(unit.key, "ERM"), Batching("balanced")
     measure = MeasureComplexity(built_in_code(PACKAGE / "training" / "complexity.py"))
     steps = experiment.curve_steps or round(PAPER_CURVE_STEPS * trainer.scale)
     for split, seed in trainer.rounds(methods):
@@ -29,14 +29,4 @@ def plan(cell: CellPlan[ComplexityExperiment]) -> None:
         for training in trainings:
             inputs = {"run": trainer.add(training)}
             if measures:
-                cell.add_run(measure, inputs, **wildcards_of(training))
-
-
-STUDY = Study(
-    "Complexity of networks",
-    ComplexitySettings,
-    ComplexityExperiment,
-    PAPER_SEEDS,
-    plan,
-    "selection: [training_domain, oracle]",
-)
+                unit.add_run(measure, inputs, **wildcards_of(training))

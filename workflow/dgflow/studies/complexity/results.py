@@ -1,20 +1,19 @@
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from dgflow.studies.complexity.jobs import Measurements
-from dgflow.studies.networks.results import NetworkFindings, Snapshot, best_of_each_trial
-
-if TYPE_CHECKING:
-    from dgflow.studies.complexity.settings import ComplexityExperiment  # noqa: F401
+from dgflow.studies.complexity.settings import ComplexityExperiment
+from dgflow.studies.networks.results import NetworkResults, Snapshot, best_of_each_trial
 
 COLUMNS = [
     "held_out", "seed", "kind", "algorithm", "trial", "step", "complexity", "accuracy", "flags",
 ]  # fmt: skip
 
 
-class ComplexityFindings(NetworkFindings["ComplexityExperiment"]):
+class ComplexityResults(NetworkResults[ComplexityExperiment]):
+    experiment_class = ComplexityExperiment
+
     def complexities(self) -> pd.DataFrame:
         """Each trial at its selected checkpoint, and each checkpoint of the ERM curve."""
         measured = {
@@ -38,6 +37,3 @@ class ComplexityFindings(NetworkFindings["ComplexityExperiment"]):
                 yield from (Snapshot(run, trial, scores) for scores in saved)
             elif len(run.settings.split.test) == 1:
                 yield from best_of_each_trial([run])
-
-
-FINDINGS = ComplexityFindings

@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import Field
 
 from dgflow.core.schema import Choices, Count, Name
-from dgflow.studies.networks.settings import NetworkExperiment, NetworkSettings
+from dgflow.networks.settings import NetworkExperiment, NetworkSettings
 
 
 class ComplexitySettings(NetworkSettings):

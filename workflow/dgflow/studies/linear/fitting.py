@@ -9,21 +9,21 @@ import numpy as np
 from dgflow.backbones.preprocessing import with_statistics
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
-from dgflow.data.corpus import Corpus
+from dgflow.data.dataset import Dataset
+from dgflow.data.scaling import unit_rows
 from dgflow.data.splits import sample_of_domains, stratified_folds, subsample, units_of
+from dgflow.evaluation.expectation import Expectation
 from dgflow.inputs.jobs import Extraction
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
-from dgflow.jobs.task import Task
 from dgflow.models.record import Calibration, ExpectedAccuracy, FittedBackbone, SavedModel
-from dgflow.stats.expectation import Expectation
 from dgflow.studies.linear import jobs
 from dgflow.svc.path import Svc
-from dgflow.svc.scaling import unit_rows
 from dgflow.svc.selection import PathFitter, best_index
 
 
-def fit_path(spec: jobs.FitPath, task: Task) -> None:
-    corpus, fitter = _fitter(spec.model, task)
+def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
+    corpus, fitter = _fitter(spec.model, context)
     x, y, parts = fitter.x, corpus.label, corpus.partition(spec.seed, spec.partitioning)
     is_target = corpus.within(spec.split.test)
     is_source = corpus.within(spec.split.sources(corpus.domains))
@@ -64,12 +64,12 @@ def fit_path(spec: jobs.FitPath, task: Task) -> None:
         majority=float(np.mean(y[target] == np.bincount(y[train]).argmax())),
     )
     narrow = predictions.T.astype(np.min_scalar_type(len(corpus.classes)))
-    task.write(run, {"rows": target, "labels": y[target], "predictions": narrow})
+    context.write(run, {"rows": target, "labels": y[target], "predictions": narrow})
 
 
-def vary_domains(spec: jobs.VaryDomains, task: Task) -> None:
+def vary_domains(spec: jobs.VaryDomains, context: JobContext) -> None:
     """Fits on samples of fixed size from ever more sources, for each held-out domain."""
-    corpus, fitter = _fitter(spec.model, task)
+    corpus, fitter = _fitter(spec.model, context)
     members, paths = {d: np.flatnonzero(corpus.within([d])) for d in corpus.domains}, []
     for target in spec.held_out:
         seed = seed_from("sources", spec.seed, target)
@@ -79,12 +79,12 @@ def vary_domains(spec: jobs.VaryDomains, task: Task) -> None:
             scores = fitted.accuracy(fitter.x, corpus.label, members[target]).tolist()
             converged = bool(fitted.converged.all())
             paths.append(jobs.SamplePath(target, domains, examples, scores, converged))
-    task.write(jobs.DomainsRun(spec, paths))
+    context.write(jobs.DomainsRun(spec, paths))
 
 
-def refit(spec: jobs.RefitPath, task: Task) -> None:
+def refit(spec: jobs.RefitPath, context: JobContext) -> None:
     """Chooses C by leaving out each domain, and then fits on every example."""
-    corpus, fitter = _fitter(spec.model, task)
+    corpus, fitter = _fitter(spec.model, context)
     rows, features = np.arange(len(fitter.x)), Extraction.read(corpus.files[0])
     best, _, temperature = fitter.choose(rows, corpus.domain)
     fitted = fitter.fit(rows)
@@ -93,17 +93,17 @@ def refit(spec: jobs.RefitPath, task: Task) -> None:
         spec.model.log2_c[best],
         spec.model.normalise,
         bool(fitter.converged[best]),
-        FittedBackbone(task.names.backbone, features.settings.encoding, features.weights),
+        FittedBackbone(context.names.backbone, features.settings.encoding, features.weights),
         features.feature_names,
         calibration=Calibration(temperature, corpus.domains),
     )
-    task.write(model, {"coef": fitted.coef[best], "intercept": fitted.intercept[best]})
+    context.write(model, {"coef": fitted.coef[best], "intercept": fitted.intercept[best]})
 
 
-def export_model(spec: jobs.ExportModel, task: Task) -> None:
+def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
     """Adds the preprocessing, and the accuracy to expect from the nested domain-wise runs."""
-    model, by_domain, sizes = SavedModel.read(task.input("refit")), defaultdict(list), {}
-    for run in map(jobs.LinearRun.read, task.inputs("runs")):
+    model, by_domain, sizes = SavedModel.read(context.input("refit")), defaultdict(list), {}
+    for run in map(jobs.LinearRun.read, context.inputs("runs")):
         if run.curves.domain_wise:
             (domain,) = run.settings.split.test
             by_domain[domain].append(run.curves.oracle[run.chosen["domain_wise"]])
@@ -113,15 +113,15 @@ def export_model(spec: jobs.ExportModel, task: Task) -> None:
         found = Expectation.of("accuracy", grid, list(sizes), list(sizes.values()))
         expected = ExpectedAccuracy(found.mean, min(found.by_domain.values()), found.by_domain)
         model = replace(model, expected_accuracy=expected, expectation=found)
-    backbone, path = model.backbone, task.site.backbones[task.names.backbone].path
+    backbone, path = model.backbone, context.runtime.backbones[context.names.backbone].path
     network = with_statistics(backbone.network, backbone.weights, path)
-    table = task.site.datasets[task.names.dataset].reading.table
+    table = context.runtime.datasets[context.names.dataset].reading.table
     model = replace(model, backbone=replace(backbone, network=network, path=path), table=table)
-    task.write(model, model.arrays("coef", "intercept"))
+    context.write(model, model.arrays("coef", "intercept"))
 
 
-def _fitter(model: jobs.SvcPath, task: Task) -> tuple[Corpus, PathFitter]:
-    corpus = Corpus.read(Index.read(task.input("features")).by_domain)
+def _fitter(model: jobs.SvcPath, context: JobContext) -> tuple[Dataset, PathFitter]:
+    corpus = Dataset.read(Index.read(context.input("features")).by_domain)
     x = corpus.read_features()
     if model.normalise == "l2":
         unit_rows(x)

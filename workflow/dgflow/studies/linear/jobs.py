@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from dgflow.data.splits import Partitioning, Split
+from dgflow.experiments.unit import RUN_FOLDER
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
-from dgflow.studies.shared.jobs import RUN_FOLDER
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from dgflow.studies.linear.jobs import DomainsRun, LinearRun
-from dgflow.studies.shared.findings import Findings, Predictions
+from dgflow.studies.linear.settings import LinearExperiment
+from dgflow.studies.shared.results import Predictions, StudyResults
 from dgflow.studies.shared.summaries import rule_name
 from dgflow.svc.selection import best_index
-
-if TYPE_CHECKING:
-    from dgflow.studies.linear.settings import LinearExperiment  # noqa: F401
 
 CURVES = ("novel", "seen", "oracle", "domain_wise", "instance_wise", "source_ramp", "target_ramp")
 SAMPLE_COLUMNS = ["held_out", "seed", "domains", "examples", "accuracies", "converged"]
 
 
-class LinearFindings(Findings["LinearExperiment"]):
+class LinearResults(StudyResults[LinearExperiment]):
+    experiment_class = LinearExperiment
+
     @cached_property
     def runs(self) -> list[LinearRun]:
         return [LinearRun.read(file) for file in self.files if file.suffix == ".npz"]
@@ -94,6 +93,3 @@ class LinearFindings(Findings["LinearExperiment"]):
 
     def flags(self) -> pd.DataFrame:
         return self.selections().rename(columns={"selection": "name"})
-
-
-FINDINGS = LinearFindings

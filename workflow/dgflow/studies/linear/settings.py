@@ -3,7 +3,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from dgflow.core.schema import Choices, ChoicesOrNone, Count, Exponent
-from dgflow.studies.shared.settings import DataExperiment, PartitionSettings
+from dgflow.experiments.settings import DataExperiment, PartitionSettings
 
 LinearRule = Literal["domain_wise", "instance_wise", "oracle"]
 

@@ -13,13 +13,13 @@ import pandas as pd
 
 from dgflow.core.names import listed
 from dgflow.core.store import Arrays
-from dgflow.studies.networks.flags import read_run
-from dgflow.studies.networks.jobs import NetworkRun, Scores, TrialSummary
-from dgflow.studies.shared.findings import Findings, Predictions
-from dgflow.training.selection import Checkpoint, select
+from dgflow.evaluation.domainbed_rules import Checkpoint, select
+from dgflow.networks.flags import read_run
+from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
+from dgflow.studies.shared.results import Predictions, StudyResults
 
 if TYPE_CHECKING:
-    from dgflow.studies.networks.settings import NetworkExperiment
+    from dgflow.networks.settings import NetworkExperiment
 
 S = TypeVar("S", bound="NetworkExperiment", covariant=True)
 
@@ -80,7 +80,7 @@ def sizes_of_test_domains(runs: Iterable[Any]) -> dict[str, int]:
     return sizes
 
 
-class NetworkFindings(Findings[S]):
+class NetworkResults(StudyResults[S]):
     @cached_property
     def runs(self) -> list[NetworkRun]:
         return [read_run(file) for file in self.files if file.suffix == ".npz"]
@@ -110,7 +110,7 @@ class NetworkFindings(Findings[S]):
 
     @property
     def lacking_sources(self) -> list[str]:
-        return [row.algorithm for row in self.rows if row.lacks_sources]
+        return [row.algorithm for row in self.methods if row.lacks_sources]
 
     def caveats(self) -> list[str]:
         names = listed(list(map(self.shown, self.lacking_sources)), most=20)
@@ -135,7 +135,7 @@ class NetworkFindings(Findings[S]):
                     found[target, run.settings.seed, *snapshot.method].append(
                         (checkpoint, snapshot)
                     )
-        every = product(self.held_out, self.settings.seeds, self.rows, rules or self.rules)
+        every = product(self.held_out, self.settings.seeds, self.methods, rules or self.rules)
         for target, seed, row, rule in every:
             pairs = found[target, seed, row.algorithm, row.batches]
             if chosen := select(rule, (checkpoint for checkpoint, _ in pairs), target):
@@ -154,7 +154,7 @@ class NetworkFindings(Findings[S]):
     def points(self, value: str) -> dict[tuple[str, str], pd.Series]:
         """Each method's accuracy (%) by seed and held-out domain, by training-domain validation."""
         chosen = self.selections(["training_domain"]).set_index(["seed", "held_out"])
-        methods = ((row.algorithm, row.batches) for row in self.rows if not row.lacks_sources)
+        methods = ((row.algorithm, row.batches) for row in self.methods if not row.lacks_sources)
         return {m: 100 * of_method(chosen, *m)[value].astype(float) for m in methods}
 
     def learning_curves(self) -> pd.DataFrame:

@@ -2,11 +2,9 @@ from typing import Any
 
 import pandas as pd
 
-from dgflow.studies.networks.results import NetworkFindings
-from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.networks.results import NetworkResults
+from dgflow.studies.shared.results import ReportData
 
 
-@Exhibit("listing", needs="networks")
-def trials(results: Results[NetworkFindings[Any]]) -> pd.DataFrame:
-    return results.joined(NetworkFindings.trials)
+def trials(results: ReportData[NetworkResults[Any]]) -> pd.DataFrame:
+    return results.joined(NetworkResults.trials)

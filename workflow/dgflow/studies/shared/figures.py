@@ -10,22 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
 
 from dgflow.report.style import BLUE, GREY, VERMILION, ranked_rows
-from dgflow.studies.shared.findings import Findings, Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.shared.results import ReportData, StudyResults
 from dgflow.studies.shared.verdicts import judged
 
 LOOKS = {"supported": (BLUE, "o"), "contradicted": (VERMILION, "X"), "inconclusive": (GREY, "s")}
 
 
-@Exhibit(
-    "figure",
-    needs="claims",
-    in_report="first",
-    title="The effect behind each claim",
-    caption="Bars are intervals over seeds on these domains. A claim is supported if its bar lies "
-    "wholly on the side of the threshold to which the arrowhead points.",
-)
-def claim_effects(results: Results[Findings[Any]]) -> Figure:
+def claim_effects(results: ReportData[StudyResults[Any]]) -> Figure:
     claims = judged(results).sort_values("claim", kind="stable")
     repeats, labels = claims.claim.duplicated(), []
     for row, is_repeat in zip(claims.itertuples(), repeats, strict=True):

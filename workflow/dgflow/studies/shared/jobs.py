@@ -2,73 +2,38 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
-from dgflow.data.splits import Split
+from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Names, Spec
 from dgflow.jobs.record import Record
 
-F = TypeVar("F")
-
-RUN_FOLDER = "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}"
-
 
 @dataclass(frozen=True)
-class Row:
-    """An algorithm with a kind of batch. `rank` fixes its place in tables and its look."""
+class ReportItem:
+    """One table or figure, which is also a target that can be asked for by its name.
 
-    algorithm: str
-    batches: str
-    rank: int
-    lacks_sources: bool = False
-    """Whether it compares source domains, and has only one."""
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One experiment on one dataset and backbone: the unit that tables are made from."""
-
-    study: str
-    names: Names
-    domains: list[str]
-    held_out: list[str]
-    rows: list[Row]
-    reductions: list[str]
-    given: dict[str, Any]
-    """The experiment's settings in transit; `Findings.settings` is how they are read."""
-    splits: dict[str, Split] = field(default_factory=dict)
-    """By name, where the study does more than hold out each domain."""
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    """Decorates a function of a study's `tables.py` or `figures.py`, and so makes it a target.
-
+    Its `function` is given the results of the study's units that have the trait that it `needs`.
     A listing returns a data frame, a table a `Table`, and a figure a `Figure`, whose `title` and
-    `caption` stand here. It is given its study's cells that have the trait that it `needs`.
-    Planning reads the arguments from the source, so they are literals, and fills in the last three.
-    Its `name` is the function's, unless one is given.
+    `caption` stand here. Planning fills in `section` and `units`.
     """
 
+    name: str
     kind: Literal["listing", "table", "figure"]
+    function: str
     title: str = ""
     caption: str = ""
     per_dataset: bool = False
     needs: str = ""
     reads_manifests: bool = False
     in_report: Literal["first", "model", "open", "folded", "no"] = "open"
-    name: str = ""
-    function: str = ""
     section: str = ""
-    cells: tuple[Names, ...] = ()
-
-    def __call__(self, function: F) -> F:
-        return function
+    units: tuple[Names, ...] = ()
 
 
 class IndexRuns(IndexFiles):
-    OUTPUTS = ("results/indexes/runs/{cell}.json",)
+    OUTPUTS = ("results/indexes/runs/{unit}.json",)
 
 
 @dataclass(frozen=True)
@@ -79,8 +44,8 @@ class Presentation(Spec):
     DERIVED = True
 
     code: str
-    cells: list[Cell]
-    exhibits: tuple[Exhibit, ...]
+    units: list[ExperimentUnit]
+    exhibits: tuple[ReportItem, ...]
     margin: float
     alpha: float
     display_names: dict[str, str]
@@ -89,7 +54,7 @@ class Presentation(Spec):
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        results = {f"dgflow.studies.{cell.study}.results" for cell in self.cells}
+        results = {unit.report_code.results.partition(":")[0] for unit in self.units}
         exhibits = {each.function.partition(":")[0] for each in self.exhibits}
         # The report only shows the figures that other jobs have drawn.
         return tuple(sorted(results | (exhibits if len(self.exhibits) == 1 else set())))
@@ -117,7 +82,7 @@ class ExportPredictions(Spec):
     RUN = "dgflow.studies.shared.predictions:export_predictions"
     DERIVED = True
 
-    cell: Cell
+    unit: ExperimentUnit = field(metadata={"stored_as": "cell"})
 
 
 @dataclass(frozen=True)
@@ -137,7 +102,7 @@ class ReportPartial(Presentation):
     RUN = "dgflow.studies.shared.reporting:report_partial"
 
     finished: list[list[Path]]
-    """Each cell's fresh runs. They are not inputs, or Snakemake would go and finish the others."""
+    """Each unit's fresh runs. They are not inputs, or Snakemake would go and finish the others."""
     manifests: dict[str, list[Path]]
     planned: int
 

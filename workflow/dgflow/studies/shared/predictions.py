@@ -6,22 +6,22 @@ import numpy as np
 import pyarrow as pa
 
 from dgflow.core.parquet import to_column, write_parquet
-from dgflow.data.corpus import Corpus
+from dgflow.data.dataset import Dataset
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
-from dgflow.jobs.task import Task
-from dgflow.studies.shared.findings import Findings
 from dgflow.studies.shared.jobs import ExportedPredictions, ExportPredictions
+from dgflow.studies.shared.results import StudyResults
 
 ROLES = ("held_out", "seed", "algorithm", "batches", "selection")
 
 
-def export_predictions(spec: ExportPredictions, task: Task) -> None:
-    cell = Findings.of(spec.cell, Index.read(task.input("runs")).files, {})
-    corpus = Corpus.read(Index.read(task.input("manifests")).by_domain)
+def export_predictions(spec: ExportPredictions, context: JobContext) -> None:
+    unit = StudyResults.of(spec.unit, Index.read(context.input("runs")).files, {})
+    corpus = Dataset.read(Index.read(context.input("manifests")).by_domain)
     places = {name: place for place, name in enumerate(corpus.classes)}
 
     def chunks() -> Iterator[pa.Table]:
-        for found in cell.predictions():
+        for found in unit.predictions():
             ids = corpus.id[corpus.within([found.held_out]) if found.rows is None else found.rows]
             # A diverged network's class is −1, which picks the empty name at the end.
             classes = np.array([*found.classes, ""])
@@ -41,4 +41,4 @@ def export_predictions(spec: ExportPredictions, task: Task) -> None:
                 }
             yield pa.table(columns)
 
-    write_parquet(task.output, task.header(ExportedPredictions(corpus.classes)), chunks())
+    write_parquet(context.output, context.header(ExportedPredictions(corpus.classes)), chunks())

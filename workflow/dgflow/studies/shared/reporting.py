@@ -5,72 +5,76 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.names import listed
 from dgflow.core.progress import terminal
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Provenance
-from dgflow.jobs.site import Site
-from dgflow.jobs.task import Task
+from dgflow.jobs.runtime import RuntimeConfig
 from dgflow.report.page import Item, render_page
 from dgflow.report.table import Entry, Number, Table
-from dgflow.studies.shared.findings import Answer, Findings, Handover, Results, offered_by
-from dgflow.studies.shared.jobs import WRITERS, Exhibit, Presentation, ReportPartial
+from dgflow.studies.shared.jobs import WRITERS, Presentation, ReportItem, ReportPartial
+from dgflow.studies.shared.results import Answer, ModelCard, ReportData, StudyResults
 from dgflow.studies.shared.tables import data_problems
 from dgflow.studies.shared.verdicts import judged, scope
-from dgflow.studies.shared.writing import AnyResults, results_of, table_of, write
+from dgflow.studies.shared.writing import AnyReportData, results_of, table_of, write
 
 FEWEST_REMARKS, MOST_REMARKS = 3, 6
 TERMINAL_WIDTH = 100
 
 
-def write_report(spec: Presentation, task: Task) -> None:
-    results, (page, summary) = results_of(spec, task), task.order.outputs
-    features = [file for index in task.inputs("features") for file in Index.read(index).files]
-    answers, models = _answers(results), _models(results, task.site)
+def write_report(spec: Presentation, context: JobContext) -> None:
+    results, (page, summary) = results_of(spec, context), context.request.outputs
+    features = [file for index in context.inputs("features") for file in Index.read(index).files]
+    answers, models = _answers(results), _models(results, context.runtime)
     write_text(page, _page(results, answers, models, spec.exhibits, page.parent, features))
     write_text(summary, "".join(f"{line}\n" for line in _summary(results, answers, models)))
 
 
-def report_partial(spec: ReportPartial, task: Task) -> None:
-    pairs = zip(spec.cells, spec.finished, strict=True)
-    every = (Findings.of(cell, files, spec.display_names) for cell, files in pairs)
-    if not (cells := [cell for cell in every if cell.has_runs]):
+def report_partial(spec: ReportPartial, context: JobContext) -> None:
+    pairs = zip(spec.units, spec.finished, strict=True)
+    every = (StudyResults.of(unit, files, spec.display_names) for unit, files in pairs)
+    if not (units := [unit for unit in every if unit.has_runs]):
         raise DgflowError("no run of this config has finished yet.")
-    results, page = Results(cells, spec, spec.manifests, partial=True), task.output / "report.html"
-    exhibits = [exhibit for exhibit in spec.exhibits if results.only(exhibit.cells).cells]
+    results, page = (
+        ReportData(units, spec, spec.manifests, partial=True),
+        context.output / "report.html",
+    )
+    exhibits = [exhibit for exhibit in spec.exhibits if results.only(exhibit.units).units]
     for exhibit in exhibits:
         paths = (p.format_map({exhibit.kind: exhibit.name}) for p in WRITERS[exhibit.kind].OUTPUTS)
-        write(exhibit, results, [task.output / path.removeprefix("results/") for path in paths])
-    models = _models(results, task.site)
-    write_text(page, _page(results, _answers(results), models, exhibits, task.output))
+        write(exhibit, results, [context.output / path.removeprefix("results/") for path in paths])
+    models = _models(results, context.runtime)
+    write_text(page, _page(results, _answers(results), models, exhibits, context.output))
     done = sum(map(len, spec.finished))
     terminal.write(f"Partial report, from {done} of {spec.planned} runs: {page}")
 
 
-def _answers(results: AnyResults) -> list[Answer]:
-    return list(_from_each_study(results, "answer", "answers_of"))
+def _answers(results: AnyReportData) -> list[Answer]:
+    return list(_from_each_study(results, "answers"))
 
 
-def _models(results: AnyResults, site: Site) -> list[Handover]:
-    return list(_from_each_study(results, "handover", "handovers_of", site))
+def _models(results: AnyReportData, site: RuntimeConfig) -> list[ModelCard]:
+    return list(_from_each_study(results, "model_cards", site))
 
 
-def _from_each_study(results: AnyResults, module: str, name: str, *more: object) -> Iterator[Any]:
-    for study in dict.fromkeys(cell.study for cell in results.cells):
-        if function := offered_by(study, module, name):
-            own = results.only([cell.names for cell in results.cells if cell.study == study])
-            yield from function(own, *more)
+def _from_each_study(results: AnyReportData, name: str, *more: object) -> Iterator[Any]:
+    for study, code in {unit.study: unit.report_code for unit in results.units}.items():
+        if function := getattr(code, name):
+            own = results.only([unit.names for unit in results.units if unit.study == study])
+            yield from resolve_name(function)(own, *more)
 
 
 def _summary(
-    results: AnyResults, answers: Sequence[Answer], models: Sequence[Handover]
+    results: AnyReportData, answers: Sequence[Answer], models: Sequence[ModelCard]
 ) -> Iterator[str]:
     if lines := [
-        f"  {c.study} on {c.title}: {text}" for c in results.cells if (text := c.headline())
+        f"  {c.study} on {c.title}: {text}" for c in results.units if (text := c.headline())
     ]:
         counts = judged(results).verdict.value_counts()
         yield from ("Held-out accuracy (%):", *lines)
@@ -88,22 +92,22 @@ def _summary(
         yield from (f"  {line}" for line in warnings)
 
 
-def _failures(results: AnyResults) -> Iterator[str]:
-    """A sentence for each cell in which training went wrong."""
-    for cell in results.cells:
-        failed, counts = cell.failures.any(axis=1), cell.failures.sum()
+def _failures(results: AnyReportData) -> Iterator[str]:
+    """A sentence for each unit in which training went wrong."""
+    for unit in results.units:
+        failed, counts = unit.failures.any(axis=1), unit.failures.sum()
         if failed.any():
             kinds = ", ".join(f"{n:,} {flag.replace('_', ' ')}" for flag, n in counts.items() if n)
             by_method = Counter(failed.index[failed]).most_common()
-            names = listed([cell.shown(name) for name, _ in by_method])
+            names = listed([unit.shown(name) for name, _ in by_method])
             advice = " A lower `lr` may help." * bool(counts.diverged or counts.exploded)
             yield (
-                f"{failed.sum():,} of {len(failed):,} runs failed in {cell.study} on {cell.title} "
+                f"{failed.sum():,} of {len(failed):,} runs failed in {unit.study} on {unit.title} "
                 f"({kinds}). They are of {names}; see the table flagged_runs.{advice}"
             )
 
 
-def _warnings(results: AnyResults) -> list[str]:
+def _warnings(results: AnyReportData) -> list[str]:
     """Every warning about the data, and then as many lesser remarks as there is room for."""
     rows = sorted(data_problems(results).rows, key=lambda row: row[1] != "warning")
     shown = min(max(sum(row[1] == "warning" for row in rows), FEWEST_REMARKS), MOST_REMARKS)
@@ -111,18 +115,18 @@ def _warnings(results: AnyResults) -> list[str]:
     return lines + [f"And {len(rows) - shown:,} more."] * (len(rows) > shown)
 
 
-def _place(exhibit: Exhibit) -> tuple[object, ...]:
+def _place(exhibit: ReportItem) -> tuple[object, ...]:
     kind = "" if exhibit.in_report == "model" else exhibit.kind
     return exhibit.in_report == "folded", exhibit.per_dataset, kind, exhibit.name
 
 
-def _item(exhibit: Exhibit, results: AnyResults, folder: Path) -> Item | None:
+def _item(exhibit: ReportItem, results: AnyReportData, folder: Path) -> Item | None:
     folded, image = exhibit.in_report == "folded", folder / "figures" / f"{exhibit.name}.png"
     if exhibit.kind == "table" and exhibit.in_report != "no":
         table = table_of(exhibit, results)
         return Item(exhibit.name, table.title, table.legend, folded, table)
     if exhibit.kind == "figure" and image.exists():
-        of = f" ({results.only(exhibit.cells).dataset_title})" if exhibit.per_dataset else ""
+        of = f" ({results.only(exhibit.units).dataset_title})" if exhibit.per_dataset else ""
         return Item(
             exhibit.name, exhibit.title + of, exhibit.caption, folded, png=image.read_bytes()
         )
@@ -130,10 +134,10 @@ def _item(exhibit: Exhibit, results: AnyResults, folder: Path) -> Item | None:
 
 
 def _page(
-    results: AnyResults,
+    results: AnyReportData,
     answers: Sequence[Answer],
-    models: Sequence[Handover],
-    exhibits: Sequence[Exhibit],
+    models: Sequence[ModelCard],
+    exhibits: Sequence[ReportItem],
     folder: Path,
     features: Sequence[Path] = (),
 ) -> str:
@@ -141,7 +145,7 @@ def _page(
     placed: dict[tuple[str, str], list[Item]] = defaultdict(list)
     for exhibit in sorted(exhibits, key=_place):
         if item := _item(exhibit, results, folder):
-            dataset = exhibit.cells[0].dataset if exhibit.per_dataset else ""
+            dataset = exhibit.units[0].dataset if exhibit.per_dataset else ""
             has_place = exhibit.in_report in ("first", "model")
             own = placed[exhibit.in_report, dataset] if has_place else sections[exhibit.section]
             own.append(item)
@@ -157,19 +161,19 @@ def _page(
         scope=scope(results),
         sections={title: items for title, items in sections.items() if items},
         settings=[
-            (cell, {k: json.dumps(v, ensure_ascii=False) for k, v in vars(cell.settings).items()})
-            for cell in results.cells
+            (unit, {k: json.dumps(v, ensure_ascii=False) for k, v in unit.written_settings.items()})
+            for unit in results.units
         ],
         compute=compute,
         versions=versions,
     )
 
 
-def _provenance(results: AnyResults, features: Sequence[Path]) -> tuple[Table, dict[str, str]]:
+def _provenance(results: AnyReportData, features: Sequence[Path]) -> tuple[Table, dict[str, str]]:
     """The time that each kind of job took, and each library's versions."""
     seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
     versions: dict[str, set[str]] = defaultdict(set)
-    files = [*results.manifests.values(), *(cell.files for cell in results.cells), features]
+    files = [*results.manifests.values(), *(unit.files for unit in results.units), features]
     for made in (Provenance.read(file) for each in files for file in each):
         seconds[made.kind.replace("_", " "), made.device].append(made.seconds)
         for library, version in made.versions.items():

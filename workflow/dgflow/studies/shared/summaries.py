@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from dgflow.report.table import Number
-from dgflow.studies.shared.findings import Findings
+from dgflow.studies.shared.results import StudyResults
 
 ORACLE_NOTE = "The oracle looks at the held-out domain, and is not a method."
 
@@ -25,13 +25,17 @@ def percent(accuracies: pd.Series, spread: str | None = "sample") -> Number:
 
 
 def by_domain(
-    runs: pd.DataFrame, value: str, cell: Findings[Any], domains: Sequence[str], spread: str | None
+    runs: pd.DataFrame,
+    value: str,
+    unit: StudyResults[Any],
+    domains: Sequence[str],
+    spread: str | None,
 ) -> list[Number]:
     """One entry for each domain, then their average and the worst of them."""
     grid = runs.pivot(index="seed", columns="held_out", values=value).reindex(columns=domains)
     entries = [percent(grid[domain].dropna(), spread) for domain in domains]
     # A seed that lacks a domain would average over other domains than the rest.
-    average = percent(grid[cell.held_out].dropna().mean(axis=1), spread)
+    average = percent(grid[unit.held_out].dropna().mean(axis=1), spread)
     worst = min((entry for entry in entries if entry.n), key=lambda e: e.value, default=average)
     return [*entries, average, worst]
 

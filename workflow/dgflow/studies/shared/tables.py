@@ -11,20 +11,17 @@ from dgflow.data.copies import Copies
 from dgflow.data.manifest import IDENTITY_COLUMNS
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.table import Entry, Number, Table
-from dgflow.studies.shared.findings import Findings, Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.shared.results import ReportData, StudyResults
 from dgflow.studies.shared.verdicts import judged, scope
 
 MOST_DOMAINS_SHOWN = 10
 
 
-@Exhibit("listing", needs="claims")
-def claims(results: Results[Findings[Any]]) -> pd.DataFrame:
+def claims(results: ReportData[StudyResults[Any]]) -> pd.DataFrame:
     return judged(results)
 
 
-@Exhibit("table", needs="claims", in_report="no")
-def verdicts(results: Results[Findings[Any]]) -> Table:
+def verdicts(results: ReportData[StudyResults[Any]]) -> Table:
     rows: list[list[Entry]] = []
     for row in judged(results).itertuples():
         interval = row.note or f"{row.low:z.2f} to {row.high:z.2f}"
@@ -40,15 +37,14 @@ def verdicts(results: Results[Findings[Any]]) -> Table:
     )
 
 
-@Exhibit("table", needs="data", per_dataset=True)
-def class_accuracy(results: Results[Findings[Any]]) -> Table:
-    recalls = {cell: _recalls(cell) for cell in results.cells}
+def class_accuracy(results: ReportData[StudyResults[Any]]) -> Table:
+    recalls = {unit: _recalls(unit) for unit in results.units}
     classes = sorted({name for own in recalls.values() for name in own}, key=natural_order)
     rows: list[list[Entry]] = []
-    for cell, own in recalls.items():
+    for unit, own in recalls.items():
         means = own.reindex(columns=classes).groupby(["held_out", "model"], sort=False).mean()
         runs = own.groupby(["held_out", "model"]).size()
-        parts = [(d, means.loc[d], runs[d]) for d in cell.held_out if d in means.index]
+        parts = [(d, means.loc[d], runs[d]) for d in unit.held_out if d in means.index]
         if len(parts) > MOST_DOMAINS_SHOWN:
             models, runs = means.groupby("model", sort=False), runs.groupby("model").sum()
             of = f"of {len(parts)} domains"
@@ -56,7 +52,7 @@ def class_accuracy(results: Results[Findings[Any]]) -> Table:
         for where, by_model, counts in parts:
             for model, shares in by_model.iterrows():
                 scores = (Number(100 * share, n=counts[model], ranked=True) for share in shares)
-                rows.append([cell.study, cell.setting, where, model, *scores])
+                rows.append([unit.study, unit.setting, where, model, *scores])
     return Table(
         f"Accuracy by class on {results.dataset_title}",
         "The share (%) of each class's examples in a held-out domain that the selected model "
@@ -68,10 +64,10 @@ def class_accuracy(results: Results[Findings[Any]]) -> Table:
     )
 
 
-def _recalls(cell: Findings[Any]) -> pd.DataFrame:
+def _recalls(unit: StudyResults[Any]) -> pd.DataFrame:
     """A row for each run and held-out domain, and a column for each class."""
     places, recalls = [], []
-    for found in (each for each in cell.predictions() if each.heading):
+    for found in (each for each in unit.predictions() if each.heading):
         hits = np.bincount(found.labels, found.predicted == found.labels)
         sizes = np.bincount(found.labels)
         places.append((found.held_out, found.heading))
@@ -79,16 +75,15 @@ def _recalls(cell: Findings[Any]) -> pd.DataFrame:
     return pd.DataFrame(recalls, pd.MultiIndex.from_tuples(places, names=["held_out", "model"]))
 
 
-@Exhibit("table", needs="data")
-def flagged_runs(results: Results[Findings[Any]]) -> Table:
+def flagged_runs(results: ReportData[StudyResults[Any]]) -> Table:
     rows: list[list[Entry]] = []
-    for cell in results.cells:
-        for name, own in cell.flags().groupby("name"):
+    for unit in results.units:
+        for name, own in unit.flags().groupby("name"):
             for flag in sorted({flag for flags in own["flags"] for flag in flags.split()}):
                 hit = own[own["flags"].str.contains(flag)]
                 counts = [Number(len(hit), form=".0f"), Number(len(own), form=".0f")]
                 where = listed(hit.held_out.unique().tolist(), MOST_DOMAINS_SHOWN)
-                rows.append([cell.title, cell.study, name, flag.replace("_", " "), *counts, where])
+                rows.append([unit.title, unit.study, name, flag.replace("_", " "), *counts, where])
     return Table(
         "Flagged runs",
         "Flagged runs stay in every table. linear_runs.csv, compare_runs.csv and trials.csv "
@@ -100,8 +95,7 @@ def flagged_runs(results: Results[Findings[Any]]) -> Table:
     )
 
 
-@Exhibit("table", needs="data", reads_manifests=True)
-def data_problems(results: Results[Findings[Any]]) -> Table:
+def data_problems(results: ReportData[StudyResults[Any]]) -> Table:
     rows: list[list[Entry]] = []
     for dataset, notes in results.options.data_notes.items():
         manifests = [Manifest.read(path) for path in results.manifests[dataset]]

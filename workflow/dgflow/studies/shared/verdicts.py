@@ -4,14 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from dgflow.stats.comparison import seeds_needed
-from dgflow.stats.intervals import Interval, Over, extreme_interval, seed_deviation, verdict
-from dgflow.studies.shared.findings import Findings, Results, offered_by
+from dgflow.evaluation.comparison import seeds_needed
+from dgflow.evaluation.intervals import Interval, Over, extreme_interval, seed_deviation, verdict
+from dgflow.studies.shared.results import ReportData, StudyResults
 from dgflow.theory.risk_variance import Floats
 
 KEYS = ["seed", "held_out"]
@@ -48,14 +49,14 @@ class Evidence:
     """Why there would be no comparison."""
 
 
-def grid_of(differences: pd.Series, cell: Findings[Any]) -> Floats:
+def grid_of(differences: pd.Series, unit: StudyResults[Any]) -> Floats:
     """From a series indexed by `KEYS`. Keeps the seeds that have every held-out domain."""
     if differences.empty:
-        return np.empty((0, len(cell.held_out)))
-    return differences.unstack("held_out").reindex(columns=cell.held_out).dropna().to_numpy(float)
+        return np.empty((0, len(unit.held_out)))
+    return differences.unstack("held_out").reindex(columns=unit.held_out).dropna().to_numpy(float)
 
 
-def scope(results: Results[Findings[Any]]) -> str:
+def scope(results: ReportData[StudyResults[Any]]) -> str:
     level, margin = 100 * (1 - results.options.alpha), results.options.margin
     return (
         f"Intervals hold at {level:g}% for all claims on a dataset and backbone together. They "
@@ -65,13 +66,13 @@ def scope(results: Results[Findings[Any]]) -> str:
     )
 
 
-def judged(results: Results[Findings[Any]]) -> pd.DataFrame:
+def judged(results: ReportData[StudyResults[Any]]) -> pd.DataFrame:
     """`verdict` covers new seeds on these domains; `new_domains_verdict` covers new domains."""
     options, rows = results.options, []
-    found = [(cell, each) for cell in results.cells for each in _evidence(cell, options.margin)]
-    tested = Counter((cell.dataset, cell.backbone) for cell, each in found if each.comparisons)
-    for cell, evidence in found:
-        alpha = options.alpha / max(1, tested[cell.dataset, cell.backbone])
+    found = [(unit, each) for unit in results.units for each in _evidence(unit, options.margin)]
+    tested = Counter((unit.dataset, unit.backbone) for unit, each in found if each.comparisons)
+    for unit, evidence in found:
+        alpha = options.alpha / max(1, tested[unit.dataset, unit.backbone])
         seeds, domains = _interval(evidence, "seeds", alpha), _interval(evidence, "domains", alpha)
         needed = _seeds_needed(evidence, seeds, alpha, options.margin)
         row = {
@@ -84,16 +85,17 @@ def judged(results: Results[Findings[Any]]) -> pd.DataFrame:
             "note": _why_no_interval(evidence, seeds, needed),
             "holds": evidence.holds,
             "seeds_needed": needed,
-            "reduced": bool(cell.reductions),
+            "reduced": bool(unit.reductions),
         }
-        rows.append(vars(cell.names) | vars(evidence.claim) | seeds._asdict() | row)
+        rows.append(vars(unit.names) | vars(evidence.claim) | seeds._asdict() | row)
     frame = pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64"})
     return frame.sort_values(["dataset", "backbone", "claim"], kind="stable")
 
 
-def _evidence(cell: Findings[Any], margin: float) -> Iterable[Evidence]:
-    evidence_of = offered_by(cell.study, "claims", "evidence_of")
-    return evidence_of(cell, margin) if evidence_of else ()
+def _evidence(unit: StudyResults[Any], margin: float) -> Iterable[Evidence]:
+    if not unit.report_code.evidence:
+        return ()
+    return resolve_name(unit.report_code.evidence)(unit, margin)
 
 
 def _interval(evidence: Evidence, over: Over, alpha: float) -> Interval:

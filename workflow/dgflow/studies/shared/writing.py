@@ -7,32 +7,36 @@ from pkgutil import resolve_name
 from typing import Any
 
 from dgflow.core.files import write_text
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
-from dgflow.jobs.task import Task
 from dgflow.report.table import Table, listing_csv
-from dgflow.studies.shared.findings import Findings, Results
-from dgflow.studies.shared.jobs import Exhibit, Presentation
+from dgflow.studies.shared.jobs import Presentation, ReportItem
+from dgflow.studies.shared.results import ReportData, StudyResults
 
-AnyResults = Results[Findings[Any]]
-
-
-def write_exhibit(spec: Presentation, task: Task) -> None:
-    write(spec.exhibits[0], results_of(spec, task), task.order.outputs)
+AnyReportData = ReportData[StudyResults[Any]]
 
 
-def results_of(spec: Presentation, task: Task) -> AnyResults:
-    runs, manifests = ([Index.read(i).files for i in task.inputs(n)] for n in ("runs", "manifests"))
-    cells = [Findings.of(*pair, spec.display_names) for pair in zip(spec.cells, runs, strict=True)]
-    return Results(cells, spec, dict(zip(spec.data_notes, manifests, strict=True)))
+def write_exhibit(spec: Presentation, context: JobContext) -> None:
+    write(spec.exhibits[0], results_of(spec, context), context.request.outputs)
 
 
-def table_of(exhibit: Exhibit, results: AnyResults) -> Table:
-    table = resolve_name(exhibit.function)(results.only(exhibit.cells))
+def results_of(spec: Presentation, context: JobContext) -> AnyReportData:
+    runs, manifests = (
+        [Index.read(i).files for i in context.inputs(n)] for n in ("runs", "manifests")
+    )
+    units = [
+        StudyResults.of(*pair, spec.display_names) for pair in zip(spec.units, runs, strict=True)
+    ]
+    return ReportData(units, spec, dict(zip(spec.data_notes, manifests, strict=True)))
+
+
+def table_of(exhibit: ReportItem, results: AnyReportData) -> Table:
+    table = resolve_name(exhibit.function)(results.only(exhibit.units))
     return replace(table.renamed(results.options.display_names), shows_n=results.partial)
 
 
-def write(exhibit: Exhibit, results: AnyResults, paths: Sequence[Path]) -> None:
-    results = results.only(exhibit.cells)
+def write(exhibit: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
+    results = results.only(exhibit.units)
     if exhibit.kind == "table":
         # A file stands alone, so it repeats the notes that the report gives once.
         table = table_of(exhibit, results)

@@ -1,15 +1,13 @@
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from dgflow.studies.shared.findings import Findings
+from dgflow.studies.shared.results import StudyResults
 from dgflow.studies.simulation.jobs import SimulationRun
-
-if TYPE_CHECKING:
-    from dgflow.studies.simulation.settings import SimulationExperiment  # noqa: F401
+from dgflow.studies.simulation.settings import SimulationExperiment
 
 
-class SimulationFindings(Findings["SimulationExperiment"]):
+class SimulationResults(StudyResults[SimulationExperiment]):
+    experiment_class = SimulationExperiment
+
     def caveats(self) -> list[str]:
         return ["The simulation's data are synthetic."]
 
@@ -17,9 +15,6 @@ class SimulationFindings(Findings["SimulationExperiment"]):
         runs = map(SimulationRun.read, self.files)
         return pd.DataFrame({"seed": r.settings.seed, **vars(p)} for r in runs for p in r.paths)
 
-    def methods(self) -> pd.DataFrame:
+    def method_scores(self) -> pd.DataFrame:
         runs = map(SimulationRun.read, self.files)
         return pd.DataFrame({"seed": r.settings.seed, **vars(p)} for r in runs for p in r.methods)
-
-
-FINDINGS = SimulationFindings

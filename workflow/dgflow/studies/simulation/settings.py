@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import Field
 
 from dgflow.core.schema import Choices, Count, Exponent, Strict
-from dgflow.studies.shared.settings import Experiment
+from dgflow.experiments.settings import Experiment
 
 
 class SimulationSettings(Strict):

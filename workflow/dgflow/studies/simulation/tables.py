@@ -1,15 +1,12 @@
 import pandas as pd
 
-from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit
-from dgflow.studies.simulation.results import SimulationFindings
+from dgflow.studies.shared.results import ReportData
+from dgflow.studies.simulation.results import SimulationResults
 
 
-@Exhibit("listing")
-def simulation_paths(results: Results[SimulationFindings]) -> pd.DataFrame:
-    return results.joined(SimulationFindings.paths).assign(data="synthetic")
+def simulation_paths(results: ReportData[SimulationResults]) -> pd.DataFrame:
+    return results.joined(SimulationResults.paths).assign(data="synthetic")
 
 
-@Exhibit("listing")
-def simulation_methods(results: Results[SimulationFindings]) -> pd.DataFrame:
-    return results.joined(SimulationFindings.methods).assign(data="synthetic")
+def simulation_methods(results: ReportData[SimulationResults]) -> pd.DataFrame:
+    return results.joined(SimulationResults.method_scores).assign(data="synthetic")

@@ -12,10 +12,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from dgflow.core.digest import seed_from
-from dgflow.jobs.task import Task
+from dgflow.data.scaling import unit_rows
+from dgflow.jobs.context import JobContext
 from dgflow.studies.simulation import jobs
 from dgflow.svc.path import Svc, fit_path
-from dgflow.svc.scaling import unit_rows
 from dgflow.theory.complexity_bounds import svc_gap_bound
 from dgflow.theory.risk_variance import Floats, mean_and_variance
 
@@ -47,7 +47,7 @@ class World:
         return np.asarray(unit_rows(y[:, None] * means + rng.normal(size=means.shape)), float), y
 
 
-def simulate(spec: jobs.Simulate, task: Task) -> None:
+def simulate(spec: jobs.Simulate, context: JobContext) -> None:
     settings, seed, found = spec.world, spec.seed, jobs.SimulationRun(spec, [], [])
     world = World(settings)
     rng = np.random.default_rng(seed_from("fresh", seed))
@@ -58,7 +58,7 @@ def simulate(spec: jobs.Simulate, task: Task) -> None:
         means = world.domains(rng, count)
         found.paths.extend(_path(world, rng, means, size, fresh))
         found.methods.extend(_methods(world, rng, means, size, fresh))
-    task.write(found)
+    context.write(found)
 
 
 def _path(

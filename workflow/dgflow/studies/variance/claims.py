@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from dgflow.studies.shared.verdicts import Claim, Evidence, grid_of
-from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceFindings
+from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
 
 BEATS_RIVALS = Claim(
     6,
@@ -15,12 +15,12 @@ NOT_ERM = Claim(
 )
 
 
-def evidence_of(cell: VarianceFindings, margin: float) -> Iterator[Evidence]:
-    points = cell.points("id_accuracy")
+def evidence_of(unit: VarianceResults, margin: float) -> Iterator[Evidence]:
+    points = unit.points("id_accuracy")
     own = points.get(("WeightingCorrection", "proportional"))
-    gains = {} if own is None else {row: grid_of(own - points[row], cell) for row in points}
+    gains = {} if own is None else {row: grid_of(own - points[row], unit) for row in points}
     rivals = {row: grid for row, grid in gains.items() if row[0] in ("VREx", "RVP")}
-    if cell.has_equal_domains:
+    if unit.has_equal_domains:
         yield Evidence(BEATS_RIVALS, [], "above", if_none=f"not applicable: {NOT_APPLICABLE}")
     else:
         grids = list(rivals.values()) if len({name for name, _ in rivals}) == 2 else []

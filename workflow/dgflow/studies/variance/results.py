@@ -1,17 +1,14 @@
 """The risks of the selected models, by source domain or by class."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from dgflow.studies.networks.jobs import Scores
-from dgflow.studies.networks.results import NetworkFindings, Snapshot
+from dgflow.networks.jobs import Scores
+from dgflow.studies.networks.results import NetworkResults, Snapshot
+from dgflow.studies.variance.settings import VarianceExperiment
 from dgflow.theory.risk_variance import Floats, as_weights, gap_bound, split_variance
-
-if TYPE_CHECKING:
-    from dgflow.studies.variance.settings import VarianceExperiment  # noqa: F401
 
 # Domains this close in size make weighting correction and RVP the same method in effect.
 EQUAL_SIZES_WITHIN = 0.05
@@ -30,7 +27,9 @@ class GroupLosses:
         return np.array([group.mean() for group in self.losses])
 
 
-class VarianceFindings(NetworkFindings["VarianceExperiment"]):
+class VarianceResults(NetworkResults[VarianceExperiment]):
+    experiment_class = VarianceExperiment
+
     def method_name(self, algorithm: str, batches: str, between: str) -> str:
         return f"{algorithm}{between}{batches}"
 
@@ -82,6 +81,3 @@ class VarianceFindings(NetworkFindings["VarianceExperiment"]):
             variances = split_variance(groups.losses)._asdict()
             rows.append(snapshot.names | variances | {"gap": gap, "gap_bound": bound})
         return pd.DataFrame(rows)
-
-
-FINDINGS = VarianceFindings

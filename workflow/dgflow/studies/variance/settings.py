@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from dgflow.core.schema import Choices, Name, Positive
-from dgflow.studies.networks.settings import NetworkExperiment, NetworkSettings, Trials
+from dgflow.networks.settings import NetworkExperiment, NetworkSettings, Trials
 
 
 class VarianceSettings(NetworkSettings):

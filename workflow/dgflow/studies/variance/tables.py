@@ -4,43 +4,39 @@ import pandas as pd
 
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.networks.results import of_method
-from dgflow.studies.shared.findings import Results
-from dgflow.studies.shared.jobs import Exhibit
+from dgflow.studies.shared.results import ReportData
 from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_row, rule_name
 from dgflow.studies.variance import published
-from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceFindings
+from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
 
 SCORES = {"id_accuracy": "in-distribution", "ood_accuracy": "held-out"}
 RISKS = {"within": "Within", "between": "Between", "gap": "Gap", "gap_bound": "Gap bound"}
 SIGNIFICANCE = 0.05
 
 
-@Exhibit("listing")
-def variance_runs(results: Results[VarianceFindings]) -> pd.DataFrame:
-    runs = results.joined(VarianceFindings.selections).rename(columns={"algorithm": "method"})
+def variance_runs(results: ReportData[VarianceResults]) -> pd.DataFrame:
+    runs = results.joined(VarianceResults.selections).rename(columns={"algorithm": "method"})
     runs.insert(runs.columns.get_loc("flags") - 1, "step", runs.pop("step"))
     return runs
 
 
-@Exhibit("listing")
-def variance_risks(results: Results[VarianceFindings]) -> pd.DataFrame:
-    return results.joined(VarianceFindings.diagnostics).rename(columns={"algorithm": "method"})
+def variance_risks(results: ReportData[VarianceResults]) -> pd.DataFrame:
+    return results.joined(VarianceResults.diagnostics).rename(columns={"algorithm": "method"})
 
 
-@Exhibit("table", per_dataset=True)
-def variance_accuracy(results: Results[VarianceFindings]) -> Table:
+def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
     """The variance paper's Table 1, with held-out accuracy beside it."""
     domains, notes = results.held_out, []
     rows: list[list[Entry]] = []
-    for cell in results.cells:
-        runs = cell.selections()
-        for rule, score, row in product(cell.rules, SCORES, cell.rows):
+    for unit in results.units:
+        runs = unit.selections()
+        for rule, score, row in product(unit.rules, SCORES, unit.methods):
             chosen = of_method(runs[runs.selection == rule], row.algorithm, row.batches)
-            scores = by_domain(chosen, score, cell, domains, cell.settings.spread)
-            heading = cell.setting, f"{rule_name(rule)} selection", SCORES[score]
+            scores = by_domain(chosen, score, unit, domains, unit.settings.spread)
+            heading = unit.setting, f"{rule_name(rule)} selection", SCORES[score]
             rows.append([*heading, row.algorithm, row.batches, *scores])
-        if cell.has_equal_domains:
-            fault = f"not applicable with {cell.setting}: {NOT_APPLICABLE}"
+        if unit.has_equal_domains:
+            fault = f"not applicable with {unit.setting}: {NOT_APPLICABLE}"
             notes.append(f"The comparison of methods is {fault}.")
     return Table(
         f"Variance penalties on {results.dataset_title}",
@@ -50,21 +46,20 @@ def variance_accuracy(results: Results[VarianceFindings]) -> Table:
         ["Backbone", "Selection", "Accuracy", "Method", "Batches", *domains, "Average", "Worst"],
         rows,
         heading_columns=3,
-        notes=notes + [ORACLE_NOTE] * any("oracle" in cell.rules for cell in results.cells),
+        notes=notes + [ORACLE_NOTE] * any("oracle" in unit.rules for unit in results.units),
     )
 
 
-@Exhibit("table", per_dataset=True, needs="published results")
-def variance_published(results: Results[VarianceFindings]) -> Table:
+def variance_published(results: ReportData[VarianceResults]) -> Table:
     dataset, domains = results.dataset, results.held_out
     theirs = {key[1:]: row for key, row in published.ACCURACIES.items() if key[0] == dataset}
     rows: list[list[Entry]] = []
-    for cell in results.cells:
-        runs = cell.selections(["training_domain"])
+    for unit in results.units:
+        runs = unit.selections(["training_domain"])
         for method in theirs:
             if len(chosen := of_method(runs, *method)):
-                scores = by_domain(chosen, "id_accuracy", cell, domains, spread=None)[:-1]
-                rows.append(["dgflow", cell.setting, *method, *scores])
+                scores = by_domain(chosen, "id_accuracy", unit, domains, spread=None)[:-1]
+                rows.append(["dgflow", unit.setting, *method, *scores])
     for method, (accuracies, average) in theirs.items():
         scores = published_row(published.DOMAINS[dataset], accuracies, domains)
         rows.append(["paper", "resnet50, fine-tuned", *method, *scores, Number(average)])
@@ -78,17 +73,16 @@ def variance_published(results: Results[VarianceFindings]) -> Table:
     )
 
 
-@Exhibit("table")
-def variance_split(results: Results[VarianceFindings]) -> Table:
+def variance_split(results: ReportData[VarianceResults]) -> Table:
     """How each method's loss varies within and between the source domains."""
     rows: list[list[Entry]] = []
-    for cell in results.cells:
-        models, heading = cell.diagnostics(), f"{cell.loss_name} by {cell.settings.group_by}"
-        for row in cell.rows if len(models) else ():
-            own = of_method(models[models.selection == cell.rules[0]], row.algorithm, row.batches)
+    for unit in results.units:
+        models, heading = unit.diagnostics(), f"{unit.loss_name} by {unit.settings.group_by}"
+        for row in unit.methods if len(models) else ():
+            own = of_method(models[models.selection == unit.rules[0]], row.algorithm, row.batches)
             means = [Number(own[name].mean(), n=len(own), form=".4f") for name in RISKS]
             rejected = f"{(own.p_value < SIGNIFICANCE).sum()} of {len(own)}"
-            names = cell.title, heading, row.algorithm, row.batches
+            names = unit.title, heading, row.algorithm, row.batches
             rows.append([*names, *means, Number(own.f_statistic.median()), rejected])
     return Table(
         "Variance of the loss, and the gap that it bounds",

@@ -1,0 +1,1 @@
+"""Metrics, selection, calibration and confidence intervals, all computed from arrays."""

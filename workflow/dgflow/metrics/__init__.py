@@ -1,1 +1,0 @@
-"""How well probabilities match labels, and the choices made by that: arrays in, numbers out."""

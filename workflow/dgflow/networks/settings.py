@@ -1,0 +1,58 @@
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from dgflow.core.schema import Choices, Count, Precision, Strict
+from dgflow.experiments.settings import DataExperiment, PartitionSettings
+
+PAPER_STEPS = 5001
+
+NetworkRule = Literal["training_domain", "leave_one_domain_out", "oracle"]
+DomainsPerBatch = Annotated[int, Field(ge=2)] | None
+Trials = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class Range(Strict):
+    default: float
+    low: float
+    high: float
+
+    @model_validator(mode="after")
+    def _is_ordered(self) -> Self:
+        if self.low > self.high:
+            raise ValueError("`low` is above `high`")
+        return self
+
+
+def _shape_of(value: Any) -> str:
+    if isinstance(value, dict | Range):
+        return "<range>"
+    return "<list>" if isinstance(value, list) else "<one>"
+
+
+SearchEntry = Annotated[
+    Annotated[float, Tag("<one>")]
+    | Annotated[list[float], Field(min_length=1), Tag("<list>")]
+    | Annotated[Range, Tag("<range>")],
+    Discriminator(_shape_of),
+]
+
+
+class NetworkSettings(PartitionSettings):
+    trials: Trials = 2
+    steps: Count = PAPER_STEPS
+    checkpoint_interval: Count | None = None
+    hidden_units: Count = 256
+    domains_per_batch: DomainsPerBatch = None
+    selection: Choices[NetworkRule] = ["training_domain"]
+    search: dict[str, SearchEntry] = {}
+    finetune: bool = False
+    keep_weights: bool = False
+    precision: Precision | None = None
+    spread: Literal["sample", "population"] = "sample"
+
+
+class NetworkExperiment(DataExperiment, NetworkSettings):
+    def needs_three_domains(self) -> tuple[str, str] | None:
+        rule = "leave_one_domain_out"
+        return ("selection", rule) if rule in self.selection else None

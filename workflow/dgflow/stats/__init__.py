@@ -1,1 +1,0 @@
-"""Intervals and tests: arrays in, numbers out."""

@@ -1,0 +1,113 @@
+"""Declares the study `compare`: its settings, its plan, and its tables and figures."""
+
+from dgflow.experiments.unit import ReportCode
+from dgflow.studies.compare.plan import DEFAULT_SEEDS, plan
+from dgflow.studies.compare.plan_models import plan_models
+from dgflow.studies.compare.settings import CompareExperiment, CompareSettings
+from dgflow.studies.shared.jobs import ReportItem
+from dgflow.studies.shared.study import Study
+
+REPORT_ITEMS = (
+    ReportItem(
+        name="compare_runs",
+        kind="listing",
+        function="dgflow.studies.compare.tables:compare_runs",
+    ),
+    ReportItem(
+        name="leaderboard",
+        kind="listing",
+        function="dgflow.studies.compare.tables:leaderboard",
+    ),
+    ReportItem(
+        name="leaderboard",
+        kind="table",
+        function="dgflow.studies.compare.tables:leaderboard_for_print",
+        per_dataset=True,
+        in_report="first",
+    ),
+    ReportItem(
+        name="compare_by_domain",
+        kind="table",
+        function="dgflow.studies.compare.tables:compare_by_domain",
+        per_dataset=True,
+    ),
+    ReportItem(
+        name="compare_metrics",
+        kind="table",
+        function="dgflow.studies.compare.tables:compare_metrics",
+        per_dataset=True,
+    ),
+    ReportItem(
+        name="model_confusions",
+        kind="listing",
+        function="dgflow.studies.compare.tables:model_confusions",
+    ),
+    ReportItem(
+        name="model_classes",
+        kind="table",
+        function="dgflow.studies.compare.tables:model_classes",
+        per_dataset=True,
+        in_report="model",
+    ),
+    ReportItem(
+        name="model_probabilities",
+        kind="table",
+        function="dgflow.studies.compare.tables:model_probabilities",
+        per_dataset=True,
+        in_report="model",
+    ),
+    ReportItem(
+        name="compare_differences",
+        kind="figure",
+        function="dgflow.studies.compare.figures:compare_differences",
+        per_dataset=True,
+        in_report="first",
+        title="Differences from the baseline",
+        caption=(
+            "Each candidate less the baseline on the same backbone, with 95% intervals. Thick "
+            "bars cover other seeds on these domains, and thin ones new domains too. Scores are "
+            "on the right."
+        ),
+    ),
+    ReportItem(
+        name="model_reliability",
+        kind="figure",
+        function="dgflow.studies.compare.figures:model_reliability",
+        per_dataset=True,
+        in_report="model",
+        title="Reliability on new domains",
+        caption=(
+            "How often the recommended candidate is right, against the probability that it gives, "
+            "in 15 bins of equal size. Below the diagonal it is too sure of itself."
+        ),
+    ),
+    ReportItem(
+        name="model_confusion",
+        kind="figure",
+        function="dgflow.studies.compare.figures:model_confusion",
+        per_dataset=True,
+        in_report="model",
+        title="Confusion in each test domain",
+        caption=(
+            "The share (%) of each true class that the recommended candidate gives to each class, "
+            "over all seeds. Beyond 12 domains or 20 classes, those with the lowest recall are "
+            "shown. model_confusions.csv has all."
+        ),
+    ),
+)
+
+STUDY = Study(
+    title="Comparison",
+    settings=CompareSettings,
+    experiment=CompareExperiment,
+    default_seeds=DEFAULT_SEEDS,
+    plan=plan,
+    with_two_domains="splits: auto",
+    join=plan_models,
+    report_code=ReportCode(
+        results="dgflow.studies.compare.results:CompareResults",
+        answers="dgflow.studies.compare.answer:answers_of",
+        model_cards="dgflow.studies.compare.model_card:handovers_of",
+    ),
+    report_items=REPORT_ITEMS,
+)

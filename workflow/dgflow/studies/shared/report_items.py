@@ -1,0 +1,51 @@
+"""The tables and figures that every study contributes to."""
+
+from dgflow.studies.shared.jobs import ReportItem
+
+REPORT_ITEMS = (
+    ReportItem(
+        name="claims",
+        kind="listing",
+        function="dgflow.studies.shared.tables:claims",
+        needs="claims",
+    ),
+    ReportItem(
+        name="verdicts",
+        kind="table",
+        function="dgflow.studies.shared.tables:verdicts",
+        needs="claims",
+        in_report="no",
+    ),
+    ReportItem(
+        name="class_accuracy",
+        kind="table",
+        function="dgflow.studies.shared.tables:class_accuracy",
+        needs="data",
+        per_dataset=True,
+    ),
+    ReportItem(
+        name="flagged_runs",
+        kind="table",
+        function="dgflow.studies.shared.tables:flagged_runs",
+        needs="data",
+    ),
+    ReportItem(
+        name="data_problems",
+        kind="table",
+        function="dgflow.studies.shared.tables:data_problems",
+        needs="data",
+        reads_manifests=True,
+    ),
+    ReportItem(
+        name="claim_effects",
+        kind="figure",
+        function="dgflow.studies.shared.figures:claim_effects",
+        needs="claims",
+        in_report="first",
+        title="The effect behind each claim",
+        caption=(
+            "Bars are intervals over seeds on these domains. A claim is supported if its bar lies "
+            "wholly on the side of the threshold to which the arrowhead points."
+        ),
+    ),
+)
