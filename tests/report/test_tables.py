@@ -101,3 +101,13 @@ def test_forty_domains_fit_and_their_worst_class_and_train_fraction_show(project
         found = table.loc[f"{row} of 40 domains", "0":"2"].tolist()
         assert found == pytest.approx(expected.tolist(), abs=0.051)
     assert "complexity trains on only 50% of 'd3'" in table.Notes.iloc[0]
+
+
+def test_the_lowest_score_is_marked_where_lower_is_better():
+    rows = [
+        [name, Number(score, ranked=True), Number(score, ranked=True, greater_is_better=False)]
+        for name, score in [("A", 9.0), ("B", 10.0)]
+    ]
+    page = Table("Scores", "", ["Method", "Accuracy", "Error"], rows).html()
+    assert '<td class="number">9.0</td><td class="number"><b>9.0</b></td>' in page
+    assert '<td class="number"><b>10.0</b></td><td class="number">10.0</td>' in page

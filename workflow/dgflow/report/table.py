@@ -26,6 +26,8 @@ class Number:
     form: str = ".1f"
     ranked: bool = False
     """Whether it is a score that competes to be the best of its column and section."""
+    greater_is_better: bool = field(default=True, kw_only=True)
+    """Whether the best of the ranked scores is the highest, as opposed to the lowest."""
 
     def parts(self) -> tuple[str, str]:
         value, spread = (
@@ -159,7 +161,9 @@ class Table:
         """Scores that look equal are all the best."""
         texts = [e.parts()[0] if isinstance(e, Number) and e.ranked else "" for e in rivals]
         scores = list(filter(None, texts))
-        best = max(scores, key=float) if len(scores) > 1 else None
+        ranked = [entry for entry in rivals if isinstance(entry, Number) and entry.ranked]
+        choose_best = max if all(number.greater_is_better for number in ranked) else min
+        best = choose_best(scores, key=float) if len(scores) > 1 else None
         return [Shown(self._text(e), text == best) for e, text in zip(rivals, texts, strict=True)]
 
     def _text(self, entry: Entry) -> str:
