@@ -1,6 +1,8 @@
 """The contract as a method's author meets it: `dgflow check`, a run's errors, and add-ons."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from dgflow.core.store import read_arrays
 from dgflow.jobs.code import built_in_code
 from dgflow.networks.algorithms import BUILT_IN, Algorithms
 from dgflow.networks.jobs import FineTune, TrainHeads
+from dgflow.training.search import OneOf, Whole, draw_hyperparameters
 from helpers import (
     OWN_ALGORITHM,
     ROOT,
@@ -357,3 +360,61 @@ def test_a_loss_that_draws_from_torch_gives_the_numbers_of_dgflow_0_1():
     run_here(config_with(LOSS + "    return batch.risk(network) * torch.rand(())"), "trials")
     losses = [each["loss"] for each in run_of("Mine")[0]["trials"][0]["checkpoints"]]
     assert losses == pytest.approx([0.26437, 0.058028, 0.109082, 0.12827], rel=1e-4)
+
+
+ESTIMATOR = "SEARCH = {'neighbours': Whole(OneOf(5, (1, 5)))}\ndef estimator(hp):\n    pass\n"
+
+
+def algorithms_with(source):
+    Path("knn.py").write_text(source)
+    return Algorithms({"Knn": Path("knn.py")})
+
+
+def test_a_file_is_an_estimator_only_if_it_has_no_hooks():
+    file = algorithms_with(ESTIMATOR).known["knn"]
+    assert (file.is_estimator, file.is_add_on, file.fault(), file.warning) == (
+        True,
+        False,
+        None,
+        "",
+    )
+    file = algorithms_with(ESTIMATOR + ERM).find("methods", "Knn").parts[0]
+    assert not file.is_estimator and "nothing uses `estimator`" in file.warning
+    assert "nor `estimator`" in algorithms_with("").known["knn"].fault()
+
+
+def test_an_estimator_searches_its_own_hyperparameters_only():
+    algorithms = algorithms_with(ESTIMATOR)
+    overrides = algorithms.overrides("search", {"knn.neighbours": [1, 5]})
+    assert overrides == {"": {}, "Knn": {"neighbours": [1, 5]}}
+    with pytest.raises(DgflowError, match="unknown hyper-parameter 'lr'"):
+        algorithms.overrides("search", {"Knn.lr": 1})
+
+
+@pytest.mark.parametrize("name", ["Knn", "Knn+SWAD", "ERM+Knn"])
+def test_an_estimator_is_refused_where_a_network_is_needed(name):
+    with pytest.raises(DgflowError, match="only in the study `compare`, and takes no add-on"):
+        algorithms_with(ESTIMATOR).find("methods", name)
+
+
+def test_options_that_are_not_all_numbers_are_drawn_as_they_are():
+    space = {
+        "weights": OneOf("uniform", ("uniform", "distance")),
+        "bootstrap": OneOf(True, (True, False)),
+        "depth": OneOf(None, (None, 3)),
+        "leaves": Whole(OneOf(None, (None, 8.5))),
+        "gamma": OneOf(1, (1, 2)),
+    }
+    draws = [draw_hyperparameters(space, {}, 0, trial) for trial in range(30)]
+    assert {name: {repr(hp[name]) for hp in draws} for name in space} == {
+        "weights": {"'uniform'", "'distance'"},
+        "bootstrap": {"True", "False"},
+        "depth": {"None", "3"},
+        "leaves": {"None", "8"},
+        "gamma": {"1.0", "2.0"},
+    }
+
+
+def test_an_estimator_can_be_loaded_without_torch():
+    code = "import sys, dgflow.networks.loading; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -31,8 +31,10 @@ class AlgorithmFile:
         return bool(declared(self.file, flag, False))
 
     def fault(self) -> str | None:
+        if self.is_estimator:
+            return None
         if not self.hooks:
-            return f"{self.file} defines no function `loss`, nor `training_step`."
+            return f"{self.file} defines no function `loss`, nor `training_step`, nor `estimator`."
         if self.is_add_on and "draw" in self.hooks:
             return f"{self.file} defines no function `loss`, and an add-on cannot `draw`."
         return None
@@ -49,7 +51,7 @@ class AlgorithmFile:
 
     @property
     def is_add_on(self) -> bool:
-        return not any(name in self.hooks for name in TRAINS)
+        return not self.is_estimator and not any(name in self.hooks for name in TRAINS)
 
     @property
     def batches(self) -> tuple[str, ...]:
@@ -99,6 +101,8 @@ class AlgorithmFile:
         read = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load))
         used = {getattr(node, "id", getattr(node, "attr", "")) for node in read}
         known = {*used, *self.hooks, *DECLARATIONS}
+        if self.is_estimator:
+            known.add("estimator")
         unused = [f"`{name}`" for name in self._defined if name not in known and name[0] != "_"]
         if self.built_in or not unused:
             return ""

@@ -70,6 +70,12 @@ class AlgorithmSpec:
 
     def fault(self) -> str | None:
         """Why these files cannot go together."""
+        for part in self.parts:
+            if part.is_estimator:
+                return (
+                    f"{part.name} is a scikit-learn estimator. "
+                    "It can run only in the study `compare`, and takes no add-on."
+                )
         first, *add_ons = self.parts
         if first.is_add_on:
             remedy = f"Write it after an algorithm, as in ERM+{first.name}."
@@ -114,7 +120,9 @@ class Algorithms:
         for written, entry in search.items():
             owner, _, name = written.rpartition(".")
             algorithm = self._recipe(key, owner) if owner else None
-            limits = (algorithm.limits if algorithm else {}) | SHARED_LIMITS
+            limits = algorithm.limits if algorithm else {}
+            if algorithm is None or not algorithm.parts[0].is_estimator:
+                limits = limits | SHARED_LIMITS
             built_in = (known for known in self.known.values() if known.built_in)
             if not owner and name not in limits and any(name in known.limits for known in built_in):
                 fault = f"'{name}' belongs to an algorithm. Write it as ALGORITHM.{name}."

@@ -18,7 +18,7 @@ _neighbours_imported: list[str] = []
 
 
 def load_algorithm(planned: AlgorithmCode, site: RuntimeConfig) -> Algorithm:
-    modules = (_module_of(part, site) for part in planned.parts or [planned])
+    modules = (load_module(part, site) for part in planned.parts or [planned])
     return Algorithm.of(*modules, name=planned.name)
 
 
@@ -46,12 +46,13 @@ def import_afresh(file: Path) -> ModuleType:
     return module
 
 
-def _module_of(planned: AlgorithmCode, site: RuntimeConfig) -> ModuleType:
+def load_module(planned: AlgorithmCode, runtime: RuntimeConfig) -> ModuleType:
+    """Import one algorithm's file, after checking that it is still the code that was planned."""
     if planned.module:
         module = importlib.import_module(f"dgflow.training.algorithms.{planned.module}")
         _require(planned, built_in_code(Path(str(module.__file__))))
         return module
-    file = site.algorithms[planned.name]
+    file = runtime.algorithms[planned.name]
     _require(planned, code_digest(with_neighbours(file.absolute())))
     return import_afresh(file)
 

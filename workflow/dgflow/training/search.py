@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from dgflow.core.digest import seed_from
@@ -30,10 +31,10 @@ class LogUniform(Uniform):
 
 @dataclass(frozen=True)
 class OneOf:
-    default: float
-    options: tuple[float, ...]
+    default: Any
+    options: tuple[Any, ...]
 
-    def at(self, quantile: float) -> float:
+    def at(self, quantile: float) -> Any:
         return self.options[int(quantile * len(self.options))]
 
 
@@ -75,15 +76,15 @@ SPACES: dict[str, Space] = {
 SPACES["head"] = {**SPACES["other"], "lr": LogUniform(1e-3, 1e-4, 1e-2)}
 
 
-def fixed(value: float) -> OneOf:
+def fixed(value: Any) -> OneOf:
     """Not searched, but a config can set it."""
     return OneOf(value, (value,))
 
 
 def draw_hyperparameters(
     space: Space, overrides: Mapping[str, Override], seed: int, trial: int, step_scale: float = 1.0
-) -> dict[str, float]:
-    drawn = {}
+) -> dict[str, Any]:
+    drawn: dict[str, Any] = {}
     for name, distribution in space.items():
         override, is_whole = overrides.get(name), name in WHOLE_NUMBERS
         while isinstance(distribution, Like):
@@ -101,5 +102,21 @@ def draw_hyperparameters(
             value = override[trial % len(override)] if isinstance(override, list) else override
         if name == "anneal_steps" and override is None:
             value = round(math.floor(value) * step_scale)
-        drawn[name] = math.floor(value) if is_whole else float(value)
+        if is_whole and _is_number(value):
+            drawn[name] = math.floor(value)
+        elif _is_categorical(distribution):
+            drawn[name] = value
+        else:
+            drawn[name] = float(value)
     return drawn
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_categorical(distribution: object) -> bool:
+    """Return whether this is a choice among options that are not all numbers."""
+    if not isinstance(distribution, OneOf):
+        return False
+    return not all(_is_number(option) for option in (distribution.default, *distribution.options))
