@@ -149,7 +149,8 @@ def test_limits_are_enforced_before_unpacking(project, monkeypatch):
 
 def test_every_mode_decodes_to_the_same_picture():
     levels = np.tile(np.arange(0, 256, 17, dtype=np.uint8), (4, 1))
-    grey, turned = Image.fromarray(levels), Image.Exif()
+    grey = Image.fromarray(levels)
+    turned = Image.Exif()
     turned[ExifTags.Base.Orientation] = 6
     forms = [
         *(encoded(grey.convert(mode)) for mode in ("L", "LA", "P", "RGB", "RGBA")),

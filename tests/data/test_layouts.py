@@ -15,19 +15,26 @@ ROWS = [
     (*name.split("/")[:2], content)
     for name, content in image_files(("north", "south", "west"), ("cup", "train"), each=4).items()
 ]
-CLEAN, DATA = sorted(ROWS), Path("data")
+CLEAN = sorted(ROWS)
+DATA = Path("data")
 
 
 def laid_out(pattern):
-    """`n` numbers all images; `split` and `half` divide each class."""
-    more = [{"n": n, "split": ("train", "val")[n % 2], "half": n % 2 + 1} for n in range(len(ROWS))]
-    return {
-        pattern.format(d=d, c=c, **own): content
-        for (d, c, content), own in zip(ROWS, more, strict=True)
-    }
+    """Return the images, keyed by the paths that a format string gives them.
+
+    `d` is the domain, `c` the class and `n` the image's number. `split` and `half` each divide a
+    class in two.
+    """
+    files = {}
+    for n, (domain, label, content) in enumerate(ROWS):
+        split = "train" if n % 2 == 0 else "val"
+        path = pattern.format(d=domain, c=label, n=n, split=split, half=n % 2 + 1)
+        files[path] = content
+    return files
 
 
 def listed(pattern, column="path"):
+    """Write the images under `DATA`, and return a table of their domains, labels and paths."""
     files = laid_out(pattern)
     write_files(DATA, files)
     return pd.DataFrame([row[:2] for row in ROWS], columns=["domain", "label"]).assign(
@@ -73,9 +80,10 @@ def test_domains_may_differ_in_their_extra_folders():
     ],
 )
 def test_what_is_ambiguous_stops_with_a_layout_that_works(pattern, cause):
-    said = refusal(write_files(DATA, laid_out(pattern)))
-    assert cause in said
-    assert CLEAN in [contents(DATA, judged=True, **each) for each in offered(said, "layout")]
+    message = refusal(write_files(DATA, laid_out(pattern)))
+    assert cause in message
+    settings = offered(message, "layout")
+    assert CLEAN in [contents(DATA, judged=True, **setting) for setting in settings]
 
 
 def test_a_split_without_classes_is_not_taken_for_a_class():
@@ -114,7 +122,7 @@ def test_a_layout_that_says_the_usual_changes_no_result_and_may_skip_a_wrapper()
     ],
 )
 def test_a_field_takes_words_but_no_number_with_them(pattern, path, labels):
-    assert [each["label"] for each in PathPattern(pattern).readings(path)] == labels
+    assert [match["label"] for match in PathPattern(pattern).matches(path)] == labels
 
 
 def test_a_name_with_two_readings_is_warned_of_once():
@@ -135,9 +143,9 @@ def test_a_list_of_path_and_label(pattern, gap):
 
 def test_a_list_for_each_domain_and_split_beside_flat_images():
     table = listed("images/{n}.png")
-    for (domain, split), own in table.groupby(["domain", table.index % 2]):
+    for (domain, split), rows in table.groupby(["domain", table.index % 2]):
         name = f"{domain}_{('train', 'test')[split]}.txt"
-        (DATA / name).write_text("\n".join(own.path + " " + own.label))
+        (DATA / name).write_text("\n".join(rows.path + " " + rows.label))
     (DATA / "README.txt").write_text("Some words.")
     assert contents(DATA, judged=True) == CLEAN
 
@@ -150,11 +158,11 @@ def test_a_layout_can_read_the_domain_from_a_listed_path():
 @pytest.mark.parametrize("name", ["metadata.csv", "metadata.jsonl", "metadata.parquet"])
 def test_a_hugging_face_folder_with_metadata_for_each_split(name):
     table = listed("{split}/images/{n}.png", "file_name")
-    for split, own in table.groupby(table.file_name.str.partition("/")[0]):
-        own = own.assign(file_name=own.file_name.str.partition("/")[2])
-        lines = "\n".join(map(json.dumps, own.to_dict("records")))
-        texts = {"metadata.csv": own.to_csv().encode(), "metadata.jsonl": lines.encode()}
-        (DATA / split / name).write_bytes(texts.get(name) or own.to_parquet())
+    for split, rows in table.groupby(table.file_name.str.partition("/")[0]):
+        rows = rows.assign(file_name=rows.file_name.str.partition("/")[2])
+        lines = "\n".join(map(json.dumps, rows.to_dict("records")))
+        texts = {"metadata.csv": rows.to_csv().encode(), "metadata.jsonl": lines.encode()}
+        (DATA / split / name).write_bytes(texts.get(name) or rows.to_parquet())
     assert contents(DATA, judged=True) == CLEAN
 
 
@@ -165,8 +173,8 @@ def test_metadata_without_labels_leaves_the_folders_to_speak():
     assert contents(DATA, judged=True) == CLEAN
 
 
-@pytest.mark.parametrize("given", ["data", "data/metadata.csv"])
-def test_columns_that_name_the_images_are_not_taken_for_features(given):
+@pytest.mark.parametrize("dataset_path", ["data", "data/metadata.csv"])
+def test_columns_that_name_the_images_are_not_taken_for_features(dataset_path):
     table = listed("patches/slide_00{half}/patch_00{half}_x_{n}0.png").rename(
         columns={"domain": "center"}
     )
@@ -174,10 +182,13 @@ def test_columns_that_name_the_images_are_not_taken_for_features(given):
         columns="path"
     ).to_csv("data/metadata.csv")
     (columns,) = offered(refusal(DATA / "metadata.csv"), "columns")
-    (layout,) = offered(refusal(given, **columns), "layout")
+    (layout,) = offered(refusal(dataset_path, **columns), "layout")
     assert layout == {"layout": "patches/slide_{slide:03}/patch_{slide:03}_x_{x}.png"}
-    assert contents(Path(given), judged=True, **columns, **layout) == CLEAN
-    assert surveyed(given, **columns, accept=["images_unused"]).feature_names == ["slide", "x"]
+    assert contents(Path(dataset_path), judged=True, **columns, **layout) == CLEAN
+    assert surveyed(dataset_path, **columns, accept=["images_unused"]).feature_names == [
+        "slide",
+        "x",
+    ]
 
 
 def test_a_list_whose_paths_start_elsewhere_is_told_once_where():
@@ -202,9 +213,11 @@ def test_paths_match_across_unicode_forms(on_disk, in_list):
 def test_a_domain_of_files_that_cannot_be_read_stops_a_run(suffix, remedy):
     files = laid_out("{d}/{c}/{n}.png").items()
     write_files(DATA, {n.replace(".png", suffix) if "west" in n else n: c for n, c in files})
-    said = refusal(DATA)
-    assert f"8 of 24 files ({suffix.lower()})" in said and "all of west" in said and remedy in said
-    survey = surveyed(DATA, **offered(said, "accept")[0])
+    message = refusal(DATA)
+    assert f"8 of 24 files ({suffix.lower()})" in message
+    assert "all of west" in message
+    assert remedy in message
+    survey = surveyed(DATA, **offered(message, "accept")[0])
     assert list(survey.domains) == ["north", "south"] and "8 of 24" in survey.warnings[0]
 
 

@@ -145,7 +145,8 @@ NAMES = st.text("ab7 ,;'\"é-=#.", min_size=1, max_size=6).map(str.strip).filter
 def test_whatever_a_csv_writer_wrote_is_read_back(
     tmp_path_factory, rows, delimiter, mark, encoding, quoting
 ):
-    rows, path = [*rows, ("d", "x", 1), ("d", "y", 2)], tmp_path_factory.mktemp("table") / "t.csv"
+    rows = [*rows, ("d", "x", 1), ("d", "y", 2)]
+    path = tmp_path_factory.mktemp("table") / "t.csv"
     with path.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, delimiter=delimiter, quoting=quoting)
         writer.writerow(["label", "value", "domain"])
@@ -176,15 +177,17 @@ def test_a_mangled_file_is_read_or_refused_but_never_crashes(
 
 def test_shards_with_columns_in_another_order_mix_up_no_features(tmp_path):
     frame = pd.DataFrame({"domain": ["a", "b"], "label": ["x", "y"], "u": [1, 2], "v": [3, 4]})
-    (shards := tmp_path / "shards").mkdir()
+    shards = tmp_path / "shards"
+    shards.mkdir()
     frame.to_parquet(tmp_path / "whole.parquet")
     frame[:1].to_parquet(shards / "0.parquet")
     frame.iloc[1:, ::-1].to_parquet(shards / "1.parquet")
     assert contents(shards) == contents(tmp_path / "whole.parquet")
 
 
-@pytest.mark.parametrize(("cell", "said"), [("1\0", "NUL byte"), ("checked", "`ignore_columns`")])
-def test_a_cell_that_is_no_number_gets_advice_that_fits(tmp_path, cell, said):
-    (file := tmp_path / "table.csv").write_text(f"domain,label,u\na,x,1\nb,y,{cell}\n")
-    with pytest.raises(DgflowError, match=said):
+@pytest.mark.parametrize(("cell", "advice"), [("1\0", "NUL byte"), ("checked", "`ignore_columns`")])
+def test_a_cell_that_is_no_number_gets_advice_that_fits(tmp_path, cell, advice):
+    file = tmp_path / "table.csv"
+    file.write_text(f"domain,label,u\na,x,1\nb,y,{cell}\n")
+    with pytest.raises(DgflowError, match=advice):
         contents(file)

@@ -1,4 +1,4 @@
-"""Users' text files, compressed or not, in the encodings that can be told apart."""
+"""Open a user's text file, which may be compressed, and detect its encoding."""
 
 import bz2
 import gzip
@@ -17,40 +17,82 @@ from charset_normalizer import from_bytes
 
 from dgflow.core.errors import DgflowError
 
-OPENERS: dict[str, Callable[[Path], Any]] = {
+# These are the errors that reading a missing or damaged file raises, compressed or not.
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+LINES_SAMPLED = 200
+
+# UTF-16 starts with a byte-order mark, or has a zero byte beside each ASCII character.
+_LOOKS_LIKE_UTF16 = re.compile(rb"\A(\xff\xfe|\xfe\xff)|(\0[^\0]){3}")
+# Windows-1252 seldom has a two-byte UTF-8 character, or three non-ASCII bytes in a row.
+_LOOKS_MULTIBYTE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\x80-\xff]{3}")
+
+
+def _open_zipped(path: Path) -> Any:
+    """Open the member that a zip file is named after: `a.csv` in `a.csv.zip`."""
+    return zipfile.Path(path, path.stem).open("rb")
+
+
+DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zip": lambda path: zipfile.Path(path, path.stem).open("rb"),
+    ".zip": _open_zipped,
 }
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-# Left to choose freely, charset_normalizer takes some right UTF-8 for the others, and GBK for
-# Windows-1252. So it is offered only those that the first of these patterns to be found allows.
-CANDIDATES = {
-    rb"\A(\xff\xfe|\xfe\xff)|(\0[^\0]){3}": ["utf_16", "utf_16_le", "utf_16_be"],
-    rb"[\xc2-\xdf][\x80-\xbf]|[\x80-\xff]{3}": ["utf_8"],
-    rb"": ["utf_8", "cp1252"],
-}
-LINES_SAMPLED = 200
 
 
 def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(
-        _opened(path), "utf-8-sig" if encoding == "utf_8" else encoding, newline=""
-    )
+    """Open a file as text, decompressing it if needed and leaving its line endings as they are."""
+    if encoding == "utf_8":
+        encoding = "utf-8-sig"  # This also skips a byte-order mark, if there is one.
+    return io.TextIOWrapper(_open_binary(path), encoding, newline="")
 
 
 def encoding_of(path: Path, remedy: str = "Save it as UTF-8.") -> str:
-    with _opened(path) as file:
-        telling = (line for line in file if not line.isascii() or 0 in line)
-        sample = b"".join(islice(telling, LINES_SAMPLED))
-    allowed = next(names for sign, names in CANDIDATES.items() if re.search(sign, sample))
-    # A line of UTF-16 can end halfway through its line break.
-    sample += b"\0" * (len(sample) % 2 and "utf_16" in allowed)
-    if match := from_bytes(sample, cp_isolation=allowed, threshold=math.inf).best():
-        return match.encoding
-    raise DgflowError(f"{path} is not UTF-8, UTF-16 or Windows-1252 throughout. {remedy}")
+    """Detect whether a text file is in UTF-8, UTF-16 or Windows-1252.
+
+    Parameters
+    ----------
+    path : Path
+        The file, which may be compressed.
+    remedy : str
+        The advice that ends the error message if the file is in none of these encodings.
+
+    Returns
+    -------
+    str
+        The name of a Python codec, such as "utf_8" or "cp1252".
+    """
+    with _open_binary(path) as file:
+        # A line of plain ASCII says nothing about the encoding.
+        informative_lines = (line for line in file if not line.isascii() or b"\0" in line)
+        sample = b"".join(islice(informative_lines, LINES_SAMPLED))
+
+    candidates = _plausible_encodings(sample)
+    if "utf_16" in candidates and len(sample) % 2 == 1:
+        # The sample was cut between the two bytes of a UTF-16 line break.
+        sample += b"\0"
+    match = from_bytes(sample, cp_isolation=candidates, threshold=math.inf).best()
+    if match is None:
+        raise DgflowError(f"{path} is not UTF-8, UTF-16 or Windows-1252 throughout. {remedy}")
+    return match.encoding
 
 
-def _opened(path: Path) -> Any:
-    return OPENERS.get(path.suffix.casefold(), lambda plain: plain.open("rb"))(path)
+def _plausible_encodings(sample: bytes) -> list[str]:
+    """Return the encodings that charset_normalizer may choose from.
+
+    Given a free choice, it mistakes some valid UTF-8 for another encoding, and mistakes GBK for
+    Windows-1252.
+    """
+    if _LOOKS_LIKE_UTF16.search(sample):
+        return ["utf_16", "utf_16_le", "utf_16_be"]
+    if _LOOKS_MULTIBYTE.search(sample):
+        return ["utf_8"]
+    return ["utf_8", "cp1252"]
+
+
+def _open_binary(path: Path) -> Any:
+    """Open a file as bytes, decompressing it if its suffix calls for that."""
+    suffix = path.suffix.casefold()
+    if suffix in DECOMPRESSORS:
+        return DECOMPRESSORS[suffix](path)
+    return path.open("rb")

@@ -1,4 +1,4 @@
-"""Reads zip and tar archives in place. No member is ever written to disk under its own name."""
+"""Read zip and tar archives in place. No member is ever written to disk under its own name."""
 
 import lzma
 import re
@@ -9,91 +9,131 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.limits import BYTES_PER_ARCHIVE_MEMBER, UNPACKED_BYTES
 from dgflow.data.example import Example, Reading
 from dgflow.data.readers.data_files import is_data_file
-from dgflow.data.readers.tree import Census, Parts, placed
-from dgflow.data.readers.words import is_hidden
+from dgflow.data.readers.image_paths import ImageInventory, label_images
+from dgflow.data.readers.walking import PathParts, is_hidden
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-ZIP_NAME_IS_UTF8 = 0x800
+ZIP_UTF8_NAME_FLAG = 0x800
+MIB = 2**20
+GIB = 2**30
+TIB = 2**40
 
-Load = Callable[[], bytes]
-_FAULTS = (
-    zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError,
+LoadBytes = Callable[[], bytes]
+
+_ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
+_ARCHIVE_ERRORS = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
     RuntimeError,
-)  # fmt: skip
+)
 
 
-def members(archive: Path) -> Iterator[tuple[Parts, Load]]:
-    """Each visible file's path, and a function that loads it until the next one is asked for."""
-    entries = _zip_entries if archive.suffix.casefold() == ".zip" else _tar_entries
-    unpacked = 0
-    try:
-        for name, size, load in entries(archive):
-            parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
-            if ".." in parts or re.match(r"[/\\]|[A-Za-z]:[/\\]", name):
-                raise DgflowError(f"{archive}: the member '{name}' points outside its folder.")
-            unpacked += size
-            if size > BYTES_PER_ARCHIVE_MEMBER or unpacked > UNPACKED_BYTES:
-                raise DgflowError(
-                    f"{archive}: '{name}' passes the limit of {BYTES_PER_ARCHIVE_MEMBER >> 30} GiB "
-                    f"a member or {UNPACKED_BYTES >> 40} TiB in all, unpacked."
-                )
-            if parts and not any(map(is_hidden, parts)):
-                yield parts, partial(_load, archive, load)
-    except _FAULTS as error:
-        raise _unreadable(archive, error) from error
+class _Member(NamedTuple):
+    """A file in an archive, with its unpacked size in bytes and a function that loads it."""
+
+    name: str
+    size: int
+    load: LoadBytes
 
 
 def read_archive(archive: Path, reading: Reading) -> Iterator[Example]:
-    census = Census.of(parts for parts, _ in members(archive))
-    if not census.folders and any(is_data_file(parts[-1]) for parts, _ in members(archive)):
+    """Yield the images in an archive, with domains and labels taken from their paths."""
+    inventory = ImageInventory.from_files(parts for parts, _ in walk_archive(archive))
+    has_images = bool(inventory.images_per_folder)
+    if not has_images and any(is_data_file(parts[-1]) for parts, _ in walk_archive(archive)):
         raise DgflowError(f"{archive} holds no images. To read its tables or arrays, unpack it.")
-    for place, load in placed(members(archive), census, reading):
-        yield Example(place.domain, place.label, place.id, load(), place.group)
+    for image, load in label_images(walk_archive(archive), inventory, reading):
+        yield image.to_example(load())
 
 
-def _zip_entries(archive: Path) -> Iterator[tuple[str, int, Load]]:
-    with zipfile.ZipFile(archive) as opened:
-        for member in opened.infolist():
-            name = member.filename
-            if not member.flag_bits & ZIP_NAME_IS_UTF8:
-                # macOS and Info-ZIP write UTF-8 names without saying so.
+def walk_archive(archive: Path) -> Iterator[tuple[PathParts, LoadBytes]]:
+    """Yield the path of each visible file in an archive, and a function that loads the file.
+
+    That function must be called before the next file is asked for. The archive is refused if a
+    path points outside it, or if it would unpack to more than the size limits.
+    """
+    list_members = _list_zip if archive.suffix.casefold() == ".zip" else _list_tar
+    total_size = 0
+    try:
+        for member in list_members(archive):
+            parts = _split_member_name(archive, member.name)
+            total_size += member.size
+            if member.size > BYTES_PER_ARCHIVE_MEMBER or total_size > UNPACKED_BYTES:
+                raise DgflowError(
+                    f"{archive}: '{member.name}' passes the limit of "
+                    f"{BYTES_PER_ARCHIVE_MEMBER // GIB} GiB a member or "
+                    f"{UNPACKED_BYTES // TIB} TiB in all, unpacked."
+                )
+            if parts and not any(is_hidden(part) for part in parts):
+                yield parts, partial(_load_member, archive, member)
+    except _ARCHIVE_ERRORS as error:
+        raise _damaged_archive_error(archive, error) from error
+
+
+def _split_member_name(archive: Path, name: str) -> PathParts:
+    """Split a member's path at slashes of either kind, and refuse one that leaves the archive."""
+    parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
+    if ".." in parts or _ABSOLUTE_PATH.match(name):
+        raise DgflowError(f"{archive}: the member '{name}' points outside its folder.")
+    return parts
+
+
+def _list_zip(archive: Path) -> Iterator[_Member]:
+    """Yield the files in a zip archive."""
+    with zipfile.ZipFile(archive) as zip_file:
+        for info in zip_file.infolist():
+            name = info.filename
+            if not info.flag_bits & ZIP_UTF8_NAME_FLAG:
+                # macOS and Info-ZIP write UTF-8 names without setting the flag.
                 with suppress(UnicodeError):
                     name = name.encode("cp437").decode()
-            if not name.endswith(("/", "\\")):
-                yield name, member.file_size, partial(opened.read, member)
+            is_folder = name.endswith(("/", "\\"))
+            if not is_folder:
+                yield _Member(name, info.file_size, partial(zip_file.read, info))
 
 
-def _tar_entries(archive: Path) -> Iterator[tuple[str, int, Load]]:
-    with tarfile.open(archive) as opened:
-        while member := opened.next():
-            # tarfile would otherwise remember every member.
-            opened.members.clear()  # type: ignore[attr-defined]
-            if member.isfile():
-                file = opened.extractfile(member)
+def _list_tar(archive: Path) -> Iterator[_Member]:
+    """Yield the files in a tar archive, and refuse one that holds links or is cut short."""
+    with tarfile.open(archive) as tar_file:
+        while (info := tar_file.next()) is not None:
+            # tarfile would otherwise keep every member's header in memory.
+            tar_file.members.clear()  # type: ignore[attr-defined]
+            if info.isfile():
+                file = tar_file.extractfile(info)
                 assert file is not None
-                yield member.name, member.size, file.read
-            elif not member.isdir():
+                yield _Member(info.name, info.size, file.read)
+            elif not info.isdir():
                 raise DgflowError(
-                    f"{archive}: '{member.name}' is a link or a device, which may point outside "
+                    f"{archive}: '{info.name}' is a link or a device, which may point outside "
                     "its folder. Pack it with `tar --dereference --hard-dereference`."
                 )
-        # tarfile takes a cut or garbled header for the end, which is marked by blocks of zeros.
-        stream = opened.fileobj
-        if stream.tell() < opened.offset + tarfile.BLOCKSIZE or any(stream.read(2**20)):
+
+        # tarfile mistakes a truncated or garbled header for the end of the archive. The true end
+        # is a whole block of zeros, with only more zeros after it.
+        stream = tar_file.fileobj
+        is_truncated = stream.tell() < tar_file.offset + tarfile.BLOCKSIZE
+        if is_truncated or any(stream.read(MIB)):
             raise tarfile.ReadError("it ends before its end marker")
 
 
-def _load(archive: Path, load: Load) -> bytes:
+def _load_member(archive: Path, member: _Member) -> bytes:
+    """Return a member's bytes, or raise an error that names the damaged archive."""
     try:
-        return load()
-    except _FAULTS as error:
-        raise _unreadable(archive, error) from error
+        return member.load()
+    except _ARCHIVE_ERRORS as error:
+        raise _damaged_archive_error(archive, error) from error
 
 
-def _unreadable(archive: Path, error: Exception) -> DgflowError:
-    return DgflowError(f"{archive} is damaged or is not an archive: {str(error).splitlines()[0]}")
+def _damaged_archive_error(archive: Path, error: Exception) -> DgflowError:
+    first_line = str(error).partition("\n")[0]
+    return DgflowError(f"{archive} is damaged or is not an archive: {first_line}")

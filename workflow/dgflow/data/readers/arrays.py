@@ -1,9 +1,9 @@
-"""Reads ready features from `.npz`, `.mat` and `.npy` files, each of them whole."""
+"""Read ready features from `.npz`, `.mat` and `.npy` files. Each file is loaded whole."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,149 +11,270 @@ from numpy.typing import NDArray
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import quoted
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.numbers import checked
-from dgflow.data.readers.source_file import NoDomain, SourceFile
+from dgflow.data.readers.numbers import to_feature_vector
+from dgflow.data.readers.source_file import MissingDomainError, SourceFile
 
 ARRAY_SUFFIXES = (".npz", ".mat", ".npy")
+# The features have this name by default, as does the only array of an `.npy` file.
+FEATURES_NAME = "X"
+# These are NumPy's codes for floats, signed and unsigned integers, and booleans.
+NUMERIC_KINDS = "fiub"
+MAX_ARRAYS_SUGGESTED = 4
 
-Arrays = Mapping[str, NDArray[Any]]
-Texts = dict[str, list[str]]
+NamedArrays = Mapping[str, NDArray[Any]]
 
 
-def load_arrays(
-    path: Path, columns: dict[str, str], required: tuple[str, ...] = ()
-) -> tuple[NDArray[np.float32], Texts]:
-    """The features, and the text of each other array that has a role.
+class ArrayData(NamedTuple):
+    """The examples in one file of arrays.
 
-    New examples, of which nothing else is `required`, may always have their features in X.
+    Attributes
+    ----------
+    features : array of shape (n_examples, n_features)
+        The features, which may still hold values that are not finite.
+    texts_by_role : dict of str to list of str
+        One text for each example, for each of the roles (such as "label") that the file has.
     """
-    names = {role: role for role in ("domain", "label", "id", "group")}
-    names |= {"features": "X", **columns}
-    with _opened(path) as stored:
-        if not required and "X" in stored and names["features"] not in stored:
-            names["features"] = "X"
-        for role in ("features", *required):
-            if names[role] not in stored:
-                names[role] = _only_fitting(path, stored, role, names, role in columns)
-        arrays = {role: stored[name] for role, name in names.items() if name in stored}
-    features = arrays.pop("features")
-    if features.ndim != 2 or features.dtype.kind not in "fiub" or not features.shape[1]:
-        raise DgflowError(f"{path}: '{names['features']}' must be numbers, examples × features.")
-    is_mat = path.suffix.casefold() == ".mat"
-    if is_mat and "label" in arrays and arrays["label"].size == features.shape[1] != len(features):
-        features = features.T  # MATLAB code often has an example in each column.
-    for role, array in arrays.items():
-        if array.size != len(features) or not _is_vector(array):
-            raise DgflowError(
-                f"{path}: '{names[role]}' has shape {array.shape}, for {len(features)} examples."
-            )
-    with np.errstate(over="ignore"):
-        features = features.astype(np.float32, copy=False)
-    return features, {role: _texts(array, is_mat) for role, array in arrays.items()}
+
+    features: NDArray[Any]
+    texts_by_role: dict[str, list[str]]
 
 
 def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
-    path, stated = source.path, source.stated
-    if path.suffix.casefold() == ".npy":
-        features, text = _load_npy(source, reading.columns.get("label"))
+    """Yield the examples in one `.npz`, `.mat` or `.npy` file of a dataset."""
+    if source.path.suffix.casefold() == ".npy":
+        data = _load_npy(source, reading.columns.get("label"))
     else:
-        required = ("domain",) * (not source.knows_domain) + ("label",) * ("label" not in stated)
-        features, text = load_arrays(path, reading.columns, required)
-    for row, values in enumerate(features):
-        names = {"domain": source.named} | {role: own[row] for role, own in text.items()} | stated
-        domain, label = reading.domain(names["domain"]), reading.name(names["label"])
-        where, numbered = f"{path.name}, row {row}", source.next_id(domain)
-        if not reading.wants(domain, label, where):
+        required_roles = []
+        if not source.has_domain:
+            required_roles.append("domain")
+        if "label" not in source.path_values:
+            required_roles.append("label")
+        data = load_arrays(source.path, reading.columns, required_roles)
+
+    for index, row in enumerate(data.features):
+        values = {"domain": source.fallback_domain}
+        for role, texts in data.texts_by_role.items():
+            values[role] = texts[index]
+        values.update(source.path_values)
+
+        domain = reading.domain(values["domain"])
+        label = reading.name(values["label"])
+        location = f"{source.path.name}, row {index}"
+        # Rows that are left out are numbered too, so that leaving them out changes no other id.
+        default_id = source.next_id(domain)
+        if not reading.wants(domain, label, location):
             continue
-        if (vector := checked(values, reading, where, values)) is not None:
-            yield Example(domain, label, names.get("id", numbered), vector, names.get("group", ""))
+        vector = to_feature_vector(numbers=row, cells=row, location=location, reading=reading)
+        if vector is not None:
+            example_id = values.get("id", default_id)
+            yield Example(domain, label, example_id, vector, values.get("group", ""))
 
 
-def _load_npy(source: SourceFile, column: str | None) -> tuple[NDArray[Any], Texts]:
-    """Its labels are in its path, in a file beside it, or in its first or last column."""
+def load_arrays(
+    path: Path, columns: dict[str, str], required_roles: Sequence[str] = ()
+) -> ArrayData:
+    """Load a file's features as float32, and its other arrays that have a role as text.
+
+    Parameters
+    ----------
+    path : Path
+        An `.npz`, `.mat` or `.npy` file.
+    columns : dict of str to str
+        The array's name for each role that the user has assigned.
+    required_roles : sequence of str
+        The roles that the file must have besides the features. The inputs of a prediction need
+        none.
+    """
+    with _open_arrays(path) as stored:
+        name_by_role = _assign_roles(path, stored, columns, required_roles)
+        arrays = {role: stored[name] for role, name in name_by_role.items() if name in stored}
+
+    features = arrays.pop("features")
+    if not _is_numeric_matrix(features) or features.shape[1] == 0:
+        name = name_by_role["features"]
+        raise DgflowError(f"{path}: '{name}' must be numbers, examples × features.")
+
+    is_matlab = path.suffix.casefold() == ".mat"
+    if is_matlab and "label" in arrays:
+        n_rows, n_columns = features.shape
+        n_labels = arrays["label"].size
+        if n_labels == n_columns and n_labels != n_rows:
+            features = features.T  # MATLAB code often keeps an example in each column.
+
+    for role, array in arrays.items():
+        if array.size != len(features) or not _is_vector(array):
+            raise DgflowError(
+                f"{path}: '{name_by_role[role]}' has shape {array.shape}, "
+                f"for {len(features)} examples."
+            )
+    with np.errstate(over="ignore"):
+        features = features.astype(np.float32, copy=False)
+    texts_by_role = {
+        role: _to_texts(array, floats_as_integers=is_matlab) for role, array in arrays.items()
+    }
+    return ArrayData(features, texts_by_role)
+
+
+def _assign_roles(
+    path: Path, stored: NamedArrays, columns: dict[str, str], required_roles: Sequence[str]
+) -> dict[str, str]:
+    """Return each role's array name. The file is sure to hold only those that are required."""
+    name_by_role = {role: role for role in ("domain", "label", "id", "group")}
+    name_by_role["features"] = FEATURES_NAME
+    name_by_role.update(columns)
+
+    # The inputs of a prediction may always use the default name, whatever the dataset's was.
+    if not required_roles and FEATURES_NAME in stored and name_by_role["features"] not in stored:
+        name_by_role["features"] = FEATURES_NAME
+
+    for role in ("features", *required_roles):
+        expected_name = name_by_role[role]
+        if expected_name in stored:
+            continue
+        unassigned_names = [name for name in stored if name not in name_by_role.values()]
+        candidates = [name for name in unassigned_names if _has_shape_for(role, stored[name])]
+        # The only array of the right shape is taken for the features or the labels, unless the
+        # user named another. The domain is never guessed.
+        if len(candidates) == 1 and role != "domain" and role not in columns:
+            name_by_role[role] = candidates[0]
+            continue
+
+        if candidates and role not in columns:
+            advice = f"Set {_column_settings(role, candidates[:MAX_ARRAYS_SUGGESTED])}."
+        else:
+            advice = suggest(expected_name, stored)
+        error_type = MissingDomainError if role == "domain" else DgflowError
+        raise error_type(f"{path} has no array '{expected_name}'. {advice}")
+    return name_by_role
+
+
+def _load_npy(source: SourceFile, label_column: str | None) -> ArrayData:
+    """Load an `.npy` file, whose labels are in its path, in another file or in an end column."""
     path = source.path
-    if not source.knows_domain:
-        raise NoDomain(f"{path} cannot name its domains, so each needs a file of its own.")
-    with _opened(path) as stored:
-        matrix = np.atleast_2d(stored["X"]) if "label" in source.stated else stored["X"]
-    if matrix.ndim != 2 or matrix.dtype.kind not in "fiub" or not matrix.size:
+    if not source.has_domain:
+        raise MissingDomainError(
+            f"{path} cannot name its domains, so each needs a file of its own."
+        )
+    label_is_in_path = "label" in source.path_values
+    with _open_arrays(path) as stored:
+        matrix = stored[FEATURES_NAME]
+    if label_is_in_path:
+        matrix = np.atleast_2d(matrix)  # Such a file may hold a single example.
+    if not _is_numeric_matrix(matrix) or matrix.size == 0:
         raise DgflowError(f"{path} must hold numbers, examples × features, not {matrix.shape}.")
-    if "label" in source.stated:
-        return matrix, {}
-    if source.labels:
-        with _opened(source.labels) as stored:
-            labels = stored["X"]
+    if label_is_in_path:
+        return ArrayData(matrix, {})
+
+    if source.label_file:
+        with _open_arrays(source.label_file) as stored:
+            labels = stored[FEATURES_NAME]
         if labels.size != len(matrix) or not _is_vector(labels):
             raise DgflowError(
-                f"{source.labels} has shape {labels.shape}, for {len(matrix)} examples."
+                f"{source.label_file} has shape {labels.shape}, for {len(matrix)} examples."
             )
-        return matrix, {"label": _texts(labels, True)}
-    ends = {f"column {matrix.shape[1]}": -1, "column 1": 0}
-    fitting = [name for name, end in ends.items() if not (matrix[:, end] % 1).any()]
-    if (chosen := column or "".join(fitting)) not in ends or len(ends) < 2:
-        lines = " or ".join(f"`columns: {{label: {quoted(name)}}}`" for name in fitting or ends)
-        raise DgflowError(
-            f"{path} does not show where its labels are. Save them in {path.stem}_labels.npy, "
-            f"or set {lines}."
-        )
-    return np.delete(matrix, ends[chosen], 1), {"label": _texts(matrix[:, ends[chosen]], True)}
+        features = matrix
+    else:
+        label_index = _find_label_column(path, matrix, label_column)
+        labels = matrix[:, label_index]
+        features = np.delete(matrix, label_index, axis=1)
+    return ArrayData(features, {"label": _to_texts(labels, floats_as_integers=True)})
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Arrays]:
-    try:
-        with path.open("rb") as file:
-            if path.suffix.casefold() == ".npz":
-                yield np.lib.npyio.NpzFile(file)
-            elif path.suffix.casefold() == ".npy":
-                yield {"X": np.lib.format.read_array(file)}
-            else:
-                from scipy.io import loadmat
+def _find_label_column(path: Path, matrix: NDArray[Any], label_column: str | None) -> int:
+    """Return the index of a matrix's labels, which are in its last or its first column.
 
-                stored = {n: a for n, a in loadmat(file).items() if not n.startswith("__")}
-                yield {n: a.toarray() if hasattr(a, "toarray") else a for n, a in stored.items()}
-    except DgflowError:
-        raise
-    except Exception as error:  # These parsers raise many kinds.
-        causes = {
-            "pickle": "it holds Python objects; save names with `.astype(str)`",
-            "v7.3": "it is in MATLAB's format 7.3; save it with `-v7`",
-        }
-        cause = next((said for word, said in causes.items() if word in str(error)), error)
-        raise DgflowError(f"{path} cannot be read: {cause}") from error
-
-
-def _only_fitting(
-    path: Path, stored: Arrays, role: str, names: dict[str, str], is_named: bool
-) -> str:
-    """The one array that could be the features, or the labels."""
-    others = [name for name in stored if name not in names.values()]
-    fitting = [
-        n for n in others if stored[n].size > 1 and _is_vector(stored[n]) != (role == "features")
+    Unless the user names one, it is whichever of the two alone holds only whole numbers.
+    """
+    n_columns = matrix.shape[1]
+    index_by_name = {f"column {n_columns}": n_columns - 1, "column 1": 0}
+    candidates = [
+        name for name, index in index_by_name.items() if (matrix[:, index] % 1 == 0).all()
     ]
-    if len(fitting) == 1 and role != "domain" and not is_named:
-        return fitting[0]
-    lines = " or ".join(f"`columns: {{{role}: {quoted(name)}}}`" for name in fitting[:4])
-    advice = f"Set {lines}." if lines and not is_named else suggest(names[role], stored)
-    raise (NoDomain if role == "domain" else DgflowError)(
-        f"{path} has no array '{names[role]}'. {advice}"
+    if not label_column and len(candidates) == 1:
+        label_column = candidates[0]
+    if label_column in index_by_name and n_columns > 1:
+        return index_by_name[label_column]
+
+    settings = _column_settings("label", candidates or list(index_by_name))
+    raise DgflowError(
+        f"{path} does not show where its labels are. Save them in {path.stem}_labels.npy, "
+        f"or set {settings}."
     )
 
 
+def _column_settings(role: str, names: list[str]) -> str:
+    """Return the alternative `columns` settings that give a role to each of these names."""
+    return " or ".join(f"`columns: {{{role}: {quoted(name)}}}`" for name in names)
+
+
+@contextmanager
+def _open_arrays(path: Path) -> Iterator[NamedArrays]:
+    """Open a file as arrays by name, and turn any failure to read them into a `DgflowError`."""
+    suffix = path.suffix.casefold()
+    try:
+        with path.open("rb") as file:
+            if suffix == ".npz":
+                yield np.lib.npyio.NpzFile(file)
+            elif suffix == ".npy":
+                yield {FEATURES_NAME: np.lib.format.read_array(file)}
+            else:
+                yield _load_mat(file)
+    except DgflowError:
+        raise
+    except Exception as error:  # These parsers raise many kinds of error.
+        cause = str(error)
+        if "pickle" in cause:
+            cause = "it holds Python objects; save names with `.astype(str)`"
+        elif "v7.3" in cause:
+            cause = "it is in MATLAB's format 7.3; save it with `-v7`"
+        raise DgflowError(f"{path} cannot be read: {cause}") from error
+
+
+def _load_mat(file: BinaryIO) -> NamedArrays:
+    """Return the variables in a MATLAB file, with sparse matrices made dense."""
+    from scipy.io import loadmat
+
+    arrays = {}
+    for name, array in loadmat(file).items():
+        if not name.startswith("__"):  # SciPy adds entries such as `__header__`.
+            arrays[name] = array.toarray() if hasattr(array, "toarray") else array
+    return arrays
+
+
+def _has_shape_for(role: str, array: NDArray[Any]) -> bool:
+    """Return whether an array could have a role. Features are a matrix, and the rest vectors."""
+    if array.size <= 1:
+        return False
+    if role == "features":
+        return not _is_vector(array)
+    return _is_vector(array)
+
+
+def _is_numeric_matrix(array: NDArray[Any]) -> bool:
+    return array.ndim == 2 and array.dtype.kind in NUMERIC_KINDS
+
+
 def _is_vector(array: NDArray[Any]) -> bool:
+    """Return whether an array extends along one axis only, as (n,), (n, 1) and (1, n) do."""
     return array.size == max(array.shape, default=1)
 
 
-def _texts(array: NDArray[Any], has_no_integers: bool) -> list[str]:
-    """With `has_no_integers`, as in MATLAB, 1.0 is the class 1."""
+def _to_texts(array: NDArray[Any], floats_as_integers: bool) -> list[str]:
+    """Return a vector's entries as text, with "" for a missing one.
 
-    def text(value: Any) -> str:
-        if isinstance(value, np.ndarray):  # A cell of MATLAB's.
-            value = value.item() if value.size == 1 else ""
-        if isinstance(value, bytes):
-            return value.decode(errors="backslashreplace")
-        if has_no_integers and isinstance(value, float) and value.is_integer():
-            return str(int(value))
-        return "" if value != value else str(value)
+    With `floats_as_integers`, 1.0 becomes "1". That suits files which store all numbers as floats,
+    as MATLAB's do.
+    """
+    return [_to_text(value, floats_as_integers) for value in array.ravel().tolist()]
 
-    return list(map(text, array.ravel().tolist()))
+
+def _to_text(value: Any, floats_as_integers: bool) -> str:
+    """Return one entry of a vector as text."""
+    if isinstance(value, np.ndarray):  # Each entry of a MATLAB cell array is itself an array.
+        value = value.item() if value.size == 1 else ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if floats_as_integers and isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    is_nan = value != value
+    return "" if is_nan else str(value)

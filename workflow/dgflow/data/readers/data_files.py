@@ -1,102 +1,215 @@
-"""Reads tables and arrays: one file, shards, partitions, or a file for each domain."""
+"""Read a dataset that is made of tables or arrays, which are called its data files.
+
+There may be one file, several shards, partition folders, or a file for each domain. This module
+chooses the files, and `labelled_table` and `arrays` read them.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
 from dgflow.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
-from dgflow.data.readers.columns import column_key
-from dgflow.data.readers.file_names import domains_by_name, label_files, layout_by_file
 from dgflow.data.readers.labelled_table import read_table
-from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.layout_hints import layout_hint
-from dgflow.data.readers.passed_over import PassedOver
-from dgflow.data.readers.source_file import NoDomain, SourceFile
-from dgflow.data.readers.table_file import COLUMNAR_SUFFIXES, is_table
-from dgflow.data.readers.tree import PATHS_SAMPLED, Names, joined, names_in
+from dgflow.data.readers.layout import (
+    PATHS_SAMPLED,
+    PathPattern,
+    RoleValues,
+    match_layout,
+    suggest_layouts,
+)
+from dgflow.data.readers.skipped_files import SkippedFiles
+from dgflow.data.readers.source_file import (
+    MissingDomainError,
+    SourceFile,
+    infer_domains_from_paths,
+    pair_label_files,
+    suggest_layout_for_file,
+)
+from dgflow.data.readers.table import column_key
+from dgflow.data.readers.table_formats import COLUMNAR_SUFFIXES, is_table
+from dgflow.data.readers.walking import join_parts
 
-OTHER_DATA = {".txt", ".xls", ".ods", ".dat", ".arff", ".pkl", ".pt", ".h5", ".feather", ".rds"}
-_DOCUMENT = re.compile(r"(?i)(readme|license|licence|notes|requirements|classes)\b.*\.txt")
+# A file with one of these suffixes may hold data, although it is not being read.
+OTHER_DATA_SUFFIXES = {
+    ".txt",
+    ".xls",
+    ".ods",
+    ".dat",
+    ".arff",
+    ".pkl",
+    ".pt",
+    ".h5",
+    ".feather",
+    ".rds",
+}
+# Hive and Spark write this in a partition folder's name for a missing value.
+MISSING_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+_DOCUMENT_NAME = re.compile(
+    r"(readme|license|licence|notes|requirements|classes)\b.*\.txt", re.IGNORECASE
+)
 
 
 def is_data_file(name: str) -> bool:
+    """Return whether a file name has the suffix of a table or an array."""
     return is_table(name) or name.casefold().endswith(ARRAY_SUFFIXES)
 
 
 def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> Iterator[Example]:
-    """A layout that ends as such a file does picks the files; any other is for their images."""
-    layout = PathPattern(reading.layout) if reading.layout else None
-    are_arrays = not any(is_table(file.name) for file in files)
-    picks = layout if layout and (is_data_file(layout.pattern) or are_arrays) else None
-    paths = {file: joined(file.relative_to(folder).parts) for file in files}
-    labels = label_files(paths)
-    paths = {file: path for file, path in paths.items() if file not in labels.values()}
-    stated = _picked(paths, picks, reading) if picks else _found(paths, reading)
-    step = 1 + len(paths) // PATHS_SAMPLED
-    reading.layout_hint = lambda: layout_hint(list(paths.values())[::step]) * (len(paths) > 1)
-    named, seen = domains_by_name([paths[file] for file in stated]), Counter[str]()
-    for (file, own), name in zip(stated.items(), named, strict=True):
+    """Yield the examples in a dataset's tables and arrays.
+
+    Parameters
+    ----------
+    files : sequence of Path
+        The candidate files. Some may turn out to be labels or documents.
+    folder : Path
+        The dataset's folder, which holds all the files.
+    reading : Reading
+        The dataset's options, and the place for messages.
+    """
+    file_layout, image_layout = _interpret_layout(files, reading)
+    relative_paths = {file: join_parts(file.relative_to(folder).parts) for file in files}
+    label_files = pair_label_files(relative_paths)
+    for label_file in set(label_files.values()):
+        del relative_paths[label_file]
+
+    if file_layout:
+        values_by_file = _select_by_layout(relative_paths, file_layout, reading)
+    else:
+        values_by_file = {
+            file: _partition_values(relative_paths[file], reading)
+            for file in _select_by_format(relative_paths, reading)
+        }
+    reading.layout_hint = partial(_layout_hint, list(relative_paths.values()))
+    fallback_domains = infer_domains_from_paths([relative_paths[file] for file in values_by_file])
+
+    rows_per_domain: Counter[str] = Counter()
+    for file, fallback_domain in zip(values_by_file, fallback_domains, strict=True):
         source = SourceFile(
-            file, file.parent.relative_to(folder), own, name, seen, labels.get(file)
+            path=file,
+            subfolder=file.parent.relative_to(folder),
+            path_values=values_by_file[file],
+            fallback_domain=fallback_domain,
+            rows_per_domain=rows_per_domain,
+            label_file=label_files.get(file),
         )
         try:
             if is_table(file.name):
-                yield from read_table(source, None if picks else layout, reading)
+                yield from read_table(source, image_layout, reading)
             else:
                 yield from read_arrays(source, reading)
-        except NoDomain as error:
-            if len(stated) == 1:
+        except MissingDomainError as error:
+            if len(values_by_file) == 1:
                 raise
-            hint = reading.layout_hint() or f"Set {layout_by_file(paths[file])}."
+            hint = reading.layout_hint() or f"Set {suggest_layout_for_file(relative_paths[file])}."
             raise DgflowError(f"{error} Or do the files' names give the domains? {hint}") from error
-    if not picks and seen and seen.keys() <= set(map(reading.domain, named)):
-        _require_no_other(stated.keys() | labels.values(), reading)
+
+    domains = set(rows_per_domain)
+    domains_in_file_names = {reading.domain(name) for name in fallback_domains}
+    if not file_layout and domains and domains.issubset(domains_in_file_names):
+        _report_unread_neighbours({*values_by_file, *label_files.values()}, reading)
 
 
-def _require_no_other(files: set[Path], reading: Reading) -> None:
-    """Where each file is a domain, one of another kind may well be one too."""
-    folders = {file.parent for file in files if file.suffix.casefold() not in COLUMNAR_SUFFIXES}
-    beside = (file for folder in sorted(folders) for file in sorted(folder.glob("[!.]*")))
-    for file in beside:
-        is_data = file.suffix.casefold() in OTHER_DATA and not _DOCUMENT.fullmatch(file.name)
-        if is_data and file not in files:
-            fault = f"each file is a domain, but {file.name} is passed over"
-            reading.doubt("passed_over", fault, "Save it as the others are.", topic="other file")
+def _interpret_layout(
+    files: Sequence[Path], reading: Reading
+) -> tuple[PathPattern | None, PathPattern | None]:
+    """Return the layout for the data files and the layout for their images. At most one is set.
+
+    A layout such as `{domain}.csv` selects data files, as does any layout if they are all arrays.
+    Any other layout describes the images that the tables list.
+    """
+    if not reading.layout:
+        return None, None
+    layout = PathPattern(reading.layout)
+    has_tables = any(is_table(file.name) for file in files)
+    if is_data_file(layout.pattern) or not has_tables:
+        return layout, None
+    return None, layout
 
 
-def _picked(paths: dict[Path, str], layout: PathPattern, reading: Reading) -> dict[Path, Names]:
-    found, passed = {}, PassedOver(reading)
-    for file, path in paths.items():
-        if (names := names_in(path, layout, reading)) is None:
-            passed.skip(path, "outside the layout")
+def _layout_hint(paths: list[str]) -> str:
+    """Return a sentence that offers layouts for several data files, or "" if none fits."""
+    if len(paths) < 2:
+        return ""
+    step = 1 + len(paths) // PATHS_SAMPLED
+    return suggest_layouts(paths[::step])
+
+
+def _select_by_layout(
+    relative_paths: dict[Path, str], layout: PathPattern, reading: Reading
+) -> dict[Path, RoleValues]:
+    """Return the files that match the layout, each with the values of the layout's fields."""
+    values_by_file = {}
+    skipped_files = SkippedFiles(reading)
+    for file, path in relative_paths.items():
+        values = match_layout(path, layout, reading)
+        if values is None:
+            skipped_files.skip(path, "outside the layout")
         else:
-            found[file] = names
-            passed.take(path)
-    passed.judge()
-    return found
+            values_by_file[file] = values
+            skipped_files.use(path)
+    skipped_files.report()
+    return values_by_file
 
 
-def _found(paths: dict[Path, str], reading: Reading) -> dict[Path, Names]:
-    """The files of the likeliest kind, with what folders such as `domain=north` say of them."""
-    kinds = (
-        [file for file in paths if file.suffix.casefold() in COLUMNAR_SUFFIXES],
-        [file for file in paths if file.suffix.casefold() != ".txt"],
-        [file for file in paths if len(paths) == 1 or not _DOCUMENT.fullmatch(file.name)],
-    )
-    files, roles = next(filter(None, kinds), []), ("domain", "label", "group")
-    for other in sorted(paths.keys() - {*files}):
-        is_harmless = _DOCUMENT.fullmatch(other.name)
-        (reading.notes if is_harmless else reading.warnings).add(
-            f"ignored, as the data are in other files: {paths[other]}", topic="other kind"
+def _select_by_format(relative_paths: dict[Path, str], reading: Reading) -> list[Path]:
+    """Return the files whose format is likeliest to hold the data, and report the others.
+
+    Parquet and Arrow come first. A `.txt` file comes last, because it is often a document.
+    """
+    files = list(relative_paths)
+    selected = [file for file in files if file.suffix.casefold() in COLUMNAR_SUFFIXES]
+    if not selected:
+        selected = [file for file in files if file.suffix.casefold() != ".txt"]
+    if not selected:
+        selected = [file for file in files if len(files) == 1 or not _is_document(file)]
+
+    for file in sorted(set(files) - set(selected)):
+        messages = reading.notes if _is_document(file) else reading.warnings
+        messages.add(
+            f"ignored, as the data are in other files: {relative_paths[file]}", topic="other kind"
         )
-    role_of = {column_key(reading.columns.get(role, role)): role for role in roles}
-    found: dict[Path, Names] = {file: {} for file in files}
-    for file in files:
-        for key, is_partition, value in (n.partition("=") for n in paths[file].split("/")[:-1]):
-            if is_partition and (role := role_of.get(column_key(key))):
-                found[file][role] = unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
-    return found
+    return selected
+
+
+def _partition_values(path: str, reading: Reading) -> RoleValues:
+    """Return the domain, label and group that folders such as `domain=north` give a file."""
+    role_by_key = {
+        column_key(reading.columns.get(role, role)): role for role in ("domain", "label", "group")
+    }
+    values = {}
+    for folder_name in path.split("/")[:-1]:
+        if "=" not in folder_name:
+            continue
+        column, value = folder_name.split("=", maxsplit=1)
+        role = role_by_key.get(column_key(column))
+        if role:
+            values[role] = unquote(value).replace(MISSING_PARTITION_VALUE, "")
+    return values
+
+
+def _report_unread_neighbours(read_files: set[Path], reading: Reading) -> None:
+    """Report data in other formats beside files that are each a domain, as it may be one too."""
+    folders = {
+        file.parent for file in read_files if file.suffix.casefold() not in COLUMNAR_SUFFIXES
+    }
+    for folder in sorted(folders):
+        for file in sorted(folder.glob("[!.]*")):
+            may_hold_data = file.suffix.casefold() in OTHER_DATA_SUFFIXES and not _is_document(file)
+            if may_hold_data and file not in read_files:
+                reading.doubt(
+                    "passed_over",
+                    f"each file is a domain, but {file.name} is passed over",
+                    "Save it as the others are.",
+                    topic="other file",
+                )
+
+
+def _is_document(file: Path) -> bool:
+    """Return whether a file is named like a document, such as "README.txt"."""
+    return _DOCUMENT_NAME.fullmatch(file.name) is not None

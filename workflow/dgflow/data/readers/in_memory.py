@@ -1,4 +1,4 @@
-"""Reads the examples that a Python caller holds: images, arrays, paths or a data frame."""
+"""Read the inputs of a prediction from Python objects: images, arrays, paths or a data frame."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -12,75 +12,133 @@ from PIL import Image
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.images import PixelRange, eight_bit
-from dgflow.data.readers.matching import InputSchema, Warn, matched
-from dgflow.data.readers.unlabelled import Unlabelled, rows_of
-from dgflow.data.readers.words import printable
+from dgflow.data.readers.arrays import NUMERIC_KINDS
+from dgflow.data.readers.matching import InputSchema, Warn, match_columns
+from dgflow.data.readers.table_formats import TableFile
+from dgflow.data.readers.unlabelled import Unlabelled, read_unlabelled_rows
+from dgflow.data.readers.walking import printable
 
-CHANNELS = (1, 3, 4)
+# An image is grey, RGB or RGBA.
+CHANNEL_COUNTS = (1, 3, 4)
+WHITE_8_BIT = 255
+WHITE_16_BIT = 65535
 
 
-class Frame:
-    """A pandas data frame, with the face of a table's file."""
-
-    path = Path("the data frame")
+class DataFrameTable(TableFile):
+    """An adapter that lets a pandas data frame be read like a table in a file."""
 
     def __init__(self, frame: Any) -> None:
-        self._frame, self.header = frame, list(map(str, frame.columns))
+        self.path = Path("the data frame")  # Messages show this where they would name a file.
+        self.header = [str(name) for name in frame.columns]
+        self._frame = frame
 
     def rows(self) -> Iterator[tuple[int, list[Any]]]:
-        for number, cells in enumerate(self._frame.itertuples(index=False, name=None), start=1):
-            yield number, [c.tolist() if isinstance(c, np.ndarray) else c for c in cells]
-
-    def decimal_mark(self, columns: list[int]) -> str:
-        return "."
+        """Yield each row's number, counted from 1, and its cells, with arrays as lists."""
+        for row_number, row in enumerate(self._frame.itertuples(index=False, name=None), start=1):
+            cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in row]
+            yield row_number, cells
 
 
 def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
+    """Yield the examples in a Python object, for a model to label.
+
+    Parameters
+    ----------
+    inputs : object
+        A data frame, one example, or an iterable of examples. An example is a path, a Pillow
+        image, an encoded image, an array of pixels, or a vector of features.
+    input_schema : InputSchema
+        The inputs that the model takes.
+    warn : callable
+        Receives each warning as a sentence.
+
+    Yields
+    ------
+    Unlabelled
+        The examples in order. One that has no path or id is named by its position, from 1.
+    """
+    # This recognizes a data frame without importing pandas.
     if hasattr(inputs, "itertuples"):
-        yield from rows_of(matched(input_schema, Frame(inputs), warn), Path())
+        table = match_columns(DataFrameTable(inputs), input_schema, warn)
+        yield from read_unlabelled_rows(table, Path())
         return
-    for number, item in enumerate(_each(inputs), start=1):
+
+    for position, item in enumerate(_as_batch(inputs), start=1):
         if isinstance(item, str | os.PathLike):
             yield Unlabelled(printable(str(item)), Path(item).expanduser())
-        elif isinstance(item, bytes | Image.Image):
-            yield Unlabelled(str(number), item)
-        elif (array := np.asarray(item)).dtype.kind not in "fiub" or not array.ndim:
-            raise DgflowError(f"example {number} is no path, image or array of numbers: {item!r}")
-        elif array.ndim > 1:
-            yield Unlabelled(str(number), _image(array, input_schema.pixel_range))
-        else:
-            if number == 1:
-                input_schema.warn_of_unnamed("the array", warn)
-            with np.errstate(over="ignore"):
-                vector = array.astype(np.float32)
-            yield Unlabelled(str(number), vector)
+            continue
+        if isinstance(item, bytes | Image.Image):
+            yield Unlabelled(str(position), item)
+            continue
+
+        array = np.asarray(item)
+        if array.dtype.kind not in NUMERIC_KINDS or array.ndim == 0:
+            raise DgflowError(f"example {position} is no path, image or array of numbers: {item!r}")
+        if array.ndim > 1:
+            yield Unlabelled(str(position), _array_to_image(array, input_schema.pixel_range))
+            continue
+        if position == 1:
+            input_schema.warn_about_feature_order("the array", warn)
+        with np.errstate(over="ignore"):
+            vector = array.astype(np.float32)
+        yield Unlabelled(str(position), vector)
 
 
-def _each(inputs: Any) -> Iterable[Any]:
+def _as_batch(inputs: Any) -> Iterable[Any]:
+    """Return the inputs as an iterable of examples, putting a single example in a list."""
     if isinstance(inputs, bytes | Image.Image) or not isinstance(inputs, Iterable):
         return [inputs]
     if isinstance(inputs, list | tuple):
-        return [inputs] if inputs and isinstance(inputs[0], Number) else inputs
-    if not hasattr(inputs, "__array__") or (array := np.asarray(inputs)).dtype.kind not in "fiub":
+        is_one_vector = len(inputs) > 0 and isinstance(inputs[0], Number)
+        return [inputs] if is_one_vector else inputs
+    if not hasattr(inputs, "__array__"):
         return inputs
-    is_one = array.ndim <= 1 or (array.ndim == 3 and array.shape[2] in CHANNELS)
-    return [array] if is_one else array
+
+    array = np.asarray(inputs)
+    if array.dtype.kind not in NUMERIC_KINDS:
+        return inputs
+    is_one_vector = array.ndim <= 1
+    return [array] if is_one_vector or _has_channel_axis(array) else array
 
 
-def _image(pixels: NDArray[Any], pixel_range: PixelRange) -> Image.Image:
-    if pixels.ndim > 3 or (pixels.ndim == 3 and pixels.shape[2] not in CHANNELS):
+def _has_channel_axis(array: NDArray[Any]) -> bool:
+    """Return whether an array has the shape of one image, as (height, width, channels)."""
+    return array.ndim == 3 and array.shape[2] in CHANNEL_COUNTS
+
+
+def _array_to_image(pixels: NDArray[Any], pixel_range: PixelRange) -> Image.Image:
+    """Convert pixels of shape (height, width) or (height, width, channels) to an 8-bit image."""
+    if pixels.ndim > 2 and not _has_channel_axis(pixels):
         raise DgflowError(
             f"an image's array must be height × width, or that × channels, not {pixels.shape}."
         )
-    is_deep = pixels.dtype in (np.uint16, np.int16) or (
-        pixels.dtype.kind == "f" and np.abs(pixels).max(initial=0) > 1
-    )
-    pixels = eight_bit(pixels, pixel_range) if pixel_range and is_deep else pixels
-    white = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype == np.uint16 else 255
-    if not (pixels.size and 0 <= pixels.min() <= pixels.max() <= white):
+    if pixel_range and _has_high_bit_depth(pixels):
+        pixels = eight_bit(pixels, pixel_range)
+
+    white = _white_level(pixels)
+    is_in_range = pixels.size > 0 and pixels.min() >= 0 and pixels.max() <= white
+    if not is_in_range:
         raise DgflowError(
             f"the pixels of an image of {pixels.dtype} must be from 0 to {white}. "
             "Give them as they were before any normalising, which the model does itself."
         )
-    levels = np.rint(pixels.astype(np.float32) * (255 / white)).astype(np.uint8)
-    return Image.fromarray(levels[..., 0] if levels.shape[2:] == (1,) else levels)
+    levels = np.rint(pixels.astype(np.float32) * (WHITE_8_BIT / white)).astype(np.uint8)
+    if levels.ndim == 3 and levels.shape[2] == 1:
+        levels = levels[:, :, 0]  # Pillow takes a grey image without a channel axis.
+    return Image.fromarray(levels)
+
+
+def _has_high_bit_depth(pixels: NDArray[Any]) -> bool:
+    """Return whether pixels are 16-bit integers, or floats that are not scaled to at most 1."""
+    if pixels.dtype.kind == "f":
+        return bool(np.abs(pixels).max(initial=0) > 1)
+    return pixels.dtype in (np.uint16, np.int16)
+
+
+def _white_level(pixels: NDArray[Any]) -> int:
+    """Return the value that stands for white in pixels of this type."""
+    if pixels.dtype.kind in ("f", "b"):  # These are floats and booleans.
+        return 1
+    if pixels.dtype == np.uint16:
+        return WHITE_16_BIT
+    return WHITE_8_BIT

@@ -1,103 +1,239 @@
-"""What a table's values tell that its header does not."""
+"""Infer from a table's values what its header leaves open.
 
+This decides which columns are features and which only number the rows, where the labels are in a
+table without a header, and which folder of the listed paths is the domain.
+"""
+
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
-from math import inf, isnan
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import quoted
-from dgflow.data.readers.numbers import number
-from dgflow.data.readers.table import ExampleTable
-from dgflow.data.readers.table_file import TableFile
-from dgflow.data.readers.words import common_start, without_split
+from dgflow.core.names import listed, quoted
+from dgflow.data.readers.nearby_images import guess_layout_from_columns
+from dgflow.data.readers.numbers import parse_number
+from dgflow.data.readers.table import ExampleTable, column_key, make_feature_filter
+from dgflow.data.readers.table_formats import TableFile
+from dgflow.data.readers.words import common_prefix, strip_split_name
 
-NAMELESS = re.compile(r"(column )?\d+")
-ROWS_SAMPLED = 1000
+ROWS_SAMPLED_FOR_LABELS = 1000
+# In a shorter table, a real feature could look like row numbers by chance.
+MIN_NUMBERED_ROWS = 8
+# A column that repeats a value from this many first rows is ruled out as row numbers at once.
 ROWS_REMEMBERED = 20
-FEWEST_NUMBERED_ROWS = 8
+# The row numbers of a filtered table are taken to rise by less than this on average.
+MAX_MEAN_STEP = 4
+
+# A column with such a name probably describes the example, and is not a measurement.
+_METADATA_KEY = re.compile(r"(split|fold|label|class|target|domain)(e?s|_?(id|idx|index|code))?")
 
 
-def label_column(file: TableFile) -> str:
-    """Of a table without names: the first or the last, if just one of them could be labels."""
-    rows, ends = [cells for _, cells in islice(file.rows(), ROWS_SAMPLED)], (-1, 0)
-    decimal = file.decimal_mark(list(range(len(file.header))))
+def is_positional_name(name: str) -> bool:
+    """Return whether a column is known only by its position, as "3" or "column 3" is."""
+    return re.fullmatch(r"(column )?\d+", name) is not None
 
-    def could_be_labels(place: int) -> bool:
-        values = [row[place % len(file.header)] for row in rows if len(row) >= len(file.header)]
-        numbers = (number(value, decimal) for value in values)
-        return len(set(values)) < len(values) and all(isnan(n) or n.is_integer() for n in numbers)
 
-    fitting = [file.header[place] for place in ends if could_be_labels(place)]
-    if len(fitting) != 1:
-        lines = " or ".join(f"`columns: {{label: {quoted(file.header[end])}}}`" for end in ends)
-        raise DgflowError(f"{file.path} does not name its column of labels. Set {lines}.")
-    return fitting[0]
+def infer_label_column(file: TableFile) -> str:
+    """Return the name of the label column in a table whose columns have no real names.
+
+    It is the last or the first column, provided that only one of those two could hold labels.
+    """
+    width = len(file.header)
+    rows = [cells for _, cells in islice(file.rows(), ROWS_SAMPLED_FOR_LABELS)]
+    complete_rows = [cells for cells in rows if len(cells) >= width]
+    decimal_mark = file.decimal_mark(list(range(width)))
+
+    end_columns = (width - 1, 0)
+    candidates = []
+    for index in end_columns:
+        if _could_be_labels([cells[index] for cells in complete_rows], decimal_mark):
+            candidates.append(file.header[index])
+    if len(candidates) != 1:
+        settings = [f"`columns: {{label: {quoted(file.header[index])}}}`" for index in end_columns]
+        raise DgflowError(
+            f"{file.path} does not name its column of labels. Set {' or '.join(settings)}."
+        )
+    return candidates[0]
+
+
+def _could_be_labels(column: list[str], decimal_mark: str) -> bool:
+    """Return whether a column repeats a value, and holds only words and whole numbers."""
+    if len(set(column)) == len(column):
+        return False
+    numbers = (parse_number(cell, decimal_mark) for cell in column)
+    return all(math.isnan(number) or number.is_integer() for number in numbers)
+
+
+def infer_domain_level(table: ExampleTable) -> int | None:
+    """Return the first level at which the listed paths' folders differ, other than by split.
+
+    For "data/train/photo/1.jpg" and "data/test/sketch/2.jpg" this is 2. It is None if the folders
+    do not differ, or if some path is too short to have that level.
+    """
+    folders = set()
+    for _, cells in table.rows():
+        parts = table.role_text(cells, "path").replace("\\", "/").split("/")
+        folders.add(tuple(strip_split_name(name) for name in parts[:-1]))
+    level = len(common_prefix(folders))
+    if folders and all(level < len(folder) for folder in folders):
+        return level
+    return None
+
+
+def select_features(table: ExampleTable) -> None:
+    """Drop the row numbers from the features of a dataset's first table, and check the rest.
+
+    The dataset's later tables must have the same features.
+    """
+    reading = table.reading
+    file_name = table.file.path.name
+    row_number_columns = _find_row_number_columns(table, table.feature_columns, MIN_NUMBERED_ROWS)
+    table.set_feature_columns(
+        [index for index in table.feature_columns if index not in row_number_columns]
+    )
+    for index in row_number_columns:
+        name = table.header[index]
+        reading.notes.add(f"'{name}' numbers the rows of {file_name}, and is no feature")
+
+    keys = {column_key(name) for name in table.header}
+    for name in reading.ignore_columns:
+        if column_key(name) not in keys:
+            reading.notes.add(f"`ignore_columns` names '{name}', which {file_name} does not have")
+    for name in reading.feature_names:
+        if _METADATA_KEY.fullmatch(column_key(name)):
+            remedy = "If it is none, name it in `ignore_columns`."
+            reading.warnings.add(f"the column '{name}' is taken as a feature", remedy)
+
+    if "features" in table.role_columns:
+        return
+    # A user who ignores the column `path` knows of the images, and has chosen not to use them.
+    ignores_images = any(column_key(name) == "path" for name in reading.ignore_columns)
+    if not ignores_images:
+        _report_unused_images(table)
+    if not table.feature_columns:
+        raise DgflowError(f"{table.file.path} has neither a 'path' column nor feature columns.")
+
+
+def report_extra_columns(table: ExampleTable) -> None:
+    """Report the columns of a later table that could be features, but that the first one lacks."""
+    could_be_feature = make_feature_filter(table.reading.table)
+    feature_columns = set(table.feature_columns)
+    extra_columns = [
+        index
+        for index, name in enumerate(table.header)
+        if could_be_feature(name) and index not in feature_columns
+    ]
+    row_number_columns = _find_row_number_columns(table, extra_columns, min_rows=1)
+    names = [table.header[index] for index in extra_columns if index not in row_number_columns]
+    if not names:
+        return
+
+    message = f"{table.file.path.name} has columns that the first file lacks: {listed(names)}"
+    if is_positional_name(names[0]):
+        # Without real names, nothing shows that the other columns are the same as before.
+        table.reading.problems.add(message, topic="more")
+    else:
+        table.reading.warnings.add(message, topic="more")
+
+
+def _report_unused_images(table: ExampleTable) -> None:
+    """Tell the user if a table that is read as features seems to describe the images near it."""
+    layout = guess_layout_from_columns(table)
+    if layout is None:
+        return
+    reading = table.reading
+    message = f"the columns of {table.file.path.name} name the images beside it, which are not used"
+    remedy = f"To use them, set `layout: {quoted(layout.pattern)}`."
+    if not table.feature_columns:
+        raise DgflowError(f"{message}. {remedy}")
+    if any(field in reading.feature_names for field in layout.fields):
+        reading.doubt("images_unused", f"{message}: the columns are taken as features", remedy)
+    elif "index" not in layout.fields:
+        reading.notes.add(message, remedy)
 
 
 @dataclass
-class _Run:
-    """Tells in constant memory whether some whole numbers follow one another, in any order."""
+class _IntegerSummary:
+    """Running statistics of a column of whole numbers, which show whether it counts the rows."""
 
     count: int = 0
     total: float = 0
-    least: float = inf
-    most: float = -inf
-    rises: bool = True
+    minimum: float = math.inf
+    maximum: float = -math.inf
+    is_increasing: bool = True
 
     def add(self, value: float) -> None:
-        self.rises &= value > self.most
-        self.count, self.total = self.count + 1, self.total + value
-        self.least, self.most = min(self.least, value), max(self.most, value)
+        """Include the next number."""
+        if value <= self.maximum:
+            self.is_increasing = False
+        self.count += 1
+        self.total += value
+        self.minimum = min(self.minimum, value)
+        self.maximum = max(self.maximum, value)
 
     @property
-    def is_unbroken(self) -> bool:
-        spans_its_count = self.most - self.least + 1 == self.count
-        return spans_its_count and 2 * self.total == self.count * (self.least + self.most)
+    def is_consecutive(self) -> bool:
+        """Return whether the numbers have the range and sum of consecutive ones, in any order."""
+        range_fits = self.maximum - self.minimum + 1 == self.count
+        sum_fits = 2 * self.total == self.count * (self.minimum + self.maximum)
+        return range_fits and sum_fits
 
     @property
-    def is_thinned(self) -> bool:
-        """As row numbers are once some rows have been filtered out."""
-        return self.rises and self.most - self.least < 4 * self.count
+    def rises_in_small_steps(self) -> bool:
+        """Return whether the numbers rise as row numbers do after some rows are filtered out."""
+        return self.is_increasing and self.maximum - self.minimum < MAX_MEAN_STEP * self.count
 
 
-def row_numbers(
-    table: ExampleTable, columns: list[int], fewest: int = FEWEST_NUMBERED_ROWS
-) -> list[int]:
-    """Those of the columns that count the rows, or each domain's rows from 0 or 1."""
-    runs = {column: defaultdict[str | None, _Run](_Run) for column in columns}
-    early = {column: set[tuple[str, float]]() for column in runs}
-    for index, (_, cells) in enumerate(table.rows() if columns else ()):
-        domain = table.text(cells, "domain")
-        for column in list(runs):
-            value = number(cells[column], table.decimal)
-            if not value.is_integer() or (domain, value) in early[column]:
-                del runs[column]
-                continue
-            if index < ROWS_REMEMBERED:
-                early[column].add((domain, value))
-            runs[column][None].add(value)
-            runs[column][domain].add(value)
-        if not runs:
+class _RowNumberDetector:
+    """A test of whether a column only numbers the rows, which is fed one value at a time.
+
+    Its memory does not grow with the number of rows.
+    """
+
+    def __init__(self) -> None:
+        self._overall = _IntegerSummary()
+        self._by_domain: dict[str, _IntegerSummary] = defaultdict(_IntegerSummary)
+        self._first_values: set[tuple[str, float]] = set()
+
+    def is_ruled_out_by(self, domain: str, value: float) -> bool:
+        """Return whether a value is no whole number, or repeats an early one of its domain."""
+        return not value.is_integer() or (domain, value) in self._first_values
+
+    def add(self, domain: str, value: float) -> None:
+        """Include the next row's value."""
+        if self._overall.count < ROWS_REMEMBERED:
+            self._first_values.add((domain, value))
+        self._overall.add(value)
+        self._by_domain[domain].add(value)
+
+    def numbers_the_rows(self, min_rows: int) -> bool:
+        """Return whether the values count all rows, or count each domain's rows from 0 or 1."""
+        if self._overall.count < min_rows:
+            return False
+        if self._overall.is_consecutive or self._overall.rises_in_small_steps:
+            return True
+        return all(
+            summary.is_consecutive and summary.minimum in (0, 1)
+            for summary in self._by_domain.values()
+        )
+
+
+def _find_row_number_columns(table: ExampleTable, columns: list[int], min_rows: int) -> list[int]:
+    """Return those of the columns that only number the rows, in a table of at least `min_rows`."""
+    if not columns:
+        return []
+    detectors = {column: _RowNumberDetector() for column in columns}
+    for _, cells in table.rows():
+        domain = table.role_text(cells, "domain")
+        for column, detector in list(detectors.items()):
+            value = parse_number(cells[column], table.decimal_mark)
+            if detector.is_ruled_out_by(domain, value):
+                del detectors[column]
+            else:
+                detector.add(domain, value)
+        # Real features are usually ruled out within a few rows, and the rest need not be read.
+        if not detectors:
             break
-    return [
-        column for column, own in runs.items() if own[None].count >= fewest and _counts_rows(own)
-    ]
-
-
-def _counts_rows(runs: dict[str | None, _Run]) -> bool:
-    """`runs` is by domain, and under None of all rows."""
-    whole, by_domain = runs[None], (run for domain, run in runs.items() if domain is not None)
-    restarts = all(run.is_unbroken and run.least in (0, 1) for run in by_domain)
-    return whole.is_unbroken or whole.is_thinned or restarts
-
-
-def domain_depth(table: ExampleTable) -> int | None:
-    """Of the first folder, other than a split's, in which a list's paths differ."""
-    paths = (
-        table.text(cells, "path").replace("\\", "/").split("/")[:-1] for _, cells in table.rows()
-    )
-    folders = {tuple(map(without_split, names)) for names in paths}
-    depth = len(common_start(folders))
-    return depth if folders and depth < min(map(len, folders)) else None
+    return [column for column, detector in detectors.items() if detector.numbers_the_rows(min_rows)]

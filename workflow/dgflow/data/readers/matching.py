@@ -1,4 +1,4 @@
-"""Matches a new table's columns to what a fitted model takes, or says why that cannot be done."""
+"""Match the columns of a new table to the inputs of a fitted model, or say why they do not fit."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,69 +9,106 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed
 from dgflow.data.example import Reading, TableOptions
 from dgflow.data.images import PixelRange, is_image
-from dgflow.data.readers.columns import ROLES, column_key, count_of, feature_test
-from dgflow.data.readers.delimited import DelimitedFile, is_data
+from dgflow.data.readers.delimited import DelimitedFile, looks_like_data
 from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.table import ExampleTable
-from dgflow.data.readers.table_file import TableFile, open_table
+from dgflow.data.readers.table import (
+    HUGGING_FACE_PATH_COLUMN,
+    ROLES,
+    ExampleTable,
+    column_key,
+    count_known_columns,
+    make_feature_filter,
+)
+from dgflow.data.readers.table_formats import TableFile, open_table
 
 Warn = Callable[[str], object]
+"""This kind of callback receives a warning, and shows it to the user or collects it."""
+
+_NUMBERED_NAME = re.compile(r"(?P<prefix>\D*)(?P<number>\d+)")
 
 
 @dataclass(frozen=True)
 class InputSchema:
-    """What a model takes."""
+    """A description of the inputs that a fitted model takes.
+
+    Attributes
+    ----------
+    width : int or None
+        The number of features, or None if the model takes only images.
+    feature_names : sequence of str
+        The features' names in order. It is empty if they had no names in the dataset.
+    takes_images : bool
+        Whether the model takes images.
+    table : TableOptions
+        The options that the dataset's tables were read with, which apply to new tables too.
+    pixel_range : pair of float, or None
+        The values of black and white in images of more than 8 bits.
+    """
 
     width: int | None
-    """Of its features; None if it takes images only."""
     feature_names: Sequence[str]
     takes_images: bool
     table: TableOptions
     pixel_range: PixelRange = None
 
-    def warn_of_unnamed(self, source: object, warn: Warn) -> None:
+    def warn_about_feature_order(self, source: Path | str, warn: Warn) -> None:
+        """Warn that the unnamed features in `source` are assumed to be in the model's order."""
         if self.feature_names:
             order = listed(self.feature_names)
             warn(f"{source} names no features, so they are taken to be in the order {order}.")
 
 
-def open_for(input_schema: InputSchema, path: Path, warn: Warn) -> TableFile:
-    """A text table may have no header, if the model has no names to look for."""
-    names_in = count_of(
-        [*ROLES, "file_name", *input_schema.table.columns.values(), *input_schema.feature_names]
+def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
+    """Open a table of new examples. It needs no header if the model's features have no names."""
+    count_names = count_known_columns(
+        [*ROLES, HUGGING_FACE_PATH_COLUMN, *schema.table.columns.values(), *schema.feature_names]
     )
-    could_be_feature = feature_test(input_schema.table)
+    could_be_feature = make_feature_filter(schema.table)
 
-    def score(cells: list[str]) -> int:
-        width = sum(could_be_feature(column_key(cell)) for cell in cells)
-        return 2 * names_in(cells) + (
-            width == input_schema.width and not input_schema.feature_names
-        )
+    def score_header(cells: list[str]) -> int:
+        # Each known name is worth two points, so that the right width only breaks ties.
+        score = 2 * count_names(cells)
+        n_features = sum(could_be_feature(cell) for cell in cells)
+        if not schema.feature_names and n_features == schema.width:
+            score += 1
+        return score
 
-    file = open_table(path, score, input_schema.table)
-    if isinstance(file, DelimitedFile) and not names_in(file.header) and is_data(file.header):
-        if input_schema.feature_names:
-            raise DgflowError(
-                f"{path} has no header. It must name {listed(input_schema.feature_names)}."
-            )
-        file.take_header_as_data()
+    file = open_table(path, score_header, schema.table)
+    if not isinstance(file, DelimitedFile):
+        return file
+    if count_names(file.header) == 0 and looks_like_data(file.header):
+        if schema.feature_names:
+            raise DgflowError(f"{path} has no header. It must name {listed(schema.feature_names)}.")
+        file.treat_header_as_data()
         warn(f"{path} seems to have no header, so its first row is taken as an example.")
     return file
 
 
-def matched(input_schema: InputSchema, file: TableFile, warn: Warn) -> ExampleTable:
-    keys = set(map(column_key, file.header))
-    # A column may have the name that it had in the dataset, or its usual one.
-    columns = {role: n for role, n in input_schema.table.columns.items() if column_key(n) in keys}
-    reading = Reading(columns=columns, ignore_columns=input_schema.table.ignore_columns)
-    roles = [role for role in ROLES if input_schema.takes_images or role not in ("path", "image")]
+def match_columns(file: TableFile, schema: InputSchema, warn: Warn) -> ExampleTable:
+    """Find the model's inputs among a table's columns, by name or else by order."""
+    keys = {column_key(name) for name in file.header}
+    # A role's column may have the name that it had in the dataset, or else the role's own name.
+    columns = {
+        role: name for role, name in schema.table.columns.items() if column_key(name) in keys
+    }
+    reading = Reading(columns=columns, ignore_columns=schema.table.ignore_columns)
+    if schema.takes_images:
+        roles = list(ROLES)
+    else:
+        roles = [role for role in ROLES if role not in ("path", "image")]
     table = ExampleTable(
-        file, reading, input_schema.feature_names, roles, _path_builder(input_schema, keys)
+        file,
+        reading,
+        feature_names=schema.feature_names,
+        roles=roles,
+        path_layout=_reusable_layout(schema, keys),
     )
-    if "features" in table.roles:
-        input_schema.warn_of_unnamed(file.path, warn)
-    elif not (input_schema.feature_names or table.lists_images):
-        _require_in_order(input_schema, file.path, reading.feature_names)
+
+    if "features" in table.role_columns:
+        schema.warn_about_feature_order(file.path, warn)
+    elif not schema.feature_names and not table.lists_images:
+        _require_width(file.path, reading.feature_names, schema)
+        _require_ascending_numbers(file.path, reading.feature_names)
         warn(
             f"the model's features have no names, so the columns of {file.path} cannot be checked. "
             f"They are taken in their order: {listed(reading.feature_names)}."
@@ -79,26 +116,40 @@ def matched(input_schema: InputSchema, file: TableFile, warn: Warn) -> ExampleTa
     return table
 
 
-def _path_builder(input_schema: InputSchema, keys: set[str]) -> PathPattern | None:
-    """The dataset's layout, if it builds paths from columns that this table has too."""
-    layout = PathPattern(input_schema.table.layout or "")
-    if not (layout.builds_paths and is_image(layout.pattern) and input_schema.takes_images):
+def _reusable_layout(schema: InputSchema, keys: set[str]) -> PathPattern | None:
+    """Return the dataset's layout, if it builds image paths from columns that this table has."""
+    layout = PathPattern(schema.table.layout or "")
+    if not (schema.takes_images and layout.builds_paths and is_image(layout.pattern)):
         return None
-    return layout if keys | {"index"} >= set(map(column_key, layout.fields)) else None
+    available_keys = keys | {"index"}
+    if all(column_key(field) in available_keys for field in layout.fields):
+        return layout
+    return None
 
 
-def _require_in_order(input_schema: InputSchema, path: Path, names: Sequence[str]) -> None:
-    if len(names) != input_schema.width:
-        has = f"{len(names)} other columns ({listed(names)})" if names else "no other column"
-        if input_schema.takes_images:
-            wanted = input_schema.table.columns.get("path", "path")
-            raise DgflowError(f"{path} has no column '{wanted}' that lists images, and {has}.")
-        has = has.replace("other", "feature", 1)
-        raise DgflowError(f"the model takes {input_schema.width} features, and {path} has {has}.")
-    numbered = [found for name in names if (found := re.fullmatch(r"(\D*)(\d+)", name))]
-    numbers = [int(found[2]) for found in numbered]
-    is_series = len(numbered) == len(names) and len({found[1] for found in numbered}) == 1
-    if is_series and numbers != sorted(numbers):
+def _require_width(path: Path, names: Sequence[str], schema: InputSchema) -> None:
+    """Raise an error unless there are as many candidate columns as the model has features."""
+    if len(names) == schema.width:
+        return
+    kind = "other" if schema.takes_images else "feature"
+    columns = f"{len(names)} {kind} columns ({listed(names)})" if names else f"no {kind} column"
+    if schema.takes_images:
+        path_column = schema.table.columns.get("path", "path")
+        raise DgflowError(f"{path} has no column '{path_column}' that lists images, and {columns}.")
+    raise DgflowError(f"the model takes {schema.width} features, and {path} has {columns}.")
+
+
+def _require_ascending_numbers(path: Path, names: Sequence[str]) -> None:
+    """Raise an error if the columns are one numbered series out of order, such as f1, f10, f2."""
+    prefixes = set()
+    numbers = []
+    for name in names:
+        match = _NUMBERED_NAME.fullmatch(name)
+        if match is None:
+            return
+        prefixes.add(match["prefix"])
+        numbers.append(int(match["number"]))
+    if len(prefixes) == 1 and numbers != sorted(numbers):
         raise DgflowError(
             f"the columns of {path} are numbered out of order ({listed(names)}), and the model's "
             "features have no names to match them by. Number them in the order that it was "

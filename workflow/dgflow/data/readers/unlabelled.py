@@ -1,4 +1,4 @@
-"""Reads examples that have no domain or label yet, for prediction."""
+"""Read the inputs of a prediction from files. Such examples need no domain or label."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,59 +12,118 @@ from dgflow.core.errors import DgflowError
 from dgflow.data.images import REMEDIES, is_image
 from dgflow.data.messages import Messages
 from dgflow.data.readers.arrays import ARRAY_SUFFIXES, load_arrays
-from dgflow.data.readers.matching import InputSchema, Warn, matched, open_for
+from dgflow.data.readers.matching import InputSchema, Warn, match_columns, open_input_table
 from dgflow.data.readers.table import ExampleTable
-from dgflow.data.readers.table_file import is_table
-from dgflow.data.readers.walking import walk
-from dgflow.data.readers.words import printable
+from dgflow.data.readers.table_formats import is_table
+from dgflow.data.readers.walking import printable, walk
+
+MAX_PROBLEMS_PER_ROW = 3
 
 
 class Unlabelled(NamedTuple):
+    """One example for a model to label.
+
+    Attributes
+    ----------
+    id : str
+        The name by which the example appears in the predictions.
+    content : Path, bytes, image, array of shape (n_features,), or None
+        An image's file, an encoded or decoded image, or ready features. It is None if the example
+        cannot be read.
+    fault : str
+        The reason why the example cannot be read.
+    """
+
     id: str
     content: Path | bytes | Image.Image | NDArray[np.float32] | None
-    """None if it cannot be read, for the reason in `fault`."""
     fault: str = ""
 
 
 def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
-    name = path.name.casefold()
+    """Return the examples in a file or folder, for a model to label.
+
+    Parameters
+    ----------
+    path : Path
+        An image, a folder of images, a table, or a file of arrays.
+    input_schema : InputSchema
+        The inputs that the model takes.
+    warn : callable
+        Receives each warning as a sentence.
+
+    Returns
+    -------
+    iterator of Unlabelled
+        The examples in order. A table's bad row is included, with its `fault` and no content.
+    """
     if not path.exists():
         raise DgflowError(f"{path} does not exist.")
     if path.is_dir():
-        return _images_in(path, warn)
+        return _read_image_folder(path, warn)
+
+    name = path.name.casefold()
+    # An image in a format such as HEIC is let through, so that decoding it gives the remedy.
     if is_image(name) or path.suffix.casefold() in REMEDIES:
         return iter([Unlabelled(printable(path.name), path)])
     if name.endswith(ARRAY_SUFFIXES):
-        features, text = load_arrays(path, input_schema.table.columns)
-        input_schema.warn_of_unnamed(path, warn)
-        ids = text.get("id") or map(str, range(1, 1 + len(features)))
-        return map(Unlabelled, ids, features)
+        return _read_array_file(path, input_schema, warn)
     if is_table(name):
-        return rows_of(matched(input_schema, open_for(input_schema, path, warn), warn), path.parent)
+        file = open_input_table(path, input_schema, warn)
+        table = match_columns(file, input_schema, warn)
+        return read_unlabelled_rows(table, path.parent)
     raise DgflowError(f"{path} is not an image, a folder, a table or an array.")
 
 
 def count_images(path: Path) -> int | None:
-    """Those of a table cannot be counted without reading it."""
-    return sum(is_image(parts[-1]) for parts in walk(path)) if path.is_dir() else None
+    """Return the number of images in a folder, or None for a file, which would have to be read."""
+    if not path.is_dir():
+        return None
+    return sum(is_image(parts[-1]) for parts in walk(path))
 
 
-def rows_of(table: ExampleTable, folder: Path) -> Iterator[Unlabelled]:
-    for row, (where, cells) in enumerate(table.rows(), start=1):
-        table.reading.problems = faults = Messages()
-        content = table.content(where, cells) if table.fits(where, cells) else None
-        content = folder / content if isinstance(content, Path) else content
-        yield Unlabelled(table.identifier(cells) or str(row), content, "; ".join(faults.lines(3)))
+def read_unlabelled_rows(table: ExampleTable, folder: Path) -> Iterator[Unlabelled]:
+    """Yield one example for each row of a table, whose image paths start at `folder`."""
+    for row_number, (location, cells) in enumerate(table.rows(), start=1):
+        # Each row gets its own list of problems, which become that example's fault.
+        problems = Messages()
+        table.reading.problems = problems
+        content = None
+        if table.check_width(location, cells):
+            content = table.content(location, cells)
+        if isinstance(content, Path):
+            content = folder / content
+        example_id = table.example_id(cells) or str(row_number)
+        fault = "; ".join(problems.lines(MAX_PROBLEMS_PER_ROW))
+        yield Unlabelled(example_id, content, fault)
 
 
-def _images_in(folder: Path, warn: Warn) -> Iterator[Unlabelled]:
-    others, first, remedies = 0, "", set[str]()
+def _read_array_file(path: Path, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
+    """Return the rows of a file's feature matrix, numbered from 1 unless the file has ids."""
+    features, texts_by_role = load_arrays(path, input_schema.table.columns)
+    input_schema.warn_about_feature_order(path, warn)
+    row_numbers = (str(index + 1) for index in range(len(features)))
+    ids = texts_by_role.get("id", row_numbers)
+    return (Unlabelled(example_id, row) for example_id, row in zip(ids, features, strict=True))
+
+
+def _read_image_folder(folder: Path, warn: Warn) -> Iterator[Unlabelled]:
+    """Yield the images in a folder and its subfolders, and then warn about any other files."""
+    n_skipped = 0
+    first_skipped = ""
+    remedies = set()
     for parts in walk(folder):
+        relative_path = printable("/".join(parts))
         if is_image(parts[-1]):
-            yield Unlabelled(printable("/".join(parts)), folder.joinpath(*parts))
-        else:
-            others, first = others + 1, first or printable("/".join(parts))
-            remedies.update(filter(None, [REMEDIES.get(Path(parts[-1]).suffix.casefold())]))
-    if others:
-        more = f" and {others - 1:,} more" * (others > 1)
-        warn(" ".join([f"passed over, as not named like an image: {first}{more}.", *remedies]))
+            yield Unlabelled(relative_path, folder.joinpath(*parts))
+            continue
+        n_skipped += 1
+        if n_skipped == 1:
+            first_skipped = relative_path
+        suffix = Path(parts[-1]).suffix.casefold()
+        if suffix in REMEDIES:
+            remedies.add(REMEDIES[suffix])
+
+    if n_skipped > 0:
+        others = f" and {n_skipped - 1:,} more" if n_skipped > 1 else ""
+        message = f"passed over, as not named like an image: {first_skipped}{others}."
+        warn(" ".join([message, *sorted(remedies)]))

@@ -1,43 +1,54 @@
-"""The words in paths that name neither a domain nor a class."""
+"""Recognize the words in a path that name neither a domain nor a class, such as `train`."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 
-SYSTEM_NAMES = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+# A folder with one of these names only holds files, and says nothing about them.
 CONTAINER_NAMES = {"images", "image", "imgs", "img", "data"}
-_SPLIT = re.compile(
-    r"(^|[-_ .])(train(ing|val)?|test(ing)?|val(id|idation)?|crossval|dev|eval|full)"
-    r"([-_ ]?(images|imgs|set|data|split))?(?=$|[-_ .])",
-    re.IGNORECASE,
+
+_SPLIT_NAME = re.compile(
+    r"""
+    (^|[-_ .])                                # It starts at a word boundary,
+    (train(ing|val)?|test(ing)?|val(id|idation)?|crossval|dev|eval|full)
+    ([-_ ]?(images|imgs|set|data|split))?     # may go on as in "train_images" or "testset",
+    (?=$|[-_ .])                              # and ends at a word boundary.
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.casefold() in SYSTEM_NAMES
-
-
-def without_split(name: str) -> str:
-    """`north` for `north_train`, and nothing for `train_images`."""
-    bare = _SPLIT.sub("", name)
-    return name if bare == name else bare.strip("-_ .")
+def strip_split_name(name: str) -> str:
+    """Remove the name of a split: "north_train" becomes "north", and "train_images" becomes ""."""
+    remainder = _SPLIT_NAME.sub("", name)
+    if remainder == name:
+        return name
+    return remainder.strip("-_ .")
 
 
 def split_names_among(names: Iterable[str]) -> list[str]:
-    """Those that differ only by a split's name. One `train` alone may well be the vehicle."""
-    alike = defaultdict(list)
+    """Return the names that differ from another only by a split, such as "a_train" and "a_test".
+
+    A lone "train" is not returned, because it may well be the vehicle.
+    """
+    names_by_remainder = defaultdict(list)
     for name in names:
-        if (bare := without_split(name)) != name:
-            alike[bare].append(name)
-    return [name for group in alike.values() if len(group) > 1 for name in group]
+        remainder = strip_split_name(name)
+        if remainder != name:
+            names_by_remainder[remainder].append(name)
+
+    split_names = []
+    for similar_names in names_by_remainder.values():
+        if len(similar_names) > 1:
+            split_names.extend(similar_names)
+    return split_names
 
 
-def common_start(sequences: Iterable[Sequence[str]]) -> tuple[str, ...]:
-    same = takewhile(lambda words: len(set(words)) == 1, zip(*sequences, strict=False))
-    return tuple(words[0] for words in same)
-
-
-def printable(name: str) -> str:
-    """Escapes the bytes of a file name that are not UTF-8."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+def common_prefix(sequences: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    """Return the words that all the sequences start with."""
+    prefix = []
+    for words in zip(*sequences, strict=False):
+        if len(set(words)) > 1:
+            break
+        prefix.append(words[0])
+    return tuple(prefix)
