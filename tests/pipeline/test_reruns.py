@@ -148,7 +148,7 @@ def raise_revision(folder):
 
 
 def edit_measure(folder):
-    edit_code(folder, "training/complexity.py", "u0) + spectral", "u0) + 2 * spectral")
+    edit_code(folder, "training/complexity.py", "+ _spectral_norm", "+ 2 * _spectral_norm")
 
 
 @pytest.mark.parametrize(
@@ -319,10 +319,12 @@ def test_an_own_algorithm_is_redone_when_a_module_beside_it_changes(moved):
     assert tables_in(moved)["complexity_runs.csv"] != before
 
 
-def test_a_built_in_algorithm_is_one_more_file(moved):
+def test_a_built_in_algorithm_is_one_more_file_and_its_line_in_the_list(moved):
     folder = moved / "code/workflow/dgflow/training/algorithms"
     source = "NAME = 'Extra'\n" + (moved / "focal.py").read_text()
     (folder / "extra.py").write_text(source)
+    with (folder / "__init__.py").open("a") as module_list:
+        module_list.write("BUILT_IN_MODULES += ('extra',)\n")
     setting(NEURAL, algorithms=["ERM", "Extra", "Focal"])(moved)
     assert heavy(scheduled(run(moved, "complexity_tradeoff", "complexity_selected"))) == trainings(
         "Extra"

@@ -1,109 +1,187 @@
-"""Reads source without running it: what a file declares, and a digest of what it does."""
+"""Reads Python source without running it, to find its constants, its imports and its digest.
+
+An algorithm's digest is part of the key of every result that it trained. Editing the algorithm
+therefore trains it again, and so would any change to how the digest is computed here.
+"""
 
 import ast
 import hashlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dgflow.core.digest import digest
 from dgflow.core.errors import DgflowError
 
-# What a built-in file says about itself, and no result depends on.
-ABOUT = ("RELEASE", "PLACE", "LIMITS", "IGNORES", "COMPARES_DOMAINS", "STATIC_LOSS")
+# A built-in file's digest leaves out these constants, because no result depends on them.
+UNHASHED_DECLARATIONS = ("RELEASE", "LIMITS", "IGNORES", "COMPARES_DOMAINS", "STATIC_LOSS")
+RELEASE_DIGEST_LENGTH = 12
+
+
+class Import(NamedTuple):
+    """A name that a file imports. `from ..a import b` has level 2 and the name "a.b"."""
+
+    level: int
+    name: str
 
 
 def parsed(file: Path) -> ast.Module:
+    """Return a file's syntax tree, or raise `DgflowError` with the line of its syntax error."""
     try:
         return _parse(file.read_bytes())
     except SyntaxError as error:
         raise DgflowError(f"{file}, line {error.lineno}: {error.msg}") from error
 
 
-def assignments(file: Path) -> dict[str, ast.expr]:
-    """The expression given to each module-level name."""
-    nodes: list[Any] = parsed(file).body
-    return {name: node.value for node in nodes if (name := _assigned(node)) and node.value}
+@lru_cache(maxsize=256)
+def _parse(source: bytes) -> ast.Module:
+    return ast.parse(source)
 
 
-def declared(file: Path, name: str, default: Any) -> Any:
-    """The value of a module-level constant, which must be a literal."""
-    node = assignments(file).get(name)
+def top_level_assignments(file: Path) -> dict[str, ast.expr]:
+    """Return the expression that is assigned to each of a file's top-level names."""
+    expressions = {}
+    for statement in parsed(file).body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign):
+            name = _assigned_name(statement)
+            if name is not None and statement.value is not None:
+                expressions[name] = statement.value
+    return expressions
+
+
+def _assigned_name(statement: ast.stmt) -> str | None:
+    """Return `x` for the statement `x = ...` or `x: T = ...`, and None for any other."""
+    target: ast.expr
+    if isinstance(statement, ast.Assign):
+        target = statement.targets[0]
+    elif isinstance(statement, ast.AnnAssign):
+        target = statement.target
+    else:
+        return None
+    return target.id if isinstance(target, ast.Name) else None
+
+
+def read_constant(file: Path, name: str, default: Any) -> Any:
+    """Return the value of a top-level constant, which must be written as a literal."""
+    expression = top_level_assignments(file).get(name)
+    if expression is None:
+        return default
     try:
-        return default if node is None else ast.literal_eval(node)
+        return ast.literal_eval(expression)
     except ValueError as error:
         raise DgflowError(f"{file}: {name} must be written as a literal.") from error
 
 
-def built_in_code(file: Path) -> str:
-    """Its revision, while it is as its `RELEASE = revision, digest` says; else its digest."""
-    revision, released = declared(file, "RELEASE", (0, ""))
-    found = syntax_digest(node for node in parsed(file).body if _assigned(node) not in ABOUT)[:12]
-    edited = [c for c in map(built_in_code, siblings_of(file)) if not c.startswith("revision")]
-    return f"revision {revision}" if found == released and not edited else "".join([found, *edited])
+def imports_of(file: Path) -> Iterator[Import]:
+    """Yield every imported name that may be a module.
 
-
-def siblings_of(file: Path) -> list[Path]:
-    """The built-in algorithms that a built-in one imports."""
-    names = (name.rpartition(".") for _, name in imports_of(file))
-    return [file.with_stem(last) for package, _, last in names if package.endswith(".algorithms")]
-
-
-def code_digest(files: Iterable[Path]) -> str:
-    return digest([syntax_digest(parsed(file).body) for file in files])
+    `from a import b` gives both "a" and "a.b", since the source does not show what `b` is.
+    """
+    for node in ast.walk(parsed(file)):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield Import(0, alias.name)
+        elif isinstance(node, ast.ImportFrom):
+            package = node.module or ""
+            yield Import(node.level, package)
+            for alias in node.names:
+                yield Import(node.level, f"{package}.{alias.name}")
 
 
 def with_neighbours(file: Path) -> list[Path]:
-    """The file, and all modules in or below its folder that it imports, directly or not."""
-    found = [file]
-    for current in found:
-        for level, name in imports_of(current):
-            path = current.parents[level - 1] if level else file.parent
-            for part in filter(None, name.split(".")):
-                path /= part
-                modules = (path / "__init__.py", path.with_name(f"{part}.py"))
-                found += [module for module in modules if module.is_file() and module not in found]
-    return found
+    """Return a file, followed by the local modules that it imports, directly or indirectly.
+
+    A module is local if it is in or below the file's folder, or is reached by a relative import.
+    """
+    files = [file]
+    # The list grows during the loop, so that each new module's imports are followed too.
+    for importer in files:
+        for level, name in imports_of(importer):
+            folder = importer.parents[level - 1] if level > 0 else file.parent
+            for module_file in _files_run_by_import(folder, name):
+                if module_file not in files:
+                    files.append(module_file)
+    return files
 
 
-def imports_of(file: Path) -> Iterator[tuple[int, str]]:
-    """Each name that may be a module, after its number of leading dots."""
-    for node in ast.walk(parsed(file)):
-        if isinstance(node, ast.Import):
-            yield from ((0, alias.name) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield node.level, node.module or ""
-            yield from ((node.level, f"{node.module or ''}.{alias.name}") for alias in node.names)
+def _files_run_by_import(folder: Path, dotted_name: str) -> Iterator[Path]:
+    """Yield the files under a folder that an import would run, such as a/__init__.py and a/b.py."""
+    for part in dotted_name.split("."):
+        if not part:
+            continue
+        for candidate in (folder / part / "__init__.py", folder / f"{part}.py"):
+            if candidate.is_file():
+                yield candidate
+        folder = folder / part
+
+
+def imported_algorithms(file: Path) -> list[Path]:
+    """Return the files of the built-in algorithms that a built-in one imports."""
+    files = []
+    for _, name in imports_of(file):
+        package, _, module = name.rpartition(".")
+        if package.endswith(".algorithms"):
+            files.append(file.with_stem(module))
+    return files
+
+
+def built_in_code(file: Path) -> str:
+    """Return the version of a built-in file's code, for use in keys.
+
+    The file declares `RELEASE = revision, digest`. While its source has that digest, its version
+    is "revision N", so a new release can tidy the file without making any result stale. Once
+    someone edits the file, or an algorithm that it imports, its version is a digest instead.
+    """
+    revision, released_digest = read_constant(file, "RELEASE", default=(0, ""))
+    statements = [
+        statement
+        for statement in parsed(file).body
+        if _assigned_name(statement) not in UNHASHED_DECLARATIONS
+    ]
+    current_digest = syntax_digest(statements)[:RELEASE_DIGEST_LENGTH]
+
+    imported_versions = [built_in_code(imported) for imported in imported_algorithms(file)]
+    edited_versions = [version for version in imported_versions if not is_released(version)]
+    if current_digest == released_digest and not edited_versions:
+        return f"revision {revision}"
+    return current_digest + "".join(edited_versions)
+
+
+def is_released(version: str | None) -> bool:
+    """Return whether a version from `built_in_code` is that of an unedited file."""
+    return version is not None and version.startswith("revision")
+
+
+def code_digest(files: Iterable[Path]) -> str:
+    """Return one digest of the code in several files, whose order matters."""
+    return digest([syntax_digest(parsed(file).body) for file in files])
 
 
 def syntax_digest(statements: Iterable[ast.stmt]) -> str:
-    """Blind to comments, docstrings, layout and the version of Python."""
+    """Return a digest that ignores comments, docstrings, layout and the version of Python."""
     tokens: list[str] = []
-    _visit(ast.Module(list(statements), []), tokens)
+    _append_tokens(ast.Module(list(statements), type_ignores=[]), tokens)
     return hashlib.sha256("\0".join(tokens).encode()).hexdigest()
 
 
-_parse = lru_cache(maxsize=256)(ast.parse)
-
-
-def _assigned(node: ast.stmt) -> str | None:
-    if isinstance(node, ast.Assign | ast.AnnAssign):
-        return getattr(node.targets[0] if isinstance(node, ast.Assign) else node.target, "id", None)
-    return None
-
-
-def _visit(node: object, tokens: list[str]) -> None:
+def _append_tokens(node: object, tokens: list[str]) -> None:
+    """Flatten a syntax tree into `tokens`, depth first."""
     if isinstance(node, list):
         for item in node:
-            _visit(item, tokens)
-    elif not isinstance(node, ast.AST):
+            _append_tokens(item, tokens)
+        return
+    if not isinstance(node, ast.AST):
         tokens.append(repr(node))
-    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
-        tokens.append(type(node).__name__)
-        for name in node._fields:
-            # Empty fields are left out, since each version of Python adds some.
-            if (value := getattr(node, name, None)) is not None and value != []:
-                tokens.append(name)
-                _visit(value, tokens)
-        tokens.append(")")
+        return
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    if is_docstring:
+        return
+
+    tokens.append(type(node).__name__)
+    for field, value in ast.iter_fields(node):
+        # Empty fields are left out, because each version of Python adds some.
+        if value is not None and value != []:
+            tokens.append(field)
+            _append_tokens(value, tokens)
+    tokens.append(")")

@@ -1,36 +1,49 @@
-"""The algorithms that a config can name, alone or with add-ons, as in CORAL+SWAD."""
+"""Finds the algorithms that a config names, alone or with add-ons, as in `CORAL+SWAD`."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from operator import ge, gt, le, lt
 from pathlib import Path
-from typing import Any
 
 from dgflow.core.errors import config_error, require_known, suggest
 from dgflow.core.layout import PACKAGE
 from dgflow.core.names import loose
-from dgflow.jobs.code import declared
-from dgflow.networks.algorithm_file import KINDS_OF_BATCH, AlgorithmFile
+from dgflow.jobs.code import read_constant
+from dgflow.networks.algorithm_file import BATCH_KINDS, AlgorithmFile, Limits
 from dgflow.networks.jobs import AlgorithmCode
 from dgflow.networks.settings import Range, SearchEntry
+from dgflow.training.algorithms import BUILT_IN_MODULES
 from dgflow.training.search import Override, Uniform
 
 BUILT_IN = PACKAGE / "training" / "algorithms"
-RESERVED = 13
-"""A user's own algorithm takes the name of any later built-in one, as it may have had it first."""
-SHARED_LIMITS = {
+
+# Every network has these hyperparameters, whichever algorithm trains it.
+SHARED_LIMITS: dict[str, Limits] = {
     "lr": {"above": 0},
     "weight_decay": {"at least": 0},
     "batch_size": {"at least": 2},
     "dropout": {"at least": 0, "below": 1},
 }
-TESTS = {"above": gt, "at least": ge, "below": lt, "at most": le}
+COMPARISONS = {
+    "above": operator.gt,
+    "at least": operator.ge,
+    "below": operator.lt,
+    "at most": operator.le,
+}
 
 
 @dataclass(frozen=True)
 class AlgorithmSpec:
-    """An algorithm's file, and then its add-ons'."""
+    """An algorithm together with its add-ons.
+
+    Attributes
+    ----------
+    parts : tuple of AlgorithmFile
+        The algorithm's file, followed by those of its add-ons in order of rank.
+    rank : int
+        A number that no other combination has. It orders the rows of tables.
+    """
 
     parts: tuple[AlgorithmFile, ...]
     rank: int
@@ -40,36 +53,50 @@ class AlgorithmSpec:
         return "+".join(part.name for part in self.parts)
 
     def says(self, flag: str) -> bool:
+        """Return whether any part sets a flag, such as `FINETUNE_ONLY`, to true."""
         return any(part.says(flag) for part in self.parts)
 
     def ignores(self, setting: str) -> bool:
+        """Return whether a setting, such as `anchor`, is known not to affect any part."""
         return all(setting in part.ignores for part in self.parts)
 
     @property
     def batches(self) -> tuple[str, ...]:
-        each = [part.batches for part in self.parts]
-        return tuple(kind for kind in KINDS_OF_BATCH if all(kind in own for own in each))
+        """Return the kinds of batch that every part accepts."""
+        accepted = set(BATCH_KINDS)
+        for part in self.parts:
+            accepted.intersection_update(part.batches)
+        return tuple(kind for kind in BATCH_KINDS if kind in accepted)
 
     @property
     def compares_domains(self) -> bool:
-        """Whether one source domain would leave it nothing to add to ERM."""
+        """Return whether it needs at least two source domains to differ from ERM."""
         return self.says("COMPARES_DOMAINS")
 
     @property
     def interval(self) -> int | None:
-        return min(filter(None, (part.interval for part in self.parts)), default=None)
+        """Return the shortest checkpoint interval that a part asks for, if any does."""
+        intervals = [part.interval for part in self.parts if part.interval is not None]
+        return min(intervals, default=None)
 
     @property
     def source(self) -> AlgorithmCode:
+        """Return the identity of its code, which goes into the keys of its results."""
         sources = tuple(part.source for part in self.parts)
-        return sources[0] if len(sources) == 1 else AlgorithmCode(self.name, None, None, sources)
+        if len(sources) == 1:
+            return sources[0]
+        return AlgorithmCode(self.name, module=None, code=None, parts=sources)
 
     @property
-    def limits(self) -> dict[str, Any]:
-        return {name: limit for part in self.parts for name, limit in part.limits.items()}
+    def limits(self) -> dict[str, Limits]:
+        """Return the limits of all the parts' hyperparameters, keyed by hyperparameter."""
+        limits: dict[str, Limits] = {}
+        for part in self.parts:
+            limits.update(part.limits)
+        return limits
 
     def fault(self) -> str | None:
-        """Why these files cannot go together."""
+        """Return the reason why these parts cannot train a network, or None if they can."""
         for part in self.parts:
             if part.is_estimator:
                 return (
@@ -78,86 +105,151 @@ class AlgorithmSpec:
                 )
         first, *add_ons = self.parts
         if first.is_add_on:
-            remedy = f"Write it after an algorithm, as in ERM+{first.name}."
-            fault = "is an add-on" if first.built_in else "defines no function `loss`"
-            return f"{first.name} {fault}. {remedy}"
+            problem = "is an add-on" if first.built_in else "defines no function `loss`"
+            return f"{first.name} {problem}. Write it after an algorithm, as in ERM+{first.name}."
         for part in add_ons:
             if not part.is_add_on:
                 return f"{part.name} is an algorithm, and only an add-on such as SWAD can follow +."
         for one, other in combinations(self.parts, 2):
             if "evaluated_weights" in one.hooks and "evaluated_weights" in other.hooks:
                 return f"{one.name} and {other.name} both name the weights to evaluate. Drop one."
-            if shared := sorted(one.limits.keys() & other.limits.keys()):
+            shared = sorted(one.limits.keys() & other.limits.keys())
+            if shared:
                 return f"{one.name} and {other.name} both search '{shared[0]}'. Rename or drop one."
-        return None if self.batches else f"the parts of {self.name} need different BATCHES."
+        if not self.batches:
+            return f"the parts of {self.name} need different BATCHES."
+        return None
 
 
 class Algorithms:
-    def __init__(self, own: Mapping[str, Path]) -> None:
-        files = sorted(BUILT_IN.glob("[!_.]*.py"), key=lambda f: (declared(f, "PLACE", 1e9), f))
-        listed = [(declared(file, "NAME", file.stem), file, True) for file in files]
-        listed += [(name, file, False) for name, file in sorted(own.items())]
+    """The built-in algorithms and the user's, which can be looked up by name.
+
+    Parameters
+    ----------
+    user_files : mapping of str to Path
+        The config's `algorithms`. One that has the name of a built-in algorithm replaces it.
+
+    Attributes
+    ----------
+    known : dict of str to AlgorithmFile
+        Every algorithm, add-on and estimator, keyed by its name without case or punctuation.
+    """
+
+    def __init__(self, user_files: Mapping[str, Path]) -> None:
         self.known: dict[str, AlgorithmFile] = {}
-        self._ranks = len(listed)
-        for rank, (name, file, built_in) in enumerate(listed):
-            taken = self.known.get(loose(name))
-            if taken and (taken.rank < RESERVED or not taken.built_in):
-                raise config_error(f"algorithms.{name}", f"the name is taken by '{taken.name}'.")
-            self.known[loose(name)] = AlgorithmFile(name, file, built_in, rank)
+        self._rank_count = len(BUILT_IN_MODULES) + len(user_files)
+
+        for rank, module in enumerate(BUILT_IN_MODULES):
+            file = BUILT_IN / f"{module}.py"
+            name = read_constant(file, "NAME", default=module)
+            self.known[loose(name)] = AlgorithmFile(name, file, built_in=True, rank=rank)
+
+        for rank, name in enumerate(sorted(user_files), start=len(BUILT_IN_MODULES)):
+            namesake = self.known.get(loose(name))
+            if namesake is not None and not namesake.built_in:
+                raise config_error(f"algorithms.{name}", f"the name is taken by '{namesake.name}'.")
+            file = user_files[name]
+            self.known[loose(name)] = AlgorithmFile(name, file, built_in=False, rank=rank)
 
     def find(self, key: str, name: str) -> AlgorithmSpec:
-        """The algorithm of this name, whatever its case and punctuation."""
-        recipe = self._recipe(key, name)
-        if fault := recipe.fault():
+        """Return the algorithm of this name, after checking that it can train a network.
+
+        Parameters
+        ----------
+        key : str
+            Where the name stands in the config, for error messages.
+        name : str
+            A name such as `CORAL` or `coral + swad`. Case and punctuation do not matter.
+        """
+        algorithm = self._parse(key, name)
+        fault = algorithm.fault()
+        if fault:
             raise config_error(key, fault)
-        return recipe
+        return algorithm
 
     def overrides(
         self, key: str, search: Mapping[str, SearchEntry]
     ) -> dict[str, dict[str, Override]]:
-        """By owner: `VREx.lambda` is under "VREx", and `lr`, which is everyone's, under ""."""
-        by_owner: dict[str, dict[str, Override]] = {"": {}}
-        for written, entry in search.items():
-            owner, _, name = written.rpartition(".")
-            algorithm = self._recipe(key, owner) if owner else None
-            limits = algorithm.limits if algorithm else {}
-            if algorithm is None or not algorithm.parts[0].is_estimator:
-                limits = limits | SHARED_LIMITS
-            built_in = (known for known in self.known.values() if known.built_in)
-            if not owner and name not in limits and any(name in known.limits for known in built_in):
-                fault = f"'{name}' belongs to an algorithm. Write it as ALGORITHM.{name}."
-                raise config_error(key, fault)
-            require_known(key, "hyper-parameter", [name], limits)
-            override = Uniform(**vars(entry)) if isinstance(entry, Range) else entry
-            _require_within(f"{key}.{written}", override, limits[name])
-            by_owner.setdefault(algorithm.name if algorithm else "", {})[name] = override
-        return by_owner
+        """Check an experiment's `search`, and group its entries by algorithm.
 
-    def _recipe(self, key: str, name: str) -> AlgorithmSpec:
-        # A user's own name may hold a +.
-        names = [name] if loose(name) in self.known else name.split("+")
-        first, *add_ons = (self._file(key, each.strip()) for each in names)
-        parts = first, *sorted(add_ons, key=lambda part: part.rank)
-        # As digits, so that no two recipes share a rank.
-        return AlgorithmSpec(parts, sum(part.rank * self._ranks**n for n, part in enumerate(parts)))
+        Parameters
+        ----------
+        key : str
+            Where `search` stands in the config, for error messages.
+        search : mapping
+            The setting itself, such as `{"lr": 0.1, "VREx.lambda": [1, 10]}`.
 
-    def _file(self, key: str, name: str) -> AlgorithmFile:
-        found = self.known.get(loose(name))
-        if found is None:
-            advice = suggest(name, (known.name for known in self.known.values()))
+        Returns
+        -------
+        dict
+            For that example, `{"": {"lr": 0.1}, "VREx": {"lambda": [1, 10]}}`. The entries under
+            the empty name apply to every network.
+        """
+        by_algorithm: dict[str, dict[str, Override]] = {"": {}}
+        for entry_name, entry in search.items():
+            algorithm_name, _, hyperparameter = entry_name.rpartition(".")
+            if algorithm_name:
+                algorithm = self._parse(key, algorithm_name)
+                algorithm_name = algorithm.name
+                limits = algorithm.limits
+                if not algorithm.parts[0].is_estimator:
+                    limits = limits | SHARED_LIMITS
+            else:
+                self._require_no_prefix_needed(key, hyperparameter)
+                limits = SHARED_LIMITS
+            require_known(key, "hyper-parameter", [hyperparameter], limits)
+
+            override: Override
+            if isinstance(entry, Range):
+                override = Uniform(entry.default, entry.low, entry.high)
+            else:
+                override = entry
+            _require_within_limits(f"{key}.{entry_name}", override, limits[hyperparameter])
+            by_algorithm.setdefault(algorithm_name, {})[hyperparameter] = override
+        return by_algorithm
+
+    def _require_no_prefix_needed(self, key: str, name: str) -> None:
+        """Refuse a bare `lambda`, say, where the user must write `VREx.lambda`."""
+        if name in SHARED_LIMITS:
+            return
+        if any(file.built_in and name in file.limits for file in self.known.values()):
+            message = f"'{name}' belongs to an algorithm. Write it as ALGORITHM.{name}."
+            raise config_error(key, message)
+
+    def _parse(self, key: str, name: str) -> AlgorithmSpec:
+        """Look up each part of a name such as `CORAL+SWAD`."""
+        # The name that a user gives a single file may itself contain a plus sign.
+        part_names = [name] if loose(name) in self.known else name.split("+")
+        first, *add_ons = [self._find_file(key, part_name.strip()) for part_name in part_names]
+        parts = (first, *sorted(add_ons, key=lambda part: part.rank))
+        # The parts' ranks are the digits of one number, so no two combinations share a rank.
+        rank = sum(part.rank * self._rank_count**digit for digit, part in enumerate(parts))
+        return AlgorithmSpec(parts, rank)
+
+    def _find_file(self, key: str, name: str) -> AlgorithmFile:
+        """Return the file of one algorithm or add-on, after checking that it is usable."""
+        part = self.known.get(loose(name))
+        if part is None:
+            advice = suggest(name, [file.name for file in self.known.values()])
             raise config_error(key, f"unknown algorithm '{name}'. {advice}")
-        path_key = f"algorithms.{found.name}.path"
-        if not found.file.is_file() or found.file.suffix != ".py":
-            raise config_error(path_key, f"there is no Python file {found.file}.")
-        if fault := found.fault():
+        path_key = f"algorithms.{part.name}.path"
+        if not part.file.is_file() or part.file.suffix != ".py":
+            raise config_error(path_key, f"there is no Python file {part.file}.")
+        fault = part.fault()
+        if fault:
             raise config_error(path_key, fault)
-        return found
+        return part
 
 
-def _require_within(key: str, override: Override, limits: Mapping[str, float]) -> None:
+def _require_within_limits(key: str, override: Override, limits: Limits) -> None:
+    """Raise a config error if the override could give a value outside the limits."""
     if isinstance(override, Uniform):
-        override = [override.default, override.low, override.high]
-    numbers = override if isinstance(override, list) else [override]
-    if not all(TESTS[word](number, limit) for word, limit in limits.items() for number in numbers):
-        wording = " and ".join(f"{word} {limit}" for word, limit in limits.items())
-        raise config_error(key, f"should be {wording}.")
+        values = [override.default, override.low, override.high]
+    elif isinstance(override, list):
+        values = override
+    else:
+        values = [override]
+    for comparison, bound in limits.items():
+        if not all(COMPARISONS[comparison](value, bound) for value in values):
+            wording = " and ".join(f"{word} {number}" for word, number in limits.items())
+            raise config_error(key, f"should be {wording}.")

@@ -1,4 +1,9 @@
-"""Conditional DANN (Li et al.): the adversary is told the class, and classes count equally."""
+"""Conditional DANN (Li et al.) is DANN with an adversary that is told each example's class.
+
+The adversary sees `features + embedding(class)`, and its loss weighs all classes equally:
+
+    loss = risk − λ · adversary's loss
+"""
 
 from torch import Tensor, nn
 
@@ -9,8 +14,7 @@ from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters
 
 NAME = "CDANN"
-PLACE = 15
-RELEASE = 1, "d88919e8e296"
+RELEASE = 1, "9c07b6b39a92"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 COMPARES_DOMAINS = True
@@ -20,16 +24,23 @@ SEARCH = dann.SEARCH
 def before_training(
     network: LiveNetwork, sources: Sources, hp: Hyperparameters, state: State
 ) -> None:
-    guess = dann.perceptron(network.width, sources.domains, hp)
-    embed = nn.Embedding(sources.classes, network.width)
-    state["adversary"] = dann.adversary_of(network, nn.ModuleList([guess, embed]), hp)
+    """Make the adversary, which has a domain classifier and an embedding of the classes."""
+    discriminator = dann.make_discriminator(network.width, sources.domains, hp)
+    class_embedding = nn.Embedding(sources.classes, network.width)
+    modules = nn.ModuleList([discriminator, class_embedding])
+    state["adversary"] = dann.set_up_adversary(network, modules, hp)
 
 
 def training_step(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    features, adversary = network.features(batch.x), state["adversary"]
-    guess, embed = adversary.module
-    counts = batch.y.bincount().to(features)
-    row_weights = 1 / (counts[batch.y] * len(counts))
-    detection = dann.detection_loss(guess, features + embed(batch.y), row_weights, batch, hp)
+    """Update either the adversary or the network, and return the network's loss."""
+    adversary = state["adversary"]
+    discriminator, class_embedding = adversary.module
+    features = network.features(batch.x)
+
+    class_counts = batch.y.bincount().to(features)
+    row_weights = 1 / (class_counts[batch.y] * len(class_counts))
+    inputs = features + class_embedding(batch.y)
+    adversary_loss = dann.discriminator_loss(discriminator, inputs, row_weights, batch, hp)
+
     risk = batch.mean(batch.losses(network.classify(features)))
-    return dann.take_turn(network, adversary, risk, detection, batch.step, hp)
+    return dann.take_turn(network, adversary, risk, adversary_loss, batch.step, hp)

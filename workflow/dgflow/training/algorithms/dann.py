@@ -1,6 +1,10 @@
-"""DANN (Ganin et al.): features from which an adversary cannot tell the domain."""
+"""DANN (Ganin et al.) learns features from which an adversary cannot tell the domain.
 
-from itertools import pairwise
+The adversary and the network take turns, and each minimises its own loss:
+
+    adversary's loss = cross-entropy of its guess of the domain + gradient penalty
+    network's loss = risk − λ · adversary's loss
+"""
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +17,7 @@ from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters, Like, LogUniform, OneOf, Whole
 
 NAME = "DANN"
-PLACE = 14
-RELEASE = 1, "a8cdc992f0c1"
+RELEASE = 1, "011e3ed9b753"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 COMPARES_DOMAINS = True
@@ -41,55 +44,78 @@ LIMITS = {
     "adversary_weight_decay": {"at least": 0},
 }
 
+BETA2 = 0.9
+
 
 def before_training(
     network: LiveNetwork, sources: Sources, hp: Hyperparameters, state: State
 ) -> None:
-    state["adversary"] = adversary_of(network, perceptron(network.width, sources.domains, hp), hp)
+    """Make the adversary."""
+    discriminator = make_discriminator(network.width, sources.domains, hp)
+    state["adversary"] = set_up_adversary(network, discriminator, hp)
 
 
 def training_step(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    features, adversary = network.features(batch.x), state["adversary"]
-    detection = detection_loss(adversary.module, features, batch.layout.pooling, batch, hp)
+    """Update either the adversary or the network, and return the network's loss."""
+    adversary = state["adversary"]
+    features = network.features(batch.x)
+    adversary_loss = discriminator_loss(adversary.module, features, batch.layout.pooling, batch, hp)
     risk = batch.mean(batch.losses(network.classify(features)))
-    return take_turn(network, adversary, risk, detection, batch.step, hp)
+    return take_turn(network, adversary, risk, adversary_loss, batch.step, hp)
 
 
-def perceptron(inputs: int, outputs: int, hp: Hyperparameters) -> nn.Module:
-    widths = [inputs, *[hp["adversary_width"]] * (hp["adversary_layers"] - 1)]
+def make_discriminator(feature_count: int, domain_count: int, hp: Hyperparameters) -> nn.Module:
+    """Return a multilayer perceptron that gives a logit for each domain."""
     layers: list[nn.Module] = []
-    for before, after in pairwise(widths):
-        layers += [nn.Linear(before, after), nn.Dropout(hp["adversary_dropout"]), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))
+    width = feature_count
+    for _ in range(hp["adversary_layers"] - 1):
+        layers.append(nn.Linear(width, hp["adversary_width"]))
+        layers.append(nn.Dropout(hp["adversary_dropout"]))
+        layers.append(nn.ReLU())
+        width = hp["adversary_width"]
+    layers.append(nn.Linear(width, domain_count))
+    return nn.Sequential(*layers)
 
 
-def adversary_of(network: LiveNetwork, module: nn.Module, hp: Hyperparameters) -> Learner:
-    """Both players get the short memory that adversarial training needs."""
-    network.configure(betas=(betas := (hp["beta1"], 0.9)))
-    return Learner(module, hp["adversary_lr"], hp["adversary_weight_decay"], betas)
+def set_up_adversary(network: LiveNetwork, module: nn.Module, hp: Hyperparameters) -> Learner:
+    """Give the adversary its own Adam, and give the network's Adam the same betas."""
+    # Adversarial training needs both optimisers to have a short memory.
+    betas = (hp["beta1"], BETA2)
+    network.configure(betas=betas)
+    return Learner(
+        module, lr=hp["adversary_lr"], weight_decay=hp["adversary_weight_decay"], betas=betas
+    )
 
 
-def detection_loss(
-    guess: nn.Module, inputs: Tensor, row_weights: Tensor, batch: Batch, hp: Hyperparameters
+def discriminator_loss(
+    discriminator: nn.Module, inputs: Tensor, row_weights: Tensor, batch: Batch, hp: Hyperparameters
 ) -> Tensor:
-    losses = cross_entropy(guess(inputs), batch.domain, reduction="none")
-    if not hp["grad_penalty"]:
+    """Return the weighted cross-entropy of guessing each row's domain, with a gradient penalty."""
+    losses = cross_entropy(discriminator(inputs), batch.domain, reduction="none")
+    if hp["grad_penalty"] == 0:
         return row_weights @ losses
-    (slopes,) = torch.autograd.grad(losses.sum(), inputs, create_graph=True)
-    return row_weights @ losses + hp["grad_penalty"] * batch.mean(slopes.square().sum(dim=1))
+    (input_gradients,) = torch.autograd.grad(losses.sum(), inputs, create_graph=True)
+    weighted_loss = row_weights @ losses
+    penalty = batch.mean(input_gradients.square().sum(dim=1))
+    return weighted_loss + hp["grad_penalty"] * penalty
 
 
 def take_turn(
     network: LiveNetwork,
     adversary: Learner,
     risk: Tensor,
-    detection: Tensor,
+    adversary_loss: Tensor,
     step: int,
     hp: Hyperparameters,
 ) -> Tensor:
-    objective, turns = risk - hp["lambda"] * detection, hp["adversary_steps"]
-    if (step + 1) % (1 + turns) < turns:
-        adversary.descend(detection)
+    """Update whichever player's turn it is, and return the network's loss.
+
+    The adversary takes `adversary_steps` steps for each step of the network.
+    """
+    network_loss = risk - hp["lambda"] * adversary_loss
+    steps_per_round = hp["adversary_steps"] + 1
+    if (step + 1) % steps_per_round < hp["adversary_steps"]:
+        adversary.descend(adversary_loss)
     else:
-        network.descend(objective)
-    return objective
+        network.descend(network_loss)
+    return network_loss

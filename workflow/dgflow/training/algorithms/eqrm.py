@@ -1,4 +1,9 @@
-"""EQRM (Eastwood et al.): a quantile of the domains' risks, under a Gaussian kernel estimate."""
+"""EQRM (Eastwood et al.) minimises a high quantile of the domains' risks.
+
+    loss = quantile of a Gaussian kernel density estimate of the domains' risks
+
+Training is ERM until `anneal_steps`, and then continues at the learning rate `annealed_lr`.
+"""
 
 from statistics import NormalDist, fmean
 
@@ -10,8 +15,7 @@ from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters, LogUniform, Uniform
 
 NAME = "EQRM"
-PLACE = 21
-RELEASE = 1, "ce5ad9ca9f75"
+RELEASE = 1, "55aa1ec39145"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 COMPARES_DOMAINS = True
@@ -28,6 +32,7 @@ LIMITS = {
 
 
 def loss(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the mean of the domains' risks at first, and later their quantile."""
     risks = batch.domain_means(batch.losses(network(batch.x)))
     if batch.step < hp["anneal_steps"] or len(risks) == 1:
         return risks.mean()
@@ -36,18 +41,26 @@ def loss(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) 
 
 
 def _quantile(risks: Tensor, level: float) -> Tensor:
-    """It lies between those of the lowest kernel and the highest.
+    """Return a quantile of the mixture that has one Gaussian kernel at each risk.
 
-    How far between is taken as a constant. That is the gradient that DomainBed gets by
-    differentiating through its bisection, and not the quantile's own.
+    It lies between the same quantile of the lowest kernel and that of the highest. The fraction
+    of the way between them is found numerically, and treated as a constant. The gradient is then
+    the one that DomainBed gets by differentiating through its bisection, and not the true one.
     """
-    bandwidth, span = 1.06 * risks.std() * len(risks) ** -0.2, risks.max() - risks.min()
+    # This is Silverman's rule of thumb.
+    bandwidth = 1.06 * risks.std() * len(risks) ** -0.2
+    risk_range = risks.max() - risks.min()
     if not (bandwidth > 0 and bandwidth.isfinite()):
         return risks.mean()
-    normal, centres = NormalDist(), ((risks - risks.min()) / bandwidth).tolist()
-    offset = normal.inv_cdf(level)
 
-    def excess(share: float) -> float:
-        return fmean(normal.cdf(offset + share * max(centres) - c) for c in centres) - level
+    # The search is in units of the bandwidth, with the lowest kernel at zero.
+    normal = NormalDist()
+    centres = ((risks - risks.min()) / bandwidth).tolist()
+    lowest_quantile = normal.inv_cdf(level)
 
-    return risks.min() + offset * bandwidth + brentq(excess, 0, 1) * span
+    def excess_probability(fraction: float) -> float:
+        point = lowest_quantile + fraction * max(centres)
+        return fmean(normal.cdf(point - centre) for centre in centres) - level
+
+    fraction = brentq(excess_probability, 0, 1)
+    return risks.min() + lowest_quantile * bandwidth + fraction * risk_range

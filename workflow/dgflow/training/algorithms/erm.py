@@ -1,4 +1,4 @@
-"""Empirical risk minimisation: the mean loss of the batch."""
+"""Empirical risk minimisation (ERM) is the baseline, which pools all the source domains."""
 
 from torch import Tensor
 
@@ -6,12 +6,13 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters
 
 NAME = "ERM"
-PLACE = 1
-RELEASE = 1, "13178f9b75e6"
+RELEASE = 1, "92b04d433a6d"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
 STATIC_LOSS = True
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    return batch.mean(batch.losses(network(batch.x)))
+    """Return the mean cross-entropy of the batch."""
+    logits = network(batch.x)
+    return batch.mean(batch.losses(logits))

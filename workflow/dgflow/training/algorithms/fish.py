@@ -1,4 +1,9 @@
-"""Fish (Shi et al.): steps on each domain in turn, and keeps only a share of the way."""
+"""Fish (Shi et al.) takes a step on each domain in turn, and keeps only part of the movement.
+
+With w the weights before those steps, and w′ the weights after them:
+
+    new weights = w + meta_lr · (w′ − w)
+"""
 
 import torch
 from torch import Tensor
@@ -8,8 +13,7 @@ from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters, OneOf
 
 NAME = "Fish"
-PLACE = 17
-RELEASE = 1, "34e9655c7b32"
+RELEASE = 1, "9302459341bb"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 COMPARES_DOMAINS = True
@@ -18,10 +22,16 @@ LIMITS = {"meta_lr": {"above": 0}}
 
 
 def training_step(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    start, risks = network.weights(), []
-    for part in batch.split():
-        network.descend(risk := part.risk(network))
+    """Step on each domain, move part of the way back, and return the mean risk."""
+    start_weights = network.weights()
+    risks = []
+    for domain_batch in batch.split():
+        risk = domain_batch.risk(network)
+        network.descend(risk)
         risks.append(risk.detach())
-    ends = zip(start, network.parameters(), strict=True)
-    network.assign(before.lerp(after, hp["meta_lr"]) for before, after in ends)
+
+    network.assign(
+        start.lerp(end, hp["meta_lr"])
+        for start, end in zip(start_weights, network.parameters(), strict=True)
+    )
     return torch.stack(risks).mean()

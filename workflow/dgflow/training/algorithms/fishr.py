@@ -1,4 +1,11 @@
-"""Fishr (Ramé et al.): matches, between domains, the variance of the head's gradients."""
+"""Fishr (Ramé et al.) matches the variance of the head's gradients between domains.
+
+With v_e a moving average of the variance, over domain e's examples, of each gradient of the head:
+
+    loss = risk + λ · mean (v_e − the mean of v over the domains)²
+
+The penalty is switched on at `anneal_steps`.
+"""
 
 import torch
 from torch import Tensor
@@ -7,8 +14,7 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform, Uniform
 
 NAME = "Fishr"
-PLACE = 18
-RELEASE = 1, "4beca87c84cd"
+RELEASE = 1, "0fec51318aac"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -27,24 +33,41 @@ LIMITS = {
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Update the moving averages of the variances, and return the penalised risk."""
     features = network.features(batch.x)
     logits = network.classify(features)
-    variances, which = _gradient_variances(features, logits, batch), batch.layout.sources
-    # The moving averages of all sources, of which a batch may hold only some.
-    kept = state.get("variances", 0 * which.T @ variances.detach())
-    past = which @ kept
-    average = hp["ema"] * past + (1 - hp["ema"]) * variances
-    state["variances"] = kept + which.T @ (average.detach() - past)
-    penalty = ((average - average.mean(dim=0)) / (1 - hp["ema"])).square().mean()
-    weight = hp["lambda"] * (batch.step >= hp["anneal_steps"])
-    return batch.mean(batch.losses(logits)) + weight * penalty
+    variances = _gradient_variances(features, logits, batch)
+
+    # The state has an average for every source domain, and a batch may hold only some of them.
+    # This one-hot matrix picks those out, and its transpose puts them back.
+    selection = batch.layout.sources
+    zeros = 0 * selection.T @ variances.detach()
+    all_averages = state.get("variances", zeros)
+    old_averages = selection @ all_averages
+    averages = hp["ema"] * old_averages + (1 - hp["ema"]) * variances
+    state["variances"] = all_averages + selection.T @ (averages.detach() - old_averages)
+
+    # Dividing by 1 − ema undoes the factor by which averaging shrinks this batch's variances.
+    deviations = (averages - averages.mean(dim=0)) / (1 - hp["ema"])
+    penalty = deviations.square().mean()
+    # The step may be a tensor, so the penalty is switched on by a product and not by an `if`.
+    penalty_weight = hp["lambda"] * (batch.step >= hp["anneal_steps"])
+    risk = batch.mean(batch.losses(logits))
+    return risk + penalty_weight * penalty
 
 
 def _gradient_variances(features: Tensor, logits: Tensor, batch: Batch) -> Tensor:
-    """By domain and coordinate. A row's gradient, (p − y) ⊗ (features, 1), is never formed."""
-    is_label = batch.y[:, None] == torch.arange(logits.shape[1], device=logits.device)
+    """Return the variance of the examples' gradients, with shape (domains, head parameters).
+
+    One example's gradient is the outer product (probabilities − one-hot label) ⊗ (features, 1).
+    Its mean and its mean square are both matrix products, so it is never formed.
+    """
+    classes = torch.arange(logits.shape[1], device=logits.device)
+    is_label = batch.y[:, None] == classes
     errors = logits.softmax(dim=1) - is_label.to(logits)
+    # The column of ones is the input of the bias.
     inputs = torch.cat([features, torch.ones_like(features[:, :1])], dim=1)
+
     averaging = batch.layout.averaging[:, None]
     means = (averaging * errors.T) @ inputs
     mean_squares = (averaging * errors.T.square()) @ inputs.square()

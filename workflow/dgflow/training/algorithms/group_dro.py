@@ -1,4 +1,12 @@
-"""GroupDRO (Sagawa et al.): weights that grow exponentially with each domain's past risks."""
+"""GroupDRO (Sagawa et al.) gives more weight to the domains whose risk has been high.
+
+With R_e the risk of domain e, each step does this:
+
+    q_e ← q_e · exp(η · R_e), scaled to sum to 1
+    loss = Σ q_e · R_e
+
+With `group_by: class`, the groups are the classes and not the domains.
+"""
 
 import torch
 from torch import Tensor
@@ -8,8 +16,7 @@ from dgflow.training.risks import risks_of
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "GroupDRO"
-PLACE = 13
-RELEASE = 1, "00f96e8d175e"
+RELEASE = 1, "2e107168538f"
 IGNORES = ("anchor",)
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -20,12 +27,21 @@ LIMITS = {"eta": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Update the groups' weights, and return the weighted risk."""
     risks = risks_of(network, batch)
-    groups = risks.groups.detach()
-    which = torch.ones_like(groups).diag() if batch.by_class else batch.layout.sources
-    # A domain that is in few batches must gain as much in those as it would have in all.
-    gain = (groups - groups.mean()) @ which * (which.shape[1] / len(which))
-    # Kept as logs, which cannot overflow.
-    grown = state.get("log_weights", 0) + hp["eta"] * gain
-    state["log_weights"] = grown.log_softmax(dim=0)
-    return risks.reweighted((which @ grown + risks.weights.log()).softmax(dim=0))
+    group_risks = risks.groups.detach()
+
+    # The state has a weight for every group, and a batch may hold only some of the domains.
+    # This one-hot matrix picks out the batch's groups.
+    selection = torch.ones_like(group_risks).diag() if batch.by_class else batch.layout.sources
+    groups_in_batch, all_groups = selection.shape
+
+    # A domain that is in few batches must gain as much in those as it would have gained in all.
+    gain = (group_risks - group_risks.mean()) @ selection * (all_groups / groups_in_batch)
+    # The weights are kept as logarithms, which cannot overflow.
+    log_weights = state.get("log_weights", 0) + hp["eta"] * gain
+    state["log_weights"] = log_weights.log_softmax(dim=0)
+
+    # Adding the log of `risks.weights` gives no weight to a class that the batch lacks.
+    weights = (selection @ log_weights + risks.weights.log()).softmax(dim=0)
+    return risks.reweighted(weights)

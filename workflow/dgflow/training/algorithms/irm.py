@@ -1,4 +1,11 @@
-"""IRM (Arjovsky et al.): penalises the slope of each domain's risk in a scale of the logits."""
+"""IRM (Arjovsky et al.) seeks logits that no domain would gain from scaling up or down.
+
+With R_e(s) the risk of domain e when the logits are multiplied by s:
+
+    loss = mean over domains of (R_e(1) + λ · R_e′(1)²)
+
+λ is 1 until `anneal_steps`.
+"""
 
 import torch
 from torch import Tensor
@@ -8,8 +15,7 @@ from dgflow.training.risks import annealed_lambda
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "IRM"
-PLACE = 10
-RELEASE = 1, "21ce4fc8d09f"
+RELEASE = 1, "b835bee78e8f"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
 STATIC_LOSS = True
@@ -18,12 +24,19 @@ LIMITS = {"lambda": {"at least": 0}, "anneal_steps": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the mean over domains of the penalised risk."""
     logits = network(batch.x)
-    # The derivative of the cross-entropy of s · logits at s = 1.
-    slopes = (logits.softmax(dim=1) * logits).sum(dim=1) - logits.gather(1, batch.y[:, None])[:, 0]
-    odd = batch.layout.position % 2
-    halves = batch.layout.averaging * torch.stack([1 - odd, odd])[:, None]
-    # The product of two halves' means estimates the squared slope without bias.
-    even_slope, odd_slope = halves @ slopes / halves.sum(dim=2)
+    # The derivative of an example's cross-entropy with respect to s has this closed form.
+    expected_logits = (logits.softmax(dim=1) * logits).sum(dim=1)
+    label_logits = logits.gather(1, batch.y[:, None])[:, 0]
+    slopes = expected_logits - label_logits
+
+    # Each domain's rows are split into the even and the odd. The product of the two halves' mean
+    # slopes estimates the squared slope without bias.
+    is_odd = batch.layout.position % 2
+    half_weights = batch.layout.averaging * torch.stack([1 - is_odd, is_odd])[:, None]
+    even_slopes, odd_slopes = half_weights @ slopes / half_weights.sum(dim=2)
+
     risks = batch.domain_means(batch.losses(logits))
-    return (risks + annealed_lambda(hp, batch.step) * even_slope * odd_slope).mean()
+    penalties = annealed_lambda(hp, batch.step) * even_slopes * odd_slopes
+    return (risks + penalties).mean()

@@ -1,4 +1,11 @@
-"""Mixup between domains: each is blended with the next in a random cycle."""
+"""Mixup between domains trains on blends of one domain's examples with another's.
+
+The domains are put in a random cycle, and each is paired with the next. With a share s drawn from
+Beta(α, α) for each pair, and (x′, y′) an example of the partner:
+
+    blend = s · x + (1 − s) · x′
+    loss = mean of (s · cross-entropy(blend, y) + (1 − s) · cross-entropy(blend, y′))
+"""
 
 from typing import Any
 
@@ -11,8 +18,7 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "Mixup"
-PLACE = 3
-RELEASE = 1, "afccaa15d7dd"
+RELEASE = 1, "e6d109d006c2"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -22,17 +28,28 @@ SEARCH = {"alpha": LogUniform(0.2, 0.1, 10)}
 LIMITS = {"alpha": {"above": 0}}
 
 
-def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    partner, share = batch.draws["partner"], batch.draws["share"]
-    x, y = batch.by_domain(batch.x), batch.by_domain(batch.y)
-    blended = x[partner].lerp(x, share.view(-1, *[1] * (x.dim() - 1)))
-    logits = network(blended.flatten(0, 1))
-    own = batch.domain_means(batch.losses(logits))
-    partners = batch.domain_means(cross_entropy(logits, y[partner].flatten(), reduction="none"))
-    return (share * own + (1 - share) * partners).mean()
-
-
 def draw(rng: np.random.Generator, domains: int, hp: Hyperparameters) -> dict[str, NDArray[Any]]:
+    """Draw each domain's partner, and its own share of their blend."""
     cycle = rng.permutation(domains)
-    partner = np.roll(cycle, -1)[np.argsort(cycle)]
-    return {"partner": partner, "share": rng.beta(hp["alpha"], hp["alpha"], domains)}
+    next_in_cycle = np.roll(cycle, -1)
+    position_in_cycle = np.argsort(cycle)
+    share = rng.beta(hp["alpha"], hp["alpha"], domains)
+    return {"partner": next_in_cycle[position_in_cycle], "share": share}
+
+
+def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the cross-entropy of the blended examples against both of their labels."""
+    partner = batch.draws["partner"]
+    share = batch.draws["share"]
+    x = batch.by_domain(batch.x)
+    y = batch.by_domain(batch.y)
+
+    # Each domain's share is broadcast over its rows and over all the axes of an example.
+    broadcast_shape = [-1] + [1] * (x.dim() - 1)
+    blends = x[partner].lerp(x, share.view(broadcast_shape))
+    logits = network(blends.flatten(0, 1))
+
+    risks = batch.domain_means(batch.losses(logits))
+    partner_losses = cross_entropy(logits, y[partner].flatten(), reduction="none")
+    partner_risks = batch.domain_means(partner_losses)
+    return (share * risks + (1 - share) * partner_risks).mean()

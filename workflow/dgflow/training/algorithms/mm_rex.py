@@ -1,4 +1,10 @@
-"""MM-REx (Krueger et al.): the worst mixture whose weights may fall to a negative floor α."""
+"""MM-REx (Krueger et al.) minimises the risk of the worst extrapolated mixture of domains.
+
+A mixture's weights sum to 1, and each may fall to a negative floor α. The worst mixture puts α on
+each of the n domains, and the rest on the one with the highest risk:
+
+    loss = α · Σ R_e + (1 − n α) · max R_e
+"""
 
 from torch import Tensor
 
@@ -7,8 +13,7 @@ from dgflow.training.risks import risks_of
 from dgflow.training.search import Hyperparameters, Uniform
 
 NAME = "MMREx"
-PLACE = 12
-RELEASE = 1, "886bb4bea8db"
+RELEASE = 1, "6182ed761f21"
 IGNORES = ("anchor",)
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -19,7 +24,11 @@ LIMITS = {"floor": {"at most": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the risk of the worst mixture."""
     risks = risks_of(network, batch)
-    floors = hp["floor"] * (risks.weights > 0).to(risks.weights)
-    worst = floors @ risks.groups + (1 - floors.sum()) * risks.groups.max()
-    return risks.mean + worst - risks.weights @ risks.groups
+    # When the groups are classes, the batch may lack some of them.
+    is_present = (risks.weights > 0).to(risks.weights)
+    floors = hp["floor"] * is_present
+    worst_risk = floors @ risks.groups + (1 - floors.sum()) * risks.groups.max()
+    # When the groups are domains, the first and last terms cancel.
+    return risks.mean + worst_risk - risks.weights @ risks.groups

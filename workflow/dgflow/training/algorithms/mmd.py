@@ -1,4 +1,10 @@
-"""MMD (Li et al.): matches domains' features under a sum of Gaussian kernels."""
+"""MMD (Li et al.) matches the distributions of the domains' features.
+
+With k(x, y) = Σ exp(−c ‖x − y‖²) over the bandwidths c, and means taken over pairs of examples:
+
+    MMD²(a, b) = mean k(a, a) + mean k(b, b) − 2 · mean k(a, b)
+    loss = risk + γ · mean MMD² over all pairs of domains
+"""
 
 from torch import Tensor
 
@@ -7,8 +13,7 @@ from dgflow.training.risks import kernels_and_slope, mean_pair_distance
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "MMD"
-PLACE = 4
-RELEASE = 1, "3d074375717a"
+RELEASE = 1, "fd457384005a"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -21,25 +26,38 @@ BANDWIDTHS = (1e-3, 1e-2, 1e-1, 1, 10, 100, 1000)
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the risk plus the mean discrepancy between the domains' features."""
     features = network.features(batch.x)
-    penalty = _discrepancy(features, batch.layout.averaging)
-    return batch.mean(batch.losses(network.classify(features))) + hp["gamma"] * penalty
+    penalty = _mean_discrepancy(features, batch.layout.averaging)
+    risk = batch.mean(batch.losses(network.classify(features)))
+    return risk + hp["gamma"] * penalty
 
 
-def _discrepancy(features: Tensor, averaging: Tensor) -> Tensor:
-    """With its gradient in closed form, as autograd would go over all pairs many more times."""
-    fixed = features.detach()
-    kernel, slope = kernels_and_slope(_squared_distances(fixed), BANDWIDTHS)
+def _mean_discrepancy(features: Tensor, averaging: Tensor) -> Tensor:
+    """Return the mean MMD² over pairs of domains.
+
+    Its gradient is worked out in closed form, because autograd would make many more passes over
+    all the pairs of examples.
+    """
+    detached = features.detach()
+    kernel, kernel_slope = kernels_and_slope(_squared_distances(detached), BANDWIDTHS)
     value = mean_pair_distance(averaging @ kernel @ averaging.T)
-    # The value is also Σ weights · kernel, over all pairs of examples.
-    weights = averaging.T @ (averaging - averaging.mean(dim=0)) * (2 / max(1, len(averaging) - 1))
-    pull = slope.mul_(weights)
-    gradient = 4 * (pull.sum(dim=1, keepdim=True) * fixed - pull @ fixed)
-    return value + (gradient * (features - fixed)).sum()
+
+    # The value can also be written as Σ pair_weights · kernel, over all pairs of examples.
+    scale = 2 / max(1, len(averaging) - 1)
+    pair_weights = averaging.T @ (averaging - averaging.mean(dim=0)) * scale
+    # These are the value's derivatives with respect to each pair's squared distance.
+    pair_slopes = kernel_slope.mul_(pair_weights)
+    gradient = 4 * (pair_slopes.sum(dim=1, keepdim=True) * detached - pair_slopes @ detached)
+
+    # The second term is zero, and its only effect is to hand that gradient to autograd.
+    return value + (gradient * (features - detached)).sum()
 
 
 def _squared_distances(features: Tensor) -> Tensor:
+    """Return ‖x − y‖² = ‖x‖² + ‖y‖² − 2 x·y for each pair of rows."""
     products = features @ features.T
-    # Norms from the same product, so that each example's distance to itself is exactly zero.
-    norms = products.diagonal()
-    return (norms[:, None] + norms).sub_(products, alpha=2).clamp_min_(0)
+    # Taking the norms from the same product makes each row's distance to itself exactly zero.
+    squared_norms = products.diagonal()
+    distances = squared_norms[:, None] + squared_norms
+    return distances.sub_(products, alpha=2).clamp_min_(0)

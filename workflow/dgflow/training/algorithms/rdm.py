@@ -1,4 +1,12 @@
-"""Risk distribution matching (Nguyen et al.): the worst domain's losses should look like all."""
+"""Risk distribution matching (Nguyen et al.) makes the worst domain's losses resemble all losses.
+
+The worst domain is the one with the highest risk. With L the examples' losses:
+
+    loss = risk + λ · MMD²(L of the worst domain, all L)
+           + variance_weight · (variance of all L + variance of the worst domain's L)
+
+Training is ERM until `anneal_steps`, and then continues at the learning rate `annealed_lr`.
+"""
 
 from torch import Tensor
 
@@ -8,8 +16,7 @@ from dgflow.training.risks import gaussian_kernels
 from dgflow.training.search import Hyperparameters, Uniform
 
 NAME = "RDM"
-PLACE = 22
-RELEASE = 1, "4bb38910eb27"
+RELEASE = 1, "25f694e95134"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 SEARCH = {
@@ -30,13 +37,18 @@ BANDWIDTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1, 10, 100, 1000)
 
 
 def loss(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the mean of the domains' risks, and add both penalties after `anneal_steps`."""
     losses = batch.losses(network(batch.x))
     risks = batch.domain_means(losses)
     if batch.step < hp["anneal_steps"]:
         return risks.mean()
     network.configure(lr=hp["annealed_lr"])
-    worst = risks.argmax()
-    contrast = batch.layout.averaging[worst] - batch.layout.pooling
-    mmd = contrast @ gaussian_kernels((losses[:, None] - losses).square(), BANDWIDTHS) @ contrast
-    variances = losses.var() + batch.by_domain(losses)[worst].var()
+
+    worst_domain = risks.argmax()
+    # These weights give the mean over the worst domain minus the mean over all the rows.
+    contrast = batch.layout.averaging[worst_domain] - batch.layout.pooling
+    squared_distances = (losses[:, None] - losses).square()
+    mmd = contrast @ gaussian_kernels(squared_distances, BANDWIDTHS) @ contrast
+
+    variances = losses.var() + batch.by_domain(losses)[worst_domain].var()
     return risks.mean() + hp["lambda"] * mmd + hp["variance_weight"] * variances

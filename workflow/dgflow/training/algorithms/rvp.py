@@ -1,4 +1,9 @@
-"""Risk variance penalisation (Xie et al.): R + λ√V, with domains weighed equally."""
+"""Risk variance penalisation (Xie et al.) penalises the spread of the domains' risks.
+
+With R and V the mean and the variance of the domains' risks, all weighed equally:
+
+    loss = R + λ √V
+"""
 
 from torch import Tensor
 
@@ -7,8 +12,7 @@ from dgflow.training.risks import risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "RVP"
-PLACE = 8
-RELEASE = 1, "b58eac3f517c"
+RELEASE = 1, "232d02dfd1e8"
 IGNORES = ("anchor",)
 STACKABLE = True
 STATIC_LOSS = True
@@ -18,5 +22,7 @@ LIMITS = {"lambda": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the mean risk plus a multiple of the risks' standard deviation."""
     risks = risks_of(network, batch)
-    return risks.mean + hp["lambda"] * variance_penalty(risks.groups, risks.weights)
+    standard_deviation = variance_penalty(risks.groups, risks.weights)
+    return risks.mean + hp["lambda"] * standard_deviation

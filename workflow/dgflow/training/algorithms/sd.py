@@ -1,4 +1,9 @@
-"""Spectral decoupling (Pezeshki et al.): penalises the size of the logits."""
+"""Spectral decoupling (Pezeshki et al.) penalises the size of the logits.
+
+With the mean taken over examples and classes:
+
+    loss = risk + λ · mean logit²
+"""
 
 from torch import Tensor
 
@@ -6,8 +11,7 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "SD"
-PLACE = 6
-RELEASE = 1, "cd098ee0710a"
+RELEASE = 1, "4ad647efef9e"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
 STATIC_LOSS = True
@@ -16,5 +20,8 @@ LIMITS = {"lambda": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the mean of the examples' penalised losses."""
     logits = network(batch.x)
-    return batch.mean(batch.losses(logits) + hp["lambda"] * logits.square().mean(dim=1))
+    losses = batch.losses(logits)
+    penalties = logits.square().mean(dim=1)
+    return batch.mean(losses + hp["lambda"] * penalties)

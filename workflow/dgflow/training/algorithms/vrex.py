@@ -1,4 +1,11 @@
-"""V-REx (Krueger et al.): R + λV, with domains weighed equally and λ annealed."""
+"""V-REx (Krueger et al.) penalises the variance of the domains' risks.
+
+With R and V the mean and the variance of the domains' risks, all weighed equally:
+
+    loss = R + λ V
+
+λ is 1 until `anneal_steps`.
+"""
 
 from torch import Tensor
 
@@ -7,7 +14,6 @@ from dgflow.training.risks import annealed_lambda, risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "VREx"
-PLACE = 9
 RELEASE = 1, "1e11dcd6aa9e"
 IGNORES = ("anchor",)
 STACKABLE = True
@@ -18,6 +24,7 @@ LIMITS = {"lambda": {"at least": 0}, "anneal_steps": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the mean risk plus a multiple of the risks' variance."""
     risks = risks_of(network, batch)
     variance = variance_penalty(risks.groups, risks.weights, root=False)
     return risks.mean + annealed_lambda(hp, batch.step) * variance

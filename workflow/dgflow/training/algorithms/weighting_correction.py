@@ -1,4 +1,11 @@
-"""The variance paper's method: R + λ√V, with domains weighed by their sizes or an anchor."""
+"""Weighting correction, the variance paper's method, is RVP with unequal weights for the domains.
+
+The weights q are the domains' shares of the training examples, or the config's `anchor`:
+
+    R = Σ q_e R_e
+    V = Σ q_e (R_e − R)²
+    loss = R + λ √V
+"""
 
 from torch import Tensor
 
@@ -7,8 +14,7 @@ from dgflow.training.risks import risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "WeightingCorrection"
-PLACE = 7
-RELEASE = 1, "ade6e035c6b7"
+RELEASE = 1, "885886bb2c09"
 BATCHES = ("proportional",)
 STACKABLE = True
 STATIC_LOSS = True
@@ -18,5 +24,7 @@ LIMITS = {"lambda": {"at least": 0}}
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
+    """Return the weighted mean risk plus a multiple of the weighted standard deviation."""
     risks = risks_of(network, batch, anchored=True)
-    return risks.mean + hp["lambda"] * variance_penalty(risks.groups, risks.weights)
+    standard_deviation = variance_penalty(risks.groups, risks.weights)
+    return risks.mean + hp["lambda"] * standard_deviation
