@@ -15,6 +15,7 @@ from dgflow.core.store import read_arrays
 from dgflow.jobs.code import built_in_code
 from dgflow.networks.algorithms import BUILT_IN, Algorithms
 from dgflow.networks.jobs import FineTune, TrainHeads
+from dgflow.training.algorithms import BUILT_IN_MODULES
 from dgflow.training.search import OneOf, Whole, draw_hyperparameters
 from helpers import (
     OWN_ALGORITHM,
@@ -163,7 +164,7 @@ def test_a_fault_stops_a_run_early_and_fails_the_check(cli, capsys, source, said
         ),
         (
             "SEEN = []\n" + LOSS + "    SEEN.append(1)\n    return batch.risk(network) * len(SEEN)",
-            "resuming is exact: from step 20 it went another way",
+            "resuming is exact: resuming from step 20 gave different results",
         ),
         (
             "STACKABLE = True\n" + LOSS + "    return batch.losses(network(batch.x)).mean()",
@@ -334,18 +335,33 @@ def test_what_needs_a_backbone_is_only_fine_tuned_when_both_ways_are_asked(proje
     methods = ["ERM+SMA", "MIRO"]
     study = experiment("compare", backbones=["resnet18"], methods=methods, finetune="both")
     plan = plan_of(config_for("images", study))
-    names = [row.algorithm for row in plan.units[0].rows]
+    names = [row.algorithm for row in plan.units[0].methods]
     assert names == ["ERM+SMA", "MIRO+finetune", "ERM+SMA+finetune"]
     assert {job.spec.algorithm.name for job in plan.jobs.of(FineTune)} == set(methods)
 
 
-@pytest.mark.parametrize("name", ["DANN", "swad", "ERM+SMA"])
-def test_an_own_algorithm_keeps_a_name_that_a_later_built_in_one_has(name):
+@pytest.mark.parametrize("name", ["ERM", "group_dro", "DANN", "swad", "ERM+SMA"])
+def test_a_users_file_replaces_the_built_in_algorithm_of_the_same_name(name):
     config = config_with(OWN_ALGORITHM, [name]) | {"algorithms": {name: {"path": "mine.py"}}}
     run_here(config, "trials")
     assert listing("trials")[["algorithm", "focus"]].to_numpy().tolist() == [[name, 2]]
-    with pytest.raises(DgflowError, match="the name is taken by 'GroupDRO'"):
-        plan_of(config | {"algorithms": {"group_dro": {"path": "mine.py"}}})
+
+
+def test_two_of_a_users_files_cannot_share_a_name():
+    with pytest.raises(DgflowError, match="the name is taken by 'MyDro'"):
+        Algorithms({"MyDro": Path("one.py"), "my_dro": Path("two.py")})
+
+
+def test_every_file_of_a_built_in_algorithm_is_listed_once():
+    files = [file.stem for file in BUILT_IN.glob("*.py") if file.stem != "__init__"]
+    assert sorted(BUILT_IN_MODULES) == sorted(files)
+
+
+def test_the_digest_of_a_users_file_is_that_of_earlier_releases():
+    Path("beside.py").write_text("FOCUS: int = 2\n")
+    Path("mine.py").write_text("import beside\n" + IMPORTS + ERM)
+    source = Algorithms({"Mine": Path("mine.py")}).find("methods", "Mine").source
+    assert source.code == "ce0515155135a75749dfe6ac891feecaefd1d0d442bdae8d8b69037664ff5c5d"
 
 
 def test_editing_dann_outdates_cdann_which_is_built_on_it(project):

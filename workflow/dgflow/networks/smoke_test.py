@@ -1,9 +1,9 @@
-"""Tries an algorithm's file for a few steps, on made-up data."""
+"""The checks behind `dgflow check`, which trains an algorithm briefly on synthetic data."""
 
 import io
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,121 +18,214 @@ from dgflow.training.hooks import Validation
 from dgflow.training.loop import train
 from dgflow.training.network import Classifier, two_layer_network
 from dgflow.training.sampling import Sampler
-from dgflow.training.search import SPACES, draw_hyperparameters
+from dgflow.training.search import SPACES, Override, draw_hyperparameters
 from dgflow.training.state import load_plain, seed_generators
 from dgflow.training.trial import Trial
 
-STEPS, INTERVAL, ANNEAL_STEPS, STOPS = 121, 10, 40, (20, 110)
-DOMAINS, CLASSES, EACH, WIDTH = 3, 4, 40, 16
-BATCHES = {"balanced": [8, 8, 8], "proportional": [4, 8, 12]}
+STEPS = 121
+CHECKPOINT_INTERVAL = 10
+ANNEAL_STEPS = 40
+# Resuming is tried once before an annealed penalty begins, and once after.
+SNAPSHOT_STEPS = (20, 110)
 STACKED_STEPS = 5
 
-Verdict = tuple[str, str | None]
-"""What was tried, and its fault if it has one."""
+DOMAINS = 3
+CLASSES = 4
+EXAMPLES_PER_DOMAIN = 40
+IMAGE_SHAPE = (3, 8, 8)
+VECTOR_SHAPE = (12,)
+HIDDEN_WIDTH = 16
+DROPOUT = 0.1
+
+# Each kind of batch takes this many examples from each domain.
+BATCH_SIZES = {"balanced": [8, 8, 8], "proportional": [4, 8, 12]}
+
+
+class Verdict(NamedTuple):
+    """The outcome of one check. `fault` is None if the check passed."""
+
+    check: str
+    fault: str | None
+
+
+class TrainingRecord(NamedTuple):
+    """The loss at each step, the last checkpoint's logits, and the saved snapshots by step."""
+
+    losses: Tensor
+    logits: Tensor
+    snapshots: dict[int, bytes]
 
 
 class SmokeTest:
+    """Trains a small network with an algorithm, and looks for common mistakes in the algorithm.
+
+    Parameters
+    ----------
+    load : callable
+        Returns the algorithm. It must import the file afresh each time, as a resumed job would.
+    batches : {"balanced", "proportional"}
+        The kind of batch to train on.
+    on_images : bool
+        Whether to fine-tune a tiny backbone on images, instead of training a head on vectors.
+    """
+
     def __init__(self, load: Callable[[], Algorithm], batches: str, on_images: bool) -> None:
-        """`load` imports the file afresh, as a job that resumes would."""
-        self.load, self.sizes, self.on_images = load, BATCHES[batches], on_images
-        generator, shape = torch.Generator().manual_seed(0), (3, 8, 8) if on_images else (12,)
-        self.pools = np.split(np.arange(DOMAINS * EACH), DOMAINS)
-        rows = torch.arange(DOMAINS * EACH)
-        centres, shifts, noise = (
-            torch.randn(count, *shape, generator=generator)
-            for count in (CLASSES, DOMAINS, len(rows))
-        )
-        self.domain, labels = rows // EACH, rows % CLASSES
-        self.examples = Features(centres[labels] + 0.5 * shifts[self.domain] + noise, labels)
+        self.load = load
+        self.batch_sizes = BATCH_SIZES[batches]
+        self.on_images = on_images
+        self.rows = np.arange(DOMAINS * EXAMPLES_PER_DOMAIN)
+        self.examples, self.domain = _synthetic_data(IMAGE_SHAPE if on_images else VECTOR_SHAPE)
 
     def verdicts(self) -> Iterator[Verdict]:
-        trial, saved = self._trial(), dict[int, bytes]()
-        before = {name: parameter.detach().clone() for name, parameter in _trained(trial)}
-        losses, logits = self._run(trial, 0, saved)
-        bad = (~losses.isfinite()).nonzero().flatten().tolist()
-        fault = f"it is {losses[bad[0]]} at step {bad[0]}." if bad else None
-        yield "the loss is finite", fault or _unless_finite(logits)
-        if fault:
-            return
-        still = [name for name, now in _trained(trial) if torch.equal(now, before.get(name, -now))]
-        fault = f"{listed(still)} did not. The loss must depend on each, and descend it."
-        yield "every parameter moves", fault if still else None
-        yield "resuming is exact", self._fault_in_resuming(saved, losses, logits)
-        if trial.can_be_stacked:
-            yield "stacked trials train as they do alone", self._fault_in_stacking()
+        """Run the checks in turn, and yield each one's outcome as soon as it is known."""
+        trial = self._new_trial()
+        initial_weights = {
+            name: parameter.detach().clone() for name, parameter in _trainable(trial).items()
+        }
+        record = self._train(trial, first_step=0)
 
-    def _fault_in_resuming(
-        self, saved: dict[int, bytes], losses: Tensor, logits: Tensor
-    ) -> str | None:
-        for stop, snapshot in saved.items():
-            (trial := self._trial()).restore(load_plain(io.BytesIO(snapshot)))
-            later, last = self._run(trial, stop + 1, {})
-            if not (torch.equal(later, losses[stop + 1 :]) and torch.equal(last, logits)):
+        loss_fault = _check_losses(record.losses)
+        yield Verdict("the loss is finite", loss_fault or _check_logits(record.logits))
+        if loss_fault:
+            return
+        yield Verdict("every parameter moves", _check_movement(trial, initial_weights))
+        yield Verdict("resuming is exact", self._check_resuming(record))
+        if trial.can_be_stacked:
+            yield Verdict("stacked trials train as they do alone", self._check_stacking())
+
+    def _check_resuming(self, uninterrupted: TrainingRecord) -> str | None:
+        """Return a fault if training from a snapshot differs from training without a break."""
+        for step, snapshot in uninterrupted.snapshots.items():
+            trial = self._new_trial()
+            trial.restore(load_plain(io.BytesIO(snapshot)))
+            resumed = self._train(trial, first_step=step + 1)
+            has_same_losses = torch.equal(resumed.losses, uninterrupted.losses[step + 1 :])
+            has_same_logits = torch.equal(resumed.logits, uninterrupted.logits)
+            if not (has_same_losses and has_same_logits):
                 return (
-                    f"from step {stop} it went another way. Keep all that lasts in `state`, and "
-                    "take random numbers from `draw` or from torch."
+                    f"resuming from step {step} gave different results. Keep everything that lasts "
+                    "between steps in `state`, and take random numbers from `draw` or from torch."
                 )
         return None
 
-    def _fault_in_stacking(self) -> str | None:
-        def losses_of(*numbers: int) -> Tensor:
-            trials = list(map(self._trial, numbers))
-            return torch.stack([losses for _, losses in train(trials, range(STACKED_STEPS))])
-
-        alone, remedy = torch.cat([losses_of(0), losses_of(1)], dim=1), "Drop STACKABLE, or"
+    def _check_stacking(self) -> str | None:
+        """Return a fault if two trials have different losses when they are trained together."""
+        alone = torch.cat([self._first_losses([0]), self._first_losses([1])], dim=1)
         try:
-            is_same = torch.allclose(losses_of(0, 1), alone, rtol=1e-3, atol=1e-4)
+            together = self._first_losses([0, 1])
         except DgflowError as error:
-            return str(error).partition(": ")[2]
+            # The message begins with the algorithm's name, which is not needed here.
+            _, _, message = str(error).partition(": ")
+            return message
         except (RuntimeError, AttributeError, ValueError, TypeError) as error:
-            return f"{str(error).splitlines()[0]} {remedy} use only what vmap allows."
-        return None if is_same else f"the losses differ. {remedy} leave out the padding."
+            first_line = str(error).splitlines()[0]
+            return f"{first_line} Drop STACKABLE, or use only what vmap allows."
+        if not torch.allclose(together, alone, rtol=1e-3, atol=1e-4):
+            return "the losses differ. Drop STACKABLE, or leave out the padding."
+        return None
 
-    def _run(self, trial: Trial, start: int, saved: dict[int, bytes]) -> tuple[Tensor, Tensor]:
-        """The loss at each step, and the last checkpoint's logits."""
+    def _first_losses(self, trial_numbers: list[int]) -> Tensor:
+        """Train these trials together, and return their losses with shape (steps, trials)."""
+        trials = [self._new_trial(number) for number in trial_numbers]
+        return torch.stack([losses for _, losses in train(trials, range(STACKED_STEPS))])
+
+    def _train(self, trial: Trial, first_step: int) -> TrainingRecord:
+        """Train a trial to the last step, with checkpoints and snapshots along the way."""
         losses = []
-        for step, loss in train([trial], range(start, STEPS)):
+        snapshots = {}
+        for step, loss in train([trial], range(first_step, STEPS)):
             losses.append(loss)
-            if step % INTERVAL == 0:
-                with trial.evaluating(partial(self._validation, trial, step)):
-                    logits = trial.logits(np.concatenate(self.pools))
-            if step in STOPS:
-                torch.save(trial.snapshot(), file := io.BytesIO())
-                saved[step] = file.getvalue()
-        return torch.cat(losses), logits
+            if step % CHECKPOINT_INTERVAL == 0:
+                with trial.evaluating(partial(self._validate, trial, step)):
+                    logits = trial.logits(self.rows)
+            if step in SNAPSHOT_STEPS:
+                buffer = io.BytesIO()
+                torch.save(trial.snapshot(), buffer)
+                snapshots[step] = buffer.getvalue()
+        return TrainingRecord(torch.cat(losses), logits, snapshots)
 
-    def _validation(self, trial: Trial, step: int) -> Validation:
-        logits = trial.logits(np.concatenate(self.pools))
-        return validation_of(step, logits, self.examples.labels, self.domain)
+    def _validate(self, trial: Trial, step: int) -> Validation:
+        return validation_of(step, trial.logits(self.rows), self.examples.labels, self.domain)
 
-    def _trial(self, number: int = 0) -> Trial:
-        """With the default hyper-parameters. The second has larger batches, to pad the first."""
-        algorithm, sizes = self.load(), [size + number for size in self.sizes]
-        given: Any = {"dropout": 0.1, "batch_size": sizes[1], "anneal_steps": ANNEAL_STEPS}
-        hp = draw_hyperparameters({**SPACES["head"], **algorithm.search}, given, 0, 0)
+    def _new_trial(self, number: int = 0) -> Trial:
+        """Return an untrained trial with the algorithm's default hyperparameters."""
+        algorithm = self.load()
+        # Trial 1 has larger batches, so that trial 0 is padded when the two are stacked.
+        batch_sizes = [size + number for size in self.batch_sizes]
+        overrides: dict[str, Override] = {
+            "dropout": DROPOUT,
+            "batch_size": sum(batch_sizes) // DOMAINS,
+            "anneal_steps": ANNEAL_STEPS,
+        }
+        space = {**SPACES["head"], **algorithm.search}
+        hp = draw_hyperparameters(space, overrides, seed=0, trial=0)
+
         seed_generators(number)
-        inputs = self.examples.x.shape[1]
-        model = _small_backbone() if self.on_images else two_layer_network(inputs, WIDTH, CLASSES)
-        sampler, anchor = Sampler(self.pools, sizes), torch.tensor(self.sizes)
-        return Trial(algorithm, hp, model, self.examples, sampler, anchor, number)
+        if self.on_images:
+            model = _tiny_backbone()
+        else:
+            model = two_layer_network(VECTOR_SHAPE[0], HIDDEN_WIDTH, CLASSES)
+        sampler = Sampler(np.split(self.rows, DOMAINS), batch_sizes)
+        anchor = torch.tensor(self.batch_sizes)
+        return Trial(algorithm, hp, model, self.examples, sampler, anchor, seed=number)
 
 
-def _trained(trial: Trial) -> Iterator[tuple[str, Tensor]]:
-    named = [(f"the network's {name}", p) for name, p in trial.network.named_parameters().items()]
+def _synthetic_data(shape: tuple[int, ...]) -> tuple[Features, Tensor]:
+    """Return noisy clusters of classes that each domain shifts, and each example's domain."""
+    rows = torch.arange(DOMAINS * EXAMPLES_PER_DOMAIN)
+    domain = rows // EXAMPLES_PER_DOMAIN
+    labels = rows % CLASSES
+
+    generator = torch.Generator().manual_seed(0)
+    class_centres = torch.randn(CLASSES, *shape, generator=generator)
+    domain_shifts = 0.5 * torch.randn(DOMAINS, *shape, generator=generator)
+    noise = torch.randn(len(rows), *shape, generator=generator)
+    x = class_centres[labels] + domain_shifts[domain] + noise
+    return Features(x, labels), domain
+
+
+def _tiny_backbone() -> Classifier:
+    """Return three convolutional blocks, which reduce an image to one pixel, and a head."""
+    blocks = []
+    for channels in (IMAGE_SHAPE[0], HIDDEN_WIDTH, HIDDEN_WIDTH):
+        convolution = nn.Conv2d(channels, HIDDEN_WIDTH, kernel_size=3, stride=2, padding=1)
+        blocks.append(nn.Sequential(convolution, nn.BatchNorm2d(HIDDEN_WIDTH), nn.ReLU()))
+    return Classifier(nn.Sequential(*blocks, nn.Flatten()), HIDDEN_WIDTH, CLASSES)
+
+
+def _trainable(trial: Trial) -> dict[str, Tensor]:
+    """Return the trainable parameters of the network and of any Learners, keyed by description."""
+    parameters = {}
+    for name, parameter in trial.network.named_parameters().items():
+        parameters[f"the network's {name}"] = parameter
     for keeper in trial.keepers:
         for key, learner in keeper.learners.items():
-            named += [(f"state[{key!r}].{n}", p) for n, p in learner.module.named_parameters()]
-    return ((name, parameter) for name, parameter in named if parameter.requires_grad)
+            for name, parameter in learner.module.named_parameters():
+                parameters[f"state[{key!r}].{name}"] = parameter
+    return {name: parameter for name, parameter in parameters.items() if parameter.requires_grad}
 
 
-def _unless_finite(logits: Tensor) -> str | None:
-    return None if logits.isfinite().all() else "the evaluated weights are not."
+def _check_losses(losses: Tensor) -> str | None:
+    """Return a fault that names the first step whose loss is not finite, if there is one."""
+    for step, loss in enumerate(losses):
+        if not loss.isfinite():
+            return f"it is {loss} at step {step}."
+    return None
 
 
-def _small_backbone() -> Classifier:
-    def block(inputs: int) -> nn.Module:
-        return nn.Sequential(nn.Conv2d(inputs, WIDTH, 3, 2, 1), nn.BatchNorm2d(WIDTH), nn.ReLU())
+def _check_logits(logits: Tensor) -> str | None:
+    if not logits.isfinite().all():
+        return "the evaluated weights give outputs that are not finite."
+    return None
 
-    return Classifier(
-        nn.Sequential(block(3), block(WIDTH), block(WIDTH), nn.Flatten()), WIDTH, CLASSES
-    )
+
+def _check_movement(trial: Trial, initial_weights: dict[str, Tensor]) -> str | None:
+    """Return a fault that lists the parameters that training left unchanged, if there are any."""
+    unmoved = [
+        name
+        for name, parameter in _trainable(trial).items()
+        if name in initial_weights and torch.equal(parameter, initial_weights[name])
+    ]
+    if unmoved:
+        return f"{listed(unmoved)} did not. The loss must depend on each, and descend it."
+    return None
