@@ -75,7 +75,7 @@ def test_progress_tells_the_time_remaining(monkeypatch, capsys):
 
 @pytest.fixture
 def snakemake_sees(project, monkeypatch):
-    """What Snakemake's own parser makes of the command that `dgflow run` starts."""
+    """Return a function that parses the command of `dgflow run` with Snakemake's own parser."""
     Path("config.yaml").touch()
     Path("mine").mkdir()
     Path("mine/config.yaml").write_text("rerun-triggers: [params]")
@@ -132,9 +132,9 @@ def sites(file="sites.csv"):
 
 
 def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cli):
-    for command in (["check"], ["init", "--data"]):
-        said = cli(*command, *sites(), status=1 + (command[0] == "init"))
-        assert '`ignore_classes: ["-1"]`' in said and not Path("config.yaml").exists()
+    for command, status in ((["check"], 1), (["init", "--data"], 2)):
+        message = cli(*command, *sites(), status=status)
+        assert '`ignore_classes: ["-1"]`' in message and not Path("config.yaml").exists()
     printed = cli("check", *sites(), "--ignore-classes", "-1")
     assert "Features: f0, f1, f2, f3, f4 and f5\n" in printed
     cli("init", "--data", *sites(), "--ignore-classes", "-1")
@@ -143,7 +143,7 @@ def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cl
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"),
+    ("flags", "message"),
     [
         (["--encoding", "klingon"], "--encoding: 'klingon' is no encoding"),
         (["--pixel-range", "9", "0"], "--pixel-range: should be the value of black"),
@@ -152,8 +152,8 @@ def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cl
         (["--columns", "site"], "--columns takes ROLE=NAME"),
     ],
 )
-def test_a_wrong_flag_is_named(cli, flags, said):
-    assert said in cli("check", sites()[0], *flags, status=2)
+def test_a_wrong_flag_is_named(cli, flags, message):
+    assert message in cli("check", sites()[0], *flags, status=2)
 
 
 def test_check_fails_where_skipping_bad_images_leaves_too_few(cli):
@@ -184,8 +184,8 @@ def test_predict_takes_a_tables_features_by_name(cli, normalise):
     assert rows[0]["id"] == "100"
 
     frame.drop(columns="f2").to_csv("new.csv")
-    said = cli("predict", MODEL.format("raw"), "new.csv", status=2)
-    assert "lacks the feature columns f2" in said
+    message = cli("predict", MODEL.format("raw"), "new.csv", status=2)
+    assert "lacks the feature columns f2" in message
 
 
 def test_a_model_taken_away_labels_images_as_the_pipeline_saw_them(cli):
@@ -207,9 +207,9 @@ def test_a_model_taken_away_labels_images_as_the_pipeline_saw_them(cli):
 
 
 def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, cli):
-    given = *sites("my table.csv"), "--accept", "unlabelled"
+    arguments = *sites("my table.csv"), "--accept", "unlabelled"
     quick = ("--config", "studies={compare: {steps: 5, trials: 1}}", "seeds=[0, 1]")
-    first, again = (dgflow(project, "compare", *given, *quick) for _ in range(2))
+    first, again = (dgflow(project, "compare", *arguments, *quick) for _ in range(2))
     answer = first[first.index("Leaderboard on my_table") :]
     assert "linear" in answer and "Expect about" in answer and again.endswith(answer)
     assert "Model: results/models/compare/my_table/recommended.npz\nOn one new domain" in answer
@@ -218,7 +218,8 @@ def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, c
     assert "About the data" in answer and "labels that conflict" in answer
 
     written = Path("config.yaml").read_text()
-    assert "other settings than these flags" in cli("compare", *given, "--decimal", ",", status=2)
+    message = cli("compare", *arguments, "--decimal", ",", status=2)
+    assert "other settings than these flags" in message
     assert "has no `compare` experiment on other" in cli("compare", "other", status=2)
     assert "among the data" in cli("compare", ".", status=2)
     assert Path("config.yaml").read_text() == written

@@ -1,4 +1,4 @@
-"""The cost of a run: beforehand, and while it goes on. No test here depends on a clock."""
+"""Tests of the estimated cost of a run, before and during it. None depends on a clock."""
 
 import re
 
@@ -29,9 +29,9 @@ def test_it_counts_the_jobs_that_snakemake_would_run(moved, monkeypatch, cli):
     with (moved / "focal.py").open("a") as file:
         file.write("EDITED = 1\n")
     (moved / "results/features/other/raw/a.parquet").unlink()
-    found = {job.output.removeprefix("results/") for job in jobs_to_do(plan_of())}
-    assert found == scheduled(snakemake(moved, "-n")) - {".tidied"}
-    assert re.search(rf"^Total +{len(found)} ", cli("estimate"), re.MULTILINE)
+    outputs = {job.output.removeprefix("results/") for job in jobs_to_do(plan_of())}
+    assert outputs == scheduled(snakemake(moved, "-n")) - {".tidied"}
+    assert re.search(rf"^Total +{len(outputs)} ", cli("estimate"), re.MULTILINE)
 
 
 def test_every_kind_of_job_is_estimated_on_one_screen(project, cli):
@@ -56,17 +56,18 @@ def test_the_disk_is_near_what_a_run_takes(project):
 
 
 def test_the_time_left_follows_the_jobs_cost_and_not_their_number():
-    dear = [Job(ExportModel(), Names(), [f"dear{n}"], {}, Cost(seconds=1000)) for n in range(4)]
-    cheap = [Job(IndexRuns(), Names(), [f"cheap{n}"], {}, Cost(seconds=1)) for n in range(100)]
-    (forecast := Forecast()).expect([*dear, *cheap])
+    slow = [Job(ExportModel(), Names(), [f"slow{n}"], {}, Cost(seconds=1000)) for n in range(4)]
+    quick = [Job(IndexRuns(), Names(), [f"quick{n}"], {}, Cost(seconds=1)) for n in range(100)]
+    forecast = Forecast()
+    forecast.expect([*slow, *quick])
     assert forecast.seconds_left(0) is None
     # On two cores, at half the nominal speed. By their number, 102,000 seconds would be left.
-    for output in ("dear0", "dear1"):
+    for output in ("slow0", "slow1"):
         forecast.begin(output, 1, 0)
-    for output in ("dear0", "dear1"):
+    for output in ("slow0", "slow1"):
         forecast.end(output, 2000)
     assert forecast.seconds_left(2000) == pytest.approx(2100, rel=0.01)
-    for output in ("dear2", "dear3"):
+    for output in ("slow2", "slow3"):
         forecast.begin(output, 1, 2000)
     assert forecast.seconds_left(3500) == pytest.approx(600, rel=0.01)
 

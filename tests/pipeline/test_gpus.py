@@ -1,4 +1,4 @@
-"""Sharing out cards, with a stand-in for nvidia-smi."""
+"""Tests of how jobs share GPUs, with a stand-in for nvidia-smi."""
 
 import fcntl
 import os
@@ -89,7 +89,7 @@ def test_a_sweep_asks_for_a_share_and_says_loudly_that_torch_cannot_use_the_card
 def test_a_card_that_cannot_be_used_is_let_go_and_stops_a_clusters_job(project, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(project))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    assert claim_device("auto").type == "cpu" and not gpus._leases
+    assert claim_device("auto").type == "cpu" and not gpus._held_locks
     with pytest.raises(DgflowError, match=r"`device: cuda`, but torch cannot use the GPU"):
         claim_device("cuda")
     monkeypatch.setenv("SLURM_JOB_GPUS", "0")
@@ -102,16 +102,16 @@ def test_a_card_that_cannot_be_used_is_let_go_and_stops_a_clusters_job(project, 
 def test_the_gpu_check_needs_neither_snakemake_nor_pydantic():
     without = "import sys; sys.modules.update(snakemake=None, pydantic=None, pytest=None)"
     command = [sys.executable, "-c", f"{without}; import dgflow.__main__", "check-gpu"]
-    said = completed(command, ROOT / "workflow", succeeds=False)
-    assert said.startswith("dgflow: this command checks a GPU, but torch cannot use the GPU")
-    assert said.strip().endswith("Run where one works.")
+    message = completed(command, ROOT / "workflow", succeeds=False)
+    assert message.startswith("dgflow: this command checks a GPU, but torch cannot use the GPU")
+    assert message.strip().endswith("Run where one works.")
 
 
 @pytest.fixture
 def held(project, monkeypatch):
-    """Both cards, as by a sweep, until anyone waits for them."""
+    """Lock both GPUs as a sweep would, and free the second as soon as anyone waits."""
     monkeypatch.setattr("tempfile.tempdir", str(project))
-    monkeypatch.setattr("dgflow.core.gpus._leases", leases := [])
+    monkeypatch.setattr("dgflow.core.gpus._held_locks", leases := [])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     locks = [(project / f"dgflow-{os.getuid()}-GPU-{card}.lock").open("a") for card in "ab"]
     for lock in locks:

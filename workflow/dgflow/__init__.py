@@ -1,4 +1,7 @@
-"""Domain generalization experiments. docs/python.md describes the names exported here."""
+"""Compare methods of domain generalization, and use the models that result.
+
+docs/python.md describes the names that this package exports.
+"""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -13,8 +16,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-# Imported on first use, so that nobody waits for a library that they do not need.
-_HOMES = {
+# Each name is imported on first use, so that nobody waits for a library that they do not need.
+_MODULE_BY_NAME = {
     "DgflowError": "dgflow.core.errors",
     "load": "dgflow.models.model",
     "DomainSVCCV": "dgflow.svc.estimator",
@@ -23,11 +26,18 @@ _HOMES = {
     "variance_penalty": "dgflow.training.risks",
 }
 __all__ = [
-    "DgflowError", "DomainSVCCV", "load", "svc_path", "two_layer_complexity", "variance_penalty",
-]  # fmt: skip
+    "DgflowError",
+    "DomainSVCCV",
+    "load",
+    "svc_path",
+    "two_layer_complexity",
+    "variance_penalty",
+]
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    """Import an exported name from the module that defines it."""
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module 'dgflow' has no attribute '{name}'")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    module = importlib.import_module(_MODULE_BY_NAME[name])
+    return getattr(module, name)

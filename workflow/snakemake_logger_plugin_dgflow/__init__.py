@@ -1,10 +1,13 @@
-"""`--logger dgflow`: shows only progress and what went wrong. Snakemake's log keeps the rest."""
+"""The Snakemake plugin behind `--logger dgflow`, which shows only progress and errors.
+
+Snakemake's own log file still gets every message. This module must not import dgflow, because
+Snakemake loads its plugins before a Snakefile has chosen which copy of dgflow to use.
+"""
 
 import logging
 import re
 import sys
 import time
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,74 +16,121 @@ from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
 SECONDS_BETWEEN_LINES = 30
-# Messages with no event of their own.
-NEWS = ("Nothing to be done", "Creating conda environment", "Terminating processes")
-NO_NEWS = (
+# Snakemake gives these messages no event type, so they are recognised by how they start.
+SHOWN_INFO = ("Nothing to be done", "Creating conda environment", "Terminating processes")
+HIDDEN_WARNINGS = (
     "Workflow defines that rule",
     "Exiting because a job",
     "WorkflowError:\nAt least one job",
     "RuleException:\nCalled",
 )
-INTERRUPTED = re.compile(r"^Terminating processes|exit status 130\b|Signals\.SIGINT")
-LOCKED = (
+INTERRUPTED_MESSAGE = re.compile(r"^Terminating processes|exit status 130\b|Signals\.SIGINT")
+# A job's log matches this if the job itself has told the user why it stopped.
+EXPLAINED_FAILURE = re.compile(rb"dgflow: cannot make|\bInterrupted\n\Z")
+LOCKED_MESSAGE = (
     "dgflow: this folder is locked. If no other run is using it, an earlier one was killed: "
     "`dgflow run --unlock`, then run again."
 )
 
 
 class LogHandler(LogHandlerBase):
-    writes_to_stream = has_filter = has_formatter = True
-    writes_to_file = needs_rulegraph = False
+    """Turns each of Snakemake's log records into at most one message on standard error."""
+
+    # Snakemake asks every plugin for these. It adds no filter or formatter if we claim to have one.
+    writes_to_stream = True
+    writes_to_file = False
+    has_filter = True
+    has_formatter = True
+    needs_rulegraph = False
 
     def __post_init__(self) -> None:
-        self._began = self._last_shown = time.monotonic()
-        self._outputs: dict[int, str] = {}
+        self._start_time = time.monotonic()
+        self._last_progress_time = self._start_time
+        self._output_by_job_id: dict[int, str] = {}
         self._is_interrupted = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if line := self._line(record, record.getMessage()):
-            print(line, file=sys.stderr, flush=True)
+        """Take note of a record, and print it if the user needs to see it."""
+        if INTERRUPTED_MESSAGE.search(record.getMessage()):
+            self._is_interrupted = True
+        self._update_forecast(record)
+        text = self._format_record(record)
+        if text:
+            print(text, file=sys.stderr, flush=True)
 
-    def _line(self, record: Any, message: str) -> str | None:
-        event, exception = getattr(record, "event", None), getattr(record, "exception", None)
-        self._is_interrupted |= bool(INTERRUPTED.search(message))
-        if event == LogEvent.JOB_INFO and record.log and (forecast := _forecast()):
-            self._outputs[record.jobid] = output = str(record.output[0]).partition(" ")[0]
+    def _update_forecast(self, record: Any) -> None:
+        """Tell dgflow's forecast of the remaining time when a job starts or finishes."""
+        forecast = _get_forecast()
+        if forecast is None:
+            return
+        event = getattr(record, "event", None)
+        if event == LogEvent.JOB_INFO and record.log:
+            # Snakemake may add a remark after the path.
+            output, _, _ = str(record.output[0]).partition(" ")
+            self._output_by_job_id[record.jobid] = output
             forecast.begin(output, record.threads, time.monotonic())
-        if event == LogEvent.JOB_FINISHED and (forecast := _forecast()):
-            forecast.end(self._outputs.pop(record.job_id, ""), time.monotonic())
+        elif event == LogEvent.JOB_FINISHED:
+            output = self._output_by_job_id.pop(record.job_id, "")
+            forecast.end(output, time.monotonic())
+
+    def _format_record(self, record: Any) -> str | None:
+        """Return the text to show for a record, or None to show nothing."""
+        event = getattr(record, "event", None)
         if event == LogEvent.PROGRESS:
-            return self._progress(record.done, record.total)
+            return self._format_progress(record.done, record.total)
         if event == LogEvent.JOB_ERROR:
-            return None if self._is_interrupted else _unexplained(record.log)
+            return None if self._is_interrupted else _explain_killed_job(record.log)
+
+        message = record.getMessage()
+        exception = getattr(record, "exception", None)
         if exception == "LockException":
-            return LOCKED
+            return LOCKED_MESSAGE
         if exception == "WorkflowError" and "\ndgflow: " in message:
-            return message[message.index("dgflow: ") :].partition("\n  File ")[0].strip()
+            return _extract_dgflow_error(message)
         if record.levelno >= logging.WARNING:
-            return None if message.startswith(NO_NEWS) else message
-        return message if message.startswith(NEWS) else None
+            return None if message.startswith(HIDDEN_WARNINGS) else message
+        return message if message.startswith(SHOWN_INFO) else None
 
-    def _progress(self, done: int, total: int) -> str | None:
+    def _format_progress(self, done: int, total: int) -> str | None:
+        """Return a line with the remaining time, unless one was shown recently."""
         now = time.monotonic()
-        if now - self._last_shown < SECONDS_BETWEEN_LINES or done == total:
+        if now - self._last_progress_time < SECONDS_BETWEEN_LINES or done == total:
             return None
-        self._last_shown = now
-        by_count = (now - self._began) * (total - done) / done
-        by_cost = (forecast := _forecast()) and forecast.seconds_left(now)
-        left = timedelta(seconds=round(by_cost or by_count))
-        return f"{done} of {total} jobs done, {left} left at this pace"
+        self._last_progress_time = now
+
+        forecast = _get_forecast()
+        seconds_left = forecast.seconds_left(now) if forecast else None
+        if not seconds_left:
+            # Without a forecast, assume that all jobs take equally long.
+            seconds_left = (now - self._start_time) * (total - done) / done
+        time_left = timedelta(seconds=round(seconds_left))
+        return f"{done} of {total} jobs done, {time_left} left at this pace"
 
 
-def _forecast() -> Any:
-    """Not imported: every Snakemake loads this plugin, before a Snakefile picks its own dgflow."""
-    return getattr(sys.modules.get("dgflow.pipeline.forecast"), "forecast", None)
+def _get_forecast() -> Any:
+    """Return dgflow's forecast if the Snakefile has imported it, and None otherwise."""
+    module = sys.modules.get("dgflow.pipeline.forecast")
+    return getattr(module, "forecast", None)
 
 
-def _unexplained(logs: list[str]) -> str | None:
-    """A job that fails by itself gives its own cause, in the terminal and in its log."""
-    for log in logs:
-        with suppress(OSError):
-            if not re.search(rb"dgflow: cannot make|\bInterrupted\n\Z", Path(log).read_bytes()):
-                return f"dgflow: a job was killed, perhaps for lack of memory; see {log}"
+def _extract_dgflow_error(message: str) -> str:
+    """Return dgflow's own error, without the heading and the traceback that Snakemake adds."""
+    start = message.index("dgflow: ")
+    error, _, _ = message[start:].partition("\n  File ")
+    return error.strip()
+
+
+def _explain_killed_job(log_paths: list[str]) -> str | None:
+    """Return a message for a failed job that could not report its own failure.
+
+    A job that fails by itself writes the cause to the terminal and to its log. A log without a
+    cause therefore means that the job was killed.
+    """
+    for path in log_paths:
+        try:
+            log = Path(path).read_bytes()
+        except OSError:
+            continue
+        if not EXPLAINED_FAILURE.search(log):
+            return f"dgflow: a job was killed, perhaps for lack of memory; see {path}"
     return None

@@ -1,1 +1,1 @@
-"""The dgflow command."""
+"""The dgflow command: `main` parses the arguments, and each subcommand has its own module."""

@@ -1,12 +1,11 @@
-"""`dgflow check`: what a dataset holds, and everything that is wrong with it."""
+"""`dgflow check` prints what a dataset holds, and everything that is wrong with it."""
 
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from dgflow.cli.dataset_flags import AS_FLAGS, Settings, entry_for
+from dgflow.cli.dataset_flags import SETTINGS_HINT, DatasetSettings, make_dataset_entry
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import listed
 from dgflow.core.progress import progress
@@ -20,110 +19,169 @@ from dgflow.data.survey import DomainSummary, Survey
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import load_config
 
-FEATURES_NAMED = 40
+# A longer list of features is cut in the middle, so that its last few are still shown.
+MAX_FEATURES_SHOWN = 40
+LAST_FEATURES_SHOWN = 5
+MAX_COPIES_SHOWN = 20
 
 
-def check(given: str, settings: Settings) -> int:
-    """Returns 1 if there are problems that would stop a run."""
-    entry = entry_for(Path(given), settings, _configured(given))
-    site, copies = entry.runtime(), Copies()
-    path, reading = site.path or Path(given), Reading.of(site.reading)
-    usable: dict[str, DomainSummary] = defaultdict(DomainSummary)
+def check(name_or_path: str, settings: DatasetSettings) -> int:
+    """Read every example of a dataset, and print its class counts, problems and duplicates.
 
-    def inspect(example: Example, content: bytes) -> None:
-        bar.update()
-        try:
-            if not isinstance(example.content, np.ndarray):
-                decode(content)
-        except UnreadableImage as fault:
-            if entry.bad_images == "stop":
-                reading.problems.add(f"{example.id}: {fault}")
-            else:
-                reading.notes.add(f"{example.id}: {fault}")
-                with suppress(UnreadableImage):
-                    if entry.bad_images == "salvage" and salvage(content):
-                        usable[example.domain].add(example, "")
-        else:
-            usable[example.domain].add(example, "")
+    Parameters
+    ----------
+    name_or_path : str
+        The dataset's folder or file, or its name in config.yaml.
+    settings : dict
+        How to read the dataset. These override its entry in config.yaml, if it has one.
 
-    with progress(f"Checking {path}", None, "examples") as bar:
-        survey = examine(locate(path, reading), reading, inspect, copies)
-    for name, domain in survey.domains.items():
-        if domain.can_be_split and not usable[name].can_be_split:
-            reading.problems.add(f"the domain '{name}' has too few images that can be read")
+    Returns
+    -------
+    int
+        The exit status: 1 if there are problems that would stop a run, and 0 otherwise.
+    """
+    config_entry = _find_config_entry(name_or_path)
+    entry = make_dataset_entry(Path(name_or_path), settings, base=config_entry)
+    runtime = entry.runtime()
+    path = runtime.path or Path(name_or_path)
+    reading = Reading.of(runtime.reading)
+    copies = Copies()
+    survey = _read_all_examples(path, reading, copies, entry.bad_images)
     if len(survey.domains) == 2:
         reading.notes.add("domain-wise selection and the variance study need three domains")
 
-    _print_counts(survey)
-    _print_list("Problems", reading.problems.lines())
-    _print_list("Warnings", survey.warnings)
+    _print_overview(survey)
+    if survey.domains:
+        _print_class_counts(survey)
+    _print_section("Problems", reading.problems.lines())
+    _print_section("Warnings", survey.warnings)
     _print_copies(copies)
-    _print_list("Notes", reading.notes.lines())
+    _print_section("Notes", reading.notes.lines())
+
     if reading.problems:
-        print(f"\n{AS_FLAGS}")
+        print(f"\n{SETTINGS_HINT}")
+        return 1
+    if survey.warnings:
+        print("\nNothing here would stop a run, but see the warnings.")
     else:
-        print(
-            "\nNothing here would stop a run"
-            + ", but see the warnings" * bool(survey.warnings)
-            + "."
-        )
-    return int(bool(reading.problems))
+        print("\nNothing here would stop a run.")
+    return 0
 
 
-def _configured(given: str) -> DatasetEntry | None:
-    """The config's dataset with this name or else this path, as a run would read it."""
-    path = Path(given)
+def _find_config_entry(name_or_path: str) -> DatasetEntry | None:
+    """Return the entry in config.yaml for the dataset with this name or path, if there is one."""
+    path = Path(name_or_path)
     try:
-        datasets = {name: each for name, each in load_config().datasets.items() if each.path}
+        config = load_config()
     except DgflowError:
-        if path.exists():  # The config may well be another program's.
+        if path.exists():
+            # The path can be checked without the config, which may be another program's.
             return None
         raise
+    entries = {name: entry for name, entry in config.datasets.items() if entry.path}
     if not path.exists():
-        return datasets.get(given)
-    here = [
-        n
-        for n, each in datasets.items()
-        if Path(str(each.runtime().path)).resolve() == path.resolve()
-    ]
-    name = given if given in here else here[0] if len(here) == 1 else None
-    if name:
-        print(f"With the settings of '{name}' in config.yaml:")
-    return datasets.get(name or "")
+        return entries.get(name_or_path)
+
+    matches = []
+    for name, entry in entries.items():
+        entry_path = entry.runtime().path
+        if entry_path and entry_path.resolve() == path.resolve():
+            matches.append(name)
+    if name_or_path in matches:
+        name = name_or_path
+    elif len(matches) == 1:
+        name = matches[0]
+    else:
+        return None
+    print(f"With the settings of '{name}' in config.yaml:")
+    return entries[name]
 
 
-def _print_counts(survey: Survey) -> None:
+def _read_all_examples(path: Path, reading: Reading, copies: Copies, bad_images: str) -> Survey:
+    """Survey a dataset and decode all of its images.
+
+    Problems and notes are added to `reading`, and duplicate examples to `copies`.
+    """
+    usable: dict[str, DomainSummary] = defaultdict(DomainSummary)
+    with progress(f"Checking {path}", None, "examples") as bar:
+
+        def inspect(example: Example, content: bytes) -> None:
+            bar.update()
+            is_image = not isinstance(example.content, np.ndarray)
+            if not is_image or _check_image(example.id, content, reading, bad_images):
+                usable[example.domain].add(example, "")
+
+        survey = examine(locate(path, reading), reading, inspect, copies)
+
+    for name, domain in survey.domains.items():
+        if domain.can_be_split and not usable[name].can_be_split:
+            reading.problems.add(f"the domain '{name}' has too few images that can be read")
+    return survey
+
+
+def _check_image(name: str, content: bytes, reading: Reading, bad_images: str) -> bool:
+    """Return whether a run would use an image, and tell `reading` if it cannot be decoded."""
+    try:
+        decode(content)
+        return True
+    except UnreadableImage as error:
+        messages = reading.problems if bad_images == "stop" else reading.notes
+        messages.add(f"{name}: {error}")
+
+    if bad_images != "salvage":
+        return False
+    try:
+        return bool(salvage(content))
+    except UnreadableImage:
+        return False
+
+
+def _print_overview(survey: Survey) -> None:
+    """Print the size of the dataset, and the names of its features if it is a table."""
+    n_features = survey.width or len(survey.feature_names)
+    content = f"{n_features} features" if n_features else "images"
+    n_examples = sum(domain.size for domain in survey.domains.values())
+    print(
+        f"{n_examples:,} examples ({content}), "
+        f"{len(survey.domains)} domains, {len(survey.classes)} classes"
+    )
+
+    names = list(survey.feature_names)
+    if len(names) > MAX_FEATURES_SHOWN:
+        n_first = MAX_FEATURES_SHOWN - LAST_FEATURES_SHOWN
+        names = [*names[:n_first], "...", *names[-LAST_FEATURES_SHOWN:]]
+    if names:
+        print("Features:", listed(names, most=len(names) + 1))
+
+
+def _print_class_counts(survey: Survey) -> None:
+    """Print a table of the number of examples, with classes as rows and domains as columns."""
     domains = survey.domains.values()
-    width = survey.width or len(survey.feature_names)
-    content = f"{width} features" if width else "images"
-    total = sum(domain.size for domain in domains)
-    print(f"{total:,} examples ({content}), {len(domains)} domains, {len(survey.classes)} classes")
-    if names := survey.feature_names:
-        ends = [*names[: FEATURES_NAMED - 5], "...", *names[-5:]]
-        print("Features:", listed(names if len(names) <= FEATURES_NAMED else ends, len(names) + 1))
-    if not domains:
-        return
     rows = [["", *survey.domains]]
-    rows += [
-        [label, *(str(domain.counts.get(label, 0)) for domain in domains)]
-        for label in survey.classes
-    ]
+    for label in survey.classes:
+        rows.append([label, *(str(domain.counts.get(label, 0)) for domain in domains)])
     rows.append(["(all)", *(str(domain.size) for domain in domains)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    columns = zip(*rows, strict=True)
+    label_width, *count_widths = [max(map(len, column)) for column in columns]
     print()
-    for name, *counts in rows:
-        print(name.ljust(widths[0]), *map(str.rjust, counts, widths[1:]), sep="  ")
+    for label, *counts in rows:
+        cells = [count.rjust(width) for count, width in zip(counts, count_widths, strict=True)]
+        print(label.ljust(label_width), *cells, sep="  ")
 
 
 def _print_copies(copies: Copies) -> None:
-    by_kind = {kind: Messages() for kind in KINDS}
-    for same in copies.sets():
-        for kind in kinds_of(same):
-            by_kind[kind].add(" = ".join(copy.id for copy in same[:20]))
-    for kind, messages in by_kind.items():
-        _print_list(KINDS[kind].capitalize(), messages.lines())
+    """Print the sets of identical examples, in one section for each kind of duplicate."""
+    messages_by_kind = {kind: Messages() for kind in KINDS}
+    for identical in copies.sets():
+        line = " = ".join(copy.id for copy in identical[:MAX_COPIES_SHOWN])
+        for kind in kinds_of(identical):
+            messages_by_kind[kind].add(line)
+    for kind, messages in messages_by_kind.items():
+        _print_section(KINDS[kind].capitalize(), messages.lines())
 
 
-def _print_list(title: str, lines: list[str]) -> None:
+def _print_section(title: str, lines: list[str]) -> None:
+    """Print indented lines under a title, or nothing if there are no lines."""
     if lines:
         print(f"\n{title}:", *lines, sep="\n  ")

@@ -1,57 +1,77 @@
-"""`dgflow check-gpu`: whether this machine's GPU gives the right numbers, and how fast."""
+"""`dgflow check-gpu` tests that this machine's GPU gives the right numbers, and then times it."""
 
 from collections.abc import Iterable
 
 import torch
 
 from dgflow.core.gpus import lease_card
-from dgflow.gpu_check import heads_speed, images_speed
-from dgflow.gpu_check.agreement import TESTS
+from dgflow.gpu_check import agreement, heads_speed, images_speed
 from dgflow.gpu_check.images_speed import Photos
 from dgflow.gpu_check.samples import features, photo
 from dgflow.gpu_check.timing import Timing
 from dgflow.jobs.device import available_device
 
 WORKERS = 4
+DISTINCT_PHOTOS = 32
+IMAGE_SIZE = 224
+ROW_FORMAT = "{:<44}{:>8}{:>8}{:>8}"
 
 
 def check_gpu() -> int:
+    """Test and time the GPU. Return the exit status, which is 1 if any test fails."""
     lease_card(patience=0)
-    device = available_device("cuda", "this command checks a GPU", cpu_will_do=False)
+    device = available_device("cuda", "this command checks a GPU", suggest_cpu=False)
     torch.set_num_threads(1)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n", flush=True)
-    if not passes_tests(device):
+    if not _run_tests(device):
         return 1
-    print(f"\nOn synthetic data, with {WORKERS} cores for images:")
-    _show(
-        "Heads, 20 trials (ms a trial's step)",
-        heads_speed.timings(features(6000, (512,), torch.zeros((), device=device)), 20, 900, 25),
-    )
-    small = Photos([photo(seed, (500, 375)) for seed in range(32)], 6400, 224)
-    _show("Extraction, 500 × 375 (ms an image)", images_speed.extraction(small, device, WORKERS))
-    large = Photos([photo(seed, (1024, 750)) for seed in range(32)], 960, 224, augments=True)
-    _show(
-        "Fine-tuning, 1,024 × 750 (ms a step of 96)",
-        images_speed.fine_tuning(large, device, WORKERS, 32, 30),
-    )
+    _run_benchmarks(device)
     return 0
 
 
-def passes_tests(device: torch.device) -> bool:
-    failed = 0
-    for test in TESTS:
-        name = test.__name__.replace("_", " ").replace("cpus", "CPU's")
+def _run_tests(device: torch.device) -> bool:
+    """Run every test and print its outcome. Return whether all of them passed."""
+    all_passed = True
+    for test in agreement.TESTS:
+        title = test.__name__.replace("_", " ").replace("cpus", "CPU's")
         try:
             test(device)
-            print(f"ok      {name}", flush=True)
         except (AssertionError, RuntimeError) as error:
-            print(f"FAILED  {name}: {error}", flush=True)
-            failed += 1
-    return not failed
+            print(f"FAILED  {title}: {error}", flush=True)
+            all_passed = False
+        else:
+            print(f"ok      {title}", flush=True)
+    return all_passed
 
 
-def _show(title: str, timings: Iterable[Timing]) -> None:
-    line = "{:<44}{:>8}{:>8}{:>8}".format
-    print(f"\n{line(title, 'plain', 'dgflow', 'ratio')}")
+def _run_benchmarks(device: torch.device) -> None:
+    """Time heads, feature extraction and fine-tuning beside plain PyTorch."""
+    print(f"\nOn synthetic data, with {WORKERS} cores for images:")
+
+    examples = features(6000, shape=(512,), like=torch.zeros((), device=device))
+    _print_table(
+        "Heads, 20 trials (ms a trial's step)",
+        heads_speed.timings(examples, trials=20, steps=900, plain_steps=25),
+    )
+
+    small_files = [photo(seed, (500, 375)) for seed in range(DISTINCT_PHOTOS)]
+    small_photos = Photos(small_files, count=6400, size=IMAGE_SIZE)
+    _print_table(
+        "Extraction, 500 × 375 (ms an image)",
+        images_speed.extraction(small_photos, device, WORKERS),
+    )
+
+    large_files = [photo(seed, (1024, 750)) for seed in range(DISTINCT_PHOTOS)]
+    large_photos = Photos(large_files, count=960, size=IMAGE_SIZE, augments=True)
+    _print_table(
+        "Fine-tuning, 1,024 × 750 (ms a step of 96)",
+        images_speed.fine_tuning(large_photos, device, WORKERS, batch_size=32, steps=30),
+    )
+
+
+def _print_table(title: str, timings: Iterable[Timing]) -> None:
+    """Print each timing as soon as it has been measured."""
+    print()
+    print(ROW_FORMAT.format(title, "plain", "dgflow", "ratio"))
     for timing in timings:
-        print(line(*timing.cells()), flush=True)
+        print(ROW_FORMAT.format(*timing.cells()), flush=True)

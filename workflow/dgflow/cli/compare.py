@@ -1,67 +1,112 @@
-"""`dgflow compare`: from a dataset's files to the recommendation."""
+"""`dgflow compare` writes a config for one dataset, runs it, and prints the recommendation."""
 
-import re
 import signal
 import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgflow.cli.dataset_flags import Settings, entry_for
-from dgflow.cli.init import CONFIG, config_for
-from dgflow.cli.run import snakemake_command
+from dgflow.cli.dataset_flags import DatasetSettings, make_dataset_entry
+from dgflow.cli.init import render_config
+from dgflow.cli.run import CONFIG_FILE, has_option, snakemake_command
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import experiments_of, load_config
 from dgflow.studies.shared.jobs import WriteReport
 
-COMPARISON = """\
+COMPARISON_TEMPLATE = """\
 experiments:
-  - {{study: compare, {on}}}
+  - {{study: compare, {inputs}}}
 
 studies:
   compare:
-    methods: [linear, ERM, CORAL] # or any other algorithm, or your own
-    metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc
+    methods: [linear, ERM, CORAL] # or constant, any other algorithm, or your own
+    metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc, log_loss
     splits: auto # or leave_one_out, single_source, {{folds: 5}}, or a list of your own
 """
+DRY_RUN_OPTIONS = r"-[a-zA-Z]*n[a-zA-Z]*$|--dry"
 
 
-def compare(path: Path, settings: Settings, arguments: Sequence[str]) -> int:
+def compare(path: Path, settings: DatasetSettings, snakemake_arguments: Sequence[str]) -> int:
+    """Compare methods on a dataset, and return Snakemake's exit status.
+
+    The current folder becomes the project. If it has a config.yaml already, that file is run as it
+    is, provided that it compares methods on the same dataset with the same settings.
+
+    Parameters
+    ----------
+    path : Path
+        The dataset's folder or file.
+    settings : dict
+        How to read the dataset.
+    snakemake_arguments : sequence of str
+        Targets and options, as for `dgflow run`.
+    """
     if Path.cwd().is_relative_to(path.resolve()):
         raise DgflowError(f"results would be written among the data in {path}. Run this elsewhere.")
-    if not CONFIG.exists():
-        write_text(CONFIG, config_for(path, settings, COMPARISON))
-        print(f"Wrote {CONFIG}. To change the comparison, edit it and run this again.", flush=True)
-    elif not (entries := _compared(path)):
+    if CONFIG_FILE.exists():
+        _require_matching_config(path, settings)
+    else:
+        write_text(CONFIG_FILE, render_config(path, settings, COMPARISON_TEMPLATE))
+        print(
+            f"Wrote {CONFIG_FILE}. To change the comparison, edit it and run this again.",
+            flush=True,
+        )
+
+    start_time = time.time()
+    status = _run_snakemake(snakemake_arguments)
+    if status == 0 and not has_option(snakemake_arguments, DRY_RUN_OPTIONS):
+        _print_earlier_summary(start_time)
+    return status
+
+
+def _require_matching_config(path: Path, settings: DatasetSettings) -> None:
+    """Raise an error unless the config compares methods on this dataset, with these settings."""
+    entries = _find_compared_entries(path)
+    if not entries:
         raise DgflowError(
-            f"{CONFIG} has no `compare` experiment on {path}, and is left as it is. "
+            f"{CONFIG_FILE} has no `compare` experiment on {path}, and is left as it is. "
             "Add one there, or run this in another folder."
         )
-    elif all(entry_for(path, settings, entry) != entry for entry in entries):
+    # The flags agree with an entry if applying them changes nothing.
+    if not any(make_dataset_entry(path, settings, base=entry) == entry for entry in entries):
         raise DgflowError(
-            f"{CONFIG} reads {path} with other settings than these flags, and is left as it is. "
-            "Change them there."
+            f"{CONFIG_FILE} reads {path} with other settings than these flags, "
+            "and is left as it is. Change them there."
         )
-    began, (report, summary) = time.time(), map(Path, WriteReport.OUTPUTS)
+
+
+def _find_compared_entries(path: Path) -> list[DatasetEntry]:
+    """Return the config's datasets that have this path and are in a `compare` experiment."""
+    config = load_config()
+    entries = []
+    for experiment in experiments_of(config).values():
+        if experiment.study != "compare":
+            continue
+        for name in experiment.datasets:  # type: ignore[attr-defined]
+            entry = config.datasets[name]
+            entry_path = entry.runtime().path
+            if entry_path and entry_path.resolve() == path.resolve():
+                entries.append(entry)
+    return entries
+
+
+def _run_snakemake(arguments: Sequence[str]) -> int:
+    """Run Snakemake in a child process, and return its exit status."""
     with subprocess.Popen(snakemake_command(arguments)) as snakemake:
         # Ctrl-C reaches Snakemake too, which needs time to stop its jobs.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
-    # A run that makes the report prints this itself, and any run removes one that is outdated.
-    is_dry = any(re.fullmatch(r"-[a-zA-Z]*n[a-zA-Z]*|--dry.*", word) for word in arguments)
-    if (
-        not (snakemake.returncode or is_dry)
-        and summary.exists()
-        and summary.stat().st_mtime < began
-    ):
+        return snakemake.wait()
+
+
+def _print_earlier_summary(start_time: float) -> None:
+    """Print the summary of the results if it was written before this run started.
+
+    A run that makes the report prints the summary itself. Every run also removes an outdated
+    summary, so one that is still there is correct.
+    """
+    report, summary = map(Path, WriteReport.OUTPUTS)
+    if summary.exists() and summary.stat().st_mtime < start_time:
         print(f"\n{summary.read_text(encoding='utf-8')}Report: {report}")
-    return snakemake.returncode
-
-
-def _compared(path: Path) -> list[DatasetEntry]:
-    config = load_config()
-    compared = (each for each in experiments_of(config).values() if each.study == "compare")
-    entries = (config.datasets[name] for each in compared for name in each.datasets)  # type: ignore[attr-defined]
-    return [e for e in entries if (own := e.runtime().path) and own.resolve() == path.resolve()]

@@ -1,64 +1,121 @@
-"""A dataset's settings as flags of `check`, `init` and `compare`."""
+"""The flags with which `check`, `init` and `compare` are told how to read a dataset.
+
+Each flag stands for the setting of the same name in the dataset's entry in config.yaml.
+"""
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dgflow.core.errors import DgflowError
 
 if TYPE_CHECKING:
     from dgflow.inputs.settings import DatasetEntry
 
-Settings = dict[str, Any]
+DatasetSettings = dict[str, Any]
+"""The values of the flags that the user gave, keyed by the setting's name."""
 
-# Each with its number of values, what stands for them in the help, and what it does.
-FLAGS: dict[str, tuple[Any, Any, str]] = {
-    "layout": (None, "PATTERN", "where things are, as '{domain}/images/{label}/*'"),
-    "columns": ("+", "ROLE=NAME", "the column for a role, as domain=site label=diagnosis"),
-    "ignore_columns": ("+", "NAME", "columns that are not to be used"),
-    "ignore_classes": ("+", "NAME", "classes to leave out"),
-    "ignore_domains": ("+", "NAME", "domains to leave out"),
-    "rename": ("+", "OLD=NEW", "merge or rename classes and domains"),
-    "decimal": (None, "MARK", "a table's decimal mark"),
-    "encoding": (None, "NAME", "a table's encoding, as gbk"),
-    "pixel_range": (2, ("BLACK", "WHITE"), "for images of more than 8 bits"),
-    "duplicates": (None, "keep|drop", "what to do with identical examples"),
-    "bad_images": (None, "stop|skip|salvage", "what to do with unreadable images"),
-    "accept": ("+", "DOUBT", "go on in spite of what a message names"),
+
+class Flag(NamedTuple):
+    """How argparse reads and describes one flag."""
+
+    metavar: str | tuple[str, ...]
+    help: str
+    nargs: Any = None
+
+
+FLAGS = {
+    "layout": Flag("PATTERN", "where things are, as '{domain}/images/{label}/*'"),
+    "columns": Flag(
+        "ROLE=NAME", "the column for a role, as domain=site label=diagnosis", nargs="+"
+    ),
+    "ignore_columns": Flag("NAME", "columns that are not to be used", nargs="+"),
+    "ignore_classes": Flag("NAME", "classes to leave out", nargs="+"),
+    "ignore_domains": Flag("NAME", "domains to leave out", nargs="+"),
+    "rename": Flag("OLD=NEW", "merge or rename classes and domains", nargs="+"),
+    "decimal": Flag("MARK", "a table's decimal mark"),
+    "encoding": Flag("NAME", "a table's encoding, as gbk"),
+    "pixel_range": Flag(("BLACK", "WHITE"), "for images of more than 8 bits", nargs=2),
+    "duplicates": Flag("keep|drop", "what to do with identical examples"),
+    "bad_images": Flag("stop|skip|salvage", "what to do with unreadable images"),
+    "accept": Flag("DOUBT", "go on in spite of what a message names", nargs="+"),
 }
-AS_FLAGS = "Settings go in the dataset's entry in config.yaml, or are flags: see --help."
+# These settings are mappings, whose items are typed as KEY=VALUE.
+MAPPING_SETTINGS = ("columns", "rename")
+SETTINGS_HINT = "Settings go in the dataset's entry in config.yaml, or are flags: see --help."
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def flag_name(setting: str) -> str:
+    """Return the flag for a setting, such as `--bad-images` for `bad_images`."""
+    return "--" + setting.replace("_", "-")
+
+
+def add_dataset_flags(parser: argparse.ArgumentParser) -> None:
+    """Add all of `FLAGS` to a parser, as one group."""
     group = parser.add_argument_group("how to read the dataset")
-    for name, (count, shown, purpose) in FLAGS.items():
-        action = "extend" if count == "+" else "store"
-        flag = f"--{name.replace('_', '-')}"
-        group.add_argument(flag, nargs=count, action=action, metavar=shown, help=purpose)
-
-
-def settings_in(arguments: argparse.Namespace) -> Settings:
-    given = {name: value for name in FLAGS if (value := getattr(arguments, name)) is not None}
-    for name in given.keys() & {"columns", "rename"}:
-        # Also a=b,c=d in one word.
-        words = (
-            p for word in given[name] for p in (word.split(",") if word.count("=") > 1 else [word])
+    for setting, flag in FLAGS.items():
+        group.add_argument(
+            flag_name(setting),
+            nargs=flag.nargs,
+            action="extend" if flag.nargs == "+" else "store",
+            metavar=flag.metavar,
+            help=flag.help,
         )
-        pairs = [word.split("=", 1) for word in words]
-        if odd := [pair[0] for pair in pairs if len(pair) < 2]:
-            raise DgflowError(f"--{name} takes {FLAGS[name][1]}, not '{odd[0]}'.")
-        given[name] = dict(pairs)
-    return given
 
 
-def entry_for(path: Path, settings: Settings, base: "DatasetEntry | None" = None) -> "DatasetEntry":
-    """The config's entry that these flags stand for, over any that is there already."""
+def read_dataset_flags(options: argparse.Namespace) -> DatasetSettings:
+    """Return the settings that the user gave as flags, in the form that the config has."""
+    settings = {}
+    for setting in FLAGS:
+        value = getattr(options, setting)
+        if value is None:
+            continue
+        if setting in MAPPING_SETTINGS:
+            value = _parse_mapping(setting, value)
+        settings[setting] = value
+    return settings
+
+
+def _parse_mapping(setting: str, arguments: list[str]) -> dict[str, str]:
+    """Parse arguments such as `a=b c=d`, which may also be written `a=b,c=d`."""
+    items = []
+    for argument in arguments:
+        if argument.count("=") > 1:
+            items.extend(argument.split(","))
+        else:
+            items.append(argument)
+
+    mapping = {}
+    for item in items:
+        if "=" not in item:
+            raise DgflowError(f"--{setting} takes {FLAGS[setting].metavar}, not '{item}'.")
+        key, value = item.split("=", 1)
+        mapping[key] = value
+    return mapping
+
+
+def make_dataset_entry(
+    path: Path, settings: DatasetSettings, base: "DatasetEntry | None" = None
+) -> "DatasetEntry":
+    """Return the validated config entry that the flags stand for.
+
+    Parameters
+    ----------
+    path : Path
+        The dataset's folder or file. It is used only if there is no `base`.
+    settings : dict
+        The settings from `read_dataset_flags`.
+    base : DatasetEntry, optional
+        The dataset's entry in an existing config, which the settings override.
+    """
+    # These need pydantic, and this module is imported by every command, even `check-gpu`.
     from dgflow.inputs.settings import DatasetEntry
     from dgflow.pipeline.config import validated
 
-    below = base.model_dump() if base else {"path": str(path)}
+    defaults = base.model_dump() if base else {"path": str(path)}
     try:
-        return validated(DatasetEntry, below | settings, "")
+        return validated(DatasetEntry, defaults | settings, "")
     except DgflowError as error:
-        key, _, fault = str(error).removeprefix("config: ").partition(": ")
-        raise DgflowError(f"--{key.replace('_', '-')}: {fault}") from error
+        # The message names a key of the config, but what the user typed was a flag.
+        setting, _, problem = str(error).removeprefix("config: ").partition(": ")
+        raise DgflowError(f"{flag_name(setting)}: {problem}") from error

@@ -1,74 +1,139 @@
-"""`dgflow estimate`: the jobs, hours and disk that a run still needs."""
+"""`dgflow estimate` prints the jobs, time and disk space that a run still needs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from snakemake.utils import available_cpu_count
 
 from dgflow.cli.run import require_config
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.names import listed
-from dgflow.estimate.needs import Estimator, Need
-from dgflow.estimate.timings import cores_at_once
+from dgflow.estimate.needs import JobEstimate, RunEstimator
+from dgflow.estimate.timings import measure_effective_cores
 from dgflow.inputs.jobs import DownloadDataset, FetchWeights
 from dgflow.jobs.device import available_device
-from dgflow.jobs.job import Spec
+from dgflow.jobs.job import Job
 from dgflow.pipeline.config import load_config
 
-MOST_ROWS = 14
+# The quickest experiments beyond this number share one row, so that the table fits on a screen.
+MAX_ROWS = 14
+MINUTE = 60
+HOUR = 3600
 
 
-def estimate(files: Sequence[Path], cores: int | None) -> int:
-    if not files:
+class Machine(NamedTuple):
+    """The hardware that the jobs of a run share."""
+
+    effective_cores: float
+    n_gpus: int
+
+    def wall_seconds(self, estimates: Sequence[JobEstimate]) -> float:
+        """Return how long these jobs take when as many run at once as the machine allows."""
+        return sum(estimate.seconds / self._jobs_at_once(estimate) for estimate in estimates)
+
+    def _jobs_at_once(self, estimate: JobEstimate) -> float:
+        if not estimate.is_on_gpu:
+            return self.effective_cores
+        jobs_per_gpu = SHARES_OF_A_CARD if estimate.job.cost.can_share_gpu else 1
+        return min(self.effective_cores, self.n_gpus * jobs_per_gpu)
+
+
+def estimate(config_files: Sequence[Path], cores: int | None) -> int:
+    """Print the cost of each experiment on this machine, and return the exit status.
+
+    Parameters
+    ----------
+    config_files : sequence of Path
+        The files given with `--configfile`. Without any, the folder must have a config.yaml.
+    cores : int or None
+        The number of cores that the run will have. None means all of them.
+    """
+    if not config_files:
         require_config()
-    config, cores = load_config(files), cores or available_cpu_count()
+    config = load_config(config_files)
     device = available_device(config.device, "the config says `device: cuda`")
-    if not (needs := list(Estimator(config, device).needs())):
+    estimates = RunEstimator(config, device).estimate_jobs()
+    if not estimates:
         print("Nothing to be done.")
         return 0
-    cards = len(visible_cards()) if device.type == "cuda" else 0
-    _show(needs, cores_at_once(cores), cards)
-    on = f"{cores} core{'s' * (cores > 1)}" + f" and {cards} GPU{'s' * (cards > 1)}" * bool(cards)
-    print(f"\nTimes are for {on} of this machine, from a short timing on it.")
-    fetches = (n.job.names for n in needs if _downloads(n.job.spec))
-    if names := [each.dataset or each.backbone for each in fetches]:
-        print(f"Not counted are any downloads of {listed(names)}.")
+
+    n_cores = cores or available_cpu_count()
+    n_gpus = len(visible_cards()) if device.type == "cuda" else 0
+    _print_table(estimates, Machine(measure_effective_cores(n_cores), n_gpus))
+
+    hardware = _format_count(n_cores, "core")
+    if n_gpus:
+        hardware += f" and {_format_count(n_gpus, 'GPU')}"
+    print(f"\nTimes are for {hardware} of this machine, from a short timing on it.")
+
+    downloads = [estimate.job.names for estimate in estimates if _may_download(estimate.job)]
+    if downloads:
+        downloaded = [names.dataset or names.backbone for names in downloads]
+        print(f"Not counted are any downloads of {listed(downloaded)}.")
     return 0
 
 
-def _show(needs: Sequence[Need], cores: float, cards: int) -> None:
-    def seconds(need: Need) -> float:
-        if not need.is_on_gpu:
-            return need.seconds / cores
-        return need.seconds / min(cores, cards * SHARES_OF_A_CARD**need.job.cost.can_share_gpu)
-
-    rows: dict[str, list[Need]] = defaultdict(list)
-    for need in needs:
-        names = need.job.names
-        other = "data and features" if names.dataset or names.backbone else "tables and report"
-        rows[names.experiment or other].append(need)
-    dearest = sorted(rows, key=lambda name: -sum(map(seconds, rows[name])))
-    if len(rest := dearest[MOST_ROWS:]) > 1:
-        rows[f"{len(rest)} others"] = [need for name in rest for need in rows.pop(name)]
-    width = max(map(len, [*rows, "Experiment"]))
+def _print_table(estimates: list[JobEstimate], machine: Machine) -> None:
+    """Print the number of jobs, the time and the disk space of each experiment, and the total."""
+    rows = _group_into_rows(estimates, machine)
+    width = max(len(title) for title in [*rows, "Experiment"])
     print(f"{'Experiment':<{width}}{'Jobs':>9}{'Time':>12}{'Disk':>11}")
-    for name, own in [*rows.items(), ("Total", needs)]:
-        time, disk = _time(sum(map(seconds, own))), _size(sum(n.job.cost.disk_mb for n in own))
-        print(f"{name:<{width}}{len(own):>9,}{time:>12}{disk:>11}")
+    for title, row in [*rows.items(), ("Total", estimates)]:
+        duration = _format_duration(machine.wall_seconds(row))
+        disk = _format_size(sum(estimate.job.cost.disk_mb for estimate in row))
+        print(f"{title:<{width}}{len(row):>9,}{duration:>12}{disk:>11}")
 
 
-def _downloads(spec: Spec) -> bool:
-    return isinstance(spec, DownloadDataset) or (isinstance(spec, FetchWeights) and not spec.sha256)
+def _group_into_rows(
+    estimates: list[JobEstimate], machine: Machine
+) -> dict[str, list[JobEstimate]]:
+    """Return the jobs of each row of the table, keyed by the row's title."""
+    rows = defaultdict(list)
+    for estimate in estimates:
+        rows[_row_title(estimate.job)].append(estimate)
+
+    slowest_first = sorted(rows, key=lambda title: machine.wall_seconds(rows[title]), reverse=True)
+    overflow = slowest_first[MAX_ROWS:]
+    if len(overflow) > 1:
+        others = []
+        for title in overflow:
+            others += rows.pop(title)
+        rows[f"{len(overflow)} others"] = others
+    return rows
 
 
-def _time(seconds: float) -> str:
-    if seconds < 60:
+def _row_title(job: Job) -> str:
+    if job.names.experiment:
+        return job.names.experiment
+    if job.names.dataset or job.names.backbone:
+        return "data and features"
+    return "tables and report"
+
+
+def _may_download(job: Job) -> bool:
+    """Return whether a job may use the network. Weights with a checksum are a local file."""
+    if isinstance(job.spec, FetchWeights):
+        return not job.spec.sha256
+    return isinstance(job.spec, DownloadDataset)
+
+
+def _format_count(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+
+
+def _format_duration(seconds: float) -> str:
+    if seconds < MINUTE:
         return f"{max(1, seconds):.0f} s"
-    if seconds < 3600:
-        return f"{seconds / 60:.1f} min"
-    return f"{seconds / 3600:,.{int(seconds < 360_000)}f} h"
+    if seconds < HOUR:
+        return f"{seconds / MINUTE:.1f} min"
+    if seconds < 100 * HOUR:
+        return f"{seconds / HOUR:.1f} h"
+    return f"{seconds / HOUR:,.0f} h"
 
 
-def _size(megabytes: float) -> str:
-    return f"{max(1, megabytes):.0f} MB" if megabytes < 1000 else f"{megabytes / 1000:,.1f} GB"
+def _format_size(megabytes: float) -> str:
+    if megabytes < 1000:
+        return f"{max(1, megabytes):.0f} MB"
+    return f"{megabytes / 1000:,.1f} GB"

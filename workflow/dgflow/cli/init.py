@@ -1,11 +1,12 @@
-"""`dgflow init`: writes a config to start from."""
+"""`dgflow init` writes a config to start from."""
 
 import json
 import re
 import sys
 from pathlib import Path
 
-from dgflow.cli.dataset_flags import AS_FLAGS, Settings, entry_for
+from dgflow.cli.dataset_flags import SETTINGS_HINT, DatasetSettings, flag_name, make_dataset_entry
+from dgflow.cli.run import CONFIG_FILE, PROJECT_SLURM_PROFILE
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
@@ -13,19 +14,20 @@ from dgflow.core.names import listed, quoted
 from dgflow.data.checks import examine
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
+from dgflow.data.survey import Survey
+from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.yaml_file import read_yaml
 
-CONFIG = Path("config.yaml")
-PROFILE = Path("workflow/profiles/slurm/config.yaml")
+MAX_DOMAINS_LISTED = 20
 
-CATALOGUES = """\
+CATALOGUE_HINT = """\
 # Your own data and backbones. The six benchmarks and the papers' backbones need no entry.
 # datasets:
 #   birds: {path: photos/birds}
 # backbones:
 #   convnext: {library: timm, model: convnext_tiny.fb_in22k}
 """
-OWN_DATA = """\
+DATASET_TEMPLATE = """\
 # Settings that are not given here keep dgflow's defaults.
 
 datasets:
@@ -35,68 +37,126 @@ datasets:
 
 # Domains: {domains}
 """
-EVERY_STUDY = """\
+ALL_STUDIES_TEMPLATE = """\
 seeds: [0, 1, 2]
 
 # The papers train for 5,001 steps, and the variance paper tries 20 trials.
 experiments:
-  - {{study: linear, {on}{selection}}}
-  - {{study: complexity, {on}, steps: 1000}}
-  {variance}- {{study: variance, {on}, steps: 1000, trials: 3}}
-  - {{study: compare, {on}, seeds: [0, 1, 2, 3, 4], steps: 500, trials: 1}}
+  - {{study: linear, {inputs}{linear_selection}}}
+  - {{study: complexity, {inputs}, steps: 1000}}
+  {variance_prefix}- {{study: variance, {inputs}, steps: 1000, trials: 3}}
+  - {{study: compare, {inputs}, seeds: [0, 1, 2, 3, 4], steps: 500, trials: 1}}
 """
 
 
-def init(preset: str | None, data: Path | None, slurm: bool, settings: Settings) -> int:
+def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSettings) -> int:
+    """Write config.yaml, a SLURM profile or both, and return the exit status.
+
+    Nothing is written if any of the files exists already.
+
+    Parameters
+    ----------
+    preset : str or None
+        The name of a packaged config to copy.
+    data : Path or None
+        A dataset to write experiments for. With neither this nor a preset, the default is copied.
+    slurm : bool
+        Whether to write a SLURM profile too.
+    settings : dict
+        How to read `data`.
+    """
     if settings and not data:
-        raise DgflowError(f"--{min(settings).replace('_', '-')} needs --data.")
-    files = (
-        {PROFILE: (PROFILES / "slurm" / "config.yaml").read_text(encoding="utf-8")} if slurm else {}
-    )
-    only_profile = slurm and CONFIG.exists() and not (preset or data)
-    if not only_profile:
-        files[CONFIG] = config_for(data, settings, EVERY_STUDY) if data else _preset(preset)
+        raise DgflowError(f"{flag_name(min(settings))} needs --data.")
+
+    files = {}
+    if slurm:
+        profile = (PROFILES / "slurm" / "config.yaml").read_text(encoding="utf-8")
+        files[PROJECT_SLURM_PROFILE / "config.yaml"] = profile
+    if data:
+        files[CONFIG_FILE] = render_config(data, settings, ALL_STUDIES_TEMPLATE)
+    elif preset:
+        files[CONFIG_FILE] = (PRESETS / f"{preset}.yaml").read_text(encoding="utf-8")
+    elif not (slurm and CONFIG_FILE.exists()):
+        # In an existing project, `--slurm` by itself only adds the profile.
+        files[CONFIG_FILE] = _default_config()
+
     for path in files:
         if path.exists():
             raise DgflowError(f"{path} exists already, and is left as it is. Move it away first.")
     for path, text in files.items():
         write_text(path, text)
-    print(f"Wrote {' and '.join(map(str, files))}. Next: dgflow run{' --profile slurm' * slurm}")
+
+    written = " and ".join(str(path) for path in files)
+    next_command = "dgflow run --profile slurm" if slurm else "dgflow run"
+    print(f"Wrote {written}. Next: {next_command}")
     return 0
 
 
-def _preset(name: str | None) -> str:
-    if name:
-        return (PRESETS / f"{name}.yaml").read_text(encoding="utf-8")
-    # Without the catalogues, so that a later release's corrections to them still apply.
-    settings = DEFAULT_CONFIG.read_text(encoding="utf-8").partition("\nbackbones:\n")[0]
-    return f"{settings}\n{CATALOGUES}"
+def _default_config() -> str:
+    """Return the default config without its catalogues of backbones and datasets.
+
+    They are left out so that a later release's corrections to them still apply to the project.
+    """
+    text = DEFAULT_CONFIG.read_text(encoding="utf-8")
+    settings, _, _ = text.partition("\nbackbones:\n")
+    return f"{settings}\n{CATALOGUE_HINT}"
 
 
-def config_for(path: Path, settings: Settings, experiments: str) -> str:
-    """`experiments` is a template, whose `on` becomes the dataset and a backbone."""
-    entry = entry_for(path, settings)
+def render_config(path: Path, settings: DatasetSettings, experiments_template: str) -> str:
+    """Check a dataset, and return the text of a config that runs experiments on it.
+
+    Parameters
+    ----------
+    path : Path
+        The dataset's folder or file.
+    settings : dict
+        How to read the dataset. These are written into its entry.
+    experiments_template : str
+        The rest of the config. In it, `{inputs}` becomes the dataset and a suitable backbone.
+        `{linear_selection}` and `{variance_prefix}` turn off what two domains cannot support.
+    """
+    entry = make_dataset_entry(path, settings)
+    survey = _survey_dataset(path, entry)
+
+    name = quoted(_choose_dataset_name(path))
+    setting_lines = ""
+    for setting, value in entry.model_dump(include=set(settings)).items():
+        setting_lines += f"\n    {setting}: {json.dumps(value, ensure_ascii=False)}"
+    dataset_section = DATASET_TEMPLATE.format(
+        name=name,
+        path=quoted(str(path)),
+        settings=setting_lines,
+        domains=listed([quoted(domain) for domain in survey.domains], most=MAX_DOMAINS_LISTED),
+    )
+
+    # Only a dataset of feature vectors has a width. Images need a network.
+    backbone = "raw" if survey.width else "resnet18_a1"
+    has_two_domains = len(survey.domains) == 2
+    experiments_section = experiments_template.format(
+        inputs=f"datasets: [{name}], backbones: [{backbone}]",
+        linear_selection=", selection: [instance_wise, oracle]" if has_two_domains else "",
+        variance_prefix="# Needs three domains: " if has_two_domains else "",
+    )
+    return dataset_section + experiments_section
+
+
+def _survey_dataset(path: Path, entry: DatasetEntry) -> Survey:
+    """Read a dataset once, print any warnings, and raise an error if a run could not use it."""
     reading = Reading.of(entry.runtime().reading)
     survey = examine(locate(path, reading), reading)
     try:
         reading.raise_problems(str(path))
     except DgflowError as error:
-        raise DgflowError(f"{error}\n{AS_FLAGS}") from error
+        raise DgflowError(f"{error}\n{SETTINGS_HINT}") from error
     for warning in survey.warnings:
         print(f"dgflow: warning: {warning}", file=sys.stderr)
-    given = entry.model_dump(include=set(settings))
-    name = re.sub(r"[\W_]+", "_", path.resolve().name.split(".")[0]).strip("_") or "data"
+    return survey
+
+
+def _choose_dataset_name(path: Path) -> str:
+    """Make a name from the dataset's file name that no built-in dataset has."""
+    stem = path.resolve().name.split(".")[0]
+    name = re.sub(r"[\W_]+", "_", stem).strip("_") or "data"
     if name in read_yaml(DEFAULT_CONFIG)["datasets"]:
-        name = f"my_{name}"
-    two = len(survey.domains) == 2
-    return (OWN_DATA + experiments).format(
-        name=quoted(name),
-        path=quoted(str(path)),
-        settings="".join(
-            f"\n    {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in given.items()
-        ),
-        domains=listed(list(map(quoted, survey.domains)), most=20),
-        on=f"datasets: [{quoted(name)}], backbones: [{'raw' if survey.width else 'resnet18_a1'}]",
-        selection=", selection: [instance_wise, oracle]" if two else "",
-        variance="# Needs three domains: " if two else "",
-    )
+        return f"my_{name}"
+    return name

@@ -1,4 +1,8 @@
-"""Parses the command line. Each command imports what it needs only when it is run."""
+"""Parse the command line and call the chosen subcommand.
+
+Each subcommand is imported only when it is run. That keeps `dgflow --help` fast, and lets
+`dgflow check-gpu` work where Snakemake and pydantic are not installed.
+"""
 
 import argparse
 import io
@@ -6,163 +10,244 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from dgflow import __version__
-from dgflow.cli.dataset_flags import add_flags, settings_in
+from dgflow.cli.dataset_flags import add_dataset_flags, read_dataset_flags
 from dgflow.core.errors import DgflowError
 from dgflow.core.layout import PRESETS
 from dgflow.core.threads import ONE_THREAD
 
-EXAMPLES = {
-    "compare": """\
-  dgflow compare photos/birds       which method holds on a new domain of your data
-  dgflow compare table.csv --cores 4""",
-    "init": """\
-  dgflow init                       a small run on digits, with no download
-  dgflow init --data photos/birds   your folder of domain/class/image, archive or table
-  dgflow init --preset paper --slurm""",
-    "estimate": """\
-  dgflow estimate
-  dgflow estimate --cores 8 --configfile larger.yaml""",
-    "run": """\
-  dgflow run                        everything, on all cores
-  dgflow run -n                     show what would run
-  dgflow run linear_selection       one table, and only what it needs
-  dgflow run partial                report on whatever has finished
-  dgflow run --profile slurm        submit to a cluster""",
-    "check": """\
-  dgflow check photos/birds
-  dgflow check digits --layout '{domain}/*/*_{label}.jpg'
-  dgflow check scans.csv --columns domain=site label=tumor
-  dgflow check birds                a dataset of ./config.yaml, with its settings
-  dgflow check my_algorithm.py      its hooks, and whether it trains and resumes""",
-    "check-gpu": """\
-  dgflow check-gpu
-  srun --gres=gpu:1 --cpus-per-task=4 --mem=16G dgflow check-gpu""",
-    "predict": """\
-  dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv
-  dgflow predict recommended.npz table.csv --probabilities""",
-}
-PURPOSES = {
-    "compare": "compare methods on a dataset, from its files to a recommendation",
-    "init": "write a commented config.yaml in this folder",
-    "estimate": "show the jobs, time and disk that `run` still needs",
-    "run": "run ./config.yaml; other arguments go to Snakemake",
-    "check": "show what is wrong with a dataset, or with an algorithm's file",
-    "check-gpu": "test this machine's GPU, and time it beside plain PyTorch",
-    "predict": "label images or features with a saved model, as CSV of id, label, score",
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
+
+
+class CommandHelp(NamedTuple):
+    """What `--help` says about a subcommand. The first example also appears in the main help."""
+
+    summary: str
+    examples: list[str]
+
+
+HELP = {
+    "compare": CommandHelp(
+        summary="compare methods on a dataset, from its files to a recommendation",
+        examples=[
+            "dgflow compare photos/birds       which method holds on a new domain of your data",
+            "dgflow compare table.csv --cores 4",
+        ],
+    ),
+    "init": CommandHelp(
+        summary="write a commented config.yaml in this folder",
+        examples=[
+            "dgflow init                       a small run on digits, with no download",
+            "dgflow init --data photos/birds   your folder of domain/class/image, archive or table",
+            "dgflow init --preset paper --slurm",
+        ],
+    ),
+    "estimate": CommandHelp(
+        summary="show the jobs, time and disk that `run` still needs",
+        examples=[
+            "dgflow estimate",
+            "dgflow estimate --cores 8 --configfile larger.yaml",
+        ],
+    ),
+    "run": CommandHelp(
+        summary="run ./config.yaml; other arguments go to Snakemake",
+        examples=[
+            "dgflow run                        everything, on all cores",
+            "dgflow run -n                     show what would run",
+            "dgflow run linear_selection       one table, and only what it needs",
+            "dgflow run partial                report on whatever has finished",
+            "dgflow run --profile slurm        submit to a cluster",
+        ],
+    ),
+    "check": CommandHelp(
+        summary="show what is wrong with a dataset, or with an algorithm's file",
+        examples=[
+            "dgflow check photos/birds",
+            "dgflow check digits --layout '{domain}/*/*_{label}.jpg'",
+            "dgflow check scans.csv --columns domain=site label=tumor",
+            "dgflow check birds                a dataset of ./config.yaml, with its settings",
+            "dgflow check my_algorithm.py      its hooks, and whether it trains and resumes",
+        ],
+    ),
+    "check-gpu": CommandHelp(
+        summary="test this machine's GPU, and time it beside plain PyTorch",
+        examples=[
+            "dgflow check-gpu",
+            "srun --gres=gpu:1 --cpus-per-task=4 --mem=16G dgflow check-gpu",
+        ],
+    ),
+    "predict": CommandHelp(
+        summary="label images or features with a saved model, as CSV of id, label, score",
+        examples=[
+            "dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv",
+            "dgflow predict recommended.npz table.csv --probabilities",
+        ],
+    ),
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    """Run the dgflow command, and return its exit status.
+
+    Parameters
+    ----------
+    argv : sequence of str, optional
+        The arguments after the program's name. By default they are read from `sys.argv`.
+
+    Returns
+    -------
+    int
+        The subcommand's own status, or 2 after an error, or 130 after Ctrl-C.
+    """
+    arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # Names can be in any script, whatever the locale.
-    asks_for_help = bool({"-h", "--help"} & set(words))
+        # Names of classes and domains can be in any script, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
-        # Before parsing, so that every argument reaches Snakemake as it was typed.
-        if words[:1] == ["run"] and not asks_for_help:
-            from dgflow.cli.run import run
-
-            run(words[1:])
-        if words[:1] == ["compare"] and not asks_for_help:
-            from dgflow.cli.compare import compare
-
-            # The dataset's flags are ours, and all others go on to Snakemake.
-            own = argparse.ArgumentParser("dgflow compare", add_help=False, allow_abbrev=False)
-            add_flags(own)
-            flags, others = own.parse_known_args(words[1:])
-            path = _parser().parse_args(["compare", *others[:1]]).path
-            return compare(path, settings_in(flags), others[1:])
-        return _dispatch(_parser().parse_args(words))
+        return _dispatch(arguments)
     except DgflowError as error:
         print(f"dgflow: {error}", file=sys.stderr)
     except BrokenPipeError:
-        sys.stderr.close()  # The reader, such as `head`, has had enough.
+        # The program that reads our output, such as `head`, has stopped reading.
+        sys.stderr.close()
     except OSError as error:
         print(f"dgflow: {error.filename or 'output'}: {error.strerror or error}", file=sys.stderr)
     except KeyboardInterrupt:
-        return 130
-    return 2
+        return EXIT_INTERRUPTED
+    return EXIT_ERROR
 
 
-def _dispatch(arguments: argparse.Namespace) -> int:
-    if arguments.command == "init":
-        from dgflow.cli.init import init
+def _dispatch(arguments: list[str]) -> int:
+    """Call the subcommand that the first argument names."""
+    asks_for_help = "-h" in arguments or "--help" in arguments
+    if arguments and not asks_for_help:
+        # These two bypass the parser, so that Snakemake's options reach it as they were typed.
+        if arguments[0] == "run":
+            return _run(arguments[1:])
+        if arguments[0] == "compare":
+            return _compare(arguments[1:])
+    options = _build_parser().parse_args(arguments)
+    return options.handler(options)
 
-        return init(arguments.preset, arguments.data, arguments.slurm, settings_in(arguments))
-    if arguments.command == "check" and _is_python(Path(arguments.path)):
+
+def _run(snakemake_arguments: list[str]) -> int:
+    from dgflow.cli.run import run
+
+    run(snakemake_arguments)
+
+
+def _compare(arguments: list[str]) -> int:
+    """Take out the dataset's flags and its path, and leave the other arguments for Snakemake."""
+    from dgflow.cli.compare import compare
+
+    flag_parser = argparse.ArgumentParser("dgflow compare", add_help=False, allow_abbrev=False)
+    add_dataset_flags(flag_parser)
+    flags, remaining = flag_parser.parse_known_args(arguments)
+    # The full parser reads the path, because it prints the usage if the path is missing.
+    path = _build_parser().parse_args(["compare", *remaining[:1]]).path
+    return compare(path, read_dataset_flags(flags), snakemake_arguments=remaining[1:])
+
+
+def _init(options: argparse.Namespace) -> int:
+    from dgflow.cli.init import init
+
+    return init(options.preset, options.data, options.slurm, read_dataset_flags(options))
+
+
+def _estimate(options: argparse.Namespace) -> int:
+    # Time the work on one thread, as in a job. The libraries read these variables on import.
+    os.environ.update(ONE_THREAD)
+    from dgflow.cli.estimate import estimate
+
+    return estimate(options.configfile, options.cores)
+
+
+def _check(options: argparse.Namespace) -> int:
+    """Check an algorithm if the path is a Python file, and a dataset otherwise."""
+    path = Path(options.path)
+    if path.suffix == ".py" and not path.is_dir():
         from dgflow.cli.check_algorithm import check_algorithm
 
-        return check_algorithm(Path(arguments.path))
-    if arguments.command == "check":
-        from dgflow.cli.check import check
+        return check_algorithm(path)
 
-        return check(arguments.path, settings_in(arguments))
-    if arguments.command == "estimate":
-        # As in a job. The libraries read these as they load.
-        os.environ.update(ONE_THREAD)
-        from dgflow.cli.estimate import estimate
+    from dgflow.cli.check import check
 
-        return estimate(arguments.configfile, arguments.cores)
-    if arguments.command == "check-gpu":
-        from dgflow.cli.check_gpu import check_gpu
+    return check(options.path, read_dataset_flags(options))
 
-        return check_gpu()
+
+def _check_gpu(options: argparse.Namespace) -> int:
+    from dgflow.cli.check_gpu import check_gpu
+
+    return check_gpu()
+
+
+def _predict(options: argparse.Namespace) -> int:
     from dgflow.cli.predict import predict
 
-    options = arguments.weights, arguments.device, arguments.probabilities
-    return predict(arguments.model, arguments.input, *options)
+    return predict(
+        options.model, options.input, options.weights, options.device, options.probabilities
+    )
 
 
-def _is_python(path: Path) -> bool:
-    return path.suffix == ".py" and not path.is_dir()
-
-
-def _count(text: str) -> int | None:
-    if text != "all" and not (text.isdecimal() and int(text)):
-        raise argparse.ArgumentTypeError(f"should be a number from 1, or all, not '{text}'")
-    return None if text == "all" else int(text)
-
-
-def _parser() -> argparse.ArgumentParser:
-    plain = argparse.RawDescriptionHelpFormatter
+def _build_parser() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line."""
     parser = argparse.ArgumentParser(
         prog="dgflow",
         description="Domain generalization experiments, from images to a recommendation.",
-        epilog="examples:\n" + "\n".join(lines.splitlines()[0] for lines in EXAMPLES.values()),
-        formatter_class=plain,
+        epilog=_format_examples([command.examples[0] for command in HELP.values()]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"dgflow {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    compare, init, estimate, run, check, _, predict = (
-        commands.add_parser(
+    subparsers = parser.add_subparsers(dest="command", required=True)
+
+    def add_command(name: str) -> argparse.ArgumentParser:
+        return subparsers.add_parser(
             name,
-            help=purpose,
-            description=purpose,
-            epilog=f"examples:\n{EXAMPLES[name]}",
-            formatter_class=plain,
+            help=HELP[name].summary,
+            description=HELP[name].summary,
+            epilog=_format_examples(HELP[name].examples),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
         )
-        for name, purpose in PURPOSES.items()
-    )
+
+    compare = add_command("compare")
     compare.add_argument("path", type=Path, metavar="PATH", help="a folder, archive or table")
     compare.add_argument("arguments", nargs="*", help="options, as for dgflow run")
-    start = init.add_mutually_exclusive_group()
-    start.add_argument("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.yaml")))
-    start.add_argument(
+    add_dataset_flags(compare)
+
+    init = add_command("init")
+    source = init.add_mutually_exclusive_group()
+    source.add_argument("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.yaml")))
+    source.add_argument(
         "--data", type=Path, metavar="PATH", help="write experiments for this dataset"
     )
     init.add_argument("--slurm", action="store_true", help="also write a SLURM profile to edit")
-    estimate.add_argument("--cores", "-c", type=_count, metavar="N", help="by default all")
+    add_dataset_flags(init)
+    init.set_defaults(handler=_init)
+
+    estimate = add_command("estimate")
+    estimate.add_argument("--cores", "-c", type=_parse_cores, metavar="N", help="by default all")
     estimate.add_argument(
         "--configfile", type=Path, nargs="+", default=[], metavar="FILE", help="as for dgflow run"
     )
+    estimate.set_defaults(handler=_estimate)
+
+    run = add_command("run")
     run.add_argument("arguments", nargs="*", help="targets and options; see snakemake --help")
+
+    check = add_command("check")
     check.add_argument(
         "path", metavar="PATH", help="a folder, archive, table or dataset's name; or a .py file"
     )
-    for command in (compare, init, check):
-        add_flags(command)
+    add_dataset_flags(check)
+    check.set_defaults(handler=_check)
+
+    check_gpu = add_command("check-gpu")
+    check_gpu.set_defaults(handler=_check_gpu)
+
+    predict = add_command("predict")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
     predict.add_argument(
         "input", type=Path, metavar="INPUT", help="an image, a folder of them, a table or an array"
@@ -174,4 +259,18 @@ def _parser() -> argparse.ArgumentParser:
         "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
     )
     predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    predict.set_defaults(handler=_predict)
     return parser
+
+
+def _format_examples(examples: list[str]) -> str:
+    return "\n  ".join(["examples:", *examples])
+
+
+def _parse_cores(text: str) -> int | None:
+    """Return the number of cores, or None for "all"."""
+    if text == "all":
+        return None
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"should be a number from 1, or all, not '{text}'")
+    return int(text)

@@ -1,4 +1,4 @@
-"""Progress with time remaining, shown only once work has proved long."""
+"""Write messages and progress to the user's terminal, even from a job whose output is logged."""
 
 import os
 import sys
@@ -7,42 +7,69 @@ from typing import Any, TextIO
 from tqdm import tqdm
 
 SECONDS_BETWEEN_LINES = 30
+STDERR_DESCRIPTOR = 2
 
 
 class Terminal:
-    """The standard error that this process started with, which a job's log does not replace."""
+    """A file-like object for the standard error that this process started with."""
 
     def __init__(self) -> None:
         self._stream: TextIO | None = None
 
     def keep(self) -> None:
-        self._stream = os.fdopen(os.dup(2), "w", errors="replace")
+        """Hold on to the present standard error. A job calls this before it opens its log."""
+        self._stream = os.fdopen(os.dup(STDERR_DESCRIPTOR), "w", errors="replace")
 
     def write(self, text: str) -> None:
-        # Whole lines, since jobs share the terminal.
-        if text.strip():
-            print(text.strip(), file=self._stream or sys.stderr, flush=True)
+        """Write the text as a whole line, because several jobs share the terminal."""
+        line = text.strip()
+        if line:
+            print(line, file=self._stream or sys.stderr, flush=True)
 
     def flush(self) -> None:
-        """Nothing is held back."""
+        """Do nothing, because `write` flushes every line. tqdm needs this method."""
 
 
 terminal = Terminal()
 
 
-class _Lines(tqdm):  # type: ignore[type-arg]
+class _LineByLineProgress(tqdm):  # type: ignore[type-arg]
+    """A progress display that prints a new line at each update instead of redrawing a bar."""
+
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        """Print one line, and double the pause before the next."""
         self.mininterval = min(2 * self.mininterval, SECONDS_BETWEEN_LINES)
         terminal.write(str(self) if msg is None else msg)
 
 
 def progress(
-    what: str, total: int | None, unit: str, done: int = 0, after: float = SECONDS_BETWEEN_LINES
+    description: str,
+    total: int | None,
+    unit: str,
+    done: int = 0,
+    after: float = SECONDS_BETWEEN_LINES,
 ) -> "tqdm[Any]":
-    """The first line comes `after` seconds, and the pauses then double up to the usual one."""
-    counted = "{n_fmt}/{total_fmt} {unit}, {remaining} left" if total else "{n_fmt} {unit}"
-    return _Lines(
-        desc=what,
+    """Return a tqdm counter that stays silent unless the work turns out to be long.
+
+    Parameters
+    ----------
+    description : str
+        The start of each line, such as "Checking photos".
+    total : int or None
+        The number of units of work. If it is known, the lines show the time that is left.
+    unit : str
+        What is counted, such as "images". Bytes are "B", and are shown as kB, MB and so on.
+    done : int
+        The number of units that are finished already.
+    after : float
+        The seconds until the first line. Later pauses double, up to `SECONDS_BETWEEN_LINES`.
+    """
+    if total:
+        line_format = "{desc}: {n_fmt}/{total_fmt} {unit}, {remaining} left"
+    else:
+        line_format = "{desc}: {n_fmt} {unit}"
+    return _LineByLineProgress(
+        desc=description,
         total=total,
         initial=done,
         unit=unit,
@@ -52,5 +79,5 @@ def progress(
         mininterval=after,
         maxinterval=10 * SECONDS_BETWEEN_LINES,
         leave=False,
-        bar_format="{desc}: " + counted,
+        bar_format=line_format,
     )

@@ -1,14 +1,19 @@
-"""The jobs that a run would still do, and each one's time on this machine."""
+"""Find the jobs that a run still has to do, and estimate each one's time on this machine."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import cache
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
 
 from dgflow.backbones.description import Encoding
-from dgflow.estimate.timings import BackboneTiming, pace_of_arithmetic, time_backbone, time_heads
+from dgflow.estimate.timings import (
+    BackboneTiming,
+    measure_cpu_slowdown,
+    time_backbone,
+    time_heads_step,
+)
 from dgflow.inputs.jobs import ExtractFeatures
 from dgflow.jobs.job import SECONDS_AN_IMAGE, Job, Spec
 from dgflow.networks.costs import TrainingCosts
@@ -17,88 +22,144 @@ from dgflow.pipeline.config import Config
 from dgflow.pipeline.plan import Plan, build_plan
 from dgflow.pipeline.upgrade import freshness_of
 
-MOST_TIMED_TRIALS = 20
-# To decode a photo, which is what a GPU waits for.
-SECONDS_TO_DECODE = 0.004
+MAX_TIMED_TRIALS = 20
+# These are times on the reference core: to decode one photo, and to write an exported model.
+DECODE_SECONDS = 0.004
+EXPORT_SECONDS = 2
 
 
-class Need(NamedTuple):
+class JobEstimate(NamedTuple):
+    """How long a job will take: on the GPU if `is_on_gpu`, and otherwise on one core."""
+
     job: Job
     seconds: float
-    """On one core, or else on the GPU."""
     is_on_gpu: bool
 
 
 def jobs_to_do(plan: Plan) -> list[Job]:
-    """As Snakemake will find them: what the targets need, back to what is fresh."""
-    jobs, freshness, targets = plan.jobs.of(Spec), freshness_of(plan), set(plan.targets["all"])
-    wholes = {part: job for job in jobs for part in job.parts}
-    wanted, found = {job for job in jobs if job.output in targets}, []
+    """Return the jobs that Snakemake would run, each after its inputs.
+
+    Like Snakemake, this walks back from the final results, and stops at any result that is fresh.
+    """
+    jobs = plan.jobs.of(Spec)
+    freshness = freshness_of(plan)
+    targets = set(plan.targets["all"])
+    # Snakemake does not see a part of a job. It runs the job that contains the part.
+    parent_by_part = {part: job for job in jobs for part in job.parts}
+
+    needed = {job for job in jobs if job.output in targets}
+    to_do = []
     for job in reversed(jobs):
-        if job in wanted and not freshness.is_fresh(job):
-            found.append(job)
-            wanted.update(wholes.get(each, each) for each in job.upstream)
-    return found[::-1]
+        if job in needed and not freshness.is_fresh(job):
+            to_do.append(job)
+            for upstream in job.upstream:
+                needed.add(parent_by_part.get(upstream, upstream))
+    to_do.reverse()
+    return to_do
 
 
-class Estimator:
+class RunEstimator:
+    """Estimates the remaining jobs of a config, timing each kind of work only once.
+
+    A "slowdown" here is the time on this machine divided by the nominal time.
+    """
+
     def __init__(self, config: Config, device: torch.device) -> None:
-        self.device, self.plan, self.pace = device, build_plan(config), pace_of_arithmetic()
-        self._backbone, self._paces = cache(self._time_backbone), dict[object, float]()
-        # A backbone's width is known only once it has run, and the other jobs' costs rest on it.
-        in_use = {job.names.backbone for job in jobs_to_do(self.plan)}
-        widths = {
-            job.names.backbone: self._backbone(job.names.backbone, job.spec.encoding).width
-            for job in self.plan.jobs.of(ExtractFeatures)
-            if isinstance(job.spec, ExtractFeatures)
-            and job.inputs["weights"]
-            and job.names.backbone in in_use
-        }
-        self.plan = build_plan(config, widths) if widths else self.plan
+        self.device = device
+        self.plan = build_plan(config)
+        self._cpu_slowdown = measure_cpu_slowdown()
+        self._backbone_timings: dict[tuple[str, Encoding], BackboneTiming] = {}
+        self._heads_slowdowns: dict[Hashable, float] = {}
 
-    def needs(self) -> Iterable[Need]:
+        # The cost of later jobs depends on each backbone's number of features. That is known only
+        # once the backbone has run, so the plan is built again with the measured numbers.
+        widths = self._measure_backbone_widths()
+        if widths:
+            self.plan = build_plan(config, widths)
+
+    def estimate_jobs(self) -> list[JobEstimate]:
+        """Return an estimate for each job that a run would do."""
+        estimates = []
         for job in jobs_to_do(self.plan):
             is_on_gpu = self.device.type == "cuda" and job.cost.gpu_minutes is not None
-            yield Need(job, self._seconds(job), is_on_gpu)
+            estimates.append(JobEstimate(job, self._estimate_seconds(job), is_on_gpu))
+        return estimates
 
-    def _seconds(self, job: Job) -> float:
+    def _measure_backbone_widths(self) -> dict[str, int]:
+        """Return the number of features of each network that a remaining job uses."""
+        backbones_in_use = {job.names.backbone for job in jobs_to_do(self.plan)}
+        widths = {}
+        for job in self.plan.jobs.of(ExtractFeatures):
+            assert isinstance(job.spec, ExtractFeatures)
+            name = job.names.backbone
+            if job.inputs["weights"] and name in backbones_in_use:
+                widths[name] = self._time_backbone(name, job.spec.encoding).width
+        return widths
+
+    def _estimate_seconds(self, job: Job) -> float:
+        """Scale a job's nominal time by the measurement that is most like its work."""
         spec = job.spec
         if job.on_demand:
-            # Which candidate wins is not known.
-            each = [sum(map(self._seconds, refits)) for refits in job.on_demand.values()]
-            return self.pace * 2 + sum(each) / len(each)
+            return self._estimate_export_seconds(job)
         if isinstance(spec, TrainHeads):
-            return job.cost.seconds * self._pace_of_heads(job, spec)
+            return job.cost.seconds * self._heads_slowdown(job, spec)
         if isinstance(spec, ExtractFeatures | FineTune) and job.inputs.get("weights"):
-            an_image = self._backbone(job.names.backbone, spec.encoding).seconds_an_image
+            per_image = self._time_backbone(job.names.backbone, spec.encoding).seconds_per_image
             if isinstance(spec, ExtractFeatures):
-                decoding = self.pace * SECONDS_TO_DECODE
-                is_on_cpu, workers = self.device.type == "cpu", self.plan.config.workers
-                an_image = an_image + decoding if is_on_cpu else max(an_image, decoding / workers)
-            return job.cost.seconds * an_image / SECONDS_AN_IMAGE
-        return job.cost.seconds * self.pace
+                per_image = self._add_decoding(per_image)
+            return job.cost.seconds * per_image / SECONDS_AN_IMAGE
+        return job.cost.seconds * self._cpu_slowdown
 
-    def _pace_of_heads(self, job: Job, spec: TrainHeads) -> float:
-        """That of the first job with the same algorithm and shape."""
-        inputs, (_, dataset, backbone) = self.plan.units[0].inputs, vars(job.names).values()
-        contents, width = inputs.contents(dataset), inputs.width(dataset, backbone)
-        like = (
+    def _estimate_export_seconds(self, job: Job) -> float:
+        """Estimate a job that refits the winning candidate. Any may win, so take their mean."""
+        candidate_seconds = []
+        for refits in job.on_demand.values():
+            candidate_seconds.append(sum(self._estimate_seconds(refit) for refit in refits))
+        return self._cpu_slowdown * EXPORT_SECONDS + fmean(candidate_seconds)
+
+    def _add_decoding(self, forward_seconds: float) -> float:
+        """Return the time to decode one image and pass it through the backbone."""
+        decode_seconds = self._cpu_slowdown * DECODE_SECONDS
+        if self.device.type == "cpu":
+            return forward_seconds + decode_seconds
+        # The workers decode while the GPU computes, so the slower of the two sets the speed.
+        return max(forward_seconds, decode_seconds / self.plan.config.workers)
+
+    def _heads_slowdown(self, job: Job, spec: TrainHeads) -> float:
+        """Return the slowdown of training heads, timed on the first job that is like this one."""
+        inputs = self.plan.units[0].inputs
+        contents = inputs.contents(job.names.dataset)
+        n_features = inputs.width(job.names.dataset, job.names.backbone)
+        key = (
             spec.algorithm.name,
             spec.space,
-            width,
+            n_features,
             spec.hidden_units,
             len(spec.trials),
             job.precision,
         )
-        if like not in self._paces:
-            timed = replace(spec, trials=spec.trials[:MOST_TIMED_TRIALS])
-            shape, site = (width, contents.classes), self.plan.runtime
-            seconds = time_heads(
-                timed, list(contents.sizes), shape, site, self.device, job.precision
+        if key not in self._heads_slowdowns:
+            timed_spec = replace(spec, trials=spec.trials[:MAX_TIMED_TRIALS])
+            seconds = time_heads_step(
+                timed_spec,
+                domains=list(contents.sizes),
+                n_features=n_features,
+                n_classes=contents.classes,
+                runtime=self.plan.runtime,
+                device=self.device,
+                precision=job.precision,
             )
-            self._paces[like] = seconds / TrainingCosts(contents.sizes, *shape).a_step(timed)
-        return self._paces[like]
+            costs = TrainingCosts(contents.sizes, n_features, contents.classes)
+            self._heads_slowdowns[key] = seconds / costs.a_step(timed_spec)
+        return self._heads_slowdowns[key]
 
     def _time_backbone(self, name: str, encoding: Encoding) -> BackboneTiming:
-        local = self.plan.runtime.backbones[name].path
-        return time_backbone(encoding, local, self.device, self.plan.config.precision)
+        """Time a backbone, unless it has been timed already."""
+        if (name, encoding) not in self._backbone_timings:
+            self._backbone_timings[name, encoding] = time_backbone(
+                encoding,
+                local_path=self.plan.runtime.backbones[name].path,
+                device=self.device,
+                precision=self.plan.config.precision,
+            )
+        return self._backbone_timings[name, encoding]

@@ -1,9 +1,12 @@
-"""The CUDA tests: each raises unless the device gives what the CPU does, or what it gave before."""
+"""Tests that a GPU gives the same numbers as the CPU, and the same numbers each time.
 
+Each test takes a device, and raises an error if it fails. `dgflow check-gpu` prints the tests'
+names as sentences. A "stack" is several trials that train together as one batched network.
+"""
+
+import pkgutil
 from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
-from pkgutil import iter_modules
 
 import numpy as np
 import torch
@@ -15,7 +18,7 @@ from dgflow.backbones.extractor import Extractor
 from dgflow.backbones.loading import Images
 from dgflow.backbones.networks import Backbone
 from dgflow.backbones.preprocessing import IMAGENET
-from dgflow.gpu_check.samples import CLASSES, Search, built_in, features, labels_of, photo
+from dgflow.gpu_check.samples import N_CLASSES, Search, built_in, features, make_labels, photo
 from dgflow.jobs.device import choose_kernels
 from dgflow.training import algorithms
 from dgflow.training.algorithm import Algorithm
@@ -25,7 +28,10 @@ from dgflow.training.search import Override
 from dgflow.training.trial import Trial
 
 CPU = torch.device("cpu")
-# Each unlike the others, and with penalties that begin before, at and after a graph's capture.
+N_TRIALS = 3
+CHECKPOINT_INTERVAL = 4
+# These hyperparameters make the three trials differ from each other. Their penalties switch on
+# before, at and after the step at which a CUDA graph is captured.
 UNEVEN: dict[str, Override] = {
     "dropout": [0, 0.5, 0.1],
     "batch_size": [5, 9, 4],
@@ -34,83 +40,96 @@ UNEVEN: dict[str, Override] = {
     "average_from": 1,
     "adversary_dropout": 0,
 }
-SHAPES = ((96, 64), (40, 40), (300, 50), (30, 120))
+N_PHOTOS = 24
+PHOTO_SIZES = ((96, 64), (40, 40), (300, 50), (30, 120))
+IMAGE_SIZE = 32
+RESNET18_WIDTH = 512
 
 
 def stacks_train_as_single_trials_do(device: torch.device) -> None:
-    for algorithm in (each for each in _algorithms() if each.stackable):
+    """Test that a stack on the device has the losses and weights of single trials on the CPU."""
+    for algorithm in _all_algorithms():
+        if not algorithm.stackable:
+            continue
         for options in ({}, {"by_class": True}, {"samples_domains": True}):
-            ours, theirs = (_heads(algorithm, each, **options) for each in (device, CPU))
-            stack, alone = ([search.trial(n) for n in range(3)] for search in (ours, theirs))
-            losses = _losses(stack, range(9)), torch.cat([_losses([t], range(9)) for t in alone], 1)
-            _require_close(algorithm, *losses)
-            _require_close(
-                algorithm, *([t.network.weights() for t in each] for each in (stack, alone))
-            )
+            stack = _make_head_trials(algorithm, device, **options)
+            singles = _make_head_trials(algorithm, CPU, **options)
+
+            stack_losses = _train(stack, range(9))
+            single_losses = torch.cat([_train([trial], range(9)) for trial in singles], dim=1)
+            _assert_agree(algorithm, stack_losses, single_losses)
+
+            stack_weights = [trial.network.weights() for trial in stack]
+            single_weights = [trial.network.weights() for trial in singles]
+            _assert_agree(algorithm, stack_weights, single_weights)
 
 
 def a_stack_never_waits_for_the_device(device: torch.device) -> None:
-    for algorithm in (each for each in _algorithms() if each.static):
-        steps = train([_heads(algorithm, device).trial(n) for n in range(3)], range(12), interval=4)
-        for _ in range(2):
-            next(steps)
+    """Test that nothing makes the CPU wait for the GPU after a stack's first two steps."""
+    for algorithm in _all_algorithms():
+        if not algorithm.static:
+            continue
+        stack = _make_head_trials(algorithm, device)
+        training = train(stack, range(12), interval=CHECKPOINT_INTERVAL)
+        next(training)
+        next(training)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            list(steps)
+            list(training)
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
 
 def every_algorithm_goes_on_from_a_cpus_checkpoint(device: torch.device) -> None:
-    def new_model(like: Tensor) -> Classifier:
-        blocks = [nn.Sequential(nn.Conv2d(n, 4, 3, 1, 1), nn.Tanh()) for n in (3, 4)]
-        return Classifier(nn.Sequential(*blocks, nn.Flatten()), 36, CLASSES).to(like)
+    """Test that a trial that was saved on the CPU continues with the same losses on the device."""
+    for algorithm in _all_algorithms():
+        original = _make_convolutional_trial(algorithm, CPU)
+        resumed = _make_convolutional_trial(algorithm, device)
+        _train([original], range(3))
+        resumed.restore(deepcopy(original.snapshot()))
 
-    for algorithm in _algorithms():
-        first, second = (
-            Search(
-                algorithm, features(60, (3, 3, 3), like), partial(new_model, like), UNEVEN
-            ).trial(1)
-            for like in (_double_on(CPU), _double_on(device))
-        )
-        _losses([first], range(3))
-        second.restore(deepcopy(first.snapshot()))
-        _require_close(algorithm, *(_losses([trial], range(3, 6)) for trial in (first, second)))
+        original_losses = _train([original], range(3, 6))
+        resumed_losses = _train([resumed], range(3, 6))
+        _assert_agree(algorithm, original_losses, resumed_losses)
 
 
 def augmentation_is_the_cpus(device: torch.device) -> None:
-    requests = [(np.arange(24), seed) for seed in (0, 1, None)]
-    ours, theirs = (list(_images(each).load(requests)) for each in (device, CPU))
-    assert_close(ours, theirs, check_device=False, rtol=0, atol=1e-4)
+    """Test that a seed gives the same images on the device. The seed None means no augmentation."""
+    requests = [(np.arange(N_PHOTOS), seed) for seed in (0, 1, None)]
+    actual = list(_make_images(device).load(requests))
+    expected = list(_make_images(CPU).load(requests))
+    assert_close(actual, expected, check_device=False, rtol=0, atol=1e-4)
 
 
 def features_are_the_cpus(device: torch.device) -> None:
-    def extracted(on: torch.device, precision: str) -> Tensor:
-        extractor = Extractor(_backbone(), on.type, 2, 5, precision=precision)
-        return torch.from_numpy(extractor(range(12), _photo, lambda count: None))
-
-    exact = extracted(CPU, "float32")
-    assert_close(extracted(device, "float32"), exact, rtol=1e-4, atol=1e-4)
-    cosines = torch.cosine_similarity(extracted(device, "bfloat16"), exact)
+    """Test that features match the CPU's in float32, and point the same way in bfloat16."""
+    expected = _extract_features(CPU, "float32")
+    assert_close(_extract_features(device, "float32"), expected, rtol=1e-4, atol=1e-4)
+    cosines = torch.cosine_similarity(_extract_features(device, "bfloat16"), expected)
     assert_close(cosines, torch.ones_like(cosines), rtol=0, atol=1e-3)
 
 
 def fine_tuning_resumes_exactly(device: torch.device) -> None:
-    def new_model() -> Classifier:
-        return Classifier(_backbone(), 512, CLASSES, mixed_precision=True).to(device)
+    """Test that stopping and resuming a fine-tune changes no bit of its final weights."""
 
-    search = Search(built_in("erm"), _images(device), new_model, UNEVEN | {"lr": 1e-4})
-    unbroken, stopped, resumed = (search.trial(2) for _ in range(3))
+    def new_model() -> Classifier:
+        model = Classifier(_make_backbone(), RESNET18_WIDTH, N_CLASSES, mixed_precision=True)
+        return model.to(device)
+
+    search = Search(built_in("erm"), _make_images(device), new_model, UNEVEN | {"lr": 1e-4})
+    uninterrupted = search.trial(2)
+    stopped = search.trial(2)
+    resumed = search.trial(2)
     choose_kernels(device, deterministic=True)
     try:
-        _losses([unbroken], range(4))
-        _losses([stopped], range(2))
+        _train([uninterrupted], range(4))
+        _train([stopped], range(2))
         resumed.restore(stopped.snapshot())
-        _losses([resumed], range(2, 4))
+        _train([resumed], range(2, 4))
     finally:
-        # Some of those kernels wait for the host, which a later stack's graph could not.
+        # Some deterministic kernels wait for the CPU, which would break a later CUDA graph.
         choose_kernels(device, deterministic=False)
-    assert_close(resumed.network.weights(), unbroken.network.weights(), rtol=0, atol=0)
+    assert_close(resumed.network.weights(), uninterrupted.network.weights(), rtol=0, atol=0)
 
 
 TESTS: tuple[Callable[[torch.device], None], ...] = (
@@ -123,47 +142,91 @@ TESTS: tuple[Callable[[torch.device], None], ...] = (
 )
 
 
-def _algorithms() -> list[Algorithm]:
-    def whole(name: str) -> Algorithm:
-        alone = built_in(name)
-        return alone if alone.has("loss") or alone.has("training_step") else built_in("erm", name)
+def _all_algorithms() -> list[Algorithm]:
+    """Return every built-in algorithm. An add-on cannot train by itself, so it is added to ERM."""
+    built_ins = []
+    for module in pkgutil.iter_modules(algorithms.__path__):
+        algorithm = built_in(module.name)
+        if not (algorithm.has("loss") or algorithm.has("training_step")):
+            algorithm = built_in("erm", module.name)
+        built_ins.append(algorithm)
+    return built_ins
 
-    return [whole(module.name) for module in iter_modules(algorithms.__path__)]
 
-
-def _double_on(device: torch.device) -> Tensor:
-    """In float32, rounding would grow chaotically with the steps."""
+def _float64_on(device: torch.device) -> Tensor:
+    """Return a tensor to pass to `.to()`. In float32, rounding errors would grow with each step."""
     return torch.zeros((), dtype=torch.float64, device=device)
 
 
-def _heads(algorithm: Algorithm, device: torch.device, **options: bool) -> Search:
-    like = _double_on(device)
-    examples = features(90, (6,), like)
-    return Search(
-        algorithm, examples, lambda: two_layer_network(6, 12, CLASSES).to(like), UNEVEN, **options
-    )
+def _make_head_trials(algorithm: Algorithm, device: torch.device, **options: bool) -> list[Trial]:
+    """Return trials of a tiny two-layer head. The options are those of `Search`."""
+    like = _float64_on(device)
+    n_features = 6
+    hidden_units = 12
+
+    def new_model() -> Classifier:
+        return two_layer_network(n_features, hidden_units, N_CLASSES).to(like)
+
+    examples = features(90, shape=(n_features,), like=like)
+    search = Search(algorithm, examples, new_model, UNEVEN, **options)
+    return [search.trial(number) for number in range(N_TRIALS)]
 
 
-def _losses(trials: list[Trial], steps: range) -> Tensor:
-    return torch.stack([losses for _, losses in train(trials, steps, interval=4)])
+def _make_convolutional_trial(algorithm: Algorithm, device: torch.device) -> Trial:
+    """Return a trial of a tiny convolutional network on images of 3 × 3 pixels."""
+    like = _float64_on(device)
+
+    def new_model() -> Classifier:
+        body = nn.Sequential(
+            nn.Sequential(nn.Conv2d(3, 4, kernel_size=3, padding=1), nn.Tanh()),
+            nn.Sequential(nn.Conv2d(4, 4, kernel_size=3, padding=1), nn.Tanh()),
+            nn.Flatten(),
+        )
+        width = 4 * 3 * 3
+        return Classifier(body, width, N_CLASSES).to(like)
+
+    examples = features(60, shape=(3, 3, 3), like=like)
+    return Search(algorithm, examples, new_model, UNEVEN).trial(1)
 
 
-def _require_close(algorithm: Algorithm, ours: object, theirs: object) -> None:
+def _train(trials: list[Trial], steps: range) -> Tensor:
+    """Train the trials together, and return their losses with shape (steps, trials)."""
+    training = train(trials, steps, interval=CHECKPOINT_INTERVAL)
+    return torch.stack([losses for _, losses in training])
+
+
+def _assert_agree(algorithm: Algorithm, actual: object, expected: object) -> None:
+    """Raise an error that names the algorithm unless the tensors are nearly equal."""
     assert_close(
-        ours, theirs, check_device=False, rtol=1e-5, atol=1e-6, msg=f"{algorithm.name}: {{}}".format
+        actual,
+        expected,
+        check_device=False,
+        rtol=1e-5,
+        atol=1e-6,
+        msg=lambda difference: f"{algorithm.name}: {difference}",
     )
 
 
-def _photo(row: int) -> bytes:
-    return photo(row, SHAPES[row % len(SHAPES)])
+def _extract_features(device: torch.device, precision: str) -> Tensor:
+    """Return the features of twelve photos, which do not fill a whole number of batches."""
+    threads = 2
+    batch_size = 5
+    extractor = Extractor(_make_backbone(), device.type, threads, batch_size, precision=precision)
+    return torch.from_numpy(extractor(range(12), _read_photo, lambda count: None))
 
 
-def _images(device: torch.device) -> Images:
-    return Images(_photo, labels_of(24), 32, device, workers=2, cache_bytes=1e9)
+def _read_photo(row: int) -> bytes:
+    return photo(seed=row, size=PHOTO_SIZES[row % len(PHOTO_SIZES)])
 
 
-def _backbone() -> Backbone:
+def _make_images(device: torch.device) -> Images:
+    labels = make_labels(N_PHOTOS)
+    return Images(_read_photo, labels, IMAGE_SIZE, device, workers=2, cache_bytes=1e9)
+
+
+def _make_backbone() -> Backbone:
+    """Return an untrained ResNet-18, which has the same weights at each call."""
     torch.manual_seed(0)
     network = resnet18()
     network.fc = nn.Identity()
-    return Backbone(network, IMAGENET, 32).eval()
+    return Backbone(network, IMAGENET, IMAGE_SIZE).eval()

@@ -1,4 +1,4 @@
-"""Synthetic photos and features, and trials on them."""
+"""Synthetic photos and features, and training trials that use them."""
 
 import importlib
 import io
@@ -17,38 +17,72 @@ from dgflow.training.search import SPACES, Override, draw_hyperparameters
 from dgflow.training.state import seed_generators
 from dgflow.training.trial import Trial
 
-DOMAINS, CLASSES = 3, 7
+N_DOMAINS = 3
+N_CLASSES = 7
+SEARCH_SEED = 0
 
 
 def photo(seed: int, size: tuple[int, int]) -> bytes:
-    """A JPEG of smooth colours with some grain, which is about as slow to decode as a real one."""
+    """Return a JPEG file of this width and height.
+
+    It shows smooth colours with some grain, which makes it about as slow to decode as a real photo.
+    """
+    width, height = size
     rng = np.random.default_rng(seed)
-    coarse = Image.fromarray(rng.integers(240, size=(12, 16, 3), dtype=np.uint8))
-    grain = rng.integers(16, size=(*size[::-1], 1), dtype=np.uint8)
-    pixels = np.asarray(coarse.resize(size, Image.Resampling.BILINEAR)) + grain
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=90)
+    coarse_colours = Image.fromarray(rng.integers(240, size=(12, 16, 3), dtype=np.uint8))
+    smooth_colours = np.asarray(coarse_colours.resize(size, Image.Resampling.BILINEAR))
+    grain = rng.integers(16, size=(height, width, 1), dtype=np.uint8)
+
+    file = io.BytesIO()
+    Image.fromarray(smooth_colours + grain).save(file, "JPEG", quality=90)
     return file.getvalue()
 
 
-def labels_of(rows: int) -> torch.Tensor:
-    return torch.arange(rows) % CLASSES
+def make_labels(n_rows: int) -> torch.Tensor:
+    """Return labels that cycle through the classes."""
+    return torch.arange(n_rows) % N_CLASSES
 
 
-def features(rows: int, shape: tuple[int, ...], like: torch.Tensor) -> Features:
-    generator, labels = torch.Generator().manual_seed(0), labels_of(rows)
-    centres, noise = (torch.randn(n, *shape, generator=generator) for n in (CLASSES, rows))
-    return Features((0.2 * centres[labels] + noise).relu().to(like), labels)
+def features(n_rows: int, shape: tuple[int, ...], like: torch.Tensor) -> Features:
+    """Return labelled examples that are Gaussian around a centre for each class, after a ReLU.
+
+    Each example has the given `shape`, and the dtype and device of the tensor `like`.
+    """
+    generator = torch.Generator().manual_seed(0)
+    centres = torch.randn(N_CLASSES, *shape, generator=generator)
+    noise = torch.randn(n_rows, *shape, generator=generator)
+    labels = make_labels(n_rows)
+    x = (0.2 * centres[labels] + noise).relu()
+    return Features(x.to(like), labels)
 
 
-def built_in(*modules: str) -> Algorithm:
-    """An algorithm and its add-ons, by their files' names."""
-    parts = [importlib.import_module(f"dgflow.training.algorithms.{name}") for name in modules]
-    return Algorithm.of(*parts, name="+".join(part.NAME for part in parts))
+def built_in(*module_names: str) -> Algorithm:
+    """Return a built-in algorithm with any add-ons, such as `built_in("erm", "swad")`."""
+    modules = [
+        importlib.import_module(f"dgflow.training.algorithms.{name}") for name in module_names
+    ]
+    return Algorithm.of(*modules, name="+".join(module.NAME for module in modules))
 
 
 @dataclass(frozen=True)
 class Search:
-    """DomainBed's random search. Each third of the examples is a domain."""
+    """DomainBed's random search for hyperparameters, without a project or a dataset.
+
+    Parameters
+    ----------
+    algorithm : Algorithm
+        The algorithm that every trial trains with.
+    examples : Examples
+        The training examples. Each third of them is treated as a domain.
+    new_model : callable
+        Returns an untrained network.
+    overrides : mapping
+        Hyperparameter values that replace the random ones.
+    by_class : bool
+        Whether penalties on the variance of risk compare classes instead of domains.
+    samples_domains : bool
+        Whether each batch comes from a random two of the three domains, and not from all.
+    """
 
     algorithm: Algorithm
     examples: Examples
@@ -58,16 +92,20 @@ class Search:
     samples_domains: bool = False
 
     def trial(self, number: int) -> Trial:
+        """Return a new, untrained trial. The same number always gives the same trial."""
         space = {**SPACES["other"], **self.algorithm.search}
-        hp = draw_hyperparameters(space, self.overrides, 0, number)
-        pools, size = (
-            np.array_split(np.arange(len(self.examples.labels)), DOMAINS),
-            hp["batch_size"],
-        )
-        sizes = [int(size)] * (DOMAINS - self.samples_domains)
-        sampler = (SubsetSampler if self.samples_domains else Sampler)(pools, sizes)
+        hp = draw_hyperparameters(space, self.overrides, SEARCH_SEED, number)
+        sampler = self._make_sampler(int(hp["batch_size"]))
         seed_generators(number)
-        model, anchor = self.new_model(), torch.arange(2.0, 2 + DOMAINS, dtype=torch.float64)
+        model = self.new_model()
+        # The domains get unequal weights, so that code which ignored them would be noticed.
+        anchor = torch.arange(2.0, 2 + N_DOMAINS, dtype=torch.float64)
         return Trial(
             self.algorithm, hp, model, self.examples, sampler, anchor, number, self.by_class
         )
+
+    def _make_sampler(self, batch_size: int) -> Sampler:
+        rows_by_domain = np.array_split(np.arange(len(self.examples.labels)), N_DOMAINS)
+        if self.samples_domains:
+            return SubsetSampler(rows_by_domain, [batch_size] * (N_DOMAINS - 1))
+        return Sampler(rows_by_domain, [batch_size] * N_DOMAINS)

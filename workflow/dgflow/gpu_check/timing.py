@@ -1,31 +1,36 @@
-"""dgflow's time beside a peer's."""
+"""Time work on a device, and show dgflow's time beside plain PyTorch's."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 
+from dgflow.core.timing import timed
+
 
 class Timing(NamedTuple):
-    work: str
+    """The milliseconds that plain PyTorch and dgflow take for the same work."""
+
+    title: str
     plain: float
     ours: float
 
     def cells(self) -> list[str]:
-        return [
-            self.work,
-            f"{self.plain:.3g}",
-            f"{self.ours:.3g}",
-            f"{self.plain / self.ours:.1f}×",
-        ]
+        """Return the title, the two times and the speed-up, as a row of a table."""
+        speedup = self.plain / self.ours
+        return [self.title, f"{self.plain:.3g}", f"{self.ours:.3g}", f"{speedup:.1f}×"]
 
 
-def seconds_of(work: Callable[[], object], device: torch.device) -> float:
-    """Until the device has done it, too."""
-    wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
-    wait()
-    start = time.perf_counter()
-    work()
-    wait()
-    return time.perf_counter() - start
+def milliseconds_on(device: torch.device, function: Callable[[], object]) -> float:
+    """Return how long a call takes, including any work that it leaves queued on a GPU."""
+
+    def synchronize() -> None:
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+
+    def call_and_wait() -> None:
+        function()
+        synchronize()
+
+    synchronize()
+    return 1000 * timed(call_and_wait).seconds

@@ -1,4 +1,4 @@
-"""Picks the device that a job computes on, and the precision that suits it."""
+"""Choose the device that a job computes on, and the precision and kernels that suit it."""
 
 import os
 import warnings
@@ -9,73 +9,115 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import is_given_by_cluster, lease_card, release_card, visible_cards
 from dgflow.core.progress import terminal
 
-NEEDS = "The pinned build needs NVIDIA's driver 580 or later, and a card newer than the V100."
+GPU_REQUIREMENTS = (
+    "The pinned build needs NVIDIA's driver 580 or later, and a card newer than the V100."
+)
 
 
-def claim_device(wanted: str, can_share: bool = False) -> torch.device:
-    """Call before any other use of CUDA, which reads the list of cards only once."""
-    if wanted != "cpu":
+def claim_device(setting: str, can_share: bool = False) -> torch.device:
+    """Reserve a GPU for this job if it should use one, and return the job's device.
+
+    Call this before any other use of CUDA, which reads the list of visible GPUs only once.
+
+    Parameters
+    ----------
+    setting : {"auto", "cpu", "cuda"}
+        The config's `device`.
+    can_share : bool
+        Whether the job is small enough to share its GPU with other jobs.
+    """
+    if setting != "cpu":
         lease_card(can_share=can_share)
-    return available_device(wanted, "the config says `device: cuda`")
+    return available_device(setting, "the config says `device: cuda`")
 
 
-def available_device(wanted: str, asked: str, cpu_will_do: bool = True) -> torch.device:
-    """`asked` says who wants a GPU, in case there is none."""
-    if wanted == "cpu":
+def available_device(setting: str, reason: str, suggest_cpu: bool = True) -> torch.device:
+    """Return the device to compute on, after checking that a GPU really works.
+
+    Parameters
+    ----------
+    setting : {"auto", "cpu", "cuda"}
+        With "auto", the CPU is used if no GPU works. With "cuda", that is an error.
+    reason : str
+        Why a GPU is required, such as "`--device cuda` was given". It starts the error message.
+    suggest_cpu : bool
+        Whether that message should offer the CPU as an alternative.
+
+    Raises
+    ------
+    DgflowError
+        If a GPU is required, or a cluster has allocated one, and torch cannot use it.
+    """
+    if setting == "cpu":
         return torch.device("cpu")
-    if not (fault := _fault_of_cuda()):
-        # Left alone, convolutions would round float32 to 10 bits.
+    cuda_error = _find_cuda_error()
+    if cuda_error is None:
+        # By default, convolutions would round float32 to 10 bits.
         torch.backends.cudnn.allow_tf32 = False
         return torch.device("cuda")
-    is_listed = bool(visible_cards())
+
+    has_gpu = bool(visible_cards())
     release_card()
-    cannot = f"torch cannot use the GPU ({fault}). {NEEDS}"
-    if wanted == "cuda":
-        cause = cannot if is_listed else f"this job finds no GPU ({fault})."
-        alternative = ", or set the device to `cpu`" if cpu_will_do else ""
-        raise DgflowError(f"{asked}, but {cause} Run where one works{alternative}.")
-    if is_listed and is_given_by_cluster():
-        remedy = "Choose other nodes, or set `device: cpu` to ask for no GPU."
-        raise DgflowError(f"the cluster gave this job a card, but {cannot} {remedy}")
-    if is_listed or is_given_by_cluster():
+    unusable = f"torch cannot use the GPU ({cuda_error}). {GPU_REQUIREMENTS}"
+    if setting == "cuda":
+        cause = unusable if has_gpu else f"this job finds no GPU ({cuda_error})."
+        alternative = ", or set the device to `cpu`" if suggest_cpu else ""
+        raise DgflowError(f"{reason}, but {cause} Run where one works{alternative}.")
+    if has_gpu and is_given_by_cluster():
+        raise DgflowError(
+            f"the cluster gave this job a card, but {unusable} "
+            "Choose other nodes, or set `device: cpu` to ask for no GPU."
+        )
+    if has_gpu or is_given_by_cluster():
         terminal.write(
-            f"dgflow: WARNING: {cannot} This runs ON THE CPU, which is far slower. "
+            f"dgflow: WARNING: {unusable} This runs ON THE CPU, which is far slower. "
             "Set the device to `cpu` if that is meant."
         )
     return torch.device("cpu")
 
 
-def _fault_of_cuda() -> str | None:
-    build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
+def _find_cuda_error() -> str | None:
+    """Return why torch cannot compute on a GPU, or None if it can."""
     try:
-        # What torch warns of, it then raises.
+        # Any warning here would only repeat the error that follows it.
         with warnings.catch_warnings(action="ignore"):
-            # A card that is too old shows only when a kernel runs.
+            # A GPU that is too old fails only when a kernel runs on it.
             torch.ones(1, device="cuda").add_(1).item()
     except (RuntimeError, AssertionError) as error:
-        cause = str(error).strip().splitlines()[0].split(". ")[0]
-        return f"torch {torch.__version__}, built for {build}: {cause}"
+        first_line = str(error).strip().splitlines()[0]
+        first_sentence = first_line.split(". ")[0]
+        build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
+        return f"torch {torch.__version__}, built for {build}: {first_sentence}"
     return None
 
 
-def precision_on(device: torch.device, wanted: str) -> str:
-    """`auto` is bfloat16 where the hardware computes in it."""
-    if wanted != "auto":
-        return wanted
+def precision_on(device: torch.device, setting: str) -> str:
+    """Return the precision to compute in, which is "float32" or "bfloat16".
+
+    The setting "auto" means bfloat16 if the hardware has instructions for it. Any other setting is
+    returned as it is.
+    """
+    if setting != "auto":
+        return setting
+    return "bfloat16" if _has_native_bfloat16(device) else "float32"
+
+
+def _has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
-        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        # With its instructions capped, oneDNN would only imitate them.
-        is_native = torch.cpu._is_avx512_bf16_supported() and "ONEDNN_MAX_CPU_ISA" not in os.environ
-    return "bfloat16" if is_native else "float32"
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if "ONEDNN_MAX_CPU_ISA" in os.environ:
+        # The user has limited oneDNN's instruction set, so it would only emulate bfloat16.
+        return False
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def choose_kernels(device: torch.device, deterministic: bool) -> None:
-    """For a backbone on a GPU: those that repeat their results exactly, or else the fastest."""
+    """Make a GPU use kernels whose results repeat exactly, or else the fastest ones."""
     if device.type != "cuda":
         return
     torch.backends.cudnn.benchmark = not deterministic
+    # cuBLAS is deterministic only with a fixed workspace.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    # An operation with no such kernel warns in the job's log, and does not stop a user's algorithm.
+    # An operation with no deterministic kernel only warns, so it cannot stop a user's algorithm.
     torch.use_deterministic_algorithms(deterministic, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
