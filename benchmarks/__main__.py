@@ -1,8 +1,9 @@
-"""Runs the named benchmarks, by default all, and prints a Markdown table of each."""
+"""Run the named benchmarks, by default all, and print a Markdown table for each."""
 
 import argparse
 import importlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from dgflow.core.threads import ONE_THREAD
@@ -23,26 +24,44 @@ SUITES = (
     "expectation",
 )
 
-if __name__ == "__main__":
+
+def main() -> None:
+    """Parse the command line, and run the suites that it names."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("DGFLOW_TEST_DATA"), help="the real test data"
     )
-    arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
-        parser.error(f"unknown suite {unknown.pop()}; choose from {', '.join(SUITES)}")
-    os.environ.update(ONE_THREAD)
+    options = parser.parse_args()
+    for name in options.suites:
+        if name not in SUITES:
+            parser.error(f"unknown suite {name}; choose from {', '.join(SUITES)}")
 
+    os.environ.update(ONE_THREAD)
+    for name in options.suites or SUITES:
+        run_suite(name, options.data)
+
+
+def run_suite(name: str, data_folder: Path | None) -> None:
+    """Print a suite's table, row by row as it is measured."""
+    # This imports NumPy, which must happen after the number of threads has been set.
     from benchmarks.harness import MissingData, RealData
 
-    for name in arguments.suites or SUITES:
-        suite = importlib.import_module(f"benchmarks.{name}")
-        print(
-            f"\n{suite.__doc__}\n\n| {' | '.join(suite.COLUMNS)} |\n|{'---|' * len(suite.COLUMNS)}"
-        )
-        try:
-            for row in suite.run(RealData(arguments.data)):
-                print(f"| {' | '.join(row)} |", flush=True)
-        except MissingData as missing:
-            print(f"Not run further: {missing}")
+    suite = importlib.import_module(f"benchmarks.{name}")
+    print(f"\n{suite.__doc__}\n")
+    print_row(suite.COLUMNS)
+    print("|" + "---|" * len(suite.COLUMNS))
+    try:
+        for row in suite.run(RealData(data_folder)):
+            print_row(row)
+    except MissingData as error:
+        print(f"Not run further: {error}")
+
+
+def print_row(cells: Sequence[str]) -> None:
+    """Print one row of a Markdown table."""
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,112 +1,171 @@
-"""Timing, data and throw-away projects for the benchmarks."""
+"""What the benchmarks share: data, temporary projects, and ways to run and measure commands."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from dgflow.core.timing import timed
 from dgflow.jobs.record import read_header
 
 T = TypeVar("T")
-Data = tuple[NDArray[np.float32], NDArray[Any]]
 Rows = Iterator[list[str]]
 
-SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
+CHECKOUT = Path(__file__).parents[1]
+METER = Path(__file__).with_name("meter.py")
 FIRST_RELEASE = "648648e"
-CS = 2.0 ** np.arange(-10, 11)
+C_VALUES = 2.0 ** np.arange(-10, 11)
 
 
 class MissingData(Exception):
-    pass
+    """Raised when a benchmark cannot go on because a file that it needs is absent."""
 
 
 @dataclass(frozen=True)
 class RealData:
+    """The folder of real datasets, if the user has given one."""
+
     folder: Path | None
 
-    def __truediv__(self, name: str) -> Path:
+    def path(self, name: str) -> Path:
+        """Return the absolute path of a file in the folder, or raise `MissingData`."""
         if not self.folder or not (self.folder / name).exists():
             raise MissingData(f"DGFLOW_TEST_DATA does not hold {name}; see docs/performance.md")
         return (self.folder / name).resolve()
 
-
-def timed(work: Callable[[], T]) -> tuple[float, T]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
+    def pacs_images(self) -> list[Path]:
+        """Return the files of the sample of PACS, which are laid out as domain/class/image."""
+        return sorted(self.path("pacs_sample").glob("*/*/*"))
 
 
-def require(agrees: object, what: str) -> None:
-    if not agrees:
-        raise SystemExit(f"The answers disagree: {what}")
+class LabelledData(NamedTuple):
+    """A matrix of features, and a label for each of its rows."""
+
+    x: NDArray[np.float32]
+    y: NDArray[Any]
 
 
-def gaussian_classes(rows: int, width: int, classes: int, separation: float) -> Data:
-    """Synthetic features whose variances fall off as 1/rank, as those of a network roughly do."""
+class Measurement(NamedTuple):
+    """What a command used, together with the processes that it started, and what it printed."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+    stdout: str
+    stderr: str
+
+
+def require(condition: object, message: str) -> None:
+    """Stop all benchmarks unless the condition holds, because a wrong answer has no valid time."""
+    if not condition:
+        raise SystemExit(f"The answers disagree: {message}")
+
+
+def gaussian_classes(
+    n_rows: int, n_features: int, n_classes: int, separation: float
+) -> LabelledData:
+    """Return synthetic features whose variances fall off as 1/rank, roughly as a network's do."""
     rng = np.random.default_rng(0)
-    y, variances = rng.integers(classes, size=rows), 1 / np.arange(1, width + 1)
-    x = separation * rng.normal(size=(classes, width))[y] + rng.normal(size=(rows, width))
-    return (x * np.sqrt(variances / variances.mean())).astype(np.float32), y
+    y = rng.integers(n_classes, size=n_rows)
+    centres = separation * rng.normal(size=(n_classes, n_features))
+    x = centres[y] + rng.normal(size=(n_rows, n_features))
+    variances = 1 / np.arange(1, n_features + 1)
+    x *= np.sqrt(variances / variances.mean())
+    return LabelledData(x.astype(np.float32), y)
+
+
+def write_noise_image(path: Path, size: int, rng: np.random.Generator) -> None:
+    """Write a square image of random pixels, and create its folder if necessary."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(rng.integers(256, size=(size, size, 3), dtype=np.uint8)).save(path)
+
+
+def make_config(path: Path | str, *studies: str, **settings: Any) -> dict[str, Any]:
+    """Return a config that runs each of the studies on one dataset, which is named "data".
+
+    The settings apply to every study. The backbone is `raw` unless they include `backbones`.
+    """
+    experiments = [
+        {"study": study, "datasets": ["data"], "backbones": ["raw"], **settings}
+        for study in studies
+    ]
+    return {"datasets": {"data": {"path": str(path)}}, "experiments": experiments}
 
 
 @contextmanager
 def project(config: Mapping[str, Any]) -> Iterator[Path]:
+    """Create a temporary project that runs this config on the CPU, and yield its folder."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.yaml").write_text(json.dumps({"device": "cpu", **config}))
         yield Path(folder)
 
 
-def linear_study(path: Path | str, backbone: str = "raw", **settings: Any) -> dict[str, Any]:
-    experiment = {"study": "linear", "datasets": ["data"], "backbones": [backbone], "seeds": [0]}
-    return {"datasets": {"data": {"path": str(path)}}, "experiments": [experiment | settings]}
-
-
 @contextmanager
 def first_release() -> Iterator[Path]:
-    """Its Snakefile, with its code beside it."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["git", "-C", str(SNAKEFILE.parent), "archive", FIRST_RELEASE]
-        archive = subprocess.run(command, capture_output=True)
-        if archive.returncode:
-            raise MissingData(f"this checkout lacks commit {FIRST_RELEASE}")
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        yield Path(folder, "Snakefile")
-
-
-def side_by_side(*works: Callable[[], T]) -> list[T]:
-    """At the same time, so that each meets the same load from others."""
-    with ThreadPoolExecutor(len(works)) as pool:
-        return list(pool.map(lambda work: work(), works))
-
-
-def snakemake(
-    folder: Path,
-    *arguments: str,
-    cores: int = 1,
-    snakefile: Path = SNAKEFILE,
-    within: Sequence[str] = (),
-) -> str:
-    """`within` is a command that runs it."""
-    command = [*within, sys.executable, "-m", "snakemake", "-s", str(snakefile), "-c", str(cores)]
-    environment = os.environ | {"PYTHONPATH": str(snakefile.with_name("workflow"))}
-    done = subprocess.run(
-        [*command, *arguments], cwd=folder, capture_output=True, text=True, env=environment
+    """Unpack dgflow's first release from the git history, and yield its temporary folder."""
+    archive = subprocess.run(
+        ["git", "-C", str(CHECKOUT), "archive", FIRST_RELEASE], capture_output=True
     )
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return done.stderr
+    if archive.returncode:
+        raise MissingData(f"this checkout lacks commit {FIRST_RELEASE}")
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        yield Path(folder)
 
 
-def run_headers(folder: Path) -> list[dict[str, Any]]:
+def side_by_side(*functions: Callable[[], T]) -> list[T]:
+    """Call the functions at the same time, so that other load on the machine slows them equally."""
+    with ThreadPoolExecutor(len(functions)) as pool:
+        futures = [pool.submit(function) for function in functions]
+        return [future.result() for future in futures]
+
+
+def measure(command: Sequence[str], folder: Path, checkout: Path = CHECKOUT) -> Measurement:
+    """Run a command in a folder with a checkout's dgflow, and return its cost and output."""
+    with tempfile.NamedTemporaryFile() as report:
+        metered = [sys.executable, "-P", str(METER), report.name, *command]
+        seconds, process = timed(lambda: _run(metered, folder, checkout))
+        usage = json.loads(Path(report.name).read_text())
+    return Measurement(seconds, stdout=process.stdout, stderr=process.stderr, **usage)
+
+
+def _run(command: Sequence[str], folder: Path, checkout: Path) -> subprocess.CompletedProcess[str]:
+    """Run a command, and stop all benchmarks if it fails."""
+    environment = os.environ | {"PYTHONPATH": str(checkout / "workflow")}
+    process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if process.returncode:
+        raise SystemExit(process.stderr)
+    return process
+
+
+def dgflow_command(*arguments: str) -> list[str]:
+    """Return the command line that runs dgflow."""
+    return [sys.executable, "-m", "dgflow", *arguments]
+
+
+def snakemake_command(*arguments: str, cores: int = 1, checkout: Path = CHECKOUT) -> list[str]:
+    """Return the command line that runs a checkout's workflow."""
+    options = ["--snakefile", str(checkout / "Snakefile"), "--cores", str(cores)]
+    return [sys.executable, "-m", "snakemake", *options, *arguments]
+
+
+def snakemake(folder: Path, *arguments: str, cores: int = 1, checkout: Path = CHECKOUT) -> str:
+    """Run a checkout's workflow in a project, and return Snakemake's log."""
+    command = snakemake_command(*arguments, cores=cores, checkout=checkout)
+    return _run(command, folder, checkout).stderr
+
+
+def read_run_headers(folder: Path) -> list[dict[str, Any]]:
+    """Return the header of each training run in a project, which includes the run's seconds."""
     return [read_header(file) for file in sorted(folder.glob("results/runs/**/seed*/*.npz"))]

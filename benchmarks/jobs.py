@@ -1,42 +1,42 @@
-"""One seed of `linear` on 280 images, 29 jobs with little work, against the first release."""
+"""The CPU time of 29 small jobs (one seed of `linear` on 280 images), against the first release."""
 
-import sys
 from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import (
-    SNAKEFILE,
+    CHECKOUT,
     RealData,
     Rows,
     first_release,
-    linear_study,
+    make_config,
+    measure,
     project,
     side_by_side,
-    snakemake,
+    snakemake_command,
 )
 
 COLUMNS = ("Backbone", "First release (CPU s)", "dgflow (CPU s)", "Ratio")
-# It adopts orphans (PR_SET_CHILD_SUBREAPER), or the time of forked jobs would go uncounted.
-METER = """
-import contextlib, ctypes, os, subprocess, sys
-ctypes.CDLL(None).prctl(36, 1)
-subprocess.run(sys.argv[1:], check=True)
-with contextlib.suppress(ChildProcessError):
-    while os.wait():
-        pass
-print(os.times().children_user + os.times().children_system, file=sys.stderr)
-"""
+BACKBONES = ("resnet18_a1", "raw")
 
 
-def cpu_seconds(data: Path, backbone: str, snakefile: Path) -> float:
-    with project(linear_study(data, backbone)) as folder:
-        said = snakemake(folder, snakefile=snakefile, within=[sys.executable, "-c", METER])
-    return float(said.split()[-1])
+def run(test_data: RealData) -> Rows:
+    """Yield one row for each backbone."""
+    images = test_data.path("pacs_sample")
+    with first_release() as release:
+        for backbone in BACKBONES:
+            old_seconds, new_seconds = side_by_side(
+                partial(measure_study, images, backbone, release),
+                partial(measure_study, images, backbone, CHECKOUT),
+            )
+            yield [
+                backbone,
+                f"{old_seconds:.0f}",
+                f"{new_seconds:.0f}",
+                f"{old_seconds / new_seconds:.1f}×",
+            ]
 
 
-def run(real: RealData) -> Rows:
-    with first_release() as released:
-        for backbone in ("resnet18_a1", "raw"):
-            study = partial(cpu_seconds, real / "pacs_sample", backbone)
-            before, now = side_by_side(partial(study, released), partial(study, SNAKEFILE))
-            yield [backbone, f"{before:.0f}", f"{now:.0f}", f"{before / now:.1f}×"]
+def measure_study(images: Path, backbone: str, checkout: Path) -> float:
+    """Return the CPU seconds of all the processes of one run of the study."""
+    with project(make_config(images, "linear", backbones=[backbone], seeds=[0])) as folder:
+        return measure(snakemake_command(checkout=checkout), folder, checkout).cpu_seconds

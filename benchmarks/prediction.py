@@ -1,45 +1,66 @@
 """Time and peak memory of `dgflow predict --probabilities` on one folder of synthetic images."""
 
-import os
-import subprocess
-import sys
-import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from benchmarks.harness import RealData, Rows, linear_study, project, require, snakemake
+from benchmarks.harness import (
+    RealData,
+    Rows,
+    dgflow_command,
+    make_config,
+    measure,
+    project,
+    require,
+    snakemake,
+    write_noise_image,
+)
 
 COLUMNS = ("Backbone", "Images", "Time (s)", "Peak memory (MB)", "Lines of progress")
 BACKBONES = ("raw", "resnet18_a1")
+IMAGE_COUNTS = (10_000, 100_000)
+IMAGE_SIZE = 32
+TRAINING_IMAGES_PER_FOLDER = 10
+
+
+def run(test_data: RealData) -> Rows:
+    """Train a small model for each backbone, and yield a row for each model and size of folder."""
+    config = make_config(
+        "data", "linear", backbones=BACKBONES, seeds=[0], held_out=["a"], log2_c=[0]
+    )
+    config["backbones"] = {"resnet18_a1": {"image_size": IMAGE_SIZE}}
+    with project(config) as folder:
+        for index, (domain, label) in enumerate(product("abc", "xy")):
+            first = index * TRAINING_IMAGES_PER_FOLDER
+            numbers = range(first, first + TRAINING_IMAGES_PER_FOLDER)
+            write_images(folder / "data" / domain / label, numbers)
+        snakemake(folder, "models")
+
+        n_written = 0
+        for n_images in IMAGE_COUNTS:
+            write_images(folder / "new", range(n_written, n_images))
+            n_written = n_images
+            for backbone in BACKBONES:
+                yield measure_prediction(folder, backbone, n_images)
 
 
 def write_images(folder: Path, numbers: range) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write one image for each number, which is both its name and its seed."""
     for number in numbers:
-        pixels = np.random.default_rng(number).integers(256, size=(32, 32, 3), dtype=np.uint8)
-        Image.fromarray(pixels).save(folder / f"{number}.png")
+        write_noise_image(folder / f"{number}.png", IMAGE_SIZE, np.random.default_rng(number))
 
 
-def cost(folder: Path, backbone: str, count: int) -> list[str]:
-    model, began = f"results/models/linear/data/{backbone}.npz", time.perf_counter()
-    command = [sys.executable, "-m", "dgflow", "predict", model, "new", "--probabilities"]
-    with (folder / "rows").open("w+") as rows, (folder / "said").open("w+") as said:
-        process = subprocess.Popen(command, cwd=folder, stdout=rows, stderr=said)
-        usage, seconds = os.wait4(process.pid, 0)[2], time.perf_counter() - began
-    lines = [len((folder / name).read_bytes().splitlines()) for name in ("rows", "said")]
-    require(lines[0] == count + 1, "there is not one row for each image")
-    return [f"{seconds:.0f}", f"{usage.ru_maxrss * 1024 / 1e6:.0f}", str(lines[1])]
-
-
-def run(real: RealData) -> Rows:
-    config = linear_study("data", backbones=BACKBONES, held_out=["a"], log2_c=[0])
-    with project(config | {"backbones": {"resnet18_a1": {"image_size": 32}}}) as folder:
-        for place, part in enumerate(f"{domain}/{label}" for domain in "abc" for label in "xy"):
-            write_images(folder / "data" / part, range(10 * place, 10 * place + 10))
-        snakemake(folder, "models")
-        for start, count in ((0, 10_000), (10_000, 100_000)):
-            write_images(folder / "new", range(start, count))
-            for backbone in BACKBONES:
-                yield [f"`{backbone}`", f"{count:,}", *cost(folder, backbone, count)]
+def measure_prediction(folder: Path, backbone: str, n_images: int) -> list[str]:
+    """Label the project's folder "new", and return the cost as a row."""
+    model = f"results/models/linear/data/{backbone}.npz"
+    measurement = measure(dgflow_command("predict", model, "new", "--probabilities"), folder)
+    _header, *predictions = measurement.stdout.splitlines()
+    require(len(predictions) == n_images, "there is not one row for each image")
+    return [
+        f"`{backbone}`",
+        f"{n_images:,}",
+        f"{measurement.seconds:.0f}",
+        f"{measurement.peak_mb:.0f}",
+        str(len(measurement.stderr.splitlines())),
+    ]

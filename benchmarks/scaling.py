@@ -1,69 +1,84 @@
-"""Time and peak memory of single jobs at ten times the data, which is synthetic."""
+"""Time and peak memory of single jobs, on synthetic data and on ten times as much."""
 
 import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-from benchmarks.harness import RealData, Rows, gaussian_classes, linear_study, project, snakemake
+from benchmarks.harness import (
+    RealData,
+    Rows,
+    gaussian_classes,
+    make_config,
+    project,
+    snakemake,
+    write_noise_image,
+)
 
 COLUMNS = ("Job", "Examples", "Features (MB)", "Time (s)", "Peak memory (MB)")
-WIDTH, TABLE_WIDTH = 512, 64
+SIZES = (10_000, 100_000)
+N_DOMAINS = 4
+IMAGE_SIZE = 16
+MANIFEST = "indexes/manifests/data.json"
 
 
-def cost(folder: Path, output: str) -> list[str]:
-    """What a job's log says that it took."""
-    log = (folder / "results" / "logs" / f"{output}.log").read_text()
-    found = re.search(r"in ([\d.]+) s, with at most (\d+) MB", log)
-    assert found
-    return [found[1], found[2]]
+def run(test_data: RealData) -> Rows:
+    """Yield one row for each kind of job at each size."""
+    for n_examples in SIZES:
+        yield measure_linear_fit(n_examples)
+        yield from measure_image_jobs(n_examples)
+        yield measure_table_manifest(n_examples)
 
 
-def linear_fit(rows: int) -> list[str]:
-    x, y = gaussian_classes(rows, WIDTH, 7, 0.1)
-    with project(linear_study("data.npz")) as folder:
-        np.savez(folder / "data.npz", X=x, label=y, domain=np.arange(rows) % 4)
-        snakemake(folder, f"results/{(output := 'runs/linear/data/raw/0/seed0/linear.npz')}")
-        return ["linear fit", f"{rows:,}", f"{x.nbytes / 1e6:.0f}", *cost(folder, output)]
+def measure_linear_fit(n_rows: int) -> list[str]:
+    """Return the cost of the linear study's job for one held-out domain."""
+    x, y = gaussian_classes(n_rows, n_features=512, n_classes=7, separation=0.1)
+    output = "runs/linear/data/raw/0/seed0/linear.npz"
+    with project(make_config("data.npz", "linear", seeds=[0])) as folder:
+        np.savez(folder / "data.npz", X=x, label=y, domain=np.arange(n_rows) % N_DOMAINS)
+        snakemake(folder, f"results/{output}")
+        cost = read_cost(folder, output)
+    return ["linear fit", f"{n_rows:,}", format_megabytes(x.nbytes), *cost]
 
 
-def preparation(count: int) -> Rows:
+def measure_image_jobs(n_images: int) -> Rows:
+    """Yield the costs of listing one large domain of images, and of extracting its pixels."""
     rng = np.random.default_rng(0)
-    with project(linear_study("data", selection=["oracle"])) as folder:
-        for index in range(-2, count):
-            file = (
-                folder
-                / "data"
-                / ("small" if index < 0 else "large")
-                / str(index % 10)
-                / f"{index}.png"
-            )
-            file.parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(rng.integers(256, size=(16, 16, 3), dtype=np.uint8)).save(file)
+    with project(make_config("data", "linear", seeds=[0], selection=["oracle"])) as folder:
+        # A dataset needs two domains, so the two negative numbers make a small one.
+        for number in range(-2, n_images):
+            domain = "small" if number < 0 else "large"
+            label = str(number % 10)
+            write_noise_image(folder / "data" / domain / label / f"{number}.png", IMAGE_SIZE, rng)
         snakemake(folder, "features")
-        size = f"{count * 768 * 4 / 1e6:.0f}"
-        yield ["manifest", f"{count:,}", "–", *cost(folder, "indexes/manifests/data.json")]
-        yield [
-            "extraction, `raw`",
-            f"{count:,}",
-            size,
-            *cost(folder, "features/data/raw/large.parquet"),
-        ]
+        manifest_cost = read_cost(folder, MANIFEST)
+        extraction_cost = read_cost(folder, "features/data/raw/large.parquet")
+
+    n_features = IMAGE_SIZE * IMAGE_SIZE * 3
+    n_bytes = n_images * n_features * np.dtype(np.float32).itemsize
+    yield ["manifest", f"{n_images:,}", "–", *manifest_cost]
+    yield ["extraction, `raw`", f"{n_images:,}", format_megabytes(n_bytes), *extraction_cost]
 
 
-def table_preparation(rows: int) -> Rows:
-    x, y = gaussian_classes(rows, TABLE_WIDTH, 7, 0.1)
-    table = pd.DataFrame(x).add_prefix("f").assign(label=y, domain=np.arange(rows) % 4)
-    with project(linear_study("data.csv.gz")) as folder:
+def measure_table_manifest(n_rows: int) -> list[str]:
+    """Return the cost of reading a gzipped CSV file into a manifest."""
+    x, y = gaussian_classes(n_rows, n_features=64, n_classes=7, separation=0.1)
+    table = pd.DataFrame(x).add_prefix("f").assign(label=y, domain=np.arange(n_rows) % N_DOMAINS)
+    with project(make_config("data.csv.gz", "linear", seeds=[0])) as folder:
         table.to_csv(folder / "data.csv.gz", float_format="%.4f")
-        snakemake(folder, f"results/{(output := 'indexes/manifests/data.json')}")
-        yield ["manifest of a table", f"{rows:,}", f"{x.nbytes / 1e6:.0f}", *cost(folder, output)]
+        snakemake(folder, f"results/{MANIFEST}")
+        cost = read_cost(folder, MANIFEST)
+    return ["manifest of a table", f"{n_rows:,}", format_megabytes(x.nbytes), *cost]
 
 
-def run(real: RealData) -> Rows:
-    for size in (10_000, 100_000):
-        yield linear_fit(size)
-        yield from preparation(size)
-        yield from table_preparation(size)
+def read_cost(folder: Path, output: str) -> list[str]:
+    """Return the seconds and the peak megabytes that a job wrote in its log."""
+    log = (folder / "results" / "logs" / f"{output}.log").read_text()
+    match = re.search(r"in ([\d.]+) s, with at most (\d+) MB", log)
+    assert match
+    return list(match.groups())
+
+
+def format_megabytes(n_bytes: int) -> str:
+    return f"{n_bytes / 1e6:.0f}"

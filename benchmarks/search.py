@@ -1,13 +1,12 @@
-"""`compare`'s search of 20 trials of ERM and V-REx, with halving and without."""
+"""`compare`'s search of 20 trials of ERM and V-REx, with successive halving and without."""
 
-from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
-from benchmarks.harness import RealData, Rows, project, run_headers, snakemake
+from benchmarks.harness import RealData, Rows, make_config, project, read_run_headers, snakemake
 
 COLUMNS = (
     "Features",
@@ -19,40 +18,59 @@ COLUMNS = (
     "Lost ± standard error",
 )
 FILES = ("pacs_resnet18_a1.npz", "reviews_minilm.npz", "activities.npz")
-STUDY: dict[str, Any] = {
-    "study": "compare",
-    "datasets": ["data"],
-    "backbones": ["raw"],
+SETTINGS = {
     "methods": ["ERM", "VREx"],
+    "splits": {"folds": 4},
+    # The schedule of halving was chosen on seeds 0 to 3, so it is judged on others.
+    "seeds": [4, 5, 6],
+    "trials": 20,
 }
-# The schedule of cuts was chosen on seeds 0 to 3.
-STUDY |= {"splits": {"folds": 4}, "seeds": [4, 5, 6], "trials": 20}
 
 
-def searched(data: Path, halving: bool) -> tuple[float, pd.Series]:
-    """Its jobs' seconds, and each selected model's mean accuracy on its test domains."""
-    config = {
-        "datasets": {"data": {"path": str(data)}},
-        "experiments": [STUDY | {"halving": halving}],
-    }
-    with project(config) as folder:
+class SearchResult(NamedTuple):
+    """The total seconds of the jobs, and the test accuracy in percent of each selected model."""
+
+    seconds: float
+    accuracies: pd.Series
+
+
+def run(test_data: RealData) -> Rows:
+    """Yield one row for each dataset, and then their mean."""
+    full_results = {}
+    halving_results = {}
+    for file in FILES:
+        full_results[file] = run_search(test_data.path(file), halving=False)
+        halving_results[file] = run_search(test_data.path(file), halving=True)
+        yield format_row(file, full_results[file], halving_results[file])
+    yield format_row("mean", pool_results(full_results), pool_results(halving_results))
+
+
+def run_search(data: Path, halving: bool) -> SearchResult:
+    """Run the comparison on one dataset."""
+    with project(make_config(data, "compare", halving=halving, **SETTINGS)) as folder:
         snakemake(folder, "compare_runs", cores=2)
         runs = pd.read_csv(folder / "results/tables/compare_runs.csv")
-        accuracies = 100 * runs.groupby(["method", "split", "seed"]).accuracy.mean()
-        return sum(run["seconds"] for run in run_headers(folder)), accuracies
+        seconds = sum(header["seconds"] for header in read_run_headers(folder))
+    accuracies = 100 * runs.groupby(["method", "split", "seed"])["accuracy"].mean()
+    return SearchResult(seconds, accuracies)
 
 
-def run(real: RealData) -> Rows:
-    found = []
-    for name in FILES:
-        (full, best), (halved, kept) = map(partial(searched, real / name), (False, True))
-        found.append((full, halved, pd.DataFrame({"best": best, "kept": kept})))
-        yield _row(name, *found[-1])
-    all_full, all_halved, accuracies = zip(*found, strict=True)
-    yield _row("mean", fmean(all_full), fmean(all_halved), pd.concat(accuracies))
+def pool_results(results: dict[str, SearchResult]) -> SearchResult:
+    """Return the datasets' mean time, and the accuracies of all of them."""
+    seconds = fmean(result.seconds for result in results.values())
+    accuracies = pd.concat({file: result.accuracies for file, result in results.items()})
+    return SearchResult(seconds, accuracies)
 
 
-def _row(name: str, full: float, halved: float, accuracies: pd.DataFrame) -> list[str]:
-    times = f"{full:.0f}", f"{halved:.0f}", f"{full / halved:.1f}×"
-    means, lost = accuracies.mean().map("{:.2f}".format), accuracies.best - accuracies.kept
-    return [name, *times, *means, f"{lost.mean():+.2f} ± {lost.sem():.2f}"]
+def format_row(title: str, full: SearchResult, halving: SearchResult) -> list[str]:
+    """Return the time that halving saves and the accuracy that it loses, as a row."""
+    points_lost = full.accuracies - halving.accuracies
+    return [
+        title,
+        f"{full.seconds:.0f}",
+        f"{halving.seconds:.0f}",
+        f"{full.seconds / halving.seconds:.1f}×",
+        f"{full.accuracies.mean():.2f}",
+        f"{halving.accuracies.mean():.2f}",
+        f"{points_lost.mean():+.2f} ± {points_lost.sem():.2f}",
+    ]

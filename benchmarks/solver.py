@@ -1,17 +1,18 @@
-"""The path over 21 values of C."""
+"""The linear SVM's regularisation path over 21 values of C, against liblinear and cyanure."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 from cyanure.estimators import Classifier
 from numpy.typing import NDArray
 from sklearn.svm import LinearSVC
 
-from benchmarks.harness import CS, Data, RealData, Rows, gaussian_classes, require, timed
+from benchmarks.harness import C_VALUES, LabelledData, RealData, Rows, gaussian_classes, require
 from dgflow import svc_path
+from dgflow.core.timing import Timed, timed
 from dgflow.data.example import Reading
 from dgflow.data.readers import mnist
 
@@ -23,116 +24,205 @@ COLUMNS = (
     "Ratio",
     "dgflow's objective over the peer's, at most",
 )
+MAX_RELATIVE_EXCESS = 1e-5
+MNIST_PIXELS = 28 * 28
 
 Weights = NDArray[np.float64]
-"""Of shape (classes, features + 1), the intercept last."""
-Peer = Callable[[Data], Iterator[Weights]]
+"""A model is a matrix of shape (classes, features + 1), whose last column is the intercept."""
+Peer = Callable[[LabelledData], Iterator[Weights]]
+"""A peer fits a model for each of `C_VALUES` in turn."""
 
 
-def liblinear(data: Data, dual: bool | str) -> Iterator[Weights]:
-    for c in CS:
-        model = LinearSVC(C=c / (2 * len(data[0])), dual=dual, random_state=0).fit(*data)
+@dataclass
+class PeerRun:
+    """A peer's progress along the path."""
+
+    name: str
+    remaining: Iterator[Weights]
+    models: list[Weights] = field(default_factory=list)
+    seconds: float = 0.0
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self.models) == len(C_VALUES)
+
+    def fit_next(self) -> None:
+        """Fit the model for the next value of C."""
+        seconds, model = timed(lambda: next(self.remaining))
+        self.seconds += seconds
+        self.models.append(model)
+
+
+def run(test_data: RealData) -> Rows:
+    """Yield one row for each dataset and each group of peers."""
+    primal_or_dual: dict[str, Peer] = {
+        "`LinearSVC`, primal": partial(fit_liblinear, dual=False),
+        "`LinearSVC`, dual": partial(fit_liblinear, dual=True),
+    }
+    yield from compare("Synthetic counts", make_counts(), [primal_or_dual])
+    wide = gaussian_classes(1000, n_features=4096, n_classes=7, separation=0.08)
+    yield from compare("Synthetic", wide, [primal_or_dual])
+    many_classes = gaussian_classes(10_000, n_features=768, n_classes=65, separation=0.2)
+    yield from compare("Synthetic", many_classes, [primal_or_dual], time_limit=100)
+
+    each_library: list[dict[str, Peer]] = [
+        {"`LinearSVC`": partial(fit_liblinear, dual="auto")},
+        {"cyanure": fit_cyanure},
+    ]
+    yield from compare("PACS features", load_pacs(test_data), each_library)
+    yield from compare("RotatedMNIST", load_rotated_mnist(test_data), each_library)
+
+
+def compare(
+    title: str,
+    data: LabelledData,
+    peer_groups: Sequence[dict[str, Peer]],
+    time_limit: float = np.inf,
+) -> Rows:
+    """Yield a row that compares dgflow with the fastest peer of each group.
+
+    A peer is stopped after `time_limit` seconds, and the speed-up is then a lower bound.
+    """
+    our_seconds, our_models = time_dgflow(data)
+    n_rows, n_features = data.x.shape
+    n_classes = len(our_models[0])
+    description = f"{title}, {n_rows:,} × {n_features:,}, {n_classes} classes"
+
+    for peers in peer_groups:
+        with warnings.catch_warnings(action="ignore"):
+            peer = race(data, peers, time_limit)
+        excess = max_excess(data, our_models, peer.models)
+        name = peer.name
+        prefix = ""
+        if not peer.is_finished:
+            name += f", stopped after {len(peer.models)} values"
+            prefix = "over "
+            excess = max(excess, max_excess_on_first_class(data, our_models))
+        require(
+            excess < MAX_RELATIVE_EXCESS, f"{title}: the objective exceeds {name}'s by {excess:.1e}"
+        )
+        yield [
+            description,
+            name,
+            f"{prefix}{peer.seconds:.1f}",
+            f"{our_seconds:.2f}",
+            f"{prefix}{peer.seconds / our_seconds:.1f}×",
+            f"{excess:.0e}",
+        ]
+
+
+def time_dgflow(data: LabelledData) -> Timed[list[Weights]]:
+    """Fit the whole path three times, and return the median time with the models."""
+    # A warning that the solver has not converged is a failure.
+    with warnings.catch_warnings(action="error"):
+        runs = [timed(lambda: svc_path(data.x, data.y, C_VALUES)) for _ in range(3)]
+    _, median_run, _ = sorted(runs, key=lambda run: run.seconds)
+    coefs, intercepts = median_run.result
+    models = [np.column_stack(parts) for parts in zip(coefs, intercepts, strict=True)]
+    return Timed(median_run.seconds, models)
+
+
+def race(data: LabelledData, peers: dict[str, Peer], time_limit: float) -> PeerRun:
+    """Return the run of the fastest peer.
+
+    The peer that has used the least time always goes next, so the slower ones need not finish.
+    """
+    runs = [PeerRun(name, fit(data)) for name, fit in peers.items()]
+    while True:
+        leader = min(runs, key=lambda run: run.seconds)
+        if leader.is_finished or leader.seconds > time_limit:
+            return leader
+        leader.fit_next()
+
+
+def fit_liblinear(data: LabelledData, dual: bool | str) -> Iterator[Weights]:
+    """Yield scikit-learn's model for each value of C."""
+    for c in C_VALUES:
+        model = LinearSVC(C=c / (2 * len(data.x)), dual=dual, random_state=0).fit(data.x, data.y)
         yield np.column_stack([model.coef_, model.intercept_])
 
 
-def cyanure(data: Data) -> Iterator[Weights]:
-    # It minimises the mean of half the squared hinge, plus λ/2 ‖w‖²; its own intercept is free.
-    x = np.column_stack([data[0], np.ones(len(data[0]), np.float32)])
-    labels = np.unique(data[1], return_inverse=True)[1]
-    options = {"fit_intercept": False, "warm_start": True, "n_threads": 1, "verbose": False}
-    model = Classifier(loss="sqhinge", penalty="l2", multi_class="ovr", tol=1e-5, **options)
-    for c in CS:
+def fit_cyanure(data: LabelledData) -> Iterator[Weights]:
+    """Yield cyanure's model for each value of C, starting each fit from the one before."""
+    # cyanure does not penalise its own intercept, so a constant feature takes its place.
+    x = np.column_stack([data.x, np.ones(len(data.x), np.float32)])
+    _, class_codes = np.unique(data.y, return_inverse=True)
+    model = Classifier(
+        loss="sqhinge",
+        penalty="l2",
+        multi_class="ovr",
+        tol=1e-5,
+        fit_intercept=False,
+        warm_start=True,
+        n_threads=1,
+        verbose=False,
+    )
+    for c in C_VALUES:
+        # It minimises the mean of half the squared hinge loss, plus λ/2 ‖w‖².
         model.lambda_1 = 1 / c
-        yield np.array(model.fit(x, labels).coef_.T, np.float64)
+        yield np.array(model.fit(x, class_codes).coef_.T, np.float64)
 
 
-def objective(data: Data, c: float, weights: Weights) -> float:
-    x, y = data
-    signs = np.where(y[:, None] == np.unique(y), 1, -1)
-    slack = np.maximum(0, 1 - signs * (x @ weights[:, :-1].T + weights[:, -1]))
-    return float(c / len(x) * np.sum(slack**2) + np.sum(weights**2))
+def objective(data: LabelledData, c: float, weights: Weights) -> float:
+    """Return C times the mean one-versus-rest squared hinge loss, plus the squared weights."""
+    signs = np.where(data.y[:, None] == np.unique(data.y), 1, -1)
+    scores = data.x @ weights[:, :-1].T + weights[:, -1]
+    slack = np.maximum(0, 1 - signs * scores)
+    return float(c / len(data.x) * np.sum(slack**2) + np.sum(weights**2))
 
 
-def counts() -> Data:
+def max_excess(
+    data: LabelledData, our_models: Sequence[Weights], peer_models: Sequence[Weights]
+) -> float:
+    """Return the most by which dgflow's objective exceeds the peer's, as a fraction of it."""
+    excesses = []
+    # A peer that was stopped has fewer models.
+    for c, our_model, peer_model in zip(C_VALUES, our_models, peer_models, strict=False):
+        excesses.append(objective(data, c, our_model) / objective(data, c, peer_model) - 1)
+    return max(excesses)
+
+
+def max_excess_on_first_class(data: LabelledData, our_models: Sequence[Weights]) -> float:
+    """Return `max_excess` over the whole path, for the first class against the rest.
+
+    Each class is an independent problem, so this checks dgflow when a peer is too slow for all.
+    """
+    binary_data = LabelledData(data.x, data.y == np.unique(data.y)[0])
+
+    def as_two_classes(model: Weights) -> Weights:
+        return np.stack([-model[0], model[0]])
+
+    our_binary = [as_two_classes(model) for model in our_models]
+    peer_binary = [as_two_classes(model) for model in fit_liblinear(binary_data, dual=False)]
+    return max_excess(binary_data, our_binary, peer_binary)
+
+
+def make_counts(n_rows: int = 5000, n_features: int = 500, n_classes: int = 7) -> LabelledData:
+    """Return unscaled Poisson counts, like word counts, which make a badly conditioned problem."""
     rng = np.random.default_rng(0)
-    y, rates = (
-        rng.integers(7, size=5000),
-        np.exp(rng.normal(0, 1.2, 500) + rng.normal(0, 0.25, (7, 500))),
-    )
-    return rng.poisson(rates[y] * rng.lognormal(0, 0.5, (5000, 1))).astype(np.float32), y
+    y = rng.integers(n_classes, size=n_rows)
+    base_log_rates = rng.normal(0, 1.2, n_features)
+    class_effects = rng.normal(0, 0.25, (n_classes, n_features))
+    rates = np.exp(base_log_rates + class_effects)
+    row_scales = rng.lognormal(0, 0.5, (n_rows, 1))
+    return LabelledData(rng.poisson(rates[y] * row_scales).astype(np.float32), y)
 
 
-def rotated_mnist(real: RealData) -> Data:
-    pixels, labels = mnist.idx_digits([real / f"mnist/{name}.gz" for name in mnist.IDX_NAMES])
-    examples = list(mnist.rotate((pixels[:11_700], labels[:11_700]), Reading()))
-    x = np.stack([np.frombuffer(e.load(real / "mnist")[-784:], np.uint8) for e in examples])
-    return np.divide(x, 255, dtype=np.float32), np.array([example.label for example in examples])
+def load_rotated_mnist(test_data: RealData, n_rows: int = 11_700) -> LabelledData:
+    """Return the pixels of rotated digits, scaled to between 0 and 1."""
+    files = [test_data.path(f"mnist/{name}.gz") for name in mnist.IDX_NAMES]
+    images, labels = mnist.idx_digits(files)
+    examples = list(mnist.rotate((images[:n_rows], labels[:n_rows]), Reading()))
+
+    folder = test_data.path("mnist")
+    # Each example is an uncompressed image file, which ends with its pixels.
+    pixels = [np.frombuffer(example.load(folder)[-MNIST_PIXELS:], np.uint8) for example in examples]
+    x = np.divide(np.stack(pixels), 255, dtype=np.float32)
+    return LabelledData(x, np.array([example.label for example in examples]))
 
 
-def pacs(real: RealData) -> Data:
-    stored = np.load(real / "pacs_resnet18_a1.npz")
-    rows = np.random.default_rng(0).permutation(len(stored["X"]))[:6400]
-    return stored["X"][rows].astype(np.float32), stored["label"][rows]
-
-
-def fastest(
-    data: Data, peers: dict[str, Peer], patience: float
-) -> tuple[str, float, list[Weights]]:
-    """Always advances the peer that has used least time, so that the slower need not finish."""
-    paths = {name: peer(data) for name, peer in peers.items()}
-    seconds, found = dict.fromkeys(peers, 0.0), dict[str, Any]({name: [] for name in peers})
-    while True:
-        name = min(seconds, key=seconds.__getitem__)
-        if len(found[name]) == len(CS) or seconds[name] > patience:
-            return name, seconds[name], found[name]
-        taken, weights = timed(partial(next, paths[name]))
-        seconds[name] += taken
-        found[name].append(weights)
-
-
-def excess_on_one_class(data: Data, ours: Sequence[Weights]) -> float:
-    """At every C, for when a peer has no time for all classes. Their problems are independent."""
-    x, is_first = data[0], data[1] == np.unique(data[1])[0]
-    theirs = liblinear((x, is_first), dual=False)
-    return max(
-        objective((x, is_first), c, np.stack([-own[0], own[0]]))
-        / objective((x, is_first), c, np.stack([-peer[0], peer[0]]))
-        - 1
-        for c, own, peer in zip(CS, ours, theirs, strict=True)
-    )
-
-
-def compare(title: str, data: Data, *races: dict[str, Peer], patience: float = np.inf) -> Rows:
-    """Peers are stopped after `patience` seconds each, and the ratio is then a lower bound."""
-    with warnings.catch_warnings(action="error"):  # Not converging is a failure.
-        runs = [timed(lambda: svc_path(*data, CS)) for _ in range(3)]
-    taken, (coef, intercept) = sorted(runs, key=lambda run: run[0])[1]
-    ours = [np.column_stack(weights) for weights in zip(coef, intercept, strict=True)]
-    for peers in races:
-        with warnings.catch_warnings(action="ignore"):
-            name, seconds, found = fastest(data, peers, patience)
-        excess = max(
-            objective(data, c, own) / objective(data, c, peer) - 1
-            for c, own, peer in zip(CS, ours, found, strict=False)
-        )
-        over = ""
-        if len(found) < len(CS):
-            name, over = f"{name}, stopped after {len(found)} values", "over "
-            excess = max(excess, excess_on_one_class(data, ours))
-        require(excess < 1e-5, f"{title}: the objective exceeds {name}'s by {excess:.1e}")
-        shape = f"{len(data[0]):,} × {data[0].shape[1]:,}, {len(coef[0])} classes"
-        times = [f"{over}{seconds:.1f}", f"{taken:.2f}", f"{over}{seconds / taken:.1f}×"]
-        yield [f"{title}, {shape}", name, *times, f"{excess:.0e}"]
-
-
-def run(real: RealData) -> Rows:
-    either: dict[str, Peer] = {
-        "`LinearSVC`, primal": partial(liblinear, dual=False),
-        "`LinearSVC`, dual": partial(liblinear, dual=True),
-    }
-    yield from compare("Synthetic counts", counts(), either)
-    yield from compare("Synthetic", gaussian_classes(1000, 4096, 7, 0.08), either)
-    yield from compare("Synthetic", gaussian_classes(10_000, 768, 65, 0.2), either, patience=100)
-    as_it_comes: dict[str, Peer] = {"`LinearSVC`": partial(liblinear, dual="auto")}
-    yield from compare("PACS features", pacs(real), as_it_comes, {"cyanure": cyanure})
-    yield from compare("RotatedMNIST", rotated_mnist(real), as_it_comes, {"cyanure": cyanure})
+def load_pacs(test_data: RealData, n_rows: int = 6400) -> LabelledData:
+    """Return the ResNet-18 features of a random sample of PACS."""
+    arrays = np.load(test_data.path("pacs_resnet18_a1.npz"))
+    rows = np.random.default_rng(0).permutation(len(arrays["X"]))[:n_rows]
+    return LabelledData(arrays["X"][rows].astype(np.float32), arrays["label"][rows])

@@ -1,76 +1,62 @@
-"""Snakemake calls that run no job: the median of three."""
+"""The cost of Snakemake calls that run no job, each as the median of three."""
 
-import sys
-from functools import partial
+import re
 from pathlib import Path
-from statistics import median
-from subprocess import run as start
 
 import numpy as np
 
 from benchmarks.harness import (
-    SNAKEFILE,
+    CHECKOUT,
     RealData,
     Rows,
     gaussian_classes,
+    make_config,
+    measure,
     project,
     require,
     snakemake,
-    timed,
+    snakemake_command,
 )
+from dgflow.core.timing import median_seconds
 
 COLUMNS = ("Call", "Time (s)", "Peak memory (MB)")
-# In a process of its own, so that the usage is that of one child.
-METER = """
-import resource, subprocess, sys
-said = subprocess.run(sys.argv[1:], check=True, capture_output=True, text=True).stdout
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1000, said.rpartition("total")[2].split()[0])
-"""
+DOMAIN_COUNTS = (12, 120)
+ROWS_PER_DOMAIN = 30
+REPEATS = 3
 
 
-def planning(domains: int) -> list[str]:
-    """A dry run of the three studies at their defaults, on synthetic features."""
-    x, y = gaussian_classes(30 * domains, 8, 3, 1)
-    on = {"datasets": ["data"], "backbones": ["raw"]}
-    studies = [{"study": name, **on} for name in ("linear", "complexity", "variance")]
-    with project({"datasets": {"data": {"path": "data.npz"}}, "experiments": studies}) as folder:
-        np.savez(folder / "data.npz", X=x, label=y, domain=np.arange(len(y)) % domains)
-        command = [
-            sys.executable,
-            "-c",
-            METER,
-            sys.executable,
-            "-m",
-            "snakemake",
-            "-n",
-            "-s",
-            str(SNAKEFILE),
-        ]
-        runs = (start(command, cwd=folder, check=True, capture_output=True) for _ in range(3))
-        cpu, memory, jobs = sorted([*map(float, each.stdout.split())] for each in runs)[1]
+def run(test_data: RealData) -> Rows:
+    """Yield the costs of dry runs, and of a run that finds nothing to do."""
+    for n_domains in DOMAIN_COUNTS:
+        yield measure_planning(n_domains)
+
+    preset = CHECKOUT / "workflow" / "presets" / "paper.yaml"
+    with project({}) as folder:
+        seconds = time_snakemake(folder, "--dry-run", "--configfile", str(preset))
+    yield ["dry run of `paper.yaml`, with no data", f"{seconds:.1f}", "–"]
+
+    # This uses the checkout's own results, so that `make run` need not be repeated.
+    snakemake(CHECKOUT, cores=2)
+    require("Nothing to be done" in snakemake(CHECKOUT), "a second run did something")
+    yield ["nothing to do, default config", f"{time_snakemake(CHECKOUT):.1f}", "–"]
+
+
+def measure_planning(n_domains: int) -> list[str]:
+    """Return the cost of a dry run of three studies at their defaults, on synthetic features."""
+    x, y = gaussian_classes(ROWS_PER_DOMAIN * n_domains, n_features=8, n_classes=3, separation=1)
+    with project(make_config("data.npz", "linear", "complexity", "variance")) as folder:
+        np.savez(folder / "data.npz", X=x, label=y, domain=np.arange(len(y)) % n_domains)
+        runs = [measure(snakemake_command("--dry-run"), folder) for _ in range(REPEATS)]
+    median_run = sorted(runs, key=lambda run: run.cpu_seconds)[REPEATS // 2]
+    # Snakemake's table of jobs ends with their total.
+    n_jobs = int(re.findall(r"^total +(\d+)", median_run.stdout, re.MULTILINE)[-1])
     return [
-        f"dry run, {domains} domains, {jobs:,.0f} jobs (CPU time)",
-        f"{cpu:.1f}",
-        f"{memory:.0f}",
+        f"dry run, {n_domains} domains, {n_jobs:,} jobs (CPU time)",
+        f"{median_run.cpu_seconds:.1f}",
+        f"{median_run.peak_mb:.0f}",
     ]
 
 
-def seconds(folder: Path, *arguments: str) -> str:
-    return f"{median(timed(partial(snakemake, folder, *arguments))[0] for _ in range(3)):.1f}"
-
-
-def run(real: RealData) -> Rows:
-    yield from map(planning, (12, 120))
-    with project({}) as folder:
-        preset = SNAKEFILE.parent / "workflow" / "presets" / "paper.yaml"
-        yield [
-            "dry run of `paper.yaml`, with no data",
-            seconds(folder, "-n", "--configfile", str(preset)),
-            "–",
-        ]
-    # The checkout's own results, so that `make run` need not be repeated.
-    folder = SNAKEFILE.parent
-    snakemake(folder, cores=2)
-    require("Nothing to be done" in snakemake(folder), "a second run did something")
-    yield ["nothing to do, default config", seconds(folder), "–"]
+def time_snakemake(folder: Path, *arguments: str) -> float:
+    """Return the median wall-clock seconds of a call of Snakemake."""
+    return median_seconds(lambda: snakemake(folder, *arguments), REPEATS)

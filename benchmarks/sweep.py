@@ -1,57 +1,82 @@
-"""A sweep of ERM and V-REx heads on PACS features, against the first release: its jobs' seconds."""
+"""The jobs' seconds in a sweep of ERM and V-REx heads on PACS, against the first release."""
 
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from benchmarks.harness import (
-    SNAKEFILE,
+    CHECKOUT,
     RealData,
     Rows,
     first_release,
+    make_config,
     project,
+    read_run_headers,
     require,
-    run_headers,
     side_by_side,
     snakemake,
 )
 from dgflow.jobs.device import precision_on
 
 COLUMNS = ("Trials", "Precision", "First release (s)", "dgflow (s)", "Ratio")
-STUDY = {"study": "variance", "datasets": ["data"], "backbones": ["raw"], "seeds": [0]}
-STUDY |= {"methods": ["ERM", "VREx"], "batches": ["balanced"], "held_out": ["sketch"]}
+STEPS_BY_TRIALS = {20: 901, 2: 5001}
+SETTINGS = {
+    "seeds": [0],
+    "methods": ["ERM", "VREx"],
+    "batches": ["balanced"],
+    "held_out": ["sketch"],
+    # This is the papers' interval, so that evaluation takes its usual share of a shorter run.
+    "checkpoint_interval": 300,
+}
 
 
-def swept(data: Path, snakefile: Path, **settings: Any) -> tuple[float, float]:
-    """Its seconds, and its trials' mean validation accuracy at the end."""
-    # The papers' interval, so that evaluation has its usual share of a shorter run.
-    experiment = STUDY | {"checkpoint_interval": 300} | settings
-    with project(
-        {"datasets": {"data": {"path": str(data)}}, "experiments": [experiment]}
-    ) as folder:
-        snakemake(folder, "variance_runs", snakefile=snakefile)
-        runs = run_headers(folder)
-    accuracies = (trial["checkpoints"][-1]["validation"] for run in runs for trial in run["trials"])
-    return sum(run["seconds"] for run in runs), fmean(accuracies)
+class SweepResult(NamedTuple):
+    """The total seconds of a sweep's jobs, and the mean final validation accuracy of its trials."""
+
+    seconds: float
+    accuracy: float
 
 
-def run(real: RealData) -> Rows:
-    precisions = dict.fromkeys(["float32", precision_on(torch.device("cpu"), "auto")])
-    with first_release() as released:
-        for trials, steps in ((20, 901), (2, 5001)):
-            sweep = partial(swept, real / "pacs_resnet18_a1.npz", trials=trials, steps=steps)
+def run(test_data: RealData) -> Rows:
+    """Yield one row for each size of sweep, in each precision that this CPU has."""
+    data = test_data.path("pacs_resnet18_a1.npz")
+    precisions = ["float32"]
+    if precision_on(torch.device("cpu"), "auto") == "bfloat16":
+        precisions.append("bfloat16")
+
+    with first_release() as release:
+        for trials, steps in STEPS_BY_TRIALS.items():
             for precision in precisions:
-                (before, expected), (now, found) = side_by_side(
-                    partial(sweep, released), partial(sweep, SNAKEFILE, precision=precision)
+                sweep = partial(run_sweep, data, trials=trials, steps=steps)
+                old, new = side_by_side(
+                    partial(sweep, checkout=release),
+                    partial(sweep, checkout=CHECKOUT, precision=precision),
                 )
-                require(abs(found - expected) < 0.01, f"accuracy {found}, not {expected}")
+                require(
+                    abs(new.accuracy - old.accuracy) < 0.01,
+                    f"accuracy {new.accuracy}, not {old.accuracy}",
+                )
                 yield [
                     f"{trials} of {steps:,} steps",
                     precision,
-                    f"{before:.0f}",
-                    f"{now:.0f}",
-                    f"{before / now:.2f}×",
+                    f"{old.seconds:.0f}",
+                    f"{new.seconds:.0f}",
+                    f"{old.seconds / new.seconds:.2f}×",
                 ]
+
+
+def run_sweep(data: Path, checkout: Path, **settings: Any) -> SweepResult:
+    """Run the variance study with one version of dgflow."""
+    with project(make_config(data, "variance", **SETTINGS, **settings)) as folder:
+        snakemake(folder, "variance_runs", checkout=checkout)
+        headers = read_run_headers(folder)
+
+    accuracies = []
+    for header in headers:
+        for trial in header["trials"]:
+            accuracies.append(trial["checkpoints"][-1]["validation"])
+    seconds = sum(header["seconds"] for header in headers)
+    return SweepResult(seconds, fmean(accuracies))
