@@ -1,3 +1,6 @@
+# This is dgflow's workflow. common.smk plans the jobs from config.yaml, and each of the other files
+# has the rules for one stage or study. Read common.smk first: it explains how a rule is written.
+
 import sys
 from pathlib import Path
 
@@ -5,12 +8,11 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-# A checkout runs its own code. In a wheel this folder holds no package, and the installed one is used.
+# A checkout runs its own code. In a wheel this folder has no package, so the installed one is used.
 sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/freshness.smk"
 include: "workflow/rules/inputs.smk"
 include: "workflow/rules/linear.smk"
 include: "workflow/rules/networks.smk"
@@ -20,8 +22,7 @@ include: "workflow/rules/report.smk"
 
 
 onstart:
-    drop_default_rate_limiter(workflow)
-    pipeline.start(str(file) for job in workflow.dag.needrun_jobs() for file in job.output[:1])
+    pipeline.start()
 
 
 onsuccess:
@@ -32,6 +33,7 @@ onerror:
     pipeline.finish()
 
 
+# Each name that can be asked for, such as `all`, `features` or one table, is a rule of its own.
 for target, files in pipeline.plan.targets.items():
 
     rule:
@@ -40,4 +42,4 @@ for target, files in pipeline.plan.targets.items():
         default_target: target == "all"
         input:
             files,
-            pipeline.untidy,
+            pipeline.tidy_if_needed,

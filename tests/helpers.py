@@ -30,9 +30,7 @@ from dgflow.data.survey import take_survey
 from dgflow.jobs.context import JobContext, JobRequest
 from dgflow.jobs.job import Spec
 from dgflow.pipeline.config import load_config
-from dgflow.pipeline.orders import request_for
-from dgflow.pipeline.plan import build_plan
-from dgflow.pipeline.upgrade import freshness_of
+from dgflow.pipeline.plan import build_plan, inspect_results
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -119,13 +117,14 @@ def plan_of(config=None):
 
 
 def run_job(plan, job, threads=1):
-    sent = json.dumps(encode(request_for(job, plan, freshness_of(plan))), sort_keys=True)
+    sent = json.dumps(encode(JobRequest.from_job(job)), sort_keys=True)
     JobContext(decode(JobRequest, json.loads(sent)), plan.runtime, threads).run()
 
 
 def run_here(config, *targets, threads=1):
     """Runs the jobs that the targets need, all of them afresh, without Snakemake."""
     plan = plan_of(config)
+    inspect_results(plan)
     files = {file for target in targets or ["all"] for file in plan.targets.get(target, [target])}
     jobs = plan.jobs.of(Spec)
     wholes = {part: job for job in jobs for part in job.parts}
@@ -140,7 +139,7 @@ def run_here(config, *targets, threads=1):
 def stale(config=None):
     """The results, below results/, that are missing or outdated, less those made from them."""
     plan = plan_of(config)
-    freshness = freshness_of(plan)
+    freshness = inspect_results(plan)
     jobs = [job for job in plan.jobs.of(Spec) if job.spec.KIND not in MADE_FROM_RESULTS]
     return {job.output.removeprefix("results/") for job in jobs if not freshness.is_fresh(job)}
 
@@ -202,6 +201,16 @@ def dgflow(folder, *arguments, **options):
 def scheduled(printed):
     """The first output of each job that Snakemake listed, below results/."""
     return set(re.findall(r"^    output: results/([^,\s]+)", printed, re.MULTILINE))
+
+
+def file_states(folder):
+    """The size and times of everything in a project, apart from Snakemake's and Python's files."""
+    states = {}
+    for path in folder.rglob("*"):
+        if not {".snakemake", "__pycache__", "code"} & set(path.relative_to(folder).parts):
+            status = path.lstat()
+            states[path] = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return states
 
 
 def tables_in(folder):

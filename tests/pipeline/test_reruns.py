@@ -1,6 +1,8 @@
 """Change one thing, and exactly what depends on it is redone."""
 
+import os
 import shutil
+import time
 from fnmatch import filter as matching
 
 import pytest
@@ -8,9 +10,11 @@ import pytest
 from helpers import (
     dgflow,
     edit_config,
+    file_states,
     image_files,
     listing,
     scheduled,
+    small_project,
     snakemake,
     tables_in,
     write_files,
@@ -234,7 +238,7 @@ def made(folder):
 def remade(folder, *arguments):
     before = made(folder)
     dgflow(folder, "run", *arguments)
-    return {name for name, time in made(folder).items() if time != before.get(name)}
+    return {name for name, written in made(folder).items() if written != before.get(name)}
 
 
 def test_a_copy_with_other_labels_redoes_what_changed_and_hides_what_is_outdated(moved):
@@ -262,6 +266,26 @@ def test_a_run_with_nothing_to_make_still_removes_an_outdated_report(moved):
     printed = run(moved, "linear_runs")
     assert not (moved / "results/report.html").exists()
     assert "results/predictions/complexity/toy/raw.parquet is outdated" in printed
+
+
+def test_a_dry_run_of_a_new_project_writes_nothing(tmp_path):
+    before = file_states(small_project(tmp_path))
+    assert "report.html" in scheduled(snakemake(tmp_path, "--dry-run"))
+    assert file_states(tmp_path) == before
+
+
+def test_a_dry_run_of_a_stale_project_touches_nothing_and_lists_what_a_run_does(moved):
+    replace_image(moved)
+    (moved / "results/.tidied").touch()
+    # An outdated result is redone whatever its time.
+    future = time.time() + 3600
+    os.utime(moved / "results/features/other/raw/b.parquet", (future, future))
+    before = file_states(moved)
+    listed = scheduled(run(moved, "--dry-run", "linear_runs"))
+    assert file_states(moved) == before
+    assert heavy(listed) == extractions("other", "b") | fits("other", refit=False)
+    assert ".tidied" in listed
+    assert scheduled(run(moved, "linear_runs")) == listed
 
 
 def test_a_full_run_clears_the_partial_report(moved):

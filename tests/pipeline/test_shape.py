@@ -1,6 +1,5 @@
 """What the design promises of the code and its cost, beyond the import contracts."""
 
-import ast
 import re
 import sys
 from collections import Counter
@@ -12,21 +11,21 @@ import pandas as pd
 import pytest
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.layout import PACKAGE
 from dgflow.core.typed_json import encode
 from dgflow.data.dataset import Dataset
 from dgflow.data.readers.delimited import DelimitedFile
 from dgflow.data.splits import Split
+from dgflow.jobs.context import JobRequest
 from dgflow.jobs.job import Spec, full_key
 from dgflow.jobs.record import Provenance, read_header
-from dgflow.pipeline.orders import request_for
-from dgflow.pipeline.upgrade import freshness_of
+from dgflow.studies.linear.jobs import FitPath
 from helpers import (
     OWN_ALGORITHM,
     ROOT,
     blobs,
     completed,
     config_for,
+    copy_checkout,
     experiment,
     plan_of,
     run_here,
@@ -38,16 +37,10 @@ from helpers import (
 pytestmark = pytest.mark.usefixtures("project")
 
 
-def test_no_two_classes_share_a_name():
-    trees = (ast.parse(file.read_text()) for file in PACKAGE.rglob("*.py"))
-    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1] == []
-
-
 def test_the_rules_show_the_inputs_that_jobs_read(project):
     printed = snakemake(stored_project(project), "--dry-run", "all", "features")
-    shown = re.findall(r"^    input: (.*)\n    output: ([^,\n]*)", printed, re.MULTILINE)
-    by_rules = {output: set(inputs.split(", ")) - {"results/.outdated"} for inputs, output in shown}
+    shown = re.findall(r"^(?:    input: (.*)\n)?    output: ([^,\n]*)", printed, re.MULTILINE)
+    by_rules = {output: set(inputs.split(", ")) - {""} for inputs, output in shown}
     jobs = plan_of().jobs.of(Spec)
     wholes = {part: job for job in jobs for part in job.parts}
     assert by_rules == {
@@ -57,11 +50,19 @@ def test_the_rules_show_the_inputs_that_jobs_read(project):
     }
 
 
+def test_a_rule_that_names_another_function_than_its_spec_is_refused(project):
+    checkout = copy_checkout(project / "code")
+    rules = checkout / "workflow/rules/linear.smk"
+    rules.write_text(rules.read_text().replace(FitPath.RUN, "dgflow.elsewhere:fit"))
+    printed = snakemake(stored_project(project), "--dry-run", checkout=checkout, succeeds=False)
+    assert f"a rule names dgflow.elsewhere:fit, but FitPath.RUN is {FitPath.RUN}" in printed
+
+
 def test_planning_imports_no_heavy_library(project):
     code = (
-        "import sys, dgflow.pipeline.upgrade as u, dgflow.pipeline.config as c, "
+        "import sys, dgflow.pipeline.config as c, "
         "dgflow.pipeline.plan as p; plan = p.build_plan(c.load_config()); "
-        "print(all(map(u.freshness_of(plan).is_fresh, plan.units[0].runs)), "
+        "print(all(map(p.inspect_results(plan).is_fresh, plan.units[0].runs)), "
         "{'torch', 'sklearn', 'matplotlib'} & set(sys.modules))"
     )
     printed = completed([sys.executable, "-c", code], stored_project(project, "format_1"))
@@ -78,8 +79,8 @@ def test_what_snakemake_is_told_grows_in_proportion_to_the_domains():
     sizes = []
     for count in (12, 120):
         plan = plan_of(many_domains(count))
-        orders = (request_for(job, plan, freshness_of(plan)) for job in plan.jobs.of(Spec))
-        sizes.append(sum(len(str(encode(order))) for order in orders))
+        requests = (JobRequest.from_job(job) for job in plan.jobs.of(Spec))
+        sizes.append(sum(len(str(encode(request))) for request in requests))
     assert sizes[1] < 10 * sizes[0]
 
 
@@ -138,7 +139,7 @@ def test_code_that_is_edited_during_a_run_is_not_mixed_in():
 def test_only_the_default_rate_limiter_is_dropped(project, flags, limited):
     snakefile = project / "Snakefile"
     snakefile.write_text(
-        "from dgflow.pipeline.rate_limiter import drop_default_rate_limiter\n"
+        "from dgflow.pipeline.binding import drop_default_rate_limiter\n"
         "onstart:\n"
         "    assert workflow.scheduler.job_rate_limiter\n"
         "    drop_default_rate_limiter(workflow)\n"

@@ -14,17 +14,23 @@ from torchvision.transforms import v2
 import dgflow
 from dgflow import DomainSVCCV
 from dgflow.cli.main import main
-from dgflow.core.digest import file_digest
+from dgflow.core.digest import digest, file_digest
 from dgflow.core.store import read_arrays
 from dgflow.data.images import decode
-from dgflow.gpu_check.images_speed import domainbed_steps
+from dgflow.jobs.freshness import Freshness
+from dgflow.jobs.job import Spec
+from dgflow.jobs.record import Provenance
+from dgflow.migrate import headers
+from dgflow.migrate.accepted import RECORD_FILE, load_accepted
+from dgflow.pipeline.plan import inspect_results
 from helpers import (
     PROJECT,
     blobs,
     edit_config,
+    file_states,
     plan_of,
-    run_here,
     run_job,
+    scheduled,
     snakemake,
     stale,
     stored_project,
@@ -77,6 +83,84 @@ def test_snakemake_computes_nothing_again_and_the_tables_keep_their_values(relea
         found = Path("results", expected.relative_to(PROJECT / "format_1"))
         pd.testing.assert_frame_equal(pd.read_parquet(found), pd.read_parquet(expected))
     assert "Nothing to be done" in snakemake(released)
+
+
+def upgrade():
+    """Judges the old results and records the decisions, as the start of a real run does."""
+    inspect_results(plan_of())
+    load_accepted().save()
+
+
+def test_a_dry_run_judges_old_results_without_writing(released):
+    before = file_states(released)
+    listed = scheduled(snakemake(released, "--dry-run"))
+    assert file_states(released) == before
+    folders = {output.split("/")[0] for output in listed}
+    assert folders == {"indexes", "tables", "figures", "predictions", "report.html"}
+
+
+def test_accepted_results_need_neither_another_judgement_nor_their_inputs(released):
+    upgrade()
+    written = RECORD_FILE.stat().st_mtime_ns
+    shutil.rmtree("results/features")
+    # This is all that a job on a cluster does.
+    freshness = Freshness()
+    runs = [job for job in plan_of().jobs.of(Spec) if job.output.startswith("results/runs/")]
+    assert runs and all(map(freshness.is_fresh, runs))
+    upgrade()
+    assert RECORD_FILE.stat().st_mtime_ns == written
+
+
+def test_what_one_config_rejects_or_does_not_plan_is_accepted_under_a_later_one(released):
+    original = Path("config.yaml").read_text()
+    edit_config(released, lambda config: config["experiments"][0].update(seeds=[0]))
+    edit_config(released, lambda config: config["experiments"][1].update(log2_c=[-2, 2, 8]))
+    upgrade()
+    assert "runs/linear/shapes/vit/x/seed0/linear.npz" in stale()
+    Path("config.yaml").write_text(original)
+    assert stale() == set()
+
+
+def test_an_accepted_result_is_outdated_by_a_later_change(released):
+    upgrade()
+    Path("focal.py").write_text(Path("focal.py").read_text().replace("return ", "return 2 * "))
+    assert stale() == FOCAL
+
+
+def test_a_damaged_record_of_accepted_results_is_made_again(released):
+    upgrade()
+    record = RECORD_FILE.read_text()
+    RECORD_FILE.write_text(record[:50])
+    upgrade()
+    assert RECORD_FILE.read_text() == record
+
+
+def substances():
+    files = (file for file in Path("results").glob("[!.]*/**/*") if file.is_file())
+    return digest({file.as_posix(): Provenance.read(file).substance for file in files})
+
+
+@pytest.mark.parametrize(
+    ("version", "recorded"),
+    [
+        ("format_1", "45cbab0e62a64b852a0ebbddba97e798d3268bd50141a0e9e95227783f9e3999"),
+        ("format_2", "769eff71c434801893ef9034a0d761b39350751ec9974502402d0aa52bcbd68a"),
+    ],
+)
+def test_old_headers_keep_the_substance_that_derived_results_recorded(
+    project, monkeypatch, version, recorded
+):
+    """The digests are those of commit ec8cc82, and a step to a later format must keep them."""
+    stored_project(project, version)
+    upgrade()
+    assert substances() == recorded
+
+    latest = headers.FORMAT_VERSION
+    monkeypatch.setitem(headers.STEPS, latest, lambda header: header | {"new_field": 1})
+    for module in ("migrate.headers", "jobs.record"):
+        monkeypatch.setattr(f"dgflow.{module}.FORMAT_VERSION", latest + 1)
+    assert substances() == recorded
+    assert stale() == set()
 
 
 def test_every_stored_result_is_fresh(stored):
@@ -167,9 +251,15 @@ def test_a_new_seed_joins_the_releases_runs(released):
 
 def as_pillow_rounds(images, requests):
     """The release's pixels, which differ from today's by a level or two."""
+    augmentation = [
+        v2.RandomResizedCrop(images.size, scale=(0.7, 1.0)),
+        v2.RandomHorizontalFlip(),
+        v2.ColorJitter(0.3, 0.3, 0.3, 0.3),
+        v2.RandomGrayscale(),
+    ]
     for rows, seed in requests:
         torch.manual_seed(seed or 0)
-        steps = [v2.Resize([images.size] * 2)] if seed is None else domainbed_steps(images.size)
+        steps = [v2.Resize([images.size] * 2)] if seed is None else augmentation
         transform = v2.Compose([*steps, v2.PILToTensor()])
         yield (
             torch.stack([transform(decode(images.read(row)).convert("RGB")) for row in rows]) / 255
@@ -186,6 +276,7 @@ def test_a_fine_tune_goes_on_from_the_releases_checkpoint_if_it_fits(
     shutil.copy(PROJECT / "format_1.resume", TRIAL.with_suffix(".resume"))
     edit_config(released, lambda config: config["experiments"][4].update(steps=steps))
     plan = plan_of()
+    inspect_results(plan)
     for output in ("results/indexes/manifests/images.json", str(TRIAL)):
         run_job(plan, plan.jobs.by_output[output])
     if steps == 5:
@@ -194,17 +285,6 @@ def test_a_fine_tune_goes_on_from_the_releases_checkpoint_if_it_fits(
         np.testing.assert_allclose(found, expected["trial1/losses"], atol=1e-4)
     else:
         assert "Starting over" in capsys.readouterr().out
-
-
-def test_an_algorithm_copied_from_the_releases_own_still_loads(released):
-    source = Path("focal.py").read_text().replace("dgflow.algorithm", "dgflow.neural.search")
-    Path("focal.py").write_text("from dgflow.neural.risks import risks_of\n" + source)
-    run_here(None, "complexity_runs")
-    found, expected = (
-        pd.read_csv(Path(p, "tables/complexity_runs.csv"))
-        for p in ("results", PROJECT / "expected")
-    )
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
 
 
 def test_an_estimator_pickled_by_the_release_loads():

@@ -1,51 +1,39 @@
-# What the rules are made from. Each takes the class of a job's spec:
+# This file plans the run, and defines what the rules are written with.
 #
-# planned(Spec, pattern)  the job's inputs that match the pattern; * is whatever the config lists
-# outdated(Spec)          an input that is newer than the output, unless its header says it is fresh
-# order(Spec)             the spec, its key and its files, as the job's process is told them
-
-import re
+# The plan lists every job that the config asks for. A job has a spec, which is a dataclass of the
+# settings that decide its result, and there is one rule for each class of spec. A rule finds its
+# job in the plan from that class and the wildcards of its output. The rule `fit_linear`, whose
+# class is FitPath, uses:
+#
+#   planned(FitPath, pattern)      The job's input files that match the pattern. A * stands for
+#                                  whatever the plan lists, such as every domain.
+#   rerun_if_stale(FitPath)        This adds no file. It makes Snakemake run the job if the header
+#                                  of the stored result does not match the plan.
+#   job_request(FitPath)           The spec, key and files as JSON, for the job's process.
+#   run_function(FitPath, name)    The command that starts that process, which calls the function
+#                                  as function(spec, context). The name must equal FitPath.RUN.
+#   pipeline.resources(FitPath)    Memory, time and GPUs, from the job's estimated cost. Its
+#                                  priority, threads and conda environment come the same way.
+#
+# All of them are defined in dgflow/pipeline/binding.py. A rule also serves the subclasses of its
+# class, as long as they inherit OUTPUTS and RUN.
 
 from dgflow.core.errors import DgflowError
 from dgflow.pipeline.binding import Pipeline, fetched_weights
-from dgflow.pipeline.config import load_config
-from dgflow.pipeline.plan import build_plan
-from dgflow.pipeline.rate_limiter import drop_default_rate_limiter
-from dgflow.studies.shared.jobs import WRITERS
+from dgflow.studies.shared.jobs import DrawFigure, WriteListing, WriteTable
 
-# The files are read again, since Snakemake's `config` has turned the names 007 and no into values.
 try:
-    given = workflow.config_settings
-    plan = build_plan(load_config(map(Path, given.configfiles), given.config))
+    pipeline = Pipeline(workflow)
 except DgflowError as error:
     raise WorkflowError(f"dgflow: {error}") from None
 
+planned = pipeline.planned
+rerun_if_stale = pipeline.rerun_if_stale
+job_request = pipeline.job_request
+run_function = pipeline.run_function
 
-def is_forced(files):
-    """Whether the command line forces one of these files or output patterns."""
-    asked = workflow.dag_settings
-    named = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
-    patterns = (
-        output for name in named if rules.has(name) for output in getattr(rules, name).output
-    )
-    return asked.forceall or not {*named, *map(str, patterns)}.isdisjoint(files)
-
-
-# Snakemake gives every job on a cluster default resources.
-pipeline = Pipeline(plan, is_forced, lambda: bool(workflow.resource_settings.default_resources))
-planned, outdated, order = pipeline.planned, pipeline.outdated, pipeline.order
-
-# A job runs in the conda environment that Snakemake activated for it, or else in Snakemake's Python.
-LAUNCH = """
-[ "${{CONDA_PREFIX-}}" = "$DGFLOW_OUTER_CONDA" ] || DGFLOW_PYTHON="$CONDA_PREFIX/bin/python"
-exec "$DGFLOW_PYTHON" -P "$DGFLOW_LAUNCHER" {log:q} {threads} <<< {params.job:q}
-"""
+# Names from the config and the data appear in paths as slugs, which match this pattern.
 SLUG = "[A-Za-z0-9][A-Za-z0-9_-]*"
-
-
-def names_of(kind):
-    names = (Path(job.output).stem for job in plan.jobs.of(WRITERS[kind]))
-    return "|".join(map(re.escape, names)) or "none_planned"
 
 
 wildcard_constraints:
@@ -55,10 +43,11 @@ wildcard_constraints:
     domain=SLUG,
     algorithm="[A-Za-z0-9_+-]+",
     method="[A-Za-z0-9_+-]+",
+    run_name="[A-Za-z0-9_+-]+",
     held_out="[A-Za-z0-9_+-]+",
     variant="balanced|proportional|curve",
     seed="[0-9]+",
     trial="[0-9]+",
-    listing=names_of("listing"),
-    table=names_of("table"),
-    figure=names_of("figure"),
+    listing=pipeline.names_pattern(WriteListing),
+    table=pipeline.names_pattern(WriteTable),
+    figure=pipeline.names_pattern(DrawFigure),

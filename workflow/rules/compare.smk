@@ -2,11 +2,11 @@ from dgflow.studies.compare.jobs import ExportCandidate, ExportRecommended, FitC
 
 
 rule fit_linear_candidate:
-    """Chooses C by every metric and fits the linear candidate, for one split and seed."""
+    """Fit the linear candidate and select its C by each metric, for one split and seed."""
     input:
         features=planned(FitCandidate, "results/indexes/features/{dataset}/{backbone}.json"),
         subset=planned(FitCandidate, "results/indexes/subsets/{dataset}/*.json"),
-        mark=outdated(FitCandidate),
+        stale=rerun_if_stale(FitCandidate),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/svc.npz",
     log:
@@ -18,19 +18,19 @@ rule fit_linear_candidate:
     resources:
         **pipeline.resources(FitCandidate),
     params:
-        job=order(FitCandidate),
+        job=job_request(FitCandidate),
     shell:
-        LAUNCH
+        run_function(FitCandidate, "dgflow.studies.compare.fitting:fit_candidate")
 
 
 rule export_recommended:
-    """Refits the recommended candidate on every domain, in results/refits, and calibrates it."""
+    """Refit the recommended candidate on all domains, calibrate it, and save it as a model."""
     input:
         runs=planned(ExportRecommended, "results/runs/{experiment}/{dataset}/*"),
         features=planned(ExportRecommended, "results/indexes/features/{dataset}/*.json"),
         manifests=planned(ExportRecommended, "results/indexes/manifests/{dataset}.json"),
         weights=planned(ExportRecommended, "results/weights/*.json"),
-        mark=outdated(ExportRecommended),
+        stale=rerun_if_stale(ExportRecommended),
     output:
         "results/models/{experiment}/{dataset}/recommended.npz",
     log:
@@ -41,19 +41,19 @@ rule export_recommended:
     resources:
         **pipeline.resources(ExportRecommended),
     params:
-        job=order(ExportRecommended),
+        job=job_request(ExportRecommended),
     shell:
-        LAUNCH
+        run_function(ExportRecommended, "dgflow.studies.compare.export:export_model")
 
 
 rule export_candidate:
-    """Does the same for any one candidate."""
+    """Refit any one candidate on all domains, calibrate it, and save it as a model."""
     input:
         runs=planned(ExportCandidate, "results/runs/{experiment}/{dataset}/{backbone}/*"),
         features=planned(ExportCandidate, "results/indexes/features/{dataset}/{backbone}.json"),
         manifests=planned(ExportCandidate, "results/indexes/manifests/{dataset}.json"),
         weights=planned(ExportCandidate, "results/weights/{backbone}.json"),
-        mark=outdated(ExportCandidate),
+        stale=rerun_if_stale(ExportCandidate),
     output:
         "results/models/{experiment}/{dataset}/{backbone}/{method}.npz",
     log:
@@ -64,9 +64,9 @@ rule export_candidate:
     resources:
         **pipeline.resources(ExportCandidate),
     params:
-        job=order(ExportCandidate),
+        job=job_request(ExportCandidate),
     shell:
-        LAUNCH
+        run_function(ExportCandidate, "dgflow.studies.compare.export:export_model")
 
 
 ruleorder: export_recommended > export_model

@@ -1,3 +1,5 @@
+# These rules prepare what every study needs: downloads, manifests, weights and features.
+
 from dgflow.inputs.jobs import (
     DownloadDataset,
     ExtractFeatures,
@@ -9,9 +11,9 @@ from dgflow.inputs.jobs import (
 
 
 rule download_dataset:
-    """Downloads a benchmark into data_dir, and writes a receipt."""
+    """Download a benchmark's files into data_dir, and record their hashes."""
     input:
-        mark=outdated(DownloadDataset),
+        stale=rerun_if_stale(DownloadDataset),
     output:
         "results/downloads/{dataset}.json",
     log:
@@ -23,16 +25,20 @@ rule download_dataset:
     resources:
         **pipeline.resources(DownloadDataset),
     params:
-        job=order(DownloadDataset),
+        job=job_request(DownloadDataset),
     shell:
-        LAUNCH
+        run_function(DownloadDataset, "dgflow.inputs.examples:download_dataset")
 
 
 rule list_domains:
-    """Checks a dataset in one pass, and writes the manifest of each domain that has changed."""
+    """Read and check a dataset, and write the manifest of each domain that has changed.
+
+    A manifest lists one domain's examples. Manifests are not declared as outputs, because
+    Snakemake would then delete the unchanged ones too. The output is an index of them.
+    """
     input:
         download=planned(ListDomains, "results/downloads/{dataset}.json"),
-        mark=outdated(ListDomains),
+        stale=rerun_if_stale(ListDomains),
     output:
         "results/indexes/manifests/{dataset}.json",
     log:
@@ -43,13 +49,13 @@ rule list_domains:
     resources:
         **pipeline.resources(ListDomains),
     params:
-        job=order(ListDomains),
+        job=job_request(ListDomains),
     shell:
-        LAUNCH
+        run_function(ListDomains, "dgflow.inputs.examples:list_domains")
 
 
 rule list_domain:
-    """Lets one manifest be asked for by its path."""
+    """Let one domain's manifest be asked for by its path. `list_domains` writes it."""
     input:
         manifests="results/indexes/manifests/{dataset}.json",
     output:
@@ -58,9 +64,9 @@ rule list_domain:
 
 
 rule fetch_weights:
-    """Downloads a backbone's weights, and records their hash."""
+    """Download a backbone's pretrained weights, and record their hash."""
     input:
-        mark=outdated(FetchWeights),
+        stale=rerun_if_stale(FetchWeights),
     output:
         "results/weights/{backbone}.json",
     log:
@@ -72,17 +78,17 @@ rule fetch_weights:
     resources:
         **pipeline.resources(FetchWeights),
     params:
-        job=order(FetchWeights),
+        job=job_request(FetchWeights),
     shell:
-        LAUNCH
+        run_function(FetchWeights, "dgflow.inputs.features:fetch")
 
 
 rule extract_features:
-    """Passes one domain through one backbone."""
+    """Compute the features of one domain's examples with one backbone."""
     input:
         manifests=planned(ExtractFeatures, "results/indexes/manifests/{dataset}.json"),
         weights=planned(ExtractFeatures, "results/weights/{backbone}.json"),
-        mark=outdated(ExtractFeatures),
+        stale=rerun_if_stale(ExtractFeatures),
     output:
         "results/features/{dataset}/{backbone}/{domain}.parquet",
     log:
@@ -95,17 +101,17 @@ rule extract_features:
     resources:
         **pipeline.resources(ExtractFeatures),
     params:
-        job=order(ExtractFeatures),
+        job=job_request(ExtractFeatures),
         weights=fetched_weights,
     shell:
-        LAUNCH
+        run_function(ExtractFeatures, "dgflow.inputs.features:extract")
 
 
 rule index_features:
-    """Lists the feature files of every domain."""
+    """List the feature files of all domains, so that later jobs need only this one input."""
     input:
         features=planned(IndexFeatures, "results/features/{dataset}/{backbone}/*.parquet"),
-        mark=outdated(IndexFeatures),
+        stale=rerun_if_stale(IndexFeatures),
     output:
         "results/indexes/features/{dataset}/{backbone}.json",
     log:
@@ -117,17 +123,17 @@ rule index_features:
     resources:
         **pipeline.resources(IndexFeatures),
     params:
-        job=order(IndexFeatures),
+        job=job_request(IndexFeatures),
     shell:
-        LAUNCH
+        run_function(IndexFeatures, "dgflow.jobs.index:write_index")
 
 
 rule index_subset:
-    """Lists the feature files or manifests of only the domains that a split names."""
+    """List the feature files or manifests of only those domains that a split uses."""
     input:
         features=planned(IndexSubset, "results/features/{dataset}/*.parquet"),
         manifests=planned(IndexSubset, "results/indexes/manifests/{dataset}.json"),
-        mark=outdated(IndexSubset),
+        stale=rerun_if_stale(IndexSubset),
     output:
         "results/indexes/subsets/{dataset}/{subset}.json",
     log:
@@ -139,6 +145,6 @@ rule index_subset:
     resources:
         **pipeline.resources(IndexSubset),
     params:
-        job=order(IndexSubset),
+        job=job_request(IndexSubset),
     shell:
-        LAUNCH
+        run_function(IndexSubset, "dgflow.jobs.index:write_index")

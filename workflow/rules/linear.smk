@@ -1,11 +1,19 @@
+# These rules run the study `linear`, which fits linear SVMs on frozen features.
+
 from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath, VaryDomains
+
+# `recommended.npz` is a comparison's model, unless the config has a backbone of that name.
+if "recommended" in pipeline.plan.config.backbones:
+    EXPORTED_BACKBONE = SLUG
+else:
+    EXPORTED_BACKBONE = r"(?!recommended\.npz)" + SLUG
 
 
 rule fit_linear:
-    """Fits the path of C and selects on it, for one held-out domain and seed."""
+    """Fit a linear SVM for each value of C and select C, for one held-out domain and seed."""
     input:
         features=planned(FitPath, "results/indexes/features/{dataset}/{backbone}.json"),
-        mark=outdated(FitPath),
+        stale=rerun_if_stale(FitPath),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/linear.npz",
     log:
@@ -17,16 +25,16 @@ rule fit_linear:
     resources:
         **pipeline.resources(FitPath),
     params:
-        job=order(FitPath),
+        job=job_request(FitPath),
     shell:
-        LAUNCH
+        run_function(FitPath, "dgflow.studies.linear.fitting:fit_path")
 
 
 rule vary_domains:
-    """Fits equal totals of examples from ever more source domains, for one seed."""
+    """Fit the same number of examples from more and more source domains, for one seed."""
     input:
         features=planned(VaryDomains, "results/indexes/features/{dataset}/{backbone}.json"),
-        mark=outdated(VaryDomains),
+        stale=rerun_if_stale(VaryDomains),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/seed{seed}.domain_counts.json",
     log:
@@ -38,16 +46,16 @@ rule vary_domains:
     resources:
         **pipeline.resources(VaryDomains),
     params:
-        job=order(VaryDomains),
+        job=job_request(VaryDomains),
     shell:
-        LAUNCH
+        run_function(VaryDomains, "dgflow.studies.linear.fitting:vary_domains")
 
 
 rule refit_linear:
-    """Selects C over all domains, and fits on all of their examples."""
+    """Select C using all domains, and fit the final linear model on all examples."""
     input:
         features=planned(RefitPath, "results/indexes/features/{dataset}/{backbone}.json"),
-        mark=outdated(RefitPath),
+        stale=rerun_if_stale(RefitPath),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/refit.npz",
     log:
@@ -58,29 +66,28 @@ rule refit_linear:
     resources:
         **pipeline.resources(RefitPath),
     params:
-        job=order(RefitPath),
+        job=job_request(RefitPath),
     shell:
-        LAUNCH
+        run_function(RefitPath, "dgflow.studies.linear.fitting:refit")
 
 
 rule export_model:
-    """Adds the preprocessing, and the accuracy to expect, to the refitted model."""
+    """Save the final linear model with its preprocessing and its expected accuracy."""
     input:
         refit=planned(ExportModel, "results/runs/{experiment}/{dataset}/{backbone}/refit.npz"),
         runs=planned(ExportModel, "results/runs/{experiment}/{dataset}/{backbone}/*/linear.npz"),
-        mark=outdated(ExportModel),
+        stale=rerun_if_stale(ExportModel),
     output:
         "results/models/{experiment}/{dataset}/{backbone}.npz",
     log:
         "results/logs/models/{experiment}/{dataset}/{backbone}.npz.log",
     wildcard_constraints:
-        # That name is a comparison's model, unless the config gives it to a backbone.
-        backbone=r"(?!recommended\.npz)" * ("recommended" not in plan.config.backbones) + SLUG,
+        backbone=EXPORTED_BACKBONE,
     conda:
         pipeline.environment
     resources:
         **pipeline.resources(ExportModel),
     params:
-        job=order(ExportModel),
+        job=job_request(ExportModel),
     shell:
-        LAUNCH
+        run_function(ExportModel, "dgflow.studies.linear.fitting:export_model")

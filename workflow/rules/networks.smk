@@ -1,13 +1,15 @@
-from dgflow.studies.complexity.jobs import MeasureComplexity
+# These rules train and measure neural networks, for every study that uses them.
+
 from dgflow.networks.jobs import FineTune, TrainHeads
+from dgflow.studies.complexity.jobs import MeasureComplexity
 
 
 rule train_heads:
-    """Trains all trials of one algorithm on frozen features."""
+    """Train all trials of one algorithm on frozen features, for one split and seed."""
     input:
         features=planned(TrainHeads, "results/indexes/features/{dataset}/{backbone}.json"),
         subset=planned(TrainHeads, "results/indexes/subsets/{dataset}/*.json"),
-        mark=outdated(TrainHeads),
+        stale=rerun_if_stale(TrainHeads),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.npz",
     log:
@@ -19,18 +21,18 @@ rule train_heads:
     resources:
         **pipeline.resources(TrainHeads),
     params:
-        job=order(TrainHeads),
+        job=job_request(TrainHeads),
     shell:
-        LAUNCH
+        run_function(TrainHeads, "dgflow.networks.heads:train_heads")
 
 
 rule finetune_backbone:
-    """Trains one trial of one algorithm on images."""
+    """Train one trial of one algorithm on images, updating the backbone too."""
     input:
         manifests=planned(FineTune, "results/indexes/manifests/{dataset}.json"),
         weights=planned(FineTune, "results/weights/{backbone}.json"),
         subset=planned(FineTune, "results/indexes/subsets/{dataset}/*.json"),
-        mark=outdated(FineTune),
+        stale=rerun_if_stale(FineTune),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}/trial{trial}.npz",
     log:
@@ -43,20 +45,20 @@ rule finetune_backbone:
     resources:
         **pipeline.resources(FineTune),
     params:
-        job=order(FineTune),
+        job=job_request(FineTune),
         weights=fetched_weights,
     shell:
-        LAUNCH
+        run_function(FineTune, "dgflow.networks.finetuning:finetune")
 
 
 rule measure_complexity:
-    """Measures the weights that one run saved."""
+    """Measure the complexity of the network weights that one run saved."""
     input:
         run_file=planned(
             MeasureComplexity,
             "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.npz",
         ),
-        mark=outdated(MeasureComplexity),
+        stale=rerun_if_stale(MeasureComplexity),
     output:
         "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.complexity.json",
     log:
@@ -68,6 +70,6 @@ rule measure_complexity:
     resources:
         **pipeline.resources(MeasureComplexity),
     params:
-        job=order(MeasureComplexity),
+        job=job_request(MeasureComplexity),
     shell:
-        LAUNCH
+        run_function(MeasureComplexity, "dgflow.studies.complexity.jobs:measure")

@@ -1,3 +1,5 @@
+# These rules turn finished runs into tables, figures, predictions and the report.
+
 from dgflow.studies.shared.jobs import (
     DrawFigure,
     ExportPredictions,
@@ -10,10 +12,10 @@ from dgflow.studies.shared.jobs import (
 
 
 rule index_runs:
-    """Lists the runs of one experiment on one dataset and backbone."""
+    """List the runs of one experiment on one dataset and backbone."""
     input:
         runs=planned(IndexRuns, "results/runs/{unit}/*"),
-        mark=outdated(IndexRuns),
+        stale=rerun_if_stale(IndexRuns),
     output:
         "results/indexes/runs/{unit}.json",
     log:
@@ -24,17 +26,17 @@ rule index_runs:
     resources:
         **pipeline.resources(IndexRuns),
     params:
-        job=order(IndexRuns),
+        job=job_request(IndexRuns),
     shell:
-        LAUNCH
+        run_function(IndexRuns, "dgflow.jobs.index:write_index")
 
 
 rule write_listing:
-    """Writes one tidy CSV."""
+    """Write one tidy CSV file of results, such as a row for each run."""
     input:
         runs=planned(WriteListing, "results/indexes/runs/*.json"),
         manifests=planned(WriteListing, "results/indexes/manifests/*.json"),
-        mark=outdated(WriteListing),
+        stale=rerun_if_stale(WriteListing),
     output:
         "results/tables/{listing}.csv",
     log:
@@ -44,17 +46,17 @@ rule write_listing:
     resources:
         **pipeline.resources(WriteListing),
     params:
-        job=order(WriteListing),
+        job=job_request(WriteListing),
     shell:
-        LAUNCH
+        run_function(WriteListing, "dgflow.studies.shared.writing:write_exhibit")
 
 
 rule write_table:
-    """Writes one table as CSV, Markdown and LaTeX."""
+    """Write one table as CSV, Markdown and LaTeX."""
     input:
         runs=planned(WriteTable, "results/indexes/runs/*.json"),
         manifests=planned(WriteTable, "results/indexes/manifests/*.json"),
-        mark=outdated(WriteTable),
+        stale=rerun_if_stale(WriteTable),
     output:
         csv=report("results/tables/{table}.csv", category="Tables"),
         markdown=report("results/tables/{table}.md", category="Tables"),
@@ -66,17 +68,17 @@ rule write_table:
     resources:
         **pipeline.resources(WriteTable),
     params:
-        job=order(WriteTable),
+        job=job_request(WriteTable),
     shell:
-        LAUNCH
+        run_function(WriteTable, "dgflow.studies.shared.writing:write_exhibit")
 
 
 rule draw_figure:
-    """Draws one figure as PDF and PNG."""
+    """Draw one figure as PDF and PNG."""
     input:
         runs=planned(DrawFigure, "results/indexes/runs/*.json"),
         manifests=planned(DrawFigure, "results/indexes/manifests/*.json"),
-        mark=outdated(DrawFigure),
+        stale=rerun_if_stale(DrawFigure),
     output:
         pdf=report("results/figures/{figure}.pdf", category="Figures"),
         png=report("results/figures/{figure}.png", category="Figures"),
@@ -87,19 +89,19 @@ rule draw_figure:
     resources:
         **pipeline.resources(DrawFigure),
     params:
-        job=order(DrawFigure),
+        job=job_request(DrawFigure),
     shell:
-        LAUNCH
+        run_function(DrawFigure, "dgflow.studies.shared.writing:write_exhibit")
 
 
 rule export_predictions:
-    """Lists the selected models' predictions on held-out examples."""
+    """Write the selected models' predictions for the held-out examples."""
     input:
         runs=planned(
             ExportPredictions, "results/indexes/runs/{experiment}/{dataset}/{backbone}.json"
         ),
         manifests=planned(ExportPredictions, "results/indexes/manifests/{dataset}.json"),
-        mark=outdated(ExportPredictions),
+        stale=rerun_if_stale(ExportPredictions),
     output:
         "results/predictions/{experiment}/{dataset}/{backbone}.parquet",
     log:
@@ -109,20 +111,20 @@ rule export_predictions:
     resources:
         **pipeline.resources(ExportPredictions),
     params:
-        job=order(ExportPredictions),
+        job=job_request(ExportPredictions),
     shell:
-        LAUNCH
+        run_function(ExportPredictions, "dgflow.studies.shared.predictions:export_predictions")
 
 
 rule write_report:
-    """Writes the answer, verdicts, tables and figures as one page."""
+    """Write the recommendation, the verdicts, the tables and the figures as one HTML page."""
     input:
         runs=planned(WriteReport, "results/indexes/runs/*.json"),
         manifests=planned(WriteReport, "results/indexes/manifests/*.json"),
         features=planned(WriteReport, "results/indexes/features/*.json"),
         models=planned(WriteReport, "results/models/*/recommended.npz"),
         figures=planned(WriteReport, "results/figures/*.png"),
-        mark=outdated(WriteReport),
+        stale=rerun_if_stale(WriteReport),
     output:
         page=report("results/report.html", category="Report"),
         summary="results/summary.txt",
@@ -133,15 +135,15 @@ rule write_report:
     resources:
         **pipeline.resources(WriteReport),
     params:
-        job=order(WriteReport),
+        job=job_request(WriteReport),
     shell:
-        LAUNCH
+        run_function(WriteReport, "dgflow.studies.shared.reporting:write_report")
 
 
 rule partial:
-    """Writes the tables, figures and report of whatever has finished."""
+    """Write the tables, figures and report of the runs that have finished so far."""
     input:
-        mark=outdated(ReportPartial),
+        stale=rerun_if_stale(ReportPartial),
     output:
         directory("results/partial"),
     log:
@@ -152,6 +154,13 @@ rule partial:
     resources:
         **pipeline.resources(ReportPartial),
     params:
-        job=order(ReportPartial),
+        job=job_request(ReportPartial),
     shell:
-        LAUNCH
+        run_function(ReportPartial, "dgflow.studies.shared.reporting:report_partial")
+
+
+rule tidy:
+    """Give an otherwise empty run one job, so that it starts and removes outdated files."""
+    output:
+        touch("results/.tidied"),
+    localrule: True

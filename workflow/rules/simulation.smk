@@ -1,10 +1,12 @@
+# This rule runs the study `simulation`, which needs no dataset.
+
 from dgflow.studies.simulation.jobs import Simulate
 
 
 rule simulate:
-    """Tests the theory on synthetic domains, for one seed."""
+    """Test the theory on synthetic domains, for one seed."""
     input:
-        mark=outdated(Simulate),
+        stale=rerun_if_stale(Simulate),
     output:
         "results/runs/{experiment}/seed{seed}.simulation.json",
     log:
@@ -16,6 +18,6 @@ rule simulate:
     resources:
         **pipeline.resources(Simulate),
     params:
-        job=order(Simulate),
+        job=job_request(Simulate),
     shell:
-        LAUNCH
+        run_function(Simulate, "dgflow.studies.simulation.world:simulate")

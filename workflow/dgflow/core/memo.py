@@ -1,4 +1,7 @@
-"""Answers about files, remembered until the files' sizes or times change. It may all be lost."""
+"""Cache slow answers about files on disk, until those files' sizes or times change.
+
+The cache only saves time. Deleting it changes no result.
+"""
 
 import hashlib
 import json
@@ -10,36 +13,65 @@ from typing import Any
 from dgflow.core.digest import digest, tree_digest
 from dgflow.core.files import write_text
 
-MEMOS = Path("results/.surveys")
+CACHE_FOLDER = Path("results/.surveys")
 
 Answer = tuple[Any, Iterable[Path]]
-"""Anything that JSON holds, and the files that it was found to depend on too."""
+"""This is a value that JSON can hold, and any further files that it turned out to depend on."""
+
+_may_write = True
 
 
-def remembered(question: object, watched: Iterable[Path], look: Callable[[], Answer]) -> Any:
-    memo, state = MEMOS / f"{digest(question)[:20]}.json", _state(watched)
+def stop_writing() -> None:
+    """Keep this process from adding to the cache, as a dry run must. It is still read."""
+    global _may_write
+    _may_write = False
+
+
+def remembered(question: object, watched: Iterable[Path], compute: Callable[[], Answer]) -> Any:
+    """Return the cached answer to a question, and compute it if any of its files has changed.
+
+    Parameters
+    ----------
+    question
+        A JSON value that identifies the answer.
+    watched
+        The files that the answer is known to depend on.
+    compute
+        A function that returns the answer, and any further files that it depends on.
+    """
+    cache_file = CACHE_FOLDER / f"{digest(question)[:20]}.json"
+    watched_state = _state_digest(watched)
     with suppress(OSError, ValueError, KeyError, TypeError):
-        stored = json.loads(memo.read_text(encoding="utf-8"))
-        if stored["state"] == [state, _state(map(Path, stored["listed"]))]:
-            return stored["answer"]
-    answer, listed = look()
-    stored = {"state": [state, _state(listed)], "listed": list(map(str, listed)), "answer": answer}
-    with suppress(OSError):  # Other jobs may be writing it too.
-        write_text(memo, json.dumps(stored))
+        entry = json.loads(cache_file.read_text(encoding="utf-8"))
+        further_state = _state_digest(map(Path, entry["listed"]))
+        if entry["state"] == [watched_state, further_state]:
+            return entry["answer"]
+
+    answer, further_files = compute()
+    if _may_write:
+        entry = {
+            "state": [watched_state, _state_digest(further_files)],
+            "listed": [str(file) for file in further_files],
+            "answer": answer,
+        }
+        with suppress(OSError):  # Another job may be writing the same file.
+            write_text(cache_file, json.dumps(entry))
     return answer
 
 
 def remembered_digest(path: Path) -> str:
+    """Return `tree_digest(path)`, reading the file or folder only if it has changed."""
     watched = sorted(path.iterdir()) if path.is_dir() else [path]
     return remembered(str(path), watched, lambda: (tree_digest(path), []))
 
 
-def _state(files: Iterable[Path]) -> str:
+def _state_digest(files: Iterable[Path]) -> str:
+    """Return a digest of the files' paths, sizes and times."""
     state = hashlib.sha256()
     for file in files:
         with suppress(OSError):
-            found = file.stat()
+            status = file.stat()
             # The change time catches a replacement that kept both size and modification time.
-            state.update(f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}".encode())
+            state.update(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
         state.update(bytes(file) + b"\0")
     return state.hexdigest()

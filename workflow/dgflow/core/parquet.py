@@ -1,4 +1,4 @@
-"""Stored parquet files, written and read a row group at a time."""
+"""Read and write Parquet files with a header, one row group at a time to bound the memory used."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -11,13 +11,25 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from dgflow.core.files import atomic
-from dgflow.core.store import Json, checked, reading
+from dgflow.core.store import Json, reading, require_known_version
 
 
 def write_parquet(
     path: Path, header: Json, chunks: Iterable[pa.Table], totals: Callable[[], Json] = dict
 ) -> None:
-    """Writes one or more chunks. `totals` gives what is known only after the last of them."""
+    """Write a table that arrives in chunks.
+
+    Parameters
+    ----------
+    path
+        The file, which appears only once it is complete.
+    header
+        The header, which is stored in the file's metadata.
+    chunks
+        One or more tables with the same schema.
+    totals
+        A function that returns the header fields that are known only after the last chunk.
+    """
     remaining = iter(chunks)
     first = next(remaining)
     schema = first.schema.with_metadata({"dgflow": json.dumps(header)})
@@ -30,24 +42,29 @@ def write_parquet(
 
 
 def read_metadata(path: Path) -> Json:
-    """The header, with the totals and the number of `rows`."""
+    """Return the stored header, together with its totals and the number of `rows`."""
     with reading(path):
         stored = pq.read_metadata(path)
-        header = checked(path, json.loads(stored.metadata[b"dgflow"]))
-        return header | json.loads(stored.metadata[b"dgflow_totals"]) | {"rows": stored.num_rows}
+        header = json.loads(stored.metadata[b"dgflow"])
+        require_known_version(path, header)
+        totals = json.loads(stored.metadata[b"dgflow_totals"])
+        return header | totals | {"rows": stored.num_rows}
 
 
 def read_chunks(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    read_metadata(path)
+    """Yield the file's row groups with the given columns (by default all), verifying checksums."""
+    read_metadata(path)  # This refuses a file of an unknown format version.
     with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as stored:
         for index in range(stored.num_row_groups):
             yield stored.read_row_group(index, columns, use_threads=False)
 
 
 def to_column(vectors: NDArray[Any]) -> pa.Array:
+    """Convert a matrix of shape (rows, width) to a column of fixed-size lists of float32."""
     values = pa.array(np.ascontiguousarray(vectors, dtype=np.float32).ravel())
     return pa.FixedSizeListArray.from_arrays(values, vectors.shape[1])
 
 
 def to_matrix(column: pa.ChunkedArray) -> NDArray[np.float32]:
+    """Convert a column of fixed-size lists to a matrix of shape (rows, width)."""
     return column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)

@@ -82,7 +82,7 @@ class _Refused(Exception):
 def _is_done(context: JobContext) -> bool:
     if not context.output.exists():
         return False
-    return Provenance.read(context.output).key in (context.key(), context.request.earlier_key)
+    return Provenance.read(context.output).key == context.key()
 
 
 def _files(context: JobContext, reading: Reading) -> list[Path]:

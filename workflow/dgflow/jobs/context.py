@@ -1,4 +1,4 @@
-"""What a running job is given, and how it stores its result."""
+"""Define what a running job is given, and how it stores its result."""
 
 import platform
 import sys
@@ -11,23 +11,33 @@ from typing import Any
 from dgflow.core.digest import file_digest
 from dgflow.core.store import FORMAT_VERSION, Arrays, Json, write_arrays, write_json
 from dgflow.core.typed_json import decode, encode
-from dgflow.jobs.job import Names, Spec, full_key, header_file
+from dgflow.jobs.job import Job, Names, Spec, full_key, header_file
 from dgflow.jobs.record import Provenance, Record
 from dgflow.jobs.runtime import RuntimeConfig
 
 LIBRARIES = (
-    "dgflow", "numpy", "scipy", "sklearn", "pyarrow", "PIL", "torch", "torchvision", "timm",
+    "dgflow",
+    "numpy",
+    "scipy",
+    "sklearn",
+    "pyarrow",
+    "PIL",
+    "torch",
+    "torchvision",
+    "timm",
     "transformers",
-)  # fmt: skip
+)
+"""A header records the version of each of these that its job has imported."""
 
 
 @dataclass(frozen=True)
 class JobRequest:
-    """A job as it travels from the plan to its own process."""
+    """This is a `Job` in the form in which it travels, as JSON, to the process that runs it."""
 
     job: str
-    """The class of its spec."""
+    """This names the class of the job's spec, as `module:Class`."""
     spec: Any
+    """This holds the spec's fields, as plain JSON values."""
     names: Names
     planned_key: str
     outputs: list[Path]
@@ -35,53 +45,63 @@ class JobRequest:
     resolvers: list[Path]
     parts: list["JobRequest"]
     on_demand: dict[str, list["JobRequest"]]
-    earlier_key: str | None = None
-    """The key of a file of format version 1 that it may keep or go on from."""
     precision: str = "auto"
     modules: tuple[str, ...] = ()
-    """Those that are worth importing once for many jobs."""
+    """These modules are worth importing once for many jobs (see `dgflow.jobs.forking`)."""
+
+    @classmethod
+    def from_job(cls, job: Job) -> "JobRequest":
+        """Return the request for a planned job, in which other jobs are replaced by their files."""
+        spec_class = type(job.spec)
+        inputs = {}
+        for name, sources in job.inputs.items():
+            inputs[name] = [Path(source.output) for source in sources]
+        on_demand = {}
+        for name, optional_jobs in job.on_demand.items():
+            on_demand[name] = [cls.from_job(optional) for optional in optional_jobs]
+        return cls(
+            job=f"{spec_class.__module__}:{spec_class.__name__}",
+            spec=encode(job.spec),
+            names=job.names,
+            planned_key=job.planned_key,
+            outputs=[Path(output) for output in job.outputs],
+            inputs=inputs,
+            resolvers=sorted(Path(resolver.output) for resolver in job.resolvers),
+            parts=[cls.from_job(part) for part in job.parts],
+            on_demand=on_demand,
+            precision=job.precision,
+            modules=_modules_to_preload(job),
+        )
+
+
+def _modules_to_preload(job: Job) -> tuple[str, ...]:
+    """Return the slow imports that the job is going to make."""
+    spec = job.spec
+    if not hasattr(spec, "RUN"):
+        return ()  # The job is a part of another, and has no process of its own.
+    function_module, _, _ = spec.RUN.partition(":")
+    modules = [__name__, "dgflow.core.progress", *spec.libraries, function_module]
+    if spec.KIND == "model":
+        # Exporting a model loads its backbone.
+        modules += sorted({name for weights in job.resolvers for name in weights.spec.libraries})
+    only_lists_files = spec.KIND == "index" and not job.parts
+    if not only_lists_files:
+        modules.append("pandas")  # pyarrow imports pandas as soon as it meets an array.
+    return tuple(modules)
 
 
 @dataclass(frozen=True)
 class JobContext:
+    """This gives a job's function its files and settings, and stores its result.
+
+    The function that `Spec.RUN` names is called as `function(spec, context)`. It usually reads
+    `context.input(name)`, and ends with `context.write(record, arrays)`.
+    """
+
     request: JobRequest
     runtime: RuntimeConfig
     threads: int
     started: float = field(default_factory=time.monotonic)
-
-    def run(self) -> None:
-        spec = self.spec
-        # First, so that a table is never seen beside the header of an earlier one.
-        if (aside := header_file(str(self.output))) != self.output:
-            write_json(aside, self.header(Record()))
-        resolve_name(spec.RUN)(spec, self)
-
-    def demand(self, name: str) -> list[Path]:
-        """Does those of the jobs `on_demand` that are not done, and gives all their outputs."""
-        from filelock import FileLock
-
-        for order in self.request.on_demand[name]:
-            (output := order.outputs[0]).parent.mkdir(parents=True, exist_ok=True)
-            # Another job may want the same at the same time.
-            with FileLock(output.with_name(f".{output.name}.lock")):
-                if not (context := JobContext(order, self.runtime, self.threads))._is_done():
-                    context.run()
-        return [order.outputs[0] for order in self.request.on_demand[name]]
-
-    def _is_done(self) -> bool:
-        """With the very same inputs, or `--forceall` would pass it over."""
-        if not self.output.exists():
-            return False
-        made = Provenance.read(self.output)
-        is_as_asked = made.has_precision(self.request.precision) and made.key == self.key(
-            made.precision
-        )
-        return is_as_asked and made.inputs == self._input_digests()
-
-    def _input_digests(self) -> dict[str, str]:
-        inputs = [path for paths in self.request.inputs.values() for path in paths]
-        inputs += [part.outputs[0] for part in self.request.parts]
-        return {path.as_posix(): file_digest(path) for path in inputs}
 
     @property
     def spec(self) -> Spec:
@@ -93,50 +113,124 @@ class JobContext:
 
     @property
     def output(self) -> Path:
+        """Return the job's main output file."""
         return self.request.outputs[0]
 
     @property
     def seconds(self) -> float:
+        """Return the time since the job started."""
         return round(time.monotonic() - self.started, 2)
 
     def inputs(self, name: str) -> list[Path]:
+        """Return the input files that the plan listed under `name`, which may be none."""
         return self.request.inputs.get(name, [])
 
     def input(self, name: str) -> Path:
+        """Return the first input file that the plan listed under `name`."""
         return self.request.inputs[name][0]
 
+    def run(self) -> None:
+        """Call the job's function."""
+        spec = self.spec
+        header_path = header_file(str(self.output))
+        if header_path != self.output:
+            # A separate header is written first, so that a new table never has an old header.
+            write_json(header_path, self.header(Record()))
+        function = resolve_name(spec.RUN)
+        function(spec, self)
+
+    def demand(self, name: str) -> list[Path]:
+        """Run the jobs in `Job.on_demand[name]` that are not done, and return all their outputs."""
+        from filelock import FileLock
+
+        outputs = []
+        for request in self.request.on_demand[name]:
+            output = request.outputs[0]
+            output.parent.mkdir(parents=True, exist_ok=True)
+            # Another job may want the same result at the same time.
+            with FileLock(output.with_name(f".{output.name}.lock")):
+                context = JobContext(request, self.runtime, self.threads)
+                if not context._is_done():
+                    context.run()
+            outputs.append(output)
+        return outputs
+
+    def write(
+        self, record: Record, arrays: Arrays | None = None, precision: str | None = None
+    ) -> None:
+        """Store the job's result in its output file.
+
+        Parameters
+        ----------
+        record
+            The result's fields, which are stored in the header beside its provenance.
+        arrays
+            The arrays of an .npz file, by name. Leave this out for a .json file.
+        precision
+            The precision that the job computed in, if it had a choice. It is part of the key.
+        """
+        header = self.header(record, precision)
+        if arrays is None:
+            write_json(self.output, header)
+        else:
+            write_arrays(self.output, header, arrays)
+
     def key(self, precision: str | None = None) -> str:
-        identities = (Provenance.read(path).identity for path in self.request.resolvers)
+        """Return the key of this job's result, if it is computed in `precision`."""
+        identities = [Provenance.read(path).identity for path in self.request.resolvers]
         return full_key(self.request.planned_key, identities, precision)
 
     def header(self, record: Record, precision: str | None = None) -> Json:
-        loaded = {name: sys.modules[name] for name in LIBRARIES if name in sys.modules}
-        versions = {name: str(module.__version__) for name, module in loaded.items()}
-        spec, fields, inputs = self.spec, encode(record), self._input_digests()
-        del fields["path"]
-        before = {path: Provenance.read(header_file(path)) for path in inputs}
+        """Return the header to store, which holds the record's fields and their provenance."""
+        versions = _library_versions()
+        spec = self.spec
+        header = encode(record)
+        del header["path"]
+        input_digests = self._input_digests()
+        sources = {path: Provenance.read(header_file(path)) for path in input_digests}
+
         if spec.DERIVED:
-            fields["made_from"] = {path: header.substance for path, header in before.items()}
-        own = [precision] if spec.KIND == "features" else []
-        if "bfloat16" in (*own, *(header.feature_precision for header in before.values())):
-            fields["feature_precision"] = "bfloat16"
-        return fields | {
+            header["made_from"] = {path: source.substance for path, source in sources.items()}
+        makes_bfloat16 = spec.KIND == "features" and precision == "bfloat16"
+        reads_bfloat16 = any(source.feature_precision == "bfloat16" for source in sources.values())
+        if makes_bfloat16 or reads_bfloat16:
+            header["feature_precision"] = "bfloat16"
+        return header | {
             "format_version": FORMAT_VERSION,
             "kind": spec.KIND,
             "revision": spec.REVISION,
             "key": self.key(precision),
             "precision": precision,
             "settings": encode(self.names, sparse=True) | self.request.spec,
-            "inputs": inputs,
-            "versions": {"python": platform.python_version(), **versions},
+            "inputs": input_digests,
+            "versions": versions,
             "seconds": self.seconds,
             "threads": self.threads,
         }
 
-    def write(
-        self, record: Record, arrays: Arrays | None = None, precision: str | None = None
-    ) -> None:
-        if arrays is None:
-            write_json(self.output, self.header(record, precision))
-        else:
-            write_arrays(self.output, self.header(record, precision), arrays)
+    def _is_done(self) -> bool:
+        """Return whether the output has the right key and was made from these very input files.
+
+        The key alone would not do, because `--forceall` would then skip an on-demand job.
+        """
+        if not self.output.exists():
+            return False
+        stored = Provenance.read(self.output)
+        return (
+            stored.has_precision(self.request.precision)
+            and stored.key == self.key(stored.precision)
+            and stored.inputs == self._input_digests()
+        )
+
+    def _input_digests(self) -> dict[str, str]:
+        files = [path for paths in self.request.inputs.values() for path in paths]
+        files += [part.outputs[0] for part in self.request.parts]
+        return {path.as_posix(): file_digest(path) for path in files}
+
+
+def _library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        if name in sys.modules:
+            versions[name] = str(sys.modules[name].__version__)
+    return versions

@@ -1,54 +1,91 @@
-"""Whether each job's result is there and current, by its own header alone."""
+"""Decide from a result's own header whether its job has to run again."""
 
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.memo import remembered_digest
 from dgflow.jobs.job import Job, full_key, header_file
 from dgflow.jobs.record import Provenance
 
 
 class Freshness:
-    """One look at results/: each question about a job is answered when first asked, and kept."""
+    """This is one look at `results/`. Each answer is worked out when first asked for, and kept.
 
-    def __init__(self, adopts: Callable[["Freshness", Job, Provenance], bool]) -> None:
-        """`adopts` judges files of format version 1, whose keys were made another way."""
-        self._adopts, self.header = adopts, cache(_header)
-        self.is_fresh, self.is_outdated = cache(self._is_fresh), cache(self._is_outdated)
-        self.sha256 = cache(lambda job: remembered_digest(Path(job.output)))
+    A result is *outdated* if it exists but does not match its job, and *fresh* if its job need not
+    run. A missing result is neither.
+    """
 
-    def _is_fresh(self, job: Job) -> bool:
-        """Whether it need not run. Costly work that is unreadable is left for a reader to name."""
+    def __init__(self) -> None:
+        self._headers: dict[Job, Provenance | None] = {}
+        self._fresh: dict[Job, bool] = {}
+        self._outdated: dict[Job, bool] = {}
+
+    def header(self, job: Job) -> Provenance | None:
+        """Return the header of the job's result, or None if it is missing or unreadable."""
+        if job not in self._headers:
+            try:
+                self._headers[job] = Provenance.read(header_file(job.output))
+            except DgflowError:
+                self._headers[job] = None
+        return self._headers[job]
+
+    def is_fresh(self, job: Job) -> bool:
+        """Return whether the job need not run."""
+        if job not in self._fresh:
+            self._fresh[job] = self._check_fresh(job)
+        return self._fresh[job]
+
+    def is_outdated(self, job: Job) -> bool:
+        """Return whether the job's stored result would mislead.
+
+        A missing input alone does not make a result outdated.
+        """
+        if job not in self._outdated:
+            self._outdated[job] = self._check_outdated(job)
+        return self._outdated[job]
+
+    def expected_key(self, job: Job, precision: str | None) -> str:
+        """Return the key that the job's result must have if it was computed in `precision`."""
+        identities = []
+        for resolver in job.resolvers:
+            header = self.header(resolver)
+            identities.append(header.identity if header else "")
+        return full_key(job.planned_key, identities, precision)
+
+    def forget(self, job: Job) -> None:
+        """Drop the answers about one job, so that its header is read again."""
+        self._headers.pop(job, None)
+        self._fresh.pop(job, None)
+        self._outdated.pop(job, None)
+
+    def _check_fresh(self, job: Job) -> bool:
         if not all(Path(file).exists() for file in job.outputs) or self.is_outdated(job):
             return False
-        return not job.spec.DERIVED or all(map(self.is_fresh, (*job.upstream, *job.parts)))
+        if job.spec.DERIVED:
+            return all(self.is_fresh(source) for source in (*job.upstream, *job.parts))
+        return True
 
-    def _is_outdated(self, job: Job) -> bool:
-        """Whether what is there would mislead, which a missing input alone does not show."""
+    def _check_outdated(self, job: Job) -> bool:
         header = self.header(job)
         if header is None:
+            # A cheap result is simply made again. Costly work that cannot be read is not thrown
+            # away unasked: the job that reads it reports the damage.
             return job.spec.DERIVED and any(Path(file).exists() for file in job.outputs)
         if not header.has_precision(job.precision):
             return True
         if job.feature_precision not in ("auto", header.feature_precision):
             return True
-        if header.format_version == 1:
-            return not self._adopts(self, job, header)
-        identities = [getattr(self.header(resolver), "identity", "") for resolver in job.resolvers]
-        if header.key != full_key(job.planned_key, identities, header.precision):
+        if header.key != self.expected_key(job, header.precision):
             return True
-        inputs = (*job.upstream, *job.parts) if job.spec.DERIVED else ()
-        return any(self._has_moved(each, header.made_from.get(each.output)) for each in inputs)
+        if job.spec.DERIVED:
+            return any(
+                self._has_changed(source, header.made_from.get(source.output))
+                for source in (*job.upstream, *job.parts)
+            )
+        return False
 
-    def _has_moved(self, job: Job, substance: str | None) -> bool:
-        header = self.header(job)
-        return self.is_outdated(job) or bool(header and header.substance != substance)
-
-
-def _header(job: Job) -> Provenance | None:
-    try:
-        return Provenance.read(header_file(job.output))
-    except DgflowError:
-        return None
+    def _has_changed(self, source: Job, recorded_substance: str | None) -> bool:
+        """Return whether an input is outdated, or is not the one that a result was made from."""
+        if self.is_outdated(source):
+            return True
+        header = self.header(source)
+        return header is not None and header.substance != recorded_substance

@@ -1,32 +1,113 @@
-"""Starts one job. Run by its path, so that a job's environment needs only third-party libraries."""
+"""Run one job. This script is what the shell command of every rule starts.
 
+    python -P launch.py LOG THREADS < request.json
+
+It is run by its path and loads dgflow from beside itself, so a job's environment needs only
+third-party libraries. It imports as little as possible at the top, because the process usually
+only hands the job to a server that has done the slow imports already (see `forking`).
+"""
+
+import errno
 import importlib.util
+import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-
-def work(arguments: Sequence[str], order: str) -> int:
-    from dgflow.jobs.runner import main
-
-    return main(arguments, order)
+EXIT_FAILED = 1
+EXIT_INTERRUPTED = 130
 
 
-if __name__ == "__main__":
-    # Not by way of sys.path, which would let in the neighbours of an installed package.
-    spec = importlib.util.spec_from_file_location(
-        "dgflow", Path(__file__).parents[1] / "__init__.py"
-    )
-    assert spec and spec.loader
-    sys.modules["dgflow"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["dgflow"])
-
+def main() -> int:
+    """Run the job that the command line and standard input describe, and return its exit status."""
+    _import_dgflow()
     from dgflow.core.threads import ONE_THREAD
     from dgflow.jobs.forking import run_forked
 
     os.environ.update(ONE_THREAD)
     try:
-        sys.exit(run_forked(work, sys.argv[1:], sys.stdin.read()))
+        return run_forked(run_job, sys.argv[1:], sys.stdin.read())
     except KeyboardInterrupt:
-        sys.exit(130)
+        return EXIT_INTERRUPTED
+
+
+def run_job(arguments: Sequence[str], request_json: str) -> int:
+    """Run a job in this process, and return its exit status.
+
+    Everything that the job prints goes to its log. The cause of a failure is also shown in the
+    terminal.
+    """
+    from dgflow.core.errors import DgflowError
+    from dgflow.core.progress import terminal
+    from dgflow.core.typed_json import decode
+    from dgflow.jobs.context import JobContext, JobRequest
+    from dgflow.jobs.runtime import RuntimeConfig
+
+    log, threads = arguments
+    request = decode(JobRequest, json.loads(request_json))
+    runtime = decode(RuntimeConfig, json.loads(os.environ["DGFLOW_RUNTIME"]))
+    context = JobContext(request, runtime, int(threads))
+    terminal.keep()
+    try:
+        _redirect_output(Path(log))
+        context.run()
+        print(f"Wrote {context.output} in {context.seconds:.1f} s, with at most {_peak_mb()} MB")
+    except KeyboardInterrupt:
+        print("Interrupted", flush=True)
+        return EXIT_INTERRUPTED
+    except (Exception, SystemExit) as error:
+        import traceback
+
+        is_expected = isinstance(error, DgflowError)
+        cause = str(error) if is_expected else _describe_unexpected(error, log)
+        message = f"dgflow: cannot make {context.output}: {cause}"
+        terminal.write(message)
+        with suppress(OSError):  # The log may be on a full disk.
+            if not is_expected:
+                traceback.print_exc()
+            print(message, flush=True)
+        return EXIT_FAILED
+    return 0
+
+
+def _import_dgflow() -> None:
+    """Import the package that contains this file.
+
+    Adding its parent folder to `sys.path` would not do, because for an installed dgflow that would
+    let every other installed package into the job's conda environment.
+    """
+    init_file = Path(__file__).parents[1] / "__init__.py"
+    module_spec = importlib.util.spec_from_file_location("dgflow", init_file)
+    assert module_spec and module_spec.loader
+    package = importlib.util.module_from_spec(module_spec)
+    sys.modules["dgflow"] = package
+    module_spec.loader.exec_module(package)
+
+
+def _redirect_output(log: Path) -> None:
+    """Send standard output and standard error to the log, also for libraries written in C."""
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+
+
+def _peak_mb() -> int:
+    """Return the most memory that this process has used."""
+    import resource
+
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit // 10**6
+
+
+def _describe_unexpected(error: BaseException, log: str) -> str:
+    for code in (errno.ENOSPC, errno.EDQUOT):
+        # Some libraries pass on only the text of the system's error.
+        if getattr(error, "errno", None) == code or os.strerror(code) in str(error):
+            return "the disk is full. Free some space and run again; finished jobs are kept."
+    return f"{type(error).__name__}: {error} (the traceback is in {log})"
+
+
+if __name__ == "__main__":
+    sys.exit(main())

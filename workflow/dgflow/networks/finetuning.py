@@ -1,7 +1,9 @@
-"""Trains one trial of one algorithm on images, backbone and all."""
+"""Train one trial of one algorithm on images, updating the backbone as well as the head."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import torch
@@ -22,42 +24,66 @@ from dgflow.networks.resume import ResumeFile
 from dgflow.networks.sweep import Sweep
 from dgflow.training.network import Classifier
 
+BYTES_PER_GB = 1e9
+
 
 def finetune(spec: FineTune, context: JobContext) -> None:
-    device = claim_device(context.runtime.device)
-    choose_kernels(device, context.runtime.deterministic)
+    """Run one fine-tuning trial, from its checkpoint if it was interrupted, and store it."""
+    runtime = context.runtime
+    device = claim_device(runtime.device)
+    choose_kernels(device, runtime.deterministic)
     weights = FetchedWeights.read(context.input("weights")).weights
-    corpus = Dataset.read(Index.read(context.input("manifests")).by_domain)
-    folder = image_folder(context.runtime, context.names.dataset)
-    listed = pa.concat_tables(chunk for manifest in corpus.files for chunk in read_chunks(manifest))
+    dataset = Dataset.read(Index.read(context.input("manifests")).by_domain)
+    read_image = _image_reader(dataset, image_folder(runtime, context.names.dataset))
 
-    def read(row: int) -> bytes:
-        return image_bytes(listed.slice(corpus.stored_at[row], 1).to_pylist()[0], folder)
-
-    backbone = load_backbone(
-        spec.encoding, weights, context.runtime.backbones[context.names.backbone].path
-    )
-    size = backbone.image_size
+    backbone = load_backbone(spec.encoding, weights, runtime.backbones[context.names.backbone].path)
+    image_size = backbone.image_size
     with torch.no_grad():
-        width = backbone(torch.zeros(1, 3, size, size)).shape[1]
+        width = backbone(torch.zeros(1, 3, image_size, image_size)).shape[1]
     if device.type == "cuda":
         backbone.to(memory_format=torch.channels_last)
-    # Beside the output and not one itself, or Snakemake would delete it when the job fails.
+
+    # The checkpoint is not a declared output, because Snakemake deletes those when a job fails.
     checkpoint = context.output.with_suffix(".resume")
-    precision = precision_on(device, context.request.precision)
+    precision = _choose_precision(context, device, checkpoint)
+    is_mixed = precision == "bfloat16"
+    new_model = partial(Classifier, backbone, width, len(dataset.classes), mixed_precision=is_mixed)
+
+    labels = torch.from_numpy(dataset.label)
+    workers = context.threads - 1
+    cache_bytes = BYTES_PER_GB * runtime.image_cache_gb
+    pixel_range = spec.encoding.pixel_range
+    images = Images(read_image, labels, image_size, device, workers, cache_bytes, pixel_range)
+
+    resume = ResumeFile(checkpoint, context.key(precision))
+    algorithm = load_algorithm(spec.algorithm, runtime)
+    run, arrays = Sweep(spec, algorithm, dataset, images, new_model, device).run(resume)
+    context.write(replace(run, weights=weights, mixed_precision=is_mixed), arrays, precision)
+    checkpoint.unlink()
+
+
+def _image_reader(dataset: Dataset, folder: Path) -> Callable[[int], bytes]:
+    """Return a function that gives the encoded image of one row of the dataset."""
+    chunks = [chunk for manifest in dataset.files for chunk in read_chunks(manifest)]
+    manifests = pa.concat_tables(chunks)
+
+    def read_image(row: int) -> bytes:
+        (example,) = manifests.slice(dataset.stored_at[row], 1).to_pylist()
+        return image_bytes(example, folder)
+
+    return read_image
+
+
+def _choose_precision(context: JobContext, device: torch.device, checkpoint: Path) -> str:
+    """Return the precision to train in.
+
+    Under `auto`, an interrupted trial continues in the precision that it began in, even on other
+    hardware.
+    """
+    preferred = precision_on(device, context.request.precision)
     if context.request.precision == "auto":
-        # A trial goes on as it began, even on other hardware.
-        begun = (
-            p for p in ("float32", "bfloat16") if ResumeFile(checkpoint, context.key(p)).fits()
-        )
-        precision = next(begun, precision)
-    mixed = precision == "bfloat16"
-    new_model = partial(Classifier, backbone, width, len(corpus.classes), mixed_precision=mixed)
-    labels = torch.from_numpy(corpus.label)
-    cache_bytes, pixel_range = 1e9 * context.runtime.image_cache_gb, spec.encoding.pixel_range
-    images = Images(read, labels, size, device, context.threads - 1, cache_bytes, pixel_range)
-    resume = ResumeFile(checkpoint, context.key(precision), context.request.earlier_key)
-    algorithm = load_algorithm(spec.algorithm, context.runtime)
-    run, arrays = Sweep(spec, algorithm, corpus, images, new_model, device).run(resume)
-    context.write(replace(run, weights=weights, mixed_precision=mixed), arrays, precision)
-    resume.path.unlink()
+        alternative = "float32" if preferred == "bfloat16" else "bfloat16"
+        for precision in (preferred, alternative):
+            if ResumeFile(checkpoint, context.key(precision)).fits():
+                return precision
+    return preferred

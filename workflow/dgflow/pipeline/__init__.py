@@ -1,1 +1,4 @@
-"""From a config to a plan, and from the plan to Snakemake. Of studies it knows only the list."""
+"""This package turns a config into a plan of jobs, and hands the plan to Snakemake.
+
+It knows the studies only through their list in `dgflow.studies.registry`.
+"""

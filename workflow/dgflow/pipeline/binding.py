@@ -1,206 +1,368 @@
-"""Answers the questions that Snakemake's rules ask about their jobs."""
+"""Connect a plan to Snakemake, by supplying the functions that the rules are written with.
+
+Snakemake decides what to run from files' times, but dgflow decides from each result's header.
+Two things make Snakemake follow the headers:
+
+- `Pipeline.rerun_if_stale` forces every job whose stored result is not fresh.
+- `Pipeline.planned` hides from a fresh job every input that would make Snakemake run it.
+"""
 
 import json
 import math
 import os
+import re
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
-from snakemake.io import ancient
+from snakemake.io import ancient, strip_wildcard_constraints
 
+from dgflow.core import memo
 from dgflow.core.digest import canonical_json
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.layout import PACKAGE, WORKFLOW
 from dgflow.core.typed_json import encode
 from dgflow.jobs import forking
+from dgflow.jobs.context import JobRequest
+from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
+from dgflow.migrate.accepted import RECORD_FILE, load_accepted
 from dgflow.pipeline import tidying
+from dgflow.pipeline.config import load_config
 from dgflow.pipeline.forecast import forecast
-from dgflow.pipeline.orders import request_for
-from dgflow.pipeline.plan import Plan
+from dgflow.pipeline.plan import build_plan, inspect_results
 from dgflow.pipeline.presentation import plan_partial
-from dgflow.pipeline.upgrade import freshness_of
 from dgflow.studies.shared.jobs import ReportPartial, WriteReport
-
-MARK = Path("results/.outdated")
-TIDIED = Path("results/.tidied")
 
 Wildcards = Mapping[str, str]
 
+TIDY_OUTPUT = "results/.tidied"
+SNAKEMAKE_DEFAULT_RATE = (100, 1)
+"""Snakemake starts at most 100 jobs in 1 second, unless it is told otherwise."""
+
+# A job runs in the conda environment that Snakemake activated for it, or else in the Python that
+# runs Snakemake. Its request arrives on standard input.
+LAUNCH_COMMAND = """
+[ "${{CONDA_PREFIX-}}" = "$DGFLOW_OUTER_CONDA" ] || DGFLOW_PYTHON="$CONDA_PREFIX/bin/python"
+exec "$DGFLOW_PYTHON" -P "$DGFLOW_LAUNCHER" {log:q} {threads} <<< {params.job:q}
+"""
+
 
 class Pipeline:
-    """A plan as Snakemake sees it, which knows only of files and their times.
+    """Plan a run from its config, and answer Snakemake's questions about each job.
 
-    So headers are put to it in those terms. A job that is not fresh gets an input that is newer
-    than its output, the mark. One that is fresh gets no input that is newer or is yet to be made.
+    Most methods take the class of a rule's spec, and return a function that Snakemake calls with
+    the wildcards of one job. The rule also serves every subclass that inherits `OUTPUTS` and `RUN`.
+
+    Parameters
+    ----------
+    workflow
+        Snakemake's `workflow` object.
     """
 
-    def __init__(
-        self, plan: Plan, is_forced: Callable[[list[str]], bool], on_cluster: Callable[[], bool]
-    ) -> None:
-        self.plan, self._is_forced, self._on_cluster = plan, is_forced, on_cluster
-        self._freshness, self._began, self._has_marked = freshness_of(plan), time.time(), False
-        self._wholes = {part: job for job in plan.jobs.of(Spec) for part in job.parts}
-        # Not in params, so that no cache entry depends on a location.
-        os.environ["DGFLOW_SITE"] = json.dumps(encode(plan.runtime))
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        is_dry_run = workflow.output_settings.dryrun
+        if is_dry_run:
+            memo.stop_writing()
+
+        # The config files are read again, because Snakemake's own `config` has already turned
+        # names such as 007 and no into a number and a boolean.
+        settings = workflow.config_settings
+        config = load_config(map(Path, settings.configfiles), settings.config)
+        self.plan = build_plan(config)
+        self._start_time = time.time()
+
+        if workflow.is_main_process:
+            self._freshness = inspect_results(self.plan)
+            if not is_dry_run:
+                _save_accepted_results()
+        else:
+            # Each job on a cluster reads the Snakefile again. It uses what the main process has
+            # accepted, and reads only the headers that concern it.
+            self._freshness = Freshness()
+
+        # A part has no rule of its own, so Snakemake must wait for the job that contains it.
+        self._owners = {part: job for job in self.plan.jobs.of(Spec) for part in job.parts}
+
+        # Locations travel in the environment and not in params, so that no `--cache` entry
+        # depends on them.
+        os.environ["DGFLOW_RUNTIME"] = json.dumps(encode(self.plan.runtime))
         os.environ["DGFLOW_LAUNCHER"] = str(PACKAGE / "jobs" / "launch.py")
         os.environ["DGFLOW_PYTHON"] = sys.executable
         os.environ["DGFLOW_OUTER_CONDA"] = os.environ.get("CONDA_PREFIX", "")
-        if not MARK.exists():
-            with suppress(OSError):
-                MARK.parent.mkdir(exist_ok=True)
-                MARK.touch()
 
     def planned(self, spec: type[Spec], pattern: str) -> Callable[[Wildcards], list[str]]:
-        """The job's inputs that match `pattern`, where * stands for whatever the plan lists."""
+        """Return an input function for those of a job's planned inputs that match `pattern`.
+
+        The pattern may contain the rule's wildcards, and `*` for whatever the plan lists.
+        """
 
         def inputs(wildcards: Wildcards) -> list[str]:
-            job, wanted = self._job(spec, wildcards), pattern.format(**wildcards)
-            makers = (self._wholes.get(each, each) for each in job.upstream)
-            files = [
-                (m, f) for m in makers for f in m.outputs if f == wanted or fnmatchcase(f, wanted)
-            ]
-            if not self._is_fresh(job) or self._is_forced([*job.outputs, *spec.OUTPUTS]):
-                return [file for _, file in files]
-            made = min(min(_times(output)) for output in job.outputs)
-            kept = (file for maker, file in files if self._is_fresh(maker))
-            return [ancient(file) if max(_times(file)) > made else file for file in kept]
+            job = self._job(spec, wildcards)
+            producers = self._matching_inputs(job, pattern.format(**wildcards))
+            if not self._is_fresh(job) or self._is_forced(job):
+                return list(producers)
+
+            # A fresh job must not run. So it loses the inputs that are yet to be made, and
+            # Snakemake is told to ignore the time of any input that is newer than its output.
+            output_time = min(min(_modification_times(output)) for output in job.outputs)
+            files = []
+            for file, producer in producers.items():
+                if self._is_fresh(producer):
+                    is_newer = max(_modification_times(file)) > output_time
+                    files.append(ancient(file) if is_newer else file)
+            return files
 
         return inputs
 
-    def outdated(self, spec: type[Spec]) -> Callable[[Wildcards], str]:
-        """The mark, which counts as new unless the job's result is fresh."""
+    def rerun_if_stale(self, spec: type[Spec]) -> Callable[[Wildcards], list[str]]:
+        """Return an input function that forces a job if it has a result that is not fresh.
 
-        def mark(wildcards: Wildcards) -> str:
-            if self._is_fresh(job := self._job(spec, wildcards)):
-                return ancient(str(MARK))
-            for output in filter(os.path.exists, job.outputs):
-                if not self._has_marked:
-                    # New content too, since Snakemake lets an input with its old checksum pass.
-                    self._has_marked = bool(MARK.write_text(uuid.uuid4().hex))
-                if max(_times(output)) >= (marked := MARK.stat().st_mtime):
-                    os.utime(output, (marked - 1, marked - 1), follow_symlinks=False)
-            return str(MARK)
+        It adds no files. It is an input function only because Snakemake calls those for exactly
+        the jobs that a run needs, before it decides which of them to run.
+        """
 
-        return mark
-
-    def order(self, spec: type[Spec]) -> Callable[[Wildcards], str]:
-        def order(wildcards: Wildcards) -> str:
+        def force_if_stale(wildcards: Wildcards) -> list[str]:
             job = self._job(spec, wildcards)
-            return canonical_json(encode(request_for(job, self.plan, self._freshness)))
+            has_result = any(Path(output).exists() for output in job.outputs)
+            if has_result and not self._is_fresh(job):
+                self._force(job.outputs)
+            return []
 
-        return order
+        return force_if_stale
+
+    def job_request(self, spec: type[Spec]) -> Callable[[Wildcards], str]:
+        """Return a params function that gives a job's `JobRequest` as JSON."""
+
+        def request(wildcards: Wildcards) -> str:
+            job = self._job(spec, wildcards)
+            return canonical_json(encode(JobRequest.from_job(job)))
+
+        return request
+
+    def run_function(self, spec: type[Spec], function: str) -> str:
+        """Return the shell command of a rule whose jobs call `function`, given as `module:name`.
+
+        The launcher takes the function from `Spec.RUN`, which jobs without a rule need too. A rule
+        that names any other function is refused as soon as the Snakefile is read.
+        """
+        planned_classes = {type(job.spec) for job in self.plan.jobs.of(spec)}
+        for spec_class in (spec, *planned_classes):
+            if function != spec_class.RUN:
+                raise WorkflowError(
+                    f"dgflow: a rule names {function}, "
+                    f"but {spec_class.__name__}.RUN is {spec_class.RUN}."
+                )
+        return LAUNCH_COMMAND
 
     def resources(self, spec: type[Spec]) -> dict[str, Callable[..., int]]:
-        """Memory and time double with each attempt."""
+        """Return a rule's resource functions. Memory and time double with each attempt."""
 
         def gpu_shares(wildcards: Wildcards) -> int:
             cost = self._job(spec, wildcards).cost
             if cost.gpu_minutes is None or self.plan.config.device == "cpu":
                 return 0
-            return 1 if cost.can_share_gpu and not self._on_cluster() else SHARES_OF_A_CARD
+            if cost.can_share_gpu and not self._is_on_cluster():
+                return 1
+            return SHARES_OF_A_CARD
 
         def gpu(wildcards: Wildcards) -> int:
             return gpu_shares(wildcards) // SHARES_OF_A_CARD
 
         def mem_mb(wildcards: Wildcards, attempt: int) -> int:
-            return math.ceil(self._job(spec, wildcards).cost.mem_mb) * 2 ** (attempt - 1)
+            cost = self._job(spec, wildcards).cost
+            return math.ceil(cost.mem_mb) * 2 ** (attempt - 1)
 
         def runtime(wildcards: Wildcards, attempt: int) -> int:
             cost = self._job(spec, wildcards).cost
-            minutes = (
-                cost.gpu_minutes if cost.gpu_minutes and gpu_shares(wildcards) else cost.minutes
-            )
+            minutes = cost.minutes
+            if cost.gpu_minutes and gpu_shares(wildcards):
+                minutes = cost.gpu_minutes
             return math.ceil(minutes) * 2 ** (attempt - 1)
 
-        may_use_gpu = any(job.cost.gpu_minutes for job in self.plan.jobs.of(spec))
-        of_gpus = {"gpu": gpu, "gpu_shares": gpu_shares} if may_use_gpu else {}
-        return {"mem_mb": mem_mb, "runtime": runtime} | of_gpus
+        functions: dict[str, Callable[..., int]] = {"mem_mb": mem_mb, "runtime": runtime}
+        if any(job.cost.gpu_minutes for job in self.plan.jobs.of(spec)):
+            functions["gpu"] = gpu
+            functions["gpu_shares"] = gpu_shares
+        return functions
 
     def threads(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
-        """Networks on images use several; all other work is parallel between jobs."""
-        workers = self.plan.config.workers
-        return lambda wildcards: workers if self._job(spec, wildcards).inputs.get("weights") else 1
+        """Return a threads function. Only jobs that run a backbone use more than one thread."""
+
+        def threads(wildcards: Wildcards) -> int:
+            runs_backbone = bool(self._job(spec, wildcards).inputs.get("weights"))
+            return self.plan.config.workers if runs_backbone else 1
+
+        return threads
 
     def priority(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
-        """Inputs first, then runs seed by seed, so that partial results can be compared."""
+        """Return a priority function that puts jobs without a seed first, then one seed at a time.
+
+        A partial report can then compare methods on the same seeds.
+        """
         seeds = {unit.names: unit.experiment.seeds for unit in self.plan.units}
-        most = max(map(len, seeds.values()))
+        first_seed_priority = max(len(unit_seeds) for unit_seeds in seeds.values())
 
         def priority(wildcards: Wildcards) -> int:
-            if (seed := wildcards.get("seed")) is None:
-                return most + 1
-            return most - seeds[self._job(spec, wildcards).names].index(int(seed))
+            seed = wildcards.get("seed")
+            if seed is None:
+                return first_seed_priority + 1
+            job = self._job(spec, wildcards)
+            return first_seed_priority - seeds[job.names].index(int(seed))
 
         return priority
 
     def environment(self, wildcards: Wildcards) -> str:
-        return str(WORKFLOW / "envs" / ("cuda.yaml" if self._expects_gpu else "cpu.yaml"))
+        """Return the file of the conda environment that all jobs use."""
+        name = "cuda.yaml" if self._expects_gpu else "cpu.yaml"
+        return str(WORKFLOW / "envs" / name)
 
-    def untidy(self, wildcards: Wildcards) -> list[str]:
-        """Gives a run something to do, without which Snakemake would not call `start`."""
-        found = tidying.PARTIAL.exists() or tidying.outdated_documents(self.plan, self._freshness)
-        TIDIED.unlink(missing_ok=True)
-        return [str(TIDIED)] if found else []
+    def names_pattern(self, spec: type[Spec]) -> str:
+        """Return a regular expression for the names of the planned tables or figures of a kind."""
+        names = [re.escape(Path(job.output).stem) for job in self.plan.jobs.of(spec)]
+        return "|".join(names) or "none_planned"
 
-    def start(self, outputs_to_make: Iterable[str]) -> None:
-        jobs = self.plan.jobs.by_output
-        forecast.expect(jobs[output] for output in outputs_to_make if output in jobs)
-        if sys.platform == "linux" and not self._on_cluster():
-            os.environ[forking.RUN] = f"{os.getpid()} {uuid.uuid4().hex}"
-        tidying.tidy(self.plan, self._freshness, partial_too=True)
-        for warning in dict.fromkeys(each for unit in self.plan.units for each in unit.warnings):
+    def tidy_if_needed(self, wildcards: Wildcards) -> list[str]:
+        """Return the output of the rule `tidy` if there are outdated files to remove.
+
+        `start` removes them, but Snakemake calls it only if the run has at least one job.
+        """
+        has_partial_report = tidying.PARTIAL_REPORT.exists()
+        if has_partial_report or tidying.outdated_documents(self.plan, self._freshness):
+            self._force([TIDY_OUTPUT])
+            return [TIDY_OUTPUT]
+        return []
+
+    def start(self) -> None:
+        """Prepare a real run, just before its first job."""
+        drop_default_rate_limiter(self._workflow)
+
+        planned_jobs = self.plan.jobs.by_output
+        outputs = [str(job.output[0]) for job in self._workflow.dag.needrun_jobs() if job.output]
+        forecast.expect(planned_jobs[output] for output in outputs if output in planned_jobs)
+
+        if sys.platform == "linux" and not self._is_on_cluster():
+            os.environ[forking.RUN_VARIABLE] = f"{os.getpid()} {uuid.uuid4().hex}"
+
+        tidying.remove_outdated_documents(self.plan, self._freshness)
+        tidying.remove_partial_report()
+
+        warnings = [warning for unit in self.plan.units for warning in unit.warnings]
+        for warning in dict.fromkeys(warnings):
             print(f"dgflow: warning: {warning}", file=sys.stderr, flush=True)
 
     def finish(self) -> None:
-        freshness, (report, summary) = freshness_of(self.plan), map(Path, WriteReport.OUTPUTS)
-        has_reported = summary.exists() and summary.stat().st_mtime >= self._began
-        tidying.tidy(self.plan, freshness, partial_too=has_reported)
-        if has_reported:
+        """Remove what the run has made outdated, and print its summary or its warnings."""
+        freshness = Freshness()  # The run has changed the results.
+        tidying.remove_outdated_documents(self.plan, freshness)
+
+        report, summary = map(Path, WriteReport.OUTPUTS)
+        if summary.exists() and summary.stat().st_mtime >= self._start_time:
+            tidying.remove_partial_report()
             print(f"\n{summary.read_text(encoding='utf-8')}Report: {report}", flush=True)
         else:
             for dataset, warnings in self.plan.data_warnings.items():
                 for warning in warnings:
                     print(f"dgflow: warning: dataset '{dataset}': {warning}", file=sys.stderr)
+
         for job in tidying.outdated_exports(self.plan, freshness):
             remedy = f"`dgflow run {job.output}`" if job.spec.ONLY_IN else "A full run"
             print(f"dgflow: {job.output} is outdated. {remedy} makes it again.", file=sys.stderr)
 
-    @cached_property
-    def _expects_gpu(self) -> bool:
-        device = self.plan.config.device
-        return bool(self._on_cluster() or visible_cards()) if device == "auto" else device == "cuda"
-
-    def _is_fresh(self, job: Job) -> bool:
-        return not isinstance(job.spec, ReportPartial) and self._freshness.is_fresh(job)
-
     def _job(self, spec: type[Spec], wildcards: Wildcards) -> Job:
-        jobs, output = self.plan.jobs.by_output, spec.OUTPUTS[0].format(**wildcards)
-        # Two rules can fit one file's name, and Snakemake then tries the other.
+        """Return the planned job that a rule's wildcards stand for."""
+        jobs = self.plan.jobs.by_output
+        output = spec.OUTPUTS[0].format(**wildcards)
         if output in jobs and isinstance(jobs[output].spec, spec):
             return jobs[output]
         if spec is ReportPartial:
             return plan_partial(self.plan.jobs, self._freshness)
+        # Two rules can match one file's name. After this error, Snakemake tries the other.
         raise WorkflowError(f"this config does not make {output}. {suggest(output, jobs)}")
+
+    def _matching_inputs(self, job: Job, pattern: str) -> dict[str, Job]:
+        """Return the job's input files that match a pattern, each with the job that makes it."""
+        producers = {}
+        for upstream in job.upstream:
+            producer = self._owners.get(upstream, upstream)
+            for file in producer.outputs:
+                if file == pattern or fnmatchcase(file, pattern):
+                    producers[file] = producer
+        return producers
+
+    def _is_fresh(self, job: Job) -> bool:
+        # A partial report shows whatever has finished by now, so it is always made again.
+        return not isinstance(job.spec, ReportPartial) and self._freshness.is_fresh(job)
+
+    def _force(self, outputs: list[str]) -> None:
+        """Make Snakemake run the job of these files, as it does for an incomplete job."""
+        self._workflow.dag.forcefiles.update(outputs)
+
+    def _is_forced(self, job: Job) -> bool:
+        """Return whether Snakemake will run the job anyway, as with `--forcerun`."""
+        if not self._workflow.dag.forcefiles.isdisjoint(job.outputs):
+            return True
+        return not self._forced_output_patterns.isdisjoint(job.spec.OUTPUTS)
+
+    @cached_property
+    def _forced_output_patterns(self) -> set[str]:
+        patterns: set[str] = set()
+        for rule in self._workflow.dag.forcerules:
+            patterns.update(strip_wildcard_constraints(output) for output in rule.output)
+        return patterns
+
+    def _is_on_cluster(self) -> bool:
+        # Snakemake gives default resources to every job on a cluster, and to no local one.
+        return bool(self._workflow.resource_settings.default_resources)
+
+    @cached_property
+    def _expects_gpu(self) -> bool:
+        device = self.plan.config.device
+        if device == "auto":
+            return self._is_on_cluster() or bool(visible_cards())
+        return device == "cuda"
 
 
 def fetched_weights(wildcards: Wildcards, input: Any) -> list[str]:
-    """For Snakemake's cache, which must tell apart the weights that one name has meant."""
-    with suppress(DgflowError):
+    """Return the hashes of a job's pretrained weights, once they have been fetched.
+
+    As a param, this lets `--cache` tell apart the different weights that one name has meant.
+    """
+    try:
         return [Provenance.read(Path(receipt)).identity for receipt in input.weights]
-    return []
+    except DgflowError:
+        return []
 
 
-def _times(file: str) -> tuple[float, float]:
-    """Of a file, and of the link to it if it is in Snakemake's cache."""
-    return Path(file).stat().st_mtime, Path(file).lstat().st_mtime
+def drop_default_rate_limiter(workflow: Any) -> None:
+    """Remove Snakemake's limit on job starts, unless the user has set one.
+
+    The limiter leaves one more timer running for each finished job, until a long sweep spends a
+    whole core on them. No flag or profile turns it off, and its default rate is never reached.
+    """
+    rate = workflow.scheduling_settings.max_jobs_per_timespan
+    if rate and (rate.max_jobs, rate.timespan) == SNAKEMAKE_DEFAULT_RATE:
+        workflow.scheduler.job_rate_limiter = None
+
+
+def _save_accepted_results() -> None:
+    try:
+        load_accepted().save()
+    except OSError as error:
+        # The run cannot go on, because its jobs would take the accepted results to be outdated.
+        raise DgflowError(f"cannot write {RECORD_FILE}: {error.strerror}.") from error
+
+
+def _modification_times(file: str) -> tuple[float, float]:
+    """Return the times of a file and of the link to it, which differ if it is in a `--cache`."""
+    path = Path(file)
+    return path.stat().st_mtime, path.lstat().st_mtime

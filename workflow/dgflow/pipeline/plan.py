@@ -14,8 +14,10 @@ from dgflow.experiments.plan import UnitPlan
 from dgflow.experiments.settings import DataExperiment
 from dgflow.inputs.jobs import DownloadDataset, ExtractFeatures, FetchWeights
 from dgflow.inputs.plan import InputPlanner
+from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.job import Jobs, Names, Spec
 from dgflow.jobs.runtime import RuntimeConfig
+from dgflow.migrate.project import accept_old_results
 from dgflow.pipeline.config import Config, experiments_of
 from dgflow.pipeline.presentation import plan_presentation
 from dgflow.studies.registry import STUDIES
@@ -82,6 +84,13 @@ def build_plan(config: Config, widths: Mapping[str, int] | None = None) -> Plan:
             join(own, config.claims.margin)
     plan_presentation(units, inputs, config)
     return Plan(config, site, units, inputs.jobs)
+
+
+def inspect_results(plan: Plan) -> Freshness:
+    """Return the state of the plan's results, after accepting any valid ones of older releases."""
+    freshness = Freshness()
+    accept_old_results(plan, freshness)
+    return freshness
 
 
 def _by_experiment_and_dataset(units: list[UnitPlan[Any]]) -> Iterable[list[UnitPlan[Any]]]:

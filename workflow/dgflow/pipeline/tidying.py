@@ -1,4 +1,4 @@
-"""Keeps what is outdated from passing as current."""
+"""Find and remove outdated tables, figures and reports, so that nobody takes them as current."""
 
 import shutil
 from contextlib import suppress
@@ -10,31 +10,41 @@ from dgflow.jobs.job import Job, Spec
 from dgflow.pipeline.plan import Plan
 from dgflow.studies.shared.jobs import WRITERS, ReportPartial, WriteReport
 
-LEDGER = Path("results/.outputs")
-PARTIAL = Path(ReportPartial.OUTPUTS[0])
-FOLDERS = (Path("results/tables"), Path("results/figures"))
+PREVIOUS_OUTPUTS = Path("results/.outputs")
+"""This file lists the tables and figures that the previous run planned."""
+PARTIAL_REPORT = Path(ReportPartial.OUTPUTS[0])
+DOCUMENT_FOLDERS = (Path("results/tables"), Path("results/figures"))
 
 
 def outdated_documents(plan: Plan, freshness: Freshness) -> list[Path]:
-    """Tables, figures and reports that are stale, or that only an earlier config made."""
-    jobs = plan.jobs.of(WriteReport, *WRITERS.values())
-    files = [Path(file) for job in jobs if freshness.is_outdated(job) for file in job.outputs]
+    """Return the tables, figures and reports that are outdated or are no longer planned."""
+    files = []
+    for job in plan.jobs.of(WriteReport, *WRITERS.values()):
+        if freshness.is_outdated(job):
+            files += [Path(output) for output in job.outputs]
+
     with suppress(OSError, UnicodeError):
-        dropped = set(LEDGER.read_text(encoding="utf-8").split()).difference(plan.targets["all"])
-        files += [file for file in map(Path, dropped) if file.parent in FOLDERS]
+        previous = set(PREVIOUS_OUTPUTS.read_text(encoding="utf-8").split())
+        for output in previous.difference(plan.targets["all"]):
+            if Path(output).parent in DOCUMENT_FOLDERS:
+                files.append(Path(output))
     return [file for file in files if file.exists()]
 
 
-def tidy(plan: Plan, freshness: Freshness, partial_too: bool) -> None:
+def remove_outdated_documents(plan: Plan, freshness: Freshness) -> None:
+    """Delete the outdated documents, and note the planned ones for the next run."""
     for file in outdated_documents(plan, freshness):
         file.unlink(missing_ok=True)
-    if partial_too:
-        shutil.rmtree(PARTIAL, ignore_errors=True)
     with suppress(OSError):
-        write_text(LEDGER, "\n".join(plan.files(*WRITERS.values())))
+        write_text(PREVIOUS_OUTPUTS, "\n".join(plan.files(*WRITERS.values())))
+
+
+def remove_partial_report() -> None:
+    """Delete the folder that `dgflow run partial` writes, if it exists."""
+    shutil.rmtree(PARTIAL_REPORT, ignore_errors=True)
 
 
 def outdated_exports(plan: Plan, freshness: Freshness) -> list[Job]:
-    """Models and predictions, which may be in use and so are never removed."""
-    jobs = (job for job in plan.jobs.of(Spec) if job.spec.KIND in ("model", "predictions"))
-    return [job for job in jobs if freshness.is_outdated(job)]
+    """Return the outdated models and predictions. They may be in use, so they are never removed."""
+    exports = [job for job in plan.jobs.of(Spec) if job.spec.KIND in ("model", "predictions")]
+    return [job for job in exports if freshness.is_outdated(job)]

@@ -1,0 +1,9 @@
+"""This package is the only code that knows how older releases stored their results.
+
+Stored files are never rewritten. They are translated as they are read:
+
+- `headers` gives an old header today's layout, with one step (`format_1`, ...) for each version.
+- `project` decides once which results of dgflow 0.1 are still valid, because their keys were made
+  in another way. `format_1_keys` recomputes those keys, and `accepted` records the decisions.
+- `checkpoints` lets an unfinished fine-tuning trial of dgflow 0.1 continue.
+"""
