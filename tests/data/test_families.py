@@ -168,7 +168,7 @@ def hub(monkeypatch):
         (snapshot := Path("cache", "0" * 40)).mkdir(parents=True, exist_ok=True)
         return Path(shutil.copy(FOLDER / name, snapshot)) if (FOLDER / name).exists() else None
 
-    for module in ("backbones.weights", "backbones.preprocessing", "inputs.recipes"):
+    for module in ("backbones.weights", "backbones.preprocessing", "migrate.recipes"):
         monkeypatch.setattr(f"dgflow.{module}.hub_file", hub_file)
 
 

@@ -1,4 +1,4 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Write files atomically, so that a crash never leaves half of one."""
 
 import os
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ from pathlib import Path
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which becomes `path` only if the block succeeds."""
+    """Yield a temporary path to write to, which replaces `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A fixed name, so that the next attempt replaces what a killed one left.
+    # The name is fixed, so that the next attempt overwrites whatever a killed one left behind.
     draft = path.with_name(f".{path.name}.draft")
     try:
         yield draft
@@ -22,5 +22,6 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically, without translating its line endings."""
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")

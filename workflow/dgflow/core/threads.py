@@ -1,3 +1,4 @@
-"""One thread for each computation, so that results do not depend on the number of cores."""
+"""Limit numerical libraries to one thread, so that results do not depend on the number of cores."""
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+"""These environment variables must be set before NumPy or torch is imported."""

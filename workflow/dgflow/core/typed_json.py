@@ -1,4 +1,11 @@
-"""Dataclasses to JSON and back. Jobs have no pydantic, and check nothing that a user wrote."""
+"""Convert dataclasses to JSON values and back, guided by their type annotations.
+
+Nothing is validated here, because the values come from dgflow and not from a user. That is why
+jobs can run without pydantic.
+
+A field that is declared with `field(metadata={"stored_as": "old"})` keeps the name `old` in files
+and keys, so it can be renamed in the code without discarding any result.
+"""
 
 from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cache
@@ -8,65 +15,108 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 
-_hints = cache(get_type_hints)
+_cached_type_hints = cache(get_type_hints)
 
 
 def encode(value: Any, *, sparse: bool = False) -> Any:
     """Convert a value to plain JSON types.
 
-    The sparse form is the one that keys are made from. It writes 1.0 as 1, and leaves out fields
-    that are at their default or are declared with `compare=False`.
+    Parameters
+    ----------
+    value
+        Any nesting of dataclasses, dicts, lists, tuples, paths and JSON scalars.
+    sparse
+        Whether to give the form that keys are made from. It writes 1.0 as 1, and leaves out fields
+        that are at their default or are declared with `compare=False`.
+
+    Returns
+    -------
+    Any
+        The same data as dicts, lists and scalars.
     """
     if is_dataclass(value):
-        entries = {}
-        for declared in fields(value):
-            item = getattr(value, declared.name)
-            if sparse and (not declared.compare or item == _default(declared)):
-                continue
-            entries[_stored_name(declared)] = item
-        value = entries
+        value = _fields_to_store(value, sparse)
     if isinstance(value, dict):
         return {name: encode(item, sparse=sparse) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [encode(item, sparse=sparse) for item in value]
     if isinstance(value, Path):
         return value.as_posix()
-    return int(value) if sparse and isinstance(value, float) and value.is_integer() else value
+    if sparse and isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
 
 
-def decode(shape: type[T], value: Any) -> T:
-    """Entries that a dataclass has no field for are passed over."""
-    return _decoded(shape, value)
+def decode(annotation: type[T], value: Any) -> T:
+    """Rebuild a value that `encode` converted.
+
+    Parameters
+    ----------
+    annotation
+        The type to build, which is usually a dataclass.
+    value
+        Plain JSON data. Entries that a dataclass has no field for are ignored.
+
+    Returns
+    -------
+    T
+        The value, with its nested dataclasses, tuples and paths restored.
+    """
+    return _decode(annotation, value)
 
 
-def _decoded(shape: Any, value: Any) -> Any:
+def _fields_to_store(instance: Any, sparse: bool) -> dict[str, Any]:
+    entries = {}
+    for field in fields(instance):
+        item = getattr(instance, field.name)
+        if sparse and (not field.compare or item == _default(field)):
+            continue
+        entries[_stored_name(field)] = item
+    return entries
+
+
+def _decode(annotation: Any, value: Any) -> Any:
     if not isinstance(value, dict | list | tuple):
-        return Path(value) if value and shape in (Path, Path | None) else value
-    if get_origin(shape) is UnionType:
-        shape = next(part for part in get_args(shape) if _holds(part, value))
-    origin, parts = get_origin(shape), get_args(shape)
-    if isinstance(shape, type) and is_dataclass(shape):
-        hints, given = _hints(shape), dict(value)
-        arguments = {}
-        for declared in fields(shape):
-            if (name := _stored_name(declared)) in given:
-                arguments[declared.name] = _decoded(hints[declared.name], given[name])
-        return shape(**arguments)
-    if origin is dict:
-        return {name: _decoded(parts[1], item) for name, item in dict(value).items()}
-    return origin(_decoded(parts[0], item) for item in value) if origin in (list, tuple) else value
+        is_path = value and annotation in (Path, Path | None)
+        return Path(value) if is_path else value
+
+    if get_origin(annotation) is UnionType:
+        annotation = next(option for option in get_args(annotation) if _can_hold(option, value))
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        return _decode_dataclass(annotation, dict(value))
+
+    container = get_origin(annotation)
+    if container is dict:
+        _, item_type = get_args(annotation)
+        return {name: _decode(item_type, item) for name, item in dict(value).items()}
+    if container in (list, tuple):
+        item_type = get_args(annotation)[0]
+        return container(_decode(item_type, item) for item in value)
+    return value
 
 
-def _holds(shape: Any, value: Any) -> bool:
+def _decode_dataclass(cls: type, entries: dict[str, Any]) -> Any:
+    hints = _cached_type_hints(cls)
+    arguments = {}
+    for field in fields(cls):
+        stored_name = _stored_name(field)
+        if stored_name in entries:
+            arguments[field.name] = _decode(hints[field.name], entries[stored_name])
+    return cls(**arguments)
+
+
+def _can_hold(annotation: Any, value: Any) -> bool:
+    """Return whether one member of a union is the type for this dict or list."""
     if isinstance(value, dict):
-        return is_dataclass(shape) or get_origin(shape) is dict
-    return get_origin(shape) in (list, tuple)
+        return is_dataclass(annotation) or get_origin(annotation) is dict
+    return get_origin(annotation) in (list, tuple)
 
 
-def _stored_name(declared: Field[Any]) -> str:
-    """Return the field's name in files and keys, which `stored_as` in its metadata can set."""
-    return declared.metadata.get("stored_as", declared.name)
+def _stored_name(field: Field[Any]) -> str:
+    return field.metadata.get("stored_as", field.name)
 
 
-def _default(declared: Field[Any]) -> Any:
-    return declared.default if declared.default_factory is MISSING else declared.default_factory()
+def _default(field: Field[Any]) -> Any:
+    if field.default_factory is MISSING:
+        return field.default
+    return field.default_factory()

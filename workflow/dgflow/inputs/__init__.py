@@ -1,1 +1,1 @@
-"""The jobs before any study: download, list, fetch weights, extract."""
+"""This package has the jobs that come before any study, from downloads to features."""

@@ -1,4 +1,4 @@
-"""Downloads a dataset, checks its examples, and writes each domain's manifest."""
+"""Download a dataset, check its examples, and write each domain's manifest."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -19,109 +19,134 @@ from dgflow.data.manifest import Screening, by_domain, in_chunks
 from dgflow.data.messages import Messages
 from dgflow.data.readers import base_folder, locate, read_examples
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
-from dgflow.jobs.context import JobContext
+from dgflow.jobs.context import JobContext, JobRequest
 from dgflow.jobs.index import write_index
 from dgflow.jobs.record import Provenance
 from dgflow.jobs.runtime import RuntimeConfig
 
+MAX_BAD_IMAGES_SHOWN = 20
+
+
+class _UnreadableImagesError(Exception):
+    """Raising this while a manifest is being written keeps its file from appearing."""
+
 
 def download_dataset(spec: DownloadDataset, context: JobContext) -> None:
+    """Download a dataset's files into the data folder, and record their hashes."""
+    # Only this job needs the HTTP libraries, which are slow to import.
     from dgflow.data.fetch.download import obtain
 
     name = context.names.dataset
-    site, folder = context.runtime.datasets[name], context.runtime.downloads(name)
-    files, verified, warnings = obtain(name, site.sources, folder, site.reading, site.classes)
-    if not verified:
+    dataset = context.runtime.datasets[name]
+    folder = context.runtime.downloads(name)
+    files, is_verified, warnings = obtain(
+        name, dataset.sources, folder, dataset.reading, dataset.classes
+    )
+    if not is_verified:
         terminal.write(
             f"dgflow: the files of '{name}' are unverified, as no checksum is known for them. "
             f"Their hashes are recorded in {context.output}."
         )
-    hashed = [RemoteFile(file.name, sha256=file_digest(file)) for file in files]
-    context.write(Download(hashed, verified, warnings))
+    hashed_files = [RemoteFile(file.name, sha256=file_digest(file)) for file in files]
+    context.write(Download(hashed_files, is_verified, warnings))
 
 
 def list_domains(spec: ListDomains, context: JobContext) -> None:
-    """Manifests that are fresh are left as they are."""
-    name, refused = context.names.dataset, Messages()
-    parts = zip(spec.domains, context.request.parts, strict=True)
-    due = {
-        d: part
-        for d, part in parts
-        if not _is_done(JobContext(part, context.runtime, context.threads))
-    }
-    if due:
-        reading = Reading.of(context.runtime.datasets[name].reading, only_domains=due)
-        files = _files(context, reading)
-        context.output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=context.output.parent) as spool:
-            examples = by_domain(read_examples(files, reading), spool)
-            reading.raise_problems(f"dataset '{name}'")
-            for domain, part in due.items():
-                own = JobContext(part, context.runtime, context.threads)
-                # One run names the bad images of every domain.
-                with suppress(_Refused):
-                    _list(own, examples.get(domain, ()), base_folder(files), reading, refused)
-    if refused:
-        raise DgflowError(
-            "\n  ".join([f"'{name}' has unreadable images:", *refused.lines(20)])
-            + "\nReplace them, or give the dataset `bad_images: skip` (or `salvage`)."
-        )
+    """Write the manifests that are missing or outdated, and then the index of all of them."""
+    pending = {}
+    for domain, request in zip(spec.domains, context.request.parts, strict=True):
+        if not _is_fresh(JobContext(request, context.runtime, context.threads)):
+            pending[domain] = request
+    if pending:
+        _write_manifests(context, pending)
     write_index(spec, context)
 
 
-def image_folder(site: RuntimeConfig, dataset: str) -> Path:
-    """The folder that the paths in the dataset's manifests start from."""
-    own = site.datasets[dataset]
-    return base_folder(locate(own.path, Reading.of(own.reading)) if own.path else [])
+def image_folder(runtime: RuntimeConfig, dataset: str) -> Path:
+    """Return the folder that the image paths in a dataset's manifests are relative to."""
+    location = runtime.datasets[dataset]
+    files = locate(location.path, Reading.of(location.reading)) if location.path else []
+    return base_folder(files)
 
 
-class _Refused(Exception):
-    """Keeps a manifest with unreadable images from being written."""
+def _is_fresh(context: JobContext) -> bool:
+    return context.output.exists() and Provenance.read(context.output).key == context.key()
 
 
-def _is_done(context: JobContext) -> bool:
-    if not context.output.exists():
-        return False
-    return Provenance.read(context.output).key == context.key()
+def _write_manifests(context: JobContext, pending: dict[str, JobRequest]) -> None:
+    """Write the manifests of the domains in `pending`, from one pass over the dataset."""
+    name = context.names.dataset
+    reading = Reading.of(context.runtime.datasets[name].reading, only_domains=pending)
+    files = _dataset_files(context, reading)
+    folder = base_folder(files)
+    bad_images = Messages()
+
+    context.output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=context.output.parent) as spool:
+        examples = by_domain(read_examples(files, reading), spool)
+        reading.raise_problems(f"dataset '{name}'")
+        for domain, request in pending.items():
+            domain_context = JobContext(request, context.runtime, context.threads)
+            domain_examples = examples.get(domain, ())
+            # Go on after a failure, so that one run names the bad images of every domain.
+            with suppress(_UnreadableImagesError):
+                _write_manifest(domain_context, domain_examples, folder, reading, bad_images)
+
+    if bad_images:
+        lines = [f"'{name}' has unreadable images:", *bad_images.lines(MAX_BAD_IMAGES_SHOWN)]
+        remedy = "Replace them, or give the dataset `bad_images: skip` (or `salvage`)."
+        raise DgflowError("\n  ".join(lines) + "\n" + remedy)
 
 
-def _files(context: JobContext, reading: Reading) -> list[Path]:
-    if path := context.runtime.datasets[context.names.dataset].path:
+def _dataset_files(context: JobContext, reading: Reading) -> list[Path]:
+    """Return the files to read, which are either the user's or those of a download."""
+    name = context.names.dataset
+    path = context.runtime.datasets[name].path
+    if path:
         return locate(path, reading)
-    folder, receipts = context.runtime.downloads(context.names.dataset), context.inputs("download")
-    files = [folder / file.name for receipt in receipts for file in Download.read(receipt).files]
-    if gone := [file for file in files if not file.is_file()]:
-        raise DgflowError(
-            f"{gone[0]} is gone. Put it back, or delete {receipts[0]} to download it again."
-        )
+
+    files = []
+    for receipt in context.inputs("download"):
+        for remote_file in Download.read(receipt).files:
+            file = context.runtime.downloads(name) / remote_file.name
+            if not file.is_file():
+                raise DgflowError(
+                    f"{file} is gone. Put it back, or delete {receipt} to download it again."
+                )
+            files.append(file)
     return files
 
 
-def _list(
+def _write_manifest(
     context: JobContext,
     examples: Iterable[Example],
     folder: Path,
     reading: Reading,
-    refused: Messages,
+    bad_images: Messages,
 ) -> None:
-    spec, dataset = decode(ListDomain, context.request.spec), context.names.dataset
-    screening = Screening(folder, spec.bad_images, spec.pixel_range, refused=refused)
+    """Check one domain's examples and write its manifest. Failures are added to `bad_images`."""
+    spec = decode(ListDomain, context.request.spec)
+    dataset = context.names.dataset
+    screening = Screening(folder, spec.bad_images, spec.pixel_range, refused=bad_images)
 
     def chunks() -> Iterator[pa.Table]:
         yield from in_chunks(screening.passed(examples))
-        if refused:
-            raise _Refused
+        # These checks come before the file is complete, so a failure leaves no manifest.
+        if bad_images:
+            raise _UnreadableImagesError
         if spec.fingerprint not in (None, f"{screening.summary.fingerprint:x}"):
             raise DgflowError(f"'{dataset}' changed during this run. Run again.")
-        if screening.summary.size == sum(bad.action == "skipped" for bad in screening.mended):
+        n_skipped = sum(image.action == "skipped" for image in screening.mended)
+        if n_skipped == screening.summary.size:
             raise DgflowError(f"domain '{spec.domain}' of '{dataset}' has no readable example.")
 
     def totals() -> dict[str, object]:
         return {"mended": encode(screening.mended), "seconds": context.seconds}
 
-    receipts = list(map(Download.read, context.inputs("download")))
-    manifest = Manifest(spec, all(receipt.verified for receipt in receipts))
-    if spec.fingerprint is None:
-        warnings = [warning for receipt in receipts for warning in receipt.warnings]
+    downloads = [Download.read(receipt) for receipt in context.inputs("download")]
+    manifest = Manifest(spec, verified=all(download.verified for download in downloads))
+    is_users_data = spec.fingerprint is not None
+    if not is_users_data:
+        warnings = [warning for download in downloads for warning in download.warnings]
         manifest = replace(manifest, warnings=warnings, notes=reading.notes.lines())
     write_parquet(context.output, context.header(manifest), chunks(), totals)

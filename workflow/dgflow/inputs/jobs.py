@@ -1,4 +1,4 @@
-"""The specs of these jobs, and what they write."""
+"""Define the specs of the jobs that prepare inputs, and the records that they write."""
 
 from dataclasses import dataclass, field
 
@@ -12,16 +12,20 @@ from dgflow.jobs.record import Record
 
 @dataclass(frozen=True)
 class DownloadDataset(Spec):
+    """This job downloads a dataset's files into the data folder."""
+
     KIND = "download"
     OUTPUTS = ("results/downloads/{dataset}.json",)
     RUN = "dgflow.inputs.examples:download_dataset"
 
     sources: list[Source]
-    """Without their addresses: any mirror gives the same files."""
+    """These have no URLs, because any mirror gives the same files."""
 
 
 @dataclass(frozen=True)
 class Download(Record):
+    """This receipt lists the downloaded files, and says if known checksums matched them."""
+
     files: list[RemoteFile]
     verified: bool
     warnings: list[str] = field(default_factory=list)
@@ -29,32 +33,36 @@ class Download(Record):
 
 @dataclass(frozen=True)
 class ListDomain(Spec):
+    """This job writes one domain's manifest. It runs as a part of `ListDomains`."""
+
     KIND = "manifest"
     OUTPUTS = ("results/manifests/{dataset}/{domain}.parquet",)
 
     domain: str
     bad_images: str
     fingerprint: str | None = None
-    """Of a user's examples. Those of a download follow from its files and `reading`."""
+    """This hashes a user's examples. A download has none: its files and `reading` decide them."""
     reading: ReadingOptions | None = None
     feature_names: tuple[str, ...] = ()
     pixel_range: tuple[float, ...] | None = None
-    """Only for salvaging, which stores an image as it was decoded."""
+    """This is set only for `bad_images: salvage`, which stores an image as it was decoded."""
 
 
 @dataclass(frozen=True)
 class Manifest(Record):
+    """A manifest lists one domain's checked examples. These fields are in its header."""
+
     settings: ListDomain
     verified: bool
     mended: list[Mending] = field(default_factory=list)
     rows: int = 0
     warnings: list[str] = field(default_factory=list)
-    """With `notes`, of a download. Planning finds those of a user's own data."""
+    """Only a download has warnings and notes here. For a user's data, planning finds them."""
     notes: list[str] = field(default_factory=list)
 
 
 class ListDomains(IndexFiles):
-    """Its parts are the dataset's `ListDomain` jobs, which one pass over the data serves."""
+    """This job reads a dataset once, runs its `ListDomain` parts, and lists their manifests."""
 
     OUTPUTS = ("results/indexes/manifests/{dataset}.json",)
     RUN = "dgflow.inputs.examples:list_domains"
@@ -62,6 +70,8 @@ class ListDomains(IndexFiles):
 
 @dataclass(frozen=True)
 class FetchWeights(Spec):
+    """This job downloads a backbone's weights, and finds out exactly which ones they are."""
+
     KIND = "weights"
     OUTPUTS = ("results/weights/{backbone}.json",)
     RUN = "dgflow.inputs.features:fetch"
@@ -69,7 +79,7 @@ class FetchWeights(Spec):
 
     origin: Origin
     sha256: str | None
-    """Of the user's own file."""
+    """This is the hash of the user's own weights, or None if they are downloaded."""
 
     @property
     def libraries(self) -> tuple[str, ...]:
@@ -78,14 +88,18 @@ class FetchWeights(Spec):
 
 @dataclass(frozen=True)
 class FetchedWeights(Record):
+    """This receipt identifies the weights that were fetched."""
+
     weights: Weights
     identity: str
     knows_families: bool = False
-    """False if features may have been made from them at `Encoding.recipe` 1."""
+    """This is False in older receipts, which `dgflow.migrate.recipes` needs to recognise."""
 
 
 @dataclass(frozen=True)
 class ExtractFeatures(Spec):
+    """This job computes the features of one domain with one backbone."""
+
     KIND = "features"
     OUTPUTS = ("results/features/{dataset}/{backbone}/{domain}.parquet",)
     RUN = "dgflow.inputs.features:extract"
@@ -99,6 +113,8 @@ class ExtractFeatures(Spec):
 
 @dataclass(frozen=True)
 class Extraction(Record):
+    """These fields are in the header of a file of features."""
+
     settings: ExtractFeatures
     weights: Weights | None
     device: str
@@ -106,10 +122,12 @@ class Extraction(Record):
 
 
 class IndexFeatures(IndexFiles):
+    """This job lists the feature files of all domains of a dataset."""
+
     OUTPUTS = ("results/indexes/features/{dataset}/{backbone}.json",)
 
 
 class IndexSubset(IndexFiles):
-    """Some domains' features or manifests, for jobs that must not depend on the others."""
+    """This job lists some domains' features or manifests, for runs that must ignore the others."""
 
     OUTPUTS = ("results/indexes/subsets/{dataset}/{subset}.json",)

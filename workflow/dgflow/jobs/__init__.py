@@ -1,1 +1,1 @@
-"""What a job is, how its result is stored, and when that result is fresh."""
+"""This package defines what a job is, how it runs, and when its stored result is fresh."""

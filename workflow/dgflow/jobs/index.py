@@ -1,4 +1,8 @@
-"""One small file that stands for many, so that no job has to list them all."""
+"""Define the index, a small file that lists many others so that a job can have it as one input.
+
+Without indexes every run would list every domain's features, and the size of the workflow would
+grow with the square of the number of domains.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,28 +15,35 @@ from dgflow.jobs.record import Provenance, Record
 
 @dataclass(frozen=True)
 class IndexFiles(Spec):
+    """This is the base class of the jobs that write an index."""
+
     KIND = "index"
     RUN = "dgflow.jobs.index:write_index"
     DERIVED = True
 
     domains: tuple[str, ...] = ()
-    """Of the files in turn, if there is one for each."""
+    """If there is one file for each domain, this names the domains in the files' order."""
 
 
 @dataclass(frozen=True)
 class Index(Record):
+    """A stored index lists the paths of its files."""
+
     settings: IndexFiles
     files: list[Path]
 
     @property
     def by_domain(self) -> dict[str, Path]:
+        """Return each domain's file, keyed by the domain's name."""
         return dict(zip(self.settings.domains, self.files, strict=True))
 
 
 def write_index(spec: IndexFiles, context: JobContext) -> None:
+    """Write an index of the job's inputs named `files`, or else of the outputs of its parts."""
     files = context.inputs("files") or [part.outputs[0] for part in context.request.parts]
-    headers = map(Provenance.read, files)
-    if len({each.feature_precision for each in headers if each.kind == "features"}) > 1:
+    headers = [Provenance.read(file) for file in files]
+    precisions = {header.feature_precision for header in headers if header.kind == "features"}
+    if len(precisions) > 1:
         raise DgflowError(
             f"{files[0].parent} has domains in float32 and in bfloat16, which would add a shift "
             "between them. Set `precision` to one of the two, and the others are extracted again."

@@ -1,9 +1,8 @@
-"""A job: a spec, its inputs, and the key that its result must carry."""
+"""Define a planned job: its settings, its inputs, and the key that its result must carry."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,41 +13,60 @@ from dgflow.core.names import slug
 from dgflow.core.typed_json import encode
 
 Inputs = Mapping[str, Sequence["Job"]]
+"""A job's inputs are other jobs, grouped under the names by which its function asks for them."""
 
 SECONDS_AN_IMAGE = 0.06
-"""The nominal forward pass of a backbone: ResNet-18's, at 224 pixels."""
+"""Estimates assume this time for a backbone's forward pass. It is ResNet-18's, at 224 pixels."""
 
 
 @dataclass(frozen=True)
 class Spec:
-    """Everything that decides a result besides its inputs, and nothing that does not.
+    """A spec holds every setting that decides a job's result, and nothing else.
 
-    A field at its default is not in the key, so a new field whose default is the old behaviour
-    discards no result. For the same reason, a default never changes.
+    Each kind of job has a subclass, whose fields are the settings. They become part of the result's
+    key, except for those at their default. A new field whose default is the old behaviour therefore
+    discards no result. For the same reason, a default must never change.
+
+    Attributes
+    ----------
+    KIND
+        The name of this kind of result, which is part of the key.
+    REVISION
+        Raise this when the same spec and inputs give a different result, beyond rounding.
+    OUTPUTS
+        The patterns of the job's output files. They equal those in its Snakemake rule.
+    RUN
+        The function that does the work, as `module:name`, so that planning need not import it.
+    DERIVED
+        Whether the result is cheap to make. If so, it is also made again when an input has been
+        recomputed under the same key and came out differently.
+    RESOLVES
+        Whether the job finds out what a changeable name means, such as the weights at `main`. Its
+        header's `identity` then becomes part of the key of every job downstream.
+    ONLY_IN
+        The target that makes this result, if the target `all` does not.
     """
 
     KIND: ClassVar[str]
     REVISION: ClassVar[int] = 1
-    """Raised when the same spec and inputs would give another result, beyond rounding."""
     OUTPUTS: ClassVar[tuple[str, ...]]
     RUN: ClassVar[str]
-    """The function that does the work, named so that planning need not import it."""
     DERIVED: ClassVar[bool] = False
-    """Whether it is cheap, and so is made again if an input's numbers move under the same key."""
     RESOLVES: ClassVar[bool] = False
-    """Whether its header's `identity` says what a moving name meant, for all later keys."""
     ONLY_IN: ClassVar[str] = ""
-    """The target that makes it, if a whole run does not."""
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        """Slow imports that `RUN`'s module leaves until later; and torch, if the job needs it."""
+        """Return the slow modules that the job imports late, so that they can be preloaded.
+
+        A job that uses torch must list it, because such jobs are forked from a separate server.
+        """
         return ()
 
 
 @dataclass(frozen=True)
 class Names:
-    """They say where a result and its sources are, and decide nothing."""
+    """These names from the config locate a job's files. They are not part of its key."""
 
     experiment: str = ""
     dataset: str = ""
@@ -57,74 +75,109 @@ class Names:
 
 @dataclass(frozen=True)
 class Cost:
-    """What a first attempt asks for. GPU work takes `gpu_minutes` where there is a GPU."""
+    """A cost estimates the resources that a job needs.
+
+    Attributes
+    ----------
+    mem_mb, minutes
+        The memory and the time limit that the first attempt asks for.
+    gpu_minutes
+        The time limit on a GPU, or None if the job does not use one.
+    can_share_gpu
+        Whether other jobs may use the same GPU at the same time.
+    seconds
+        The expected time on one reference core, which is a virtual Xeon's at 2 GHz.
+    disk_mb
+        The expected size of the result.
+    """
 
     mem_mb: float = 2000
     minutes: float = 20
     gpu_minutes: float | None = None
     can_share_gpu: bool = False
     seconds: float = 0.5
-    """What it is expected to take on one nominal core: a virtual Xeon's, at 2 GHz."""
     disk_mb: float = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """A job is one planned piece of work. Use `Jobs.add` to create one.
+
+    Attributes
+    ----------
+    spec
+        The settings that decide its result.
+    names
+        The experiment, dataset and backbone that it belongs to.
+    outputs
+        The files that it writes.
+    inputs
+        The jobs whose results it reads.
+    cost
+        The resources that it is expected to need.
+    parts
+        Smaller jobs that it always runs in its own process. Snakemake does not see them.
+    on_demand
+        Jobs that it may decide to run in its own process, with `JobContext.demand`.
+    precision
+        The precision that it must compute in. With `auto` the job chooses, and a stored result is
+        kept in whichever precision it has.
+    """
+
     spec: Spec
     names: Names
     outputs: list[str]
     inputs: Inputs
     cost: Cost
     parts: Sequence["Job"] = ()
-    """Jobs that it does in one process, and that Snakemake does not see."""
     on_demand: Inputs = field(default_factory=dict)
-    """Likewise, but only those that it finds that it needs, and that are not done already."""
     precision: str = "auto"
-    """What it must be computed in. `auto` leaves that to the job, and keeps any stored result."""
 
     @property
     def output(self) -> str:
+        """Return the job's main output file, which identifies it in the plan."""
         return self.outputs[0]
 
     @cached_property
     def upstream(self) -> list["Job"]:
+        """Return the job's direct inputs as one list."""
         return [job for jobs in self.inputs.values() for job in jobs]
 
     @cached_property
     def planned_key(self) -> str:
-        before = chain(self.upstream, self.parts, *self.on_demand.values())
-        spec, keys = self.spec, sorted(job.planned_key for job in before)
-        return digest(spec.KIND, spec.REVISION, encode(spec, sparse=True), keys)
+        """Return the part of the result's key that is known before any job runs."""
+        dependencies = [*self.upstream, *self.parts]
+        for optional_jobs in self.on_demand.values():
+            dependencies += optional_jobs
+        dependency_keys = sorted(job.planned_key for job in dependencies)
+        settings = encode(self.spec, sparse=True)
+        return digest(self.spec.KIND, self.spec.REVISION, settings, dependency_keys)
 
     @cached_property
     def feature_precision(self) -> str:
-        """Likewise, of the features that it is or that it rests on."""
+        """Return the precision required of the features that the job makes or depends on."""
         if self.spec.KIND == "features":
             return self.precision
-        asked = (job.feature_precision for job in self.upstream)
-        return next((each for each in asked if each != "auto"), "auto")
+        for job in self.upstream:
+            if job.feature_precision != "auto":
+                return job.feature_precision
+        return "auto"
 
     @cached_property
     def resolvers(self) -> frozenset["Job"]:
-        """The jobs before it that resolve a name."""
-        own = frozenset(job for job in self.upstream if job.spec.RESOLVES)
-        return own.union(*(job.resolvers for job in self.upstream))
-
-
-def full_key(planned_key: str, identities: Iterable[str], precision: str | None) -> str:
-    """Adds what only running can tell: which weights were fetched, and the device's precision."""
-    return digest(planned_key, sorted(identities), precision)
-
-
-def header_file(output: str) -> Path:
-    """Tables, figures and pages have no room for a header, so theirs is kept aside."""
-    if output.endswith((".json", ".npz", ".parquet")):
-        return Path(output)
-    return Path("results/.headers", f"{output.removeprefix('results/')}.json")
+        """Return all direct and indirect inputs that resolve a name (see `Spec.RESOLVES`)."""
+        resolvers: set[Job] = set()
+        for job in self.upstream:
+            resolvers |= job.resolvers
+            if job.spec.RESOLVES:
+                resolvers.add(job)
+        return frozenset(resolvers)
 
 
 @dataclass
 class Jobs:
+    """This collects the jobs of a plan. Each job is listed after its inputs."""
+
     by_output: dict[str, Job] = field(default_factory=dict)
 
     def add(
@@ -139,21 +192,68 @@ class Jobs:
         precision: str = "auto",
         **wildcards: object,
     ) -> Job:
-        """`wildcards` fill the spec's output patterns, with the slugs of `names`."""
+        """Add a job to the plan.
+
+        Parameters
+        ----------
+        spec, names, inputs, cost, parts, on_demand, precision
+            The attributes of the `Job`.
+        **wildcards
+            The values for the patterns in `spec.OUTPUTS`, such as `seed=0`. Those of the
+            experiment, the dataset and the backbone are taken from `names`.
+
+        Returns
+        -------
+        Job
+            The new job, which later jobs can have as an input.
+        """
         require_few(len(self.by_output) + 1)
-        slugs = {role: slug(name) for role, name in vars(names).items() if name}
-        outputs = [pattern.format(**slugs, **wildcards) for pattern in spec.OUTPUTS]
+        slugs = {wildcard: slug(name) for wildcard, name in vars(names).items() if name}
         job = Job(
-            spec, names, outputs, inputs or {}, cost or Cost(), parts, on_demand or {}, precision
+            spec=spec,
+            names=names,
+            outputs=[pattern.format(**slugs, **wildcards) for pattern in spec.OUTPUTS],
+            inputs=inputs or {},
+            cost=cost or Cost(),
+            parts=parts,
+            on_demand=on_demand or {},
+            precision=precision,
         )
         self.by_output[job.output] = job
         return job
 
     def of(self, *specs: type[Spec]) -> list[Job]:
+        """Return the jobs whose spec is an instance of any of these classes."""
         return [job for job in self.by_output.values() if isinstance(job.spec, specs)]
 
 
+def full_key(planned_key: str, identities: Iterable[str], precision: str | None) -> str:
+    """Return a result's key, by completing the planned key with what is known only at run time.
+
+    Parameters
+    ----------
+    planned_key
+        The job's `Job.planned_key`.
+    identities
+        The `identity` in the header of each of `Job.resolvers`, such as the hash of some weights.
+    precision
+        The precision that the job computed in, or None if it had no choice.
+    """
+    return digest(planned_key, sorted(identities), precision)
+
+
+def header_file(output: str) -> Path:
+    """Return the file that holds an output's header.
+
+    That is the output itself, except for tables, figures and pages, which have no room for one.
+    """
+    if output.endswith((".json", ".npz", ".parquet")):
+        return Path(output)
+    return Path("results/.headers", f"{output.removeprefix('results/')}.json")
+
+
 def require_few(jobs: int) -> None:
+    """Raise a `DgflowError` if this number of jobs is too many for one run."""
     if jobs > JOBS_PER_RUN:
         raise DgflowError(
             f"this config needs more than the limit of {JOBS_PER_RUN:,} jobs. "

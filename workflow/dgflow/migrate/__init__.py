@@ -3,7 +3,8 @@
 Stored files are never rewritten. They are translated as they are read:
 
 - `headers` gives an old header today's layout, with one step (`format_1`, ...) for each version.
-- `project` decides once which results of dgflow 0.1 are still valid, because their keys were made
+- `project` decides once which results of format 1 are still valid, because their keys were made
   in another way. `format_1_keys` recomputes those keys, and `accepted` records the decisions.
-- `checkpoints` lets an unfinished fine-tuning trial of dgflow 0.1 continue.
+- `checkpoints` lets an unfinished fine-tuning trial of format 1 continue.
+- `recipes` keeps the key of old features from a transformers model, if they were right.
 """

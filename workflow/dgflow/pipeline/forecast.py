@@ -1,59 +1,88 @@
-"""The time that a run has left: its jobs' nominal seconds, at the pace of those that are done."""
+"""Predict how much time a run has left, from its jobs' estimated costs and its speed so far."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from dgflow.jobs.job import Job
 
+# A measured slowdown is blended with a prior that counts as this many seconds of finished work.
+# The first jobs also import libraries, so on their own they would make the run look slow.
+PRIOR_SECONDS_OVERALL = 120
+PRIOR_SECONDS_PER_KIND = 30
 
-class Start(NamedTuple):
-    time: float
+
+class _RunningJob(NamedTuple):
+    start_time: float
     threads: int
+
+    def core_seconds(self, now: float) -> float:
+        return (now - self.start_time) * self.threads
 
 
 class Forecast:
-    """A kind of job has its own pace, as a GPU or a backbone moves some and not others."""
+    """A forecast follows the jobs of one run as they start and end.
+
+    It measures each kind of job separately, because a GPU or a large backbone changes the speed of
+    some kinds and not of others. Jobs are identified by their first output, and times are seconds
+    on any one clock.
+    """
 
     def __init__(self) -> None:
-        self._left: dict[str, Job] = {}
-        self._running: dict[str, Start] = {}
-        self._nominal, self._spent = Counter[str](), Counter[str]()
-        self._began: float | None = None
+        self._unfinished: dict[str, Job] = {}
+        self._running: dict[str, _RunningJob] = {}
+        self._start_time: float | None = None
+        # These two hold the core-seconds of the finished jobs, by their kind.
+        self._estimated: dict[str, float] = defaultdict(float)
+        self._spent: dict[str, float] = defaultdict(float)
 
     def expect(self, jobs: Iterable[Job]) -> None:
-        self._left = {job.output: job for job in jobs}
+        """Set the jobs that the run is going to do."""
+        self._unfinished = {job.output: job for job in jobs}
 
     def begin(self, output: str, threads: int, now: float) -> None:
-        self._began = now if self._began is None else self._began
-        if output in self._left:
-            self._running[output] = Start(now, threads)
+        """Record that a job has started."""
+        if self._start_time is None:
+            self._start_time = now
+        if output in self._unfinished:
+            self._running[output] = _RunningJob(now, threads)
 
     def end(self, output: str, now: float) -> None:
-        if start := self._running.pop(output, None):
-            job = self._left.pop(output)
-            self._nominal[job.spec.KIND] += job.cost.seconds  # type: ignore[assignment]
-            self._spent[job.spec.KIND] += (now - start.time) * start.threads  # type: ignore[assignment]
+        """Record that a job has finished."""
+        if output not in self._running:
+            return
+        job = self._unfinished.pop(output)
+        self._estimated[job.spec.KIND] += job.cost.seconds
+        self._spent[job.spec.KIND] += self._running.pop(output).core_seconds(now)
 
     def seconds_left(self, now: float) -> float | None:
-        if self._began is None or not self._spent.total():
+        """Return the predicted time until the run ends, or None if no job has finished yet."""
+        spent_on_finished = sum(self._spent.values())
+        if self._start_time is None or not spent_on_finished:
             return None
-        so_far = {name: (now - began) * threads for name, (began, threads) in self._running.items()}
-        cores = (self._spent.total() + sum(so_far.values())) / (now - self._began)
-        needs = (
-            self._pace(job) * job.cost.seconds - so_far.get(job.output, 0)
-            for job in self._left.values()
-        )
-        return sum(max(0, each) for each in needs) / cores
+        spent_on_running = {output: job.core_seconds(now) for output, job in self._running.items()}
+        spent = spent_on_finished + sum(spent_on_running.values())
+        busy_cores = spent / (now - self._start_time)
 
-    def _pace(self, job: Job) -> float:
-        """Near the nominal one while little is done, as first jobs also import libraries."""
-        trusted = 30
-        overall = (self._spent.total() + 4 * trusted) / (self._nominal.total() + 4 * trusted)
-        return (self._spent[job.spec.KIND] + overall * trusted) / (
-            self._nominal[job.spec.KIND] + trusted
-        )
+        work_left = 0.0
+        for output, job in self._unfinished.items():
+            expected = self._slowdown(job.spec.KIND) * job.cost.seconds
+            work_left += max(0, expected - spent_on_running.get(output, 0))
+        return work_left / busy_cores
+
+    def _slowdown(self, kind: str) -> float:
+        """Return how many times longer than estimated a kind of job takes.
+
+        The prior for a kind is the slowdown of all jobs, and the prior for that is 1.
+        """
+        all_spent = sum(self._spent.values()) + PRIOR_SECONDS_OVERALL
+        all_estimated = sum(self._estimated.values()) + PRIOR_SECONDS_OVERALL
+        overall_slowdown = all_spent / all_estimated
+
+        spent = self._spent[kind] + overall_slowdown * PRIOR_SECONDS_PER_KIND
+        estimated = self._estimated[kind] + PRIOR_SECONDS_PER_KIND
+        return spent / estimated
 
 
 forecast = Forecast()
-"""Of this process's run. The Snakefile says what to expect, and the logger what has happened."""
+"""`Pipeline.start` gives this forecast the run's jobs, and the logger plugin reports on them."""

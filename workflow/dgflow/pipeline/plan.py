@@ -1,7 +1,7 @@
-"""The whole plan of a run."""
+"""Turn a config into the plan, which lists every job that the config asks for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -21,69 +21,114 @@ from dgflow.migrate.project import accept_old_results
 from dgflow.pipeline.config import Config, experiments_of
 from dgflow.pipeline.presentation import plan_presentation
 from dgflow.studies.registry import STUDIES
-from dgflow.studies.shared import jobs as shared
+from dgflow.studies.shared.jobs import (
+    WRITERS,
+    DrawFigure,
+    ExportPredictions,
+    WriteListing,
+    WriteReport,
+    WriteTable,
+)
+
+MLXTEND_DIGITS = 5000
+MNIST_DIGITS = 70_000
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A plan holds all the jobs of a config, whether or not their results exist.
+
+    Attributes
+    ----------
+    config
+        The config that it was built from.
+    runtime
+        The locations and hardware settings that every job receives.
+    units
+        One entry for each experiment on each of its datasets and backbones.
+    jobs
+        Every job, each after its inputs.
+    """
+
     config: Config
     runtime: RuntimeConfig
     units: list[UnitPlan[Any]]
     jobs: Jobs
 
     def files(self, *specs: type[Spec]) -> list[str]:
+        """Return the output files of all jobs whose spec is of any of these classes."""
         return [file for job in self.jobs.of(*specs) for file in job.outputs]
 
     @property
     def data_warnings(self) -> dict[str, list[str]]:
-        """By dataset, of those that are known without a download."""
-        on_data = (unit for unit in self.units if unit.names.dataset)
-        return {
-            c.names.dataset: c.inputs.contents(c.names.dataset).survey.warnings for c in on_data
-        }
+        """Return each dataset's warnings, as far as they are known without downloading it."""
+        warnings = {}
+        for unit in self.units:
+            dataset = unit.names.dataset
+            if dataset:
+                warnings[dataset] = unit.inputs.contents(dataset).survey.warnings
+        return warnings
 
     @cached_property
     def targets(self) -> dict[str, list[str]]:
-        """What can be asked for by name, besides `partial`."""
-        exhibits = self.jobs.of(*shared.WRITERS.values())
+        """Return the files of each name that `dgflow run` accepts, apart from `partial`."""
         models = [job for job in self.jobs.of(Spec) if job.spec.KIND == "model"]
-        aside = {job.spec.ONLY_IN for job in models} - {""}
-        products = {
-            "tables": self.files(shared.WriteListing, shared.WriteTable),
-            "figures": self.files(shared.DrawFigure),
+        default_targets = {
+            "tables": self.files(WriteListing, WriteTable),
+            "figures": self.files(DrawFigure),
             "models": [job.output for job in models if not job.spec.ONLY_IN],
-            "predictions": self.files(shared.ExportPredictions),
-            "report": self.files(shared.WriteReport),
+            "predictions": self.files(ExportPredictions),
+            "report": self.files(WriteReport),
         }
-        return {
-            "all": [file for files in products.values() for file in files],
+        targets = {
+            "all": [file for files in default_targets.values() for file in files],
             "downloads": self.files(DownloadDataset, FetchWeights),
             "features": self.files(ExtractFeatures),
-            **products,
-            **{name: [job.output for job in models if name == job.spec.ONLY_IN] for name in aside},
-            **{Path(job.output).stem: job.outputs for job in exhibits},
+            **default_targets,
         }
+        for job in models:
+            if job.spec.ONLY_IN:
+                targets.setdefault(job.spec.ONLY_IN, []).append(job.output)
+        for job in self.jobs.of(*WRITERS.values()):
+            targets[Path(job.output).stem] = job.outputs
+        return targets
 
 
 def build_plan(config: Config, widths: Mapping[str, int] | None = None) -> Plan:
-    """The `widths` of backbones' features only make the costs more exact."""
-    site = _site(config)
+    """Plan every job of a config. This reads and checks the user's datasets, but runs no job.
+
+    Parameters
+    ----------
+    config
+        The validated config.
+    widths
+        The number of features of any backbones for which it is known. It only refines the costs.
+
+    Returns
+    -------
+    Plan
+        The jobs of all experiments, with their inputs, tables, figures and report.
+    """
+    runtime = _runtime_config(config)
     inputs = InputPlanner(config.datasets, config.backbones, Jobs(), config.precision, widths or {})
+
     units: list[UnitPlan[Any]] = []
     for key, experiment in experiments_of(config).items():
         report_code = STUDIES[experiment.study].report_code
         names = Names(experiment.name)
-        unit = UnitPlan(key, experiment, names, inputs, site.algorithms, report_code)
-        units += _on_data(unit) if isinstance(experiment, DataExperiment) else [unit]
-    _require_own_names(units)
-    units.sort(key=_folded_names)
+        unit = UnitPlan(key, experiment, names, inputs, runtime.algorithms, report_code)
+        if isinstance(experiment, DataExperiment):
+            units += _units_by_dataset_and_backbone(unit)
+        else:
+            units.append(unit)
+    _require_distinct_names(units)
+    units.sort(key=_sort_key)
+
     for unit in units:
         STUDIES[unit.experiment.study].plan(unit)
-    for own in _by_experiment_and_dataset(units):
-        if join := STUDIES[own[0].experiment.study].join:
-            join(own, config.claims.margin)
+    _plan_jobs_across_backbones(units, config)
     plan_presentation(units, inputs, config)
-    return Plan(config, site, units, inputs.jobs)
+    return Plan(config, runtime, units, inputs.jobs)
 
 
 def inspect_results(plan: Plan) -> Freshness:
@@ -93,85 +138,128 @@ def inspect_results(plan: Plan) -> Freshness:
     return freshness
 
 
-def _by_experiment_and_dataset(units: list[UnitPlan[Any]]) -> Iterable[list[UnitPlan[Any]]]:
-    groups = defaultdict(list)
-    for unit in units:
-        groups[unit.key, unit.names.dataset].append(unit)
-    return groups.values()
-
-
-def _folded_names(unit: UnitPlan[Any]) -> tuple[str, ...]:
-    """Some file systems take no notice of case."""
-    names = unit.names
-    return tuple(name.casefold() for name in (names.dataset, names.backbone, names.experiment))
-
-
-def _require_own_names(units: list[UnitPlan[Any]]) -> None:
-    for first, unit in combinations(units, 2):
-        ours, theirs, names = _folded_names(unit), _folded_names(first), unit.names
-        is_joined = bool(STUDIES[unit.experiment.study].join) and first.key != unit.key
-        is_joined &= first.experiment.study == unit.experiment.study
-        if ours == theirs or (is_joined and ours[::2] == theirs[::2]):
-            on = f" on {names.dataset} with {names.backbone}" if names.dataset else ""
-            fault = f"'{names.experiment}'{on} is also {first.key}. Give one another `name`."
-            raise config_error(f"{unit.key}.name", fault)
-
-
-def _site(config: Config) -> RuntimeConfig:
+def _runtime_config(config: Config) -> RuntimeConfig:
+    algorithms = {name: Path(entry.path).expanduser() for name, entry in config.algorithms.items()}
     return RuntimeConfig(
-        Path(config.data_dir).expanduser(),
-        config.device,
-        {name: entry.runtime() for name, entry in config.datasets.items()},
-        {name: entry.runtime() for name, entry in config.backbones.items()},
-        {name: Path(entry.path).expanduser() for name, entry in config.algorithms.items()},
-        config.deterministic,
-        config.image_cache_gb,
+        data_dir=Path(config.data_dir).expanduser(),
+        device=config.device,
+        datasets={name: entry.runtime() for name, entry in config.datasets.items()},
+        backbones={name: entry.runtime() for name, entry in config.backbones.items()},
+        algorithms=algorithms,
+        deterministic=config.deterministic,
+        image_cache_gb=config.image_cache_gb,
     )
 
 
-def _on_data(whole: UnitPlan[Any]) -> Iterator[UnitPlan[DataExperiment]]:
-    """The experiment's units, checked against what their datasets hold."""
-    key, experiment, inputs = whole.key, whole.experiment, whole.inputs
-    assert isinstance(experiment, DataExperiment)
-    every_domain = {d: None for name in experiment.datasets for d in inputs.contents(name).sizes}
-    for setting, named in experiment.named_domains().items():
-        require_known(f"{key}.{setting}", "domain", named, every_domain)
+def _units_by_dataset_and_backbone(template: UnitPlan[Any]) -> list[UnitPlan[DataExperiment]]:
+    """Check an experiment against its datasets, and return a unit for each dataset and backbone."""
+    key = template.key
+    experiment = template.experiment
+    inputs = template.inputs
+
+    known_domains: dict[str, int] = {}
     for dataset in experiment.datasets:
-        domains = list(inputs.contents(dataset).sizes)
-        has_features = inputs.contents(dataset).survey.width
-        _require_enough(key, experiment, dataset, domains)
-        held_out = [name for name in domains if name in (experiment.held_out or [name])]
-        if not held_out:
-            fault = f"names no domain of '{dataset}' ({', '.join(domains)})."
-            raise config_error(f"{key}.held_out", fault)
+        known_domains |= inputs.contents(dataset).sizes
+    for setting, named_domains in experiment.named_domains().items():
+        require_known(f"{key}.{setting}", "domain", named_domains, known_domains)
+
+    units = []
+    for dataset in experiment.datasets:
+        contents = inputs.contents(dataset)
+        domains = list(contents.sizes)
+        _require_enough_domains(key, experiment, dataset, domains)
+        held_out = _held_out_domains(key, experiment, dataset, domains)
         for backbone in experiment.backbones:
-            if has_features and inputs.backbones[backbone].library != "raw":
-                fault = f"'{dataset}' holds ready features, not images. Use the backbone 'raw'."
-                raise config_error(f"{key}.backbones", fault)
-            names = Names(experiment.name, dataset, backbone)
+            if contents.survey.width and inputs.backbones[backbone].library != "raw":
+                message = f"'{dataset}' holds ready features, not images. Use the backbone 'raw'."
+                raise config_error(f"{key}.backbones", message)
             unit = UnitPlan(
                 key,
                 experiment,
-                names,
+                Names(experiment.name, dataset, backbone),
                 inputs,
-                whole.own_algorithms,
-                whole.report_code,
+                template.own_algorithms,
+                template.report_code,
                 domains,
                 held_out,
             )
             unit.traits.add("data")
             if inputs.datasets[dataset].format == "mlxtend":
-                unit.reduce("digits", 5000, 70_000)
+                unit.reduce("digits", MLXTEND_DIGITS, MNIST_DIGITS)
             unit.reduce("held-out domains", len(held_out), len(domains))
-            yield unit
+            units.append(unit)
+    return units
 
 
-def _require_enough(key: str, experiment: DataExperiment, dataset: str, domains: list[str]) -> None:
-    has = f"'{dataset}' has {len(domains)} ({', '.join(domains)})"
+def _held_out_domains(
+    key: str, experiment: DataExperiment, dataset: str, domains: list[str]
+) -> list[str]:
+    """Return the dataset's domains to test on, which are all of them unless `held_out` is set."""
+    wanted = experiment.held_out or domains
+    held_out = [domain for domain in domains if domain in wanted]
+    if not held_out:
+        message = f"names no domain of '{dataset}' ({', '.join(domains)})."
+        raise config_error(f"{key}.held_out", message)
+    return held_out
+
+
+def _require_enough_domains(
+    key: str, experiment: DataExperiment, dataset: str, domains: list[str]
+) -> None:
+    count = f"'{dataset}' has {len(domains)} ({', '.join(domains)})"
     if len(domains) < 2:
-        raise config_error(f"{key}.datasets", f"every study needs two domains or more, and {has}.")
-    if len(domains) == 2 and (need := experiment.needs_three_domains()):
-        able = {name: study.with_two_domains for name, study in STUDIES.items()}
-        ways = listed([f"`{name}` with `{how}`" for name, how in able.items() if how])
-        fault = f"{need[1]} needs three domains, and {has}. With two you can run {ways}."
-        raise config_error(f"{key}.{need[0]}", fault)
+        message = f"every study needs two domains or more, and {count}."
+        raise config_error(f"{key}.datasets", message)
+
+    obstacle = experiment.needs_three_domains()
+    if len(domains) == 2 and obstacle:
+        setting, feature = obstacle
+        alternatives = [
+            f"`{name}` with `{study.with_two_domains}`"
+            for name, study in STUDIES.items()
+            if study.with_two_domains
+        ]
+        raise config_error(
+            f"{key}.{setting}",
+            f"{feature} needs three domains, and {count}. "
+            f"With two you can run {listed(alternatives)}.",
+        )
+
+
+def _require_distinct_names(units: list[UnitPlan[Any]]) -> None:
+    for earlier, later in combinations(units, 2):
+        if _would_share_files(earlier, later):
+            names = later.names
+            where = f" on {names.dataset} with {names.backbone}" if names.dataset else ""
+            message = f"'{names.experiment}'{where} is also {earlier.key}. Give one another `name`."
+            raise config_error(f"{later.key}.name", message)
+
+
+def _would_share_files(first: UnitPlan[Any], second: UnitPlan[Any]) -> bool:
+    """Return whether two units would write to the same path, on a file system that ignores case."""
+    first_dataset, first_backbone, first_name = _sort_key(first)
+    second_dataset, second_backbone, second_name = _sort_key(second)
+    if first_name != second_name or first_dataset != second_dataset:
+        return False
+    if first_backbone == second_backbone:
+        return True
+    # A study that joins its backbones also writes files whose paths name no backbone.
+    study = first.experiment.study
+    is_same_study = study == second.experiment.study
+    return is_same_study and first.key != second.key and STUDIES[study].join is not None
+
+
+def _sort_key(unit: UnitPlan[Any]) -> tuple[str, str, str]:
+    names = unit.names
+    return names.dataset.casefold(), names.backbone.casefold(), names.experiment.casefold()
+
+
+def _plan_jobs_across_backbones(units: list[UnitPlan[Any]], config: Config) -> None:
+    """Let each study plan the jobs that combine an experiment's backbones on one dataset."""
+    groups = defaultdict(list)
+    for unit in units:
+        groups[unit.key, unit.names.dataset].append(unit)
+    for group in groups.values():
+        study = STUDIES[group[0].experiment.study]
+        if study.join:
+            study.join(group, config.claims.margin)
