@@ -1,8 +1,16 @@
-"""Limits far above real use, beyond which dgflow refuses at once."""
+"""Limits on the size of inputs and runs.
+
+They are far above any real use. Beyond them, dgflow stops at once rather than run out of memory,
+disk space or time.
+"""
 
 PIXELS_PER_IMAGE = 150_000_000
+
 BYTES_PER_ARCHIVE_MEMBER = 2**30
+
 UNPACKED_BYTES = 2**40
+
 JOBS_PER_RUN = 100_000
-# Its square, summed over a few hundred features, overflows in float32.
+
 FEATURE_MAGNITUDE = 1e18
+"""The square of this value, summed over a few hundred features, overflows in float32."""

@@ -1,4 +1,4 @@
-"""Users' names: how they are compared, ordered and turned into file names."""
+"""Compares, sorts, displays and escapes the names that users give to things."""
 
 import json
 import re
@@ -7,53 +7,96 @@ from collections.abc import Mapping, Sequence
 
 from dgflow.core.digest import digest
 
+# Stored results are found by their slugs, so these three must never change.
+_SAFE_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}")
+_SLUG_STEM_LENGTH = 40
+_SLUG_HASH_LENGTH = 8
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
+
 
 def tidy(name: object) -> str:
-    """The name as written, less outer spaces, with accents in one Unicode form."""
+    """Return the name without surrounding spaces, and with its accents in one Unicode form."""
     return unicodedata.normalize("NFC", str(name)).strip()
 
 
 def loose(name: str) -> str:
-    """A key under which `Real World` and `real_world` are the same."""
+    """Return a key for comparing names that ignores case, spaces and punctuation.
+
+    For example, `Real World` and `real_world` have the same key.
+    """
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def slug(name: str) -> str:
-    """A safe file name. A plain name is its own slug; others get a hash, so that none collide."""
-    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}", name):
+    """Return a version of the name that is safe to use as a file name.
+
+    A short name of ASCII letters, digits, `_` and `-` is returned unchanged. Any other is
+    simplified, and gets a hash at its end so that two names never share a file.
+    """
+    if _SAFE_FILE_NAME.fullmatch(name):
         return name
-    letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    stem = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")[:40]
-    return f"{stem or 'x'}-{digest(name)[:8]}"
+    ascii_name = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", ascii_name).strip("_")
+    stem = stem[:_SLUG_STEM_LENGTH] or "x"
+    return f"{stem}-{digest(name)[:_SLUG_HASH_LENGTH]}"
 
 
 def natural_order(name: str) -> tuple[list[tuple[int, int, str]], str]:
-    """A sort key that puts `5` before `15`.
+    """Return a sort key that compares digits as numbers, so that `5` comes before `15`.
 
-    Not natsort's, which sorts accented names otherwise: stored runs number classes in this order.
+    Stored runs number their classes in this order. The natsort library cannot replace it, because
+    natsort puts accented names in a different order.
     """
-    parts = [part for part in re.split(r"([0-9]+)", name.casefold()) if part]
-    return [(0, int(p), "") if p[0] in "0123456789" else (1, 0, p) for p in parts], name
+    parts = []
+    for part in re.findall(r"[0-9]+|[^0-9]+", name.casefold()):
+        # The first element of each tuple sorts numbers before text.
+        if part.isascii() and part.isdigit():
+            parts.append((0, int(part), ""))
+        else:
+            parts.append((1, 0, part))
+    # The name itself breaks ties, such as that between `A` and `a`.
+    return parts, name
 
 
 def displayed(text: str, display_names: Mapping[str, str]) -> str:
-    """A name, or several with commas between, as the user wants them shown."""
-    parts = [text] if text in display_names else text.split(", ")
-    return ", ".join(display_names.get(part, part) for part in parts)
+    """Replace a name, or each of several comma-separated names, with its display name."""
+    if text in display_names:
+        return display_names[text]
+    return ", ".join(display_names.get(name, name) for name in text.split(", "))
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
-    """As in "a, b and c", and never very long."""
-    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    """Join names into a phrase for a message, with at most `most` items.
+
+    Examples
+    --------
+    >>> listed(["a", "b", "c"])
+    'a, b and c'
+    >>> listed(["a", "b", "c", "d"], most=3)
+    'a, b and 2 more'
+    """
+    if not names:
+        return ""
+    items = list(names)
+    if len(names) > most:
+        items = items[: most - 1]
+        items.append(f"{len(names) - len(items)} more")
+    start = ", ".join(items[:-1])
+    last = items[-1]
+    if start and last:
+        return f"{start} and {last}"
+    return start or last
 
 
 def quoted(text: str) -> str:
-    """The text as it can stand in YAML."""
+    """Return the text as a quoted string that can be pasted into a YAML file."""
     return json.dumps(text, ensure_ascii=False)
 
 
 def spreadsheet_safe(text: str) -> str:
-    """The text, with a leading quote if a spreadsheet would run it as a formula."""
-    is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text)
-    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_number else text
+    """Put a quote in front of text that a spreadsheet would otherwise run as a formula."""
+    if text.startswith(_FORMULA_PREFIXES) and not _NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text

@@ -1,4 +1,4 @@
-"""The strict model and the field types that the whole config is made of."""
+"""The pydantic base class and the field types from which the config's schema is built."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -9,29 +9,37 @@ from dgflow.core.errors import suggest
 from dgflow.core.names import tidy
 
 T = TypeVar("T")
-Precision = Literal["auto", "float32", "bfloat16"]
 
 
 class Strict(BaseModel):
+    """A block of the config. It is immutable, and rejects keys that it does not know."""
+
     model_config = ConfigDict(
         coerce_numbers_to_str=True, allow_inf_nan=False, frozen=True, defer_build=True
     )
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+    def _reject_unknown_keys(cls, values: Any) -> Any:
+        """Reject an unknown key and suggest a known one, which `extra="forbid"` would not do."""
+        if not isinstance(values, dict):
+            return values
+        for key in values:
             if key not in cls.model_fields:
                 context = {"key": key, "advice": suggest(key, cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "unknown key. {advice}", context)
-        return given
+        return values
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
+def _wrap_scalar(value: object) -> object:
+    """Put a single value in a list, so that `seeds: 0` means `seeds: [0]`."""
+    if isinstance(value, str | int | float):
+        return [value]
+    return value
 
 
-def _as_set(values: list[Any]) -> list[Any]:
+def _sort_unique(values: list[Any]) -> list[Any]:
+    """Sort values and drop repeats, so that the order in which a user lists them has no effect."""
     return sorted(set(values))
 
 
@@ -39,9 +47,15 @@ Name = Annotated[str, AfterValidator(tidy), Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
+Precision = Literal["auto", "float32", "bfloat16"]
+
 Exponent = Annotated[int, Field(ge=-30, le=30)]
-# Sorted, so that the order in which a user lists things changes nothing.
-ChoicesOrNone = Annotated[list[T], BeforeValidator(_as_list), AfterValidator(_as_set)]
+"""The exponent of a power of two, such as log₂ C."""
+
 Choices = Annotated[
-    list[T], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_as_set)
+    list[T], Field(min_length=1), BeforeValidator(_wrap_scalar), AfterValidator(_sort_unique)
 ]
+"""A sorted list of one or more distinct values."""
+
+ChoicesOrNone = Annotated[list[T], BeforeValidator(_wrap_scalar), AfterValidator(_sort_unique)]
+"""A sorted list of distinct values, which may be empty."""

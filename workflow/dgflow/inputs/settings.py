@@ -1,4 +1,4 @@
-"""The entries that name a dataset or a backbone."""
+"""The schema of the config's `datasets` and `backbones`, as docs/configuration.md describes."""
 
 import codecs
 from pathlib import Path
@@ -14,28 +14,50 @@ from dgflow.data.fetch.source import Source
 from dgflow.data.readers.layout import PathPattern
 from dgflow.jobs.runtime import BackboneRuntime, DatasetRuntime
 
-Role = Literal["domain", "label", "group", "id", "path", "image", "features"]
-NameOrEmpty = Annotated[str, AfterValidator(tidy)]
 
-
-def _text_encoding(name: str) -> str:
+def _normalize_encoding(name: str) -> str:
+    """Return the standard name of a text encoding, or raise if Python does not know it."""
     try:
+        # Unlike `codecs.lookup`, this also rejects codecs that are not for text, such as base64.
         "".encode(name)
     except LookupError:
         raise ValueError(
             f"'{name}' is no encoding that Python knows, as gbk or cp1251 is"
         ) from None
-    return codecs.lookup(name).name.replace("utf-8", "utf_8", 1).removesuffix("-sig")
+    standard_name = codecs.lookup(name).name
+    # The readers know UTF-8 by this one name, with or without a byte order mark.
+    if standard_name in ("utf-8", "utf-8-sig"):
+        return "utf_8"
+    return standard_name
 
 
-def _rising(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] >= ends[1]:
+def _check_layout(layout: str) -> str:
+    """Return a path pattern such as `{domain}/{label}/*`, or raise if it is not valid."""
+    return PathPattern(layout).pattern
+
+
+def _check_pixel_range(pixel_range: tuple[float, float]) -> tuple[float, float]:
+    black, white = pixel_range
+    if black >= white:
         raise ValueError("should be the value of black, and then the higher one of white")
-    return ends
+    return pixel_range
+
+
+def _expand_path(path: str | None) -> Path | None:
+    return Path(path).expanduser() if path else None
+
+
+Role = Literal["domain", "label", "group", "id", "path", "image", "features"]
+"""The meanings that a column of a table can have."""
+
+NameOrEmpty = Annotated[str, AfterValidator(tidy)]
 
 
 class FileEntry(Strict):
+    """One file to download, with its addresses and what is needed to verify it."""
+
     name: Annotated[str, Field(pattern=r"^[^/\\.][^/\\]*$")]
+    """The name has no slash and no leading dot, so the file stays in the download folder."""
     urls: list[str] = []
     md5: str | None = None
     sha256: str | None = None
@@ -43,33 +65,39 @@ class FileEntry(Strict):
 
 
 class SourceEntry(Strict):
+    """One place from which a dataset can be downloaded."""
+
     via: Literal["http", "drive", "huggingface"] = "http"
     repo: str | None = None
     revision: str = "main"
     files: list[FileEntry] = []
 
     @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if not (self.repo if self.via == "huggingface" else self.files):
+    def _check_complete(self) -> Self:
+        required = self.repo if self.via == "huggingface" else self.files
+        if not required:
             raise ValueError("a source needs `files`, or `repo` if it is via huggingface")
         return self
 
 
 class DatasetEntry(Strict):
+    """One entry of the config's `datasets`, which says where the data is and how to read it."""
+
     path: Name | None = None
-    layout: Annotated[Name, AfterValidator(lambda text: PathPattern(text).pattern)] | None = None
+    layout: Annotated[Name, AfterValidator(_check_layout)] | None = None
     columns: dict[Role, Name] = {}
     ignore_columns: list[Name] = []
     decimal: Literal[".", ","] | None = None
-    encoding: Annotated[Name, AfterValidator(_text_encoding)] | None = None
+    encoding: Annotated[Name, AfterValidator(_normalize_encoding)] | None = None
     rename: dict[Name, Name] = {}
     ignore_classes: ChoicesOrNone[NameOrEmpty] = []
     ignore_domains: ChoicesOrNone[NameOrEmpty] = []
     duplicates: Literal["keep", "drop"] = "keep"
-    pixel_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
+    pixel_range: Annotated[tuple[float, float], AfterValidator(_check_pixel_range)] | None = None
     accept: ChoicesOrNone[OverridableError] = []
     bad_images: Literal["stop", "skip", "salvage"] = "stop"
 
+    # The remaining keys describe a benchmark that dgflow downloads.
     format: Literal["auto", "mnist", "mlxtend", "camera_traps"] = "auto"
     folder: str | None = None
     domains: dict[Name, Count | None] = {}
@@ -77,19 +105,25 @@ class DatasetEntry(Strict):
     sources: list[SourceEntry] = []
 
     @model_validator(mode="after")
-    def _can_be_found(self) -> Self:
-        if not self.path and not (self.domains and (self.sources or self.format == "mlxtend")):
-            raise ValueError("a dataset needs a `path`, or else `sources` and `domains`")
-        return self
+    def _check_location(self) -> Self:
+        # The digits of the format `mlxtend` come with that library, so they need no source.
+        is_obtainable = bool(self.sources) or self.format == "mlxtend"
+        if self.path or (is_obtainable and self.domains):
+            return self
+        raise ValueError("a dataset needs a `path`, or else `sources` and `domains`")
 
     def runtime(self) -> DatasetRuntime:
-        given = self.model_dump() | {"ignore_columns": sorted(self.ignore_columns)}
+        """Return this entry as plain dataclasses, which jobs can read without pydantic."""
+        values = self.model_dump()
+        values["ignore_columns"] = sorted(self.ignore_columns)
+        reading = decode(ReadingOptions, values)
         sources = [decode(Source, source.model_dump()) for source in self.sources]
-        reading = decode(ReadingOptions, given)
-        return DatasetRuntime(_expanded(self.path), reading, self.classes, sources)
+        return DatasetRuntime(_expand_path(self.path), reading, self.classes, sources)
 
 
 class BackboneEntry(Strict):
+    """One entry of the config's `backbones`, which says how inputs become feature vectors."""
+
     library: Literal["raw", "torchvision", "timm", "transformers"]
     model: Name | None = None
     weights: Name = "IMAGENET1K_V1"
@@ -102,15 +136,14 @@ class BackboneEntry(Strict):
     batch_size: Count | None = None
 
     @model_validator(mode="after")
-    def _names_a_model(self) -> Self:
-        folder_suffices = self.library == "transformers" and self.path
-        if self.library != "raw" and not (self.model or folder_suffices):
-            raise ValueError(f"a {self.library} backbone needs `model`")
-        return self
+    def _check_model(self) -> Self:
+        if self.model or self.library == "raw":
+            return self
+        # A folder that transformers saved describes its own architecture.
+        if self.library == "transformers" and self.path:
+            return self
+        raise ValueError(f"a {self.library} backbone needs `model`")
 
     def runtime(self) -> BackboneRuntime:
-        return BackboneRuntime(_expanded(self.path), self.batch_size)
-
-
-def _expanded(path: str | None) -> Path | None:
-    return Path(path).expanduser() if path else None
+        """Return the settings that jobs need to run the backbone, but that decide no result."""
+        return BackboneRuntime(_expand_path(self.path), self.batch_size)

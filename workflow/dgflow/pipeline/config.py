@@ -1,12 +1,12 @@
-"""The config's schema; merging files over the defaults, and checking the result."""
+"""Defines the config's schema, merges config files over the defaults, and validates the result."""
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic_core import ErrorDetails
 
 from dgflow.core.errors import config_error, require_known, suggest
 from dgflow.core.layout import DEFAULT_CONFIG
@@ -18,20 +18,29 @@ from dgflow.studies.registry import STUDIES
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_BLOCKS: Any = {n: (s.settings, Field(default_factory=s.settings)) for n, s in STUDIES.items()}
-StudyDefaults = create_model("StudyDefaults", __base__=Strict, **_BLOCKS)
+_STUDY_FIELDS: dict[str, Any] = {
+    name: (study.settings, Field(default_factory=study.settings)) for name, study in STUDIES.items()
+}
+StudyDefaults = create_model("StudyDefaults", __base__=Strict, **_STUDY_FIELDS)
+"""The config's `studies` block has a field for each study, with defaults for its experiments."""
 
 
 class ClaimSettings(Strict):
+    """The config's `claims` block, which sets how much evidence a verdict needs."""
+
     margin: Margin = 1.0
     alpha: Alpha = 0.05
 
 
 class AlgorithmEntry(Strict):
+    """One entry of the config's `algorithms`, which names a user's own Python file."""
+
     path: Name
 
 
 class Config(Strict):
+    """The whole config. docs/configuration.md explains each key."""
+
     data_dir: Name = "data"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Precision = "auto"
@@ -40,7 +49,7 @@ class Config(Strict):
     image_cache_gb: Annotated[float, Field(ge=0)] = 4
     seeds: Choices[Seed] | None = None
     experiments: Annotated[list[dict[str, Any]], Field(min_length=1)]
-    """As written; `experiments_of` completes and checks each."""
+    """The entries are kept as the user wrote them. `experiments_of` completes and checks them."""
     studies: StudyDefaults = Field(default_factory=StudyDefaults)  # type: ignore[valid-type]
     claims: ClaimSettings = Field(default_factory=ClaimSettings)
     display_names: dict[Name, Name] = {}
@@ -50,68 +59,125 @@ class Config(Strict):
 
 
 def load_config(files: Iterable[Path] = (), overrides: Mapping[str, Any] | None = None) -> Config:
-    """The defaults, then `./config.yaml`, then `files`, then `overrides`."""
-    own = Path("config.yaml")
-    local = [own] if own.is_file() and not own.samefile(DEFAULT_CONFIG) else []
-    layers = [*map(read_yaml, (DEFAULT_CONFIG, *local, *files)), dict(overrides or {})]
-    return validated(Config, reduce(_merged, layers), "")
+    """Read and validate the config.
+
+    dgflow's default config is read first, then `config.yaml` in the current folder if there is
+    one, then `files`, and last `overrides`. Where two of them set a key, the later one wins.
+
+    Parameters
+    ----------
+    files
+        Further YAML files, such as those given with `--configfile`.
+    overrides
+        Values in the same nested form as a config file's.
+    """
+    paths = [DEFAULT_CONFIG]
+    project_config = Path("config.yaml")
+    if project_config.is_file() and not project_config.samefile(DEFAULT_CONFIG):
+        paths.append(project_config)
+    paths.extend(files)
+
+    values: dict[str, Any] = {}
+    for path in paths:
+        values = _merge(values, read_yaml(path))
+    values = _merge(values, overrides or {})
+    return validated(Config, values, "")
 
 
 def experiments_of(config: Config) -> dict[str, Experiment]:
-    """Each experiment with its study's settings filled in, by its key in the config."""
-    experiments: dict[str, Experiment] = {}
-    for index, written in enumerate(config.experiments):
-        key, study = f"experiments[{index}]", str(written.get("study", ""))
-        if study not in STUDIES:
-            fault = f"unknown study '{study}'" if study else "missing"
-            raise config_error(f"{key}.study", f"{fault}. {suggest(study, STUDIES)}")
-        settings = getattr(config.studies, study)
-        defaults = {
-            "name": study,
-            "seeds": config.seeds or list(range(STUDIES[study].default_seeds)),
-        }
-        given = _merged(settings.model_dump() | defaults, written)
-        experiments[key] = experiment = validated(STUDIES[study].experiment, given, key)
-        if isinstance(experiment, DataExperiment):
-            require_known(f"{key}.datasets", "dataset", experiment.datasets, config.datasets)
-            require_known(f"{key}.backbones", "backbone", experiment.backbones, config.backbones)
+    """Return the validated experiments, keyed by their place in the config: `experiments[0]`."""
+    experiments = {}
+    for index, entry in enumerate(config.experiments):
+        key = f"experiments[{index}]"
+        experiments[key] = _build_experiment(entry, key, config)
     return experiments
 
 
-def _merged(below: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(below)
-    for key, value in above.items():
-        if isinstance(below.get(key), dict) and isinstance(value, Mapping | None):
-            merged[key] = _merged(below[key], value or {})
+def _build_experiment(entry: Mapping[str, Any], key: str, config: Config) -> Experiment:
+    """Fill in the defaults of one entry of `experiments`, and validate it."""
+    study_name = str(entry.get("study", ""))
+    if study_name not in STUDIES:
+        problem = f"unknown study '{study_name}'" if study_name else "missing"
+        raise config_error(f"{key}.study", f"{problem}. {suggest(study_name, STUDIES)}")
+    study = STUDIES[study_name]
+
+    study_settings: Strict = getattr(config.studies, study_name)
+    defaults = study_settings.model_dump()
+    defaults["name"] = study_name
+    defaults["seeds"] = config.seeds or list(range(study.default_seeds))
+    experiment = validated(study.experiment, _merge(defaults, entry), key)
+
+    if isinstance(experiment, DataExperiment):
+        require_known(f"{key}.datasets", "dataset", experiment.datasets, config.datasets)
+        require_known(f"{key}.backbones", "backbone", experiment.backbones, config.backbones)
+    return experiment
+
+
+def _merge(base: dict[str, Any], updates: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `base` with `updates` applied. Nested mappings are merged, and lists are replaced."""
+    merged = dict(base)
+    for key, value in updates.items():
+        # YAML reads a block with nothing in it as None, which must not erase the defaults.
+        if isinstance(base.get(key), dict) and isinstance(value, Mapping | None):
+            merged[key] = _merge(base[key], value or {})
         else:
             merged[key] = value
     return merged
 
 
-def validated(model: type[Model], given: dict[str, Any], key: str) -> Model:
+def validated(model: type[Model], values: dict[str, Any], key: str) -> Model:
+    """Build a block of the config, or raise a one-line error about its first invalid value.
+
+    Parameters
+    ----------
+    model
+        The block's pydantic class.
+    values
+        The block's keys and values.
+    key
+        The block's place in the config, such as `experiments[0]`. It is empty for the top level.
+    """
     try:
-        return model.model_validate(given)
+        return model.model_validate(values)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-    context, value = error.get("ctx", {}), error["input"]
-    for part in (*error["loc"], *([str(context["key"])] if "key" in context else [])):
+        raise config_error(_locate_error(error, key), _describe_error(error)) from None
+
+
+def _locate_error(error: ErrorDetails, block_key: str) -> str:
+    """Return the full key of the invalid value, such as `experiments[0].seeds[1]`."""
+    location = list(error["loc"])
+    if error["type"] == "unknown_key":
+        location.append(str(error["ctx"]["key"]))
+    key = block_key
+    for part in location:
         if isinstance(part, int):
             key += f"[{part}]"
+        # Parts such as `<list>`, a tag of a union, and `[key]` are not in the user's file.
         elif not part.startswith(("<", "[")):
             key += f".{part}"
+    return key.lstrip(".")
+
+
+def _describe_error(error: ErrorDetails) -> str:
+    """Reword one of pydantic's messages for someone who is editing a YAML file."""
+    value = error["input"]
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    if error["type"] == "literal_error":
-        choices = re.findall(r"'([^']*)'", context["expected"])
-        fault = "should not be empty" if value is None else f"'{value}' is not a choice"
-        message = f"{fault}. {suggest(value or '', choices)}"
-    elif error["type"] == "missing":
-        message = "missing."
-    elif error["type"] in ("model_type", "dict_type"):
-        message = f"should be a mapping of `key: value`, not {value!r}."
-    elif error["type"] == "too_short":
-        message = "should not be empty."
-    elif error["type"] == "value_error":
-        message += "."
-    elif error["type"] != "unknown_key":
-        message += f", not {'empty' if value is None else value}."
-    raise config_error(key.lstrip("."), message)
+    match error["type"]:
+        case "literal_error":
+            choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
+            problem = "should not be empty" if value is None else f"'{value}' is not a choice"
+            return f"{problem}. {suggest(value or '', choices)}"
+        case "missing":
+            return "missing."
+        case "model_type" | "dict_type":
+            return f"should be a mapping of `key: value`, not {value!r}."
+        case "too_short":
+            return "should not be empty."
+        case "value_error":
+            return f"{message}."
+        case "unknown_key":
+            return message
+        case _:
+            shown_value = "empty" if value is None else value
+            return f"{message}, not {shown_value}."
