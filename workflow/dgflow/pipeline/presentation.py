@@ -1,6 +1,10 @@
-"""Plans the tables, figures, predictions and report, from what the studies' files declare."""
+"""Plans the jobs that turn finished runs into tables, figures, predictions and the report.
 
-from collections.abc import Iterator, Sequence
+Each study lists its tables and figures as `ReportItem`s. An item gets a job if the config has an
+experiment unit for it to show.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +14,7 @@ from dgflow.core.layout import PACKAGE
 from dgflow.core.memo import remembered
 from dgflow.core.names import slug
 from dgflow.experiments.plan import UnitPlan
+from dgflow.experiments.unit import ExperimentUnit
 from dgflow.inputs.jobs import IndexFeatures, ListDomains
 from dgflow.inputs.plan import InputPlanner
 from dgflow.jobs.code import code_digest
@@ -17,12 +22,20 @@ from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.job import Cost, Job, Jobs, Names
 from dgflow.pipeline.config import Config
 from dgflow.studies.registry import COMMON_REPORT_ITEMS, STUDIES
-from dgflow.studies.shared import jobs as specs
-from dgflow.studies.shared.jobs import Presentation, ReportItem
+from dgflow.studies.shared.jobs import (
+    WRITERS,
+    DrawFigure,
+    ExportPredictions,
+    IndexRuns,
+    Presentation,
+    ReportItem,
+    ReportPartial,
+    WriteReport,
+)
 
-Cells = Sequence[UnitPlan[Any]]
+COMMON_SECTION = "Training, classes and data"
+"""The title of the report's section for the items that belong to no single study."""
 
-SHARED_SECTION = "Training, classes and data"
 SOURCES = (
     "report/*.py",
     "evaluation/*.py",
@@ -31,88 +44,166 @@ SOURCES = (
     "theory/*.py",
     "networks/flags.py",
 )
+"""Editing the code in any of these files makes every table and figure out of date."""
+
+FIGURE_SECONDS = 3
+TABLE_SECONDS = 0.3
 
 
-def plan_presentation(units: Cells, inputs: InputPlanner, config: Config) -> None:
-    jobs, code, indexes = inputs.jobs, _code(), {}
-    claims = config.claims
-    described = {unit.names: unit.describe() for unit in units}
+def plan_presentation(units: Sequence[UnitPlan[Any]], inputs: InputPlanner, config: Config) -> None:
+    """Add the jobs for every table and figure, the predictions and the report to `inputs.jobs`."""
+    planner = _PresentationPlanner(inputs, config)
     for unit in units:
-        names, folder = unit.names, "/".join(map(slug, filter(None, vars(unit.names).values())))
-        indexes[names] = index = jobs.add(
-            specs.IndexRuns(), names, {"files": unit.runs}, unit=folder
-        )
-        if names.dataset:
-            before = {"runs": [index], "manifests": [inputs.manifests(names.dataset)]}
-            jobs.add(specs.ExportPredictions(described[names]), names, before, cost=_cost([index]))
-        if unit.report_code.evidence:
-            unit.traits.add("claims")
-
-    def add(kind: type[Presentation], *exhibits: ReportItem, **more: list[Job]) -> None:
-        shown = [names for names in described if any(names in each.units for each in exhibits)]
-        with_data = any(exhibit.reads_manifests for exhibit in exhibits)
-        datasets = sorted({names.dataset for names in shown if names.dataset and with_data})
-        notes = {name: inputs.contents(name).survey.notes for name in datasets}
-        own, runs = [described[names] for names in shown], [indexes[names] for names in shown]
-        spec = kind(code, own, exhibits, claims.margin, claims.alpha, config.display_names, notes)
-        spec = replace(
-            spec, data_warnings={n: inputs.contents(n).survey.warnings for n in datasets}
-        )
-        before = {"runs": runs, "manifests": list(map(inputs.manifests, datasets)), **more}
-        wildcards: Any = {exhibit.kind: exhibit.name for exhibit in exhibits}
-        cost = _cost(runs, 3 if kind is specs.DrawFigure else 0.3)
-        jobs.add(spec, Names(), before, cost=cost, **wildcards)
-
-    exhibits = list(_exhibits(units))
-    for exhibit in exhibits:
-        add(specs.WRITERS[exhibit.kind], exhibit)
-    figures, features = jobs.of(specs.DrawFigure), jobs.of(IndexFeatures)
-    models = [job for unit in units for job in unit.reported]
-    add(specs.WriteReport, *exhibits, figures=figures, features=features, models=models)
+        planner.add_unit(unit)
+    items = _list_report_items(units)
+    for item in items:
+        planner.add_item(item)
+    planner.add_report(items, models=[job for unit in units for job in unit.reported])
 
 
 def plan_partial(jobs: Jobs, freshness: Freshness) -> Job:
-    """The report of whatever is fresh, and can be read, at this moment."""
-
-    def fresh(wanted: Sequence[Job]) -> list[Path]:
-        return [
-            Path(job.output) for job in filter(freshness.header, wanted) if freshness.is_fresh(job)
-        ]
-
-    (report,) = jobs.of(specs.WriteReport)
-    runs = [index.upstream for index in report.inputs["runs"]]
-    manifests = {job.names.dataset: fresh(job.parts) for job in jobs.of(ListDomains)}
-    finished, count = list(map(fresh, runs)), sum(map(len, runs))
-    spec = specs.ReportPartial(
-        **vars(report.spec), finished=finished, manifests=manifests, planned=count
+    """Add and return the job that reports on the runs which have finished so far."""
+    (report,) = jobs.of(WriteReport)
+    runs_by_unit = [index.upstream for index in report.inputs["runs"]]
+    manifests = {
+        job.names.dataset: _finished_outputs(job.parts, freshness) for job in jobs.of(ListDomains)
+    }
+    spec = ReportPartial(
+        **vars(report.spec),
+        finished_runs=[_finished_outputs(runs, freshness) for runs in runs_by_unit],
+        manifests=manifests,
+        n_planned_runs=sum(len(runs) for runs in runs_by_unit),
     )
     return jobs.add(spec, Names(), cost=report.cost)
 
 
-def _exhibits(units: Cells) -> Iterator[ReportItem]:
-    """Every one that these units give something to show in."""
-    sections = [
-        (study.title, study.report_items, [u for u in units if u.experiment.study == name])
-        for name, study in STUDIES.items()
-    ]
-    sections.append((SHARED_SECTION, COMMON_REPORT_ITEMS, list(units)))
-    for section, items, own in sections:
-        for item in items:
-            exhibit = replace(item, section=section)
-            shown = tuple(unit.names for unit in own if exhibit.needs in ("", *unit.traits))
-            if not exhibit.per_dataset and shown:
-                yield replace(exhibit, units=shown)
-            for dataset in sorted({names.dataset for names in shown if exhibit.per_dataset}):
-                of_dataset = tuple(names for names in shown if names.dataset == dataset)
-                yield replace(exhibit, name=f"{exhibit.name}_{slug(dataset)}", units=of_dataset)
+def _finished_outputs(jobs: Sequence[Job], freshness: Freshness) -> list[Path]:
+    """Return the outputs of the jobs whose results can be read and are up to date."""
+    return [Path(job.output) for job in jobs if freshness.header(job) and freshness.is_fresh(job)]
 
 
-def _cost(indexes: Sequence[Job], seconds: float = 0.3) -> Cost:
-    runs = sum(len(index.upstream) for index in indexes)
-    return Cost(2000 + runs, 20 + runs / 200, seconds=seconds + runs / 100, disk_mb=0.1)
+class _PresentationPlanner:
+    """Adds presentation jobs to the plan. A unit must be added before an item that shows it."""
+
+    def __init__(self, inputs: InputPlanner, config: Config) -> None:
+        self.inputs = inputs
+        self.jobs = inputs.jobs
+        self.config = config
+        self.source_digest = _source_digest()
+        self.units: dict[Names, ExperimentUnit] = {}
+        self.run_indexes: dict[Names, Job] = {}
+
+    def add_unit(self, unit: UnitPlan[Any]) -> None:
+        """Add the jobs that list a unit's runs and export its predictions."""
+        names = unit.names
+        parts = (names.experiment, names.dataset, names.backbone)
+        folder = "/".join(slug(part) for part in parts if part)
+        run_index = self.jobs.add(IndexRuns(), names, {"files": unit.runs}, unit=folder)
+        self.run_indexes[names] = run_index
+        self.units[names] = unit.describe()
+        if names.dataset:
+            self.jobs.add(
+                ExportPredictions(self.units[names]),
+                names,
+                {"runs": [run_index], "manifests": [self.inputs.manifests(names.dataset)]},
+                cost=_estimate_cost([run_index], TABLE_SECONDS),
+            )
+
+    def add_item(self, item: ReportItem) -> None:
+        """Add the job that writes one listing, table or figure."""
+        self._add_job(WRITERS[item.kind], [item], extra_inputs={}, wildcards=item.wildcards)
+
+    def add_report(self, items: Sequence[ReportItem], models: list[Job]) -> None:
+        """Add the job that gathers all items, and describes the exported models, on one page."""
+        extra_inputs = {
+            "figures": self.jobs.of(DrawFigure),
+            "features": self.jobs.of(IndexFeatures),
+            "models": models,
+        }
+        self._add_job(WriteReport, items, extra_inputs, wildcards={})
+
+    def _add_job(
+        self,
+        spec_class: type[Presentation],
+        items: Sequence[ReportItem],
+        extra_inputs: Mapping[str, list[Job]],
+        wildcards: Mapping[str, Any],
+    ) -> None:
+        """Add a job whose inputs are the runs of the units that these items show."""
+        shown_names = {names for item in items for names in item.units}
+        units = [unit for names, unit in self.units.items() if names in shown_names]
+        datasets = []
+        if any(item.reads_manifests for item in items):
+            datasets = sorted({unit.names.dataset for unit in units if unit.names.dataset})
+        surveys = {dataset: self.inputs.contents(dataset).survey for dataset in datasets}
+        spec = spec_class(
+            source_digest=self.source_digest,
+            units=units,
+            items=tuple(items),
+            margin=self.config.claims.margin,
+            alpha=self.config.claims.alpha,
+            display_names=self.config.display_names,
+            data_notes={dataset: survey.notes for dataset, survey in surveys.items()},
+            data_warnings={dataset: survey.warnings for dataset, survey in surveys.items()},
+        )
+
+        run_indexes = [self.run_indexes[unit.names] for unit in units]
+        manifests = [self.inputs.manifests(dataset) for dataset in datasets]
+        job_inputs = {"runs": run_indexes, "manifests": manifests, **extra_inputs}
+        base_seconds = FIGURE_SECONDS if spec_class is DrawFigure else TABLE_SECONDS
+        cost = _estimate_cost(run_indexes, base_seconds)
+        self.jobs.add(spec, Names(), job_inputs, cost=cost, **wildcards)
 
 
-def _code() -> str:
+def _list_report_items(units: Sequence[UnitPlan[Any]]) -> list[ReportItem]:
+    """Return the items that have something to show, with their section and units filled in."""
+    items = []
+    for study_name, study in STUDIES.items():
+        study_units = [unit for unit in units if unit.experiment.study == study_name]
+        for item in study.report_items:
+            items += _assign_units(replace(item, section=study.title), study_units)
+    for item in COMMON_REPORT_ITEMS:
+        items += _assign_units(replace(item, section=COMMON_SECTION), units)
+    return items
+
+
+def _assign_units(item: ReportItem, units: Sequence[UnitPlan[Any]]) -> list[ReportItem]:
+    """Return copies of an item that name the units it shows: one in all, or one per dataset."""
+    shown_names = tuple(unit.names for unit in units if _can_show(item, unit))
+    if not shown_names:
+        return []
+    if not item.per_dataset:
+        return [replace(item, units=shown_names)]
+    copies = []
+    for dataset in sorted({names.dataset for names in shown_names}):
+        dataset_names = tuple(names for names in shown_names if names.dataset == dataset)
+        copies.append(replace(item, name=f"{item.name}_{slug(dataset)}", units=dataset_names))
+    return copies
+
+
+def _can_show(item: ReportItem, unit: UnitPlan[Any]) -> bool:
+    """Return whether a unit has what the item needs."""
+    if not item.needs:
+        return True
+    if item.needs == "claims":
+        return bool(unit.report_code.evidence)
+    return item.needs in unit.traits
+
+
+def _estimate_cost(run_indexes: Sequence[Job], base_seconds: float) -> Cost:
+    """Return the cost of a job that reads every run in these indexes."""
+    n_runs = sum(len(index.upstream) for index in run_indexes)
+    return Cost(
+        mem_mb=2000 + n_runs,
+        minutes=20 + n_runs / 200,
+        seconds=base_seconds + n_runs / 100,
+        disk_mb=0.1,
+    )
+
+
+def _source_digest() -> str:
+    """Return a hash of the code and the template that make the tables, figures and report."""
     files = sorted(file for pattern in SOURCES for file in PACKAGE.glob(pattern))
-    code = remembered("presentation", files, lambda: (code_digest(files), []))
-    return code + file_digest(PACKAGE / "report" / "report.html.jinja")
+    # Parsing the files is slow, so their hash is cached until one of them changes.
+    python_digest = remembered("presentation", files, lambda: (code_digest(files), []))
+    return python_digest + file_digest(PACKAGE / "report" / "report.html.jinja")

@@ -1,4 +1,4 @@
-"""The studies that a config can name, in the order of their sections in the report."""
+"""Lists the studies that a config can name. To add a study, add its `Study` to `STUDIES`."""
 
 from dgflow.studies.compare.study import STUDY as COMPARE
 from dgflow.studies.complexity.study import STUDY as COMPLEXITY
@@ -15,6 +15,7 @@ STUDIES = {
     "variance": VARIANCE,
     "simulation": SIMULATION,
 }
+"""The report has a section for each study that was run, in this order."""
 
 COMMON_REPORT_ITEMS = (*NETWORK_ITEMS, *SHARED_ITEMS)
 """These tables and figures draw on the results of several studies."""

@@ -1,9 +1,11 @@
+"""Plans the jobs of the study `complexity`."""
+
 from dataclasses import replace
 
 from dgflow.core.layout import PACKAGE
 from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.code import built_in_code
-from dgflow.networks.jobs import Batching
+from dgflow.networks.jobs import Batching, Training
 from dgflow.networks.plan import Trainer, wildcards_of
 from dgflow.studies.complexity.jobs import MeasureComplexity
 from dgflow.studies.complexity.settings import ComplexityExperiment
@@ -12,21 +14,43 @@ PAPER_CURVE_STEPS = 15_000
 
 
 def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
-    experiment, trainer = unit.experiment, Trainer(unit, unit.experiment.finetune)
-    algorithms = trainer.find("algorithms", experiment.algorithms)
-    methods = [(algorithm, Batching(min(algorithm.batches))) for algorithm in algorithms]
-    erm = trainer.algorithms.find(unit.key, "ERM"), Batching("balanced")
-    measure = MeasureComplexity(built_in_code(PACKAGE / "training" / "complexity.py"))
-    steps = experiment.curve_steps or round(PAPER_CURVE_STEPS * trainer.scale)
+    """For each split and seed, train and measure each algorithm and one long run of ERM."""
+    experiment = unit.experiment
+    trainer = Trainer(unit, experiment.finetune)
+    methods = []
+    for algorithm in trainer.find("algorithms", experiment.algorithms):
+        batches = "balanced" if "balanced" in algorithm.batches else "proportional"
+        methods.append((algorithm, Batching(batches)))
+    erm = (trainer.algorithms.find(unit.key, "ERM"), Batching("balanced"))
+    measure_spec = MeasureComplexity(built_in_code(PACKAGE / "training" / "complexity.py"))
+
     for split, seed in trainer.rounds(methods):
-        # Complexity is defined for the two-layer network alone.
-        measures = not experiment.finetune and len(split.test) == 1
-        trainings = [trainer.training(method, split, seed, keep=measures) for method in methods]
-        if measures and experiment.curve_steps != 0:
-            curve = replace(trainer.training(erm, split, seed), trials=(0,), keep_weights="all")
-            interval = max(1, steps // experiment.curve_points)
-            trainings.append(replace(curve, steps=steps + 1, interval=interval))
+        # Complexity is only defined for the two-layer network, so a fine-tuned backbone has none.
+        # A run that holds out two domains only serves to select among the other runs.
+        is_measured = not experiment.finetune and len(split.test) == 1
+        trainings = [trainer.training(method, split, seed, keep=is_measured) for method in methods]
+        if is_measured and experiment.curve_steps != 0:
+            erm_training = trainer.training(erm, split, seed)
+            trainings.append(_extend_to_curve(erm_training, experiment, trainer.scale))
         for training in trainings:
-            inputs = {"run": trainer.add(training)}
-            if measures:
-                unit.add_run(measure, inputs, **wildcards_of(training))
+            run_jobs = trainer.add(training)
+            if is_measured:
+                unit.add_run(measure_spec, {"run": run_jobs}, **wildcards_of(training))
+
+
+def _extend_to_curve(
+    training: Training, experiment: ComplexityExperiment, step_scale: float
+) -> Training:
+    """Return a long run of only the first trial, which saves the weights of every checkpoint.
+
+    `step_scale` is the experiment's number of steps as a fraction of the paper's.
+    """
+    last_step = experiment.curve_steps or round(PAPER_CURVE_STEPS * step_scale)
+    return replace(
+        training,
+        trials=(0,),
+        keep_weights="all",
+        # Steps are counted from 0.
+        steps=last_step + 1,
+        interval=max(1, last_step // experiment.curve_points),
+    )

@@ -1,3 +1,5 @@
+"""The config keys of the study `complexity`."""
+
 from typing import Annotated
 
 from pydantic import Field
@@ -7,10 +9,14 @@ from dgflow.networks.settings import NetworkExperiment, NetworkSettings
 
 
 class ComplexitySettings(NetworkSettings):
+    """The config's block `studies.complexity`. An experiment may override any of its keys."""
+
     algorithms: Choices[Name] = ["CORAL", "ERM", "IRM", "MMD", "Mixup", "RSC", "SD", "VREx"]
     curve_steps: Annotated[int, Field(ge=0)] | None = None
+    """The length of the long ERM run. None scales the paper's with `steps`, and 0 skips the run."""
     curve_points: Count = 50
+    """The number of checkpoints at which the long ERM run is measured."""
 
 
 class ComplexityExperiment(ComplexitySettings, NetworkExperiment):
-    pass
+    """An entry of the config's `experiments` with `study: complexity`."""

@@ -61,7 +61,7 @@ STUDY = Study(
     with_two_domains="selection: [training_domain, oracle]",
     report_code=ReportCode(
         results="dgflow.studies.complexity.results:ComplexityResults",
-        evidence="dgflow.studies.complexity.claims:evidence_of",
+        evidence="dgflow.studies.complexity.claims:collect_evidence",
     ),
     report_items=REPORT_ITEMS,
 )

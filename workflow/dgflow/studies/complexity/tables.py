@@ -1,4 +1,4 @@
-from itertools import product
+"""The listings and the table of the study `complexity`."""
 
 import pandas as pd
 
@@ -9,29 +9,37 @@ from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, rule_name
 
 
 def complexity_runs(results: ReportData[ComplexityResults]) -> pd.DataFrame:
+    """List the complexity and the held-out accuracy of each network."""
     return results.joined(ComplexityResults.complexities)
 
 
 def complexity_selected(results: ReportData[ComplexityResults]) -> pd.DataFrame:
+    """List the checkpoint that each rule selects for each algorithm, held-out domain and seed."""
     return results.joined(ComplexityResults.selections).drop(columns="batches")
 
 
 def complexity_accuracy(results: ReportData[ComplexityResults]) -> Table:
-    """Each algorithm by held-out domain, as DomainBed reports it."""
+    """Tabulate each algorithm's accuracy on each held-out domain, as DomainBed reports it."""
     domains = results.held_out
     rows: list[list[Entry]] = []
     for unit in results.units:
-        runs = unit.selections()
-        for rule, row in product(unit.rules, unit.methods):
-            chosen = runs[(runs.selection == rule) & (runs.algorithm == row.algorithm)]
-            scores = by_domain(chosen, "ood_accuracy", unit, domains, unit.settings.spread)
-            rows.append([unit.setting, f"{rule_name(rule)} selection", row.algorithm, *scores])
+        selections = unit.selections()
+        for rule in unit.rules:
+            heading = f"{rule_name(rule)} selection"
+            rule_runs = selections[selections.selection == rule]
+            for method in unit.methods:
+                runs = rule_runs[rule_runs.algorithm == method.algorithm]
+                scores = by_domain(runs, "ood_accuracy", unit, domains, unit.settings.spread)
+                rows.append([unit.setting, heading, method.algorithm, *scores])
+    has_oracle = any("oracle" in unit.rules for unit in results.units)
     return Table(
-        f"Algorithms on {results.dataset_title}",
-        "Accuracy (%) of the selected model on the held-out domain: the mean over seeds, ± its "
-        "standard error where there are several.",
-        ["Backbone", "Selection", "Algorithm", *domains, "Average", "Worst"],
-        rows,
+        title=f"Algorithms on {results.dataset_title}",
+        caption=(
+            "Accuracy (%) of the selected model on the held-out domain: the mean over seeds, ± its "
+            "standard error where there are several."
+        ),
+        columns=["Backbone", "Selection", "Algorithm", *domains, "Average", "Worst"],
+        rows=rows,
         heading_columns=2,
-        notes=[ORACLE_NOTE] if any("oracle" in unit.rules for unit in results.units) else [],
+        notes=[ORACLE_NOTE] if has_oracle else [],
     )

@@ -1,63 +1,108 @@
-from collections.abc import Iterator
-from functools import partial
-
-import numpy as np
+"""The claims that the study `linear` tests, and the evidence for them."""
 
 from dgflow.studies.linear.results import LinearResults
-from dgflow.studies.shared.verdicts import KEYS, Claim, Evidence, grid_of
+from dgflow.studies.shared.verdicts import PAIRING_KEYS, Claim, Evidence, grid_of
 from dgflow.theory.risk_variance import Floats
 
-NOVEL_C = Claim(
-    1,
-    "The best C for novel domains is smaller than for seen ones.",
-    "log₂ C, novel minus seen",
-    "log₂ C",
+NOVEL_DOMAINS_NEED_SMALLER_C = Claim(
+    number=1,
+    statement="The best C for novel domains is smaller than for seen ones.",
+    measure="log₂ C, novel minus seen",
+    unit="log₂ C",
 )
-CHOSEN_C = Claim(
-    2,
-    "Domain-wise selection picks a smaller C than instance-wise.",
-    "log₂ C, domain-wise minus instance-wise",
-    "log₂ C",
+DOMAIN_WISE_PICKS_SMALLER_C = Claim(
+    number=2,
+    statement="Domain-wise selection picks a smaller C than instance-wise.",
+    measure="log₂ C, domain-wise minus instance-wise",
+    unit="log₂ C",
 )
-AS_ACCURATE = Claim(
-    3,
-    "Domain-wise selection is at least as accurate on the held-out domain.",
-    "points, domain-wise minus instance-wise",
+DOMAIN_WISE_IS_AS_ACCURATE = Claim(
+    number=3,
+    statement="Domain-wise selection is at least as accurate on the held-out domain.",
+    measure="points, domain-wise minus instance-wise",
 )
-MORE_DOMAINS = Claim(
-    8,
-    "As many examples from more domains are more accurate on a new one.",
-    "points, the most source domains minus the fewest",
+MORE_DOMAINS_ARE_MORE_ACCURATE = Claim(
+    number=8,
+    statement="As many examples from more domains are more accurate on a new one.",
+    measure="points, the most source domains minus the fewest",
 )
-FEWER_DOMAINS_C = Claim(
-    9,
-    "Fewer source domains call for a smaller C.",
-    "log₂ C, the fewest source domains minus the most",
-    "log₂ C",
+FEWER_DOMAINS_NEED_SMALLER_C = Claim(
+    number=9,
+    statement="Fewer source domains call for a smaller C.",
+    measure="log₂ C, the fewest source domains minus the most",
+    unit="log₂ C",
 )
-# Rounding two choices to whole powers of 2 gives their difference this s.d.
+
 GRID_NOISE = (2 / 12) ** 0.5
+"""Rounding two values of log₂ C to whole numbers adds this standard deviation to their gap."""
 
 
-def evidence_of(unit: LinearResults, margin: float) -> Iterator[Evidence]:
-    best = unit.curves().set_index("log2_c").groupby(KEYS)[["novel", "seen"]].idxmax()
-    span = max(1, int(np.ptp(unit.settings.log2_c)))
-    smaller_c = partial(Evidence, holds="below", noise_floor=GRID_NOISE, largest=span, scale=span)
-    yield smaller_c(NOVEL_C, [grid_of(best.novel - best.seen, unit)])
-    runs = unit.selections().pivot(index=KEYS, columns="selection", values=["log2_c", "accuracy"])
+def collect_evidence(unit: LinearResults, margin: float) -> list[Evidence]:
+    """Return the evidence for each claim. "As accurate" means no more than `margin` points less."""
+    evidence = [_novel_domain_evidence(unit), *_selection_rule_evidence(unit, margin)]
+    if unit.settings.domain_counts:
+        evidence += _domain_count_evidence(unit)
+    return evidence
 
-    def gain(value: str, scale: int) -> list[Floats]:
-        if not {"domain_wise", "instance_wise"} <= set(unit.settings.selection):
-            return []
-        return [scale * grid_of(runs[value].domain_wise - runs[value].instance_wise, unit)]
 
-    lacking = "both kinds of selection must be run"
-    yield smaller_c(CHOSEN_C, gain("log2_c", 1), if_none=lacking)
-    yield Evidence(AS_ACCURATE, gain("accuracy", 100), "above", -margin, if_none=lacking)
-    if counts := unit.settings.domain_counts:
-        fits = unit.samples.query("examples == examples.max()").set_index(KEYS)
-        fewest, most = (fits[fits.domains == count] for count in (counts[0], counts[-1]))
-        yield Evidence(
-            MORE_DOMAINS, [100 * grid_of(most.accuracy - fewest.accuracy, unit)], "above"
-        )
-        yield smaller_c(FEWER_DOMAINS_C, [grid_of(fewest.best_log2_c - most.best_log2_c, unit)])
+def _novel_domain_evidence(unit: LinearResults) -> Evidence:
+    """Compare the best C for a domain that was not trained on with that for one that was."""
+    curves = unit.curves().set_index("log2_c")
+    best_log2_c = curves.groupby(PAIRING_KEYS)[["novel", "seen"]].idxmax()
+    differences = grid_of(best_log2_c.novel - best_log2_c.seen, unit)
+    return _smaller_c_evidence(NOVEL_DOMAINS_NEED_SMALLER_C, [differences], unit)
+
+
+def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidence]:
+    """Compare domain-wise with instance-wise selection, in their C and in their accuracy."""
+    c_comparisons = []
+    accuracy_comparisons = []
+    if {"domain_wise", "instance_wise"}.issubset(unit.settings.selection):
+        runs = unit.selections().set_index(PAIRING_KEYS).sort_index()
+        domain_wise = runs[runs.selection == "domain_wise"]
+        instance_wise = runs[runs.selection == "instance_wise"]
+        c_differences = domain_wise.log2_c - instance_wise.log2_c
+        accuracy_differences = domain_wise.accuracy - instance_wise.accuracy
+        c_comparisons.append(grid_of(c_differences, unit))
+        accuracy_comparisons.append(100 * grid_of(accuracy_differences, unit))
+    if_none = "both kinds of selection must be run"
+    return [
+        _smaller_c_evidence(DOMAIN_WISE_PICKS_SMALLER_C, c_comparisons, unit, if_none),
+        Evidence(
+            DOMAIN_WISE_IS_AS_ACCURATE,
+            accuracy_comparisons,
+            holds="above",
+            threshold=-margin,
+            if_none=if_none,
+        ),
+    ]
+
+
+def _domain_count_evidence(unit: LinearResults) -> list[Evidence]:
+    """Compare the most source domains with the fewest, at the largest total of examples."""
+    samples = unit.samples.query("examples == examples.max()").set_index(PAIRING_KEYS)
+    fewest = samples[samples.domains == min(unit.settings.domain_counts)]
+    most = samples[samples.domains == max(unit.settings.domain_counts)]
+    accuracy_differences = 100 * grid_of(most.accuracy - fewest.accuracy, unit)
+    c_differences = grid_of(fewest.best_log2_c - most.best_log2_c, unit)
+    return [
+        Evidence(MORE_DOMAINS_ARE_MORE_ACCURATE, [accuracy_differences], holds="above"),
+        _smaller_c_evidence(FEWER_DOMAINS_NEED_SMALLER_C, [c_differences], unit),
+    ]
+
+
+def _smaller_c_evidence(
+    claim: Claim, comparisons: list[Floats], unit: LinearResults, if_none: str = ""
+) -> Evidence:
+    """Return the evidence for a claim that a difference in log₂ C is below zero."""
+    log2_c = unit.settings.log2_c
+    grid_width = max(1, max(log2_c) - min(log2_c))
+    return Evidence(
+        claim,
+        comparisons,
+        holds="below",
+        noise_floor=GRID_NOISE,
+        max_effect=grid_width,
+        max_useful_width=grid_width,
+        if_none=if_none,
+    )

@@ -1,44 +1,80 @@
-from functools import partial
+"""The figures of the study `linear`."""
 
+import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dgflow.report.style import BLUE, VERMILION, label, log_scale, look_of, panels
 from dgflow.studies.linear.results import LinearResults
 from dgflow.studies.shared.results import ReportData
 
-CURVES = (("seen", BLUE, "o", "-"), ("novel", VERMILION, "s", "--"))
-
 
 def linear_curves(results: ReportData[LinearResults]) -> Figure:
-    """The complexity paper's Figure 1."""
+    """Draw the complexity paper's Figure 1: accuracy against C, on seen and novel domains."""
     figure, columns = panels(len(results.units))
     for unit, (axes,) in zip(results.units, columns, strict=True):
-        by_seed = 100 * unit.curves().groupby(["seed", "log2_c"])[["seen", "novel"]].mean()
-        for name, colour, marker, dashes in CURVES:
-            look = {"color": colour, "marker": marker, "markersize": 3.5, "label": f"{name} domain"}
-            sns.lineplot(by_seed, x="log2_c", y=name, errorbar="sd", ax=axes, **look)
-            best = by_seed[name].groupby("log2_c").mean().idxmax()
-            axes.axvline(best, color=colour, linestyle=dashes, label=f"best C, {name}")
+        seed_means = 100 * unit.curves().groupby(["seed", "log2_c"])[["seen", "novel"]].mean()
+        _plot_curve(axes, seed_means, "seen", colour=BLUE, marker="o", linestyle="-")
+        _plot_curve(axes, seed_means, "novel", colour=VERMILION, marker="s", linestyle="--")
         axes.locator_params(axis="x", integer=True)
         label(axes, unit.title, "log₂ C", "Accuracy (%)")
     return figure
 
 
+def _plot_curve(
+    axes: Axes, seed_means: pd.DataFrame, curve: str, colour: str, marker: str, linestyle: str
+) -> None:
+    """Plot one column against log₂ C, and mark its peak with a vertical line in `linestyle`."""
+    sns.lineplot(
+        seed_means,
+        x="log2_c",
+        y=curve,
+        errorbar="sd",
+        ax=axes,
+        color=colour,
+        marker=marker,
+        markersize=3.5,
+        label=f"{curve} domain",
+    )
+    best_log2_c = seed_means[curve].groupby("log2_c").mean().idxmax()
+    axes.axvline(best_log2_c, color=colour, linestyle=linestyle, label=f"best C, {curve}")
+
+
 def linear_domain_counts(results: ReportData[LinearResults]) -> Figure:
-    """What the complexity paper's Theorem 1 predicts."""
+    """Plot accuracy and the best C against the number of source domains.
+
+    Theorem 1 of the complexity paper predicts that both rise with the number of domains.
+    """
     figure, columns = panels(len(results.units), stacked=2)
-    totals = sorted({total for unit in results.units for total in unit.samples.examples})
+    all_totals = sorted({total for unit in results.units for total in unit.samples.examples})
     for unit, (upper, lower) in zip(results.units, columns, strict=True):
-        means = unit.sample_means().eval("accuracy = 100 * accuracy")
-        for axes, score in ((upper, "accuracy"), (lower, "best_log2_c")):
-            line = partial(sns.lineplot, x="domains", y=score, errorbar="se", err_style="bars")
-            for total, own in means.groupby("examples"):
-                look = look_of(totals.index(total), among=range(len(totals)))
-                line(own, ax=axes, label=f"{total:,} examples", **look)
-            log_scale(axes)
-            axes.set_xticks(unit.settings.domain_counts)
-            axes.minorticks_off()
+        means = unit.sample_means()
+        means["accuracy"] = 100 * means.accuracy
+        domain_counts = unit.settings.domain_counts
+        _plot_against_domains(upper, means, "accuracy", domain_counts, all_totals)
+        _plot_against_domains(lower, means, "best_log2_c", domain_counts, all_totals)
         label(upper, unit.title, "Source domains", "Held-out accuracy (%)")
         label(lower, "", "Source domains", "Best log₂ C")
     return figure
+
+
+def _plot_against_domains(
+    axes: Axes, means: pd.DataFrame, column: str, domain_counts: list[int], all_totals: list[int]
+) -> None:
+    """Plot a line for each total of examples. Its position in `all_totals` decides its colour."""
+    for total, total_means in means.groupby("examples"):
+        look = look_of(all_totals.index(total), among=range(len(all_totals)))
+        sns.lineplot(
+            total_means,
+            x="domains",
+            y=column,
+            errorbar="se",
+            err_style="bars",
+            ax=axes,
+            label=f"{total:,} examples",
+            **look,
+        )
+    log_scale(axes)
+    axes.set_xticks(domain_counts)
+    axes.minorticks_off()

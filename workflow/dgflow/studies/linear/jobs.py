@@ -1,4 +1,4 @@
-"""The specs of the study's jobs, and what they write."""
+"""The specs of the jobs of the study `linear`, and the results that they write."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from dgflow.jobs.record import Record
 
 @dataclass(frozen=True)
 class SvcPath:
+    """A linear SVC's settings, and the grid of C along which it is fitted."""
+
     log2_c: tuple[int, ...]
     solver: str
     loss: str
@@ -20,6 +22,8 @@ class SvcPath:
 
 @dataclass(frozen=True)
 class FitPath(Spec):
+    """Fits and scores an SVC at every C, for one held-out domain and seed."""
+
     KIND = "linear_run"
     OUTPUTS = (RUN_FOLDER + "/linear.npz",)
     RUN = "dgflow.studies.linear.fitting:fit_path"
@@ -29,37 +33,70 @@ class FitPath(Spec):
     partitioning: Partitioning
     seed: int
     validations: tuple[str, ...]
-    """The rules to cross-validate for. The oracle needs no fit of its own."""
+    """The selection rules to cross-validate for. The oracle needs no fits of its own."""
     folds: int | None
+    """The number of folds of instance-wise selection. None gives one per source domain."""
 
 
 @dataclass(frozen=True)
 class Curves:
-    """Each has a score for every C."""
+    """The scores of one run. Each list has a value for every C."""
 
     oracle: list[float]
+    """The accuracy on the whole held-out domain."""
     novel: list[float]
+    """The accuracy on the held-out domain's test part."""
     seen: list[float]
+    """The accuracy on that test part when the held-out domain is trained on too.
+
+    The training set is subsampled to the same total size as that of `novel`.
+    """
     source_ramp: list[float]
+    """The ramp loss on the training examples, averaged over the source domains."""
     target_ramp: list[float]
+    """The ramp loss on the held-out domain."""
     domain_wise: list[float] | None = None
+    """The accuracy of leave-one-domain-out cross-validation, if it was run."""
     instance_wise: list[float] | None = None
+    """The accuracy of k-fold cross-validation, if it was run."""
+
+    def for_rule(self, rule: str) -> list[float] | None:
+        """Return the curve that a selection rule maximises."""
+        curves = {
+            "domain_wise": self.domain_wise,
+            "instance_wise": self.instance_wise,
+            "oracle": self.oracle,
+        }
+        return curves[rule]
 
 
 @dataclass(frozen=True)
 class LinearRun(Record):
+    """The result of a `FitPath` job.
+
+    Its arrays describe the held-out examples: their `rows` in the dataset, their `labels`, and the
+    `predictions`, of shape (n_values_of_c, n_examples).
+    """
+
     settings: FitPath
     classes: list[str]
     curves: Curves
     chosen: dict[str, int]
+    """The index of the C that each rule selects."""
     converged: list[bool]
+    """Whether all of the fits converged, for each C."""
     radius: float
+    """The largest norm of a training example, which the bound on the gap needs."""
     source_sizes: list[int]
+    """The number of training examples from each source domain."""
     majority: float
+    """The held-out accuracy of always predicting the commonest training class."""
 
 
 @dataclass(frozen=True)
 class VaryDomains(Spec):
+    """Fits paths on samples of equal size that come from different numbers of source domains."""
+
     KIND = "linear_domains_run"
     OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/seed{seed}.domain_counts.json",)
     RUN = "dgflow.studies.linear.fitting:vary_domains"
@@ -73,23 +110,29 @@ class VaryDomains(Spec):
 
 @dataclass(frozen=True)
 class SamplePath:
-    """Of a model fitted on so many `examples`, from so many source `domains`."""
+    """The held-out accuracy at every C of an SVC that was fitted on one sample."""
 
     held_out: str
     domains: int
+    """The number of source domains in the sample."""
     examples: int
+    """The total number of examples in the sample."""
     accuracies: list[float]
     converged: bool
 
 
 @dataclass(frozen=True)
 class DomainsRun(Record):
+    """The result of a `VaryDomains` job."""
+
     settings: VaryDomains
     paths: list[SamplePath]
 
 
 @dataclass(frozen=True)
 class RefitPath(Spec):
+    """Selects C by leaving out each domain in turn, and then fits an SVC on all the examples."""
+
     KIND = "linear_refit"
     OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/refit.npz",)
     RUN = "dgflow.studies.linear.fitting:refit"
@@ -98,6 +141,8 @@ class RefitPath(Spec):
 
 
 class ExportModel(Spec):
+    """Saves the refitted SVC together with its preprocessing and its expected accuracy."""
+
     KIND = "model"
     OUTPUTS = ("results/models/{experiment}/{dataset}/{backbone}.npz",)
     RUN = "dgflow.studies.linear.fitting:export_model"

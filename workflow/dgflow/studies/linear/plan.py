@@ -1,8 +1,7 @@
-import math
+"""Plans the jobs of the study `linear`."""
 
-from dgflow.core.errors import DgflowError, config_error
+from dgflow.core.errors import config_error
 from dgflow.core.names import slug
-from dgflow.core.typed_json import decode
 from dgflow.data.splits import Split
 from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.job import Cost, Inputs
@@ -10,80 +9,150 @@ from dgflow.studies.linear import published
 from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath, SvcPath, VaryDomains
 from dgflow.studies.linear.settings import LinearExperiment, LinearSettings
 
+LinearPlan = UnitPlan[LinearExperiment]
+
 DEFAULT_SEEDS = 5
 
+RELATIVE_FIT_TIME = {"path": 1, "liblinear": 40}
+"""The time that each solver takes to fit a path, for estimating the cost of jobs."""
 
-def plan(unit: UnitPlan[LinearExperiment]) -> None:
-    experiment, names = unit.experiment, unit.names
+MIN_SAMPLE_FIT_TIME = 0.2
+"""However small a sample is, its fit takes many iterations, and this share of a full fit's time."""
+
+
+def plan(unit: LinearPlan) -> None:
+    """Add a run for each held-out domain and seed, the exported model, and any `domain_counts`."""
+    experiment = unit.experiment
     unit.reduce("seeds", len(experiment.seeds), DEFAULT_SEEDS)
     unit.reduce("values of C", len(experiment.log2_c), len(LinearSettings().log2_c))
-    if names.dataset in published.DOMAINS:
+    if unit.names.dataset in published.DOMAINS:
         unit.traits.add("published results")
-    inputs = {"features": [unit.inputs.features(names.dataset, names.backbone)]}
-    slowness, count = 1 if experiment.solver == "path" else 40, len(unit.domains)
-    rules = len(set(experiment.selection) - {"oracle"})
-    cost = unit.cost_of_paths(slowness * count, slowness * (2 + rules * (count - 2)))
-    model, partitioning = decode(SvcPath, experiment.model_dump()), unit.partitioning()
+
+    model = SvcPath(
+        log2_c=tuple(experiment.log2_c),
+        solver=experiment.solver,
+        loss=experiment.loss,
+        multiclass=experiment.multiclass,
+        intercept_scaling=experiment.intercept_scaling,
+        normalise=experiment.normalise,
+    )
+    inputs = {"features": [unit.inputs.features(unit.names.dataset, unit.names.backbone)]}
+    _add_held_out_runs(unit, model, inputs)
+    # The exported model rests on the runs that exist so far, so this comes before any others.
+    _add_exported_model(unit, model, inputs)
+    if experiment.domain_counts or experiment.example_counts:
+        _add_domain_count_runs(unit, model, inputs)
+
+
+def _add_held_out_runs(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> None:
+    """Add a job that fits and cross-validates a path, for each held-out domain and seed."""
+    experiment = unit.experiment
     validations = tuple(rule for rule in experiment.selection if rule != "oracle")
     folds = experiment.folds if "instance_wise" in validations else None
+    partitioning = unit.partitioning()
+
+    # A job fits the novel and the seen path. Cross-validating over k source domains then takes k
+    # fits on (k − 1)/k of the data, which is as much work as k − 1 whole paths.
+    n_domains = len(unit.domains)
+    n_paths = 2 + len(validations) * (n_domains - 2)
+    fit_time = RELATIVE_FIT_TIME[model.solver]
+    cost = unit.cost_of_paths(fit_time * n_domains, fit_time * n_paths)
+
     for target in unit.held_out:
         for seed in experiment.seeds:
-            spec = FitPath(model, Split((target,)), partitioning, seed, validations, folds)
+            spec = FitPath(
+                model=model,
+                split=Split((target,)),
+                partitioning=partitioning,
+                seed=seed,
+                validations=validations,
+                folds=folds,
+            )
             unit.add_run(spec, inputs, cost, held_out=slug(target), seed=seed)
-    refit = unit.jobs.add(
-        RefitPath(model),
-        names,
-        inputs,
-        cost=unit.cost_of_paths(slowness * count, slowness * 1.5 * count),
-    )
-    unit.jobs.add(
-        ExportModel(), names, {"refit": [refit], "runs": list(unit.runs)}, cost=Cost(seconds=1.5)
-    )
-    if experiment.domain_counts or experiment.example_counts:
-        _plan_domain_counts(unit, model, inputs, slowness)
 
 
-def _plan_domain_counts(
-    unit: UnitPlan[LinearExperiment], model: SvcPath, inputs: Inputs, slowness: float
-) -> None:
-    counts, totals = tuple(unit.experiment.domain_counts), _example_counts(unit)
+def _add_exported_model(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> None:
+    """Add the jobs that refit the SVC on all domains and save it for `dgflow predict`."""
+    n_domains = len(unit.domains)
+    fit_time = RELATIVE_FIT_TIME[model.solver]
+    refit_cost = unit.cost_of_paths(fit_time * n_domains, fit_time * 1.5 * n_domains)
+    refit = unit.jobs.add(RefitPath(model), unit.names, inputs, cost=refit_cost)
+    export_inputs = {"refit": [refit], "runs": list(unit.runs)}
+    unit.jobs.add(ExportModel(), unit.names, export_inputs, cost=Cost(seconds=1.5))
+
+
+def _add_domain_count_runs(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> None:
+    """Add a job for each seed that compares samples from different numbers of source domains."""
+    _check_domain_counts(unit)
+    domain_counts = tuple(unit.experiment.domain_counts)
+    example_counts = _choose_example_counts(unit)
     unit.traits.add("domain counts")
-    fits = slowness * len(unit.held_out) * len(counts) * len(totals)
-    share = totals[-1] / unit.inputs.contents(unit.names.dataset).examples
-    # However small a sample is, its fit takes many iterations.
-    cost = unit.cost_of_paths(math.ceil(fits), fits * max(share, 0.2))
+
+    n_samples = len(unit.held_out) * len(domain_counts) * len(example_counts)
+    n_paths = RELATIVE_FIT_TIME[model.solver] * n_samples
+    sample_share = max(example_counts) / unit.inputs.contents(unit.names.dataset).examples
+    cost = unit.cost_of_paths(n_paths, n_paths * max(sample_share, MIN_SAMPLE_FIT_TIME))
+
     for seed in unit.experiment.seeds:
-        spec = VaryDomains(model, tuple(unit.held_out), seed, counts, totals)
+        spec = VaryDomains(
+            model=model,
+            held_out=tuple(unit.held_out),
+            seed=seed,
+            domain_counts=domain_counts,
+            example_counts=example_counts,
+        )
         unit.add_run(spec, inputs, cost, seed=seed)
 
 
-def _example_counts(unit: UnitPlan[LinearExperiment]) -> tuple[int, ...]:
-    """Those given, or else the most that any draw of the fewest domains holds, and half of it."""
-    counts, dataset = unit.experiment.domain_counts, unit.names.dataset
-
-    def refusal(setting: str, fault: str) -> DgflowError:
-        return config_error(f"{unit.key}.{setting}", fault)
-
-    if len(counts) < 2:
-        raise refusal("domain_counts", "needs two numbers of source domains or more, as in [1, 2].")
-    if counts[-1] > (sources := len(unit.domains) - 1):
-        fault = f"asks for {counts[-1]} sources, and '{dataset}' has {sources} with one held out."
-        raise refusal("domain_counts", fault)
+def _check_domain_counts(unit: LinearPlan) -> None:
+    """Raise a config error if the dataset or the other settings do not allow `domain_counts`."""
+    key = f"{unit.key}.domain_counts"
+    domain_counts = unit.experiment.domain_counts
+    n_sources = len(unit.domains) - 1
+    if len(domain_counts) < 2:
+        raise config_error(key, "needs two numbers of source domains or more, as in [1, 2].")
+    if max(domain_counts) > n_sources:
+        raise config_error(
+            key,
+            f"asks for {max(domain_counts)} sources, and '{unit.names.dataset}' has {n_sources} "
+            "with one held out.",
+        )
     if unit.own(unit.experiment.train_fraction):
-        raise refusal(
-            "domain_counts", "samples whole domains, and cannot go with `train_fraction`."
+        raise config_error(key, "samples whole domains, and cannot go with `train_fraction`.")
+
+
+def _choose_example_counts(unit: LinearPlan) -> tuple[int, ...]:
+    """Return the sizes of the samples, or raise a config error if the data cannot provide them.
+
+    The default is the largest size that every draw of source domains can provide, and half of it.
+    """
+    experiment = unit.experiment
+    fewest_domains = min(experiment.domain_counts)
+    most_domains = max(experiment.domain_counts)
+    sizes = unit.inputs.contents(unit.names.dataset).sizes
+    # If only one domain is ever held out, then that domain is never a source.
+    sources = [domain for domain in sizes if unit.held_out != [domain]]
+    smallest_source = min(sources, key=lambda domain: sizes[domain])
+    max_examples = fewest_domains * sizes[smallest_source]
+
+    if experiment.example_counts:
+        example_counts = experiment.example_counts
+    elif max_examples // 2 >= most_domains:
+        example_counts = [max_examples // 2, max_examples]
+    else:
+        example_counts = [max_examples]
+
+    if max(example_counts) > max_examples:
+        raise config_error(
+            f"{unit.key}.example_counts",
+            f"'{smallest_source}' of '{unit.names.dataset}' has {sizes[smallest_source]:,} "
+            f"examples, so a draw of {fewest_domains} of the domains can give {max_examples:,} "
+            "at most.",
         )
-    sizes = unit.inputs.contents(dataset).sizes
-    smallest = min((name for name in sizes if [name] != unit.held_out), key=sizes.__getitem__)
-    most = counts[0] * sizes[smallest]
-    totals = unit.experiment.example_counts or [most // 2] * (most // 2 >= counts[-1]) + [most]
-    if totals[-1] > most:
-        has = f"'{smallest}' of '{dataset}' has {sizes[smallest]:,} examples"
-        fault = f"{has}, so a draw of {counts[0]} of the domains can give {most:,} at most."
-        raise refusal("example_counts", fault)
-    if totals[0] < counts[-1]:
-        fault = f"{counts[-1]} domains cannot share {totals[0]} examples."
-        raise refusal(
-            "example_counts" if unit.experiment.example_counts else "domain_counts", fault
+    if min(example_counts) < most_domains:
+        setting = "example_counts" if experiment.example_counts else "domain_counts"
+        raise config_error(
+            f"{unit.key}.{setting}",
+            f"{most_domains} domains cannot share {min(example_counts)} examples.",
         )
-    return tuple(totals)
+    return tuple(example_counts)

@@ -1,7 +1,9 @@
-"""The study's runs, and the C that each rule selects."""
+"""Reads the runs of the study `linear`, and finds the C that each selection rule chooses."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,84 +14,144 @@ from dgflow.studies.shared.results import Predictions, StudyResults
 from dgflow.studies.shared.summaries import rule_name
 from dgflow.svc.selection import best_index
 
-CURVES = ("novel", "seen", "oracle", "domain_wise", "instance_wise", "source_ramp", "target_ramp")
+SELECTION_COLUMNS = ["held_out", "seed", "selection", "log2_c", "accuracy", "flags"]
 SAMPLE_COLUMNS = ["held_out", "seed", "domains", "examples", "accuracies", "converged"]
 
 
+class SelectedC(NamedTuple):
+    """The value of C that one rule selects in one run."""
+
+    run: LinearRun
+    rule: str
+    c_index: int
+
+    @property
+    def log2_c(self) -> int:
+        return self.run.settings.model.log2_c[self.c_index]
+
+    @property
+    def held_out_accuracy(self) -> float:
+        return self.run.curves.oracle[self.c_index]
+
+    def flags(self) -> list[str]:
+        """Return the reasons to distrust this model."""
+        grid = self.run.settings.model.log2_c
+        flags = []
+        if len(grid) > 1 and self.c_index in (0, len(grid) - 1):
+            flags.append("edge_of_grid")
+        if not all(self.run.converged):
+            flags.append("not_converged")
+        if self.held_out_accuracy <= self.run.majority:
+            flags.append("no_better_than_majority")
+        return flags
+
+
 class LinearResults(StudyResults[LinearExperiment]):
+    """The results of one unit of the study `linear`."""
+
     experiment_class = LinearExperiment
 
     @cached_property
     def runs(self) -> list[LinearRun]:
+        """The finished runs, one for each held-out domain and seed."""
         return [LinearRun.read(file) for file in self.files if file.suffix == ".npz"]
 
     @property
     def has_runs(self) -> bool:
+        # The files of `domain_counts` are not enough for the study's main tables.
         return bool(self.runs)
+
+    def selected(self) -> Iterator[SelectedC]:
+        """Yield the choice of each rule in each run."""
+        for run in self.runs:
+            for rule in self.settings.selection:
+                curve = np.array(run.curves.for_rule(rule))
+                yield SelectedC(run, rule, best_index(curve))
+
+    def selections(self) -> pd.DataFrame:
+        """Return a row for each run and rule, with the selected C and its held-out accuracy."""
+        rows = []
+        for choice in self.selected():
+            rows.append(
+                {
+                    "held_out": choice.run.settings.split.test[0],
+                    "seed": choice.run.settings.seed,
+                    "selection": choice.rule,
+                    "log2_c": choice.log2_c,
+                    "accuracy": choice.held_out_accuracy,
+                    "flags": " ".join(choice.flags()),
+                }
+            )
+        return pd.DataFrame(rows, columns=SELECTION_COLUMNS)
+
+    def curves(self) -> pd.DataFrame:
+        """Return a row for each run and value of C, with the scores that `Curves` describes."""
+        frames = []
+        for run in self.runs:
+            columns = {
+                "held_out": run.settings.split.test[0],
+                "seed": run.settings.seed,
+                "log2_c": run.settings.model.log2_c,
+                "novel": run.curves.novel,
+                "seen": run.curves.seen,
+                "whole_domain": run.curves.oracle,
+                "domain_wise": run.curves.domain_wise or np.nan,
+                "instance_wise": run.curves.instance_wise or np.nan,
+                "source_ramp": run.curves.source_ramp,
+                "target_ramp": run.curves.target_ramp,
+            }
+            frames.append(pd.DataFrame(columns))
+        return pd.concat(frames, ignore_index=True)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
-        """A row for each fit of `domain_counts`: its `best_log2_c`, and its `accuracy`.
+        """A row for each sample that `domain_counts` fitted, with `best_log2_c` and `accuracy`.
 
-        The accuracy is at the one C that is best on average for samples of its size and domains.
-        Each fit's own best C would flatter whichever samples give the noisiest curves.
+        The accuracy is not taken at the sample's own best C, which would flatter the samples with
+        the noisiest curves. It is taken at the C that is best on average for all samples with the
+        same numbers of domains and examples.
         """
-        rows = [
-            vars(path) | {"seed": run.settings.seed}
-            for run in (DomainsRun.read(file) for file in self.files if file.suffix == ".json")
-            for path in run.paths
-        ]
-        fits = pd.DataFrame(rows, columns=SAMPLE_COLUMNS).assign(accuracy=np.nan)
-        curves, grid = fits.pop("accuracies").map(np.array), self.settings.log2_c
-        for alike in fits.groupby(["domains", "examples"]).groups.values():
-            stacked = np.stack(curves[alike].tolist())
-            fits.loc[alike, "accuracy"] = stacked[:, best_index(stacked.mean(axis=0))]
-        return fits.assign(best_log2_c=[grid[best_index(curve)] for curve in curves])
+        rows = []
+        for file in self.files:
+            if file.suffix == ".json":
+                run = DomainsRun.read(file)
+                rows += [{"seed": run.settings.seed, **asdict(path)} for path in run.paths]
+        samples = pd.DataFrame(rows, columns=SAMPLE_COLUMNS)
+        curves = samples.pop("accuracies").map(np.array)
+
+        samples["accuracy"] = np.nan
+        for group_rows in samples.groupby(["domains", "examples"]).groups.values():
+            group_curves = np.stack(curves[group_rows].tolist())
+            c_index = best_index(group_curves.mean(axis=0))
+            samples.loc[group_rows, "accuracy"] = group_curves[:, c_index]
+        samples["best_log2_c"] = [self.settings.log2_c[best_index(curve)] for curve in curves]
+        return samples
 
     def sample_means(self) -> pd.DataFrame:
-        """Over held-out domains, for each seed."""
-        by_seed = self.samples.groupby(["examples", "domains", "seed"], as_index=False)
-        return by_seed[["accuracy", "best_log2_c"]].mean()
-
-    def choices(self) -> Iterator[tuple[LinearRun, str, int]]:
-        """Each run with each rule, and the index of the C that the rule takes."""
-        for run in self.runs:
-            for rule in self.settings.selection:
-                yield run, rule, best_index(np.array(getattr(run.curves, rule)))
-
-    def selections(self) -> pd.DataFrame:
-        rows = []
-        for run, rule, index in self.choices():
-            spec, accuracy = run.settings, run.curves.oracle[index]
-            grid = spec.model.log2_c
-            faults = {
-                "edge_of_grid": len(grid) > 1 and index in (0, len(grid) - 1),
-                "not_converged": not all(run.converged),
-                "no_better_than_majority": accuracy <= run.majority,
-            }
-            flags = " ".join(name for name, found in faults.items() if found)
-            rows.append((*spec.split.test, spec.seed, rule, grid[index], accuracy, flags))
-        columns = ["held_out", "seed", "selection", "log2_c", "accuracy", "flags"]
-        return pd.DataFrame(rows, columns=columns)
-
-    def curves(self) -> pd.DataFrame:
-        frames = []
-        for run in self.runs:
-            spec = run.settings
-            where = {"held_out": spec.split.test[0], "seed": spec.seed, "log2_c": spec.model.log2_c}
-            scores = {name: getattr(run.curves, name) or np.nan for name in CURVES}
-            frames.append(pd.DataFrame(where | scores))
-        return pd.concat(frames, ignore_index=True).rename(columns={"oracle": "whole_domain"})
+        """Return `samples` averaged over the held-out domains, separately for each seed."""
+        groups = self.samples.groupby(["examples", "domains", "seed"], as_index=False)
+        return groups[["accuracy", "best_log2_c"]].mean()
 
     def headline(self) -> str:
         means = 100 * self.selections().groupby("selection").accuracy.mean()
         return ", ".join(f"{rule_name(rule)} {mean:.1f}" for rule, mean in means.items())
 
     def predictions(self) -> Iterator[Predictions]:
-        for run, rule, index in self.choices():
-            rows, labels, predicted = run.arrays("rows", "labels", "predictions").values()
-            names = run.settings.split.test[0], run.settings.seed, "SVC", "", rule
-            yield Predictions(*names, rule_name(rule), run.classes, rows, labels, predicted[index])
+        for choice in self.selected():
+            run = choice.run
+            arrays = run.arrays("rows", "labels", "predictions")
+            yield Predictions(
+                held_out=run.settings.split.test[0],
+                seed=run.settings.seed,
+                algorithm="SVC",
+                batches="",
+                selection=choice.rule,
+                heading=rule_name(choice.rule),
+                classes=run.classes,
+                rows=arrays["rows"],
+                labels=arrays["labels"],
+                predicted=arrays["predictions"][choice.c_index],
+            )
 
     def flags(self) -> pd.DataFrame:
         return self.selections().rename(columns={"selection": "name"})

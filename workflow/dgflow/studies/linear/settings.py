@@ -1,3 +1,5 @@
+"""The config keys of the study `linear`. docs/configuration.md explains each of them."""
+
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,25 +11,36 @@ LinearRule = Literal["domain_wise", "instance_wise", "oracle"]
 
 
 class LinearSettings(PartitionSettings):
+    """The config's block `studies.linear`. An experiment may override any of its keys."""
+
     log2_c: Choices[Exponent] = list(range(-10, 11))
     selection: Choices[LinearRule] = ["domain_wise", "instance_wise", "oracle"]
     folds: Annotated[int, Field(ge=2)] | None = None
+    """The number of folds of instance-wise selection. None gives one per source domain."""
     solver: Literal["path", "liblinear"] = "path"
     loss: Literal["squared_hinge", "hinge"] = "squared_hinge"
     multiclass: Literal["ovr", "crammer_singer"] = "ovr"
     intercept_scaling: Annotated[float, Field(ge=0)] = 1.0
     normalise: Literal["none", "l2", "standard"] = "none"
     delta: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    """The bound on the generalisation gap holds with probability at least 1 − 2 delta."""
     domain_counts: ChoicesOrNone[Count] = []
+    """The numbers of source domains to compare, at the same total of training examples."""
     example_counts: ChoicesOrNone[Count] = []
+    """The totals of training examples at which `domain_counts` are compared."""
 
     @model_validator(mode="after")
-    def _solver_fits(self) -> Self:
-        if self.solver == "path" and (self.loss, self.multiclass) != ("squared_hinge", "ovr"):
+    def _check_solver(self) -> Self:
+        needs_liblinear = self.loss != "squared_hinge" or self.multiclass != "ovr"
+        if needs_liblinear and self.solver == "path":
             raise ValueError("another `loss` or `multiclass` needs `solver: liblinear`")
         return self
 
 
 class LinearExperiment(DataExperiment, LinearSettings):
+    """An entry of the config's `experiments` with `study: linear`."""
+
     def needs_three_domains(self) -> tuple[str, str] | None:
-        return ("selection", "domain_wise") if "domain_wise" in self.selection else None
+        if "domain_wise" in self.selection:
+            return "selection", "domain_wise"
+        return None

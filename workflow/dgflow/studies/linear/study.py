@@ -84,7 +84,7 @@ STUDY = Study(
     with_two_domains="selection: [instance_wise, oracle]",
     report_code=ReportCode(
         results="dgflow.studies.linear.results:LinearResults",
-        evidence="dgflow.studies.linear.claims:evidence_of",
+        evidence="dgflow.studies.linear.claims:collect_evidence",
     ),
     report_items=REPORT_ITEMS,
 )

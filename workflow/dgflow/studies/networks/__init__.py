@@ -1,1 +1,1 @@
-"""What the studies that train networks have in common."""
+"""The results, tables and figures that the studies which train networks have in common."""

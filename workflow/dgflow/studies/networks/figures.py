@@ -1,5 +1,9 @@
+"""The learning curves, which every study of networks contributes to."""
+
 from typing import Any
 
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dgflow.experiments.unit import MethodSpec
@@ -8,36 +12,53 @@ from dgflow.studies.networks.panels import in_groups, look_in
 from dgflow.studies.networks.results import NetworkResults, of_method
 from dgflow.studies.shared.results import ReportData
 
-SCORES = {"validation": "Validation accuracy (%)", "held_out": "Held-out accuracy (%)"}
+MAX_MARKERS_PER_CURVE = 8
+MIN_CHECKPOINTS_TO_HIDE_START = 3
 
 
 def learning_curves(results: ReportData[NetworkResults[Any]]) -> Figure:
-    by_unit = {unit: unit.learning_curves() for unit in results.units}
-    shown = [(unit, group) for unit in by_unit for group in in_groups(_trained(unit))]
-    figure, columns = panels(len(shown), stacked=2)
-    for (unit, group), column in zip(shown, columns, strict=True):
-        curves = by_unit[unit]
-        # The untrained network would take up most of the axis.
-        curves = curves[(curves.step > 0) | (curves.step.nunique() < 3)]
-        for axes, (score, name) in zip(column, SCORES.items(), strict=True):
-            for row in group:
-                is_second = row != next(first for first in unit.methods if first.rank == row.rank)
-                own = of_method(curves, row.algorithm, row.batches)
-                if len(means := 100 * own.groupby("step")[score].mean()):
-                    method = unit.method_name(row.algorithm, row.batches, ", ")
-                    look = {
-                        "label": method if is_second else row.algorithm,
-                        **look_in(results, row),
-                    }
-                    every = 1 + len(means) // 8
-                    axes.plot(
-                        means, "--" if is_second else "-", markevery=every, markersize=4, **look
-                    )
-            title = f"{unit.study}: {unit.title}" if axes is column[0] else ""
-            label(axes, title, "Step", name)
+    """Plot accuracy against the training step, with validation above and held-out below."""
+    curves_by_unit = {unit: _hide_start(unit.learning_curves()) for unit in results.units}
+    groups = []
+    for unit in results.units:
+        # The linear model has no batches, and no learning curve.
+        networks = [method for method in unit.methods if method.batches]
+        groups += [(unit, methods) for methods in in_groups(networks)]
+
+    figure, columns = panels(len(groups), stacked=2)
+    for (unit, methods), (upper, lower) in zip(groups, columns, strict=True):
+        for method in methods:
+            curves = of_method(curves_by_unit[unit], method.algorithm, method.batches)
+            style = _line_style(unit, method) | look_in(results, method)
+            _plot_mean_curve(upper, curves, "validation", style)
+            _plot_mean_curve(lower, curves, "held_out", style)
+        label(upper, f"{unit.study}: {unit.title}", "Step", "Validation accuracy (%)")
+        label(lower, "", "Step", "Held-out accuracy (%)")
     return figure
 
 
-def _trained(unit: NetworkResults[Any]) -> list[MethodSpec]:
-    """Without the linear model, which has no batches and no curve."""
-    return [row for row in unit.methods if row.batches]
+def _hide_start(curves: pd.DataFrame) -> pd.DataFrame:
+    """Drop step 0, because the untrained network's accuracy would take up most of the axis."""
+    if curves.step.nunique() < MIN_CHECKPOINTS_TO_HIDE_START:
+        return curves
+    return curves[curves.step > 0]
+
+
+def _line_style(unit: NetworkResults[Any], method: MethodSpec) -> dict[str, Any]:
+    """Return a solid line for the first variant of an algorithm, and a dashed one for another.
+
+    Variants differ in their batches or in fine-tuning. They share a rank, and so a colour.
+    """
+    variants = [other for other in unit.methods if other.rank == method.rank]
+    if method == variants[0]:
+        return {"linestyle": "-", "label": method.algorithm}
+    return {"linestyle": "--", "label": unit.method_name(method.algorithm, method.batches, ", ")}
+
+
+def _plot_mean_curve(axes: Axes, curves: pd.DataFrame, score: str, style: dict[str, Any]) -> None:
+    """Plot the column `score` against the step, averaged over seeds and held-out domains."""
+    if curves.empty:
+        return
+    means = 100 * curves.groupby("step")[score].mean()
+    marker_interval = 1 + len(means) // MAX_MARKERS_PER_CURVE
+    axes.plot(means, markevery=marker_interval, markersize=4, **style)

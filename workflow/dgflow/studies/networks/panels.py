@@ -1,28 +1,36 @@
-"""Keeps figures legible however many methods they show."""
+"""Keeps a figure legible when it shows many methods."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 from dgflow.experiments.unit import MethodSpec
 from dgflow.report.style import look_of
-from dgflow.studies.shared.results import ReportData, StudyResults
+from dgflow.studies.shared.results import AnyReportData
 
-MOST_IN_A_PANEL = 8
-
-
-def in_groups(rows: Sequence[MethodSpec]) -> list[Sequence[MethodSpec]]:
-    """A group for each panel. If there are several, ERM is in each, to compare with."""
-    if len(rows) <= MOST_IN_A_PANEL:
-        return [rows]
-    erm = [row for row in rows if row.algorithm == "ERM"]
-    others = [row for row in rows if row not in erm]
-    count = math.ceil(len(others) / (MOST_IN_A_PANEL - 1 - len(erm)))
-    cuts = (len(others) * index // count for index in range(count + 1))
-    return [[*erm, *others[start:end]] for start, end in pairwise(cuts)]
+MAX_METHODS_PER_PANEL = 8
 
 
-def look_in(results: ReportData[StudyResults[Any]], row: MethodSpec) -> dict[str, Any]:
-    """One that no other method of these results has."""
-    return look_of(row.rank, (other.rank for unit in results.units for other in unit.methods))
+def in_groups(methods: Sequence[MethodSpec]) -> list[Sequence[MethodSpec]]:
+    """Divide methods into groups of similar size, one for each panel of a figure.
+
+    ERM is the baseline, so it is repeated in every group.
+    """
+    if len(methods) <= MAX_METHODS_PER_PANEL:
+        return [methods]
+    baselines = [method for method in methods if method.algorithm == "ERM"]
+    others = [method for method in methods if method.algorithm != "ERM"]
+    others_per_panel = MAX_METHODS_PER_PANEL - 1 - len(baselines)
+    n_panels = math.ceil(len(others) / others_per_panel)
+    groups: list[Sequence[MethodSpec]] = []
+    for panel in range(n_panels):
+        start = len(others) * panel // n_panels
+        stop = len(others) * (panel + 1) // n_panels
+        groups.append(baselines + others[start:stop])
+    return groups
+
+
+def look_in(results: AnyReportData, method: MethodSpec) -> dict[str, Any]:
+    """Return a `color` and a `marker` for a method that no other algorithm in the results has."""
+    ranks = [other.rank for unit in results.units for other in unit.methods]
+    return look_of(method.rank, ranks)

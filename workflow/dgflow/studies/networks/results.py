@@ -1,4 +1,9 @@
-"""Trained networks' runs, and the checkpoint that each rule selects."""
+"""Reads the runs of trained networks, and finds the checkpoint that each selection rule chooses.
+
+A run trains one method on one split with one seed. It has a trial for each draw of the
+hyperparameters, and each trial is scored at several checkpoints. Here a method is a pair of an
+algorithm and a kind of batch, such as `("ERM", "balanced")`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,55 +21,91 @@ from dgflow.core.store import Arrays
 from dgflow.evaluation.domainbed_rules import Checkpoint, select
 from dgflow.networks.flags import read_run
 from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
+from dgflow.networks.settings import NetworkExperiment
 from dgflow.studies.shared.results import Predictions, StudyResults
 
-if TYPE_CHECKING:
-    from dgflow.networks.settings import NetworkExperiment
+ExperimentT = TypeVar("ExperimentT", bound=NetworkExperiment, covariant=True)
 
-S = TypeVar("S", bound="NetworkExperiment", covariant=True)
+SELECTION_RULES = ("training_domain", "leave_one_domain_out", "oracle")
+"""These are DomainBed's rules, in the order in which tables show them."""
 
-RULES = ("training_domain", "leave_one_domain_out", "oracle")
-ROW_COLUMNS = [
-    "held_out", "seed", "algorithm", "batches", "selection", "trial", "step", "id_accuracy",
-    "ood_accuracy", "flags",
-]  # fmt: skip
+SNAPSHOT_COLUMNS = [
+    "held_out",
+    "seed",
+    "algorithm",
+    "batches",
+    "selection",
+    "trial",
+    "step",
+    "id_accuracy",
+    "ood_accuracy",
+    "flags",
+]
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One checkpoint of one trial, and the rule that picked it."""
+    """One checkpoint of one trial of a run, and the rule that selected it."""
 
     run: NetworkRun
     trial: TrialSummary
     scores: Scores
+    """The checkpoint's step and accuracies."""
     rule: str = "training_domain"
 
     @property
     def method(self) -> tuple[str, str]:
+        """The name of the algorithm, and the kind of batch."""
         return self.run.settings.algorithm.name, self.run.settings.batching.kind
 
     @property
     def names(self) -> dict[str, Any]:
-        spec = self.run.settings
-        values = " + ".join(spec.split.test), spec.seed, *self.method, self.rule
-        return dict(zip(ROW_COLUMNS, (*values, self.trial.trial, self.scores.step), strict=False))
+        """The columns that identify this checkpoint in a listing."""
+        algorithm, batches = self.method
+        return {
+            "held_out": " + ".join(self.run.settings.split.test),
+            "seed": self.run.settings.seed,
+            "algorithm": algorithm,
+            "batches": batches,
+            "selection": self.rule,
+            "trial": self.trial.trial,
+            "step": self.scores.step,
+        }
 
     @property
     def held_out_accuracy(self) -> float:
-        """On the whole domain; for the oracle, on the part that it did not select on."""
+        """The accuracy on the whole held-out domain, or the mean over several such domains.
+
+        The oracle selects on the held-out domain's test part, so it is scored on the other part.
+        """
         accuracies = self.scores.train if self.rule == "oracle" else self.scores.whole
         return fmean(accuracies[domain] for domain in self.run.settings.split.test)
 
     def examples(self, name: str) -> Arrays:
-        """The scored examples, with this checkpoint's `predictions` or `losses`."""
-        stored = f"trial{self.trial.trial}/{name}"
-        arrays = dict(self.run.arrays("rows", "labels", "domain", "is_test", stored))
-        own = arrays[stored][self.trial.checkpoints.index(self.scores)]
-        held_out = self.run.domains.index(self.run.settings.split.test[0])
-        return arrays | {name: own, "is_held_out": arrays["domain"] == held_out}
+        """Return arrays about the examples on which this checkpoint was scored.
+
+        Parameters
+        ----------
+        name
+            The output of the checkpoint to load, which is "predictions" or "losses".
+
+        Returns
+        -------
+        dict of arrays
+            It has that output under `name`, and each example's `rows` in the dataset, `labels`,
+            `domain`, `is_test` and `is_held_out`. Losses only cover the validation examples.
+        """
+        stored_name = f"trial{self.trial.trial}/{name}"
+        arrays = dict(self.run.arrays("rows", "labels", "domain", "is_test", stored_name))
+        checkpoint_index = self.trial.checkpoints.index(self.scores)
+        arrays[name] = arrays[stored_name][checkpoint_index]
+        held_out_index = self.run.domains.index(self.run.settings.split.test[0])
+        arrays["is_held_out"] = arrays["domain"] == held_out_index
+        return arrays
 
 
 def best_of_each_trial(runs: Iterable[NetworkRun]) -> Iterator[Snapshot]:
+    """Yield every trial of these runs at the checkpoint that training recorded as its best."""
     for run in runs:
         for trial in run.trials:
             best = next(scores for scores in trial.checkpoints if scores.step == trial.best_step)
@@ -72,135 +113,216 @@ def best_of_each_trial(runs: Iterable[NetworkRun]) -> Iterator[Snapshot]:
 
 
 def sizes_of_test_domains(runs: Iterable[Any]) -> dict[str, int]:
-    """From runs that store the `domain` of each example that they scored."""
-    sizes: dict[str, int] = {}
-    for split, run in {run.settings.split: run for run in runs}.items():
+    """Return the number of examples in each test domain of these runs.
+
+    The runs may be of any kind that stores the array `domain` for the examples that it scored.
+    """
+    # Runs on the same split have the same examples, so one of them is enough to read.
+    run_by_split = {run.settings.split: run for run in runs}
+    sizes = {}
+    for split, run in run_by_split.items():
         counts = np.bincount(run.arrays("domain")["domain"])
-        sizes |= {name: int(counts[run.domains.index(name)]) for name in split.test}
+        for domain in split.test:
+            sizes[domain] = int(counts[run.domains.index(domain)])
     return sizes
 
 
-class NetworkResults(StudyResults[S]):
+def of_method(runs: pd.DataFrame, algorithm: str, batches: str) -> pd.DataFrame:
+    """Return the rows of a data frame that belong to one method."""
+    return runs[(runs.algorithm == algorithm) & (runs.batches == batches)]
+
+
+class NetworkResults(StudyResults[ExperimentT]):
+    """The results of one experiment unit whose runs train networks."""
+
     @cached_property
     def runs(self) -> list[NetworkRun]:
+        """All of the unit's finished runs."""
         return [read_run(file) for file in self.files if file.suffix == ".npz"]
 
     @property
     def sweeps(self) -> list[NetworkRun]:
+        """The runs that search for hyperparameters, which are all but the long ERM curves."""
         return [run for run in self.runs if not run.settings.is_curve]
 
     @property
     def rules(self) -> list[str]:
-        return [rule for rule in RULES if rule in self.settings.selection]
+        """The experiment's selection rules. Where there is room for only one, it is the first."""
+        return [rule for rule in SELECTION_RULES if rule in self.settings.selection]
 
     @property
     def encoder(self) -> str:
-        return self.backbone + ", fine-tuned" * self.settings.finetune
-
-    def method_name(self, algorithm: str, batches: str, between: str) -> str:
-        return algorithm
+        if self.settings.finetune:
+            return f"{self.backbone}, fine-tuned"
+        return self.backbone
 
     @cached_property
     def domain_sizes(self) -> dict[str, int]:
+        """The number of examples in each held-out domain."""
         return sizes_of_test_domains(self.runs)
-
-    def method_of(self, run: NetworkRun) -> tuple[str, str]:
-        """The algorithm and batches of its row."""
-        return run.settings.algorithm.name, run.settings.batching.kind
 
     @property
     def lacking_sources(self) -> list[str]:
-        return [row.algorithm for row in self.methods if row.lacks_sources]
+        """The algorithms that compare source domains with each other, but were given only one."""
+        return [method.algorithm for method in self.methods if method.lacks_sources]
 
-    def caveats(self) -> list[str]:
-        names = listed(list(map(self.shown, self.lacking_sources)), most=20)
-        note = f"With one source domain there is nothing to compare for {names}: that is just ERM."
-        return super().caveats() + [note] * bool(names)
+    def method_name(self, algorithm: str, batches: str, between: str) -> str:
+        """Return a method's label.
+
+        A study that compares kinds of batch overrides this to add the kind, after `between`.
+        """
+        return algorithm
+
+    def method_of(self, run: NetworkRun) -> tuple[str, str]:
+        """Return the algorithm and the kind of batch under which a run appears in `methods`."""
+        return run.settings.algorithm.name, run.settings.batching.kind
 
     def id_accuracy(self, scores: Scores) -> float:
+        """Return a checkpoint's in-distribution accuracy, on the source domains' test parts."""
         return scores.pooled
 
     def selected(self, rules: Sequence[str] | None = None) -> Iterator[Snapshot]:
-        found: dict[tuple[Any, ...], list[tuple[Checkpoint, Snapshot]]] = defaultdict(list)
-        for run in self.sweeps:
-            held_out = frozenset(run.settings.split.test)
-            for trial, scores in ((t, scores) for t in run.trials for scores in t.checkpoints):
-                if not run.settings.competes(scores.step):
-                    continue
-                snapshot = Snapshot(run, trial, scores)
-                checkpoint = Checkpoint(
-                    held_out, trial.trial, scores.step, scores.train, scores.test
-                )
-                for target in held_out:
-                    found[target, run.settings.seed, *snapshot.method].append(
-                        (checkpoint, snapshot)
-                    )
-        every = product(self.held_out, self.settings.seeds, self.methods, rules or self.rules)
-        for target, seed, row, rule in every:
-            pairs = found[target, seed, row.algorithm, row.batches]
-            if chosen := select(rule, (checkpoint for checkpoint, _ in pairs), target):
-                yield replace(next(s for checkpoint, s in pairs if checkpoint is chosen), rule=rule)
+        """Yield the selected checkpoint for each held-out domain, seed, method and rule.
 
-    def frame(self, snapshots: Iterable[Snapshot]) -> pd.DataFrame:
+        `rules` defaults to all of the experiment's rules. A combination is skipped if the runs
+        that it needs have not finished.
+        """
+        rules = rules or self.rules
+        snapshots_by_key = self._group_snapshots()
+        for target, seed, method in product(self.held_out, self.settings.seeds, self.methods):
+            snapshots = snapshots_by_key[target, seed, (method.algorithm, method.batches)]
+            checkpoints = [_to_checkpoint(snapshot) for snapshot in snapshots]
+            for rule in rules:
+                chosen = select(rule, checkpoints, target)
+                if chosen is not None:
+                    yield replace(snapshots[checkpoints.index(chosen)], rule=rule)
+
+    def _group_snapshots(self) -> dict[tuple[str, int, tuple[str, str]], list[Snapshot]]:
+        """Return the checkpoints that a rule may use, keyed by held-out domain, seed and method.
+
+        Leave-one-domain-out selection needs runs that hold out two domains. Such a run is listed
+        under both.
+        """
+        groups = defaultdict(list)
+        for run in self.sweeps:
+            for trial in run.trials:
+                for scores in trial.checkpoints:
+                    if not run.settings.competes(scores.step):
+                        continue
+                    snapshot = Snapshot(run, trial, scores)
+                    for target in run.settings.split.test:
+                        groups[target, run.settings.seed, snapshot.method].append(snapshot)
+        return groups
+
+    def to_frame(self, snapshots: Iterable[Snapshot]) -> pd.DataFrame:
+        """Return a row for each snapshot, with the `SNAPSHOT_COLUMNS`."""
         rows = []
-        for each in snapshots:
-            accuracies = self.id_accuracy(each.scores), each.held_out_accuracy
-            rows.append([*each.names.values(), *accuracies, " ".join(each.trial.flags)])
-        return pd.DataFrame(rows, columns=ROW_COLUMNS)
+        for snapshot in snapshots:
+            rows.append(
+                {
+                    **snapshot.names,
+                    "id_accuracy": self.id_accuracy(snapshot.scores),
+                    "ood_accuracy": snapshot.held_out_accuracy,
+                    "flags": " ".join(snapshot.trial.flags),
+                }
+            )
+        return pd.DataFrame(rows, columns=SNAPSHOT_COLUMNS)
 
     def selections(self, rules: Sequence[str] | None = None) -> pd.DataFrame:
-        return self.frame(self.selected(rules))
+        """Return a row for each checkpoint that `selected` yields."""
+        return self.to_frame(self.selected(rules))
 
     def points(self, value: str) -> dict[tuple[str, str], pd.Series]:
-        """Each method's accuracy (%) by seed and held-out domain, by training-domain validation."""
-        chosen = self.selections(["training_domain"]).set_index(["seed", "held_out"])
-        methods = ((row.algorithm, row.batches) for row in self.methods if not row.lacks_sources)
-        return {m: 100 * of_method(chosen, *m)[value].astype(float) for m in methods}
+        """Return each method's accuracies in percent, indexed by seed and held-out domain.
+
+        `value` is "id_accuracy" or "ood_accuracy". The checkpoints are selected by training-domain
+        validation. A method that lacks the source domains it needs is left out.
+        """
+        selections = self.selections(["training_domain"]).set_index(["seed", "held_out"])
+        accuracies = {}
+        for method in self.methods:
+            if not method.lacks_sources:
+                rows = of_method(selections, method.algorithm, method.batches)
+                accuracies[method.algorithm, method.batches] = 100 * rows[value].astype(float)
+        return accuracies
 
     def learning_curves(self) -> pd.DataFrame:
-        """Every checkpoint of each selected trial."""
+        """Return a row for every checkpoint of each trial that the first rule selects."""
         rows = []
-        for chosen in self.selected(self.rules[:1]):
-            for scores in chosen.trial.checkpoints:
-                accuracies = scores.validation, replace(chosen, scores=scores).held_out_accuracy
-                rows.append([*self.method_of(chosen.run), scores.step, *accuracies])
-        return pd.DataFrame(
-            rows, columns=["algorithm", "batches", "step", "validation", "held_out"]
-        )
+        for snapshot in self.selected(self.rules[:1]):
+            algorithm, batches = self.method_of(snapshot.run)
+            for scores in snapshot.trial.checkpoints:
+                held_out_accuracy = replace(snapshot, scores=scores).held_out_accuracy
+                rows.append([algorithm, batches, scores.step, scores.validation, held_out_accuracy])
+        columns = ["algorithm", "batches", "step", "validation", "held_out"]
+        return pd.DataFrame(rows, columns=columns)
 
     def trials(self) -> pd.DataFrame:
-        """Every trial at its best checkpoint, with its hyper-parameters."""
-        best = list(best_of_each_trial(self.runs))
-        scores = self.frame(best).drop(columns="selection")
-        kinds = ["curve" if s.run.settings.is_curve else "sweep" for s in best]
-        scores.insert(2, "kind", kinds)
-        drawn = pd.DataFrame([snapshot.trial.hyperparameters for snapshot in best])
-        return scores.join(drawn.rename(columns={n: f"{n}_hyperparameter" for n in scores}))
+        """Return a row for every trial at its best checkpoint, with its hyperparameters."""
+        snapshots = list(best_of_each_trial(self.runs))
+        trials = self.to_frame(snapshots).drop(columns="selection")
+        kinds = ["curve" if snapshot.run.settings.is_curve else "sweep" for snapshot in snapshots]
+        trials.insert(2, "kind", kinds)
+        hyperparameters = pd.DataFrame([snapshot.trial.hyperparameters for snapshot in snapshots])
+        # A user's algorithm may have a hyperparameter with the name of a column, such as `step`.
+        return trials.join(hyperparameters, rsuffix="_hyperparameter")
+
+    def caveats(self) -> list[str]:
+        notes = super().caveats()
+        if self.lacking_sources:
+            names = listed([self.shown(name) for name in self.lacking_sources], most=20)
+            notes.append(
+                f"With one source domain there is nothing to compare for {names}: that is just ERM."
+            )
+        return notes
 
     def headline(self) -> str:
-        chosen = self.selections(self.rules[:1])
-        means = 100 * chosen.groupby(["algorithm", "batches"]).ood_accuracy.mean()
-        means = means[[algorithm not in self.lacking_sources for algorithm, _ in means.index]]
-        if means.empty:
+        """Return the mean held-out accuracy of the best method and of ERM, as one line."""
+        selections = self.selections(self.rules[:1])
+        selections = selections[~selections.algorithm.isin(self.lacking_sources)]
+        if selections.empty:
             return ""
-        rows = dict.fromkeys([means.idxmax(), *(row for row in means.index if row[0] == "ERM")])
-        scores = (f"{self.method_name(self.shown(a), b, ' ')} {means[a, b]:.1f}" for a, b in rows)
-        return f"best {', '.join(scores)}"
+        means = 100 * selections.groupby(["algorithm", "batches"]).ood_accuracy.mean()
+        best_method = means.idxmax()
+        methods = [best_method]
+        for algorithm, batches in means.index:
+            if algorithm == "ERM" and (algorithm, batches) != best_method:
+                methods.append((algorithm, batches))
+        parts = []
+        for algorithm, batches in methods:
+            name = self.method_name(self.shown(algorithm), batches, " ")
+            parts.append(f"{name} {means[algorithm, batches]:.1f}")
+        return f"best {', '.join(parts)}"
 
     def predictions(self) -> Iterator[Predictions]:
         for snapshot in self.selected():
             examples = snapshot.examples("predictions")
-            spec, rule = snapshot.run.settings, snapshot.rule
-            reported = examples["is_held_out"] & ~(examples["is_test"] & (rule == "oracle"))
-            heading = self.method_name(*snapshot.method, ", ") if rule == self.rules[0] else None
-            names = spec.split.test[0], spec.seed, *snapshot.method, rule, heading
-            rows, labels, said = (examples[n][reported] for n in ("rows", "labels", "predictions"))
-            yield Predictions(*names, snapshot.run.classes, rows, labels, said)
+            is_reported = examples["is_held_out"]
+            if snapshot.rule == "oracle":
+                # The oracle selected on the test part, so it is scored only on the rest.
+                is_reported = is_reported & ~examples["is_test"]
+            algorithm, batches = snapshot.method
+            is_first_rule = snapshot.rule == self.rules[0]
+            yield Predictions(
+                held_out=snapshot.run.settings.split.test[0],
+                seed=snapshot.run.settings.seed,
+                algorithm=algorithm,
+                batches=batches,
+                selection=snapshot.rule,
+                heading=self.method_name(algorithm, batches, ", ") if is_first_rule else None,
+                classes=snapshot.run.classes,
+                rows=examples["rows"][is_reported],
+                labels=examples["labels"][is_reported],
+                predicted=examples["predictions"][is_reported],
+            )
 
     def flags(self) -> pd.DataFrame:
-        runs = self.trials()[["algorithm", "held_out", "flags"]]
-        return runs.rename(columns={"algorithm": "name"})
+        trials = self.trials()[["algorithm", "held_out", "flags"]]
+        return trials.rename(columns={"algorithm": "name"})
 
 
-def of_method(runs: pd.DataFrame, algorithm: str, batches: str) -> pd.DataFrame:
-    return runs[(runs.algorithm == algorithm) & (runs.batches == batches)]
+def _to_checkpoint(snapshot: Snapshot) -> Checkpoint:
+    """Return the numbers of a snapshot that the selection rules look at."""
+    held_out = frozenset(snapshot.run.settings.split.test)
+    scores = snapshot.scores
+    return Checkpoint(held_out, snapshot.trial.trial, scores.step, scores.train, scores.test)

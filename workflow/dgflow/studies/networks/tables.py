@@ -1,3 +1,5 @@
+"""The listing that every study of networks contributes to."""
+
 from typing import Any
 
 import pandas as pd
@@ -7,4 +9,5 @@ from dgflow.studies.shared.results import ReportData
 
 
 def trials(results: ReportData[NetworkResults[Any]]) -> pd.DataFrame:
+    """List every trial at its best checkpoint, with its hyperparameters."""
     return results.joined(NetworkResults.trials)

@@ -1,1 +1,1 @@
-"""What every study is built from. It knows none of them."""
+"""The code that all studies share. It imports no study."""

@@ -1,8 +1,7 @@
-"""The figure that draws on every study."""
+"""The figure of the claims, which every study that tests a claim contributes to."""
 
 import math
 import textwrap
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,36 +9,51 @@ from matplotlib.figure import Figure
 from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
 
 from dgflow.report.style import BLUE, GREY, VERMILION, ranked_rows
-from dgflow.studies.shared.results import ReportData, StudyResults
-from dgflow.studies.shared.verdicts import judged
+from dgflow.studies.shared.results import AnyReportData
+from dgflow.studies.shared.verdicts import judge_claims
 
-LOOKS = {"supported": (BLUE, "o"), "contradicted": (VERMILION, "X"), "inconclusive": (GREY, "s")}
+VERDICT_COLOURS = {"supported": BLUE, "contradicted": VERMILION, "inconclusive": GREY}
+VERDICT_MARKERS = {"supported": "o", "contradicted": "X", "inconclusive": "s"}
 
 
-def claim_effects(results: ReportData[StudyResults[Any]]) -> Figure:
-    claims = judged(results).sort_values("claim", kind="stable")
-    repeats, labels = claims.claim.duplicated(), []
-    for row, is_repeat in zip(claims.itertuples(), repeats, strict=True):
-        statement = "" if is_repeat else textwrap.fill(f"{row.claim}. {row.statement}", 44)
-        where = results.title_of(row) if repeats.any() else ""
-        labels.append(f"{statement}\n{where}".strip())
-    claims["label"] = labels
-    by_unit = list(claims.groupby("unit", sort=False))
-    figure, stacked = ranked_rows([own.label.tolist() for _, own in by_unit], inches=8.5)
-    for (unit, own), axes in zip(by_unit, stacked, strict=True):
-        _plot(axes, own)
-        axes.set(xlabel=f"Effect ({unit})")
+def claim_effects(results: AnyReportData) -> Figure:
+    """Plot each claim's effect and interval, with one panel for each unit of measurement."""
+    claims = judge_claims(results).sort_values("claim", kind="stable")
+    claims["label"] = _row_labels(claims, results)
+    panels = list(claims.groupby("unit", sort=False))
+    labels = [panel_claims.label.tolist() for _, panel_claims in panels]
+    figure, all_axes = ranked_rows(labels, inches=8.5)
+    for (effect_unit, panel_claims), axes in zip(panels, all_axes, strict=True):
+        _plot_effects(axes, panel_claims)
+        axes.set(xlabel=f"Effect ({effect_unit})")
     return figure
 
 
-def _plot(axes: Axes, claims: pd.DataFrame) -> None:
-    for place, row in enumerate(claims.itertuples()):
-        colour, marker = LOOKS[row.verdict]
+def _row_labels(claims: pd.DataFrame, results: AnyReportData) -> list[str]:
+    """Label each claim's first row with its statement, and name the datasets if it has several."""
+    repeats = claims.claim.duplicated()
+    labels = []
+    for row, is_repeat in zip(claims.itertuples(), repeats, strict=True):
+        lines = []
+        if not is_repeat:
+            lines.append(textwrap.fill(f"{row.claim}. {row.statement}", width=44))
+        if repeats.any():
+            lines.append(results.title_of(row))
+        labels.append("\n".join(lines))
+    return labels
+
+
+def _plot_effects(axes: Axes, claims: pd.DataFrame) -> None:
+    """Draw a row for each claim, with its threshold, effect, interval and verdict."""
+    for y, row in enumerate(claims.itertuples()):
+        colour = VERDICT_COLOURS[row.verdict]
+        marker = VERDICT_MARKERS[row.verdict]
         if not math.isnan(row.effect):
-            side = CARETRIGHTBASE if row.holds == "above" else CARETLEFTBASE
-            axes.plot(row.threshold, place, "k", ls="", marker=side, label="threshold", zorder=4)
-            axes.plot(row.effect, place, marker, color=colour, markersize=6, label=row.verdict)
+            arrowhead = CARETRIGHTBASE if row.holds == "above" else CARETLEFTBASE
+            axes.plot(row.threshold, y, "k", ls="", marker=arrowhead, label="threshold", zorder=4)
+            axes.plot(row.effect, y, marker, color=colour, markersize=6, label=row.verdict)
         if not row.note:
-            axes.hlines(place, row.low, row.high, colour, linewidth=2.5)
-        said = textwrap.fill(row.note or row.verdict, 40)
-        axes.text(1.02, place, said, size=8, va="center", transform=axes.get_yaxis_transform())
+            axes.hlines(y, row.low, row.high, colour, linewidth=2.5)
+        # The text goes just to the right of the panel.
+        text = textwrap.fill(row.note or row.verdict, width=40)
+        axes.text(1.02, y, text, size=8, va="center", transform=axes.get_yaxis_transform())

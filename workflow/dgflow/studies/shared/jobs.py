@@ -12,11 +12,34 @@ from dgflow.jobs.record import Record
 
 @dataclass(frozen=True)
 class ReportItem:
-    """One table or figure, which is also a target that can be asked for by its name.
+    """One listing, table or figure that a study can produce.
 
-    Its `function` is given the results of the study's units that have the trait that it `needs`.
-    A listing returns a data frame, a table a `Table`, and a figure a `Figure`, whose `title` and
-    `caption` stand here. Planning fills in `section` and `units`.
+    Parameters
+    ----------
+    name
+        The stem of the item's files. It is also a target that a user can ask for.
+    kind
+        A "listing" is a CSV file of tidy data, for programs to read. A "table" is formatted for
+        people, as CSV, Markdown and LaTeX. A "figure" is saved as PDF and PNG.
+    function
+        The function that makes the item, as `module:name`. It takes a `ReportData`, and returns a
+        data frame for a listing, a `Table` for a table, or a `Figure` for a figure.
+    title, caption
+        The text that goes with a figure. A `Table` carries its own.
+    per_dataset
+        Whether to make a separate item for each dataset, named `NAME_DATASET`.
+    needs
+        What a unit must have to appear in the item. It is one of the `traits` that planning gives
+        a unit, such as "networks", or it is "claims" for a unit whose study tests claims. The item
+        is left out if no unit qualifies.
+    reads_manifests
+        Whether the function reads the datasets' lists of examples, and the notes about them.
+    in_report
+        Where the report shows a table or figure. "first" is at the top, and "model" is beside the
+        exported model. "open" and "folded" are in the study's section, expanded or collapsed.
+        "no" leaves a table out. Listings are never shown.
+    section, units
+        The title of the item's section, and the units that it shows. Planning fills these in.
     """
 
     name: str
@@ -31,52 +54,113 @@ class ReportItem:
     section: str = ""
     units: tuple[Names, ...] = ()
 
+    @property
+    def wildcards(self) -> dict[str, str]:
+        """The value of `{listing}`, `{table}` or `{figure}` in the paths of the item's files."""
+        return {self.kind: self.name}
+
 
 class IndexRuns(IndexFiles):
+    """Lists the run files of one unit, so that later jobs need only this one input."""
+
     OUTPUTS = ("results/indexes/runs/{unit}.json",)
 
 
 @dataclass(frozen=True)
 class Presentation(Spec):
-    """It costs seconds, so it is keyed by its source and needs no revision."""
+    """The base class of the jobs that write report items, or the report itself.
+
+    These jobs take only seconds. So they have no revision to raise by hand: their key includes a
+    hash of their source code, and any edit to that code runs them again.
+    """
 
     KIND = "presentation"
     DERIVED = True
 
-    code: str
+    source_digest: str
     units: list[ExperimentUnit]
-    exhibits: tuple[ReportItem, ...]
+    items: tuple[ReportItem, ...]
+    """The report has all the items, and every other job has one."""
     margin: float
     alpha: float
     display_names: dict[str, str]
     data_notes: dict[str, list[str]]
-    data_warnings: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
+    """The remarks that planning made about each dataset, if an item reads manifests."""
+    data_warnings: dict[str, list[str]]
+    """The warnings that planning gave about the same datasets."""
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        results = {unit.report_code.results.partition(":")[0] for unit in self.units}
-        exhibits = {each.function.partition(":")[0] for each in self.exhibits}
-        # The report only shows the figures that other jobs have drawn.
-        return tuple(sorted(results | (exhibits if len(self.exhibits) == 1 else set())))
+        """The modules that the job will load by name, so that they can be imported in advance."""
+        references = [unit.report_code.results for unit in self.units]
+        # The report embeds figures that other jobs drew, so it needs no plotting modules.
+        if len(self.items) == 1:
+            references.append(self.items[0].function)
+        modules = {reference.partition(":")[0] for reference in references}
+        return tuple(sorted(modules))
 
 
 class WriteListing(Presentation):
+    """Writes one data frame as a tidy CSV file."""
+
     OUTPUTS = ("results/tables/{listing}.csv",)
     RUN = "dgflow.studies.shared.writing:write_exhibit"
 
 
 class WriteTable(Presentation):
-    OUTPUTS = tuple(f"results/tables/{{table}}.{suffix}" for suffix in ("csv", "md", "tex"))
-    RUN = WriteListing.RUN
+    """Writes one table as CSV, Markdown and LaTeX."""
+
+    OUTPUTS = (
+        "results/tables/{table}.csv",
+        "results/tables/{table}.md",
+        "results/tables/{table}.tex",
+    )
+    RUN = "dgflow.studies.shared.writing:write_exhibit"
 
 
 class DrawFigure(Presentation):
+    """Saves one figure as PDF and PNG."""
+
     OUTPUTS = ("results/figures/{figure}.pdf", "results/figures/{figure}.png")
-    RUN = WriteListing.RUN
+    RUN = "dgflow.studies.shared.writing:write_exhibit"
+
+
+WRITERS: dict[str, type[Presentation]] = {
+    "listing": WriteListing,
+    "table": WriteTable,
+    "figure": DrawFigure,
+}
+"""The spec that writes each kind of `ReportItem`."""
+
+
+class WriteReport(Presentation):
+    """Writes the HTML report, and the summary that is printed when a run ends."""
+
+    OUTPUTS = ("results/report.html", "results/summary.txt")
+    RUN = "dgflow.studies.shared.reporting:write_report"
+
+
+@dataclass(frozen=True)
+class ReportPartial(Presentation):
+    """Writes a report, with its tables and figures, from the runs that have finished so far."""
+
+    OUTPUTS = ("results/partial",)
+    RUN = "dgflow.studies.shared.reporting:report_partial"
+
+    finished_runs: list[list[Path]]
+    """The files of each unit's finished runs.
+
+    They are not the job's inputs, because Snakemake would then start the unfinished runs too.
+    """
+    manifests: dict[str, list[Path]]
+    """The files of each dataset's finished manifests."""
+    n_planned_runs: int
 
 
 @dataclass(frozen=True)
 class ExportPredictions(Spec):
+    """Writes the predictions of one unit's selected models on their held-out examples."""
+
     KIND = "predictions"
     OUTPUTS = ("results/predictions/{experiment}/{dataset}/{backbone}.parquet",)
     RUN = "dgflow.studies.shared.predictions:export_predictions"
@@ -87,24 +171,7 @@ class ExportPredictions(Spec):
 
 @dataclass(frozen=True)
 class ExportedPredictions(Record):
+    """The header of a file of predictions."""
+
     classes: list[str]
-    """In the order of any `probabilities`."""
-
-
-class WriteReport(Presentation):
-    OUTPUTS = ("results/report.html", "results/summary.txt")
-    RUN = "dgflow.studies.shared.reporting:write_report"
-
-
-@dataclass(frozen=True)
-class ReportPartial(Presentation):
-    OUTPUTS = ("results/partial",)
-    RUN = "dgflow.studies.shared.reporting:report_partial"
-
-    finished: list[list[Path]]
-    """Each unit's fresh runs. They are not inputs, or Snakemake would go and finish the others."""
-    manifests: dict[str, list[Path]]
-    planned: int
-
-
-WRITERS = {"listing": WriteListing, "table": WriteTable, "figure": DrawFigure}
+    """The class names, in the order of the values in the column `probabilities`."""

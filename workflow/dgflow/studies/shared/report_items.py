@@ -1,4 +1,4 @@
-"""The tables and figures that every study contributes to."""
+"""Lists the tables and figures that every study contributes to."""
 
 from dgflow.studies.shared.jobs import ReportItem
 

@@ -1,9 +1,9 @@
-"""What the report and the terminal's summary say, the answer first."""
+"""The jobs that assemble the HTML report and the summary for the terminal."""
 
 import json
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -19,168 +19,277 @@ from dgflow.jobs.runtime import RuntimeConfig
 from dgflow.report.page import Item, render_page
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.jobs import WRITERS, Presentation, ReportItem, ReportPartial
-from dgflow.studies.shared.results import Answer, ModelCard, ReportData, StudyResults
-from dgflow.studies.shared.tables import data_problems
-from dgflow.studies.shared.verdicts import judged, scope
-from dgflow.studies.shared.writing import AnyReportData, results_of, table_of, write
+from dgflow.studies.shared.results import (
+    Answer,
+    AnyReportData,
+    ModelCard,
+    ReportData,
+    StudyResults,
+)
+from dgflow.studies.shared.tables import find_data_problems
+from dgflow.studies.shared.verdicts import describe_scope, judge_claims
+from dgflow.studies.shared.writing import load_report_data, make_table, save_item
 
-FEWEST_REMARKS, MOST_REMARKS = 3, 6
 TERMINAL_WIDTH = 100
+
+# The summary and the top of the report quote a few problems of the data. A table has them all.
+MIN_PROBLEMS_QUOTED = 3
+MAX_PROBLEMS_QUOTED = 6
+MAX_PROBLEM_LENGTH = 300
 
 
 def write_report(spec: Presentation, context: JobContext) -> None:
-    results, (page, summary) = results_of(spec, context), context.request.outputs
-    features = [file for index in context.inputs("features") for file in Index.read(index).files]
-    answers, models = _answers(results), _models(results, context.runtime)
-    write_text(page, _page(results, answers, models, spec.exhibits, page.parent, features))
-    write_text(summary, "".join(f"{line}\n" for line in _summary(results, answers, models)))
+    """Write the report and the summary of a finished run."""
+    page_path, summary_path = context.request.outputs
+    results = load_report_data(spec, context)
+    answers = _collect_answers(results)
+    models = _collect_model_cards(results, context.runtime)
+    feature_files = []
+    for index_path in context.inputs("features"):
+        feature_files += Index.read(index_path).files
+
+    page = _render_report(results, answers, models, spec.items, page_path.parent, feature_files)
+    write_text(page_path, page)
+    lines = _summary_lines(results, answers, models)
+    write_text(summary_path, "".join(f"{line}\n" for line in lines))
 
 
 def report_partial(spec: ReportPartial, context: JobContext) -> None:
-    pairs = zip(spec.units, spec.finished, strict=True)
-    every = (StudyResults.of(unit, files, spec.display_names) for unit, files in pairs)
-    if not (units := [unit for unit in every if unit.has_runs]):
+    """Write the tables, figures and report of the runs that have finished, into one folder."""
+    units = []
+    for planned_unit, run_files in zip(spec.units, spec.finished_runs, strict=True):
+        unit = StudyResults.of(planned_unit, run_files, spec.display_names)
+        if unit.has_runs:
+            units.append(unit)
+    if not units:
         raise DgflowError("no run of this config has finished yet.")
-    results, page = (
-        ReportData(units, spec, spec.manifests, partial=True),
-        context.output / "report.html",
-    )
-    exhibits = [exhibit for exhibit in spec.exhibits if results.only(exhibit.units).units]
-    for exhibit in exhibits:
-        paths = (p.format_map({exhibit.kind: exhibit.name}) for p in WRITERS[exhibit.kind].OUTPUTS)
-        write(exhibit, results, [context.output / path.removeprefix("results/") for path in paths])
-    models = _models(results, context.runtime)
-    write_text(page, _page(results, _answers(results), models, exhibits, context.output))
-    done = sum(map(len, spec.finished))
-    terminal.write(f"Partial report, from {done} of {spec.planned} runs: {page}")
+    results = ReportData(units, spec, spec.manifests, partial=True)
+
+    folder = context.output
+    items = [item for item in spec.items if results.only(item.units).units]
+    for item in items:
+        save_item(item, results, _item_paths(item, folder))
+
+    answers = _collect_answers(results)
+    models = _collect_model_cards(results, context.runtime)
+    page_path = folder / "report.html"
+    write_text(page_path, _render_report(results, answers, models, items, folder))
+    n_finished = sum(len(run_files) for run_files in spec.finished_runs)
+    terminal.write(f"Partial report, from {n_finished} of {spec.n_planned_runs} runs: {page_path}")
 
 
-def _answers(results: AnyReportData) -> list[Answer]:
-    return list(_from_each_study(results, "answers"))
+def _item_paths(item: ReportItem, folder: Path) -> list[Path]:
+    """Return the paths of an item's files, with `folder` in place of `results`."""
+    outputs = [pattern.format(**item.wildcards) for pattern in WRITERS[item.kind].OUTPUTS]
+    return [folder / output.removeprefix("results/") for output in outputs]
 
 
-def _models(results: AnyReportData, site: RuntimeConfig) -> list[ModelCard]:
-    return list(_from_each_study(results, "model_cards", site))
+# The report and the summary both say the following.
 
 
-def _from_each_study(results: AnyReportData, name: str, *more: object) -> Iterator[Any]:
-    for study, code in {unit.study: unit.report_code for unit in results.units}.items():
-        if function := getattr(code, name):
-            own = results.only([unit.names for unit in results.units if unit.study == study])
-            yield from resolve_name(function)(own, *more)
+def _collect_answers(results: AnyReportData) -> list[Answer]:
+    """Return the recommendations of the studies that make any."""
+    answers: list[Answer] = []
+    for study_results in _split_by_study(results):
+        function_name = study_results.units[0].report_code.answers
+        if function_name:
+            answers += resolve_name(function_name)(study_results)
+    return answers
 
 
-def _summary(
-    results: AnyReportData, answers: Sequence[Answer], models: Sequence[ModelCard]
-) -> Iterator[str]:
-    if lines := [
-        f"  {c.study} on {c.title}: {text}" for c in results.units if (text := c.headline())
-    ]:
-        counts = judged(results).verdict.value_counts()
-        yield from ("Held-out accuracy (%):", *lines)
-        yield "Claims: " + ", ".join(f"{count} {name}" for name, count in counts.items())
-    yield from results.notes()
-    for answer in answers:
-        yield from ("", f"Leaderboard on {answer.title} (%):", answer.table.plain(), "")
-        yield from (answer.sentence, textwrap.fill(answer.details, TERMINAL_WIDTH))
-    for model in models:
-        yield from ("", f"Model: {model.path}", textwrap.fill(model.expectation, TERMINAL_WIDTH))
-    for line in _failures(results):
-        yield from ("", textwrap.fill(line, TERMINAL_WIDTH))
-    if warnings := _warnings(results):
-        yield from ("", "About the data (see the table data_problems):")
-        yield from (f"  {line}" for line in warnings)
+def _collect_model_cards(results: AnyReportData, runtime: RuntimeConfig) -> list[ModelCard]:
+    """Return the descriptions of the exported models, from the studies that give any."""
+    cards: list[ModelCard] = []
+    for study_results in _split_by_study(results):
+        function_name = study_results.units[0].report_code.model_cards
+        if function_name:
+            cards += resolve_name(function_name)(study_results, runtime)
+    return cards
 
 
-def _failures(results: AnyReportData) -> Iterator[str]:
-    """A sentence for each unit in which training went wrong."""
+def _split_by_study(results: AnyReportData) -> list[AnyReportData]:
+    """Return the results of each study that has runs."""
+    names_by_study = defaultdict(list)
     for unit in results.units:
-        failed, counts = unit.failures.any(axis=1), unit.failures.sum()
-        if failed.any():
-            kinds = ", ".join(f"{n:,} {flag.replace('_', ' ')}" for flag, n in counts.items() if n)
-            by_method = Counter(failed.index[failed]).most_common()
-            names = listed([unit.shown(name) for name, _ in by_method])
-            advice = " A lower `lr` may help." * bool(counts.diverged or counts.exploded)
-            yield (
-                f"{failed.sum():,} of {len(failed):,} runs failed in {unit.study} on {unit.title} "
-                f"({kinds}). They are of {names}; see the table flagged_runs.{advice}"
-            )
+        if unit.has_runs:
+            names_by_study[unit.study].append(unit.names)
+    return [results.only(names) for names in names_by_study.values()]
 
 
-def _warnings(results: AnyReportData) -> list[str]:
-    """Every warning about the data, and then as many lesser remarks as there is room for."""
-    rows = sorted(data_problems(results).rows, key=lambda row: row[1] != "warning")
-    shown = min(max(sum(row[1] == "warning" for row in rows), FEWEST_REMARKS), MOST_REMARKS)
-    lines = [textwrap.shorten(f"{row[0]}, {row[1]}: {row[2]}", 300) for row in rows[:shown]]
-    return lines + [f"And {len(rows) - shown:,} more."] * (len(rows) > shown)
-
-
-def _place(exhibit: ReportItem) -> tuple[object, ...]:
-    kind = "" if exhibit.in_report == "model" else exhibit.kind
-    return exhibit.in_report == "folded", exhibit.per_dataset, kind, exhibit.name
-
-
-def _item(exhibit: ReportItem, results: AnyReportData, folder: Path) -> Item | None:
-    folded, image = exhibit.in_report == "folded", folder / "figures" / f"{exhibit.name}.png"
-    if exhibit.kind == "table" and exhibit.in_report != "no":
-        table = table_of(exhibit, results)
-        return Item(exhibit.name, table.title, table.legend, folded, table)
-    if exhibit.kind == "figure" and image.exists():
-        of = f" ({results.only(exhibit.units).dataset_title})" if exhibit.per_dataset else ""
-        return Item(
-            exhibit.name, exhibit.title + of, exhibit.caption, folded, png=image.read_bytes()
+def _describe_failures(results: AnyReportData) -> list[str]:
+    """Return a message for each unit in which the training of some run went wrong."""
+    messages = []
+    for unit in results.units:
+        has_failed = unit.failures.any(axis=1)
+        if not has_failed.any():
+            continue
+        flag_counts = unit.failures.sum()
+        reasons = ", ".join(
+            f"{count:,} {flag.replace('_', ' ')}" for flag, count in flag_counts.items() if count
         )
-    return None
+        method_counts = Counter(has_failed.index[has_failed])
+        methods = listed([unit.shown(name) for name, _ in method_counts.most_common()])
+        message = (
+            f"{has_failed.sum():,} of {len(has_failed):,} runs failed in {unit.study} on "
+            f"{unit.title} ({reasons}). They are of {methods}; see the table flagged_runs."
+        )
+        if flag_counts["diverged"] or flag_counts["exploded"]:
+            message += " A lower `lr` may help."
+        messages.append(message)
+    return messages
 
 
-def _page(
+def _quote_data_problems(results: AnyReportData) -> list[str]:
+    """Return a few lines on the data: its warnings, and lesser problems if there is room."""
+    problems = find_data_problems(results)
+    warnings = [problem for problem in problems if problem.kind == "warning"]
+    lesser_problems = [problem for problem in problems if problem.kind != "warning"]
+    n_quoted = min(max(len(warnings), MIN_PROBLEMS_QUOTED), MAX_PROBLEMS_QUOTED)
+
+    lines = []
+    for problem in (warnings + lesser_problems)[:n_quoted]:
+        line = f"{problem.dataset}, {problem.kind}: {problem.detail}"
+        lines.append(textwrap.shorten(line, MAX_PROBLEM_LENGTH))
+    if len(problems) > n_quoted:
+        lines.append(f"And {len(problems) - n_quoted:,} more.")
+    return lines
+
+
+# The rest of this file lays out the summary, and then the report.
+
+
+def _summary_lines(
+    results: AnyReportData, answers: Sequence[Answer], models: Sequence[ModelCard]
+) -> list[str]:
+    """Return the text that is printed when a run ends."""
+    lines = _headline_lines(results) + results.notes()
+    for answer in answers:
+        lines += ["", f"Leaderboard on {answer.title} (%):", answer.table.plain()]
+        lines += ["", answer.sentence, textwrap.fill(answer.details, TERMINAL_WIDTH)]
+    for model in models:
+        lines += ["", f"Model: {model.path}", textwrap.fill(model.expectation, TERMINAL_WIDTH)]
+    for message in _describe_failures(results):
+        lines += ["", textwrap.fill(message, TERMINAL_WIDTH)]
+    problems = _quote_data_problems(results)
+    if problems:
+        lines += ["", "About the data (see the table data_problems):"]
+        lines += [f"  {problem}" for problem in problems]
+    return lines
+
+
+def _headline_lines(results: AnyReportData) -> list[str]:
+    """Return each unit's held-out accuracies, and the number of claims with each verdict."""
+    unit_lines = []
+    for unit in results.units:
+        headline = unit.headline()
+        if headline:
+            unit_lines.append(f"  {unit.study} on {unit.title}: {headline}")
+    if not unit_lines:
+        return []
+    verdict_counts = judge_claims(results).verdict.value_counts()
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in verdict_counts.items())
+    return ["Held-out accuracy (%):", *unit_lines, f"Claims: {verdicts}"]
+
+
+def _render_report(
     results: AnyReportData,
     answers: Sequence[Answer],
     models: Sequence[ModelCard],
-    exhibits: Sequence[ReportItem],
+    items: Sequence[ReportItem],
     folder: Path,
-    features: Sequence[Path] = (),
+    feature_files: Sequence[Path] = (),
 ) -> str:
-    sections: dict[str, list[Item]] = {exhibit.section: [] for exhibit in exhibits}
-    placed: dict[tuple[str, str], list[Item]] = defaultdict(list)
-    for exhibit in sorted(exhibits, key=_place):
-        if item := _item(exhibit, results, folder):
-            dataset = exhibit.units[0].dataset if exhibit.per_dataset else ""
-            has_place = exhibit.in_report in ("first", "model")
-            own = placed[exhibit.in_report, dataset] if has_place else sections[exhibit.section]
-            own.append(item)
-    datasets = dict.fromkeys(answer.dataset for answer in answers)
-    compute, versions = _provenance(results, features)
+    """Return the report's HTML. Its figures must already be saved in `folder / "figures"`."""
+    # The first two are keyed by dataset, and an item that covers all datasets has the key "".
+    top_items: dict[str, list[Item]] = defaultdict(list)
+    model_items: dict[str, list[Item]] = defaultdict(list)
+    sections: dict[str, list[Item]] = {item.section: [] for item in items}
+    for item in sorted(items, key=_page_order):
+        page_item = _to_page_item(item, results, folder)
+        if page_item is None:
+            continue
+        dataset = item.units[0].dataset if item.per_dataset else ""
+        if item.in_report == "first":
+            top_items[dataset].append(page_item)
+        elif item.in_report == "model":
+            model_items[dataset].append(page_item)
+        else:
+            sections[item.section].append(page_item)
+
+    answer_blocks = []
+    model_blocks = []
+    for dataset in dict.fromkeys(answer.dataset for answer in answers):
+        dataset_answers = [answer for answer in answers if answer.dataset == dataset]
+        dataset_models = [model for model in models if model.dataset == dataset]
+        answer_blocks.append((dataset_answers, top_items[dataset]))
+        model_blocks.append((dataset_models, model_items[dataset]))
+
+    compute, versions = _summarise_provenance(results, feature_files)
     return render_page(
-        answers=[([a for a in answers if a.dataset == d], placed["first", d]) for d in datasets],
-        models=[([m for m in models if m.dataset == d], placed["model", d]) for d in datasets],
-        warnings=_warnings(results),
-        notes=[*_failures(results), *results.notes()],
-        effects=placed["first", ""],
-        claims=[(results.title_of(row), row) for row in judged(results).itertuples()],
-        scope=scope(results),
-        sections={title: items for title, items in sections.items() if items},
-        settings=[
-            (unit, {k: json.dumps(v, ensure_ascii=False) for k, v in unit.written_settings.items()})
-            for unit in results.units
-        ],
+        answers=answer_blocks,
+        models=model_blocks,
+        warnings=_quote_data_problems(results),
+        notes=_describe_failures(results) + results.notes(),
+        effects=top_items[""],
+        claims=[(results.title_of(row), row) for row in judge_claims(results).itertuples()],
+        scope=describe_scope(results),
+        sections={title: page_items for title, page_items in sections.items() if page_items},
+        settings=[(unit, _format_settings(unit)) for unit in results.units],
         compute=compute,
         versions=versions,
     )
 
 
-def _provenance(results: AnyReportData, features: Sequence[Path]) -> tuple[Table, dict[str, str]]:
-    """The time that each kind of job took, and each library's versions."""
-    seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
-    versions: dict[str, set[str]] = defaultdict(set)
-    files = [*results.manifests.values(), *(unit.files for unit in results.units), features]
-    for made in (Provenance.read(file) for each in files for file in each):
-        seconds[made.kind.replace("_", " "), made.device].append(made.seconds)
-        for library, version in made.versions.items():
+def _page_order(item: ReportItem) -> tuple[bool, bool, str, str]:
+    """Return a sort key that puts open items first, then those on all datasets, then figures."""
+    is_folded = item.in_report == "folded"
+    # Beside a model, tables and figures are mixed in order of name.
+    kind = "" if item.in_report == "model" else item.kind
+    return is_folded, item.per_dataset, kind, item.name
+
+
+def _to_page_item(item: ReportItem, results: AnyReportData, folder: Path) -> Item | None:
+    """Return an item with its table or its image, or None if the report does not show it."""
+    is_folded = item.in_report == "folded"
+    if item.kind == "table" and item.in_report != "no":
+        table = make_table(item, results)
+        return Item(item.name, table.title, table.legend, is_folded, table)
+
+    # A partial report does not save a figure that would be blank.
+    image_path = folder / "figures" / f"{item.name}.png"
+    if item.kind == "figure" and image_path.exists():
+        title = item.title
+        if item.per_dataset:
+            title += f" ({results.only(item.units).dataset_title})"
+        return Item(item.name, title, item.caption, is_folded, png=image_path.read_bytes())
+    return None
+
+
+def _format_settings(unit: StudyResults[Any]) -> dict[str, str]:
+    return {key: json.dumps(value, ensure_ascii=False) for key, value in unit.raw_settings.items()}
+
+
+def _summarise_provenance(
+    results: AnyReportData, feature_files: Sequence[Path]
+) -> tuple[Table, dict[str, str]]:
+    """Return a table of the time that each kind of job took, and the versions of each library."""
+    files = [file for manifest_files in results.manifests.values() for file in manifest_files]
+    files += [file for unit in results.units for file in unit.files]
+    files += feature_files
+
+    durations = defaultdict(list)
+    versions = defaultdict(set)
+    for file in files:
+        provenance = Provenance.read(file)
+        durations[provenance.kind, provenance.device].append(provenance.seconds)
+        for library, version in provenance.versions.items():
             versions[library].add(version)
-    rows: list[list[Entry]] = [
-        [*job, Number(len(each), form=".0f"), Number(sum(each) / 60)]
-        for job, each in seconds.items()
-    ]
-    in_words = {library: " and ".join(sorted(seen)) for library, seen in sorted(versions.items())}
-    return Table("Compute", "", ["Job", "Device", "Jobs", "Minutes"], rows), in_words
+
+    rows: list[list[Entry]] = []
+    for (kind, device), seconds in durations.items():
+        n_jobs = Number(len(seconds), form=".0f")
+        minutes = Number(sum(seconds) / 60)
+        rows.append([kind.replace("_", " "), device, n_jobs, minutes])
+    table = Table("Compute", caption="", columns=["Job", "Device", "Jobs", "Minutes"], rows=rows)
+    version_texts = {name: " and ".join(sorted(versions[name])) for name in sorted(versions)}
+    return table, version_texts

@@ -1,8 +1,13 @@
-"""What tables and figures are made from: each unit's runs, as its own study reads them."""
+"""The objects from which tables, figures and the report are made.
 
+A `StudyResults` reads the runs of one experiment unit. A `ReportData` holds those of several units,
+and is the argument of every function that makes a table or a figure.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
@@ -11,23 +16,42 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dgflow.core.names import displayed, listed
-from dgflow.experiments.settings import Experiment
+from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.job import Names
 from dgflow.report.gallery import Mistake
 from dgflow.report.table import Table
 from dgflow.studies.shared.jobs import Presentation
 
-S = TypeVar("S", bound=Experiment, covariant=True)
-
 PARTIAL_NOTE = "Partial results: only finished runs count, and n says how many are behind a value."
-FAILURES = ("diverged", "exploded", "collapsed", "no_better_than_majority")
-"""The flags of a run whose training went wrong."""
+
+FAILURE_FLAGS = ("diverged", "exploded", "collapsed", "no_better_than_majority")
+"""These flags mean that a run's training went wrong."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What one selected model said of the examples of its held-out domain."""
+    """The predictions of one selected model on one held-out domain.
+
+    Parameters
+    ----------
+    held_out, seed, algorithm, batches
+        The run that trained the model.
+    selection
+        The rule that selected the model.
+    heading
+        The model's name in the table of accuracy by class, or None to leave it out of that table.
+    classes
+        The names of the classes, to which `labels` and `predicted` are indices.
+    rows
+        The examples' positions in the whole dataset. None means all of the held-out domain.
+    labels, predicted
+        The true and the predicted class of each example. A diverged network predicts −1.
+    split
+        The name of the split. It is needed if there are probabilities.
+    probabilities
+        The class probabilities, of shape (n_examples, n_classes), if the study keeps them.
+    """
 
     held_out: str
     seed: int
@@ -35,167 +59,267 @@ class Predictions:
     batches: str
     selection: str
     heading: str | None
-    """Of its row in the table of classes, if it has one."""
     classes: list[str]
     rows: NDArray[Any] | None
-    """In the whole dataset; None for all of the held-out domain's."""
     labels: NDArray[Any]
     predicted: NDArray[Any]
-    """Class numbers; −1 where a network had diverged."""
     split: str | None = None
     probabilities: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What to do about one dataset. A study's `answer.py` gives these, and they open the report."""
+    """A recommendation for one dataset, which is shown at the top of the report.
+
+    A study provides these through the function that its `ReportCode.answers` names.
+    """
 
     dataset: str
     title: str
     sentence: str
+    """The recommendation itself."""
     details: str
+    """The score to expect, and how certain the recommendation is."""
     table: Table
+    """The leaderboard."""
 
 
 @dataclass(frozen=True)
 class ModelCard:
-    """A model to take away. A study's `handover.py` gives these, for a section of the report."""
+    """The report's description of one exported model.
+
+    A study provides these through the function that its `ReportCode.model_cards` names.
+    """
 
     dataset: str
     title: str
     path: str
     sentences: list[str]
+    """The description of what the model is and how it was chosen."""
     expectation: str
+    """A statement of the score to expect on a new domain."""
     example_input: str
+    """The file name that the example of `dgflow predict` uses."""
     mistakes: list[Mistake]
 
 
-class StudyResults(Generic[S]):
-    """One unit's runs. Each study has a subclass, which its `ReportCode` names."""
+ExperimentT = TypeVar("ExperimentT", bound=Experiment, covariant=True)
 
-    experiment_class: type[S]
+
+class StudyResults(Generic[ExperimentT]):
+    """The finished runs of one experiment unit.
+
+    Each study has a subclass, which its `ReportCode.results` names. The subclass sets
+    `experiment_class` and reads `files`. To appear in the tables that all studies share, it
+    overrides `headline`, `predictions` and `flags`.
+
+    Parameters
+    ----------
+    unit
+        The unit, as it was planned.
+    files
+        The files of its runs. In a partial report, some may be missing.
+    display_names
+        The names that the user wants shown in place of those in the config and the data.
+    """
+
+    experiment_class: type[ExperimentT]
 
     def __init__(
         self, unit: ExperimentUnit, files: Sequence[Path], display_names: Mapping[str, str]
     ) -> None:
-        self.shown = partial(displayed, display_names=display_names)
-        self.study, self.names, self.files = unit.study, unit.names, files
-        self.dataset, self.backbone = unit.names.dataset, unit.names.backbone
-        self.domains, self.held_out = unit.domains, unit.held_out
-        self.methods, self.reductions, self.splits = unit.methods, unit.reductions, unit.splits
+        self.files = files
+        self.display_names = display_names
+        self.study = unit.study
+        self.names = unit.names
+        self.dataset = unit.names.dataset
+        self.backbone = unit.names.backbone
+        self.domains = unit.domains
+        self.held_out = unit.held_out
+        self.methods = unit.methods
+        self.splits = unit.splits
+        self.reductions = unit.reductions
         self.report_code = unit.report_code
-        self.written_settings = unit.settings
         self.settings = self.experiment_class.of_unit(unit)
+        # The report lists the same settings as plain values.
+        self.raw_settings = unit.settings
 
     @staticmethod
     def of(
         unit: ExperimentUnit, files: Sequence[Path], display_names: Mapping[str, str]
     ) -> "StudyResults[Any]":
-        own = resolve_name(unit.report_code.results)
-        return own(unit, files, display_names)
+        """Return a unit's results as an instance of its own study's subclass."""
+        results_class = resolve_name(unit.report_code.results)
+        return results_class(unit, files, display_names)
+
+    def shown(self, name: str) -> str:
+        """Return the display name of a dataset, domain, backbone or method."""
+        return displayed(name, self.display_names)
 
     @property
     def has_runs(self) -> bool:
-        """Whether enough has finished for its tables."""
+        """Whether enough runs have finished for the unit to appear in tables."""
         return bool(self.files)
 
     @property
     def encoder(self) -> str:
+        """The backbone, as tables describe it."""
         return self.backbone
 
     @cached_property
     def setting(self) -> str:
-        """What tells it from the dataset's other units."""
-        name = self.names.experiment
-        return ", ".join(filter(None, [self.encoder, "" if name == self.study else name]))
+        """The label that tells this unit from others on the same dataset.
+
+        It is the backbone, followed by the experiment's name if the user gave it one.
+        """
+        if self.names.experiment == self.study:
+            return self.encoder
+        return _join_labels(self.encoder, self.names.experiment)
 
     @property
     def title(self) -> str:
-        names = ", ".join(filter(None, [self.dataset, self.setting]))
-        return self.shown(names or self.names.experiment)
+        """The unit's full label, such as `pacs, resnet18`, in display names."""
+        label = _join_labels(self.dataset, self.setting)
+        return self.shown(label or self.names.experiment)
 
     def caveats(self) -> list[str]:
-        """What sets its numbers apart from those of other units on the same domains."""
-        given: dict[str, float] = getattr(self.settings, "train_fraction", {})
-        parts = [
-            f"{given[d]:.0%} of '{self.shown(d)}'" for d in self.domains if given.get(d, 1) < 1
-        ]
-        shrunk = f"By train_fraction, {self.names.experiment} trains on only {listed(parts)}."
-        return [shrunk] if parts else []
+        """Return notes on what makes these numbers differ from others on the same domains."""
+        if not isinstance(self.settings, DataExperiment):
+            return []
+        subsets = []
+        for domain in self.domains:
+            fraction = self.settings.train_fraction.get(domain, 1)
+            if fraction < 1:
+                subsets.append(f"{fraction:.0%} of '{self.shown(domain)}'")
+        if not subsets:
+            return []
+        return [f"By train_fraction, {self.names.experiment} trains on only {listed(subsets)}."]
 
     def headline(self) -> str:
-        """Its held-out accuracies, in a line for the terminal."""
+        """Return the held-out accuracies as one line for the terminal, or "" for no line."""
         return ""
 
     def predictions(self) -> Iterator[Predictions]:
+        """Yield the predictions of each selected model on its held-out domain."""
         return iter(())
 
     def flags(self) -> pd.DataFrame:
-        """Each run's `held_out` and `flags`, and the `name` of its rule or algorithm."""
+        """Return a row for each run, with the columns `name`, `held_out` and `flags`.
+
+        The name is that of the run's algorithm or selection rule. Flags are separated by spaces.
+        """
         return pd.DataFrame(columns=["name", "held_out", "flags"])
 
     @cached_property
     def failures(self) -> pd.DataFrame:
-        """A row for each run, by `name`, and whether it has each of the `FAILURES`."""
+        """A row for each run, indexed by name, with a boolean column for each failure flag."""
         runs = self.flags()
-        found = {flag: [flag in own.split() for own in runs["flags"]] for flag in FAILURES}
-        return pd.DataFrame(found, runs["name"], dtype=bool)
+        columns = {}
+        for flag in FAILURE_FLAGS:
+            columns[flag] = [flag in run_flags.split() for run_flags in runs["flags"]]
+        return pd.DataFrame(columns, index=runs["name"], dtype=bool)
 
 
-F = TypeVar("F", bound=StudyResults[Any], covariant=True)
+def _join_labels(*labels: str) -> str:
+    return ", ".join(label for label in labels if label)
+
+
+ResultsT = TypeVar("ResultsT", bound=StudyResults[Any], covariant=True)
 
 
 @dataclass(frozen=True)
-class ReportData(Generic[F]):
-    units: Sequence[F]
+class ReportData(Generic[ResultsT]):
+    """The results that one table or figure, or the whole report, is made from.
+
+    Parameters
+    ----------
+    units
+        The results of each experiment unit to show.
+    options
+        The job's spec, which has the config's margin, alpha and display names.
+    manifests
+        The manifest files of each dataset, for items that set `reads_manifests`.
+    partial
+        Whether this is a partial report, in which runs may be missing.
+    """
+
+    units: Sequence[ResultsT]
     options: Presentation
     manifests: dict[str, list[Path]]
     partial: bool = False
 
-    def only(self, names: Sequence[Names]) -> "ReportData[F]":
-        """The units with these names that have a run."""
-        return replace(self, units=[c for c in self.units if c.names in names and c.has_runs])
+    def only(self, names: Sequence[Names]) -> "ReportData[ResultsT]":
+        """Return a copy that keeps only the named units, and of those only the ones with runs."""
+        units = [unit for unit in self.units if unit.names in names and unit.has_runs]
+        return replace(self, units=units)
 
     @property
     def dataset(self) -> str:
-        """Of an exhibit that is made for each dataset."""
+        """The dataset that all the units share, in an item that is made per dataset."""
         return self.units[0].dataset
 
     @property
     def dataset_title(self) -> str:
-        """Likewise, by its display name."""
+        """The display name of `dataset`."""
         return self.units[0].shown(self.dataset)
 
     @property
     def held_out(self) -> list[str]:
-        """Likewise."""
-        return [d for d in self.units[0].domains if any(d in unit.held_out for unit in self.units)]
+        """The domains of `dataset` that at least one unit holds out."""
+        held_out = {domain for unit in self.units for domain in unit.held_out}
+        return [domain for domain in self.units[0].domains if domain in held_out]
 
     def title_of(self, row: Any) -> str:
-        """Of the unit that a row's `experiment`, `dataset` and `backbone` name."""
+        """Return the title of the unit that a row's experiment, dataset and backbone identify."""
         names = Names(row.experiment, row.dataset, row.backbone)
         return next(unit.title for unit in self.units if unit.names == names)
 
-    def joined(self, frame_of: Callable[[F], pd.DataFrame]) -> pd.DataFrame:
-        """Each unit's frame in turn, between its names and whether it is a reduced run."""
+    def joined(self, make_frame: Callable[[ResultsT], pd.DataFrame]) -> pd.DataFrame:
+        """Make a data frame from each unit, and concatenate them.
+
+        The columns `dataset` and `backbone` are added at the front, for units that have a dataset.
+        The columns `experiment` and `reduced` are added at the end.
+        """
         frames = []
         for unit in self.units:
-            frame = frame_of(unit)
-            names = {"dataset": unit.dataset, "backbone": unit.backbone} if unit.dataset else {}
-            named = frame.assign(**names)[[*names, *frame.columns]]
-            experiment, reduced = unit.names.experiment, bool(unit.reductions)
-            frames.append(named.assign(experiment=experiment, reduced=reduced))
-        filled = [frame for frame in frames if len(frame)]
-        return pd.concat(filled or frames or [pd.DataFrame()], ignore_index=True)
+            frame = make_frame(unit).copy()
+            if unit.dataset:
+                # A user's algorithm may have a hyperparameter with one of these names.
+                frame.insert(0, "dataset", unit.dataset, allow_duplicates=True)
+                frame.insert(1, "backbone", unit.backbone, allow_duplicates=True)
+            frame["experiment"] = unit.names.experiment
+            frame["reduced"] = bool(unit.reductions)
+            frames.append(frame)
+        if not frames:
+            return pd.DataFrame()
+        # An empty frame would change the types of the columns, so it only serves for its header.
+        nonempty_frames = [frame for frame in frames if len(frame)]
+        return pd.concat(nonempty_frames or frames, ignore_index=True)
 
     def notes(self) -> list[str]:
-        """What a reader must know of anything made from these units."""
-        by_reduction: dict[str, list[str]] = {}
-        for unit in self.units:
-            name = f"{unit.shown(unit.names.experiment)} on {unit.shown(unit.dataset)}"
-            by_reduction.setdefault(", ".join(unit.reductions), []).append(name)
+        """Return the notes that must go with any table or figure made from these units."""
         notes = [PARTIAL_NOTE] if self.partial else []
-        for reduction, names in by_reduction.items():
-            which = "" if len(by_reduction) == 1 else f" of {', '.join(dict.fromkeys(names))}"
-            notes += [f"Reduced run{which}: {reduction}."] if reduction else []
-        return notes + list(dict.fromkeys(note for unit in self.units for note in unit.caveats()))
+        notes += self._reduction_notes()
+        caveats = [caveat for unit in self.units for caveat in unit.caveats()]
+        return notes + list(dict.fromkeys(caveats))
+
+    def _reduction_notes(self) -> list[str]:
+        """Say which units ran with less than their study's full budget, such as fewer seeds."""
+        labels_by_reduction = defaultdict(list)
+        for unit in self.units:
+            label = f"{unit.shown(unit.names.experiment)} on {unit.shown(unit.dataset)}"
+            labels_by_reduction[", ".join(unit.reductions)].append(label)
+        applies_to_all = len(labels_by_reduction) == 1
+        notes = []
+        for reduction, labels in labels_by_reduction.items():
+            if not reduction:
+                continue
+            if applies_to_all:
+                notes.append(f"Reduced run: {reduction}.")
+            else:
+                notes.append(f"Reduced run of {', '.join(dict.fromkeys(labels))}: {reduction}.")
+        return notes
+
+
+AnyReportData = ReportData[StudyResults[Any]]
+"""The results of units that may belong to any study."""

@@ -1,4 +1,4 @@
-"""Means and errors over seeds and held-out domains, as the papers take them."""
+"""Averages accuracies over seeds and held-out domains, in the way that the papers' tables do."""
 
 import math
 from collections.abc import Sequence
@@ -13,15 +13,27 @@ ORACLE_NOTE = "The oracle looks at the held-out domain, and is not a method."
 
 
 def rule_name(rule: str) -> str:
+    """Return a selection rule's name as tables show it, such as `domain-wise`."""
     return rule.replace("_", "-")
 
 
 def percent(accuracies: pd.Series, spread: str | None = "sample") -> Number:
-    """The mean ± its standard error, which a single value does not have."""
+    """Return the mean of some accuracies and its standard error, in percent, as a table's entry.
+
+    Parameters
+    ----------
+    accuracies
+        Values between 0 and 1. A single value has no standard error.
+    spread
+        Whether the error is based on the "sample" or the "population" standard deviation. None
+        leaves the error out.
+    """
     count = len(accuracies)
-    has_error = spread and count > 1
-    error = accuracies.std(ddof=spread == "sample") / math.sqrt(count) if has_error else None
-    return Number(100 * accuracies.mean(), error and 100 * error, count, ranked=True)
+    error = None
+    if spread and count > 1:
+        deviation = accuracies.std(ddof=1 if spread == "sample" else 0)
+        error = 100 * (deviation / math.sqrt(count))
+    return Number(100 * accuracies.mean(), error, n=count, ranked=True)
 
 
 def by_domain(
@@ -31,18 +43,36 @@ def by_domain(
     domains: Sequence[str],
     spread: str | None,
 ) -> list[Number]:
-    """One entry for each domain, then their average and the worst of them."""
+    """Return a table's entries for one method: one per domain, the average, and the worst domain.
+
+    Parameters
+    ----------
+    runs
+        One row for each `seed` and `held_out` domain.
+    value
+        The column of `runs` that holds the accuracy.
+    unit
+        The unit of the runs. The average is over its held-out domains.
+    domains
+        The table's columns. They may include domains that only other units hold out.
+    spread
+        The kind of standard error, as in `percent`.
+    """
     grid = runs.pivot(index="seed", columns="held_out", values=value).reindex(columns=domains)
     entries = [percent(grid[domain].dropna(), spread) for domain in domains]
-    # A seed that lacks a domain would average over other domains than the rest.
-    average = percent(grid[unit.held_out].dropna().mean(axis=1), spread)
-    worst = min((entry for entry in entries if entry.n), key=lambda e: e.value, default=average)
+
+    # A seed that lacks a domain is dropped, so that all seeds average over the same domains.
+    complete_seeds = grid[unit.held_out].dropna()
+    average = percent(complete_seeds.mean(axis=1), spread)
+
+    filled_entries = [entry for entry in entries if entry.n]
+    worst = min(filled_entries, key=lambda entry: entry.value, default=average)
     return [*entries, average, worst]
 
 
 def published_row(
-    theirs: Sequence[str], scores: Sequence[float], shown: Sequence[str]
+    paper_domains: Sequence[str], paper_scores: Sequence[float], domains: Sequence[str]
 ) -> list[Number]:
-    """A paper's scores for the domains `theirs`, in the order `shown`."""
-    known = dict(zip(theirs, scores, strict=True))
-    return [Number(known.get(domain, math.nan)) for domain in shown]
+    """Return a paper's score for each of `domains`, with a blank where the paper has none."""
+    scores = dict(zip(paper_domains, paper_scores, strict=True))
+    return [Number(scores.get(domain, math.nan)) for domain in domains]

@@ -1,6 +1,6 @@
-"""The tables that draw on every study."""
+"""The tables that every study contributes to. `report_items.py` lists them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,118 +11,202 @@ from dgflow.data.copies import Copies
 from dgflow.data.manifest import IDENTITY_COLUMNS
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.table import Entry, Number, Table
-from dgflow.studies.shared.results import ReportData, StudyResults
-from dgflow.studies.shared.verdicts import judged, scope
+from dgflow.studies.shared.results import AnyReportData, StudyResults
+from dgflow.studies.shared.verdicts import describe_scope, judge_claims
 
-MOST_DOMAINS_SHOWN = 10
-
-
-def claims(results: ReportData[StudyResults[Any]]) -> pd.DataFrame:
-    return judged(results)
+MAX_DOMAINS_SHOWN = 10
 
 
-def verdicts(results: ReportData[StudyResults[Any]]) -> Table:
+def claims(results: AnyReportData) -> pd.DataFrame:
+    """List the effect, the intervals and the verdicts of each claim in each unit."""
+    return judge_claims(results)
+
+
+def verdicts(results: AnyReportData) -> Table:
+    """Tabulate the claims and their verdicts."""
     rows: list[list[Entry]] = []
-    for row in judged(results).itertuples():
-        interval = row.note or f"{row.low:z.2f} to {row.high:z.2f}"
-        claim = results.title_of(row), f"{row.claim}. {row.statement}"
-        effect = Number(row.effect, form=".2f")
-        rows.append([*claim, effect, interval, row.verdict, row.new_domains_verdict])
+    for row in judge_claims(results).itertuples():
+        rows.append(
+            [
+                results.title_of(row),
+                f"{row.claim}. {row.statement}",
+                Number(row.effect, form=".2f"),
+                row.note or f"{row.low:z.2f} to {row.high:z.2f}",
+                row.verdict,
+                row.new_domains_verdict,
+            ]
+        )
     return Table(
-        "Verdicts",
-        "Effects on C are in log₂ C, and the others in points of accuracy. " + scope(results),
-        ["Dataset", "Claim", "Effect", "Interval", "These domains", "New domains"],
-        rows,
+        title="Verdicts",
+        caption=(
+            "Effects on C are in log₂ C, and the others in points of accuracy. "
+            + describe_scope(results)
+        ),
+        columns=["Dataset", "Claim", "Effect", "Interval", "These domains", "New domains"],
+        rows=rows,
         heading_columns=1,
     )
 
 
-def class_accuracy(results: ReportData[StudyResults[Any]]) -> Table:
-    recalls = {unit: _recalls(unit) for unit in results.units}
-    classes = sorted({name for own in recalls.values() for name in own}, key=natural_order)
+class _RecallSection(NamedTuple):
+    """The rows of the table `class_accuracy` for one held-out domain, or for a summary of many."""
+
+    heading: str
+    recalls: pd.DataFrame
+    """It has a row for each model, and a column for each class."""
+    n_runs: pd.Series
+    """The number of runs behind each model's row."""
+
+
+def class_accuracy(results: AnyReportData) -> Table:
+    """Tabulate the recall of each class, for each selected model and held-out domain."""
+    recalls_by_unit = {unit: _class_recalls(unit) for unit in results.units}
+    class_names = {name for recalls in recalls_by_unit.values() for name in recalls.columns}
+    classes = sorted(class_names, key=natural_order)
+
     rows: list[list[Entry]] = []
-    for unit, own in recalls.items():
-        means = own.reindex(columns=classes).groupby(["held_out", "model"], sort=False).mean()
-        runs = own.groupby(["held_out", "model"]).size()
-        parts = [(d, means.loc[d], runs[d]) for d in unit.held_out if d in means.index]
-        if len(parts) > MOST_DOMAINS_SHOWN:
-            models, runs = means.groupby("model", sort=False), runs.groupby("model").sum()
-            of = f"of {len(parts)} domains"
-            parts = [(f"mean {of}", models.mean(), runs), (f"worst {of}", models.min(), runs)]
-        for where, by_model, counts in parts:
-            for model, shares in by_model.iterrows():
-                scores = (Number(100 * share, n=counts[model], ranked=True) for share in shares)
-                rows.append([unit.study, unit.setting, where, model, *scores])
+    for unit, recalls in recalls_by_unit.items():
+        for section in _average_recalls(recalls.reindex(columns=classes), unit.held_out):
+            for model, model_recalls in section.recalls.iterrows():
+                n_runs = section.n_runs[model]
+                scores = [Number(100 * recall, n=n_runs, ranked=True) for recall in model_recalls]
+                rows.append([unit.study, unit.setting, section.heading, model, *scores])
     return Table(
-        f"Accuracy by class on {results.dataset_title}",
-        "The share (%) of each class's examples in a held-out domain that the selected model "
-        f"labels rightly, averaged over its runs. Beyond {MOST_DOMAINS_SHOWN} domains, each "
-        "class has its mean and its worst over those that have it.",
-        ["Study", "Backbone", "Held out", "Model", *classes],
-        rows,
+        title=f"Accuracy by class on {results.dataset_title}",
+        caption=(
+            "The share (%) of each class's examples in a held-out domain that the selected model "
+            f"labels rightly, averaged over its runs. Beyond {MAX_DOMAINS_SHOWN} domains, each "
+            "class has its mean and its worst over those that have it."
+        ),
+        columns=["Study", "Backbone", "Held out", "Model", *classes],
+        rows=rows,
         heading_columns=3,
     )
 
 
-def _recalls(unit: StudyResults[Any]) -> pd.DataFrame:
-    """A row for each run and held-out domain, and a column for each class."""
-    places, recalls = [], []
-    for found in (each for each in unit.predictions() if each.heading):
-        hits = np.bincount(found.labels, found.predicted == found.labels)
-        sizes = np.bincount(found.labels)
-        places.append((found.held_out, found.heading))
-        recalls.append({found.classes[c]: hits[c] / sizes[c] for c in np.flatnonzero(sizes)})
-    return pd.DataFrame(recalls, pd.MultiIndex.from_tuples(places, names=["held_out", "model"]))
+def _class_recalls(unit: StudyResults[Any]) -> pd.DataFrame:
+    """Return a row for each run, indexed by held-out domain and model, and a column per class."""
+    keys = []
+    rows = []
+    for predictions in unit.predictions():
+        if not predictions.heading:
+            continue
+        is_correct = predictions.predicted == predictions.labels
+        n_correct = np.bincount(predictions.labels, weights=is_correct)
+        n_examples = np.bincount(predictions.labels)
+        recalls = {}
+        for label in np.flatnonzero(n_examples):
+            recalls[predictions.classes[label]] = n_correct[label] / n_examples[label]
+        keys.append((predictions.held_out, predictions.heading))
+        rows.append(recalls)
+    return pd.DataFrame(rows, index=pd.MultiIndex.from_tuples(keys, names=["held_out", "model"]))
 
 
-def flagged_runs(results: ReportData[StudyResults[Any]]) -> Table:
+def _average_recalls(recalls: pd.DataFrame, held_out: list[str]) -> list[_RecallSection]:
+    """Average over runs. Many domains are then summarised by their mean and their worst."""
+    means = recalls.groupby(["held_out", "model"], sort=False).mean()
+    n_runs = recalls.groupby(["held_out", "model"]).size()
+    domains = [domain for domain in held_out if domain in means.index]
+    if len(domains) <= MAX_DOMAINS_SHOWN:
+        return [_RecallSection(domain, means.loc[domain], n_runs[domain]) for domain in domains]
+    by_model = means.groupby("model", sort=False)
+    n_runs = n_runs.groupby("model").sum()
+    return [
+        _RecallSection(f"mean of {len(domains)} domains", by_model.mean(), n_runs),
+        _RecallSection(f"worst of {len(domains)} domains", by_model.min(), n_runs),
+    ]
+
+
+def flagged_runs(results: AnyReportData) -> Table:
+    """Tabulate how many runs of each algorithm or selection rule have each flag."""
     rows: list[list[Entry]] = []
     for unit in results.units:
-        for name, own in unit.flags().groupby("name"):
-            for flag in sorted({flag for flags in own["flags"] for flag in flags.split()}):
-                hit = own[own["flags"].str.contains(flag)]
-                counts = [Number(len(hit), form=".0f"), Number(len(own), form=".0f")]
-                where = listed(hit.held_out.unique().tolist(), MOST_DOMAINS_SHOWN)
-                rows.append([unit.title, unit.study, name, flag.replace("_", " "), *counts, where])
+        for name, runs in unit.flags().groupby("name"):
+            flags = {flag for run_flags in runs["flags"] for flag in run_flags.split()}
+            for flag in sorted(flags):
+                flagged = runs[runs["flags"].str.contains(flag)]
+                rows.append(
+                    [
+                        unit.title,
+                        unit.study,
+                        name,
+                        flag.replace("_", " "),
+                        Number(len(flagged), form=".0f"),
+                        Number(len(runs), form=".0f"),
+                        listed(flagged.held_out.unique().tolist(), MAX_DOMAINS_SHOWN),
+                    ]
+                )
     return Table(
-        "Flagged runs",
-        "Flagged runs stay in every table. linear_runs.csv, compare_runs.csv and trials.csv "
-        "name each of them.",
-        ["Dataset", "Study", "Rule or algorithm", "Flag", "Flagged", "Out of", "Held out"],
-        rows,
+        title="Flagged runs",
+        caption=(
+            "Flagged runs stay in every table. linear_runs.csv, compare_runs.csv and trials.csv "
+            "name each of them."
+        ),
+        columns=["Dataset", "Study", "Rule or algorithm", "Flag", "Flagged", "Out of", "Held out"],
+        rows=rows,
         heading_columns=2,
         notes=[] if rows else ["No run was flagged."],
     )
 
 
-def data_problems(results: ReportData[StudyResults[Any]]) -> Table:
-    rows: list[list[Entry]] = []
-    for dataset, notes in results.options.data_notes.items():
-        manifests = [Manifest.read(path) for path in results.manifests[dataset]]
-        warnings = results.options.data_warnings.get(dataset) or _found_in_download(manifests)
-        rows += [[dataset, "warning", warning] for warning in warnings]
-        if not all(manifest.verified for manifest in manifests):
-            rows.append([dataset, "unverified", "no checksum is known for the download"])
-        for manifest in manifests:
-            rows += [[dataset, bad.action, f"{bad.id}: {bad.fault}"] for bad in manifest.mended]
-        stored = (note for manifest in manifests for note in manifest.notes)
-        rows += [[dataset, "note", note] for note in dict.fromkeys([*notes, *stored])]
+class DataProblem(NamedTuple):
+    """Something that was left out of a dataset, or that is unusual in it."""
+
+    dataset: str
+    kind: str
+    """It is "warning", "unverified", "note", or the action that was taken on a bad example."""
+    detail: str
+
+
+def data_problems(results: AnyReportData) -> Table:
+    """Tabulate the problems of every dataset."""
+    problems = find_data_problems(results)
     return Table(
-        "Data problems",
-        "What was left out of the data, or is unusual in it.",
-        ["Dataset", "Kind", "Detail"],
-        rows,
+        title="Data problems",
+        caption="What was left out of the data, or is unusual in it.",
+        columns=["Dataset", "Kind", "Detail"],
+        rows=problems,
         heading_columns=1,
-        notes=[] if rows else ["None were found."],
+        notes=[] if problems else ["None were found."],
     )
 
 
-def _found_in_download(manifests: list[Manifest]) -> list[str]:
-    """Planning has not seen its examples, so their copies are looked for here."""
+def find_data_problems(results: AnyReportData) -> list[DataProblem]:
+    """Return the problems that planning found, and those that the manifests record."""
+    problems = []
+    for dataset, planning_notes in results.options.data_notes.items():
+        manifests = [Manifest.read(path) for path in results.manifests[dataset]]
+        warnings = results.options.data_warnings.get(dataset) or _download_warnings(manifests)
+        problems += [DataProblem(dataset, "warning", warning) for warning in warnings]
+
+        if not all(manifest.verified for manifest in manifests):
+            detail = "no checksum is known for the download"
+            problems.append(DataProblem(dataset, "unverified", detail))
+
+        notes = list(planning_notes)
+        for manifest in manifests:
+            notes += manifest.notes
+            for example in manifest.mended:
+                detail = f"{example.id}: {example.fault}"
+                problems.append(DataProblem(dataset, example.action, detail))
+        problems += [DataProblem(dataset, "note", note) for note in dict.fromkeys(notes)]
+    return problems
+
+
+def _download_warnings(manifests: list[Manifest]) -> list[str]:
+    """Return the warnings about a downloaded dataset.
+
+    Planning looks for duplicates in a user's own data. It cannot see the examples of a download,
+    so their duplicates are looked for here.
+    """
     copies = Copies()
-    for manifest in (each for each in manifests if each.settings.fingerprint is None):
+    for manifest in manifests:
+        # Only data that planning has seen has a fingerprint.
+        if manifest.settings.fingerprint is not None:
+            continue
+        domain = manifest.settings.domain
         for chunk in read_chunks(manifest.path, IDENTITY_COLUMNS):
             for row in chunk.to_pylist():
-                domain = manifest.settings.domain
                 copies.add(row["digest"], domain, row["label"], row["id"], row["group"])
-    return [*copies.warnings(), *dict.fromkeys(w for each in manifests for w in each.warnings)]
+    stored_warnings = [warning for manifest in manifests for warning in manifest.warnings]
+    return [*copies.warnings(), *dict.fromkeys(stored_warnings)]

@@ -1,4 +1,9 @@
-"""Judges every claim on every dataset and backbone. A study's `claims.py` gives the evidence."""
+"""Tests the papers' claims on each dataset and backbone.
+
+A study provides the `Evidence` for each of its claims: paired differences between runs, and the
+side of a threshold on which their mean should lie. A claim is supported or contradicted if the
+confidence interval of that mean is wholly on one side. Otherwise it is inconclusive.
+"""
 
 import math
 from collections import Counter
@@ -12,52 +17,101 @@ import pandas as pd
 
 from dgflow.evaluation.comparison import seeds_needed
 from dgflow.evaluation.intervals import Interval, Over, extreme_interval, seed_deviation, verdict
-from dgflow.studies.shared.results import ReportData, StudyResults
+from dgflow.studies.shared.results import AnyReportData, StudyResults
 from dgflow.theory.risk_variance import Floats
 
-KEYS = ["seed", "held_out"]
-COLUMNS = [
-    "claim", "dataset", "backbone", "effect", "low", "high", "verdict", "new_domains_low",
-    "new_domains_high", "new_domains_verdict", "threshold", "statement", "measure", "note",
-    "experiment", "reduced", "unit", "holds", "seeds_needed",
-]  # fmt: skip
-FEWEST_USEFUL_SEEDS = 3
+PAIRING_KEYS = ["seed", "held_out"]
+"""Two runs are compared with each other if they agree in these columns."""
+
+CLAIM_COLUMNS = [
+    "claim",
+    "dataset",
+    "backbone",
+    "effect",
+    "low",
+    "high",
+    "verdict",
+    "new_domains_low",
+    "new_domains_high",
+    "new_domains_verdict",
+    "threshold",
+    "statement",
+    "measure",
+    "note",
+    "experiment",
+    "reduced",
+    "unit",
+    "holds",
+    "seeds_needed",
+]
+
+MIN_USEFUL_SEEDS = 3
 
 
 @dataclass(frozen=True)
 class Claim:
+    """A statement from one of the papers, which an experiment can test."""
+
     number: int
     statement: str
     measure: str
+    """The description of the effect, which the report prints after its value."""
     unit: str = "points of accuracy"
+    """The unit of measurement. Claims with the same one share an axis in the figure."""
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """The differences between runs that test one claim in one experiment unit.
+
+    Parameters
+    ----------
+    claim
+        The claim to test.
+    comparisons
+        One array of paired differences for each comparison, of shape (n_seeds, n_domains). The
+        list is empty if the unit cannot test the claim.
+    holds, threshold
+        The claim is true if the effect is on this side of the threshold.
+    extreme
+        Whether the effect is the largest or the smallest of the comparisons' means.
+    noise_floor
+        The smallest standard deviation that one difference is assumed to have.
+    max_effect
+        The largest size that the effect can have. Intervals are clipped to it.
+    max_useful_width
+        An inconclusive interval that is wider than this tells a reader nothing. The number of seeds
+        that are needed is shown in its place.
+    if_none
+        The explanation to show if there are no comparisons.
+    """
+
     claim: Claim
     comparisons: list[Floats]
-    """Differences as (seeds, domains) grids; the claim is about their `extreme` mean."""
     holds: Literal["above", "below"]
     threshold: float = 0
     extreme: Literal["max", "min"] = "min"
     noise_floor: float = 0.1
-    largest: float = 100
-    """No effect can be larger in size, so no interval need reach further."""
-    scale: float = 20
-    """An interval that is wider than this and decides nothing tells a reader nothing."""
+    max_effect: float = 100
+    max_useful_width: float = 20
     if_none: str = ""
-    """Why there would be no comparison."""
 
 
 def grid_of(differences: pd.Series, unit: StudyResults[Any]) -> Floats:
-    """From a series indexed by `KEYS`. Keeps the seeds that have every held-out domain."""
+    """Arrange differences, indexed by seed and held-out domain, as an array (n_seeds, n_domains).
+
+    A seed is dropped unless it has a value for every domain that the unit holds out.
+    """
     if differences.empty:
         return np.empty((0, len(unit.held_out)))
-    return differences.unstack("held_out").reindex(columns=unit.held_out).dropna().to_numpy(float)
+    grid = differences.unstack("held_out").reindex(columns=unit.held_out)
+    return grid.dropna().to_numpy(float)
 
 
-def scope(results: ReportData[StudyResults[Any]]) -> str:
-    level, margin = 100 * (1 - results.options.alpha), results.options.margin
+def describe_scope(results: AnyReportData) -> str:
+    """Return the paragraph that tells a reader what the intervals and verdicts cover."""
+    level = 100 * (1 - results.options.alpha)
+    margin = results.options.margin
     return (
         f"Intervals hold at {level:g}% for all claims on a dataset and backbone together. They "
         "cover other seeds on these same domains and examples. The verdict on new domains also "
@@ -66,65 +120,106 @@ def scope(results: ReportData[StudyResults[Any]]) -> str:
     )
 
 
-def judged(results: ReportData[StudyResults[Any]]) -> pd.DataFrame:
-    """`verdict` covers new seeds on these domains; `new_domains_verdict` covers new domains."""
-    options, rows = results.options, []
-    found = [(unit, each) for unit in results.units for each in _evidence(unit, options.margin)]
-    tested = Counter((unit.dataset, unit.backbone) for unit, each in found if each.comparisons)
-    for unit, evidence in found:
-        alpha = options.alpha / max(1, tested[unit.dataset, unit.backbone])
-        seeds, domains = _interval(evidence, "seeds", alpha), _interval(evidence, "domains", alpha)
-        needed = _seeds_needed(evidence, seeds, alpha, options.margin)
-        row = {
-            "claim": evidence.claim.number,
-            "verdict": verdict(seeds, evidence.holds, evidence.threshold),
-            "new_domains_low": domains.low,
-            "new_domains_high": domains.high,
-            "new_domains_verdict": verdict(domains, evidence.holds, evidence.threshold),
-            "threshold": evidence.threshold,
-            "note": _why_no_interval(evidence, seeds, needed),
-            "holds": evidence.holds,
-            "seeds_needed": needed,
-            "reduced": bool(unit.reductions),
-        }
-        rows.append(vars(unit.names) | vars(evidence.claim) | seeds._asdict() | row)
-    frame = pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64"})
-    return frame.sort_values(["dataset", "backbone", "claim"], kind="stable")
+def judge_claims(results: AnyReportData) -> pd.DataFrame:
+    """Return a row for each claim in each unit, with the `CLAIM_COLUMNS`.
+
+    The column `verdict` is about new seeds on the same domains, and `new_domains_verdict` is about
+    new domains too.
+    """
+    margin = results.options.margin
+    tests = []
+    for unit in results.units:
+        tests += [(unit, evidence) for evidence in _collect_evidence(unit, margin)]
+
+    # The claims that can be tested on a dataset and backbone share alpha (Bonferroni's correction).
+    n_tested = Counter(
+        (unit.dataset, unit.backbone) for unit, evidence in tests if evidence.comparisons
+    )
+    rows = []
+    for unit, evidence in tests:
+        alpha = results.options.alpha / max(1, n_tested[unit.dataset, unit.backbone])
+        rows.append(_judge_claim(unit, evidence, alpha, margin))
+
+    claims = pd.DataFrame(rows, columns=CLAIM_COLUMNS).astype({"seeds_needed": "Int64"})
+    return claims.sort_values(["dataset", "backbone", "claim"], kind="stable")
 
 
-def _evidence(unit: StudyResults[Any], margin: float) -> Iterable[Evidence]:
+def _collect_evidence(unit: StudyResults[Any], margin: float) -> Iterable[Evidence]:
     if not unit.report_code.evidence:
         return ()
     return resolve_name(unit.report_code.evidence)(unit, margin)
 
 
-def _interval(evidence: Evidence, over: Over, alpha: float) -> Interval:
-    ends = extreme_interval(
+def _judge_claim(
+    unit: StudyResults[Any], evidence: Evidence, alpha: float, margin: float
+) -> dict[str, Any]:
+    """Return one row of the table of claims."""
+    interval = _confidence_interval(evidence, "seeds", alpha)
+    new_domains_interval = _confidence_interval(evidence, "domains", alpha)
+    n_seeds_needed = _estimate_seeds_needed(evidence, interval, alpha, margin)
+    return {
+        "claim": evidence.claim.number,
+        "dataset": unit.dataset,
+        "backbone": unit.backbone,
+        "effect": interval.effect,
+        "low": interval.low,
+        "high": interval.high,
+        "verdict": verdict(interval, evidence.holds, evidence.threshold),
+        "new_domains_low": new_domains_interval.low,
+        "new_domains_high": new_domains_interval.high,
+        "new_domains_verdict": verdict(new_domains_interval, evidence.holds, evidence.threshold),
+        "threshold": evidence.threshold,
+        "statement": evidence.claim.statement,
+        "measure": evidence.claim.measure,
+        "note": _explain_missing_interval(evidence, interval, n_seeds_needed),
+        "experiment": unit.names.experiment,
+        "reduced": bool(unit.reductions),
+        "unit": evidence.claim.unit,
+        "holds": evidence.holds,
+        "seeds_needed": n_seeds_needed,
+    }
+
+
+def _confidence_interval(evidence: Evidence, over: Over, alpha: float) -> Interval:
+    """Return the effect and its interval, clipped to the values that the effect can take."""
+    interval = extreme_interval(
         evidence.comparisons, evidence.extreme, over, alpha, evidence.noise_floor
     )
-    return Interval(*np.clip(ends, -evidence.largest, evidence.largest).tolist())
+    clipped = np.clip(interval, -evidence.max_effect, evidence.max_effect)
+    return Interval(*clipped.tolist())
 
 
-def _seeds_needed(evidence: Evidence, interval: Interval, alpha: float, margin: float) -> float:
-    """To decide an open claim if its effect stays as it is, or else to find one of `margin`."""
-    is_open = verdict(interval, evidence.holds, evidence.threshold) == "inconclusive"
-    if math.isnan(interval.effect) or not is_open:
+def _estimate_seeds_needed(
+    evidence: Evidence, interval: Interval, alpha: float, margin: float
+) -> float:
+    """Return the number of seeds that would decide an inconclusive claim, or NaN for any other.
+
+    The effect is assumed to stay as it is. If it is closer to the threshold than the margin, the
+    result is the number of seeds that would detect an effect as large as the margin.
+    """
+    is_decided = verdict(interval, evidence.holds, evidence.threshold) != "inconclusive"
+    if is_decided or math.isnan(interval.effect):
         return math.nan
     if math.isnan(interval.low):
-        return FEWEST_USEFUL_SEEDS
-    grids, distance = evidence.comparisons, abs(interval.effect - evidence.threshold)
+        return MIN_USEFUL_SEEDS
+    grids = evidence.comparisons
     deviation = max(seed_deviation(grid, evidence.noise_floor) for grid in grids)
-    needed = seeds_needed(deviation, max(distance, margin or 1), alpha / len(grids))
-    return max(needed, 1 + max(map(len, grids)))
+    # No number of seeds detects an effect of zero, so a margin of 0 is replaced by 1.
+    effect_size = max(abs(interval.effect - evidence.threshold), margin or 1)
+    n_seeds_needed = seeds_needed(deviation, effect_size, alpha / len(grids))
+    n_seeds_run = max(len(grid) for grid in grids)
+    return max(n_seeds_needed, n_seeds_run + 1)
 
 
-def _why_no_interval(evidence: Evidence, interval: Interval, needed: float) -> str:
-    """Empty if the interval is worth showing."""
+def _explain_missing_interval(evidence: Evidence, interval: Interval, n_seeds_needed: float) -> str:
+    """Return the note to show in place of the interval, or "" if the interval is worth showing."""
     if not evidence.comparisons:
         return evidence.if_none
     if math.isnan(interval.effect):
         return "no seed has finished for every held-out domain"
     if math.isnan(interval.low):
-        return f"one seed gives no interval: it needs {needed} or more"
-    is_vague = interval.high - interval.low > evidence.scale and not math.isnan(needed)
-    return f"too few seeds: it needs about {needed:,}" if is_vague else ""
+        return f"one seed gives no interval: it needs {n_seeds_needed} or more"
+    is_inconclusive = not math.isnan(n_seeds_needed)
+    if is_inconclusive and interval.high - interval.low > evidence.max_useful_width:
+        return f"too few seeds: it needs about {n_seeds_needed:,}"
+    return ""

@@ -1,55 +1,76 @@
-"""Writes listings, tables and figures."""
+"""The job that makes one listing, table or figure, and saves it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
 from dgflow.core.files import write_text
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.report.table import Table, listing_csv
 from dgflow.studies.shared.jobs import Presentation, ReportItem
-from dgflow.studies.shared.results import ReportData, StudyResults
-
-AnyReportData = ReportData[StudyResults[Any]]
+from dgflow.studies.shared.results import AnyReportData, ReportData, StudyResults
 
 
 def write_exhibit(spec: Presentation, context: JobContext) -> None:
-    write(spec.exhibits[0], results_of(spec, context), context.request.outputs)
+    """Write the files of the spec's one item."""
+    (item,) = spec.items
+    save_item(item, load_report_data(spec, context), context.request.outputs)
 
 
-def results_of(spec: Presentation, context: JobContext) -> AnyReportData:
-    runs, manifests = (
-        [Index.read(i).files for i in context.inputs(n)] for n in ("runs", "manifests")
-    )
-    units = [
-        StudyResults.of(*pair, spec.display_names) for pair in zip(spec.units, runs, strict=True)
-    ]
-    return ReportData(units, spec, dict(zip(spec.data_notes, manifests, strict=True)))
+def load_report_data(spec: Presentation, context: JobContext) -> AnyReportData:
+    """Return the results of the spec's units, from the indexes that are the job's inputs."""
+    units = []
+    for unit, index_path in zip(spec.units, context.inputs("runs"), strict=True):
+        run_files = Index.read(index_path).files
+        units.append(StudyResults.of(unit, run_files, spec.display_names))
+    manifests = {}
+    for dataset, index_path in zip(spec.data_notes, context.inputs("manifests"), strict=True):
+        manifests[dataset] = Index.read(index_path).files
+    return ReportData(units, spec, manifests)
 
 
-def table_of(exhibit: ReportItem, results: AnyReportData) -> Table:
-    table = resolve_name(exhibit.function)(results.only(exhibit.units))
-    return replace(table.renamed(results.options.display_names), shows_n=results.partial)
+def make_table(item: ReportItem, results: AnyReportData) -> Table:
+    """Call a table's function on the units that it shows, and apply the display names."""
+    table = resolve_name(item.function)(results.only(item.units))
+    table = table.renamed(results.options.display_names)
+    return replace(table, shows_n=results.partial)
 
 
-def write(exhibit: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
-    results = results.only(exhibit.units)
-    if exhibit.kind == "table":
-        # A file stands alone, so it repeats the notes that the report gives once.
-        table = table_of(exhibit, results)
-        table = replace(table, notes=[*table.notes, *results.notes()])
-        texts = table.csv(), table.markdown(), table.latex(exhibit.name)
-        for path, text in zip(paths, texts, strict=True):
-            write_text(path, text)
-        return
-    made = resolve_name(exhibit.function)(results)
-    if exhibit.kind == "listing":
-        write_text(paths[0], listing_csv(made.assign(partial=True) if results.partial else made))
-        return
+def save_item(item: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
+    """Make an item, and save it to `paths`, which are in the order of its spec's `OUTPUTS`."""
+    results = results.only(item.units)
+    if item.kind == "listing":
+        _save_listing(item, results, paths)
+    elif item.kind == "table":
+        _save_table(item, results, paths)
+    else:
+        _save_figure(item, results, paths)
+
+
+def _save_listing(item: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
+    frame = resolve_name(item.function)(results)
+    if results.partial:
+        frame = frame.assign(partial=True)
+    write_text(paths[0], listing_csv(frame))
+
+
+def _save_table(item: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
+    table = make_table(item, results)
+    # The file may be read without the report, so it repeats the report's general notes.
+    table = replace(table, notes=[*table.notes, *results.notes()])
+    csv_path, markdown_path, latex_path = paths
+    write_text(csv_path, table.csv())
+    write_text(markdown_path, table.markdown())
+    write_text(latex_path, table.latex(item.name))
+
+
+def _save_figure(item: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
+    # This imports matplotlib, which is slow, and which the jobs for tables do not need.
     from dgflow.report import finish
 
-    if not (results.partial and finish.is_blank(made)):
-        finish.save(made, results.notes(), paths, results.options.display_names)
+    figure = resolve_name(item.function)(results)
+    if results.partial and finish.is_blank(figure):
+        return
+    finish.save(figure, results.notes(), paths, results.options.display_names)
