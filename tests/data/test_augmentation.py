@@ -10,10 +10,8 @@ from torchvision import transforms
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional
 
-from dgflow.backbones.augmentation import augmented
-from dgflow.backbones.augmentation_draws import Dice, reach
-from dgflow.backbones.loading import Images
-from dgflow.backbones.pixel_store import PixelStore
+from dgflow.backbones.augmentation import AugmentationSampler, augment, croppable_region
+from dgflow.backbones.loading import Images, PixelStore
 from dgflow.data.images import decode
 from dgflow.gpu_check.images_speed import domainbed_steps
 from dgflow.gpu_check.samples import photo
@@ -31,8 +29,8 @@ def images_of(files, size, workers=0, cache_bytes=1e9):
 @pytest.mark.parametrize("size", [(227, 227), (1024, 750), (300, 520)])
 def test_the_draws_have_domainbeds_distribution(size):
     """Against the older transforms, which DomainBed calls, and with other random numbers."""
-    dice, count, blank = Dice(1), 3000, torch.empty(1, *size[::-1])
-    drawn = [dice.augmentation(*size) for _ in range(count)]
+    sampler, count, blank = AugmentationSampler(1), 3000, torch.empty(1, *size[::-1])
+    drawn = [sampler.sample(*size) for _ in range(count)]
     torch.manual_seed(2)
     jitter = transforms.ColorJitter(0.3, 0.3, 0.3, 0.3)
     for_colours = jitter.brightness, jitter.contrast, jitter.saturation, jitter.hue
@@ -52,19 +50,19 @@ def test_the_draws_have_domainbeds_distribution(size):
 
 
 def test_a_batch_is_changed_as_torchvision_changes_each_of_its_images():
-    generator, dice = torch.Generator().manual_seed(0), Dice(0)
+    generator, sampler = torch.Generator().manual_seed(0), AugmentationSampler(0)
     pixels = torch.randint(256, (100, 9, 11, 3), generator=generator, dtype=torch.uint8)
     pixels[:, :3] = pixels[:, :3, :, :1]  # Grey has no hue.
-    drawn = [dice.augmentation(11, 9) for _ in pixels]
-    for found, image, own in zip(augmented(pixels, drawn, 16), pixels, drawn, strict=True):
-        left, top, width, height = own.crop
+    drawn = [sampler.sample(11, 9) for _ in pixels]
+    for found, image, augmentation in zip(augment(pixels, drawn, 16), pixels, drawn, strict=True):
+        left, top, width, height = augmentation.crop
         image = functional.resized_crop(
             image.permute(2, 0, 1) / 255, top, left, height, width, [16, 16]
         )
-        image = image.flip(2) if own.is_flipped else image
-        for change in own.order:
-            image = ADJUST[change](image, own.amounts[change])
-        image = functional.rgb_to_grayscale(image, 3) if own.is_grey else image
+        image = image.flip(2) if augmentation.is_flipped else image
+        for change in augmentation.order:
+            image = ADJUST[change](image, augmentation.amounts[change])
+        image = functional.rgb_to_grayscale(image, 3) if augmentation.is_grey else image
         torch.testing.assert_close(found, image, rtol=0, atol=5e-4)
 
 
@@ -80,10 +78,10 @@ def test_a_seed_gives_the_images_that_the_transforms_give_from_the_file(shape):
 
 
 def test_every_crop_falls_in_the_part_of_an_image_that_is_kept():
-    dice = Dice(0)
+    sampler = AugmentationSampler(0)
     for size in [(w, h) for w in (1, 2, 7, 100) for h in range(1, 220, 3)]:
-        part = reach(*size)
-        for crop in (dice.augmentation(*size).crop for _ in range(20)):
+        part = croppable_region(*size)
+        for crop in (sampler.sample(*size).crop for _ in range(20)):
             assert part.left <= crop.left <= part.left + part.width - crop.width
             assert part.top <= crop.top <= part.top + part.height - crop.height
 
@@ -102,10 +100,10 @@ def test_an_image_is_decoded_once_and_neither_workers_nor_cache_change_a_batch()
 
 
 def test_stored_images_share_a_few_blocks_and_stop_at_the_capacity(monkeypatch):
-    monkeypatch.setattr("dgflow.backbones.pixel_store.BLOCK_BYTES", 100)
+    monkeypatch.setattr("dgflow.backbones.loading.BLOCK_BYTES", 100)
     rng, store = np.random.default_rng(0), PixelStore(capacity=300)
     images = [rng.integers(0, 256, (rows, 4, 3), np.uint8) for rows in (3, 4, 2, 10, 7, 6)]
-    *kept, refused, last = map(store.keep, images)
+    *kept, refused, last = map(store.add, images)
     assert refused is None
     for place, image in zip([*kept, last], images[:4] + images[5:], strict=True):
         np.testing.assert_array_equal(place.pixels(), image)

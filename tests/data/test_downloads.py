@@ -141,11 +141,11 @@ def test_the_drive_client_gives_the_file(server, faults):
     [
         (403, 1, "403"),
         (404, 1, "404"),
-        (429, transfer.ATTEMPTS, "429"),
+        (429, transfer.MAX_STALLED_ATTEMPTS, "429"),
         ("page", 1, "web page"),
         ("disguised page", 1, "web page"),
         ("wrong bytes", 1, "md5 checksum is"),
-        ("no byte", transfer.ATTEMPTS, "was cut"),
+        ("no byte", transfer.MAX_STALLED_ATTEMPTS, "was cut"),
     ],
 )
 def test_failures_are_bounded_named_and_leave_no_file(server, fault, requests, cause):
@@ -381,7 +381,9 @@ def test_a_copy_with_other_counts_is_used_and_noted(project, real_data):
 
 def test_the_real_mnist_archives_match_the_catalogue(real_data):
     for file in CATALOGUE["rotated_mnist"].sources[0].files:
-        assert RemoteFile(**file.model_dump()).fault_in(real_data / "mnist" / file.name) is None
+        assert (
+            RemoteFile(**file.model_dump()).find_mismatch(real_data / "mnist" / file.name) is None
+        )
 
 
 def test_digits_are_dealt_once_and_turned_counter_clockwise():

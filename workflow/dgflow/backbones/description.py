@@ -1,4 +1,7 @@
-"""What decides a backbone's features. Planning reads this, so it imports no library."""
+"""The settings that decide a backbone's features.
+
+Planning imports this module, so it must not import any heavy library.
+"""
 
 from dataclasses import dataclass
 
@@ -8,12 +11,21 @@ MODULES = {
     "timm": ("torch", "timm", "dgflow.backbones.extractor"),
     "transformers": ("torch", "transformers.modeling_utils", "dgflow.backbones.extractor"),
 }
-"""What a job imports to run a backbone of each library."""
+"""A job imports these modules to run a backbone from each library."""
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where weights are published. `revision` may be a branch, which can move."""
+    """The place where a backbone's weights are published.
+
+    Attributes
+    ----------
+    library, model, weights : str
+        These have the same meaning as in `Encoding`.
+    revision : str
+        A commit or a branch on the Hugging Face Hub. A branch may move, so an origin does not
+        always give the same weights.
+    """
 
     library: str
     model: str
@@ -23,7 +35,15 @@ class Origin:
 
 @dataclass(frozen=True)
 class Weights:
-    """The very weights that an origin or a file gave."""
+    """The identity of the exact weights that an origin or a local file gave.
+
+    Attributes
+    ----------
+    sha256 : str
+        The hash of the file or files.
+    revision : str
+        The commit that they came from, if they came from the Hugging Face Hub.
+    """
 
     sha256: str
     revision: str
@@ -31,7 +51,36 @@ class Weights:
 
 @dataclass(frozen=True)
 class Encoding:
-    """A network and its preprocessing; or, with the library `raw`, the `shape` of the pixels."""
+    """A description of how images become feature vectors: a network and its preprocessing.
+
+    Attributes
+    ----------
+    library : str
+        One of "torchvision", "timm" and "transformers", or "raw" for no network at all.
+    model : str
+        The model's name in that library.
+    weights : str
+        The name of torchvision's pretrained weights. The other libraries ignore it.
+    local : bool
+        Whether the weights come from the user's own file or folder.
+    image_size : int
+        The width and height to which images are resized for the network.
+    mean, std : tuple of float or None
+        The statistics that normalise each channel. None means those of the pretrained weights.
+    pooling : str
+        How the output of a transformers model becomes one vector: "class_token" for the model's
+        usual feature vector, or "mean" for the mean over its patches.
+    shape : tuple of int or None
+        The width, height and channels to which the "raw" library brings images.
+    pixel_range : tuple of float or None
+        The dataset's values of black and white, for images of more than 8 bits.
+    recipe : int
+        The version of the rule that takes features from a transformers model. Version 1 treats
+        every model as a plain ViT or ResNet: it takes the class token if there is one, and the
+        mean over positions otherwise. Version 2 follows the model's entry in `FAMILIES`, so that
+        CLIP, for example, gives its `pooler_output`. A saved model keeps the version that it was
+        fitted with, because its classifier only works on those features.
+    """
 
     library: str
     model: str = ""
@@ -43,9 +92,4 @@ class Encoding:
     pooling: str = "class_token"
     shape: tuple[int, ...] | None = None
     pixel_range: tuple[float, ...] | None = None
-    """The dataset's."""
     recipe: int = 1
-    """At 1, every transformers model is run as a plain ViT or ResNet is; at 2, as its family is.
-
-    A stored model keeps the recipe that it was fitted with.
-    """

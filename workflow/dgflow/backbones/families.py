@@ -1,42 +1,65 @@
-"""How each family of transformers models gives its features. Planning reads this too."""
+"""The families of transformers models whose features have been checked against the library's.
+
+Planning imports this module, so it must not import any heavy library.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Family:
+    """The facts about an architecture that decide how its feature vector is taken.
+
+    Attributes
+    ----------
+    leading_tokens : int
+        The number of tokens before the patches, not counting register tokens. The first of them
+        is the class token.
+    uses_pooler : bool
+        Whether the feature vector is the model's `pooler_output`. ViT has a pooler too, but it is
+        often untrained.
+    masks_patches : bool
+        Whether the model hides random patches by default, as a masked autoencoder does.
+    has_registers : bool
+        Whether register tokens stand between the leading tokens and the patches.
+    has_native_size : bool
+        Whether its position embeddings were learnt for the one image size in its config.
+    """
+
     leading_tokens: int = 0
-    """Those that stand before the patches, registers aside. The first is the class token."""
-    pools: bool = False
-    """Whether its features are its `pooler_output`. ViT's pooler is often untrained."""
-    masks: bool = False
+    uses_pooler: bool = False
+    masks_patches: bool = False
     has_registers: bool = False
-    has_own_size: bool = False
-    """Whether it learnt positions for the one size in its config."""
+    has_native_size: bool = False
 
     def differs_from_plain(self, pooling: str) -> bool:
-        """Whether to run it as a plain ViT or ResNet would give other features."""
-        has_more_tokens = self.has_registers or self.leading_tokens > 1
-        return self.masks or (has_more_tokens if pooling == "mean" else self.pools)
+        """Return whether the two versions of `Encoding.recipe` give different features."""
+        if self.masks_patches:
+            return True
+        if pooling == "mean":
+            # Version 1 takes every token after the first for a patch.
+            return self.has_registers or self.leading_tokens > 1
+        return self.uses_pooler
 
 
 FAMILIES = {
-    "vit": Family(1, has_own_size=True),
-    "deit": Family(2, has_own_size=True),
-    "vit_mae": Family(1, masks=True, has_own_size=True),
-    "dinov2": Family(1),
-    "dinov2_with_registers": Family(1, has_registers=True),
-    "dinov3_vit": Family(1, has_registers=True),
-    "clip": Family(1, pools=True, has_own_size=True),
-    "siglip": Family(pools=True, has_own_size=True),
-    "beit": Family(1, pools=True, has_own_size=True),
-    "swin": Family(has_own_size=True),
-    "convnext": Family(pools=True),
-    "convnextv2": Family(pools=True),
+    "vit": Family(leading_tokens=1, has_native_size=True),
+    "deit": Family(leading_tokens=2, has_native_size=True),
+    "vit_mae": Family(leading_tokens=1, masks_patches=True, has_native_size=True),
+    "dinov2": Family(leading_tokens=1),
+    "dinov2_with_registers": Family(leading_tokens=1, has_registers=True),
+    "dinov3_vit": Family(leading_tokens=1, has_registers=True),
+    "clip": Family(leading_tokens=1, uses_pooler=True, has_native_size=True),
+    "siglip": Family(uses_pooler=True, has_native_size=True),
+    "beit": Family(leading_tokens=1, uses_pooler=True, has_native_size=True),
+    "swin": Family(has_native_size=True),
+    "convnext": Family(uses_pooler=True),
+    "convnextv2": Family(uses_pooler=True),
     "resnet": Family(),
 }
+"""The keys are the values of `model_type` in the models' configs."""
 
 
 def family_of(model_type: str) -> Family | None:
-    """None for one that has not been checked."""
+    """Return the family of a config's `model_type`, or None if it has not been checked."""
     return FAMILIES.get(model_type.removesuffix("_vision_model"))

@@ -1,36 +1,81 @@
-"""Files of the Hugging Face Hub. Planning may read one, so this imports no heavy library."""
+"""Access to single files on the Hugging Face Hub.
+
+Planning may read such a file, so this module must not import any heavy library.
+"""
 
 from http import HTTPStatus
 from pathlib import Path
+from typing import Literal, overload
 
 from dgflow.core.errors import DgflowError
 
-PROCESSOR_NAMES = ("preprocessor_config.json", "processor_config.json")
+# A model's image preprocessing is described in one of these two files. The second is the newer.
+PREPROCESSOR_CONFIG = "preprocessor_config.json"
+PROCESSOR_CONFIG = "processor_config.json"
+PROCESSOR_NAMES = (PREPROCESSOR_CONFIG, PROCESSOR_CONFIG)
+
+MAX_ERROR_CHARACTERS = 200
+
+
+@overload
+def hub_file(repo: str, name: str, revision: str, optional: Literal[False] = False) -> Path: ...
+
+
+@overload
+def hub_file(repo: str, name: str, revision: str, optional: bool) -> Path | None: ...
 
 
 def hub_file(repo: str, name: str, revision: str, optional: bool = False) -> Path | None:
-    """From the cache, without the network, if it is there."""
+    """Return the local path of a repository's file, using the network only if it is not cached.
+
+    Parameters
+    ----------
+    repo : str
+        The model's repository, such as "facebook/dinov2-small".
+    name : str
+        The file's name in the repository.
+    revision : str
+        A commit or a branch.
+    optional : bool, optional
+        Whether to return None, and not raise an error, if the repository has no such file.
+
+    Raises
+    ------
+    DgflowError
+        If the file cannot be downloaded.
+    """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
+        # The cache gives a path, None if it knows nothing of the file, or a special value if it
+        # remembers that the Hub does not have the file.
         cached = try_to_load_from_cache(repo, name, revision=revision)
-        if cached is None or not (optional or isinstance(cached, str)):
-            return Path(hf_hub_download(repo, name, revision=revision))
-    except Exception as error:  # The Hub client's errors have no common base.
-        # A mirror's plain 404 comes wrapped in another error.
-        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
-        if optional and any(
-            getattr(r, "status_code", 0) == HTTPStatus.NOT_FOUND for r in responses
-        ):
+        if isinstance(cached, str):
+            return Path(cached)
+        is_known_to_be_absent = cached is not None
+        if optional and is_known_to_be_absent:
             return None
-        raise not_fetched(f"{name} of {repo}", error) from error
-    # The cache also remembers files that the Hub does not have.
-    return Path(cached) if isinstance(cached, str) else None
+        return Path(hf_hub_download(repo, name, revision=revision))
+    except Exception as error:  # The Hub client's errors have no common base class.
+        if optional and _is_not_found(error):
+            return None
+        raise download_error(f"{name} of {repo}", error) from error
 
 
-def not_fetched(what: str, error: Exception) -> DgflowError:
-    cause = " ".join(str(error).split())[:200]
+def _is_not_found(error: Exception) -> bool:
+    """Return whether an error comes from an HTTP 404 response."""
+    # The client wraps a mirror's plain 404 in another error, so the cause is looked at too.
+    for candidate in (error, error.__cause__):
+        response = getattr(candidate, "response", None)
+        if getattr(response, "status_code", None) == HTTPStatus.NOT_FOUND:
+            return True
+    return False
+
+
+def download_error(description: str, error: Exception) -> DgflowError:
+    """Return the error to raise when the described file of a backbone cannot be downloaded."""
+    cause = " ".join(str(error).split())[:MAX_ERROR_CHARACTERS]
     return DgflowError(
-        f"cannot download {what}: {cause}\n"
+        f"cannot download {description}: {cause}\n"
         "Check the backbone's `model`, or give it a `path` to a copy."
     )

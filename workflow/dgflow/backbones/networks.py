@@ -1,8 +1,7 @@
-"""Builds pretrained networks of three libraries behind one face."""
+"""Construction of pretrained networks from torchvision, timm and transformers as one type."""
 
 import pickle
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,139 +14,224 @@ from dgflow.backbones.preprocessing import Statistics, pixel_statistics
 from dgflow.backbones.weights import config_folder, timm_config, torchvision_weights, weights_path
 from dgflow.core.errors import DgflowError
 
-_LOADING = {"output_loading_info": True, "dtype": torch.float32}
-_UNREADABLE = (OSError, RuntimeError, EOFError, AttributeError, pickle.UnpicklingError)
+MAX_LOADING_ERROR_CHARACTERS = 300
 
 
 class Backbone(nn.Module):
-    """Maps RGB images with values from 0 to 1 to feature vectors."""
+    """A network that maps RGB images with values from 0 to 1 to feature vectors.
+
+    Parameters
+    ----------
+    network : nn.Module
+        The network without its classification head. It receives normalised images.
+    statistics : tuple
+        The mean and the standard deviation of each channel, by which images are normalised.
+    image_size : int
+        The width and height to which callers must resize the images.
+    """
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, network: nn.Module, statistics: Statistics, image_size: int) -> None:
         super().__init__()
-        self.network, self.image_size = network, image_size
-        for name, values in zip(("mean", "std"), statistics, strict=True):
-            self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
+        self.network = network
+        self.image_size = image_size
+        mean, std = statistics
+        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network((images - self.mean) / self.std).flatten(1)
+        """Map images of shape (n_images, 3, size, size) to (n_images, n_features)."""
+        normalised = (images - self.mean) / self.std
+        return self.network(normalised).flatten(1)
 
 
 def load_backbone(encoding: Encoding, weights: Weights, local: Path | None) -> Backbone:
+    """Build a backbone and load its pretrained weights.
+
+    Parameters
+    ----------
+    encoding : Encoding
+        The network and its preprocessing.
+    weights : Weights
+        The record that `fetch_weights` returned.
+    local : Path or None
+        The user's own file or folder of weights, if any.
+
+    Returns
+    -------
+    Backbone
+        The backbone, on the CPU and in evaluation mode.
+
+    Raises
+    ------
+    DgflowError
+        If the weights have changed since they were recorded, or do not fit the architecture.
+    """
     path = weights_path(encoding, weights, local)
     if encoding.library == "transformers":
-        network = _transformers(encoding, path, weights.revision)
+        network = _load_transformers(encoding, path, weights.revision)
+    elif encoding.library == "timm":
+        network = _load_timm(encoding, path)
     else:
-        network = (_timm if encoding.library == "timm" else _torchvision)(encoding, path)
+        network = _load_torchvision(encoding, path)
     statistics = pixel_statistics(encoding, path, weights.revision)
     return Backbone(network, statistics, encoding.image_size).eval()
 
 
-def remove_head(network: nn.Module, model: str) -> str:
-    """Takes the last linear layer off one of torchvision's networks, and gives its name."""
-    heads = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
-    if not heads:
-        raise DgflowError(f"'{model}' has no final linear layer to take features from.")
-    network.set_submodule(heads[-1], nn.Identity())
-    return heads[-1]
+def remove_head(network: nn.Module, model_name: str) -> str:
+    """Replace a torchvision network's last linear layer by the identity, and return its name."""
+    names = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
+    if not names:
+        raise DgflowError(f"'{model_name}' has no final linear layer to take features from.")
+    head_name = names[-1]
+    network.set_submodule(head_name, nn.Identity())
+    return head_name
 
 
-def _torchvision(encoding: Encoding, path: Path) -> nn.Module:
+def _load_torchvision(encoding: Encoding, path: Path) -> nn.Module:
+    """Return a torchvision network with its weights and without its head."""
     from torchvision import models
 
-    weights = torchvision_weights(encoding)
-    # Named weights also set options of some architectures, so torchvision loads them itself.
-    network = models.get_model(encoding.model, weights=None if encoding.local else weights)
-    head = remove_head(network, encoding.model)
+    named_weights = torchvision_weights(encoding)
     if encoding.local:
-        _load_all(network, _state_in(path), path, (head,))
+        network = models.get_model(encoding.model, weights=None)
+        head_name = remove_head(network, encoding.model)
+        _load_local_weights(network, path, [head_name])
+    else:
+        # Named weights also set options of some architectures, so torchvision loads them itself.
+        network = models.get_model(encoding.model, weights=named_weights)
+        remove_head(network, encoding.model)
     return network
 
 
-def _timm(encoding: Encoding, path: Path) -> nn.Module:
+def _load_timm(encoding: Encoding, path: Path) -> nn.Module:
+    """Return a timm network with its weights and without its head."""
     import timm
 
-    config, name = timm_config(encoding.model), encoding.model.removeprefix("timm/")
-    options = {"num_classes": 0}
+    config = timm_config(encoding.model)
+    name = encoding.model.removeprefix("timm/")
     if config.fixed_input_size and config.input_size[-1] != encoding.image_size:
         raise DgflowError(f"'{name}' needs the backbone's `image_size: {config.input_size[-1]}`.")
-    if encoding.local:
-        network = timm.create_model(name, **options)
-        heads = config.classifier or ()
-        _load_all(network, _state_in(path), path, (heads,) if isinstance(heads, str) else heads)
-    else:
-        # `custom_load` is for the publisher's original file, and the Hub's is a plain state dict.
+
+    if not encoding.local:
+        # `custom_load` is meant for the publisher's original file. The Hub's is a plain state dict.
         overlay = {"file": path, "custom_load": False}
-        network = timm.create_model(
-            name, pretrained=True, pretrained_cfg_overlay=overlay, **options
+        return timm.create_model(
+            name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0
         )
+
+    network = timm.create_model(name, num_classes=0)
+    head_names = config.classifier or []
+    if isinstance(head_names, str):
+        head_names = [head_names]
+    _load_local_weights(network, path, head_names)
     return network
 
 
-def _transformers(encoding: Encoding, path: Path, revision: str) -> nn.Module:
+def _load_transformers(encoding: Encoding, path: Path, revision: str) -> nn.Module:
+    """Return a transformers model with its weights, wrapped so that it gives feature vectors."""
     import transformers
 
     folder = config_folder(encoding, path, revision)
     if encoding.local and path.is_file():
         config = transformers.AutoConfig.from_pretrained(folder)
-        return transformer_from(encoding, config, _state_in(path), path)
+        return build_transformer(encoding, config, _read_state_dict(path), path)
+
     try:
-        model, report = transformers.AutoModel.from_pretrained(folder, **_LOADING)
+        model, loading_info = transformers.AutoModel.from_pretrained(
+            folder, output_loading_info=True, dtype=torch.float32
+        )
     except (OSError, ValueError) as error:
-        raise DgflowError(f"transformers cannot load {folder}: {str(error)[:300]}") from error
-    return _pooled(encoding, model, report, path)
+        cause = str(error)[:MAX_LOADING_ERROR_CHARACTERS]
+        raise DgflowError(f"transformers cannot load {folder}: {cause}") from error
+    return _check_and_wrap(encoding, model, loading_info, path)
 
 
-def transformer_from(
-    encoding: Encoding, config: Any, state: Mapping[str, Tensor], path: Path
+def build_transformer(
+    encoding: Encoding, config: Any, state_dict: Mapping[str, Tensor], path: Path
 ) -> nn.Module:
-    """`path` is where the state was read from."""
+    """Build a transformers model from its config and weights, wrapped to give feature vectors.
+
+    Error messages name `path` as the file that the weights came from.
+    """
     import transformers
 
     architecture = transformers.MODEL_MAPPING[type(config)]
-    model, report = architecture.from_pretrained(None, config=config, state_dict=state, **_LOADING)
-    return _pooled(encoding, model, report, path)
+    model, loading_info = architecture.from_pretrained(
+        None, config=config, state_dict=state_dict, output_loading_info=True, dtype=torch.float32
+    )
+    return _check_and_wrap(encoding, model, loading_info, path)
 
 
-def _pooled(encoding: Encoding, model: Any, report: Any, path: Path) -> nn.Module:
-    _require_complete([key for key in report["missing_keys"] if "pooler" not in key], path)
-    return Pooled(getattr(model, "vision_model", model), encoding)
+def _check_and_wrap(encoding: Encoding, model: Any, loading_info: Any, path: Path) -> nn.Module:
+    """Check that a transformers model got all its weights, and wrap it in `Pooled`."""
+    # Many checkpoints have no pooler, because their features do not use it.
+    missing = [name for name in loading_info["missing_keys"] if "pooler" not in name]
+    _reject_missing_weights(missing, path)
+    # A model such as CLIP also has a text tower, which is not needed.
+    vision_model = getattr(model, "vision_model", model)
+    return Pooled(vision_model, encoding)
 
 
-def _state_in(path: Path) -> dict[str, Tensor]:
+def _read_state_dict(path: Path) -> dict[str, Tensor]:
+    """Return the tensors in a .safetensors or .pt file, keyed by parameter name."""
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
     try:
-        is_safetensors = path.suffix == ".safetensors"
-        load = load_file if is_safetensors else partial(torch.load, weights_only=True)
-        state: Any = load(path, "cpu")
-        state = state.get("state_dict", state.get("model", state))
-        return {name.removeprefix("module."): tensor for name, tensor in state.items()}
-    except (*_UNREADABLE, SafetensorError) as error:
+        if path.suffix == ".safetensors":
+            checkpoint: Any = load_file(path, device="cpu")
+        else:
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+
+        # Training scripts often nest the weights under "state_dict" or "model".
+        state_dict = checkpoint.get("state_dict")
+        if state_dict is None:
+            state_dict = checkpoint.get("model", checkpoint)
+        # DataParallel puts "module." before every name.
+        return {name.removeprefix("module."): tensor for name, tensor in state_dict.items()}
+    except (
+        OSError,
+        RuntimeError,
+        EOFError,
+        AttributeError,
+        pickle.UnpicklingError,
+        SafetensorError,
+    ) as error:
         raise DgflowError(f"{path} is not a state dict in a .pt or .safetensors file.") from error
 
 
-def _load_all(
-    network: nn.Module, state: dict[str, Tensor], path: Path, heads: Sequence[str]
-) -> None:
+def _load_local_weights(network: nn.Module, path: Path, head_names: Sequence[str]) -> None:
+    """Load the user's file into a network, insisting that all but the heads match exactly."""
+    state_dict = _read_state_dict(path)
     try:
-        missing, unused = network.load_state_dict(state, strict=False)
+        missing, unused = network.load_state_dict(state_dict, strict=False)
     except RuntimeError as error:
-        detail = str(error).splitlines()[1].strip()
-        raise DgflowError(f"{path} is for another architecture: {detail}") from error
-    _require_complete(missing, path)
-    # The first blocks of a deeper network have the same names and shapes as a shallower one's.
-    stages = {name for name, _ in network.named_children()} - {head.split(".")[0] for head in heads}
-    if extra := [name for name in unused if name.split(".")[0] in stages]:
-        raise DgflowError(f"{path} is for another architecture: it also has {extra[0]}.")
+        # The first line of the error is only a heading.
+        first_mismatch = str(error).splitlines()[1].strip()
+        raise DgflowError(f"{path} is for another architecture: {first_mismatch}") from error
+    _reject_missing_weights(missing, path)
+
+    # A deeper network's first blocks have the same names and shapes as a shallower one's. Its file
+    # would load without complaint, so it is recognised by the weights that are left over.
+    head_modules = {_top_level_module(name) for name in head_names}
+    body_modules = {name for name, _ in network.named_children()} - head_modules
+    for name in unused:
+        if _top_level_module(name) in body_modules:
+            raise DgflowError(f"{path} is for another architecture: it also has {name}.")
 
 
-def _require_complete(missing: Sequence[str], path: Path) -> None:
+def _top_level_module(name: str) -> str:
+    """Return the first part of a dotted name, such as "layer1" for "layer1.0.conv1.weight"."""
+    return name.split(".")[0]
+
+
+def _reject_missing_weights(missing: Sequence[str], path: Path) -> None:
+    """Raise an error if the file at `path` lacked any of the model's weights."""
     if missing:
         raise DgflowError(
-            f"{path} lacks {len(missing)} of the model's weights, such as {sorted(missing)[0]}. "
+            f"{path} lacks {len(missing)} of the model's weights, such as {min(missing)}. "
             "dgflow never fills in random ones."
         )

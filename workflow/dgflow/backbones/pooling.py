@@ -1,4 +1,4 @@
-"""One vector from a transformers model, as its family gives it."""
+"""Reduction of a transformers model's output to one feature vector for each image."""
 
 import inspect
 from typing import Any
@@ -13,60 +13,105 @@ from dgflow.core.progress import terminal
 
 
 class Pooled(nn.Module):
+    """A wrapper that makes a transformers vision model return feature vectors.
+
+    Parameters
+    ----------
+    model : transformers.PreTrainedModel
+        The model, without a head.
+    encoding : Encoding
+        The backbone's settings. Its `pooling` and `recipe` decide which output is taken.
+    """
+
     def __init__(self, model: Any, encoding: Encoding) -> None:
         super().__init__()
-        self.model, config = model, model.config
-        checked = family_of(config.model_type)
-        names = " ".join(name for name, _ in model.named_parameters())
-        plain = Family(leading_tokens=int("cls_token" in names or "class_embedding" in names))
-        self.family = checked if checked and encoding.recipe > 1 else plain
-        self.takes_mean = encoding.pooling == "mean"
-        registers = config.num_register_tokens if self.family.has_registers else 0
-        self.first_patch = self.family.leading_tokens + registers
-        self.own_size = getattr(config, "image_size", None)
-        self.resizes = self.own_size != encoding.image_size
-        option = "interpolate_pos_encoding"
-        takes_it = plain.leading_tokens or option in inspect.signature(model.forward).parameters
-        self.options: dict[str, Any] = {option: True} if self.resizes and takes_it else {}
-        if self.family.masks:
-            config.mask_ratio = 0.0
-        if not checked:
-            taken = "class token" if plain.leading_tokens and not self.takes_mean else "mean"
-            terminal.write(
-                f"dgflow: warning: the family '{config.model_type}' has not been checked. Its "
-                f"features are the {taken} of its last hidden state, which may not be its own. "
-                f"Checked are {', '.join(FAMILIES)}."
-            )
-        elif checked.has_own_size and self.resizes and encoding.image_size == Encoding.image_size:
-            terminal.write(
-                f"dgflow: warning: this {config.model_type} gets images of {encoding.image_size} "
-                f"pixels. For those that it was trained on, set `image_size: {self.own_size}`."
-            )
+        self.model = model
+        self.uses_mean = encoding.pooling == "mean"
+        self.native_size = getattr(model.config, "image_size", None)
+        self.is_other_size = self.native_size != encoding.image_size
+
+        has_class_token = _has_class_token(model)
+        checked_family = family_of(model.config.model_type)
+        if checked_family and encoding.recipe > 1:
+            self.family = checked_family
+        else:
+            # The model is treated as a plain ViT if it has a class token, and as a ResNet if not.
+            self.family = Family(leading_tokens=1 if has_class_token else 0)
+
+        self.first_patch = self.family.leading_tokens
+        if self.family.has_registers:
+            self.first_patch += model.config.num_register_tokens
+        if self.family.masks_patches:
+            model.config.mask_ratio = 0.0
+
+        # Some ViTs accept this option only through their **kwargs.
+        declares_option = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+        self.interpolates_positions = self.is_other_size and (has_class_token or declares_option)
+
+        # A user who has set another size than the default is taken to have meant it.
+        is_default_size = encoding.image_size == Encoding.image_size
+        if checked_family is None:
+            self._warn_of_unchecked_family()
+        elif checked_family.has_native_size and self.is_other_size and is_default_size:
+            self._warn_of_other_size(encoding.image_size)
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self._output(images)
-        states = output.last_hidden_state
-        if self.family.pools and not self.takes_mean and output.pooler_output is not None:
+        """Return the features of normalised images, with the shape (n_images, n_features)."""
+        output = self._run_model(images)
+        if self.family.uses_pooler and not self.uses_mean and output.pooler_output is not None:
             return output.pooler_output
-        if states.dim() == 4:
-            return states.mean(dim=(2, 3))
-        if self.first_patch and not self.takes_mean:
-            return states[:, 0]
-        return states[:, self.first_patch :].mean(dim=1)
 
-    def _output(self, images: Tensor) -> Any:
-        options = dict(self.options)
-        if self.family.masks:
-            # It would still shuffle the patches, with draws from the global generator.
-            patches = (images.shape[-1] // self.model.config.patch_size) ** 2
-            options["noise"] = torch.arange(patches, device=images.device).expand(len(images), -1)
+        hidden_states = output.last_hidden_state
+        if hidden_states.dim() == 4:
+            # A convolutional network gives (n_images, n_features, height, width).
+            return hidden_states.mean(dim=(2, 3))
+        # A transformer gives (n_images, n_tokens, n_features).
+        if self.first_patch > 0 and not self.uses_mean:
+            return hidden_states[:, 0]
+        return hidden_states[:, self.first_patch :].mean(dim=1)
+
+    def _run_model(self, images: Tensor) -> Any:
+        """Return the model's whole output, or explain that it cannot take images of this size."""
+        image_size = images.shape[-1]
+        options: dict[str, Any] = {}
+        if self.interpolates_positions:
+            options["interpolate_pos_encoding"] = True
+        if self.family.masks_patches:
+            # Even with nothing masked, the model would shuffle the patches by sorting noise from
+            # the global random generator. Increasing noise keeps their order and draws nothing.
+            n_patches = (image_size // self.model.config.patch_size) ** 2
+            noise = torch.arange(n_patches, device=images.device)
+            options["noise"] = noise.expand(len(images), -1)
+
         try:
             return self.model(pixel_values=images, **options)
         except (RuntimeError, ValueError) as error:
-            is_about_size = any(word in str(error) for word in ("size", "shape"))
-            if self.own_size and self.resizes and is_about_size:
+            is_about_size = "size" in str(error) or "shape" in str(error)
+            if self.native_size and self.is_other_size and is_about_size:
                 raise DgflowError(
-                    f"the backbone cannot take images of {images.shape[-1]} pixels ({error}). "
-                    f"Set its `image_size: {self.own_size}`."
+                    f"the backbone cannot take images of {image_size} pixels ({error}). "
+                    f"Set its `image_size: {self.native_size}`."
                 ) from error
             raise
+
+    def _warn_of_unchecked_family(self) -> None:
+        """Tell the user that the features may not be the ones that the model's authors meant."""
+        pooling = "class token" if self.first_patch > 0 and not self.uses_mean else "mean"
+        terminal.write(
+            f"dgflow: warning: the family '{self.model.config.model_type}' has not been checked. "
+            f"Its features are the {pooling} of its last hidden state, which may not be its own. "
+            f"Checked are {', '.join(FAMILIES)}."
+        )
+
+    def _warn_of_other_size(self, image_size: int) -> None:
+        """Tell the user that the model was trained on images of another size."""
+        terminal.write(
+            f"dgflow: warning: this {self.model.config.model_type} gets images of {image_size} "
+            f"pixels. For those that it was trained on, set `image_size: {self.native_size}`."
+        )
+
+
+def _has_class_token(model: nn.Module) -> bool:
+    """Return whether one of the model's parameters is named like a class token."""
+    names = [name for name, _ in model.named_parameters()]
+    return any("cls_token" in name or "class_embedding" in name for name in names)

@@ -1,4 +1,4 @@
-"""A backbone as plain arrays and JSON, from which it is built again without any other file."""
+"""Conversion of a backbone to and from JSON and arrays, so that a saved model is self-contained."""
 
 import json
 import tempfile
@@ -9,88 +9,154 @@ import torch
 
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.backbones.hub import hub_file
-from dgflow.backbones.networks import Backbone, load_backbone, remove_head, transformer_from
+from dgflow.backbones.networks import Backbone, build_transformer, load_backbone, remove_head
 from dgflow.backbones.pooling import Pooled
 from dgflow.backbones.preprocessing import IMAGENET
 from dgflow.backbones.weights import config_folder, timm_config
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays, Json
 
-# What torchvision's named weights set in some of its architectures.
+# torchvision's named weights set these options in some architectures, so they must be saved.
 TORCHVISION_OPTIONS = ("transform_input", "aux_logits", "image_size")
 
 
 def packed(
     encoding: Encoding, pretrained: Weights, local: Path | None, tuned: Arrays
 ) -> tuple[Json, Arrays]:
-    """The architecture's options, and the weights: the `tuned` ones, if there are any."""
+    """Convert a backbone to JSON and arrays, from which `unpacked` builds it again.
+
+    Parameters
+    ----------
+    encoding : Encoding
+        The network and its preprocessing.
+    pretrained : Weights
+        The record of its pretrained weights.
+    local : Path or None
+        The user's own file or folder of pretrained weights, if any.
+    tuned : dict of ndarray
+        The backbone's state after fine-tuning, or an empty dict to keep the pretrained weights.
+
+    Returns
+    -------
+    options : dict
+        The options of the architecture.
+    weights : dict of ndarray
+        The weights, keyed by parameter name.
+    """
+    # transformers fills a pooler that was not trained with random weights. They are not used, but
+    # they are saved, so a fixed seed keeps the file reproducible.
     with torch.random.fork_rng(devices=[]):
-        # transformers makes up any pooler that was not trained. It is unused, but is stored.
         torch.default_generator.manual_seed(0)
         backbone = load_backbone(encoding, pretrained, local)
     if tuned:
-        backbone.load_state_dict({name: torch.from_numpy(array) for name, array in tuned.items()})
+        backbone.load_state_dict(_to_tensors(tuned))
+
     network: Any = backbone.network
     if encoding.library == "transformers":
-        return _as_published(network.model)
-    names = TORCHVISION_OPTIONS if encoding.library == "torchvision" else ()
-    options = {name: getattr(network, name) for name in names if hasattr(network, name)}
-    return options, {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+        return _pack_transformer(network.model)
+
+    options = {}
+    if encoding.library == "torchvision":
+        for name in TORCHVISION_OPTIONS:
+            if hasattr(network, name):
+                options[name] = getattr(network, name)
+    weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+    return options, weights
 
 
 def unpacked(encoding: Encoding, options: Json, weights: Arrays, path: Path) -> Backbone:
-    """`encoding` has its mean and s.d. spelled out, and `path` is where all this was read from."""
-    state = {name: torch.from_numpy(array) for name, array in weights.items()}
-    # The first weights are random, and a caller's own draws must not depend on them.
+    """Build a backbone from what `packed` returned, without any other file or the network.
+
+    Parameters
+    ----------
+    encoding : Encoding
+        The network and its preprocessing, with `mean` and `std` filled in by `with_statistics`.
+    options, weights : dict
+        The two results of `packed`.
+    path : Path
+        The file that they were read from, for error messages.
+
+    Returns
+    -------
+    Backbone
+        The backbone, on the CPU and in evaluation mode.
+    """
+    state_dict = _to_tensors(weights)
+    # Building a network draws random initial weights. That must not affect the caller's own draws.
     with torch.random.fork_rng(devices=[]):
         if encoding.library == "transformers":
             from transformers import AutoConfig
 
-            network = transformer_from(encoding, AutoConfig.for_model(**options), state, path)
+            config = AutoConfig.for_model(**options)
+            network = build_transformer(encoding, config, state_dict, path)
         else:
-            network = _untrained(encoding, options)
+            network = _build_untrained(encoding, options)
             try:
-                network.load_state_dict(state)
+                network.load_state_dict(state_dict)
             except RuntimeError as error:
                 raise DgflowError(
                     f"the weights in {path} do not fit this {encoding.library}'s "
                     f"'{encoding.model}'. Install the version that the file's header names."
                 ) from error
-    return Backbone(network, (encoding.mean or (), encoding.std or ()), encoding.image_size).eval()
+    statistics = (encoding.mean or (), encoding.std or ())
+    return Backbone(network, statistics, encoding.image_size).eval()
 
 
 def untrained_backbone(encoding: Encoding, local: Path | None) -> Backbone:
-    """For timing it. It needs no weights, but a transformers model does need its config."""
-    if encoding.library != "transformers":
-        return Backbone(_untrained(encoding, {}), IMAGENET, encoding.image_size).eval()
-    from transformers import AutoConfig, AutoModel
+    """Return a backbone with random weights, which is enough to measure its speed.
 
-    path = local or Path(str(hub_file(encoding.model, "config.json", "main")))
-    model = AutoModel.from_config(AutoConfig.from_pretrained(config_folder(encoding, path, "main")))
-    network = Pooled(getattr(model, "vision_model", model).float(), encoding)
+    No weights are downloaded. A transformers model does need its config, which comes from the
+    user's `local` file or folder, or else from the Hugging Face Hub.
+    """
+    if encoding.library == "transformers":
+        from transformers import AutoConfig, AutoModel
+
+        path = local or hub_file(encoding.model, "config.json", "main")
+        config = AutoConfig.from_pretrained(config_folder(encoding, path, "main"))
+        model = AutoModel.from_config(config)
+        vision_model = getattr(model, "vision_model", model)
+        network: torch.nn.Module = Pooled(vision_model.float(), encoding)
+    else:
+        network = _build_untrained(encoding, options={})
     return Backbone(network, IMAGENET, encoding.image_size).eval()
 
 
-def _as_published(model: Any) -> tuple[Json, Arrays]:
-    """The names in transformers' files outlast its releases, and those in memory do not."""
+def _pack_transformer(model: Any) -> tuple[Json, Arrays]:
+    """Return a transformers model's config and weights as the library would write them to disk.
+
+    The parameter names in its files stay valid across releases. The names in memory do not.
+    """
     from safetensors.numpy import load_file
 
-    with tempfile.TemporaryDirectory() as name:
-        model.save_pretrained(folder := Path(name))
-        shards = (load_file(file) for file in folder.glob("*.safetensors"))
-        weights = {name: array for shard in shards for name, array in shard.items()}
+    weights = {}
+    with tempfile.TemporaryDirectory() as folder_name:
+        folder = Path(folder_name)
+        model.save_pretrained(folder)
+        for shard in folder.glob("*.safetensors"):
+            weights.update(load_file(shard))
         options = json.loads((folder / "config.json").read_text(encoding="utf-8"))
-    return {k: v for k, v in options.items() if k not in ("id2label", "label2id")}, weights
+
+    # The names of the pretraining classes are of no use without the head.
+    options.pop("id2label", None)
+    options.pop("label2id", None)
+    return options, weights
 
 
-def _untrained(encoding: Encoding, options: Json) -> torch.nn.Module:
+def _build_untrained(encoding: Encoding, options: Json) -> torch.nn.Module:
+    """Return a timm or torchvision network with random weights and without its head."""
     if encoding.library == "timm":
         import timm
 
-        timm_config(encoding.model)  # Refuses, with advice, a name that this timm lacks.
+        # This raises a helpful error if the installed timm does not know the name.
+        timm_config(encoding.model)
         return timm.create_model(encoding.model.removeprefix("timm/"), num_classes=0)
+
     from torchvision import models
 
     network = models.get_model(encoding.model, **options)
     remove_head(network, encoding.model)
     return network
+
+
+def _to_tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

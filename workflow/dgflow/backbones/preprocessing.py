@@ -1,4 +1,4 @@
-"""The mean and s.d. by which a backbone's pixels are normalised."""
+"""The mean and standard deviation by which a backbone's input is normalised."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,55 +7,100 @@ from pathlib import Path
 import numpy as np
 
 from dgflow.backbones.description import Encoding, Weights
-from dgflow.backbones.hub import PROCESSOR_NAMES, hub_file
+from dgflow.backbones.hub import (
+    MAX_ERROR_CHARACTERS,
+    PREPROCESSOR_CONFIG,
+    PROCESSOR_CONFIG,
+    PROCESSOR_NAMES,
+    hub_file,
+)
 from dgflow.backbones.weights import config_folder, timm_config, torchvision_weights, weights_path
 from dgflow.core.errors import DgflowError
 
-IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-
 Statistics = tuple[Sequence[float], Sequence[float]]
+"""This is the mean and then the standard deviation of each channel, for pixels from 0 to 1."""
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+IMAGENET = (IMAGENET_MEAN, IMAGENET_STD)
 
 
 def pixel_statistics(encoding: Encoding, path: Path, revision: str) -> Statistics:
-    """The user's own, or else those that the weights at `path` were trained with."""
+    """Return the user's mean and standard deviation, or those that the weights were trained with.
+
+    The `path` and `revision` of the weights are used only for a transformers model.
+    """
     if encoding.mean and encoding.std:
         return encoding.mean, encoding.std
+
     if encoding.library == "transformers":
-        mean, std = _of_processor(encoding, config_folder(encoding, path, revision), revision)
+        folder = config_folder(encoding, path, revision)
+        mean, std = _read_processor_statistics(encoding, folder, revision)
+    elif encoding.library == "timm":
+        config = timm_config(encoding.model)
+        mean, std = config.mean, config.std
     else:
-        is_timm = encoding.library == "timm"
-        own = timm_config(encoding.model) if is_timm else torchvision_weights(encoding).transforms()
-        mean, std = own.mean, own.std
+        transforms = torchvision_weights(encoding).transforms()
+        mean, std = transforms.mean, transforms.std
     return encoding.mean or mean, encoding.std or std
 
 
 def with_statistics(encoding: Encoding, weights: Weights | None, local: Path | None) -> Encoding:
-    """With the `mean` and `std` that are really used. Raw pixels are only divided by 255."""
+    """Return a copy of the encoding whose `mean` and `std` are the values that are really used.
+
+    Parameters
+    ----------
+    encoding : Encoding
+        The backbone's settings.
+    weights : Weights or None
+        The record of its weights, or None if it has no network.
+    local : Path or None
+        The user's own file or folder of weights, if any.
+    """
     if weights is None:
-        channels = encoding.shape[2] if encoding.shape else 0
-        return replace(encoding, mean=(0.0,) * channels or None, std=(1.0,) * channels or None)
-    # The other libraries know them without any file.
+        if not encoding.shape:
+            # The examples are feature vectors already, so there are no pixels.
+            return replace(encoding, mean=None, std=None)
+        # Raw pixels are only divided by 255.
+        _, _, channels = encoding.shape
+        return replace(encoding, mean=(0.0,) * channels, std=(1.0,) * channels)
+
+    # timm and torchvision know their statistics without reading any file.
     path = weights_path(encoding, weights, local) if encoding.library == "transformers" else Path()
     mean, std = pixel_statistics(encoding, path, weights.revision)
     return replace(encoding, mean=tuple(mean), std=tuple(std))
 
 
-def _of_processor(encoding: Encoding, folder: Path, revision: str) -> Statistics:
-    """Its rescaling and normalising as one step, for pixels from 0 to 1."""
+def _read_processor_statistics(encoding: Encoding, folder: Path, revision: str) -> Statistics:
+    """Return the statistics of the image processor in `folder`, or ImageNet's if it has none.
+
+    A processor rescales pixels from 0 to 255 and then normalises them, and either step may be
+    switched off. The returned statistics have the effect of both steps on pixels from 0 to 1.
+    """
     from transformers import AutoImageProcessor
 
-    if not (encoding.local or (folder / PROCESSOR_NAMES[0]).exists()):
-        hub_file(encoding.model, PROCESSOR_NAMES[1], revision, optional=True)
+    if not encoding.local and not (folder / PREPROCESSOR_CONFIG).exists():
+        hub_file(encoding.model, PROCESSOR_CONFIG, revision, optional=True)
     if not any((folder / name).exists() for name in PROCESSOR_NAMES):
         return IMAGENET
+
     try:
-        own = AutoImageProcessor.from_pretrained(folder)
+        processor = AutoImageProcessor.from_pretrained(folder)
     except (OSError, ValueError, ImportError) as error:
+        cause = str(error)[:MAX_ERROR_CHARACTERS]
         raise DgflowError(
-            f"the image processor in {folder} cannot be loaded ({str(error)[:200]}). "
+            f"the image processor in {folder} cannot be loaded ({cause}). "
             "Give the backbone its `mean` and `std`."
         ) from error
-    steps = (own.image_mean, own.image_std) if getattr(own, "do_normalize", False) else (0, 1)
-    white = 255 * own.rescale_factor if getattr(own, "do_rescale", False) else 255
-    mean, std = ((np.broadcast_to(each, 3) / white).tolist() for each in steps)
-    return mean, std
+
+    mean, std = 0, 1
+    if getattr(processor, "do_normalize", False):
+        mean, std = processor.image_mean, processor.image_std
+    white = 255
+    if getattr(processor, "do_rescale", False):
+        white = 255 * processor.rescale_factor
+
+    # A processor may give one number for all three channels.
+    channel_means = np.broadcast_to(mean, 3) / white
+    channel_stds = np.broadcast_to(std, 3) / white
+    return channel_means.tolist(), channel_stds.tolist()

@@ -1,68 +1,95 @@
-"""Finds a backbone's weights: in the user's file, in its library's cache, or online."""
+"""Lookup of a backbone's weights: in the user's own file, in a library's cache, or online."""
 
 import json
-from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from dgflow.backbones.description import Encoding, Origin, Weights
-from dgflow.backbones.hub import PROCESSOR_NAMES, hub_file, not_fetched
+from dgflow.backbones.hub import (
+    MAX_ERROR_CHARACTERS,
+    PREPROCESSOR_CONFIG,
+    PROCESSOR_CONFIG,
+    download_error,
+    hub_file,
+)
 from dgflow.core.digest import digest, tree_digest
 from dgflow.core.errors import DgflowError, suggest
 
+# A repository's weights are looked for under these names, in this order.
 WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")
-SHARD_INDEX = ".index.json"
+# A large model is split into shards, which a file with this suffix lists.
+SHARD_INDEX_SUFFIX = ".index.json"
 
 
 def fetch_weights(origin: Origin, local: Path | None) -> Weights:
-    """Makes the weights available offline, and returns the record that finds them again."""
-    if local and local.name.endswith(SHARD_INDEX):
+    """Download whatever a backbone needs, so that later jobs can run without a network.
+
+    Parameters
+    ----------
+    origin : Origin
+        The place where the backbone is published.
+    local : Path or None
+        The user's own file or folder of weights, which replaces the published ones.
+
+    Returns
+    -------
+    Weights
+        The record with which `weights_path` finds the same weights again.
+    """
+    if local and local.name.endswith(SHARD_INDEX_SUFFIX):
         raise DgflowError(f"{local} only lists shards. Give its folder as the backbone's `path`.")
-    if origin.library == "transformers" and origin.model and not (local and local.is_dir()):
-        hub_file(origin.model, "config.json", origin.revision)
-        has_older = hub_file(origin.model, PROCESSOR_NAMES[0], origin.revision, optional=True)
-        # A cache that serves without a network may know only of the older file.
-        with suppress(DgflowError) if has_older else nullcontext():
-            hub_file(origin.model, PROCESSOR_NAMES[1], origin.revision, optional=True)
+
+    has_local_configs = local is not None and local.is_dir()
+    if origin.library == "transformers" and origin.model and not has_local_configs:
+        _fetch_configs(origin)
+
     if local:
-        return Weights(tree_digest(local), origin.revision)
-    file = _cached(origin, origin.revision)
-    # The Hub's cache names a snapshot's folder after its commit.
+        return Weights(sha256=tree_digest(local), revision=origin.revision)
+    file = _fetch_published_weights(origin, origin.revision)
+    # The Hub's cache names a file's folder after its commit. torchvision does not use the Hub.
     revision = origin.revision if origin.library == "torchvision" else file.parent.name
-    return Weights(_digest(file), revision)
+    return Weights(sha256=_hash_weights(file), revision=revision)
 
 
-def weights_path(origin: Encoding, record: Weights, local: Path | None) -> Path:
-    """The very weights that `record` describes."""
-    path = local or _cached(origin, record.revision)
-    if not path.exists() or _digest(path) != record.sha256:
+def weights_path(encoding: Encoding, weights: Weights, local: Path | None) -> Path:
+    """Return the path of the recorded weights, or raise an error if they have since changed."""
+    path = local or _fetch_published_weights(encoding, weights.revision)
+    if not path.exists() or _hash_weights(path) != weights.sha256:
         raise DgflowError(
-            f"{path} is not the weights that were recorded (SHA-256 {record.sha256}). "
+            f"{path} is not the weights that were recorded (SHA-256 {weights.sha256}). "
             "Restore it, or delete the backbone's file in results/weights and run again."
         )
     return path
 
 
 def config_folder(encoding: Encoding, path: Path, revision: str) -> Path:
-    """Where the settings of a transformers model with the weights `path` are."""
+    """Return the folder with the `config.json` of the transformers weights at `path`."""
+    if path.is_dir():
+        return path
     if encoding.local and path.is_file() and encoding.model:
-        return Path(str(hub_file(encoding.model, "config.json", revision))).parent
-    return path if path.is_dir() else path.parent
+        # The user's file holds only the weights, and the named model supplies the architecture.
+        return hub_file(encoding.model, "config.json", revision).parent
+    return path.parent
 
 
 def torchvision_weights(origin: Origin | Encoding) -> Any:
+    """Return torchvision's entry for the named weights, or suggest a similar name."""
     from torchvision import models
 
-    name, wanted = origin.model, origin.weights
-    if name not in (names := models.list_models(module=models)):
-        raise DgflowError(f"torchvision has no model '{name}'. {suggest(name, names)}")
-    choices = models.get_model_weights(name).__members__
-    if wanted not in choices:
-        raise DgflowError(f"'{name}' has no weights '{wanted}'. {suggest(wanted, choices)}")
-    return choices[wanted]
+    model_names = models.list_models(module=models)
+    if origin.model not in model_names:
+        suggestion = suggest(origin.model, model_names)
+        raise DgflowError(f"torchvision has no model '{origin.model}'. {suggestion}")
+
+    choices = models.get_model_weights(origin.model).__members__
+    if origin.weights not in choices:
+        suggestion = suggest(origin.weights, choices)
+        raise DgflowError(f"'{origin.model}' has no weights '{origin.weights}'. {suggestion}")
+    return choices[origin.weights]
 
 
 def timm_config(name: str) -> Any:
+    """Return timm's description of a pretrained model, or suggest a similar name."""
     import timm
 
     try:
@@ -70,60 +97,90 @@ def timm_config(name: str) -> Any:
     except RuntimeError:
         config = None
     if config is None:
-        raise DgflowError(
-            f"timm has no model '{name}'. {suggest(name, timm.list_pretrained())[:200]}"
-        )
+        suggestion = suggest(name, timm.list_pretrained())[:MAX_ERROR_CHARACTERS]
+        raise DgflowError(f"timm has no model '{name}'. {suggestion}")
     return config
 
 
-def _cached(origin: Origin | Encoding, revision: str) -> Path:
+def _fetch_configs(origin: Origin) -> None:
+    """Download the files that describe a transformers model and its preprocessing."""
+    hub_file(origin.model, "config.json", origin.revision)
+    older_config = hub_file(origin.model, PREPROCESSOR_CONFIG, origin.revision, optional=True)
+    try:
+        hub_file(origin.model, PROCESSOR_CONFIG, origin.revision, optional=True)
+    except DgflowError:
+        # A cache that is used without a network may know only of the older file, which will do.
+        if older_config is None:
+            raise
+
+
+def _fetch_published_weights(origin: Origin | Encoding, revision: str) -> Path:
+    """Return the weights' file in the library's cache, downloading it first if it is absent."""
     if origin.library == "torchvision":
-        return _torchvision_file(torchvision_weights(origin).url)
-    repo, names = origin.model, list(WEIGHTS_NAMES)
+        return _fetch_torchvision_file(torchvision_weights(origin).url)
+
     if origin.library == "timm":
-        config = timm_config(repo)
-        repo = config.hf_hub_id
-        names = [config.hf_hub_filename] if config.hf_hub_filename else names
-        if not repo:
+        config = timm_config(origin.model)
+        if not config.hf_hub_id:
             raise DgflowError(
                 f"timm has no weights for '{origin.model}' on the Hub. Give a `path`."
             )
-    else:
-        hub_file(repo, "config.json", revision)
-        hub_file(repo, PROCESSOR_NAMES[0], revision, optional=True)
-        names += [name + SHARD_INDEX for name in names]
+        names = [config.hf_hub_filename] if config.hf_hub_filename else list(WEIGHTS_NAMES)
+        return _fetch_first_available(config.hf_hub_id, names, revision)
+
+    # transformers loads a model from a folder, so the configs must lie beside the weights.
+    hub_file(origin.model, "config.json", revision)
+    hub_file(origin.model, PREPROCESSOR_CONFIG, revision, optional=True)
+    index_names = [name + SHARD_INDEX_SUFFIX for name in WEIGHTS_NAMES]
+    return _fetch_first_available(origin.model, [*WEIGHTS_NAMES, *index_names], revision)
+
+
+def _fetch_first_available(repo: str, names: list[str], revision: str) -> Path:
+    """Download the first of these files that a repository has, and any shards that it lists."""
     for name in names:
-        if file := hub_file(repo, name, revision, optional=True):
-            for shard in _shards(file):
-                hub_file(repo, shard.name, file.parent.name)
+        file = hub_file(repo, name, revision, optional=True)
+        if file is not None:
+            commit = file.parent.name
+            for shard in _list_shards(file):
+                hub_file(repo, shard.name, commit)
             return file
-    raise DgflowError(
-        f"{repo} has no {' or '.join(names[:2])}. Download it, and give its folder as `path`."
-    )
+    expected = " or ".join(name for name in names if not name.endswith(SHARD_INDEX_SUFFIX))
+    raise DgflowError(f"{repo} has no {expected}. Download it, and give its folder as `path`.")
 
 
-def _shards(file: Path) -> list[Path]:
-    is_index = file.name.endswith(SHARD_INDEX)
-    names = json.loads(file.read_bytes())["weight_map"].values() if is_index else ()
-    return [file.with_name(name) for name in sorted(set(names))]
+def _list_shards(file: Path) -> list[Path]:
+    """Return the shards that an index file lists, or an empty list for any other file."""
+    if not file.name.endswith(SHARD_INDEX_SUFFIX):
+        return []
+    shard_by_tensor = json.loads(file.read_bytes())["weight_map"]
+    names = sorted(set(shard_by_tensor.values()))
+    return [file.with_name(name) for name in names]
 
 
-def _digest(path: Path) -> str:
-    return digest(*map(tree_digest, shards)) if (shards := _shards(path)) else tree_digest(path)
+def _hash_weights(path: Path) -> str:
+    """Return the hash of a file or folder of weights, or of the shards if it is an index."""
+    shards = _list_shards(path)
+    if not shards:
+        return tree_digest(path)
+    shard_hashes = [tree_digest(shard) for shard in shards]
+    return digest(*shard_hashes)
 
 
-def _torchvision_file(url: str) -> Path:
+def _fetch_torchvision_file(url: str) -> Path:
+    """Return the file for a URL in torch's cache, downloading it first if it is absent."""
     import torch
 
-    file = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-    if not file.is_file():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        # torchvision puts the start of each file's SHA-256 in its name.
-        hash_start = torch.hub.HASH_REGEX.search(file.name)
-        try:
-            torch.hub.download_url_to_file(
-                url, str(file), hash_start and hash_start[1], progress=False
-            )
-        except (OSError, RuntimeError) as error:
-            raise not_fetched(f"{url} to {file}", error) from error
+    name = url.split("/")[-1]
+    file = Path(torch.hub.get_dir(), "checkpoints", name)
+    if file.is_file():
+        return file
+
+    # torchvision puts the start of each file's SHA-256 in its name.
+    match = torch.hub.HASH_REGEX.search(name)
+    hash_prefix = match[1] if match else None
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        torch.hub.download_url_to_file(url, str(file), hash_prefix=hash_prefix, progress=False)
+    except (OSError, RuntimeError) as error:
+        raise download_error(f"{url} to {file}", error) from error
     return file

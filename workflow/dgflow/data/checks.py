@@ -1,4 +1,4 @@
-"""Asks whether what was read makes sense as domains and classes."""
+"""Checks that the domains and classes of a dataset make sense."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,12 +11,28 @@ from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.readers.words import split_names_among
 from dgflow.data.survey import Inspect, Survey, count_mismatches, take_survey
 
-MARKERS = {
-    "-1", "-1.0", "-99", "-100", "-999", "-9999", "-", "?", "nan", "null", "n/a", "#n/a", "<na>",
-    "unlabeled", "unlabelled", "no_label",
-}  # fmt: skip
-# Each of these is as often a real class.
-POSSIBLE_MARKERS = {"na", "none", "unknown", "missing"}
+# These class names usually mean that an example has no label.
+MISSING_LABEL_MARKERS = {
+    "-1",
+    "-1.0",
+    "-99",
+    "-100",
+    "-999",
+    "-9999",
+    "-",
+    "?",
+    "nan",
+    "null",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "unlabeled",
+    "unlabelled",
+    "no_label",
+}
+# These may mean the same, but are just as often real classes.
+AMBIGUOUS_MARKERS = {"na", "none", "unknown", "missing"}
+MAX_NAMES_SHOWN = 20
 
 
 def examine(
@@ -25,112 +41,218 @@ def examine(
     inspect: Inspect | None = None,
     copies: Copies | None = None,
 ) -> Survey:
-    """A survey, and all that can be said of it: what `check` prints and what a run goes by."""
-    found = copies or Copies()
+    """Read a dataset once, count its examples and run every check on it.
 
-    def note(example: Example, content: bytes) -> None:
+    `dgflow check` and a run both call this, so they agree on what is wrong.
+
+    Parameters
+    ----------
+    files : sequence of Path
+        The dataset's folder or files.
+    reading : Reading
+        The options for reading. Problems are added to `reading.problems` and are not raised.
+    inspect : callable, optional
+        A function that is called with every example and its content as bytes.
+    copies : Copies, optional
+        An empty index to fill, for a caller who wants to list the duplicates afterwards.
+
+    Returns
+    -------
+    Survey
+        The counts, with all warnings and notes.
+    """
+    if copies is None:
+        copies = Copies()
+
+    def visit(example: Example, content: bytes) -> None:
         digest = content_digest(content) if content else None
-        found.add(digest, example.domain, example.label, example.id, example.group)
+        copies.add(digest, example.domain, example.label, example.id, example.group)
         if inspect:
             inspect(example, content)
 
-    survey = take_survey(files, reading, note)
-    if survey.domains or not reading.problems:
-        _judge(survey, reading)
-    survey.warnings = [*found.warnings(), *reading.warnings.lines()]
+    survey = take_survey(files, reading, visit)
+    if survey.domains:
+        _run_checks(survey, reading)
+    elif not reading.problems:
+        _report_no_examples(reading)
+    survey.warnings = copies.warnings() + reading.warnings.lines()
     survey.notes = reading.notes.lines()
     return survey
 
 
-def _judge(survey: Survey, reading: Reading) -> None:
-    classes, is_whole = survey.classes, not reading.problems
-    if not survey.domains:
-        wanted = f" with the domains {', '.join(reading.domains)}" if reading.domains else ""
-        expected = reading.layout or "domain/class/image"
-        fault = f"no examples found. Expected {expected}{wanted}, or a table with rows"
-        reading.problems.add(fault, reading.layout_hint())
-        return
-    for kind, names in (("classes", classes), ("domains", list(survey.domains))):
-        _judge_names(kind, names, reading)
-    _judge_markers(classes, reading)
-    if is_whole:  # Otherwise rows are missing, and what followed from that would only distract.
-        _judge_domains(survey, reading)
-    for name, domain in survey.domains.items():
-        if missing := [label for label in classes if label not in domain.counts]:
-            reading.notes.add(f"domain '{name}' has no example of: {listed(missing, 20)}")
+def _report_no_examples(reading: Reading) -> None:
+    """Record that the dataset is empty, and say what it should look like."""
+    expected = reading.layout or "domain/class/image"
+    if reading.domains:
+        expected += f" with the domains {', '.join(reading.domains)}"
+    message = f"no examples found. Expected {expected}, or a table with rows"
+    reading.problems.add(message, reading.layout_hint())
+
+
+def _run_checks(survey: Survey, reading: Reading) -> None:
+    """Run every check on a dataset that has examples."""
+    was_read_completely = not reading.problems
+    _check_names("classes", survey.classes, reading)
+    _check_names("domains", list(survey.domains), reading)
+    _check_missing_label_markers(survey.classes, reading)
+
+    # A reading with problems lacks rows. Errors that only follow from that would distract.
+    if was_read_completely:
+        _check_several_classes(survey, reading)
+        _check_several_domains(survey, reading)
+        if len(survey.domains) > 1:
+            _check_domain_sizes(survey, reading)
+            _check_shared_classes(survey, reading)
+
+    _note_absent_classes(survey, reading)
     for mismatch in count_mismatches(survey, reading):
         reading.notes.add(f"not the published benchmark: {mismatch}")
 
 
-def _judge_names(kind: str, names: list[str], reading: Reading) -> None:
-    for first, second in _alike(names, str.casefold):
+def _check_names(kind: str, names: list[str], reading: Reading) -> None:
+    """Report names that are two spellings of one thing, or that look like "train" and "test".
+
+    The `kind` is "classes" or "domains".
+    """
+    for first, second in _equivalent_pairs(names, key=str.casefold):
         reading.problems.add(
             f"the {kind} '{first}' and '{second}' differ only in case",
             f"Merge them with `rename: {{{quoted(first)}: {quoted(second)}}}`, or rename one.",
         )
-    if pairs := _alike(names, _as_number):
-        merges = ", ".join(f"{quoted(second)}: {quoted(first)}" for first, second in pairs)
-        fault = f"the {kind} '{pairs[0][0]}' and '{pairs[0][1]}' are the same number"
-        reading.doubt("equal_numbers", fault, f"Merge them with `rename: {{{merges}}}`.")
-    if splits := split_names_among(names):
-        remedy = reading.layout_hint() or f"dgflow needs the real {kind}, and makes its own splits."
-        reading.doubt("split_names", f"the {kind} {listed(splits)} look like splits", remedy)
 
-
-def _judge_markers(classes: list[str], reading: Reading) -> None:
-    numbers = {number for number in map(_as_number, classes) if isinstance(number, Decimal)}
-    is_scale = len(numbers) == len(classes) and numbers == {-number for number in numbers}
-    for name in classes:
-        fault = f"the class '{name}' may only mark examples that have no label"
-        remedy = f"Leave them out with `ignore_classes: [{quoted(name)}]`."
-        is_marker = name.casefold().strip("_") in MARKERS
-        is_possible = name.casefold() in POSSIBLE_MARKERS or (is_marker and len(classes) == 3)
-        # Beside a single other class, as in + and -, a marker would leave nothing to learn.
-        if is_marker and len(classes) > 2 and not is_scale:
-            reading.doubt("unlabelled", fault, remedy)
-        elif is_possible and "unlabelled" not in reading.accept:
-            reading.warnings.add(fault, remedy)
-
-
-def _judge_domains(survey: Survey, reading: Reading) -> None:
-    if len(survey.classes) < 2:
-        fault = f"there is only one class, '{survey.classes[0]}'"
-        reading.problems.add(fault, reading.layout_hint())
-    if len(survey.domains) < 2:
-        fault = (
-            f"there is only one domain, '{next(iter(survey.domains))}', and every study needs two"
-        )
-        reading.problems.add(fault, reading.layout_hint())
-        return
-    if small := [name for name, domain in survey.domains.items() if not domain.can_be_split]:
-        names = ", ".join(map(quoted, small[:20]))
-        reading.problems.add(
-            f"the domain '{small[0]}' is too small to be split into train and test, with one "
-            + ("group" if survey.domains[small[0]].size > 1 else "example")
-            + f" (and {len(small) - 1:,} more)" * (len(small) > 1),
-            f"Merge it with `rename`, or set `ignore_domains: [{names}]`.",
-        )
-    homes = Counter(label for domain in survey.domains.values() for label in domain.counts)
-    if apart := [n for n, d in survey.domains.items() if all(homes[c] == 1 for c in d.counts)]:
-        own = listed(list(survey.domains[apart[0]].counts))
+    equal_numbers = _equivalent_pairs(names, key=_parse_number)
+    if equal_numbers:
+        merges = [f"{quoted(longer)}: {quoted(shorter)}" for shorter, longer in equal_numbers]
+        first, second = equal_numbers[0]
         reading.doubt(
-            "no_shared_class",
-            f"the domain '{apart[0]}' shares no class with the others, so none of its own ({own}) "
-            "can be learnt from them" + f" (and {len(apart) - 1:,} more)" * (len(apart) > 1),
-            reading.layout_hint() or "Match the names with `rename`, or set `ignore_domains`.",
+            "equal_numbers",
+            f"the {kind} '{first}' and '{second}' are the same number",
+            f"Merge them with `rename: {{{', '.join(merges)}}}`.",
+        )
+
+    split_names = split_names_among(names)
+    if split_names:
+        reading.doubt(
+            "split_names",
+            f"the {kind} {listed(split_names)} look like splits",
+            reading.layout_hint() or f"dgflow needs the real {kind}, and makes its own splits.",
         )
 
 
-def _as_number(name: str) -> Decimal | str:
+def _check_missing_label_markers(classes: list[str], reading: Reading) -> None:
+    """Report classes, such as "-1" or "?", that probably stand for a missing label."""
+    is_scale = _is_symmetric_scale(classes)
+    for name in classes:
+        is_marker = name.casefold().strip("_") in MISSING_LABEL_MARKERS
+        # Beside only one other class, as in "+" and "-", a marker must be a real class, or there
+        # would be nothing to learn. So must the -1 of a scale such as -2, -1, 0, 1, 2.
+        is_likely = is_marker and len(classes) > 2 and not is_scale
+        # The scale -1, 0, 1 could also be two classes and a marker.
+        is_possible = name.casefold() in AMBIGUOUS_MARKERS or (is_marker and len(classes) == 3)
+
+        message = f"the class '{name}' may only mark examples that have no label"
+        remedy = f"Leave them out with `ignore_classes: [{quoted(name)}]`."
+        if is_likely:
+            reading.doubt("unlabelled", message, remedy)
+        elif is_possible and "unlabelled" not in reading.accept:
+            reading.warnings.add(message, remedy)
+
+
+def _check_several_classes(survey: Survey, reading: Reading) -> None:
+    """Report a dataset that has only one class."""
+    if len(survey.classes) == 1:
+        message = f"there is only one class, '{survey.classes[0]}'"
+        reading.problems.add(message, reading.layout_hint())
+
+
+def _check_several_domains(survey: Survey, reading: Reading) -> None:
+    """Report a dataset that has only one domain."""
+    names = list(survey.domains)
+    if len(names) == 1:
+        message = f"there is only one domain, '{names[0]}', and every study needs two"
+        reading.problems.add(message, reading.layout_hint())
+
+
+def _check_domain_sizes(survey: Survey, reading: Reading) -> None:
+    """Report domains that consist of a single example or a single group."""
+    too_small = [name for name, domain in survey.domains.items() if not domain.can_be_split]
+    if not too_small:
+        return
+    unit = "group" if survey.domains[too_small[0]].size > 1 else "example"
+    names = ", ".join(quoted(name) for name in too_small[:MAX_NAMES_SHOWN])
+    reading.problems.add(
+        f"the domain '{too_small[0]}' is too small to be split into train and test, "
+        f"with one {unit}{_and_more(too_small)}",
+        f"Merge it with `rename`, or set `ignore_domains: [{names}]`.",
+    )
+
+
+def _check_shared_classes(survey: Survey, reading: Reading) -> None:
+    """Report domains whose classes occur in no other domain."""
+    domains_per_class: Counter[str] = Counter()
+    for domain in survey.domains.values():
+        domains_per_class.update(domain.counts.keys())
+
+    isolated = []
+    for name, domain in survey.domains.items():
+        if all(domains_per_class[label] == 1 for label in domain.counts):
+            isolated.append(name)
+    if not isolated:
+        return
+
+    classes = listed(list(survey.domains[isolated[0]].counts))
+    reading.doubt(
+        "no_shared_class",
+        f"the domain '{isolated[0]}' shares no class with the others, so none of its own "
+        f"({classes}) can be learnt from them{_and_more(isolated)}",
+        reading.layout_hint() or "Match the names with `rename`, or set `ignore_domains`.",
+    )
+
+
+def _note_absent_classes(survey: Survey, reading: Reading) -> None:
+    """Note the classes that each domain lacks."""
+    classes = survey.classes
+    for name, domain in survey.domains.items():
+        absent = [label for label in classes if label not in domain.counts]
+        if absent:
+            reading.notes.add(
+                f"domain '{name}' has no example of: {listed(absent, MAX_NAMES_SHOWN)}"
+            )
+
+
+def _and_more(names: Sequence[str]) -> str:
+    """Return the ending of a message that mentions only the first of these names."""
+    return f" (and {len(names) - 1:,} more)" if len(names) > 1 else ""
+
+
+def _is_symmetric_scale(classes: list[str]) -> bool:
+    """Return whether the classes are different numbers that lie symmetrically around zero."""
+    values = [_parse_number(name) for name in classes]
+    numbers = {value for value in values if isinstance(value, Decimal)}
+    negated = {-number for number in numbers}
+    return len(numbers) == len(classes) and numbers == negated
+
+
+def _parse_number(name: str) -> Decimal | str:
+    """Return the finite number that a name spells, or the name itself if it spells none."""
+    # Decimal would read "1_0" as ten.
+    if "_" in name:
+        return name
     try:
         number = Decimal(name.replace(",", "."))
     except InvalidOperation:
         return name
-    return number if number.is_finite() and "_" not in name else name
+    return number if number.is_finite() else name
 
 
-def _alike(names: Iterable[str], key: Callable[[str], object]) -> list[tuple[str, str]]:
-    spellings = defaultdict(list)
+def _equivalent_pairs(names: Iterable[str], key: Callable[[str], object]) -> list[tuple[str, str]]:
+    """Return the pairs of names that have the same key, with the shortest spelling first."""
+    spellings_by_key = defaultdict(list)
     for name in sorted(names, key=len):
-        spellings[key(name)].append(name)
-    return [(first, other) for first, *others in spellings.values() for other in others]
+        spellings_by_key[key(name)].append(name)
+
+    pairs = []
+    for shortest, *others in spellings_by_key.values():
+        for other in others:
+            pairs.append((shortest, other))
+    return pairs

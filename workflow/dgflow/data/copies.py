@@ -1,9 +1,10 @@
-"""Finds what stands on both sides of a split: examples with the same bytes, and groups."""
+"""Detection of leaks between train and test: duplicate examples, and groups that span domains."""
 
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from dgflow.core.names import listed
@@ -13,64 +14,111 @@ KINDS = {
     "labels": "identical but with labels that conflict",
     "within": "identical within a domain, which can leak its test split",
 }
+"""Each kind of duplicate has a description, which messages use."""
+
+MAX_IDS_SHOWN = 3
+
+_CREATE_TABLE = "CREATE TABLE examples (digest, domain, id, number, label, group_name)"
+_INSERT_EXAMPLE = "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?)"
+_SELECT_DUPLICATES = """
+    SELECT digest, domain, id, number, label FROM examples
+    WHERE digest IN (SELECT digest FROM examples GROUP BY digest HAVING count(*) > 1)
+    ORDER BY digest, domain, id, number
+"""
+_SELECT_GROUPS_IN_SEVERAL_DOMAINS = """
+    SELECT group_name FROM examples
+    WHERE group_name NOT NULL
+    GROUP BY group_name HAVING min(domain) < max(domain)
+"""
 
 
 class Copy(NamedTuple):
+    """An example that has the same content as another one."""
+
     domain: str
     id: str
     number: int
-    """Among its domain's examples."""
+    """This is its position among its domain's examples, counted from 1."""
     label: str
 
 
 class Copies:
+    """An index of examples by the hash of their content, in which duplicates can be looked up."""
+
     def __init__(self) -> None:
-        # A nameless database lies in a temporary file, so memory stays flat.
-        self._store = sqlite3.connect("")
-        self._store.execute("CREATE TABLE seen (digest, domain, id, number, label, unit)")
-        self._counts: Counter[str] = Counter()
+        # SQLite keeps a database without a name in a temporary file, so memory use stays constant.
+        self._database = sqlite3.connect("")
+        self._database.execute(_CREATE_TABLE)
+        self._domain_sizes: Counter[str] = Counter()
 
     def add(self, digest: str | None, domain: str, label: str, name: str, group: str = "") -> None:
-        """An example without a digest is a copy of none."""
-        self._counts[domain] += 1
-        row = digest, domain, name, self._counts[domain], label, group or None
-        self._store.execute("INSERT INTO seen VALUES (?, ?, ?, ?, ?, ?)", row)
+        """Add an example to the index.
+
+        Parameters
+        ----------
+        digest : str or None
+            The hash of its content. An example without one is nobody's duplicate.
+        domain, label, name, group : str
+            Its domain, class, id and group.
+        """
+        self._domain_sizes[domain] += 1
+        number = self._domain_sizes[domain]
+        row = (digest, domain, name, number, label, group or None)
+        self._database.execute(_INSERT_EXAMPLE, row)
 
     def sets(self) -> Iterator[list[Copy]]:
-        repeated = "SELECT digest FROM seen GROUP BY digest HAVING count(*) > 1"
-        rows = self._store.execute(
-            f"SELECT * FROM seen WHERE digest IN ({repeated}) ORDER BY digest, domain, id, number"
-        )
-        for _, same in groupby(rows, key=lambda row: row[0]):
-            yield [Copy(*row[1:-1]) for row in same]
+        """Yield each set of two or more examples that have the same content."""
+        rows = self._database.execute(_SELECT_DUPLICATES)
+        for _, matches in groupby(rows, key=itemgetter(0)):
+            yield [Copy(domain, name, number, label) for _, domain, name, number, label in matches]
 
     def surplus(self) -> Iterator[Copy]:
-        """All of a set whose labels conflict, and all but the first of any other."""
-        for same in self.sets():
-            yield from same if "labels" in kinds_of(same) else same[1:]
+        """Yield the examples that `duplicates: drop` leaves out.
+
+        The first example of each set stays, unless the labels in the set conflict.
+        """
+        for duplicates in self.sets():
+            if "labels" in kinds_of(duplicates):
+                yield from duplicates
+            else:
+                yield from duplicates[1:]
 
     def warnings(self) -> list[str]:
-        counts, first = Counter[str](), dict[str, str]()
-        for same in self.sets():
-            for kind in kinds_of(same):
-                counts[kind] += len(same)
-                first.setdefault(kind, listed([copy.id for copy in same], most=3))
-        found = [
-            f"{counts[kind]:,} examples are {what}, such as {first[kind]}. "
-            "`duplicates: drop` leaves the copies out."
-            for kind, what in KINDS.items()
-            if counts[kind]
-        ]
-        spanning = (
-            "SELECT unit FROM seen WHERE unit NOT NULL GROUP BY 1 HAVING min(domain) < max(domain)"
-        )
-        if names := [name for (name,) in self._store.execute(spanning)]:
-            found.append(f"these groups link a held-out domain to the sources: {listed(names)}")
-        return found
+        """Return a warning for each kind of duplicate, and one for groups that span domains."""
+        counts: Counter[str] = Counter()
+        first_ids: dict[str, list[str]] = {}
+        for duplicates in self.sets():
+            for kind in kinds_of(duplicates):
+                counts[kind] += len(duplicates)
+                if kind not in first_ids:
+                    first_ids[kind] = [copy.id for copy in duplicates]
+
+        warnings = []
+        for kind, description in KINDS.items():
+            if counts[kind]:
+                ids = listed(first_ids[kind], MAX_IDS_SHOWN)
+                warnings.append(
+                    f"{counts[kind]:,} examples are {description}, such as {ids}. "
+                    "`duplicates: drop` leaves the copies out."
+                )
+
+        groups = [name for (name,) in self._database.execute(_SELECT_GROUPS_IN_SEVERAL_DOMAINS)]
+        if groups:
+            warnings.append(f"these groups link a held-out domain to the sources: {listed(groups)}")
+        return warnings
 
 
-def kinds_of(same: list[Copy]) -> list[str]:
-    domains, labels = {copy.domain for copy in same}, {copy.label for copy in same}
-    is_repeated = len({(copy.domain, copy.label) for copy in same}) < len(same)
-    found = {"across": len(domains) > 1, "labels": len(labels) > 1, "within": is_repeated}
-    return [kind for kind in KINDS if found[kind]]
+def kinds_of(duplicates: list[Copy]) -> list[str]:
+    """Return the keys of `KINDS` that describe a set of identical examples."""
+    domains = {copy.domain for copy in duplicates}
+    labels = {copy.label for copy in duplicates}
+    domain_label_pairs = {(copy.domain, copy.label) for copy in duplicates}
+
+    kinds = []
+    if len(domains) > 1:
+        kinds.append("across")
+    if len(labels) > 1:
+        kinds.append("labels")
+    if len(domain_label_pairs) < len(duplicates):
+        kinds.append("within")
+    return kinds

@@ -1,6 +1,6 @@
-"""All domains of a dataset in one order, with one class map, and their splits."""
+"""A dataset with all its domains joined, and its division into train and test examples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,10 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Partition:
-    """Each domain's examples, divided into a train part and a test part."""
+    """Two masks over a dataset's examples, which give every domain a train part and a test part.
+
+    An example is in neither part if its domain's `train_fraction` leaves it out.
+    """
 
     train: Mask
     test: Mask
@@ -28,7 +31,24 @@ class Partition:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Examples stand by domain and then by content, so that names and row order change nothing."""
+    """The examples of all domains, with their classes and domains coded as integers.
+
+    The examples are sorted by domain and then by the hash of their content. Renaming files or
+    reordering rows therefore changes no split and no result.
+
+    Attributes
+    ----------
+    domains, classes : list of str
+        The names of the domains and of the classes.
+    domain, label : ndarray of shape (n_examples,)
+        Each example's index into `domains` and into `classes`.
+    group, id : ndarray of shape (n_examples,)
+        Each example's group, which may be empty, and its id.
+    stored_at : ndarray of shape (n_examples,)
+        Each example's row number in the concatenation of `files`.
+    files : list of Path
+        The Parquet file of each domain.
+    """
 
     domains: list[str]
     classes: list[str]
@@ -37,69 +57,140 @@ class Dataset:
     group: NDArray[np.str_]
     id: NDArray[np.str_]
     stored_at: Indices
-    """Each example's row among the files, taken one after another."""
     files: list[Path]
 
     @classmethod
     def read(cls, by_domain: Mapping[str, Path]) -> "Dataset":
-        """From the manifests or the feature files of every domain."""
+        """Read everything but the features from each domain's manifest or feature file."""
         files = list(by_domain.values())
         tables = [pa.concat_tables(read_chunks(file, IDENTITY_COLUMNS)) for file in files]
         joined = pa.concat_tables(tables)
-        text = {name: np.array(joined[name].to_pylist()) for name in IDENTITY_COLUMNS}
+        columns = {name: np.array(joined[name].to_pylist()) for name in IDENTITY_COLUMNS}
+
         domain = np.repeat(np.arange(len(files)), [len(table) for table in tables])
-        order = np.lexsort((text["id"], text["label"], text["digest"], domain))
-        classes = sorted(np.unique(text["label"]).tolist(), key=natural_order)
-        codes = {name: code for code, name in enumerate(classes)}
-        label = np.array([codes[name] for name in text["label"][order].tolist()])
-        group, ids = text["group"][order], text["id"][order]
-        return cls(list(by_domain), classes, domain, label, group, ids, order, files)
+        # The last key is the primary one, so `domain` is already in the sorted order.
+        order = np.lexsort((columns["id"], columns["label"], columns["digest"], domain))
+
+        classes = sorted(np.unique(columns["label"]).tolist(), key=natural_order)
+        class_codes = {name: code for code, name in enumerate(classes)}
+        label = np.array([class_codes[name] for name in columns["label"][order].tolist()])
+        return cls(
+            domains=list(by_domain),
+            classes=classes,
+            domain=domain,
+            label=label,
+            group=columns["group"][order],
+            id=columns["id"][order],
+            stored_at=order,
+            files=files,
+        )
 
     def read_features(self) -> NDArray[np.float32]:
-        chunks = (chunk for file in self.files for chunk in read_chunks(file, ["features"]))
-        blocks = (to_matrix(chunk["features"]) for chunk in chunks)
-        places, done, x = np.argsort(self.stored_at), 0, None
-        for block in blocks:
-            x = np.empty((len(places), block.shape[1]), np.float32) if x is None else x
-            x[places[done : done + len(block)]] = block
-            done += len(block)
-        assert x is not None
-        return x
+        """Return the features as an array of shape (n_examples, n_features).
+
+        Each block of rows goes straight to its sorted position, so the array is never copied.
+        """
+        positions = np.argsort(self.stored_at)
+        features = None
+        start = 0
+        for block in self._feature_blocks():
+            if features is None:
+                features = np.empty((len(positions), block.shape[1]), np.float32)
+            stop = start + len(block)
+            features[positions[start:stop]] = block
+            start = stop
+        assert features is not None
+        return features
+
+    def _feature_blocks(self) -> Iterator[NDArray[np.float32]]:
+        """Yield the features in the order in which they are stored, a block of rows at a time."""
+        for file in self.files:
+            for chunk in read_chunks(file, ["features"]):
+                yield to_matrix(chunk["features"])
 
     def within(self, domains: Sequence[str]) -> Mask:
-        return np.isin(self.domain, [self.domains.index(name) for name in domains])
+        """Return a mask of the examples that belong to these domains."""
+        codes = [self.domains.index(name) for name in domains]
+        return np.isin(self.domain, codes)
 
-    def trains_in(self, split: Split, seed: int, how: Partitioning) -> Mask:
-        """The train parts of the split's sources."""
-        return self.partition(seed, how).train & self.within(split.sources(self.domains))
+    def trains_in(self, split: Split, seed: int, partitioning: Partitioning) -> Mask:
+        """Return a mask of a split's training examples: the train parts of its source domains."""
+        partition = self.partition(seed, partitioning)
+        return partition.train & self.within(split.sources(self.domains))
 
-    def partition(self, seed: int, how: Partitioning) -> Partition:
-        """A domain's parts depend on the seed and on that domain's name and contents alone.
+    def partition(self, seed: int, partitioning: Partitioning) -> Partition:
+        """Divide every domain into a train part and a test part, without dividing any group.
 
-        The one exception is a group that spans domains, which must fall on one side in all.
+        A domain's parts depend only on the seed and on that domain's name and examples, so
+        adding another domain does not change them. The one exception is a group that spans
+        several domains, because it must fall on the same side in all of them.
+
+        Parameters
+        ----------
+        seed : int
+            The experiment's seed.
+        partitioning : Partitioning
+            The sizes of the parts, and whether to stratify them by class.
+
+        Returns
+        -------
+        Partition
+            The masks of the train and test examples.
+
+        Raises
+        ------
+        DgflowError
+            If either part of a domain would be empty.
         """
-        train, test = np.zeros((2, len(self.domain)), bool)
-        strata = self.label if how.stratify else np.zeros_like(self.label)
-        units, fraction = units_of(self.group), how.test_fraction
-        spans = np.bincount(np.unique(np.stack([units, self.domain]), axis=1)[0])[units] > 1
-        if spans.any():
-            test[spans] = hold_back(
-                0 * units[spans], units[spans], fraction, seed_from("shared", seed)
+        train = np.zeros(len(self.domain), bool)
+        test = np.zeros(len(self.domain), bool)
+        one_stratum = np.zeros_like(self.label)
+        strata = self.label if partitioning.stratify else one_stratum
+        units = units_of(self.group)
+
+        # Groups that span domains are divided first, once for all domains.
+        shared = self._spans_domains(units)
+        if shared.any():
+            test[shared] = hold_back(
+                labels=one_stratum[shared],
+                units=units[shared],
+                fraction=partitioning.test_fraction,
+                seed=seed_from("shared", seed),
             )
-        for index, name in enumerate(self.domains):
-            here = self.domain == index
-            if (own := here & ~spans).any():
-                test[own] = hold_back(
-                    strata[own], units[own], fraction, seed_from("split", seed, name)
+
+        for code, name in enumerate(self.domains):
+            in_domain = self.domain == code
+            unshared = in_domain & ~shared
+            if unshared.any():
+                test[unshared] = hold_back(
+                    labels=strata[unshared],
+                    units=units[unshared],
+                    fraction=partitioning.test_fraction,
+                    seed=seed_from("split", seed, name),
                 )
-            rest = np.flatnonzero(here & ~test)
-            if not len(rest) or not test[here].any():
+
+            remaining = np.flatnonzero(in_domain & ~test)
+            if len(remaining) == 0 or not test[in_domain].any():
+                n_units = len(set(units[in_domain]))
                 raise DgflowError(
-                    f"domain '{name}' has too few examples or groups ({len(set(units[here]))}) "
+                    f"domain '{name}' has too few examples or groups ({n_units}) "
                     "to be split into train and test."
                 )
-            ranks = shuffled_ranks(
-                strata[rest], np.arange(len(rest)), seed_from("shrink", seed, name)
+            train[remaining] = _sample_fraction(
+                strata=strata[remaining],
+                fraction=partitioning.train_fraction.get(name, 1),
+                seed=seed_from("shrink", seed, name),
             )
-            train[rest] = ranks <= max(how.train_fraction.get(name, 1), ranks.min())
         return Partition(train, test)
+
+    def _spans_domains(self, units: Indices) -> Mask:
+        """Return a mask of the examples whose unit has members in more than one domain."""
+        unit_domain_pairs = np.unique(np.stack([units, self.domain]), axis=1)
+        domains_per_unit = np.bincount(unit_domain_pairs[0])
+        return domains_per_unit[units] > 1
+
+
+def _sample_fraction(strata: Indices, fraction: float, seed: int) -> Mask:
+    """Return a mask of about `fraction` of each stratum, with at least one example in all."""
+    ranks = shuffled_ranks(strata, np.arange(len(strata)), seed)
+    return ranks <= max(fraction, ranks.min())

@@ -1,4 +1,4 @@
-"""What every reader takes and yields."""
+"""The types that all readers share: each takes a `Reading` and yields `Example` objects."""
 
 import hashlib
 from collections.abc import Callable, Container
@@ -14,38 +14,67 @@ from dgflow.core.names import loose, tidy
 from dgflow.data.messages import Messages
 
 OverridableError = Literal[
-    "no_shared_class", "split_names", "equal_numbers", "unlabelled", "huge_values", "passed_over",
-    "dark_images", "images_unused",
-]  # fmt: skip
-"""What stops a run, unless the dataset's `accept` names it."""
+    "no_shared_class",
+    "split_names",
+    "equal_numbers",
+    "unlabelled",
+    "huge_values",
+    "passed_over",
+    "dark_images",
+    "images_unused",
+]
+"""These errors stop a run, unless the user lists them in the dataset's `accept` setting."""
+
+MAX_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """One labelled example.
+
+    Attributes
+    ----------
+    domain, label : str
+        The names of its domain and its class.
+    id : str
+        The name by which messages and predictions refer to it.
+    content : Path, bytes or ndarray
+        The path of an image relative to the dataset's folder, an encoded image, or a feature
+        vector.
+    group : str
+        Examples of one group, such as one patient, always fall on the same side of a split.
+        The empty string means that the example is in no group.
+    """
+
     domain: str
     label: str
     id: str
     content: Path | bytes | NDArray[np.float32]
-    """An image file relative to the dataset's folder, an encoded image, or ready features."""
     group: str = ""
 
     def load(self, folder: Path) -> bytes:
-        """The content as bytes; empty for a file that cannot be opened."""
+        """Return the content as bytes, which are empty if its file cannot be opened."""
         if isinstance(self.content, Path):
             try:
                 return (folder / self.content).read_bytes()
             except OSError:
                 return b""
-        return self.content if isinstance(self.content, bytes) else self.content.tobytes()
+        if isinstance(self.content, bytes):
+            return self.content
+        return self.content.tobytes()
 
 
 def content_digest(content: bytes) -> str:
+    """Return the 128-bit hash by which copies and changes of an example are recognised."""
     return hashlib.sha256(content).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
 class Mending:
-    """An unreadable image that was `skipped` or `salvaged`."""
+    """A record of an unreadable image: what was wrong, and what was done about it.
+
+    The `action` is "skipped" or "salvaged".
+    """
 
     id: str
     fault: str
@@ -54,7 +83,7 @@ class Mending:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Those of a dataset's options that also bear on a table of new examples."""
+    """The reading options that a saved model keeps, to read new tables as it read its own."""
 
     columns: dict[str, str] = field(default_factory=dict)
     ignore_columns: list[str] = field(default_factory=list)
@@ -65,6 +94,37 @@ class TableOptions:
 
 @dataclass
 class ReadingOptions:
+    """The settings of a dataset that decide how its files are read.
+
+    Attributes
+    ----------
+    format : str
+        The name of a benchmark's special reader, or "auto" to choose one from the files.
+    folder : str or None
+        The subfolder that holds a benchmark's domains.
+    domains : dict
+        A benchmark's domains, each with its published number of examples if that is known.
+        It is empty for a user's own dataset.
+    columns : dict
+        The name of the column that has each role, as in ``{"domain": "hospital"}``.
+    ignore_columns : list of str
+        The columns that are not features.
+    decimal, encoding : str or None
+        A text table's decimal mark and character encoding. None lets the reader detect them.
+    rename : dict
+        New names for classes and domains, keyed by the names in the files.
+    layout : str or None
+        The pattern that says which part of an image's path is its domain and which its class.
+    ignore_classes, ignore_domains : list of str
+        The classes and domains whose examples are left out.
+    duplicates : str
+        Either "keep" or "drop", for examples with identical content.
+    pixel_range : tuple of float or None
+        The values of black and white in images of more than 8 bits.
+    accept : list of str
+        The kinds of `OverridableError` that are to be warnings only.
+    """
+
     format: str = "auto"
     folder: str | None = None
     domains: dict[str, int | None] = field(default_factory=dict)
@@ -82,55 +142,106 @@ class ReadingOptions:
 
     @property
     def table(self) -> TableOptions:
-        given = self.columns, self.ignore_columns, self.decimal, self.encoding, self.layout
-        return TableOptions(*given)
+        """Return the options that also apply to a table of new examples."""
+        return TableOptions(
+            columns=self.columns,
+            ignore_columns=self.ignore_columns,
+            decimal=self.decimal,
+            encoding=self.encoding,
+            layout=self.layout,
+        )
+
+
+def _no_layout_hint() -> str:
+    return ""
 
 
 @dataclass
 class Reading(ReadingOptions):
-    """One pass over a dataset: how to read it, and what was found besides its examples."""
+    """The state of one pass over a dataset: its options, and what the readers have noticed.
+
+    Readers record problems here instead of raising them, so that one pass reports them all.
+
+    Attributes
+    ----------
+    only_domains : container of str or None
+        The domains to read, or None to read them all.
+    feature_names : list of str
+        The names of a table's feature columns, which its reader fills in.
+    problems : Messages
+        The faults that stop a run.
+    warnings : Messages
+        The faults that let a run go on, but may make its results misleading.
+    notes : Messages
+        The observations that need no action.
+    layout_hint : callable
+        A function that returns a sentence with other layouts that the files would fit. It is
+        called when the present reading makes no sense, and may return an empty string.
+    """
 
     only_domains: Container[str] | None = None
     feature_names: list[str] = field(default_factory=list)
     problems: Messages = field(default_factory=Messages)
-    """They stop a run."""
     warnings: Messages = field(default_factory=Messages)
-    """They may make its results mislead."""
     notes: Messages = field(default_factory=Messages)
-    layout_hint: Callable[[], str] = str
-    """Offers the layouts that the files would fit, if the present reading makes no sense."""
+    layout_hint: Callable[[], str] = _no_layout_hint
 
     @classmethod
     def of(cls, options: ReadingOptions, only_domains: Container[str] | None = None) -> "Reading":
-        given = {each.name: getattr(options, each.name) for each in fields(ReadingOptions)}
-        return cls(**given, only_domains=only_domains)
+        """Start a new pass with these options and no messages."""
+        settings = {option.name: getattr(options, option.name) for option in fields(ReadingOptions)}
+        return cls(**settings, only_domains=only_domains)
 
     def name(self, written: object) -> str:
-        """A class or domain name after the user's renaming."""
+        """Return a class or domain name from the files, tidied and renamed as the user asked."""
         name = tidy(written)
         return self.rename.get(name, name)
 
     def known_domain(self, written: object) -> str | None:
-        """The benchmark's own spelling of a domain, if it has that one."""
+        """Return the benchmark's spelling of a domain, or None if it has no such domain."""
         key = loose(self.name(written))
-        return next((name for name in self.domains if loose(name) == key), None)
+        for name in self.domains:
+            if loose(name) == key:
+                return name
+        return None
 
     def domain(self, written: object) -> str:
-        return (self.known_domain(written) if self.domains else None) or self.name(written)
+        """Return the name to use for a domain, preferring the benchmark's spelling."""
+        if not self.domains:
+            return self.name(written)
+        return self.known_domain(written) or self.name(written)
 
     def wants(self, domain: str, label: str, where: str = "an example") -> bool:
-        """Whether to read such an example. If not, the reason is recorded."""
+        """Return whether to read an example, and record a message if it is ignored or faulty.
+
+        Parameters
+        ----------
+        domain, label : str
+            The example's domain and class after renaming. Either is empty if it is missing.
+        where : str, optional
+            The words by which a message refers to the example, such as "row 7".
+        """
         if domain in self.ignore_domains or label in self.ignore_classes:
             self.notes.add(f"left out as asked: {where}", topic="ignored")
-        elif not (domain and label):
-            role, setting = ("label", "classes") if domain else ("domain", "domains")
-            remedy = f'Fill it in, or leave such rows out with `ignore_{setting}: [""]`.'
-            self.problems.add(f"{where} has no {role}", remedy, topic=f"no {role}")
-        else:
-            return self.only_domains is None or domain in self.only_domains
-        return False
+            return False
+        if not domain:
+            self._report_missing("domain", "ignore_domains", where)
+            return False
+        if not label:
+            self._report_missing("label", "ignore_classes", where)
+            return False
+        return self.only_domains is None or domain in self.only_domains
+
+    def _report_missing(self, role: str, setting: str, where: str) -> None:
+        """Record that an example lacks its domain or label, naming the setting that skips it."""
+        remedy = f'Fill it in, or leave such rows out with `{setting}: [""]`.'
+        self.problems.add(f"{where} has no {role}", remedy, topic=f"no {role}")
 
     def doubt(self, kind: OverridableError, message: str, remedy: str, topic: str = "") -> None:
+        """Record a problem, or only a warning if the user has listed its kind in `accept`.
+
+        The parameters after `kind` are those of `Messages.add`.
+        """
         if kind in self.accept:
             self.warnings.add(message, topic=topic)
         else:
@@ -138,7 +249,8 @@ class Reading(ReadingOptions):
             self.problems.add(message, remedy.strip(), topic)
 
     def raise_problems(self, subject: str) -> None:
-        lines = self.problems.lines(10)
+        """Raise a `DgflowError` that starts with `subject` and lists the problems, if any."""
+        lines = self.problems.lines(MAX_PROBLEMS_SHOWN)
         if len(lines) == 1:
             raise DgflowError(f"{subject}: {lines[0]}")
         if lines:

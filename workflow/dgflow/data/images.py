@@ -1,4 +1,8 @@
-"""Decoding images of any common mode into upright 8-bit grey or RGB."""
+"""Decoding of images in any common format and mode into upright 8-bit grey or RGB.
+
+An image with more than 8 bits per channel is called *high-depth*, and the values that it stores are
+its *levels*. A pixel range says which levels become black and white.
+"""
 
 import io
 import re
@@ -14,81 +18,139 @@ from PIL import ExifTags, Image, ImageFile
 
 from dgflow.core.limits import PIXELS_PER_IMAGE
 
-# Our own limit has a clearer message.
+# `_open` enforces a limit of its own, with a clearer message than Pillow's.
 Image.MAX_IMAGE_PIXELS = None
 warnings.filterwarnings("ignore", module=r"PIL\..*")
 
-# Pillow only recognises these, or would start Ghostscript for them.
-NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
-HEIC = "Pillow cannot read HEIC: convert it to JPEG, as with `heif-convert`."
-DICOM = "Pillow cannot read DICOM: convert it to PNG, as with `dcmj2pnm`."
-REMEDIES = {".heic": HEIC, ".heif": HEIC, ".dcm": DICOM, ".dicom": DICOM}
+# Pillow recognises these formats, but either cannot decode them or would start Ghostscript.
+EXCLUDED_FORMATS = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
+
+HEIC_ADVICE = "Pillow cannot read HEIC: convert it to JPEG, as with `heif-convert`."
+DICOM_ADVICE = "Pillow cannot read DICOM: convert it to PNG, as with `dcmj2pnm`."
+REMEDIES = {
+    ".heic": HEIC_ADVICE,
+    ".heif": HEIC_ADVICE,
+    ".dcm": DICOM_ADVICE,
+    ".dicom": DICOM_ADVICE,
+}
+"""This gives advice for the suffixes of image formats that cannot be read."""
+
 GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}
-# By EXIF orientation. `ImageOps.exif_transpose` also rewrites other tags, and fails on odd ones.
-TURNS = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
-FIRST_SIDEWAYS_ORIENTATION = 5
+
+# These operations turn an image upright, given its EXIF orientation. `ImageOps.exif_transpose`
+# would do the same, but it also rewrites the other tags, and fails if they are malformed.
+TRANSPOSE_BY_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+UPRIGHT_ORIENTATION = 1
+SIDEWAYS_ORIENTATIONS = {5, 6, 7, 8}
+
+# A TIFF has this PlanarConfiguration if it stores its channels one after another.
+SEPARATE_PLANES = 2
 
 PixelRange = Sequence[float] | None
-"""The values of black and white in images of more than 8 bits."""
+"""This gives the levels of black and white in high-depth images. None means the default."""
 
 
 class UnreadableImage(Exception):
-    """The message says why."""
+    """An image cannot be decoded, for the reason that the message gives."""
 
 
 class Outline(NamedTuple):
-    """What an image's header says."""
+    """The facts about an image that can be read from its header."""
 
     size: tuple[int, int]
-    """When upright."""
+    """The width comes first, and then the height."""
     is_grey: bool
-    is_deep: bool
-    """Whether it has more than 8 bits a channel."""
+    is_high_depth: bool
     has_pages: bool
+    """This is true of animations and of TIFFs with several pages."""
 
 
 def is_image(name: str) -> bool:
-    return name[name.rfind(".") :].casefold() in _formats()
+    """Return whether a file name has the suffix of an image format that can be decoded."""
+    _, dot, extension = name.rpartition(".")
+    suffix = dot + extension
+    return suffix.casefold() in _formats_by_suffix()
 
 
 def decode(content: bytes | Image.Image, pixel_range: PixelRange = None) -> Image.Image:
-    """A caller's own image is left as it is."""
-    image = _open(content) if isinstance(content, bytes) else content
+    """Return an image upright, with 8 bits per channel, and with any transparency made white.
+
+    Parameters
+    ----------
+    content : bytes or PIL.Image.Image
+        An encoded image, or an open one, which is not modified.
+    pixel_range : sequence of float, optional
+        The levels of black and white. Images of 8 bits ignore it.
+
+    Returns
+    -------
+    PIL.Image.Image
+        An image in the mode "L" or "RGB".
+
+    Raises
+    ------
+    UnreadableImage
+        If the image is damaged, too large or in an unknown format.
+    """
+    image = _open(content)
     try:
-        is_scaled = _is_deep(image) and (pixel_range or image.mode in GREY_MODES)
-        _require_whole_pixels(image, bool(is_scaled))
-        if is_scaled:
-            plain = Image.fromarray(eight_bit(_levels(image, content), pixel_range))
+        # Pillow itself reduces 16-bit colour to 8 bits, which is right for the default range.
+        needs_scaling = _is_high_depth(image) and (bool(pixel_range) or image.mode in GREY_MODES)
+        _reject_planar_16_bit(image, needs_low_bytes=needs_scaling)
+        if needs_scaling:
+            levels = _extract_levels(image, content)
+            decoded = Image.fromarray(eight_bit(levels, pixel_range))
         else:
             image.load()
-            plain = _on_white(image.copy() if image is content else image)
-        turn = TURNS.get(_orientation(image))
-        return plain if turn is None else plain.transpose(turn)
-    except Exception as error:  # Pillow's parsers raise many kinds.
+            is_callers_image = image is content
+            decoded = _to_grey_or_rgb(image.copy() if is_callers_image else image)
+
+        orientation = _read_orientation(image)
+        if orientation == UPRIGHT_ORIENTATION:
+            return decoded
+        return decoded.transpose(TRANSPOSE_BY_ORIENTATION[orientation])
+    except Exception as error:  # Pillow's parsers raise many kinds of exception.
         raise UnreadableImage(str(error)) from error
 
 
-def deep_levels(content: bytes | Image.Image) -> NDArray[Any]:
-    """The values that an image of more than 8 bits stores."""
-    image = _open(content) if isinstance(content, bytes) else content
+def read_levels(content: bytes | Image.Image) -> NDArray[Any]:
+    """Return the levels of a high-depth image, or raise `UnreadableImage`."""
+    image = _open(content)
     try:
-        return _levels(image, content)
-    except Exception as error:
+        return _extract_levels(image, content)
+    except Exception as error:  # Pillow's parsers raise many kinds of exception.
         raise UnreadableImage(str(error)) from error
 
 
-def range_of(levels: NDArray[Any], pixel_range: PixelRange) -> Sequence[float]:
-    return pixel_range or (0, 1 if levels.dtype.kind == "f" else 65535)
+def black_and_white(levels: NDArray[Any], pixel_range: PixelRange) -> Sequence[float]:
+    """Return the pixel range, which defaults to 0 to 1 for floats and 0 to 65535 for integers."""
+    if pixel_range:
+        return pixel_range
+    if levels.dtype.kind == "f":
+        return 0, 1
+    return 0, 65535
 
 
 def eight_bit(levels: NDArray[Any], pixel_range: PixelRange) -> NDArray[np.uint8]:
-    black, white = map(float, range_of(levels, pixel_range))
-    scaled = np.nan_to_num((levels - black) * (255 / (white - black)))
-    return scaled.round().clip(0, 255).astype(np.uint8)
+    """Scale levels so that black is 0 and white is 255, clipping the rest. NaN becomes black."""
+    black, white = map(float, black_and_white(levels, pixel_range))
+    scaled = (levels - black) * (255 / (white - black))
+    return np.nan_to_num(scaled).round().clip(0, 255).astype(np.uint8)
 
 
 def salvage(content: bytes, pixel_range: PixelRange = None) -> bytes:
-    """What is left of a truncated image, as a whole PNG. Not for use from several threads."""
+    """Return what can be decoded of a truncated image, encoded as a valid PNG.
+
+    This changes a global setting of Pillow while it runs, so it is not thread-safe.
+    """
     ImageFile.LOAD_TRUNCATED_IMAGES = True
     try:
         image = decode(content, pixel_range)
@@ -100,41 +162,72 @@ def salvage(content: bytes, pixel_range: PixelRange = None) -> bytes:
 
 
 def outline(content: bytes | Image.Image, upright: bool = False) -> Outline:
-    """Without `upright` the size is as stored, since a PNG is decoded to find its EXIF tags."""
-    image = _open(content) if isinstance(content, bytes) else content
-    (width, height), is_deep, has_pages = image.size, _is_deep(image), False
-    with suppress(Exception):
-        # An MPO is a photo with a preview or a depth map.
-        has_pages = image.format != "MPO" and getattr(image, "is_animated", False)
-    # Pillow gives a TIFF's size as it is when turned.
-    may_turn = upright and width != height and image.format != "TIFF"
-    is_sideways = may_turn and _orientation(image) >= FIRST_SIDEWAYS_ORIENTATION
-    size = (height, width) if is_sideways else (width, height)
-    return Outline(size, image.mode in GREY_MODES, is_deep, has_pages)
+    """Return an image's size and kind, usually without decoding its pixels.
+
+    Parameters
+    ----------
+    content : bytes or PIL.Image.Image
+        An encoded image, or an open one.
+    upright : bool, optional
+        Whether to give the size that the image has once it is turned upright, and not the stored
+        size. This can be slow, because Pillow decodes a whole PNG to find its EXIF tags.
+    """
+    image = _open(content)
+    width, height = image.size
+    # Pillow forgets the stored bit depth once it has decoded an image, so this is read first.
+    is_high_depth = _is_high_depth(image)
+    has_pages = _has_pages(image)
+
+    # Pillow already gives the upright size of a TIFF.
+    may_need_turning = upright and width != height and image.format != "TIFF"
+    if may_need_turning and _read_orientation(image) in SIDEWAYS_ORIENTATIONS:
+        width, height = height, width
+    return Outline(
+        size=(width, height),
+        is_grey=image.mode in GREY_MODES,
+        is_high_depth=is_high_depth,
+        has_pages=has_pages,
+    )
 
 
 @cache
-def _formats() -> dict[str, str]:
-    """By suffix."""
-    known = Image.registered_extensions() | {".mpo": "JPEG"}
-    return {s: name for s, name in known.items() if name in Image.OPEN and name not in NOT_DECODED}
+def _formats_by_suffix() -> dict[str, str]:
+    """Return Pillow's name for each format that can be decoded, keyed by file suffix."""
+    registered = Image.registered_extensions() | {".mpo": "JPEG"}
+    return {
+        suffix: name
+        for suffix, name in registered.items()
+        if name in Image.OPEN and name not in EXCLUDED_FORMATS
+    }
 
 
 @cache
-def _formats_in_turn() -> list[str]:
-    """The usual ones first, and last those that have no signature to be known by."""
-    names = dict.fromkeys(["JPEG", "PNG", "PPM", *_formats().values()])
-    return sorted(names, key=lambda name: Image.OPEN[name][1] is None)
+def _formats_to_try() -> list[str]:
+    """Return the formats in the order in which they are tried on a file.
+
+    The common ones come first. Formats that have no signature to be recognised by come last.
+    """
+    with_signature = []
+    without_signature = []
+    for name in dict.fromkeys(["JPEG", "PNG", "PPM", *_formats_by_suffix().values()]):
+        _, check_signature = Image.OPEN[name]
+        if check_signature is None:
+            without_signature.append(name)
+        else:
+            with_signature.append(name)
+    return with_signature + without_signature
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(content: bytes | Image.Image) -> Image.Image:
+    """Read the header of an encoded image. An image that is already open is returned as it is."""
+    if not isinstance(content, bytes):
+        return content
     if not content:
         raise UnreadableImage("the file is empty or cannot be opened")
     try:
-        image = Image.open(io.BytesIO(content), formats=_formats_in_turn())
+        image = Image.open(io.BytesIO(content), formats=_formats_to_try())
     except Exception as error:
-        remedy = HEIC * content.startswith(b"ftyphe", 4) or DICOM * content.startswith(b"DICM", 128)
-        raise UnreadableImage(remedy or "not an image in a known format") from error
+        raise UnreadableImage(_explain_unknown_format(content)) from error
     if image.width * image.height > PIXELS_PER_IMAGE:
         raise UnreadableImage(
             f"{image.width} × {image.height} pixels is over the limit of {PIXELS_PER_IMAGE:,}"
@@ -142,49 +235,98 @@ def _open(content: bytes) -> Image.Image:
     return image
 
 
-def _orientation(image: Image.Image) -> int:
+def _explain_unknown_format(content: bytes) -> str:
+    """Return why a file cannot be opened, recognising HEIC and DICOM by their signatures."""
+    if content[4:10] == b"ftyphe":
+        return HEIC_ADVICE
+    if content[128:132] == b"DICM":
+        return DICOM_ADVICE
+    return "not an image in a known format"
+
+
+def _read_orientation(image: Image.Image) -> int:
+    """Return the EXIF orientation. An image whose tag is absent or malformed counts as upright."""
     with suppress(Exception):
-        if (found := image.getexif().get(ExifTags.Base.Orientation)) in TURNS:
-            return int(found)
-    return 1
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        if orientation in TRANSPOSE_BY_ORIENTATION:
+            return int(orientation)
+    return UPRIGHT_ORIENTATION
 
 
-def _on_white(image: Image.Image) -> Image.Image:
+def _has_pages(image: Image.Image) -> bool:
+    """Return whether an image has pages or frames after the first, which decoding drops."""
+    # The other frames of an MPO photo are only a preview or a depth map.
+    if image.format == "MPO":
+        return False
+    try:
+        return getattr(image, "is_animated", False)
+    except Exception:  # Pillow may look for a second frame, which fails in a damaged file.
+        return False
+
+
+def _to_grey_or_rgb(image: Image.Image) -> Image.Image:
+    """Convert an image to the mode "L" or "RGB", on a white background if it is transparent."""
     mode = "L" if image.mode in GREY_MODES else "RGB"
     if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return image if image.mode == mode else image.convert(mode)
+        background = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(background, image.convert("RGBA"))
+    if image.mode == mode:
+        return image
+    return image.convert(mode)
 
 
-def _is_deep(image: Image.Image) -> bool:
-    tiles = getattr(image, "tile", [])[:1]
-    has_deep_colour = any(re.search(r"RGB[AX]?;16[BLN]", str(tile.args)) for tile in tiles)
-    return has_deep_colour or image.mode.startswith("I") or image.mode == "F"
+def _is_high_depth(image: Image.Image) -> bool:
+    """Return whether an image stores more than 8 bits per channel."""
+    if image.mode.startswith("I") or image.mode == "F":
+        return True
+    # Pillow gives 16-bit colour the ordinary mode "RGB". Only the raw mode in the arguments of its
+    # decoder, such as "RGB;16B", shows the true depth.
+    tiles = getattr(image, "tile", [])
+    if not tiles:
+        return False
+    return re.search(r"RGB[AX]?;16[BLN]", str(tiles[0].args)) is not None
 
 
-def _require_whole_pixels(image: Any, needs_low_bytes: bool) -> None:
-    """Of 16-bit colour in planes Pillow gives only the high bytes, and if uncompressed, noise."""
+def _reject_planar_16_bit(image: Any, needs_low_bytes: bool) -> None:
+    """Raise an error for a TIFF with 16-bit colour planes that Pillow would decode wrongly.
+
+    Pillow gives only the high bytes of such a file if it is compressed, and noise if it is not.
+    """
     tags = getattr(image, "tag_v2", {})
-    is_planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and image.mode.startswith("RGB")
-    is_deep_planar = is_planar and max(tags.get(ExifTags.Base.BitsPerSample, [8])) > 8
-    if is_deep_planar and (needs_low_bytes or image.info.get("compression") == "raw"):
+    if tags.get(ExifTags.Base.PlanarConfiguration) != SEPARATE_PLANES:
+        return
+    if not image.mode.startswith("RGB"):
+        return
+    bits = max(tags.get(ExifTags.Base.BitsPerSample, [8]))
+    is_uncompressed = image.info.get("compression") == "raw"
+    if bits > 8 and (needs_low_bytes or is_uncompressed):
         raise ValueError("its 16-bit channels lie in separate planes. Save them interleaved.")
 
 
-def _levels(image: Image.Image, content: bytes | Image.Image) -> NDArray[Any]:
+def _extract_levels(image: Image.Image, content: bytes | Image.Image) -> NDArray[Any]:
+    """Return the levels of a high-depth image that was opened from `content`."""
     if image.mode in GREY_MODES or image.mode.startswith("I"):
         return np.asarray(image)
-    # Of 16-bit colour Pillow keeps the high byte, and so the low one if told the wrong byte order.
-    levels = np.asarray(image)[..., :3].astype(np.uint16) << 8
+
+    # Pillow keeps only the high byte of 16-bit colour. Decoding the file again with the opposite
+    # byte order makes it keep the low byte instead.
+    high_bytes = np.asarray(image)[..., :3]
+    levels = high_bytes.astype(np.uint16) << 8
     if isinstance(content, bytes):
-        again: Any = _open(content)
-        again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
-        levels |= np.asarray(again)[..., :3]
+        swapped: Any = _open(content)
+        swapped.tile = [tile._replace(args=_swap_byte_order(tile.args)) for tile in swapped.tile]
+        low_bytes = np.asarray(swapped)[..., :3]
+        levels |= low_bytes
     return levels
 
 
-def _other_byte_order(args: Any) -> Any:
-    if isinstance(args, str):
-        return args[:-1] + ("L" if args.endswith("B") else "B")
-    return (_other_byte_order(args[0]), *args[1:])
+def _swap_byte_order(decoder_args: Any) -> Any:
+    """Return a decoder's arguments with the opposite byte order, as "RGB;16L" for "RGB;16B".
+
+    The arguments are either a raw mode, or a tuple that starts with one.
+    """
+    if isinstance(decoder_args, str):
+        opposite = "L" if decoder_args.endswith("B") else "B"
+        return decoder_args[:-1] + opposite
+    raw_mode, *other_args = decoder_args
+    return (_swap_byte_order(raw_mode), *other_args)

@@ -1,33 +1,69 @@
-"""What there is to say about a dataset, each thing once however often it is found."""
+"""A collection of messages about a dataset that stays short however many examples are faulty."""
 
-from collections import Counter
+from dataclasses import dataclass
 
-TOPICS_KEPT = 200
+MAX_TOPICS = 200
+
+
+@dataclass
+class _Message:
+    """The first message on a topic, and the number of later ones."""
+
+    text: str
+    remedy: str
+    repeats: int = 0
+
+    def line(self) -> str:
+        """Return the message, its number of repeats and its remedy as one line."""
+        line = self.text
+        if self.repeats:
+            line += f" (and {self.repeats:,} more)"
+        if self.remedy:
+            line += f". {self.remedy}"
+        return line
 
 
 class Messages:
-    """Keeps the first message on each of the first topics, and counts the rest."""
+    """Messages grouped by topic, so that a fault in a million rows is reported once.
+
+    Only the first message on each topic is kept, and later ones are counted. Topics after the
+    first `MAX_TOPICS` are also only counted.
+    """
 
     def __init__(self) -> None:
-        self._first: dict[str, tuple[str, str]] = {}
-        self._repeats: Counter[str] = Counter()
-        self._unkept = 0
+        self._by_topic: dict[str, _Message] = {}
+        self._overflow = 0
 
     def add(self, message: str, remedy: str = "", topic: str = "") -> None:
-        if (key := topic or message) in self._first:
-            self._repeats[key] += bool(topic)
-        elif len(self._first) < TOPICS_KEPT:
-            self._first[key] = message, remedy
+        """Record a message.
+
+        Parameters
+        ----------
+        message : str
+            What was found, without a final full stop.
+        remedy : str, optional
+            A sentence that tells the user what to do about it.
+        topic : str, optional
+            Messages with the same topic are shown as the first one "(and N more)". Without a
+            topic, a message that repeats an earlier one exactly is ignored.
+        """
+        key = topic or message
+        if key in self._by_topic:
+            if topic:
+                self._by_topic[key].repeats += 1
+        elif len(self._by_topic) < MAX_TOPICS:
+            self._by_topic[key] = _Message(message, remedy)
         else:
-            self._unkept += 1
+            self._overflow += 1
 
     def __len__(self) -> int:
-        return len(self._first) + self._unkept
+        return len(self._by_topic) + self._overflow
 
-    def lines(self, most: int = TOPICS_KEPT) -> list[str]:
-        lines = []
-        for key, (message, remedy) in list(self._first.items())[:most]:
-            more = f" (and {self._repeats[key]:,} more)" if self._repeats[key] else ""
-            lines.append(". ".join(filter(None, [message + more, remedy])))
+    def lines(self, most: int = MAX_TOPICS) -> list[str]:
+        """Return a line for each of the first `most` topics, and one that counts the rest."""
+        messages = list(self._by_topic.values())
+        lines = [message.line() for message in messages[:most]]
         hidden = len(self) - len(lines)
-        return lines + ([f"... and {hidden:,} more"] if hidden else [])
+        if hidden:
+            lines.append(f"... and {hidden:,} more")
+        return lines

@@ -1,4 +1,8 @@
-"""Seeded splits and folds that are stratified by class and never divide a group."""
+"""Seeded splits, samples and folds that are stratified by class and never divide a group.
+
+A *unit* is a set of examples that must stay together: a whole group, or one example that has no
+group. The functions here take `labels` and `units` as integer arrays with one entry per example.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +18,10 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Split:
-    """The roles of whole domains. Without `train`, every domain that has no other role trains."""
+    """An assignment of whole domains to testing, validation and training.
+
+    If `train` is None, every domain that is not held out is used for training.
+    """
 
     test: tuple[str, ...]
     validation: tuple[str, ...] = ()
@@ -22,20 +29,35 @@ class Split:
 
     @property
     def held_out(self) -> tuple[str, ...]:
+        """Return the validation domains, followed by the test domains."""
         return self.validation + self.test
 
     def involved(self, domains: Iterable[str]) -> tuple[str, ...]:
-        """Those that have any role in it."""
-        named = {*(self.train or ()), *self.held_out}
-        return tuple(name for name in domains if name in named or not self.train)
+        """Return those of a dataset's domains that have any role in this split."""
+        if not self.train:
+            return tuple(domains)
+        named = {*self.train, *self.held_out}
+        return tuple(name for name in domains if name in named)
 
     def sources(self, domains: Iterable[str]) -> list[str]:
-        return [name for name in self.train or domains if name not in self.held_out]
+        """Return the training domains, given all the domains of the dataset."""
+        candidates = self.train or domains
+        return [name for name in candidates if name not in self.held_out]
 
 
 @dataclass(frozen=True)
 class Partitioning:
-    """How the examples within each domain are divided."""
+    """The settings that divide the examples within each domain into train and test.
+
+    Attributes
+    ----------
+    test_fraction : float
+        The share of each domain that is its test part.
+    stratify : bool
+        Whether each class is divided in that proportion.
+    train_fraction : dict
+        The share of the train part that is used, keyed by domain. The default is all of it.
+    """
 
     test_fraction: float = 0.2
     stratify: bool = True
@@ -43,85 +65,139 @@ class Partitioning:
 
 
 def units_of(groups: NDArray[Any]) -> Indices:
-    """Numbers the things that move as one: each group, and each example that has none."""
+    """Return each example's unit, numbered from 0 without gaps.
+
+    Parameters
+    ----------
+    groups : ndarray of shape (n_examples,)
+        Each example's group name. An example whose name is empty becomes a unit by itself.
+    """
     names, units = np.unique(groups, return_inverse=True)
-    alone = groups == ""
-    units[alone] = len(names) + np.arange(alone.sum())
-    return np.unique(units, return_inverse=True)[1]
+    ungrouped = groups == ""
+    units[ungrouped] = len(names) + np.arange(ungrouped.sum())
+    # The number of the empty name is now unused, so close that gap.
+    _, units = np.unique(units, return_inverse=True)
+    return units
 
 
 def shuffled_ranks(labels: Indices, units: Indices, seed: int) -> NDArray[np.float64]:
-    """Each example's place, from 0 to 1, in a shuffle of its class.
+    """Return each example's position, between 0 and 1, in a random shuffle of its class.
 
-    Any interval of ranks is thus a stratified sample. A unit has one rank, in the class of its
-    first example.
+    The examples whose ranks lie in any one interval are therefore a stratified sample. All the
+    examples of a unit get one rank, and the unit counts towards the class of its first example.
     """
-    _, first, unit_of, sizes = np.unique(
+    _, first_example, unit_of_example, unit_sizes = np.unique(
         units, return_index=True, return_inverse=True, return_counts=True
     )
-    # The legacy generator's stream is frozen, so splits outlive NumPy releases.
-    order = np.random.RandomState(seed % 2**32).permutation(len(sizes))
-    classes = labels[first][order]
-    ranks = np.empty(len(sizes))
-    for label in np.unique(classes):
-        members = order[classes == label]
-        ranks[members] = (sizes[members].cumsum() - sizes[members] / 2) / sizes[members].sum()
-    return ranks[unit_of]
+    shuffled_units = _random_state(seed).permutation(len(unit_sizes))
+    shuffled_labels = labels[first_example][shuffled_units]
+
+    unit_ranks = np.empty(len(unit_sizes))
+    for label in np.unique(shuffled_labels):
+        members = shuffled_units[shuffled_labels == label]
+        sizes = unit_sizes[members]
+        midpoints = sizes.cumsum() - sizes / 2
+        unit_ranks[members] = midpoints / sizes.sum()
+    return unit_ranks[unit_of_example]
 
 
 def hold_back(labels: Indices, units: Indices, fraction: float, seed: int) -> NDArray[np.bool_]:
-    """Marks about `fraction` of each class; and, given two units, always some but never all."""
-    marked = shuffled_ranks(labels, units, seed) > 1 - fraction
-    if marked.any() and not marked.all():
-        return marked
-    # The classes are too small to be divided one by one.
+    """Return a mask of about `fraction` of each class, to be held out from training.
+
+    Given at least two units, the mask always holds some examples and never all of them.
+    """
+    held_out = shuffled_ranks(labels, units, seed) > 1 - fraction
+    if held_out.any() and not held_out.all():
+        return held_out
+
+    # The classes are too small to be divided one by one, so they are treated as a single class.
     ranks = shuffled_ranks(np.zeros_like(labels), units, seed)
-    return ((ranks > 1 - fraction) | (ranks == ranks.max())) & (ranks > ranks.min())
+    held_out = ranks > 1 - fraction
+    held_out[ranks == ranks.max()] = True
+    held_out[ranks == ranks.min()] = False
+    return held_out
 
 
 def subsample(labels: Indices, size: int, seed: int) -> Indices:
-    """The positions of a stratified sample of exactly `size` examples."""
+    """Return the sorted indices of a stratified sample of exactly `size` examples."""
     ranks = shuffled_ranks(labels, np.arange(len(labels)), seed)
-    return np.sort(np.argsort(ranks, kind="stable")[:size])
+    lowest = np.argsort(ranks, kind="stable")[:size]
+    return np.sort(lowest)
 
 
 def sample_of_domains(
     labels: Indices, domains: Sequence[Indices], count: int, size: int, seed: int
 ) -> Indices:
-    """`size` rows, shared evenly by `count` random ones of `domains`, each given as its rows.
+    """Choose some domains at random, and sample equally many examples from each.
 
-    Under one seed, a larger count adds domains to those of a smaller one.
+    Parameters
+    ----------
+    labels : ndarray of shape (n_examples,)
+        The classes of all examples.
+    domains : sequence of ndarray
+        The indices of each domain's examples.
+    count : int
+        The number of domains to choose. With the same seed, a larger count adds domains to
+        those that a smaller count chose.
+    size : int
+        The total number of examples to sample.
+    seed : int
+        The seed of both choices.
+
+    Returns
+    -------
+    ndarray of shape (size,)
+        The sorted indices of the sampled examples.
     """
-    chosen = np.random.RandomState(seed % 2**32).permutation(len(domains))[:count]
-    parts = []
-    for place, rows in enumerate(domains[index] for index in chosen):
-        share = size // count + (place < size % count)
+    chosen_domains = _random_state(seed).permutation(len(domains))[:count]
+    samples = []
+    for position, domain in enumerate(chosen_domains):
+        rows = domains[domain]
+        share = size // count
+        if position < size % count:
+            share += 1
         if share > len(rows):
             raise DgflowError(
                 f"a domain has {len(rows):,} examples, too few to give its share of {size:,}. "
                 "Lower `example_counts`."
             )
-        # With `subsample`, small shares would never hold a rare class.
-        parts.append(rows[_systematic_sample(labels[rows], share, seed + 1 + place)])
-    return np.sort(np.concatenate(parts))
+        # `subsample` will not do here, because its small samples never hold a rare class.
+        sample = _systematic_sample(labels[rows], share, seed + 1 + position)
+        samples.append(rows[sample])
+    return np.sort(np.concatenate(samples))
 
 
 def _systematic_sample(labels: Indices, size: int, seed: int) -> Indices:
-    """Even steps through the examples in order of class, from a random start."""
-    rng = np.random.RandomState(seed % 2**32)
-    by_class = np.lexsort((rng.permutation(len(labels)), labels))
-    return by_class[(np.arange(size) * len(labels) + rng.randint(len(labels))) // size]
+    """Sort the examples by class, and take `size` of them at even steps from a random start."""
+    rng = _random_state(seed)
+    n_examples = len(labels)
+    tie_breakers = rng.permutation(n_examples)
+    sorted_by_class = np.lexsort((tie_breakers, labels))
+    offset = rng.randint(n_examples)
+    positions = (np.arange(size) * n_examples + offset) // size
+    return sorted_by_class[positions]
 
 
 def stratified_folds(labels: Indices, units: Indices, count: int, seed: int) -> Indices:
-    """Each example's fold. Units go, a class at a time, to the fold that is smallest so far."""
-    _, first, unit_of, sizes = np.unique(
+    """Return each example's cross-validation fold, from 0 to `count` - 1.
+
+    The units are dealt out one class after another, each to the fold that is smallest so far.
+    """
+    _, first_example, unit_of_example, unit_sizes = np.unique(
         units, return_index=True, return_inverse=True, return_counts=True
     )
     ranks = shuffled_ranks(labels, units, seed)
-    folds, filled = np.empty(len(sizes), np.intp), [0] * count
-    for unit in np.lexsort((ranks[first], labels[first])):
-        smallest = filled.index(min(filled))
-        folds[unit] = smallest
-        filled[smallest] += sizes[unit]
-    return folds[unit_of]
+    dealing_order = np.lexsort((ranks[first_example], labels[first_example]))
+
+    unit_folds = np.empty(len(unit_sizes), np.intp)
+    fold_sizes = [0] * count
+    for unit in dealing_order:
+        smallest_fold = fold_sizes.index(min(fold_sizes))
+        unit_folds[unit] = smallest_fold
+        fold_sizes[smallest_fold] += unit_sizes[unit]
+    return unit_folds[unit_of_example]
+
+
+def _random_state(seed: int) -> np.random.RandomState:
+    """Return NumPy's legacy generator, whose numbers are the same in every NumPy release."""
+    return np.random.RandomState(seed % 2**32)

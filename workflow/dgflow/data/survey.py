@@ -1,4 +1,4 @@
-"""What a dataset holds, from one pass over it in constant memory."""
+"""A summary of what a dataset holds, made in one pass over it and in constant memory."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,112 +16,182 @@ from dgflow.data.pixels import PixelTally
 from dgflow.data.readers import base_folder, read_examples
 
 Inspect = Callable[[Example, bytes], object]
+"""This function is called with an example and its content as bytes."""
 
-MOST_MISFITS = 0.1
+# A run stops if more than this share of a domain's high-bit-depth images misfit the pixel range.
+MAX_MISFIT_SHARE = 0.1
 
 
 @dataclass
 class DomainSummary:
+    """A running summary of one domain's examples.
+
+    Attributes
+    ----------
+    counts : dict
+        The number of examples of each class.
+    fingerprint : int
+        A hash of all the examples. It is the sum of their hashes, so their order does not matter.
+    first_groups : list of str
+        The first two groups that were seen, which is enough to tell that the domain can be split.
+        Each example without a group counts as a new group.
+    """
+
     counts: dict[str, int] = field(default_factory=dict)
-    """Examples of each class."""
     fingerprint: int = 0
-    """A sum of the examples' hashes, which their order cannot change."""
     first_groups: list[str] = field(default_factory=list)
-    """Up to two; an example without a group counts as one."""
 
     def add(self, example: Example, content_hash: str) -> None:
+        """Add an example, given the hash of its content."""
         self.counts[example.label] = self.counts.get(example.label, 0) + 1
+
         path = example.content.as_posix() if isinstance(example.content, Path) else None
-        hashed = digest(example.id, example.label, example.group, path, content_hash)
-        self.fingerprint = (self.fingerprint + int(hashed, 16)) % 2**128
-        if not self.can_be_split and not (example.group and example.group in self.first_groups):
+        example_hash = digest(example.id, example.label, example.group, path, content_hash)
+        self.fingerprint = (self.fingerprint + int(example_hash, 16)) % 2**128
+
+        is_new_group = not example.group or example.group not in self.first_groups
+        if is_new_group and not self.can_be_split:
             self.first_groups.append(example.group)
 
     @property
     def size(self) -> int:
+        """Return the number of examples."""
         return sum(self.counts.values())
 
     @property
     def can_be_split(self) -> bool:
+        """Return whether there are enough groups for a train part and a test part."""
         return len(self.first_groups) == 2
 
 
 @dataclass
 class Survey:
+    """A summary of a whole dataset, from which a run is planned.
+
+    Attributes
+    ----------
+    domains : dict
+        The summary of each domain, keyed by its name.
+    width : int or None
+        The number of features, or None for a dataset of images.
+    feature_names : list of str
+        The names of the features, if they have any.
+    image_sizes : list of [width, height]
+        The first two different image sizes. A single entry means that all images have that size.
+    grey : bool
+        Whether all images are greyscale.
+    warnings, notes : list of str
+        The messages for the user, which `checks.examine` fills in.
+    """
+
     domains: dict[str, DomainSummary] = field(default_factory=dict)
     width: int | None = None
-    """The number of ready features; None for images."""
     feature_names: list[str] = field(default_factory=list)
     image_sizes: list[list[int]] = field(default_factory=list)
-    """The first two different sizes that were seen."""
     grey: bool = True
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
     def classes(self) -> list[str]:
-        labels = {label for domain in self.domains.values() for label in domain.counts}
+        """Return the sorted names of the classes that occur in any domain."""
+        labels: set[str] = set()
+        for domain in self.domains.values():
+            labels.update(domain.counts)
         return sorted(labels, key=natural_order)
 
 
 def take_survey(files: Sequence[Path], reading: Reading, inspect: Inspect | None = None) -> Survey:
-    """Reads every example and shows it to `inspect`. Faults are left in `reading.problems`."""
-    survey, folder, kinds = Survey(), base_folder(files), set()
+    """Read every example of a dataset, and summarise them.
+
+    Parameters
+    ----------
+    files : sequence of Path
+        The dataset's folder or files.
+    reading : Reading
+        The options for reading. Problems are added to `reading.problems` and are not raised.
+    inspect : callable, optional
+        A function that is called with every example and its content as bytes.
+
+    Returns
+    -------
+    Survey
+        The summary, without its warnings and notes.
+    """
+    survey = Survey()
+    folder = base_folder(files)
     domains: dict[str, DomainSummary] = defaultdict(DomainSummary)
-    pixels: dict[str, PixelTally] = defaultdict(lambda: PixelTally(reading.pixel_range))
+    tallies: dict[str, PixelTally] = defaultdict(lambda: PixelTally(reading.pixel_range))
+    has_features = False
+    has_images = False
+
     for example in read_examples(files, reading):
         content = example.load(folder)
         domains[example.domain].add(example, content_digest(content))
         if inspect:
             inspect(example, content)
-        kinds.add(isinstance(example.content, np.ndarray))
         if isinstance(example.content, np.ndarray):
-            survey.width = survey.width or len(example.content)
-            if len(example.content) != survey.width:
-                fault = (
-                    f"{example.id} has {len(example.content)} features, the first {survey.width}"
-                )
-                reading.problems.add(fault, topic="width")
+            has_features = True
+            _record_width(survey, example.id, len(example.content), reading)
         else:
-            with suppress(UnreadableImage):  # Named when its domain's manifest is made.
-                _note_image(survey, pixels[example.domain], example.id, content)
-    if len(kinds) > 1:
+            has_images = True
+            # An unreadable image is reported later, when its domain's manifest is written.
+            with suppress(UnreadableImage):
+                _record_image(survey, tallies[example.domain], example.id, content)
+
+    if has_features and has_images:
         reading.problems.add("some files hold images, and others ready features")
+    for domain, tally in tallies.items():
+        _report_lost_pixels(domain, tally, reading)
     survey.domains = {name: domains[name] for name in sorted(domains, key=natural_order)}
     survey.feature_names = reading.feature_names
-    for name, tally in pixels.items():
-        _judge_pixels(name, tally, reading)
     return survey
 
 
 def count_mismatches(survey: Survey, reading: Reading) -> list[str]:
-    """How the dataset differs from its benchmark's published counts."""
-    sizes = {name: domain.size for name, domain in survey.domains.items()}
-    return [
-        f"domain '{name}' has {sizes.get(name, 0):,} examples, and should have "
-        + (f"{expected:,}" if expected else "some")
-        for name, expected in reading.domains.items()
-        if name not in sizes or expected not in (None, sizes[name])
-    ]
+    """Return a message for each domain of a benchmark that is absent or has the wrong size."""
+    mismatches = []
+    for name, published_size in reading.domains.items():
+        is_present = name in survey.domains
+        size = survey.domains[name].size if is_present else 0
+        if is_present and published_size in (None, size):
+            continue
+        expected = f"{published_size:,}" if published_size else "some"
+        mismatches.append(f"domain '{name}' has {size:,} examples, and should have {expected}")
+    return mismatches
 
 
-def _note_image(survey: Survey, tally: PixelTally, name: str, content: bytes) -> None:
-    wants_size = len(survey.image_sizes) < 2
-    found = outline(content, upright=wants_size)
-    survey.grey &= found.is_grey
-    if wants_size and list(found.size) not in survey.image_sizes:
-        survey.image_sizes.append(list(found.size))
-    tally.add(name, content, found)
+def _record_width(survey: Survey, example_id: str, width: int, reading: Reading) -> None:
+    """Record the first example's number of features, and report examples that differ from it."""
+    if not survey.width:
+        survey.width = width
+    if width != survey.width:
+        message = f"{example_id} has {width} features, the first {survey.width}"
+        reading.problems.add(message, topic="width")
 
 
-def _judge_pixels(domain: str, tally: PixelTally, reading: Reading) -> None:
+def _record_image(survey: Survey, tally: PixelTally, example_id: str, content: bytes) -> None:
+    """Record an image's size, colour mode and pixel values."""
+    # Finding the upright size can be slow, and is pointless once the sizes are known to vary.
+    needs_size = len(survey.image_sizes) < 2
+    header = outline(content, upright=needs_size)
+    if not header.is_grey:
+        survey.grey = False
+    size = list(header.size)
+    if needs_size and size not in survey.image_sizes:
+        survey.image_sizes.append(size)
+    tally.add(example_id, content, header)
+
+
+def _report_lost_pixels(domain: str, tally: PixelTally, reading: Reading) -> None:
+    """Report the images of a domain that lose pages or contrast when they are decoded."""
     if tally.with_pages:
         remedy = "If those are channels, save them as one RGB image."
         reading.warnings.add(f"in '{domain}', {tally.about_pages()}", remedy)
     if tally.misfits:
-        fault = f"in '{domain}', {tally.about_range()}"
-        remedy = f"Say what black and white are: `pixel_range: {tally.fitting_range()}`."
-        if tally.misfits > MOST_MISFITS * tally.deep:
-            reading.doubt("dark_images", fault, remedy)
+        message = f"in '{domain}', {tally.about_range()}"
+        remedy = f"Say what black and white are: `pixel_range: {tally.suggest_range()}`."
+        if tally.misfits > MAX_MISFIT_SHARE * tally.n_high_depth:
+            reading.doubt("dark_images", message, remedy)
         else:
-            reading.warnings.add(fault)
+            reading.warnings.add(message)

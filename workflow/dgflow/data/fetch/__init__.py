@@ -1,1 +1,1 @@
-"""Downloads benchmarks."""
+"""Downloading of published benchmarks."""

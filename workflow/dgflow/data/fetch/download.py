@@ -1,8 +1,8 @@
-"""Gets a benchmark from the first of its sources that gives all of it."""
+"""Downloading of a whole benchmark from the first of its sources that works."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.checks import examine
@@ -11,6 +11,17 @@ from dgflow.data.fetch.source import RemoteFile, Source
 from dgflow.data.fetch.transfer import TransferFailed, download, download_from_hub
 from dgflow.data.survey import count_mismatches
 
+MAX_PROBLEMS_SHOWN = 3
+
+
+class BenchmarkFiles(NamedTuple):
+    """The local files of a benchmark that has been downloaded and checked."""
+
+    files: list[Path]
+    is_verified: bool
+    """This is true if every file matched a published checksum."""
+    warnings: list[str]
+
 
 def obtain(
     dataset: str,
@@ -18,78 +29,123 @@ def obtain(
     folder: Path,
     reading: ReadingOptions,
     classes: int | None,
-) -> tuple[list[Path], bool, list[str]]:
-    """The files in `folder`, whether published checksums vouch for them, and any warnings."""
-    failures: list[str] = []
-    # Files that are already here come before any use of the network.
-    here = [(source, _listed_here(source, folder)) for source in sources]
-    attempts: list[tuple[Source, list[RemoteFile] | None]] = [
-        (s, files) for s, files in here if files
-    ]
-    attempts += [(source, None) for source, files in here if not files]
-    for source, present in attempts:
+) -> BenchmarkFiles:
+    """Download a benchmark unless its files are already there, and check what they hold.
+
+    Parameters
+    ----------
+    dataset : str
+        The benchmark's name, for messages.
+    sources : sequence of Source
+        The places to try, in order of preference.
+    folder : Path
+        The folder for the files.
+    reading : ReadingOptions
+        The options for reading the files, with the published size of each domain.
+    classes : int or None
+        The published number of classes, if it is known.
+
+    Returns
+    -------
+    BenchmarkFiles
+        The files, whether checksums verified them, and any warnings.
+
+    Raises
+    ------
+    DgflowError
+        If every source fails. The message says why each one did.
+    """
+    # Sources whose files are already in the folder are tried before any use of the network.
+    local_sources = [source for source in sources if _list_local_files(source, folder)]
+    remote_sources = [source for source in sources if source not in local_sources]
+
+    failures = []
+    for source in local_sources + remote_sources:
         try:
-            remotes = present or _listed_online(source)
-            files = [_get(remote, source, folder) for remote in remotes]
+            if source in local_sources:
+                remotes = _list_local_files(source, folder)
+            else:
+                remotes = source.files or _list_hub_shards(source)
+            files = [_fetch_file(remote, source, folder) for remote in remotes]
             is_verified = all(remote.md5 or remote.sha256 for remote in remotes)
             warnings = _check_contents(files, reading, classes, is_verified)
         except (TransferFailed, DgflowError) as failure:
-            failures.append(f"{_title(source)}: {failure}")
+            failures.append(f"{_describe(source)}: {failure}")
         else:
-            return files, is_verified, warnings
-    by_hand = " or ".join(map(_title, sources))
+            return BenchmarkFiles(files, is_verified, warnings)
+
+    summary = "\n  ".join([f"no source gave the dataset '{dataset}':", *failures])
+    alternatives = " or ".join(_describe(source) for source in sources)
     raise DgflowError(
-        "\n  ".join([f"no source gave the dataset '{dataset}':", *failures])
-        + f"\nPut {by_hand} in {folder}, "
-        + f"or point `datasets: {{{dataset}: {{path: ...}}}}` at a copy."
+        f"{summary}\nPut {alternatives} in {folder}, "
+        f"or point `datasets: {{{dataset}: {{path: ...}}}}` at a copy."
     )
 
 
-def _title(source: Source) -> str:
-    names = " and ".join(file.name for file in source.files)
-    return names or f"the parquet shards of {source.repo}"
-
-
-def _listed_here(source: Source, folder: Path) -> list[RemoteFile]:
-    """The source's files, if all are in the folder."""
+def _describe(source: Source) -> str:
+    """Return the words by which messages refer to a source's files."""
     if source.files:
-        return source.files if all((folder / f.name).is_file() for f in source.files) else []
+        return " and ".join(file.name for file in source.files)
+    return f"the parquet shards of {source.repo}"
+
+
+def _list_local_files(source: Source, folder: Path) -> list[RemoteFile]:
+    """Return a source's files if all of them are in the folder, and an empty list otherwise."""
+    if source.files:
+        is_complete = all((folder / file.name).is_file() for file in source.files)
+        return source.files if is_complete else []
+
+    # A shard's name says how many there are, as in "train-00000-of-00003.parquet".
     shards = sorted(folder.glob("*-of-*.parquet"))
-    whole = shards and shards[0].stem.endswith(f"-of-{len(shards):05d}")
-    return [RemoteFile(shard.name) for shard in shards] if whole else []
+    if shards and shards[0].stem.endswith(f"-of-{len(shards):05d}"):
+        return [RemoteFile(shard.name) for shard in shards]
+    return []
 
 
-def _listed_online(source: Source) -> list[RemoteFile]:
-    """The source's files. Asks the Hub only where the catalogue does not name them."""
-    if source.files:
-        return source.files
+def _list_hub_shards(source: Source) -> list[RemoteFile]:
+    """Ask the Hugging Face Hub for the Parquet files in a repository's `data` folder."""
     from huggingface_hub import HfApi
 
-    place: Any = {"repo_id": source.repo, "repo_type": "dataset", "revision": source.revision}
     try:
-        tree: list[Any] = list(HfApi().list_repo_tree(path_in_repo="data", **place))
-    except Exception as error:  # The Hub client's errors have no common base.
+        listing = HfApi().list_repo_tree(
+            repo_id=str(source.repo),
+            path_in_repo="data",
+            repo_type="dataset",
+            revision=source.revision,
+        )
+        entries: list[Any] = list(listing)
+    except Exception as error:  # The Hub client's errors have no common base class.
         raise TransferFailed(f"cannot be listed ({type(error).__name__})") from error
-    files = [
-        RemoteFile(Path(entry.path).name, size=entry.size, sha256=entry.lfs and entry.lfs.sha256)
-        for entry in sorted(tree, key=lambda entry: entry.path)
-        if entry.path.endswith(".parquet")
-    ]
-    if not files:
+
+    shards = []
+    for entry in sorted(entries, key=lambda entry: entry.path):
+        if entry.path.endswith(".parquet"):
+            # The Hub gives a SHA-256 only for files that are stored with Git LFS.
+            sha256 = entry.lfs.sha256 if entry.lfs else None
+            shards.append(RemoteFile(Path(entry.path).name, size=entry.size, sha256=sha256))
+    if not shards:
         raise TransferFailed("the revision has no data/*.parquet")
-    return files
+    return shards
 
 
-def _get(remote: RemoteFile, source: Source, folder: Path) -> Path:
+def _fetch_file(remote: RemoteFile, source: Source, folder: Path) -> Path:
+    """Return the path of a verified file in `folder`, downloading it first if it is absent."""
     target = folder / remote.name
     if target.is_file():
-        if fault := remote.fault_in(target):
-            # It may be the user's only copy of something, so it is not replaced.
-            raise TransferFailed(f"{target} is there, but {fault}; move it away to download anew")
+        mismatch = remote.find_mismatch(target)
+        if mismatch:
+            # The file may be the user's only copy of something, so it is not replaced.
+            raise TransferFailed(
+                f"{target} is there, but {mismatch}; move it away to download anew"
+            )
         return target
+
     if source.via == "huggingface":
         download_from_hub(remote, source, target)
         return target
+
+    if not remote.urls:
+        raise TransferFailed(f"{remote.name} has no address")
     failures = []
     for url in remote.urls:
         try:
@@ -98,22 +154,32 @@ def _get(remote: RemoteFile, source: Source, folder: Path) -> Path:
             failures.append(f"{url}: {failure}")
         else:
             return target
-    raise TransferFailed("; ".join(failures) or f"{remote.name} has no address")
+    raise TransferFailed("; ".join(failures))
 
 
 def _check_contents(
-    files: list[Path], options: ReadingOptions, classes: int | None, is_verified: bool
+    files: list[Path], options: ReadingOptions, n_classes: int | None, is_verified: bool
 ) -> list[str]:
-    """A checksum outranks the counts, which are only reported."""
+    """Read the files, and return warnings or raise `TransferFailed` if they are not the benchmark.
+
+    A checksum is better evidence than the published counts. If it matches and every domain is
+    there, a wrong count is therefore only a warning.
+    """
     reading = Reading.of(options)
     survey = examine(files, reading)
-    is_whole = not (
-        options.ignore_classes or options.ignore_domains or options.duplicates == "drop"
-    )
-    mismatches = count_mismatches(survey, reading) if is_whole else []
-    if is_whole and classes not in (None, len(survey.classes)):
-        mismatches.append(f"it has {len(survey.classes)} classes, and should have {classes}")
+    if reading.problems:
+        raise TransferFailed("; ".join(reading.problems.lines(MAX_PROBLEMS_SHOWN)))
+
+    # The published counts do not apply if the user leaves examples out.
+    if options.ignore_classes or options.ignore_domains or options.duplicates == "drop":
+        return reading.warnings.lines()
+
+    mismatches = count_mismatches(survey, reading)
+    if n_classes is not None and n_classes != len(survey.classes):
+        mismatches.append(f"it has {len(survey.classes)} classes, and should have {n_classes}")
     has_every_domain = len(survey.domains) >= len(reading.domains)
-    if reading.problems or (mismatches and not (is_verified and has_every_domain)):
-        raise TransferFailed("; ".join(reading.problems.lines(3) or mismatches))
-    return [f"its checksum is right, but {each}" for each in mismatches] + reading.warnings.lines()
+    if mismatches and not (is_verified and has_every_domain):
+        raise TransferFailed("; ".join(mismatches))
+
+    warnings = [f"its checksum is right, but {mismatch}" for mismatch in mismatches]
+    return warnings + reading.warnings.lines()
