@@ -72,7 +72,7 @@ def test_two_classes_get_opposite_rows():
 
 
 def test_failure_to_converge_is_said(monkeypatch):
-    monkeypatch.setattr(newton, "STEPS_AT_MOST", 0)
+    monkeypatch.setattr(newton, "MAX_STEPS", 0)
     with pytest.warns(ConvergenceWarning, match="did not converge at C"):
         svc_path(*awkward("counts", 0), CS)
 

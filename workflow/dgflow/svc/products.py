@@ -1,40 +1,71 @@
-"""Products of the examples with a few vectors, which is where the solver spends its time.
+"""Products of the matrix of examples with a few vectors, which take most of the solver's time.
 
-BLAS's matrix product first repacks the examples, and with few vectors that costs more than the
-arithmetic. Matrix-vector products do not, and on one cached block at a time they read memory once.
+BLAS starts a matrix product by repacking the examples, and with few vectors that costs more than
+the arithmetic. Matrix-vector products repack nothing. They are done here on one block of rows at a
+time, which stays in the CPU's cache, so that the examples are still read from memory only once.
 """
 
 import numpy as np
 
 from dgflow.svc.line_search import Floats
 
-FEW_VECTORS = 12
+# With more vectors than this, an ordinary matrix product is faster.
+MAX_VECTORS_FOR_BLOCKS = 12
 BLOCK_BYTES = 2**18
+BLOCK_ROWS_MULTIPLE = 16
 # With AVX-512, OpenBLAS has kernels for small matrices that repack nothing either, and are faster.
 HAS_SMALL_KERNELS = "X86_V4" in np.show_config("dicts")["SIMD Extensions"].get("found", ())
 
 
 def scores(x: Floats, w: Floats) -> Floats:
-    """`w @ x.T`"""
-    if len(w) > FEW_VECTORS:
+    """Return ``w @ x.T``, which has the shape (n_vectors, n_examples)."""
+    n_vectors = len(w)
+    if n_vectors > MAX_VECTORS_FOR_BLOCKS:
         return (x @ w.T).T
-    blocks, rest = _in_blocks(x)
-    by_block = w @ blocks.mT if HAS_SMALL_KERNELS else (blocks[:, None] @ w[:, :, None])[..., 0]
-    return np.concatenate([by_block.swapaxes(0, 1).reshape(len(w), -1), w @ rest.T], axis=1)
+
+    blocks, last_rows = _split_into_blocks(x)
+    # Either way, `block_scores` has the shape (n_blocks, n_vectors, rows_per_block).
+    if HAS_SMALL_KERNELS:
+        block_scores = w @ blocks.mT
+    else:
+        column_vectors = w[:, :, None]
+        block_scores = (blocks[:, None] @ column_vectors).squeeze(axis=3)
+
+    joined = block_scores.swapaxes(0, 1).reshape(n_vectors, -1)
+    return np.concatenate([joined, w @ last_rows.T], axis=1)
 
 
 def weighted_sums(x: Floats, weights: Floats) -> Floats:
-    """`weights @ x`"""
-    if len(weights) > FEW_VECTORS:
+    """Return ``weights @ x``, which has the shape (n_vectors, n_features)."""
+    n_vectors = len(weights)
+    if n_vectors > MAX_VECTORS_FOR_BLOCKS:
         return weights @ x
-    blocks, rest = _in_blocks(x)
-    whole = len(x) - len(rest)
-    head = weights[:, :whole].reshape(len(weights), *blocks.shape[:2]).swapaxes(0, 1).copy()
-    by_block = head @ blocks if HAS_SMALL_KERNELS else (head[:, :, None] @ blocks[:, None])[:, :, 0]
-    return by_block.sum(axis=0) + weights[:, whole:] @ rest
+
+    blocks, last_rows = _split_into_blocks(x)
+    n_blocks, rows_per_block, _ = blocks.shape
+    n_block_rows = n_blocks * rows_per_block
+    block_weights = weights[:, :n_block_rows].reshape(n_vectors, n_blocks, rows_per_block)
+    block_weights = block_weights.swapaxes(0, 1).copy()
+    last_weights = weights[:, n_block_rows:]
+
+    # Either way, `block_sums` has the shape (n_blocks, n_vectors, n_features).
+    if HAS_SMALL_KERNELS:
+        block_sums = block_weights @ blocks
+    else:
+        row_vectors = block_weights[:, :, None]
+        block_sums = (row_vectors @ blocks[:, None]).squeeze(axis=2)
+
+    return block_sums.sum(axis=0) + last_weights @ last_rows
 
 
-def _in_blocks(x: Floats) -> tuple[Floats, Floats]:
-    rows = max(16, BLOCK_BYTES // max(1, x[:1].nbytes) // 16 * 16)
-    count = len(x) // rows
-    return x[: count * rows].reshape(count, rows, x.shape[1]), x[count * rows :]
+def _split_into_blocks(x: Floats) -> tuple[Floats, Floats]:
+    """Return a view of shape (n_blocks, rows_per_block, n_features), and the rows left over."""
+    n_rows, n_features = x.shape
+    bytes_per_row = max(1, n_features * x.itemsize)
+    rows_that_fit = BLOCK_BYTES // bytes_per_row
+    rows_per_block = BLOCK_ROWS_MULTIPLE * max(1, rows_that_fit // BLOCK_ROWS_MULTIPLE)
+
+    n_blocks = n_rows // rows_per_block
+    n_block_rows = n_blocks * rows_per_block
+    blocks = x[:n_block_rows].reshape(n_blocks, rows_per_block, n_features)
+    return blocks, x[n_block_rows:]

@@ -1,4 +1,12 @@
-"""The papers' bounds and risk statistics. docs/python.md lists what is public."""
+"""The bounds and risk statistics of the two papers that dgflow reproduces.
+
+The numbers of theorems and equations refer to those papers.
+
+- `complexity_bounds` has the bounds of the complexity paper.
+- `risk_variance` splits the variance of the loss within and between domains.
+- `robust` finds the worst mixture of domains, which the variance penalty approximates.
+- `variance_bounds` has the bounds of the variance paper.
+"""
 
 from dgflow.theory.complexity_bounds import (
     erm_excess_risk_bound,

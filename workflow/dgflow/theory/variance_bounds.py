@@ -1,6 +1,7 @@
-"""The bounds of the variance paper, for a loss with values in [0, `loss_max`].
+"""The generalisation bounds of the variance paper.
 
-`sizes` are the domains' numbers of examples. Covering numbers are passed as their natural log.
+The formulas use the paper's symbols: n is the number of domains, m_i the number of examples in
+each, and m their total. `lam` is the paper's λ, the weight of the variance penalty.
 """
 
 import math
@@ -14,7 +15,24 @@ from dgflow.theory.risk_variance import Floats
 def log_covering_number(
     parameters: int, diameter: float, lipschitz: float, epsilon: float
 ) -> float:
-    """The log of the parametric example's bound, (1 + diameter · L / ε) ^ d."""
+    """Bound the logarithm of the covering number of a parametric class of models.
+
+    Parameters
+    ----------
+    parameters : int
+        The number d of parameters.
+    diameter : float
+        The diameter of the set in which they lie.
+    lipschitz : float
+        The Lipschitz constant L of the loss, as a function of the parameters.
+    epsilon : float
+        The radius ε of the cover.
+
+    Returns
+    -------
+    float
+        The natural logarithm of (1 + diameter · L / ε) ^ d.
+    """
     return parameters * math.log1p(diameter * lipschitz / epsilon)
 
 
@@ -29,17 +47,44 @@ def covering_risk_bound(
     loss_max: float = 1.0,
     delta: float = 0.05,
 ) -> float:
-    """Theorem 1: a bound on the in-distribution risk that holds with probability 1 − delta."""
-    m_i, within = _by_domain(sizes, within_variances)
-    m, n = m_i.sum(), len(m_i)
-    lam = _lambda(math.log(n + 2) + log_covering, m, delta)
+    """Bound a model's in-distribution risk by its training risk and its variances (Theorem 1).
+
+    Parameters
+    ----------
+    risk : float
+        The training risk.
+    between_variance : float
+        The variance of the domains' training risks.
+    within_variances : array-like of shape (n_domains,)
+        The variance of the loss inside each domain.
+    sizes : array-like of shape (n_domains,)
+        The number of examples in each domain.
+    log_covering : float
+        The natural logarithm of the class's covering number, as from `log_covering_number`.
+    epsilon : float
+        The radius of that cover.
+    loss_max : float, optional
+        The loss lies between 0 and this value.
+    delta : float, optional
+        The bound holds with probability at least 1 − delta.
+
+    Returns
+    -------
+    float
+        The bound.
+    """
+    m_i, variances = _validate_per_domain(sizes, within_variances)
+    m = m_i.sum()
+    n = len(m_i)
+    lam = _penalty_weight(math.log(n + 2) + log_covering, m, delta)
+
+    between_term = lam * math.sqrt(between_variance)
+    within_term = lam * np.sqrt((m_i - 1) * variances / m).sum()
+    per_domain_remainder = loss_max * lam**2 * np.sqrt((m - 1) * m_i / (m * (m_i - 1))).sum()
+    overall_remainder = loss_max * lam**2 * (4 * m - 1) / (3 * m)
+    cover_term = epsilon * (2 + lam + lam * np.sqrt((m_i - 1) / m).sum())
     return float(
-        risk
-        + lam * math.sqrt(between_variance)
-        + lam * np.sqrt((m_i - 1) * within / m).sum()
-        + loss_max * lam**2 * np.sqrt((m - 1) * m_i / (m * (m_i - 1))).sum()
-        + loss_max * lam**2 * (4 * m - 1) / (3 * m)
-        + epsilon * (2 + lam + lam * np.sqrt((m_i - 1) / m).sum())
+        risk + between_term + within_term + per_domain_remainder + overall_remainder + cover_term
     )
 
 
@@ -53,16 +98,31 @@ def covering_excess_risk_bound(
     loss_max: float = 1.0,
     delta: float = 0.05,
 ) -> float:
-    """Corollary 2: the penalised fit's excess risk. `best_variance` is V of the best function."""
-    m_i, within = _by_domain(sizes, within_variances)
+    """Bound how far the variance-penalised fit's risk exceeds the best model's (Corollary 2).
+
+    Parameters
+    ----------
+    best_variance : float
+        The variance V of the best model in the class.
+    within_variances, sizes, log_covering, epsilon, loss_max, delta
+        These have the same meaning as in `covering_risk_bound`.
+
+    Returns
+    -------
+    float
+        The bound.
+    """
+    m_i, variances = _validate_per_domain(sizes, within_variances)
     m = m_i.sum()
-    lam = _lambda(math.log(2) + np.logaddexp(log_covering, 0), m, delta)
-    return float(
-        2 * lam * math.sqrt((m - 1) * best_variance / m)
-        + lam * np.sqrt(m_i * within / m).sum()
-        + epsilon * (2 + lam + lam * np.sqrt(m_i / m).sum())
-        + loss_max * lam**2 * 4 * (4 * m - 1) / (3 * m)
-    )
+    # This is log(2 (N + 1)) for the covering number N, which may itself be too large for a float.
+    log_n_events = math.log(2) + np.logaddexp(log_covering, 0)
+    lam = _penalty_weight(log_n_events, m, delta)
+
+    best_model_term = 2 * lam * math.sqrt((m - 1) * best_variance / m)
+    within_term = lam * np.sqrt(m_i * variances / m).sum()
+    cover_term = epsilon * (2 + lam + lam * np.sqrt(m_i / m).sum())
+    remainder = loss_max * lam**2 * 4 * (4 * m - 1) / (3 * m)
+    return float(best_model_term + within_term + cover_term + remainder)
 
 
 def rho_prime(
@@ -73,7 +133,27 @@ def rho_prime(
     smallest_share: float,
     loss_max: float = 1.0,
 ) -> float:
-    """Theorem 4: the radius at which the penalty equals the worst case uniformly."""
+    """Return the radius at which the penalised risk equals the worst case uniformly (Theorem 4).
+
+    Parameters
+    ----------
+    between_variance : float
+        The paper's V′_out, which is the variance of the loss less its part within the domains.
+        It must be positive.
+    alpha : float
+        The smallest weight that a domain may get, which must not be positive.
+    domains : int
+        The number of domains.
+    smallest_share : float
+        A lower bound on every domain's share of the examples.
+    loss_max : float, optional
+        The loss lies between 0 and this value.
+
+    Returns
+    -------
+    float
+        The radius ρ′.
+    """
     if alpha > 0 or between_variance <= 0 or not 0 < smallest_share <= 1 / domains:
         raise ValueError("need alpha ≤ 0, a positive variance, and 0 < smallest_share ≤ 1/domains")
     largest_share = 1 - (domains - 1) * smallest_share
@@ -91,45 +171,73 @@ def localised_risk_bound(
     t: float,
     loss_max: float = 1.0,
 ) -> float:
-    """Theorem 7, which holds with probability 1 − (2 + domains) · exp(−t).
+    """Bound a model's risk by means of local Rademacher complexities (Theorem 7).
 
-    `6r* + 14MB` stands outside the last root, as Lemma 8 has it; the theorem prints it inside.
+    The theorem prints the terms 6r* + 14MB inside its last square root. They are outside it here,
+    as they are in the paper's Lemma 8.
+
+    Parameters
+    ----------
+    risk : float
+        The training risk.
+    between_variance : float
+        The variance of the domains' training risks.
+    second_moments : array-like of shape (n_domains,)
+        The mean of the squared loss in each domain.
+    sizes : array-like of shape (n_domains,)
+        The number of examples in each domain.
+    fixed_point : float
+        The fixed point r* of the function that bounds the local Rademacher complexity.
+    domain_fixed_points : array-like of shape (n_domains,)
+        The corresponding fixed point for each domain.
+    t : float
+        The bound holds with probability at least 1 − (2 + n_domains) · exp(−t).
+    loss_max : float, optional
+        The loss lies between 0 and this value, which the paper calls M.
+
+    Returns
+    -------
+    float
+        The bound.
     """
-    m_i, moments = _by_domain(sizes, second_moments)
-    _, roots = _by_domain(sizes, domain_fixed_points)
-    m, n = m_i.sum(), len(m_i)
+    m_i, moments = _validate_per_domain(sizes, second_moments)
+    _, fixed_points = _validate_per_domain(sizes, domain_fixed_points)
+    m = m_i.sum()
+    n = len(m_i)
     if not 0 < t < m:
         raise ValueError("t must lie between 0 and the number of examples")
+
+    # These are the theorem's constants B and C.
     b = (t + math.log(math.ceil(math.log(m / t)))) / m
     c = 2 * ((2 * math.e + 84 * loss_max) * b + 36 * fixed_point)
-    tail = c * loss_max * t / m * (4 + 7 * loss_max / 3)
+    tail_term = c * loss_max * t / m * (4 + 7 * loss_max / 3)
     return (
         (1 + math.sqrt(2 * c)) * risk
         + math.sqrt(2 * c * between_variance)
         + math.sqrt(1.5 * c * (m_i @ moments) / m)
-        + math.sqrt(144 * c * loss_max**2 * (m_i @ roots) / m + n * tail)
-        + math.sqrt(144 * c * loss_max**2 * fixed_point + tail)
+        + math.sqrt(144 * c * loss_max**2 * (m_i @ fixed_points) / m + n * tail_term)
+        + math.sqrt(144 * c * loss_max**2 * fixed_point + tail_term)
         + 6 * fixed_point
         + 14 * loss_max * b
     )
 
 
-def _by_domain(sizes: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
-    m_i, given = np.asarray(sizes, dtype=np.float64), np.asarray(values, dtype=np.float64)
-    if (
-        m_i.ndim != 1
-        or len(m_i) < 2
-        or m_i.min() < 2
-        or given.shape != m_i.shape
-        or given.min() < 0
-    ):
+def _validate_per_domain(sizes: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
+    """Return the domains' sizes and one value for each as arrays, or raise `ValueError`."""
+    domain_sizes = np.asarray(sizes, dtype=np.float64)
+    domain_values = np.asarray(values, dtype=np.float64)
+
+    has_several_domains = domain_sizes.ndim == 1 and len(domain_sizes) >= 2
+    shapes_are_valid = has_several_domains and domain_values.shape == domain_sizes.shape
+    if not shapes_are_valid or domain_sizes.min() < 2 or domain_values.min() < 0:
         raise ValueError(
             "need two domains or more, each with two examples and one value of 0 or more"
         )
-    return m_i, given
+    return domain_sizes, domain_values
 
 
-def _lambda(log_count: float, examples: float, delta: float) -> float:
+def _penalty_weight(log_n_events: float, n_examples: float, delta: float) -> float:
+    """Return the paper's λ, for a union bound over exp(`log_n_events`) events."""
     if not 0 < delta < 1:
         raise ValueError("delta must lie between 0 and 1")
-    return math.sqrt(2 * (log_count - math.log(delta)) / (examples - 1))
+    return math.sqrt(2 * (log_n_events - math.log(delta)) / (n_examples - 1))
