@@ -265,7 +265,8 @@ class NetworkResults(StudyResults[ExperimentT]):
         trials.insert(2, "kind", kinds)
         hyperparameters = pd.DataFrame([snapshot.trial.hyperparameters for snapshot in snapshots])
         # A user's algorithm may have a hyperparameter with the name of a column, such as `step`.
-        return trials.join(hyperparameters, rsuffix="_hyperparameter")
+        new_names = {column: f"{column}_hyperparameter" for column in trials.columns}
+        return trials.join(hyperparameters.rename(columns=new_names))
 
     def caveats(self) -> list[str]:
         notes = super().caveats()
