@@ -14,7 +14,7 @@ from dgflow.training.batch import Batch, Layout, Network
 from dgflow.training.examples import Features
 from dgflow.training.loop import train
 from dgflow.training.network import two_layer_network
-from dgflow.training.sampling import Draw, Sampler, SubsetSampler, proportional_sizes
+from dgflow.training.sampling import BatchSample, Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import SPACES, draw_hyperparameters
 from dgflow.training.trial import Trial
 from helpers import FIXTURES, blobs, needs_cuda
@@ -62,7 +62,7 @@ def reference_trial(name):
     x, y = double(REFERENCE["x"]), torch.tensor(REFERENCE["y"])
     domains, rows, inputs = x.shape
     model = two_layer_network(inputs, len(initial["u"]), len(initial["v"])).double()
-    draw = Draw(np.arange(domains * rows), [rows] * domains)
+    draw = BatchSample(np.arange(domains * rows), [rows] * domains)
     pools = np.split(draw.rows, domains)
     every_row = SimpleNamespace(
         pools=pools, sizes=draw.sizes, has_fixed_sizes=True, draw=lambda rng: draw
@@ -70,7 +70,7 @@ def reference_trial(name):
     examples, anchor = Features(x.flatten(0, 1), y.ravel()), double([1] * domains)
     trial = Trial(Algorithm.of(module), hp, model, examples, every_row, anchor, seed=0)
     trial.network.assign(double(initial[key]) for key in "UuVv")
-    if adversary := trial.keepers[0].state.get("adversary"):
+    if adversary := trial.state.get("adversary"):
         given = REFERENCE["adversary"]
         values = [layer[part] for layer in given["layers"] for part in ("weight", "bias")]
         adversary.assign(map(double, values + [given["class_embedding"]] * (name == "CDANN")))

@@ -28,7 +28,7 @@ from dgflow.training.hooks import Validation
 from dgflow.training.learner import Learner
 from dgflow.training.loop import train
 from dgflow.training.network import Classifier, two_layer_network
-from dgflow.training.sampling import Draw
+from dgflow.training.sampling import BatchSample
 from dgflow.training.search import SPACES, draw_hyperparameters
 from dgflow.training.stages import recording_stages
 from dgflow.training.trial import Trial
@@ -45,7 +45,7 @@ def trial_of(names, model=None, shape=(5,), sizes=(6, 6), device="cpu", **given)
     torch.manual_seed(0)
     x, rows = torch.randn(12, *shape, dtype=torch.float64), np.arange(12)
     pools = np.split(rows, np.cumsum(sizes)[:-1])
-    sampler = SimpleNamespace(pools=pools, sizes=sizes, draw=lambda rng: Draw(rows, sizes))
+    sampler = SimpleNamespace(pools=pools, sizes=sizes, draw=lambda rng: BatchSample(rows, sizes))
     model = (model or two_layer_network(5, 4, 3)).double().to(device)
     examples = Features(x.to(device), LABELS, rows_per_evaluation=5)
     return Trial(algorithm, hp, model, examples, sampler, torch.tensor(sizes), seed=0)

@@ -88,7 +88,8 @@ def test_proportional_batches(sizes, total, expected):
 
 
 def test_a_batch_takes_each_block_from_its_own_domain():
-    rows = Sampler([np.arange(3), np.arange(10, 12)], [200, 100]).rows(np.random.default_rng(0))
+    sampler = Sampler([np.arange(3), np.arange(10, 12)], [200, 100])
+    rows = sampler.draw(np.random.default_rng(0)).rows
     assert set(rows[:200]) == {0, 1, 2} and set(rows[200:]) == {10, 11}
 
 

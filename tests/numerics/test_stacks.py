@@ -14,7 +14,7 @@ from dgflow.jobs.device import available_device
 from dgflow.training.loop import groups, train
 from dgflow.training.network import two_layer_network
 from dgflow.training.stack import Stack
-from dgflow.training.tape import NotStatic, Tape
+from dgflow.training.tape import NotStaticError, Tape
 from helpers import needs_cuda
 
 CPU = torch.device("cpu")
@@ -106,14 +106,14 @@ def test_a_tape_repeats_all_that_varies_and_nothing_else():
         x.copy_(torch.tensor(values))
         tape.replay()
         assert torch.equal(result, step(x, plain_total))
-    assert len(tape.calls) == 5
+    assert len(tape.varying_operations) == 5
 
 
 @pytest.mark.parametrize(
     "step", [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: x + torch.tensor([1.0, 2, 3])]
 )
 def test_a_tape_refuses_what_a_cuda_graph_could_not_hold(step):
-    with pytest.raises(NotStatic), Tape([x := torch.ones(3)]):
+    with pytest.raises(NotStaticError), Tape([x := torch.ones(3)]):
         step(x)
 
 
@@ -126,7 +126,7 @@ def test_on_a_gpu(test):
 def test_the_gpu_checks_tests_pass_on_a_cpu_and_notice_a_wrong_adam(monkeypatch):
     for test in set(agreement.TESTS) - {agreement.a_stack_never_waits_for_the_device}:
         test(CPU)
-    monkeypatch.setattr("dgflow.training.stacked_adam.fused_step", lambda *_: None)
+    monkeypatch.setattr("dgflow.training.optimiser.fused_step", lambda *_: None)
     with pytest.raises(AssertionError, match="CORAL: "):
         agreement.stacks_train_as_single_trials_do(CPU)
 

@@ -1,4 +1,7 @@
-"""All that a user's own algorithm needs to import. docs/own-algorithm.md gives the contract."""
+"""Everything that a user's algorithm needs to import.
+
+The hooks that an algorithm may define are described in docs/own-algorithm.md.
+"""
 
 from dgflow.training.batch import Batch, Network, State
 from dgflow.training.examples import Sources
@@ -8,6 +11,18 @@ from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters, Like, LogUniform, OneOf, Uniform, Whole, fixed
 
 __all__ = [
-    "Batch", "Hyperparameters", "Learner", "Like", "LiveNetwork", "LogUniform", "Network", "OneOf",
-    "Sources", "State", "Uniform", "Validation", "Whole", "fixed",
-]  # fmt: skip
+    "Batch",
+    "Hyperparameters",
+    "Learner",
+    "Like",
+    "LiveNetwork",
+    "LogUniform",
+    "Network",
+    "OneOf",
+    "Sources",
+    "State",
+    "Uniform",
+    "Validation",
+    "Whole",
+    "fixed",
+]

@@ -1,4 +1,4 @@
-"""An algorithm as the loop sees it: the hooks of its file, and of each add-on's."""
+"""Collects the hooks and the search space of an algorithm and its add-ons."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -10,57 +10,90 @@ from dgflow.training.hooks import HOOKS
 from dgflow.training.search import Distribution, Space
 
 Hooks = Mapping[str, Callable[..., Any]]
+"""The hooks that one file defines, keyed by name."""
+
+# A stack has one loss and one Adam for all its trials, so it cannot run the other hooks.
+STACKABLE_HOOKS = {"draw", "loss"}
 
 
 @dataclass(frozen=True)
 class Algorithm:
+    """An algorithm and its add-ons, in the form that the training loop uses.
+
+    Attributes
+    ----------
+    name
+        The name to use in error messages, such as "CORAL+SWAD".
+    hooks_by_file
+        The hooks of the algorithm's file, followed by those of each add-on.
+    search
+        The ranges of the hyperparameters that the files declare.
+    stackable
+        Whether several trials can be trained in one batched pass.
+    static
+        Whether it is stackable and its loss runs the same operations at every step, so that a
+        step can be recorded and replayed. `batch.step` is then a tensor.
+    """
+
     name: str
-    parts: tuple[Hooks, ...]
-    """Its own file's first."""
+    hooks_by_file: tuple[Hooks, ...]
     search: Space
     stackable: bool
     static: bool
-    """Whether its loss also does the same operations at every step, whose number is a tensor."""
 
     @classmethod
     def of(cls, module: Any, *add_ons: Any, name: str = "the algorithm") -> "Algorithm":
-        modules = (module, *add_ons)
-        parts = tuple(_hooks_of(each, name) for each in modules)
-        search = {key: value for each in modules for key, value in _search_of(each, name).items()}
-        # A stack has one loss and one Adam for all its trials, and no place for modules of theirs.
-        stackable = parts[0].keys() <= {"draw", "loss"} and all(
-            getattr(each, "STACKABLE", False) for each in modules
-        )
-        is_static = stackable and getattr(module, "STATIC_LOSS", False)
-        return cls(name, parts, search, stackable, is_static)
+        """Build an algorithm from its imported module and those of its add-ons."""
+        files = (module, *add_ons)
+        hooks_by_file = tuple(_read_hooks(file, name) for file in files)
+        search: dict[str, Distribution] = {}
+        for file in files:
+            search.update(_read_search_space(file, name))
+
+        declares_stackable = all(getattr(file, "STACKABLE", False) for file in files)
+        stackable = declares_stackable and hooks_by_file[0].keys() <= STACKABLE_HOOKS
+        static = stackable and getattr(module, "STATIC_LOSS", False)
+        return cls(name, hooks_by_file, search, stackable, static)
 
     @property
-    def own(self) -> Hooks:
-        return self.parts[0]
+    def main_hooks(self) -> Hooks:
+        """The hooks of the algorithm itself, without those of its add-ons."""
+        return self.hooks_by_file[0]
 
     def has(self, hook: str) -> bool:
-        return any(hook in hooks for hooks in self.parts)
+        """Return whether the algorithm or any add-on defines this hook."""
+        return any(hook in hooks for hooks in self.hooks_by_file)
 
 
-def _hooks_of(module: Any, algorithm: str) -> Hooks:
-    hooks = {name: hook for name in HOOKS if callable(hook := getattr(module, name, None))}
+def _read_hooks(module: Any, algorithm_name: str) -> Hooks:
+    """Return the hooks that a module defines, after checking their arguments."""
+    hooks = {}
+    for name in HOOKS:
+        hook = getattr(module, name, None)
+        if callable(hook):
+            hooks[name] = hook
     if "training_step" in hooks:
-        hooks.pop("loss", None)  # It is the step's to call.
+        # A function called `loss` is then only a helper of `training_step`.
+        hooks.pop("loss", None)
+
     for name, hook in hooks.items():
         try:
             inspect.signature(hook).bind(*HOOKS[name])
         except TypeError:
-            wanted = f"{name}({', '.join(HOOKS[name])})"
-            raise DgflowError(f"{algorithm}: `{name}` must be written as {wanted}.") from None
+            signature = f"{name}({', '.join(HOOKS[name])})"
+            message = f"{algorithm_name}: `{name}` must be written as {signature}."
+            raise DgflowError(message) from None
     return hooks
 
 
-def _search_of(module: Any, algorithm: str) -> Space:
+def _read_search_space(module: Any, algorithm_name: str) -> Space:
+    """Return a module's `SEARCH`, after checking that every entry is a distribution."""
     search = getattr(module, "SEARCH", {})
     for name, distribution in search.items():
-        if not (isinstance(distribution, Distribution) or hasattr(distribution, "at")):
+        is_custom_distribution = hasattr(distribution, "at")
+        if not isinstance(distribution, Distribution) and not is_custom_distribution:
             raise DgflowError(
-                f"{algorithm}: SEARCH gives '{name}' no range. Use Uniform, LogUniform or OneOf; "
-                "for one value, fixed(value)."
+                f"{algorithm_name}: SEARCH gives '{name}' no range. Use Uniform, LogUniform or "
+                "OneOf; for one value, fixed(value)."
             )
     return search

@@ -1,6 +1,6 @@
-"""Stops an algorithm whose parameters would silently go untrained, or unsaved."""
+"""Stops an algorithm whose parameters would silently go untrained or unsaved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,68 +9,117 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from dgflow.core.errors import DgflowError
 from dgflow.training.learner import Learner
+from dgflow.training.network import LiveNetwork
 from dgflow.training.trial import Trial
 
-# The first ten steps of every hundred are watched, since a penalty may begin late.
-WATCHED, EVERY = 10, 100
+# The first 10 steps of every 100 are watched, because a penalty may begin late.
+WATCHED_STEPS = 10
+WATCH_PERIOD = 100
 MAKE_A_LEARNER = "Make it in before_training, as state[name] = Learner(module, lr=...)"
 
 
 @dataclass
-class Sighting:
+class Observation:
+    """What the audit knows of a tensor that gets gradients."""
+
     first_values: Tensor
-    steps: int = 0
+    steps_seen: int = 0
 
 
 class Audit:
+    """Watches which tensors get gradients, and checks that something updates and saves them.
+
+    Parameters
+    ----------
+    trials
+        The trials that train together.
+    stacked_weights
+        The weights of their stack, if they have one. The stack always updates these.
+    """
+
     def __init__(self, trials: Sequence[Trial], stacked_weights: Sequence[Tensor] = ()) -> None:
-        self.algorithm, self.stacked_weights = trials[0].algorithm.name, stacked_weights
-        self.keepers = [keeper for trial in trials for keeper in trial.keepers]
-        self.networks = {p: trial.network for trial in trials for p in trial.network.parameters()}
-        # Weak, so that a tensor made for one step, like IRM's scale, drops out.
-        self.seen = WeakTensorKeyDictionary()
+        self._trials = trials
+        self._stacked_weights = stacked_weights
+        self._network_of: dict[Tensor, LiveNetwork] = {}
+        for trial in trials:
+            for parameter in trial.network.parameters():
+                self._network_of[parameter] = trial.network
+        # The keys are weak, so that a tensor that is made for one step is forgotten.
+        self._observations = WeakTensorKeyDictionary()
 
     def watch(self, step: int, loss: Tensor, is_last: bool) -> None:
-        if step % EVERY >= WATCHED:
+        """Observe a finished step, and raise a `DgflowError` if a parameter is neglected."""
+        step_in_period = step % WATCH_PERIOD
+        if step_in_period >= WATCHED_STEPS:
             return
-        # An algorithm may well leave some of the network alone, but not with a gradient pending.
-        pending = {p for p in self.networks if p.grad is not None}
-        for tensor in _leaves(loss).difference(self.networks, self.stacked_weights) | pending:
-            if tensor not in self.seen:
-                self.seen[tensor] = Sighting(tensor.detach().clone())
-            self.seen[tensor].steps += 1
-        if is_last or step % EVERY == WATCHED - 1:
-            for fault in self._faults():
-                raise DgflowError(f"{self.algorithm}: {fault}")
+        self._observe(loss)
+        if is_last or step_in_period == WATCHED_STEPS - 1:
+            self._check()
 
-    def _faults(self) -> Iterator[str]:
-        homes = {t: (key, each.state[key]) for each in self.keepers for key, t in each.tensors()}
-        for tensor, sighting in list(self.seen.items()):
-            if sighting.steps < 2:
+    def _observe(self, loss: Tensor) -> None:
+        outside_network = _leaf_tensors(loss).difference(self._network_of, self._stacked_weights)
+        # An algorithm may leave part of the network alone, but not with an unapplied gradient.
+        unapplied = {parameter for parameter in self._network_of if parameter.grad is not None}
+        for tensor in outside_network | unapplied:
+            if tensor not in self._observations:
+                self._observations[tensor] = Observation(tensor.detach().clone())
+            self._observations[tensor].steps_seen += 1
+
+    def _check(self) -> None:
+        state_entries = self._state_entries()
+        for tensor, observation in list(self._observations.items()):
+            if observation.steps_seen < 2:
                 continue
-            has_moved = not torch.equal(tensor, sighting.first_values)
-            key, owner = homes.get(tensor, (None, None))
-            idle = f"state[{key!r}] gets gradients and no update."
-            if tensor in self.networks:
-                if not (has_moved or self.networks[tensor].optimiser.updates):
-                    yield "the network gets gradients and no update. Call network.descend(loss)."
-            elif owner is None:
-                fate = "cannot be saved" if has_moved else "gets gradients and no update"
-                what = f"a parameter of shape {tuple(tensor.shape)} outside `state`"
-                yield f"{what} {fate}. {MAKE_A_LEARNER}."
-            elif isinstance(owner, Learner):
-                if not (has_moved or owner.optimiser.updates):
-                    yield f"{idle} Call its descend(loss) within {WATCHED} steps of its first use."
-            elif not has_moved:
-                yield f"{idle} {MAKE_A_LEARNER}; or, to keep it fixed, set requires_grad to False."
+            has_changed = not torch.equal(tensor, observation.first_values)
+            problem = self._problem_with(tensor, has_changed, state_entries.get(tensor))
+            if problem:
+                raise DgflowError(f"{self._trials[0].algorithm.name}: {problem}")
+
+    def _state_entries(self) -> dict[Tensor, tuple[str, object]]:
+        """Map each tensor in the trials' `state` to the key and the value that hold it."""
+        entries: dict[Tensor, tuple[str, object]] = {}
+        for trial in self._trials:
+            for keeper in trial.keepers:
+                for key, tensor in keeper.tensors():
+                    entries[tensor] = (key, keeper.state[key])
+        return entries
+
+    def _problem_with(
+        self, tensor: Tensor, has_changed: bool, state_entry: tuple[str, object] | None
+    ) -> str | None:
+        """Describe what is wrong with a tensor that gets gradients, or return None."""
+        if tensor in self._network_of:
+            if has_changed or self._network_of[tensor].optimiser.updates:
+                return None
+            return "the network gets gradients and no update. Call network.descend(loss)."
+
+        if state_entry is None:
+            subject = f"a parameter of shape {tuple(tensor.shape)} outside `state`"
+            problem = "cannot be saved" if has_changed else "gets gradients and no update"
+            return f"{subject} {problem}. {MAKE_A_LEARNER}."
+
+        if has_changed:
+            return None
+        key, holder = state_entry
+        problem = f"state[{key!r}] gets gradients and no update."
+        if not isinstance(holder, Learner):
+            return f"{problem} {MAKE_A_LEARNER}; or, to keep it fixed, set requires_grad to False."
+        if holder.optimiser.updates:
+            return None
+        return f"{problem} Call its descend(loss) within {WATCHED_STEPS} steps of its first use."
 
 
-def _leaves(loss: Tensor) -> set[Tensor]:
-    """The tensors that the loss has a gradient in."""
-    nodes = [loss.grad_fn] if loss.grad_fn else []
-    visited = set(nodes)
-    for node in nodes:
-        new = {before for before, _ in node.next_functions if before} - visited
-        visited |= new
-        nodes += new
-    return {node.variable for node in nodes if hasattr(node, "variable")}
+def _leaf_tensors(loss: Tensor) -> set[Tensor]:
+    """Return the tensors to which `loss.backward()` would give a gradient."""
+    leaves = set()
+    visited = set()
+    to_visit = [loss.grad_fn]
+    while to_visit:
+        node = to_visit.pop()
+        if node is None or node in visited:
+            continue
+        visited.add(node)
+        if hasattr(node, "variable"):
+            leaves.add(node.variable)
+        to_visit.extend(earlier for earlier, _ in node.next_functions)
+    return leaves

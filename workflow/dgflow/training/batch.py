@@ -1,4 +1,4 @@
-"""What an algorithm is given at each step."""
+"""The batch and the network that an algorithm's `loss` receives at each step."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,96 +12,155 @@ from torch.nn import functional
 from dgflow.training.sampling import Rows
 
 State = dict[str, Any]
-"""What an algorithm keeps from step to step; empty at first."""
+"""What an algorithm keeps from step to step. It is empty at first."""
 
 
 class Layout(NamedTuple):
-    """Where each domain's examples stand in a batch: one block a domain, perhaps padded."""
+    """Says which rows of a batch belong to which domain.
+
+    A batch has one block of rows for each domain. When trials are stacked, a block may end in
+    padding rows, which get a weight of zero.
+
+    Attributes
+    ----------
+    averaging : shape (domains, rows)
+        `averaging @ values` is the mean of `values` within each domain.
+    pooling : shape (rows,)
+        `pooling @ values` is the mean of `values` over all examples.
+    position : shape (rows,)
+        Each row's index within its block.
+    anchor : shape (domains,)
+        The domains' shares of the training data, or the weights that the user set as `anchor`.
+    sources : shape (domains, source domains)
+        A one-hot matrix that gives the source domain of each block. It is the identity unless a
+        batch holds only a sample of the source domains.
+    """
 
     averaging: Tensor
-    """(domains, rows): each domain's mean as a weighting of the rows; padding weighs nothing."""
     pooling: Tensor
-    """(rows,): the same for the mean over all examples."""
     position: Tensor
-    """(rows,): each row's place in its domain's block."""
     anchor: Tensor
-    """(domains,): the domains' shares of the training data, or the user's anchor."""
     sources: Tensor
-    """(domains, source domains): which each block is, one-hot. A batch may hold only a sample."""
 
     @classmethod
-    def of(cls, sizes: Sequence[int], blocks: Sequence[int], anchor: Tensor) -> "Layout":
-        domain = np.repeat(np.arange(len(blocks)), blocks)
-        position = np.concatenate([np.arange(block) for block in blocks])
-        real = position < np.take(sizes, domain)
-        membership = (domain == np.arange(len(blocks))[:, None]) & real
-        weightings = (membership / np.array(sizes)[:, None], real / real.sum(), position)
-        averaging, pooling, places = (torch.from_numpy(array).to(anchor) for array in weightings)
-        return cls(averaging, pooling, places, anchor, torch.ones_like(anchor).diag())
+    def of(cls, sizes: Sequence[int], padded_sizes: Sequence[int], anchor: Tensor) -> "Layout":
+        """Lay out `sizes[d]` examples of each domain d, in a block of `padded_sizes[d]` rows.
+
+        The tensors get the device and the dtype of `anchor`.
+        """
+        domains = np.arange(len(padded_sizes))
+        domain_of_row = np.repeat(domains, padded_sizes)
+        position = np.concatenate([np.arange(size) for size in padded_sizes])
+        is_example = position < np.take(sizes, domain_of_row)
+        membership = (domain_of_row == domains[:, None]) & is_example
+        averaging = membership / np.array(sizes)[:, None]
+        pooling = is_example / is_example.sum()
+        return cls(
+            averaging=torch.from_numpy(averaging).to(anchor),
+            pooling=torch.from_numpy(pooling).to(anchor),
+            position=torch.from_numpy(position).to(anchor),
+            anchor=anchor,
+            sources=torch.ones_like(anchor).diag(),
+        )
 
     def sampled(self, sources: Rows | Tensor, anchor: Tensor) -> "Layout":
-        """The same blocks, filled from these of the source domains. `anchor` has them all."""
-        chosen = torch.as_tensor(sources, device=anchor.device)
-        which = (chosen[:, None] == torch.arange(len(anchor), device=anchor.device)).to(anchor)
-        shares = anchor.gather(0, chosen)
-        return self._replace(anchor=shares / shares.sum(), sources=which)
+        """Return this layout with its blocks filled from a sample of the source domains.
+
+        `sources` has the index of each block's domain, and `anchor` has the weights of all the
+        source domains.
+        """
+        indices = torch.as_tensor(sources, device=anchor.device)
+        all_indices = torch.arange(len(anchor), device=anchor.device)
+        one_hot = (indices[:, None] == all_indices).to(anchor)
+        shares = anchor.gather(0, indices)
+        return self._replace(anchor=shares / shares.sum(), sources=one_hot)
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The examples of one training step, one domain after another.
+
+    Attributes
+    ----------
+    x, y
+        The inputs, and their class indices.
+    step
+        The number of the step, from 0. It is a tensor if the loss is static and stacked.
+    layout
+        Which rows belong to which domain.
+    draws
+        What the algorithm's `draw` hook returned for this step.
+    by_class
+        Whether penalties on the variance of risk compare classes instead of domains.
+    """
+
     x: Tensor
     y: Tensor
     step: int
     layout: Layout
     draws: Mapping[str, Tensor]
-    """What the algorithm's `draw` function returned for this step."""
     by_class: bool = False
-    """Whether penalties on the variance of risk compare classes, not domains."""
 
     @property
     def domain(self) -> Tensor:
-        """Each row's domain, numbered among all the sources."""
-        return self.layout.sources.argmax(dim=1)[self.layout.averaging.argmax(dim=0)]
+        """Each row's domain, as an index among all the source domains."""
+        domain_of_block = self.layout.sources.argmax(dim=1)
+        block_of_row = self.layout.averaging.argmax(dim=0)
+        return domain_of_block[block_of_row]
 
     def split(self) -> list["Batch"]:
-        """A batch for each of its domains."""
-        sizes, parts = (self.layout.averaging > 0).sum(dim=1).tolist(), []
+        """Return one batch for each domain in this batch."""
+        sizes = (self.layout.averaging > 0).sum(dim=1).tolist()
         blocks = zip(self.x.split(sizes), self.y.split(sizes), self.layout.sources, strict=True)
+        batches = []
         for x, y, source in blocks:
-            layout = Layout.of([len(y)], [len(y)], source.new_ones(1))._replace(
-                sources=source[None]
-            )
-            parts.append(replace(self, x=x, y=y, layout=layout))
-        return parts
+            layout = Layout.of([len(y)], [len(y)], anchor=source.new_ones(1))
+            layout = layout._replace(sources=source[None])
+            batches.append(replace(self, x=x, y=y, layout=layout))
+        return batches
 
     def risk(self, network: Callable[[Tensor], Tensor]) -> Tensor:
-        """The network's mean cross-entropy on it."""
+        """Return the network's mean cross-entropy on this batch."""
         return self.mean(self.losses(network(self.x)))
 
     def losses(self, logits: Tensor) -> Tensor:
-        """Each row's cross-entropy."""
+        """Return each row's cross-entropy."""
         return functional.cross_entropy(logits, self.y, reduction="none")
 
     def mean(self, values: Tensor) -> Tensor:
+        """Return the mean of `values` over the rows, ignoring padding."""
         return self.layout.pooling @ values
 
     def domain_means(self, values: Tensor) -> Tensor:
+        """Return the mean of `values` over each domain's rows, ignoring padding."""
         return self.layout.averaging @ values
 
     def by_domain(self, values: Tensor) -> Tensor:
-        """The rows of a balanced batch, shaped (domains, rows of each, ...)."""
-        return values.unflatten(0, (len(self.layout.anchor), -1))
+        """Reshape the rows of a balanced batch to (domains, rows per domain, ...)."""
+        domains = len(self.layout.anchor)
+        return values.unflatten(0, (domains, -1))
 
 
 @dataclass(eq=False)
 class Network:
-    """A featuriser, dropout included, and an affine head. Stacked trials offer only this much."""
+    """A featuriser and a linear head. Calling it returns logits.
+
+    This is all that a stacked trial offers. A trial that trains alone offers a `LiveNetwork`.
+
+    Attributes
+    ----------
+    features
+        A function from inputs to features, which includes dropout.
+    head_weight, head_bias
+        The parameters of the head, shaped (classes, features) and (classes,).
+    """
 
     features: Callable[[Tensor], Tensor]
     head_weight: Tensor
     head_bias: Tensor
 
     def classify(self, features: Tensor) -> Tensor:
+        """Return the logits for these features."""
         return functional.linear(features, self.head_weight, self.head_bias)
 
     def __call__(self, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Where a trial's examples come from."""
+"""Loads a trial's examples, whether they are feature vectors or images."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,46 +10,71 @@ from torch import Tensor
 from dgflow.core.transfer import sent_to
 from dgflow.training.sampling import Rows
 
-Request = tuple[Rows, int | None]
-"""Rows to load, and a seed for their augmentation; None for no augmentation."""
+LoadRequest = tuple[Rows, int | None]
+"""The rows to load, and a seed for their augmentation. A seed of None means no augmentation."""
 
 
 class Examples(Protocol):
+    """A dataset from which a trial can load any rows.
+
+    Attributes
+    ----------
+    labels
+        The class index of every row, on the CPU.
+    rows_per_evaluation
+        How many rows to pass through the network at once when evaluating.
+    """
+
     labels: Tensor
     rows_per_evaluation: int
 
-    def load(self, requests: Iterable[Request]) -> Iterator[Tensor]: ...
+    def load(self, requests: Iterable[LoadRequest]) -> Iterator[Tensor]:
+        """Yield the inputs for each request, on the device. It may read the requests ahead."""
+        ...
 
 
 @dataclass
 class Features:
-    """Examples that are vectors, already on the device."""
+    """Examples that are feature vectors, already on the device. They are never augmented."""
 
     x: Tensor
     labels: Tensor
     rows_per_evaluation: int = 1024
 
-    def load(self, requests: Iterable[Request]) -> Iterator[Tensor]:
+    def load(self, requests: Iterable[LoadRequest]) -> Iterator[Tensor]:
         for rows, _ in requests:
-            yield self.x.index_select(0, sent_to(self.x.device, torch.from_numpy(rows)))
+            indices = sent_to(self.x.device, torch.from_numpy(rows))
+            yield self.x.index_select(0, indices)
 
 
-def plain_blocks(examples: Examples, rows: Rows) -> Iterator[tuple[Tensor, Tensor]]:
-    """Their inputs and labels, a few at a time, without augmentation."""
+def evaluation_batches(examples: Examples, rows: Rows) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the inputs and labels of these rows, a batch at a time and without augmentation."""
     size = examples.rows_per_evaluation
-    blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
-    for x, block in zip(examples.load((block, None) for block in blocks), blocks, strict=True):
-        yield x, sent_to(x.device, examples.labels[torch.from_numpy(block)])
+    batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+    inputs = examples.load((batch_rows, None) for batch_rows in batches)
+    for x, batch_rows in zip(inputs, batches, strict=True):
+        y = examples.labels[torch.from_numpy(batch_rows)]
+        yield x, sent_to(x.device, y)
 
 
 class Sources:
-    """The training examples of the source domains, as `before_training` is given them."""
+    """The training examples of the source domains, as passed to `before_training`.
+
+    Attributes
+    ----------
+    domains, classes
+        The numbers of source domains and of classes.
+    sizes
+        The number of training examples in each source domain.
+    """
 
     def __init__(self, examples: Examples, pools: Sequence[Rows], classes: int) -> None:
-        self._examples, self._pools = examples, pools
-        self.domains, self.classes = len(pools), classes
+        self._examples = examples
+        self._pools = pools
+        self.domains = len(pools)
+        self.classes = classes
         self.sizes = [len(pool) for pool in pools]
 
     def examples(self, domain: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """All of one domain's inputs and labels, a few at a time, without augmentation."""
-        return plain_blocks(self._examples, self._pools[domain])
+        """Yield one domain's inputs and labels, a batch at a time and without augmentation."""
+        return evaluation_batches(self._examples, self._pools[domain])

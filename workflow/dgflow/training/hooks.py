@@ -1,4 +1,7 @@
-"""The functions that an algorithm's file may define. Planning reads this, so it needs no torch."""
+"""Lists the functions that an algorithm's file may define.
+
+Planning imports this module, so it must not import torch.
+"""
 
 from dataclasses import dataclass
 
@@ -11,25 +14,36 @@ HOOKS = {
     "after_validation": ("network", "validation", "hp", "state"),
     "evaluated_weights": ("network", "hp", "state"),
 }
-"""With their arguments, in the order in which they are first called."""
+"""Each hook's arguments. The hooks are listed in the order in which they are first called."""
 
 TRAINS = ("loss", "training_step")
-"""A file with neither is an add-on, which goes after an algorithm and a +."""
+"""The hooks that train the network. A file with neither is an add-on, like SWAD in "ERM+SWAD"."""
 
 
 @dataclass(frozen=True)
 class Validation:
-    """How the weights in training score on the examples that select a checkpoint."""
+    """The validation scores of the current weights, as passed to `after_validation`.
+
+    Attributes
+    ----------
+    step
+        The training step of this checkpoint.
+    losses
+        The mean cross-entropy on each validation domain.
+    accuracies
+        The accuracy on each validation domain.
+    """
 
     step: int
     losses: tuple[float, ...]
-    """Each domain's mean cross-entropy."""
     accuracies: tuple[float, ...]
 
     @property
     def loss(self) -> float:
+        """The mean of the domains' losses."""
         return sum(self.losses) / len(self.losses)
 
     @property
     def accuracy(self) -> float:
+        """The mean of the domains' accuracies."""
         return sum(self.accuracies) / len(self.accuracies)

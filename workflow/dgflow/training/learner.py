@@ -1,7 +1,6 @@
-"""Parameters with their Adam: the network's, or those that an algorithm owns."""
+"""Parameters together with the Adam optimiser that trains them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,57 +9,100 @@ from torch import Tensor, nn
 from dgflow.training.optimiser import Adam, AdamSettings
 
 Tensors = list[Tensor]
-"""Weights or gradients: one for each of `parameters()`, in that order."""
+"""Weights or gradients, with one tensor for each of `parameters()` and in that order."""
 
 
 class Trainable:
+    """The methods that the network and a `Learner` have in common."""
+
     optimiser: Adam
 
     def parameters(self) -> Tensors:
+        """Return the tensors that are being trained."""
         return list(self.optimiser.parameters)
 
     def weights(self) -> Tensors:
-        """A copy of the parameters as they are now."""
+        """Return a copy of the parameters as they are now."""
         return [parameter.detach().clone() for parameter in self.parameters()]
 
     @torch.no_grad()
     def assign(self, weights: Iterable[Tensor]) -> None:
+        """Copy these weights into the parameters."""
         for parameter, values in zip(self.parameters(), weights, strict=True):
             parameter.copy_(values)
 
     def gradient(self, loss: Tensor, create_graph: bool = False) -> Tensors:
-        """Zero where the loss does not depend on a parameter. The loss can be used again."""
-        pairs = zip(self.parameters(), self._gradient(loss, create_graph), strict=True)
-        return [torch.zeros_like(p) if found is None else found for p, found in pairs]
+        """Return the gradient of a loss, without changing any parameter.
+
+        Parameters
+        ----------
+        loss
+            A scalar. Its graph is kept, so it can be differentiated again.
+        create_graph
+            Whether the gradient itself should be differentiable.
+
+        Returns
+        -------
+        list of Tensor
+            One tensor for each parameter, which is zero if the loss does not depend on it.
+        """
+        gradients = self._gradients_or_none(loss, create_graph)
+        return [
+            torch.zeros_like(parameter) if gradient is None else gradient
+            for parameter, gradient in zip(self.parameters(), gradients, strict=True)
+        ]
 
     def update(self, gradient: Iterable[Tensor]) -> None:
-        """One step of Adam."""
+        """Take one step of Adam with this gradient."""
         self.optimiser.step(list(gradient))
 
     def descend(self, loss: Tensor) -> None:
-        """One step of Adam on this loss, which changes no other parameters."""
-        self.optimiser.step(self._gradient(loss))
+        """Take one step of Adam on this loss. Only this object's parameters change."""
+        self.optimiser.step(self._gradients_or_none(loss))
 
     def configure(self, **settings: Any) -> None:
-        """Changes Adam's `lr`, `weight_decay` or `betas`, and keeps its moments."""
+        """Change Adam's `lr`, `weight_decay` or `betas`, and keep its moments."""
         self.optimiser.settings = self.optimiser.settings._replace(**settings)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"weights": [p.detach() for p in self.parameters()], **self.optimiser.state_dict()}
+        """Return the weights and the optimiser's state, for a checkpoint."""
+        weights = [parameter.detach() for parameter in self.parameters()]
+        return {"weights": weights, **self.optimiser.state_dict()}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
         self.assign(saved["weights"])
         self.optimiser.load_state_dict(saved)
 
-    def _gradient(self, loss: Tensor, create_graph: bool = False) -> list[Tensor | None]:
-        free = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        grad = partial(torch.autograd.grad, retain_graph=True, allow_unused=True)
-        found = iter(grad(loss, free, create_graph=create_graph))
-        return [next(found) if p.requires_grad else None for p in self.parameters()]
+    def _gradients_or_none(self, loss: Tensor, create_graph: bool = False) -> list[Tensor | None]:
+        """Return each parameter's gradient, or None if it is frozen or the loss does not use it."""
+        parameters = self.parameters()
+        unfrozen = [parameter for parameter in parameters if parameter.requires_grad]
+        gradients = torch.autograd.grad(
+            loss, unfrozen, retain_graph=True, create_graph=create_graph, allow_unused=True
+        )
+        gradient_of = dict(zip(unfrozen, gradients, strict=True))
+        return [gradient_of.get(parameter) for parameter in parameters]
 
 
 class Learner(Trainable):
-    """A module, or bare tensors, that an algorithm trains beside the network."""
+    """A module that an algorithm trains beside the network, with its own Adam.
+
+    Make it in `before_training` and keep it in `state`, so that it is moved to the device and
+    saved with checkpoints. Calling a learner calls its module.
+
+    Parameters
+    ----------
+    module
+        The module to train. A tensor or a list of tensors is also accepted.
+    lr, weight_decay, betas
+        The settings of its Adam.
+
+    Examples
+    --------
+    >>> critic = Learner(nn.Linear(4, 1), lr=1e-3)
+    >>> critic.descend(critic(torch.ones(8, 4)).square().mean())
+    """
 
     def __init__(
         self,
@@ -69,8 +111,10 @@ class Learner(Trainable):
         weight_decay: float = 0.0,
         betas: tuple[float, float] = (0.9, 0.999),
     ) -> None:
+        if isinstance(module, Tensor):
+            module = [module]
         if not isinstance(module, nn.Module):
-            module = nn.ParameterList([module] if isinstance(module, Tensor) else module)
+            module = nn.ParameterList(module)
         self.module = module
         self.optimiser = Adam(module.parameters(), AdamSettings(lr, weight_decay, betas))
 
@@ -87,7 +131,10 @@ class Learner(Trainable):
 
 @torch.no_grad()
 def running_mean(mean: Tensors | None, weights: Tensors, count: int) -> Tensors:
-    """Adds the `count`-th weights to the mean of those before them, in place."""
+    """Return the mean of `count` sets of weights, given the last set and the mean of the others.
+
+    The tensors of `mean` are updated in place.
+    """
     if mean is None or count == 1:
-        return [each.detach().clone() for each in weights]
+        return [tensor.detach().clone() for tensor in weights]
     return [old.lerp_(new, 1 / count) for old, new in zip(mean, weights, strict=True)]

@@ -1,7 +1,7 @@
-"""The one training loop, for heads on frozen features and for whole backbones."""
+"""The training loop, which serves both heads on frozen features and whole backbones."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, starmap
+from itertools import islice
 
 from torch import Tensor
 
@@ -9,56 +9,95 @@ from dgflow.training.audit import Audit
 from dgflow.training.stack import Stack
 from dgflow.training.trial import Trial
 
-# A replayed step's fixed cost on a CPU, in multiplications of a forward pass that take as long.
-STEP_OVERHEAD = 5_000_000
-MOST_IN_A_STACK = 64
+MAX_TRIALS_PER_STACK = 64
+# On a CPU, one more stack costs about as much time per step as this many multiplications.
+STACK_OVERHEAD = 5_000_000
 
 
 def train(
     trials: Sequence[Trial], steps: range, interval: int = 300, may_replay: bool = False
 ) -> Iterator[tuple[int, Tensor]]:
-    """Trains one of the `groups`. After each update, yields its step and the losses.
+    """Train one trial or a stack of trials, yielding after every step.
 
-    The caller is expected to evaluate at the multiples of `interval`. With `may_replay` even one
-    trial is a stack, if its steps can then be replayed.
+    Parameters
+    ----------
+    trials
+        The trials that train together, as returned by `groups`.
+    steps
+        The steps to take. A resumed trial starts above 0.
+    interval
+        The caller evaluates the trials at the multiples of this.
+    may_replay
+        Whether a single trial with a static loss is trained as a stack of one, which lets its
+        steps be recorded and replayed.
+
+    Yields
+    ------
+    step : int
+        The step that was just taken.
+    losses : Tensor
+        Each trial's training loss at that step.
     """
     first = trials[0]
-    if len(trials) > 1 or (may_replay and first.can_be_stacked and first.algorithm.static):
+    can_replay = first.can_be_stacked and first.algorithm.static
+    if len(trials) > 1 or (may_replay and can_replay):
         stack = Stack(trials)
-        updates, audit = stack.steps(steps, interval), Audit(trials, stack.adam.weights)
+        updates = stack.steps(steps, interval)
+        audit = Audit(trials, stack.adam.weights)
     else:
-        updates, audit = starmap(first.step, first.batches(steps)), Audit(trials)
+        updates = first.steps(steps)
+        audit = Audit(trials)
+
+    has_after_step = first.algorithm.has("after_step")
     for step in steps:
         for trial in trials:
-            # Adam's moments would not fit the penalty's new weight, so DomainBed clears them.
+            # Adam's moments would not suit the penalty's new weight, so DomainBed clears them.
             if step == trial.hp.get("anneal_steps"):
                 trial.network.optimiser.clear()
         losses = next(updates)
-        for trial in trials if first.algorithm.has("after_step") else ():
-            trial.call("after_step", step)
+        if has_after_step:
+            for trial in trials:
+                trial.call_hook("after_step", step)
         audit.watch(step, losses, is_last=step == steps[-1])
-        # Its graph would otherwise hold the activations all through the next step.
+        # Drop the autograd graph, which would otherwise hold its activations during the next step.
         losses = losses.detach().view(-1)
         yield step, losses
 
 
 def groups(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
-    """Those that train together. One that trains alone is asked for only in its turn."""
-    waiting = iter(trials)
-    for trial in waiting:
-        if not (trial.can_be_stacked and (trial.anchor.is_cuda or trial.algorithm.static)):
+    """Divide a search's trials into the groups that train together.
+
+    Trials that cannot be stacked are taken from `trials` one at a time. If `trials` is a
+    generator, only one large network then needs to be in memory.
+    """
+    remaining = iter(trials)
+    for trial in remaining:
+        on_gpu = trial.device.type == "cuda"
+        # A CPU gains from stacking only if the steps can also be replayed.
+        stacking_is_faster = on_gpu or trial.algorithm.static
+        if not (trial.can_be_stacked and stacking_is_faster):
             yield [trial]
             continue
-        stack = [trial, *islice(waiting, MOST_IN_A_STACK - 1)]
-        yield from [stack] if trial.anchor.is_cuda else _of_like_size(stack)
+        stack = [trial, *islice(remaining, MAX_TRIALS_PER_STACK - 1)]
+        if on_gpu:
+            yield stack
+        else:
+            yield from _split_by_batch_size(stack)
 
 
-def _of_like_size(trials: list[Trial]) -> Iterator[list[Trial]]:
-    """On a CPU a stack grows only until its padding costs more than another stack would."""
-    rows, group = {trial: sum(trial.sampler.sizes) for trial in trials}, list[Trial]()
-    for trial in sorted(trials, key=rows.__getitem__, reverse=True):
-        padding = sum(rows[group[0]] - rows[each] for each in (*group, trial)) if group else 0
-        if padding * trial.network.parameters()[0].numel() > STEP_OVERHEAD:
+def _split_by_batch_size(trials: list[Trial]) -> Iterator[list[Trial]]:
+    """Group trials with similar batch sizes, because a stack pads every batch to its largest.
+
+    A group grows until its padding would cost more than starting another stack.
+    """
+    batch_rows = {trial: sum(trial.sampler.sizes) for trial in trials}
+    largest, *others = sorted(trials, key=lambda trial: batch_rows[trial], reverse=True)
+    group = [largest]
+    for trial in others:
+        padded_rows = batch_rows[group[0]]
+        padding = sum(padded_rows - batch_rows[member] for member in (*group, trial))
+        first_layer = trial.network.parameters()[0]
+        if padding * first_layer.numel() > STACK_OVERHEAD:
             yield group
             group = []
         group.append(trial)

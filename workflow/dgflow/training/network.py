@@ -1,9 +1,7 @@
-"""The network in training, and all that an algorithm can do with it."""
+"""The network that is being trained, and what an algorithm can do with it."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,50 +16,77 @@ Dropout = Callable[[Tensor], Tensor]
 
 
 class Classifier(nn.Module):
-    """Always in evaluation mode, which freezes batch-norm statistics; `Trial` applies dropout."""
+    """A body that computes features, and a linear head that turns them into logits.
+
+    It always stays in evaluation mode, which freezes batch-norm statistics. Dropout is applied
+    by the trial.
+
+    Parameters
+    ----------
+    body
+        The module that computes features from inputs.
+    width, classes
+        The numbers of features and of classes.
+    mixed_precision
+        Whether the body computes in bfloat16.
+    """
 
     def __init__(
         self, body: nn.Module, width: int, classes: int, mixed_precision: bool = False
     ) -> None:
         super().__init__()
-        self.body, self.head = body, nn.Linear(width, classes)
+        self.body = body
+        self.head = nn.Linear(width, classes)
         self.mixed_precision = mixed_precision
         self.eval()
 
     def forward(self, x: Tensor) -> Tensor:
-        """The features."""
-        precision: AbstractContextManager[Any] = (
-            torch.autocast(x.device.type, torch.bfloat16) if self.mixed_precision else nullcontext()
-        )
-        with precision:
-            return self.body(x).to(self.head.weight.dtype)
+        """Return the features of `x`. Pass them to `head` for the logits."""
+        if self.mixed_precision:
+            with torch.autocast(x.device.type, torch.bfloat16):
+                features = self.body(x)
+        else:
+            features = self.body(x)
+        return features.to(self.head.weight.dtype)
 
 
-class TwoLayers(Classifier):
-    """The head that is trained on frozen features."""
+class TwoLayerClassifier(Classifier):
+    """The small network that is trained on frozen features. Only this kind can be stacked."""
 
 
 def two_layer_network(
     inputs: int, hidden: int, classes: int, mixed_precision: bool = False
-) -> TwoLayers:
+) -> TwoLayerClassifier:
+    """Return a new network with one hidden layer of `hidden` ReLU units."""
     body = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU())
-    return TwoLayers(body, hidden, classes, mixed_precision)
+    return TwoLayerClassifier(body, hidden, classes, mixed_precision)
 
 
 @dataclass(eq=False, repr=False)
 class LiveNetwork(Network, Trainable):
-    """The model under its own weights or, from `at` and `copy`, under others."""
+    """The network as an algorithm's hooks receive it, when its trial is not stacked.
+
+    It computes logits like a `Network`, and can be updated like a `Learner`. The methods `at` and
+    `copy` give the same architecture with other weights.
+    """
 
     optimiser: Adam
     _model: Classifier
     _dropout: Dropout
-    _initial: Tensors
+    _initial_weights: Tensors
 
     @classmethod
     def of(cls, model: Classifier, settings: AdamSettings, dropout: Dropout) -> "LiveNetwork":
-        head, optimiser = (model.head.weight, model.head.bias), Adam(model.parameters(), settings)
-        initial = [parameter.detach().clone() for parameter in model.parameters()]
-        return cls(lambda x: dropout(model(x)), *head, optimiser, model, dropout, initial)
+        """Wrap a model with a new Adam. `dropout` is applied to the model's features."""
+        return cls(
+            features=lambda x: dropout(model(x)),
+            head_weight=model.head.weight,
+            head_bias=model.head.bias,
+            optimiser=Adam(model.parameters(), settings),
+            _model=model,
+            _dropout=dropout,
+            _initial_weights=[parameter.detach().clone() for parameter in model.parameters()],
+        )
 
     @property
     def width(self) -> int:
@@ -70,33 +95,42 @@ class LiveNetwork(Network, Trainable):
 
     @property
     def pretrained(self) -> "LiveNetwork":
-        """Frozen as it was before training, and without dropout."""
-        return replace(self, _dropout=lambda features: features).at(self._initial)
+        """The network as it was before training, frozen and without dropout."""
+        without_dropout = replace(self, _dropout=lambda features: features)
+        return without_dropout.at(self._initial_weights)
 
     def named_parameters(self) -> dict[str, Tensor]:
-        return self._named(self.parameters())
+        """Return the parameters, keyed by their names in the model."""
+        return self._with_names(self.parameters())
 
     def stages(self, x: Tensor) -> list[Tensor]:
-        """What each stage of the backbone gives, with channels last; and then the features."""
-        with recording_stages(self._model.body) as inner:
+        """Return the output of each stage of the backbone (channels last), then the features."""
+        with recording_stages(self._model.body) as stage_outputs:
             features = self.features(x)
-        return [*(stage.to(features.dtype) for stage in inner), features]
+        return [output.to(features.dtype) for output in stage_outputs] + [features]
 
     def at(self, weights: Iterable[Tensor]) -> "LiveNetwork":
-        """The network under these weights. Gradients flow back into whatever made them."""
-        named = self._named(weights)
+        """Return the network with these weights. Gradients flow back to whatever computed them."""
+        named_weights = self._with_names(weights)
+
+        def features(x: Tensor) -> Tensor:
+            return self._dropout(functional_call(self._model, named_weights, (x,)))
+
         return replace(
             self,
-            features=lambda x: self._dropout(functional_call(self._model, named, (x,))),
-            head_weight=named["head.weight"],
-            head_bias=named["head.bias"],
-            optimiser=Adam(named.values(), self.optimiser.settings),
+            features=features,
+            head_weight=named_weights["head.weight"],
+            head_bias=named_weights["head.bias"],
+            optimiser=Adam(named_weights.values(), self.optimiser.settings),
         )
 
     def copy(self) -> "LiveNetwork":
-        """With weights of its own, and a new Adam of the same settings."""
-        pairs = zip(self.weights(), self.parameters(), strict=True)
-        return self.at(copied.requires_grad_(own.requires_grad) for copied, own in pairs)
+        """Return an independent copy, which has a new Adam with the same settings."""
+        weights = self.weights()
+        for copied, parameter in zip(weights, self.parameters(), strict=True):
+            copied.requires_grad_(parameter.requires_grad)
+        return self.at(weights)
 
-    def _named(self, weights: Iterable[Tensor]) -> dict[str, Tensor]:
-        return dict(zip(dict(self._model.named_parameters()), weights, strict=True))
+    def _with_names(self, weights: Iterable[Tensor]) -> dict[str, Tensor]:
+        names = [name for name, _ in self._model.named_parameters()]
+        return dict(zip(names, weights, strict=True))

@@ -1,4 +1,7 @@
-"""Records a step once and then replays it: as a CUDA graph, or on a CPU from a tape."""
+"""Records a training step once and then replays it, which skips Python, autograd and vmap.
+
+A GPU replays a CUDA graph, and a CPU replays a `Tape`.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,48 +11,70 @@ from torch import Tensor
 
 from dgflow.training.tape import Tape
 
-ByName = dict[str, Tensor]
+NamedTensors = dict[str, Tensor]
 
 
 class Replay:
-    def __init__(self, step: Callable[[ByName], Tensor], device: torch.device) -> None:
-        """`step` must run the same kernels each time, and keep what lasts in the same memory."""
-        self._step, self._calls = step, 0
+    """A faster stand-in for a function that takes one training step.
+
+    The first call runs normally, because it creates the algorithm's state and so differs from the
+    rest. The second call is recorded, and all later calls replay it with new inputs.
+
+    Parameters
+    ----------
+    take_step
+        The function. It must run the same operations at every call, and make any lasting change
+        to a tensor in place.
+    device
+        The device on which it computes.
+    """
+
+    # These are set by the recording. Every replay reads `_inputs` and writes `_output`.
+    _recording: Tape | torch.cuda.CUDAGraph
+    _inputs: NamedTensors
+    _output: Tensor
+
+    def __init__(self, take_step: Callable[[NamedTensors], Tensor], device: torch.device) -> None:
+        self._take_step = take_step
+        self._calls = 0
         self._stream = torch.cuda.Stream() if device.type == "cuda" else None
 
-    def __call__(self, inputs: ByName) -> Tensor:
+    def __call__(self, inputs: NamedTensors) -> Tensor:
         self._calls += 1
         if self._calls == 1:
-            # It makes the algorithm's state, and so is unlike those that follow.
-            with self._on_own_stream():
-                self._output = self._step(inputs)
-            return self._output.clone()
-        if self._calls == 2:
+            with self._on_capture_stream():
+                self._output = self._take_step(inputs)
+        elif self._calls == 2:
             self._inputs = {name: values.clone() for name, values in inputs.items()}
-            self._record()
+            self._take_and_record_step()
         else:
             for name, values in inputs.items():
                 self._inputs[name].copy_(values)
             self._recording.replay()
         return self._output.clone()
 
-    def _record(self) -> None:
-        """Also takes the step. A tape refuses what no graph could hold, with a clearer cause."""
-        self._recording: Tape | torch.cuda.CUDAGraph = Tape(self._inputs.values())
+    def _take_and_record_step(self) -> None:
+        # Free the first step's autograd graph.
         self._output = self._output.detach()
-        with self._on_own_stream(), self._recording:
-            taken = self._step(self._inputs).detach()
-        self._output = taken
+        # A tape is recorded on a GPU too. It rejects what a CUDA graph could not hold, and gives
+        # a clearer error.
+        self._recording = Tape(self._inputs.values())
+        with self._on_capture_stream(), self._recording:
+            losses = self._take_step(self._inputs).detach()
+        self._output = losses
         if self._stream:
             self._recording = torch.cuda.CUDAGraph()
-            # Capturing runs nothing.
+            # Capturing a graph runs nothing, so this does not take the step a second time.
             with torch.cuda.graph(self._recording, stream=self._stream):
-                self._output = self._step(self._inputs).detach()
-            self._output.copy_(taken)
+                self._output = self._take_step(self._inputs).detach()
+            self._output.copy_(losses)
 
     @contextmanager
-    def _on_own_stream(self) -> Iterator[None]:
-        """That of the capture, for which libraries must have set up their workspaces before."""
+    def _on_capture_stream(self) -> Iterator[None]:
+        """Run on the CUDA stream of the capture, so that libraries set up their workspaces there.
+
+        On a CPU this does nothing.
+        """
         if self._stream:
             self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):

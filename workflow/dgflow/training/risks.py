@@ -1,4 +1,7 @@
-"""Risks by domain and their variance: the parts that several algorithms share."""
+"""Risks by domain, their variance, and other pieces that several algorithms share.
+
+A *risk* is a mean loss.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,79 +12,129 @@ from torch import Tensor
 from dgflow.training.batch import Batch, Network
 from dgflow.training.search import Hyperparameters
 
-# exp(−40) is nothing beside a kernel's diagonal, and smaller values are slow to compute with.
+# exp(-40) is negligible beside a kernel's diagonal, and smaller values are slow to compute with.
 SMALLEST_EXPONENT = -40
 
 
 def variance_penalty(risks: Tensor, weights: Tensor | None = None, *, root: bool = True) -> Tensor:
-    """√V, where V = Σ q (risks − Σ q · risks)²; or V itself, without `root`.
+    """Return the weighted standard deviation, or the variance, of the domains' risks.
 
-    `risks` has one mean loss a domain. q is `weights` scaled to sum to 1, by default equal; pass
-    the domains' sizes for weighting correction. The gradient is finite when all risks are equal.
+    The variance is V = Σ q (risks − Σ q · risks)², where q is `weights` scaled to sum to 1.
+
+    Parameters
+    ----------
+    risks
+        The mean loss of each domain.
+    weights
+        The domains' weights, which are equal by default. For weighting correction, pass the
+        domains' sizes.
+    root
+        Whether to return √V instead of V.
+
+    Returns
+    -------
+    Tensor
+        A scalar. Its gradient is finite even when all the risks are equal.
+
+    Examples
+    --------
+    >>> variance_penalty(torch.tensor([1.0, 5.0]))
+    tensor(2.)
     """
     q = torch.ones_like(risks) if weights is None else torch.as_tensor(weights).to(risks)
     q = q / q.sum()
-    variance = q @ (risks - q @ risks).square()
+    deviations = risks - q @ risks
+    variance = q @ deviations.square()
     if not root:
         return variance
-    return variance.clamp_min(torch.finfo(variance.dtype).tiny).sqrt() * (variance > 0)
+    # The square root has an infinite slope at 0. So take it just above 0, and then zero the result.
+    smallest_positive = torch.finfo(variance.dtype).tiny
+    return variance.clamp_min(smallest_positive).sqrt() * (variance > 0)
 
 
 class Risks(NamedTuple):
+    """A network's risks on one batch.
+
+    Attributes
+    ----------
+    mean
+        The weighted mean of the domains' risks.
+    groups
+        The risks that a penalty compares. They are the domains', or the classes' if the batch
+        says `by_class`.
+    weights
+        The groups' weights. A class that is absent from the batch has weight zero.
+    """
+
     mean: Tensor
-    """The weighted mean over domains."""
     groups: Tensor
-    """The risks that a penalty compares: of domains, or of classes."""
     weights: Tensor
-    """The groups' weights; zero for a class that the batch lacks."""
 
     def reweighted(self, weights: Tensor) -> Tensor:
-        """The mean, plus what the groups' risk gains under other weights."""
+        """Return the mean risk, plus the change that comes from giving the groups these weights."""
         return self.mean + (weights - self.weights) @ self.groups
 
 
 def risks_of(network: Network, batch: Batch, anchored: bool = False) -> Risks:
-    """Weighs groups equally, or by their shares if `anchored`."""
+    """Return the network's risks on a batch.
+
+    Groups are weighted equally. If `anchored` is true, domains are weighted by the layout's
+    `anchor` instead, and classes by their shares of the batch.
+    """
     logits = network(batch.x)
-    losses, anchor = batch.losses(logits), batch.layout.anchor
-    by_domain = batch.domain_means(losses)
-    weights = anchor if anchored else torch.full_like(anchor, 1 / len(anchor))
+    losses = batch.losses(logits)
+    domain_risks = batch.domain_means(losses)
+    anchor = batch.layout.anchor
+    domain_weights = anchor if anchored else torch.full_like(anchor, 1 / len(anchor))
     if not batch.by_class:
-        return Risks(weights @ by_domain, by_domain, weights)
+        return Risks(domain_weights @ domain_risks, domain_risks, domain_weights)
+
     classes = torch.arange(logits.shape[1], device=logits.device)
-    membership = (batch.y == classes[:, None]) * batch.layout.pooling
-    shares = membership.sum(dim=1)
-    present = (shares > 0).to(shares)
-    by_class = membership @ losses / (shares + 1 - present)
-    return Risks(weights @ by_domain, by_class, shares if anchored else present / present.sum())
+    row_weights_by_class = (batch.y == classes[:, None]) * batch.layout.pooling
+    class_shares = row_weights_by_class.sum(dim=1)
+    is_present = (class_shares > 0).to(class_shares)
+    # An absent class is divided by 1 instead of by 0.
+    class_risks = row_weights_by_class @ losses / (class_shares + 1 - is_present)
+    class_weights = class_shares if anchored else is_present / is_present.sum()
+    return Risks(domain_weights @ domain_risks, class_risks, class_weights)
 
 
 def annealed_lambda(hp: Hyperparameters, step: int) -> Any:
-    """DomainBed's schedule: 1 until `anneal_steps`, then lambda."""
-    return hp["lambda"] ** (step >= hp["anneal_steps"])
+    """Return the penalty's weight on DomainBed's schedule: 1 before `anneal_steps`, then lambda."""
+    has_annealed = step >= hp["anneal_steps"]
+    # A stacked loss cannot use `if` on a tensor, so this relies on λ⁰ = 1 and λ¹ = λ.
+    return hp["lambda"] ** has_annealed
 
 
 def mean_pair_distance(products: Tensor) -> Tensor:
-    """The mean squared distance over pairs of points, from their matrix of inner products."""
-    count = len(products)
-    pairs = max(1, count * (count - 1) // 2)
-    return (count * products.diagonal().sum() - products.sum()) / pairs
+    """Return the mean squared distance between pairs of points, given their inner products."""
+    points = len(products)
+    pairs = max(1, points * (points - 1) // 2)
+    return (points * products.diagonal().sum() - products.sum()) / pairs
 
 
 def gaussian_kernels(distances: Tensor, bandwidths: Sequence[float]) -> Tensor:
-    """Σ exp(−c · distances) over the bandwidths c, for squared distances."""
-    fixed = distances.detach()
-    value, slope = kernels_and_slope(fixed, bandwidths)
-    # Equal to `value`, with the same gradient, and autograd keeps one matrix for all the terms.
-    return value + slope * (distances - fixed)
+    """Return Σ exp(−c · distances) over the bandwidths c, given squared distances."""
+    constant_distances = distances.detach()
+    kernel, slope = kernels_and_slope(constant_distances, bandwidths)
+    # The second term is zero, but carries the right gradient. Autograd then stores one matrix
+    # instead of one for each bandwidth.
+    return kernel + slope * (distances - constant_distances)
 
 
 def kernels_and_slope(distances: Tensor, bandwidths: Sequence[float]) -> tuple[Tensor, Tensor]:
-    """That sum and its derivative by the distances, outside autograd."""
-    terms = ((distances * -c).clamp_min_(SMALLEST_EXPONENT).exp_() for c in bandwidths)
-    value = next(terms)
-    slope = value * -bandwidths[0]
-    for term, bandwidth in zip(terms, bandwidths[1:], strict=True):
-        value.add_(term)
+    """Return Σ exp(−c · distances) over the bandwidths c, and its derivative by the distances.
+
+    This works in place, so `distances` must be detached from autograd.
+    """
+
+    def gaussian(bandwidth: float) -> Tensor:
+        return (distances * -bandwidth).clamp_min_(SMALLEST_EXPONENT).exp_()
+
+    kernel = gaussian(bandwidths[0])
+    slope = kernel * -bandwidths[0]
+    for bandwidth in bandwidths[1:]:
+        term = gaussian(bandwidth)
+        kernel.add_(term)
         slope.sub_(term, alpha=bandwidth)
-    return value, slope
+    return kernel, slope

@@ -1,6 +1,9 @@
-"""Trains several heads in one batched pass, with the algorithm's code as it is written for one."""
+"""Trains several two-layer networks in one batched pass.
 
-from collections.abc import Iterator, Sequence
+The algorithm's `loss` is written for one trial, and `torch.vmap` runs it for all of them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,104 +14,154 @@ from torch.func import vmap
 from dgflow.core.errors import DgflowError
 from dgflow.training.batch import Batch, Layout, Network, State
 from dgflow.training.examples import Features
-from dgflow.training.lookahead import OWN, Lookahead, bit_table
-from dgflow.training.replay import ByName, Replay
-from dgflow.training.stacked_adam import StackedAdam
-from dgflow.training.tape import NotStatic
+from dgflow.training.optimiser import StackedAdam
+from dgflow.training.replay import NamedTensors, Replay
+from dgflow.training.stack_draws import HOOK_PREFIX, StackDraws
+from dgflow.training.tape import NotStaticError
 from dgflow.training.trial import Trial
 
 
 class Stack:
-    """Pads each domain's block to the largest among the trials; padding weighs nothing."""
+    """Several trials of one algorithm, which take their steps together.
+
+    Every stacked tensor has the trials along its first axis. Trials may have different batch
+    sizes, so each domain's block of rows is padded to the largest among them.
+
+    Parameters
+    ----------
+    trials
+        Trials that share an algorithm and a dataset, and for which `can_be_stacked` is true.
+    as_on_gpu
+        Whether to use the GPU's form of Adam on a CPU too, so that tests can check it.
+    """
 
     def __init__(self, trials: Sequence[Trial], as_on_gpu: bool = False) -> None:
-        first, like = trials[0], trials[0].anchor
+        first = trials[0]
         assert isinstance(first.examples, Features)
-        self.trials, self.is_static = trials, first.algorithm.static
-        self.x, self.labels = first.examples.x, first.examples.labels.to(like.device)
-        blocks = np.max([trial.sampler.sizes for trial in trials], axis=0).tolist()
-        layouts = [Layout.of(trial.sampler.sizes, blocks, trial.anchor) for trial in trials]
-        self.layout = Layout(*map(torch.stack, zip(*layouts, strict=True)))
-        fills = (self.layout.pooling > 0).cumsum(dim=1) - 1
-        self.lookahead = Lookahead(trials, list(fills.cpu().numpy()))
-        self.hp = {name: like.new_tensor([trial.hp[name] for trial in trials]) for name in first.hp}
-        self.bits, self.kept_scale = bit_table(like), 1 / (1 - self.hp["dropout"].view(-1, 1, 1))
-        states = [trial.keepers[0].state for trial in trials]
-        self.state = {name: torch.stack([own[name] for own in states]) for name in states[0]}
+        self._trials = trials
+        self._algorithm = first.algorithm
+        self._x = first.examples.x
+        self._labels = first.examples.labels.to(first.device)
+        self._step_number = 0
+
+        self._layout = _stacked_layout(trials)
+        # A padding row repeats the last real row before it.
+        is_example = self._layout.pooling > 0
+        padding_indices = is_example.cumsum(dim=1) - 1
+        self._draws = StackDraws(trials, list(padding_indices.cpu().numpy()))
+
+        self._hp = {}
+        for name in first.hp:
+            self._hp[name] = first.anchor.new_tensor([trial.hp[name] for trial in trials])
+        self._state = {}
+        for name in first.state:
+            self._state[name] = torch.stack([trial.state[name] for trial in trials])
+
         optimisers = [trial.network.optimiser for trial in trials]
-        self.adam = StackedAdam(optimisers, in_one_pass=like.is_cuda or as_on_gpu)
+        on_gpu = first.device.type == "cuda"
+        self.adam = StackedAdam(optimisers, batched_update=on_gpu or as_on_gpu)
 
     def steps(self, steps: range, interval: int) -> Iterator[Tensor]:
-        """Takes each step when it is asked for its losses."""
-        take = Replay(self._step, self.x.device) if self.is_static else self._step
-        stretches = list(self.lookahead.stretches(steps, interval))
-        draws = map(self.lookahead.draw, stretches)
-        ahead = next(draws, {})
-        for stretch in stretches:
-            for index, step in enumerate(stretch):
-                self._number = step
+        """Take the steps one at a time, and yield the trials' losses after each.
+
+        The trials' own `state` is brought up to date at least at every multiple of `interval`.
+        """
+        take_step: Callable[[NamedTensors], Tensor] = self._take_step
+        if self._algorithm.static:
+            take_step = Replay(self._take_step, self._x.device)
+
+        chunks = self._draws.chunks(steps, interval)
+        draws_by_chunk = (self._draws.draw(chunk) for chunk in chunks)
+        chunk_draws = next(draws_by_chunk, {})
+        for chunk in chunks:
+            for index, step in enumerate(chunk):
+                self._step_number = step
+                step_draws = {name: values[index] for name, values in chunk_draws.items()}
                 try:
-                    losses = take({name: values[index] for name, values in ahead.items()})
-                except NotStatic as error:
-                    fault = f"its loss cannot be replayed, as {error}. Drop STATIC_LOSS."
-                    raise DgflowError(f"{self.trials[0].algorithm.name}: {fault}") from error
-                if step == stretch[-1]:
-                    # Before a checkpoint waits for the device, which is still at work.
-                    ahead = next(draws, {})
-                    self._hand_back_state()
+                    losses = take_step(step_draws)
+                except NotStaticError as error:
+                    raise DgflowError(
+                        f"{self._algorithm.name}: its loss cannot be replayed, as {error}. "
+                        "Drop STATIC_LOSS."
+                    ) from error
+                if step == chunk[-1]:
+                    # Draw the next chunk now, while a GPU is still working through this one.
+                    chunk_draws = next(draws_by_chunk, {})
+                    self._return_state_to_trials()
                 yield losses
 
-    def _step(self, drawn: ByName) -> Tensor:
-        step, rows = drawn["step"], drawn["rows"]
-        own = {name: values for name, values in drawn.items() if name != "step"}
-        own["x"] = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        own["y"] = self.labels.take(rows)
-        if "kept" in own:
-            bits = self.bits.index_select(0, own["kept"].flatten().int()).view(*rows.shape, -1)
-            own["kept"] = bits[..., : self.trials[0].network.width].mul_(self.kept_scale)
-        losses, state = vmap(self._loss, in_dims=(0, 0, 0, 0, 0, None))(
-            self.adam.weights,
-            own,
-            self.layout,
-            self.hp,
-            self.state,
-            step if self.is_static else self._number,
-        )
-        self.adam.step(torch.autograd.grad(losses.sum(), self.adam.weights, materialize_grads=True))
-        for name, values in state.items():
-            # A graph reads the same memory each time.
-            if self.is_static and name in self.state:
-                self.state[name].copy_(values.detach())
-            else:
-                self.state[name] = values.detach().clone()
+    def _take_step(self, draws: NamedTensors) -> Tensor:
+        """Compute every trial's loss, update the weights, and return the losses."""
+        inputs = dict(draws)
+        step_tensor = inputs.pop("step")
+        rows = inputs.pop("rows")
+        inputs["x"] = self._x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        inputs["y"] = self._labels.take(rows)
+        if "packed_mask" in inputs:
+            inputs["dropout_factors"] = self._draws.dropout_factors(inputs.pop("packed_mask"))
+
+        # A replay would not see a Python number change, so a static loss gets a tensor.
+        step = step_tensor if self._algorithm.static else self._step_number
+        stacked_loss = vmap(self._loss_of_one_trial, in_dims=(0, 0, 0, 0, 0, None))
+        weights = self.adam.weights
+        losses, state = stacked_loss(weights, inputs, self._layout, self._hp, self._state, step)
+
+        gradients = torch.autograd.grad(losses.sum(), weights, materialize_grads=True)
+        self.adam.step(gradients)
+        self._store_state(state)
         return losses
 
-    def _loss(
+    def _loss_of_one_trial(
         self,
         weights: list[Tensor],
-        own: ByName,
+        inputs: NamedTensors,
         layout: Layout,
-        hp: ByName,
+        hp: NamedTensors,
         state: State,
         step: Any,
     ) -> tuple[Tensor, State]:
-        """As if of one trial."""
-        first, (hidden_weight, hidden_bias, head_weight, head_bias) = self.trials[0], weights
-        dtype = torch.bfloat16 if first.model.mixed_precision else hidden_weight.dtype
+        """Return one trial's loss and its new state. `vmap` hides the axis of trials."""
+        first = self._trials[0]
+        # The matrices are stored transposed: see `StackedAdam`.
+        hidden_weight, hidden_bias, head_weight, head_bias = weights
+        product_dtype = torch.bfloat16 if first.model.mixed_precision else hidden_weight.dtype
 
         def features(x: Tensor) -> Tensor:
-            product = (x.to(dtype) @ hidden_weight.to(dtype)).to(hidden_bias.dtype)
-            units = product.add_(hidden_bias).relu_()
-            return units * own["kept"] if "kept" in own else units
+            product = x.to(product_dtype) @ hidden_weight.to(product_dtype)
+            hidden = product.to(hidden_bias.dtype).add_(hidden_bias).relu_()
+            if "dropout_factors" in inputs:
+                return hidden * inputs["dropout_factors"]
+            return hidden
 
-        if "sources" in own:
-            layout = layout.sampled(own["sources"], layout.anchor)
-        draws = {name.removeprefix(OWN): own[name] for name in own if name.startswith(OWN)}
-        batch = Batch(own["x"], own["y"], step, layout, draws, first.by_class)
+        if "sources" in inputs:
+            layout = layout.sampled(inputs["sources"], layout.anchor)
+        hook_draws = {
+            name.removeprefix(HOOK_PREFIX): values
+            for name, values in inputs.items()
+            if name.startswith(HOOK_PREFIX)
+        }
+        batch = Batch(inputs["x"], inputs["y"], step, layout, hook_draws, first.by_class)
         network = Network(features, head_weight.T, head_bias)
-        return first.algorithm.own["loss"](network, batch, hp, state), state
+        loss = self._algorithm.main_hooks["loss"](network, batch, hp, state)
+        return loss, state
 
-    def _hand_back_state(self) -> None:
-        for name, values in self.state.items():
-            for trial, own in zip(self.trials, values.unbind(), strict=True):
-                trial.keepers[0].state[name] = own
+    def _store_state(self, state: State) -> None:
+        for name, values in state.items():
+            if self._algorithm.static and name in self._state:
+                # A replay always reads the same memory, so the state must change in place.
+                self._state[name].copy_(values.detach())
+            else:
+                self._state[name] = values.detach().clone()
+
+    def _return_state_to_trials(self) -> None:
+        for name, stacked_values in self._state.items():
+            for trial, values in zip(self._trials, stacked_values.unbind(), strict=True):
+                trial.state[name] = values
+
+
+def _stacked_layout(trials: Sequence[Trial]) -> Layout:
+    """Pad the trials' layouts to the same size, and stack each of their fields."""
+    padded_sizes = np.max([trial.sampler.sizes for trial in trials], axis=0).tolist()
+    layouts = [Layout.of(trial.sampler.sizes, padded_sizes, trial.anchor) for trial in trials]
+    stacked_fields = [torch.stack(field) for field in zip(*layouts, strict=True)]
+    return Layout(*stacked_fields)

@@ -1,4 +1,4 @@
-"""Saves and restores all that lasts from step to step: an algorithm's state, and random numbers."""
+"""Saves and restores an algorithm's `state` and the global random number generators."""
 
 import io
 import pickle
@@ -15,93 +15,130 @@ from dgflow.core.errors import DgflowError
 from dgflow.training.batch import State
 from dgflow.training.learner import Learner, Trainable
 
-# What NumPy's arrays and scalars are rebuilt with.
-_NUMPY: list[Any] = [
-    *(value.__reduce__()[0] for value in (np.zeros(1), np.float64())),
-    *(type(np.dtype(code)) for code in "?bBhHiIlLqQefd"),
+# These are NumPy's codes for its boolean, integer and floating-point dtypes.
+NUMPY_DTYPE_CODES = "?bBhHiIlLqQefd"
+# `torch.load` must be allowed to call these in order to rebuild NumPy's arrays and scalars.
+NUMPY_CONSTRUCTORS: list[Any] = [
     np.ndarray,
     np.dtype,
+    np.zeros(1).__reduce__()[0],
+    np.float64().__reduce__()[0],
+    *(type(np.dtype(code)) for code in NUMPY_DTYPE_CODES),
 ]
 
 
 def load_plain(file: Any) -> Any:
-    """What `torch.save` wrote, if it is only tensors, arrays and plain values."""
-    with torch.serialization.safe_globals(_NUMPY):
-        return torch.load(file, "cpu", weights_only=True)
+    """Load what `torch.save` wrote, accepting only tensors, arrays and plain Python values."""
+    with torch.serialization.safe_globals(NUMPY_CONSTRUCTORS):
+        return torch.load(file, map_location="cpu", weights_only=True)
 
 
-class Keeper:
-    """Minds one file's `state`. What has a `state_dict` is made again, and then loaded."""
+class StateKeeper:
+    """Holds the `state` of one algorithm or add-on, and saves and restores it.
 
-    def __init__(self, algorithm: str) -> None:
-        self.algorithm, self.state = algorithm, State()
-        self.made_first: set[str] = set()
+    Tensors, arrays and plain values are saved as they are. An object with a `state_dict`, such as
+    a module or a `Learner`, is saved as that dict. On resuming, `before_training` makes the object
+    again, and the dict is loaded into it.
+    """
 
-    def settle(self, like: Tensor) -> None:
-        """Takes over what `before_training` made, and moves it to the network's device."""
-        self.made_first = {key for key, value in self.state.items() if _is_stateful(value)}
+    def __init__(self, algorithm_name: str) -> None:
+        self.state: State = {}
+        self._algorithm_name = algorithm_name
+        # These are the keys under which `before_training` put an object with a `state_dict`.
+        self._rebuilt_keys: set[str] = set()
+
+    def finish_setup(self, like: Tensor) -> None:
+        """Note what `before_training` made, and move it to the device of `like`.
+
+        Modules are also given the dtype of `like`.
+        """
+        self._rebuilt_keys = {key for key, value in self.state.items() if _has_state_dict(value)}
         for value in self.state.values():
             module = value.module if isinstance(value, Learner) else value
             if isinstance(module, nn.Module):
                 module.to(like)
-        _move(self.state, like.device)
+        _move_tensors(self.state, like.device)
 
     @property
     def learners(self) -> dict[str, Learner]:
+        """The learners in the state, by key."""
         return {key: value for key, value in self.state.items() if isinstance(value, Learner)}
 
     def tensors(self) -> Iterator[tuple[str, Tensor]]:
-        """Each tensor and parameter, after its key."""
+        """Yield every tensor and parameter in the state, with the key that holds it."""
         for key, value in self.state.items():
-            found: list[Tensor] = []
-            _mapped(value, found.append)
-            found += value.parameters() if isinstance(value, Trainable | nn.Module) else ()
-            yield from ((key, tensor) for tensor in found)
+            tensors = _tensors_in(value)
+            if isinstance(value, Trainable | nn.Module):
+                tensors.extend(value.parameters())
+            for tensor in tensors:
+                yield key, tensor
 
     def require_savable(self) -> None:
+        """Raise a `DgflowError` if some value in the state could not be saved and restored."""
         for key, value in self.state.items():
-            is_remade = _is_stateful(value) and key in self.made_first
-            if is_remade or _is_plain(value):
+            is_rebuilt = _has_state_dict(value) and key in self._rebuilt_keys
+            if is_rebuilt or _is_plain(value):
                 continue
-            remedy = (
-                "Make it in before_training(network, sources, hp, state), as "
-                "Learner(module, lr=...) if it is to be trained."
-                if _is_stateful(value)
-                else "Keep tensors, arrays and numbers, in lists and dicts, and give each module "
-                "or Learner a key of its own."
+            if _has_state_dict(value):
+                remedy = (
+                    "Make it in before_training(network, sources, hp, state), as "
+                    "Learner(module, lr=...) if it is to be trained."
+                )
+            else:
+                remedy = (
+                    "Keep tensors, arrays and numbers, in lists and dicts, and give each module "
+                    "or Learner a key of its own."
+                )
+            raise DgflowError(
+                f"{self._algorithm_name}: state[{key!r}], of type {type(value).__name__}, "
+                f"cannot be saved and resumed. {remedy}"
             )
-            fault = f"state[{key!r}], of type {type(value).__name__}, cannot be saved and resumed"
-            raise DgflowError(f"{self.algorithm}: {fault}. {remedy}")
 
     def snapshot(self) -> State:
-        return {k: v.state_dict() if _is_stateful(v) else v for k, v in self.state.items()}
+        """Return the state in a form that `torch.save` can write and `load_plain` can read."""
+        return {
+            key: value.state_dict() if _has_state_dict(value) else value
+            for key, value in self.state.items()
+        }
 
     def restore(self, saved: State, device: torch.device) -> None:
-        _move(saved, device)
-        remade = {key: self.state[key] for key in self.made_first if key in saved}
-        for key, value in remade.items():
-            value.load_state_dict(saved[key])
-        # An optimiser that was made again holds the parameter that was made with it.
+        """Replace the state with a snapshot. `before_training` must already have run."""
+        _move_tensors(saved, device)
+        restored = dict(saved)
         for key, value in self.state.items():
-            if isinstance(value, Tensor) and value.requires_grad and key in saved:
-                value.data, remade[key] = saved[key].data, value
-        self.state = saved | remade
+            if key not in saved:
+                continue
+            if key in self._rebuilt_keys:
+                value.load_state_dict(saved[key])
+                restored[key] = value
+            elif isinstance(value, Tensor) and value.requires_grad:
+                # Keep the same tensor object, because a rebuilt optimiser may refer to it.
+                value.data = saved[key].data
+                restored[key] = value
+        self.state = restored
 
 
 def seed_generators(seed: int) -> None:
-    """The global ones, which a module's first weights and its dropout draw from."""
+    """Seed the global generators, from which a module draws its initial weights and dropout."""
     torch.manual_seed(seed)
     np.random.seed(seed % 2**32)
     random.seed(seed)
 
 
 def generator_states(device: torch.device) -> dict[str, Any]:
-    states = {"cpu": torch.get_rng_state(), "numpy": np.random.get_state()}
-    on_card = {"cuda": torch.cuda.get_rng_state()} if device.type == "cuda" else {}
-    return states | on_card | {"python": random.getstate()}
+    """Return the states of the global generators of torch, NumPy and Python."""
+    states = {
+        "cpu": torch.get_rng_state(),
+        "numpy": np.random.get_state(),
+        "python": random.getstate(),
+    }
+    if device.type == "cuda":
+        states["cuda"] = torch.cuda.get_rng_state()
+    return states
 
 
 def restore_generators(states: Mapping[str, Any], device: torch.device) -> None:
+    """Restore what `generator_states` returned, which may have been on another device."""
     torch.set_rng_state(states["cpu"])
     np.random.set_state(states["numpy"])
     random.setstate(states["python"])
@@ -109,30 +146,43 @@ def restore_generators(states: Mapping[str, Any], device: torch.device) -> None:
         torch.cuda.set_rng_state(states["cuda"])
 
 
-def _is_stateful(value: object) -> bool:
+def _has_state_dict(value: object) -> bool:
     return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
 
 
 def _is_plain(value: object) -> bool:
-    """Tried without its tensors, which are large and can always be saved."""
+    """Return whether `load_plain` could read the value back, by trying it."""
     if isinstance(value, Tensor):
         return True
+    # Tensors can always be saved, and are left out because they are large.
+    without_tensors = _map_tensors(value, lambda _: None)
+    file = io.BytesIO()
     try:
-        torch.save(_mapped(value, lambda _: None), file := io.BytesIO())
-        load_plain(io.BytesIO(file.getvalue()))
+        torch.save(without_tensors, file)
+        file.seek(0)
+        load_plain(file)
     except (pickle.PickleError, AttributeError, TypeError):
         return False
     return True
 
 
-def _move(value: object, device: torch.device) -> None:
-    """In place, so that a tensor that an algorithm trains stays the same one."""
-    _mapped(value, lambda tensor: setattr(tensor, "data", tensor.data.to(device)))
+def _move_tensors(value: object, device: torch.device) -> None:
+    """Move tensors to the device in place, so that references to them stay valid."""
+    for tensor in _tensors_in(value):
+        tensor.data = tensor.data.to(device)
 
 
-def _mapped(value: Any, change: Callable[[Tensor], object]) -> Any:
+def _tensors_in(value: object) -> list[Tensor]:
+    """Return the tensors in nested dicts, lists and tuples."""
+    tensors: list[Tensor] = []
+    _map_tensors(value, tensors.append)
+    return tensors
+
+
+def _map_tensors(value: Any, function: Callable[[Tensor], object]) -> Any:
+    """Copy nested dicts, lists and tuples, replacing each tensor with `function(tensor)`."""
     if type(value) in (dict, OrderedDict):
-        return {key: _mapped(item, change) for key, item in value.items()}
+        return {key: _map_tensors(item, function) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return [_mapped(item, change) for item in value]
-    return change(value) if isinstance(value, Tensor) else value
+        return [_map_tensors(item, function) for item in value]
+    return function(value) if isinstance(value, Tensor) else value

@@ -1,10 +1,10 @@
-"""One network in training, with its hyper-parameters, its algorithm's state and its draws."""
+"""A trial is one network in training, with its hyperparameters and its algorithm's state."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import tee
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,20 +14,52 @@ from torch import Tensor
 from dgflow.core.errors import DgflowError
 from dgflow.core.transfer import sent_to
 from dgflow.training.algorithm import Algorithm
-from dgflow.training.batch import Batch, Layout
-from dgflow.training.examples import Examples, Sources, plain_blocks
+from dgflow.training.batch import Batch, Layout, State
+from dgflow.training.examples import Examples, Sources, evaluation_batches
 from dgflow.training.hooks import Validation
-from dgflow.training.learner import Trainable
-from dgflow.training.network import Classifier, LiveNetwork, TwoLayers
+from dgflow.training.network import Classifier, LiveNetwork, TwoLayerClassifier
 from dgflow.training.optimiser import AdamSettings
-from dgflow.training.sampling import Draw, Rows, Sampler
+from dgflow.training.sampling import BatchSample, Rows, Sampler
 from dgflow.training.search import Hyperparameters
-from dgflow.training.state import Keeper, generator_states, restore_generators
+from dgflow.training.state import StateKeeper, generator_states, restore_generators
+
+MAX_AUGMENTATION_SEED = 2**62
+
+
+class StepSample(NamedTuple):
+    """One step's examples, the seed that augments them, and the generator for its later draws."""
+
+    batch_sample: BatchSample
+    augmentation_seed: int
+    rng: np.random.Generator
 
 
 @dataclass(eq=False)
 class Trial:
-    """Its draws at each step depend only on `seed` and the step, so it can stop and resume."""
+    """One network in training. Creating a trial calls the `before_training` hooks.
+
+    The random draws of a step depend only on `seed` and the step's number. A trial can therefore
+    stop and resume, or move to another stack, and still see the same batches.
+
+    Parameters
+    ----------
+    algorithm
+        The algorithm and its add-ons.
+    hp
+        The hyperparameters of this trial.
+    model
+        The network to train, already on its device.
+    examples
+        The whole dataset.
+    sampler
+        Chooses the rows of `examples` for each batch.
+    anchor
+        The weights of the source domains, usually their sizes. They are scaled to sum to 1.
+    seed
+        The seed of the batches, of dropout, and of the `draw` hook.
+    by_class
+        Whether penalties on the variance of risk compare classes instead of domains.
+    """
 
     algorithm: Algorithm
     hp: Hyperparameters
@@ -39,162 +71,213 @@ class Trial:
     by_class: bool = False
 
     def __post_init__(self) -> None:
-        head, name = self.model.head, self.algorithm.name
+        head = self.model.head
         self.anchor = (self.anchor / self.anchor.sum()).to(head.weight)
-        self._rng: np.random.Generator | None = None
+        # This is None between steps, which switches dropout off.
+        self._dropout_rng: np.random.Generator | None = None
         settings = AdamSettings(self.hp["lr"], self.hp["weight_decay"])
-        self.network = LiveNetwork.of(self.model, settings, self._dropped_out)
-        self.keepers = [Keeper(name) for _ in self.algorithm.parts]
-        self.call("before_training", Sources(self.examples, self.sampler.pools, head.out_features))
+        self.network = LiveNetwork.of(self.model, settings, self._apply_dropout)
+
+        # The algorithm and each of its add-ons have a separate `state`.
+        self.keepers = [StateKeeper(self.algorithm.name) for _ in self.algorithm.hooks_by_file]
+        sources = Sources(self.examples, self.sampler.pools, classes=head.out_features)
+        self.call_hook("before_training", sources)
         for keeper in self.keepers:
-            keeper.settle(head.weight)
-        self._generators = generator_states(self.anchor.device)
+            keeper.finish_setup(like=head.weight)
+        self._generator_states = generator_states(self.device)
 
-    @contextmanager
-    def own_generators(self) -> Iterator[None]:
-        """The global ones go on from where this trial left them, whatever has drawn since."""
-        restore_generators(self._generators, self.anchor.device)
-        yield
-        self._generators = generator_states(self.anchor.device)
+    @property
+    def device(self) -> torch.device:
+        """The device that holds the network."""
+        return self.anchor.device
 
-    def call(self, hook: str, *given: object) -> list[Any]:
-        """Calls it in each file that has it, with that file's own state."""
-        parts = zip(self.algorithm.parts, self.keepers, strict=True)
-        return [
-            hooks[hook](self.network, *given, self.hp, keeper.state)
-            for hooks, keeper in parts
-            if hook in hooks
-        ]
+    @property
+    def state(self) -> State:
+        """The `state` of the algorithm itself, as opposed to those of its add-ons."""
+        return self.keepers[0].state
 
     @property
     def can_be_stacked(self) -> bool:
-        is_head = isinstance(self.model, TwoLayers)
-        return self.algorithm.stackable and is_head and self.sampler.has_fixed_sizes
+        """Whether this trial can train in one batched pass with others."""
+        is_two_layer = isinstance(self.model, TwoLayerClassifier)
+        return self.algorithm.stackable and is_two_layer and self.sampler.has_fixed_sizes
 
-    def pick(self, step: int) -> tuple[np.random.Generator, Draw, int]:
-        """The generator for a step's further draws, its rows, and their augmentation's seed."""
-        rng = np.random.default_rng([self.seed, step])
-        return rng, self.sampler.draw(rng), int(rng.integers(2**62))
-
-    def own_draws(self, rng: np.random.Generator, domains: int) -> Mapping[str, Any]:
-        draw = self.algorithm.own.get("draw")
-        return draw(rng, domains, self.hp) if draw else {}
-
-    def kept_features(self, rng: np.random.Generator, rows: int) -> NDArray[np.bool_]:
-        return rng.random((rows, self.model.head.in_features), np.float32) >= self.hp["dropout"]
-
-    def batches(self, steps: range) -> Iterator[tuple[Batch, np.random.Generator]]:
-        """Each step's batch, and the generator for that step's dropout."""
-        sizes = self.sampler.sizes
-        layout = Layout.of(sizes, sizes, self.anchor)
-        ahead, behind = tee(map(self.pick, steps))
-        inputs = self.examples.load((picked.rows, seed) for _, picked, seed in ahead)
-        for step, x, (rng, picked, _) in zip(steps, inputs, behind, strict=True):
-            if picked.sizes != sizes:
-                sizes, layout = picked.sizes, Layout.of(picked.sizes, picked.sizes, self.anchor)
-            if picked.sources is not None:
-                layout = layout.sampled(self.as_tensor(picked.sources), self.anchor)
-            drawn = self.own_draws(rng, len(sizes))
-            draws = {name: self.as_tensor(values) for name, values in drawn.items()}
-            y = self.as_tensor(self.examples.labels.numpy()[picked.rows])
-            yield Batch(x, y, step, layout, draws, self.by_class), rng
+    def call_hook(self, hook: str, *arguments: object) -> list[Any]:
+        """Call a hook in every file that defines it, and return the results."""
+        results = []
+        for hooks, keeper in zip(self.algorithm.hooks_by_file, self.keepers, strict=True):
+            if hook in hooks:
+                results.append(hooks[hook](self.network, *arguments, self.hp, keeper.state))
+        return results
 
     def as_tensor(self, values: Any) -> Tensor:
-        """On the network's device and, unless they are whole numbers, of its type."""
+        """Return the values on the network's device. Floats also get the network's dtype."""
         tensor = torch.as_tensor(values)
-        typed = tensor.to(self.anchor.dtype) if tensor.is_floating_point() else tensor
-        return sent_to(self.anchor.device, typed)
+        if tensor.is_floating_point():
+            tensor = tensor.to(self.anchor.dtype)
+        return sent_to(self.device, tensor)
 
-    def step(self, batch: Batch, rng: np.random.Generator) -> Tensor:
-        """Takes one step, and gives its loss."""
-        self._rng = rng
-        if "training_step" in self.algorithm.own:
-            loss = self._scalar("training_step", *self.call("training_step", batch))
+    # Random draws. A step makes them in this order: rows, augmentation, `draw` hook, dropout.
+
+    def sample_step(self, step: int) -> StepSample:
+        """Create a step's generator, and draw the step's examples from it."""
+        rng = np.random.default_rng([self.seed, step])
+        batch_sample = self.sampler.draw(rng)
+        augmentation_seed = int(rng.integers(MAX_AUGMENTATION_SEED))
+        return StepSample(batch_sample, augmentation_seed, rng)
+
+    def call_draw_hook(self, rng: np.random.Generator, domains: int) -> Mapping[str, Any]:
+        """Return the algorithm's random arrays for a step. There are none without a `draw` hook."""
+        draw = self.algorithm.main_hooks.get("draw")
+        return draw(rng, domains, self.hp) if draw else {}
+
+    def dropout_mask(self, rng: np.random.Generator, rows: int) -> NDArray[np.bool_]:
+        """Return a mask of shape (rows, features) that is true for the features to keep."""
+        return rng.random((rows, self.network.width), np.float32) >= self.hp["dropout"]
+
+    def _apply_dropout(self, features: Tensor) -> Tensor:
+        if self._dropout_rng is None or not self.hp["dropout"]:
+            return features
+        mask = self.dropout_mask(self._dropout_rng, len(features))
+        scale = np.float32(1 / (1 - self.hp["dropout"]))
+        return features * self.as_tensor(mask * scale)
+
+    @contextmanager
+    def own_generators(self) -> Iterator[None]:
+        """Continue the global generators from where this trial left them.
+
+        Trials that take turns then cannot affect each other's random numbers.
+        """
+        restore_generators(self._generator_states, self.device)
+        yield
+        self._generator_states = generator_states(self.device)
+
+    # Training alone. A `Stack` replaces these methods with batched ones.
+
+    def steps(self, steps: range) -> Iterator[Tensor]:
+        """Take the steps one at a time, and yield the loss after each."""
+        for batch, rng in self.batches(steps):
+            yield self._take_step(batch, rng)
+
+    def batches(self, steps: range) -> Iterator[tuple[Batch, np.random.Generator]]:
+        """Yield each step's batch, and the generator for that step's dropout."""
+        # The loader of images reads ahead, so it needs a separate iterator over the samples.
+        samples, samples_to_load = tee(self.sample_step(step) for step in steps)
+        inputs = self.examples.load((sample.rows, seed) for sample, seed, _ in samples_to_load)
+
+        sizes = self.sampler.sizes
+        layout = Layout.of(sizes, sizes, self.anchor)
+        for step, x, (sample, _, rng) in zip(steps, inputs, samples, strict=True):
+            if sample.sizes != sizes:
+                sizes = sample.sizes
+                layout = Layout.of(sizes, sizes, self.anchor)
+            if sample.sources is not None:
+                layout = layout.sampled(self.as_tensor(sample.sources), self.anchor)
+            arrays = self.call_draw_hook(rng, len(sizes))
+            draws = {name: self.as_tensor(values) for name, values in arrays.items()}
+            y = self.as_tensor(self.examples.labels.numpy()[sample.rows])
+            yield Batch(x, y, step, layout, draws, self.by_class), rng
+
+    def _take_step(self, batch: Batch, rng: np.random.Generator) -> Tensor:
+        self._dropout_rng = rng
+        if "training_step" in self.algorithm.main_hooks:
+            loss = self._call_for_loss("training_step", batch)
         else:
-            trained = [self.network, *self.keepers[0].learners.values()]
-            updates = [each.optimiser.updates for each in trained]
-            loss = self._scalar("loss", *self.call("loss", batch))
-            if not loss.requires_grad:
-                fault = "its loss has no gradient. Do not detach it, or make it a new tensor."
-                raise DgflowError(f"{self.algorithm.name}: {fault}")
-            loss.backward()
-            for each, before in zip(trained, updates, strict=True):
-                # An adversary that has descended its own loss must not descend this one too.
-                apply_gradients(each, skip=each.optimiser.updates != before)
-        self._rng = None
+            loss = self._descend_loss(batch)
+        self._dropout_rng = None
         return loss
+
+    def _descend_loss(self, batch: Batch) -> Tensor:
+        """Call the `loss` hook, and update the network and the algorithm's learners on it."""
+        optimisers = [self.network.optimiser]
+        optimisers += [learner.optimiser for learner in self.keepers[0].learners.values()]
+        updates_before = [optimiser.updates for optimiser in optimisers]
+
+        loss = self._call_for_loss("loss", batch)
+        if not loss.requires_grad:
+            raise DgflowError(
+                f"{self.algorithm.name}: its loss has no gradient. "
+                "Do not detach it, or make it a new tensor."
+            )
+        loss.backward()
+
+        for optimiser, updates in zip(optimisers, updates_before, strict=True):
+            # An adversary that the hook has just updated must not descend this loss as well.
+            if optimiser.updates == updates:
+                optimiser.step([parameter.grad for parameter in optimiser.parameters])
+            for parameter in optimiser.parameters:
+                parameter.grad = None
+        return loss
+
+    def _call_for_loss(self, hook: str, batch: Batch) -> Tensor:
+        """Call `loss` or `training_step`, and check that it returns a single number."""
+        (loss,) = self.call_hook(hook, batch)
+        if isinstance(loss, Tensor) and loss.numel() == 1:
+            return loss
+        returned = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+        raise DgflowError(
+            f"{self.algorithm.name}: `{hook}` must return its loss as a tensor of one number, "
+            f"such as batch.mean(losses), and not {returned}."
+        )
+
+    # Checkpoints.
 
     @contextmanager
     def evaluating(self, validate: Callable[[], Validation]) -> Iterator[None]:
-        """A checkpoint. Meanwhile the model has the weights that the algorithm names."""
+        """Run a checkpoint's hooks. Inside the block, the model has the weights to be evaluated.
+
+        Those are the current weights, unless an `evaluated_weights` hook returns others, such as
+        a running average. `validate` is called only if there is an `after_validation` hook.
+        """
         if self.algorithm.has("after_validation"):
-            self.call("after_validation", validate())
+            self.call_hook("after_validation", validate())
         for keeper in self.keepers:
             keeper.require_savable()
         if not self.algorithm.has("evaluated_weights"):
             yield
             return
-        (named,), in_training = self.call("evaluated_weights"), self.network.weights()
-        self.network.assign(self._checked(named))
+        (evaluated_weights,) = self.call_hook("evaluated_weights")
+        self._check_evaluated_weights(evaluated_weights)
+        training_weights = self.network.weights()
+        self.network.assign(evaluated_weights)
         yield
-        self.network.assign(in_training)
+        self.network.assign(training_weights)
+
+    def _check_evaluated_weights(self, weights: object) -> None:
+        expected_shapes = [parameter.shape for parameter in self.network.parameters()]
+        if isinstance(weights, list | tuple):
+            shapes = [getattr(tensor, "shape", None) for tensor in weights]
+            if shapes == expected_shapes:
+                return
+        raise DgflowError(
+            f"{self.algorithm.name}: `evaluated_weights` must return a list with a tensor for "
+            "each of network.parameters(), as network.weights() does."
+        )
 
     @torch.no_grad()
     def logits(self, rows: Rows) -> Tensor:
-        blocks = plain_blocks(self.examples, rows)
-        return torch.cat([self.model.head(self.model(x)) for x, _ in blocks]).cpu()
+        """Return the model's logits for these rows of the dataset, on the CPU."""
+        batches = evaluation_batches(self.examples, rows)
+        return torch.cat([self.model.head(self.model(x)) for x, _ in batches]).cpu()
 
     def snapshot(self) -> dict[str, Any]:
-        own, *add_ons = (keeper.snapshot() for keeper in self.keepers)
-        return self.network.optimiser.state_dict() | {
+        """Return everything that is needed to resume this trial exactly."""
+        state, *add_on_states = [keeper.snapshot() for keeper in self.keepers]
+        return {
+            **self.network.optimiser.state_dict(),
             "model": self.model.state_dict(),
-            "state": own,
-            "add_ons": add_ons,
-            "generators": generator_states(self.anchor.device),
+            "state": state,
+            "add_ons": add_on_states,
+            "generators": generator_states(self.device),
         }
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """One of dgflow 0.1 has neither add-ons nor generators."""
+        """Restore what `snapshot` returned. If its "generators" is None, they are left alone."""
         self.model.load_state_dict(snapshot["model"])
         self.network.optimiser.load_state_dict(snapshot)
-        states = snapshot["state"], *snapshot.get("add_ons", ())
+        states = [snapshot["state"], *snapshot.get("add_ons", [])]
         for keeper, state in zip(self.keepers, states, strict=True):
-            keeper.restore(state, self.anchor.device)
-        if "generators" in snapshot:
-            self._generators = snapshot["generators"]
-            restore_generators(self._generators, self.anchor.device)
-
-    def _dropped_out(self, features: Tensor) -> Tensor:
-        """Only within a step."""
-        if self._rng is None or not self.hp["dropout"]:
-            return features
-        kept, scale = self.kept_features(self._rng, len(features)), 1 / (1 - self.hp["dropout"])
-        return features * self.as_tensor(kept * np.float32(scale))
-
-    def _scalar(self, hook: str, loss: object) -> Tensor:
-        if isinstance(loss, Tensor) and loss.numel() == 1:
-            return loss
-        found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
-        raise DgflowError(
-            f"{self.algorithm.name}: `{hook}` must return its loss as a tensor of one number, "
-            f"such as batch.mean(losses), and not {found}."
-        )
-
-    def _checked(self, weights: Any) -> Any:
-        given = weights if isinstance(weights, list | tuple) else ()
-        shapes = [getattr(each, "shape", None) for each in given]
-        if shapes != [parameter.shape for parameter in self.network.parameters()]:
-            raise DgflowError(
-                f"{self.algorithm.name}: `evaluated_weights` must return a list with a tensor for "
-                "each of network.parameters(), as network.weights() does."
-            )
-        return weights
-
-
-def apply_gradients(trained: Trainable, skip: bool = False) -> None:
-    """Steps with what `backward` has left, and clears it."""
-    parameters = trained.parameters()
-    if not skip:
-        trained.optimiser.step([parameter.grad for parameter in parameters])
-    for parameter in parameters:
-        parameter.grad = None
+            keeper.restore(state, self.device)
+        if snapshot.get("generators") is not None:
+            self._generator_states = snapshot["generators"]
+            restore_generators(self._generator_states, self.device)
