@@ -1,3 +1,5 @@
+"""The algorithms against DomainBed's reference values, and against values worked by hand."""
+
 import importlib
 import json
 import math
@@ -54,12 +56,14 @@ def fixed_draws(settings):
 
 
 def reference_trial(name):
-    settings, initial = REFERENCE["algorithms"][name]["settings"], REFERENCE["init"]
+    settings = REFERENCE["algorithms"][name]["settings"]
+    initial = REFERENCE["init"]
     module = SimpleNamespace(**vars(BY_NAME[name]) | {"draw": lambda *_: fixed_draws(settings)})
     ours = {theirs: our for our, names in OUR_NAMES.items() for theirs in names.split()}
     hp = {"lr": REFERENCE["lr"], "weight_decay": REFERENCE["weight_decay"], "dropout": 0}
     hp |= {ours.get(key, key): value for key, value in settings.items()}
-    x, y = double(REFERENCE["x"]), torch.tensor(REFERENCE["y"])
+    x = double(REFERENCE["x"])
+    y = torch.tensor(REFERENCE["y"])
     domains, rows, inputs = x.shape
     model = two_layer_network(inputs, len(initial["u"]), len(initial["v"])).double()
     draw = BatchSample(np.arange(domains * rows), [rows] * domains)
@@ -67,19 +71,24 @@ def reference_trial(name):
     every_row = SimpleNamespace(
         pools=pools, sizes=draw.sizes, has_fixed_sizes=True, draw=lambda rng: draw
     )
-    examples, anchor = Features(x.flatten(0, 1), y.ravel()), double([1] * domains)
+    examples = Features(x.flatten(0, 1), y.ravel())
+    anchor = double([1] * domains)
     trial = Trial(Algorithm.of(module), hp, model, examples, every_row, anchor, seed=0)
     trial.network.assign(double(initial[key]) for key in "UuVv")
     if adversary := trial.state.get("adversary"):
-        given = REFERENCE["adversary"]
-        values = [layer[part] for layer in given["layers"] for part in ("weight", "bias")]
-        adversary.assign(map(double, values + [given["class_embedding"]] * (name == "CDANN")))
+        reference = REFERENCE["adversary"]
+        values = [layer[part] for layer in reference["layers"] for part in ("weight", "bias")]
+        if name == "CDANN":
+            values.append(reference["class_embedding"])
+        adversary.assign(map(double, values))
     return trial
 
 
 @pytest.mark.parametrize("name", REFERENCE["algorithms"])
 def test_training_matches_domainbed(name):
-    expected, trial, norms = REFERENCE["algorithms"][name], reference_trial(name), {}
+    expected = REFERENCE["algorithms"][name]
+    trial = reference_trial(name)
+    norms = {}
     weights = dict(zip("UuVv", trial.network.parameters(), strict=True))
     for key in "UV":
         weights[key].register_hook(
@@ -89,7 +98,7 @@ def test_training_matches_domainbed(name):
     losses = [loss.item() for _, loss in train([trial], range(REFERENCE["steps"]))]
 
     matrices = [weights["U"], double(REFERENCE["init"]["U"]), weights["V"]]
-    found = {
+    actual = {
         "objective": losses,
         "first_gradient_norm": norms,
         "final_complexity": two_layer_complexity(*matrices).item(),
@@ -97,18 +106,19 @@ def test_training_matches_domainbed(name):
     }
     for key in expected.keys() - {"settings"}:
         value = np.array(expected[key]) if key == "final_logits" else expected[key]
-        assert found[key] == pytest.approx(value, abs=1e-6 if "objective" in expected else 1e-5), (
+        assert actual[key] == pytest.approx(value, abs=1e-6 if "objective" in expected else 1e-5), (
             key
         )
     as_arrays = two_layer_complexity(*(matrix.detach().numpy() for matrix in matrices))
-    assert as_arrays == pytest.approx(found["final_complexity"])
+    assert as_arrays == pytest.approx(actual["final_complexity"])
 
 
 @pytest.mark.parametrize(
     "name", [name for name in REFERENCE["algorithms"] if hasattr(BY_NAME[name], "STATIC_LOSS")]
 )
 def test_replayed_training_matches_domainbed(name):
-    expected, trial = REFERENCE["algorithms"][name], reference_trial(name)
+    expected = REFERENCE["algorithms"][name]
+    trial = reference_trial(name)
     losses = [loss.item() for _, loss in train([trial], range(REFERENCE["steps"]), may_replay=True)]
     hidden, _, head, _ = trial.network.weights()
     complexity = two_layer_complexity(hidden, double(REFERENCE["init"]["U"]), head).item()
@@ -148,10 +158,10 @@ def test_variance_losses_match_values_worked_by_hand(name, hp, step, expected):
 
 def test_class_grouping_changes_only_the_penalty():
     # Domain risks are 2, 1 and 3. Class risks are 1 and 3, and the third class is absent.
-    found = loss_at(
+    actual = loss_at(
         "RVP", [1, 3, 1, 1, 3, 3], [2, 2, 2], {"lambda": 0.5}, labels=[0, 1, 0, 0, 1, 1]
     )
-    assert found == pytest.approx(2 + 0.5 * 1)
+    assert actual == pytest.approx(2 + 0.5 * 1)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -174,12 +184,14 @@ def test_coral_is_the_same_by_either_route(rows):
         np.mean((p.mean(0) - q.mean(0)) ** 2) + np.mean((np.cov(p.T) - np.cov(q.T)) ** 2)
         for p, q in ((a, b), (a, c), (b, c))
     ]
-    found = BY_NAME["CORAL"].loss(network, batch, {"gamma": 1}, {}).item()
-    assert found == pytest.approx(math.log(2) + np.mean(distances))
+    actual = BY_NAME["CORAL"].loss(network, batch, {"gamma": 1}, {}).item()
+    assert actual == pytest.approx(math.log(2) + np.mean(distances))
 
 
 def three_trials(module, device, by_class=False, sampled=False):
-    data, algorithm, trials = blobs(), Algorithm.of(module), []
+    data = blobs()
+    algorithm = Algorithm.of(module)
+    trials = []
     pools = [np.flatnonzero(data["domain"] == name) for name in "abc"]
     examples = Features(double(data["X"]).to(device), torch.tensor(data["label"]))
     overrides = {
@@ -226,10 +238,13 @@ def test_mixup_pairs_the_domains_in_one_cycle():
 @pytest.mark.parametrize(("at_least", "sizes"), [(None, [6, 6]), (2, [4, 8])])
 def test_a_batch_of_sampled_domains_is_laid_out_as_if_they_were_all(at_least, sizes):
     pools = np.split(np.arange(70), [10, 30])
-    sampler, hp = SubsetSampler(pools, [6, 6], at_least), {"lr": 0, "weight_decay": 0}
-    model, anchor = two_layer_network(1, 2, 3), double([1, 2, 4])
+    sampler = SubsetSampler(pools, [6, 6], at_least)
+    hp = {"lr": 0, "weight_decay": 0}
+    model = two_layer_network(1, 2, 3)
+    anchor = double([1, 2, 4])
     examples = Features(torch.zeros(70, 1), torch.tensor([0] * 10 + [1] * 20 + [2] * 40))
-    trial, seen = Trial(Algorithm.of(BY_NAME["ERM"]), hp, model, examples, sampler, anchor, 0), []
+    trial = Trial(Algorithm.of(BY_NAME["ERM"]), hp, model, examples, sampler, anchor, 0)
+    seen = []
     for batch, _ in trial.batches(range(300)):
         seen.append(sources := batch.layout.sources.argmax(dim=1))
         assert batch.domain_means(batch.y.float()).tolist() == pytest.approx(sources.tolist())
@@ -243,7 +258,8 @@ def test_a_batch_of_sampled_domains_is_laid_out_as_if_they_were_all(at_least, si
 
 
 def test_group_dro_keeps_each_domains_own_weight_when_batches_sample_them():
-    state, logits = {}, double([[0, 0], [0, 2]])
+    state = {}
+    logits = double([[0, 0], [0, 2]])
     layout = Layout.of([1, 1], [1, 1], double([1] * 4)).sampled(np.array([1, 3]), double([1] * 4))
     batch = Batch(logits, torch.tensor([0, 0]), 0, layout, {})
     BY_NAME["GroupDRO"].loss(lambda x: x, batch, {"eta": 1}, state)

@@ -37,13 +37,14 @@ from helpers import needs_cuda
 LABELS = torch.arange(12) % 3
 
 
-def trial_of(names, model=None, shape=(5,), sizes=(6, 6), device="cpu", **given):
-    """Each batch is all twelve examples."""
+def trial_of(names, model=None, shape=(5,), sizes=(6, 6), device="cpu", **overrides):
+    """Return a trial whose every batch is the same twelve examples."""
     modules = (importlib.import_module(f"dgflow.training.algorithms.{n}") for n in names.split())
     algorithm = Algorithm.of(*modules)
-    hp = draw_hyperparameters({**SPACES["head"], **algorithm.search}, given, 0, 0)
+    hp = draw_hyperparameters({**SPACES["head"], **algorithm.search}, overrides, 0, 0)
     torch.manual_seed(0)
-    x, rows = torch.randn(12, *shape, dtype=torch.float64), np.arange(12)
+    x = torch.randn(12, *shape, dtype=torch.float64)
+    rows = np.arange(12)
     pools = np.split(rows, np.cumsum(sizes)[:-1])
     sampler = SimpleNamespace(pools=pools, sizes=sizes, draw=lambda rng: BatchSample(rows, sizes))
     model = (model or two_layer_network(5, 4, 3)).double().to(device)
@@ -55,13 +56,14 @@ def weights_by_step(trial, steps):
     return [trial.network.weights() for _ in train([trial], range(steps))]
 
 
-def mean_of(every):
-    return [torch.stack(each).mean(dim=0) for each in zip(*every, strict=True)]
+def mean_of(weight_lists):
+    return [torch.stack(tensors).mean(dim=0) for tensors in zip(*weight_lists, strict=True)]
 
 
 def test_sam_is_adam_on_the_gradient_at_the_worst_neighbour():
     trial = trial_of("sam", rho=0.3, lr=0.02)
-    x, targets = trial.examples.x.numpy(), np.eye(3)[LABELS]
+    x = trial.examples.x.numpy()
+    targets = np.eye(3)[LABELS]
 
     def gradient(u, b, v, c):
         hidden = np.maximum(x @ u.T + b, 0)
@@ -69,14 +71,16 @@ def test_sam_is_adam_on_the_gradient_at_the_worst_neighbour():
         back = error @ v * (hidden > 0)
         return back.T @ x, back.sum(0), error.T @ hidden, error.sum(0)
 
-    weights = [each.numpy() for each in trial.network.weights()]
-    first, second = [0] * 4, [0] * 4
+    weights = [tensor.numpy() for tensor in trial.network.weights()]
+    first = [0] * 4
+    second = [0] * 4
     for step in range(1, 5):
         uphill = gradient(*weights)
-        norm = math.sqrt(sum((each**2).sum() for each in uphill))
+        norm = math.sqrt(sum((g**2).sum() for g in uphill))
         nearby = (w + 0.3 * g / norm for w, g in zip(weights, uphill, strict=True))
         for i, g in enumerate(gradient(*nearby)):
-            first[i], second[i] = 0.9 * first[i] + 0.1 * g, 0.999 * second[i] + 0.001 * g**2
+            first[i] = 0.9 * first[i] + 0.1 * g
+            second[i] = 0.999 * second[i] + 0.001 * g**2
             spread = np.sqrt(second[i] / (1 - 0.999**step)) + 1e-8
             weights[i] = weights[i] - 0.02 * first[i] / (1 - 0.9**step) / spread
     torch.testing.assert_close(weights_by_step(trial, 4)[-1], list(map(torch.tensor, weights)))
@@ -91,18 +95,22 @@ def small_backbone():
 
 
 def test_miro_is_its_formula_with_the_variances_at_ten_times_the_rate():
-    model, frozen = small_backbone(), small_backbone()
+    model = small_backbone()
+    frozen = small_backbone()
     trial = trial_of("miro", small_backbone(), (2, 4, 4), lr=0.02, weight_decay=0.01)
     start = math.log(math.exp(0.1 - 1e-5) - 1)
     raws = [torch.full((n, 1, 1), start, dtype=torch.float64).requires_grad_() for n in (3, 4, 5)]
     groups = [{"params": model.parameters()}, {"params": raws, "lr": 0.2}]
-    adam, expected = torch.optim.Adam(groups, 0.02, weight_decay=0.01), []
+    adam = torch.optim.Adam(groups, 0.02, weight_decay=0.01)
+    expected = []
     for _ in range(5):
         ours = theirs = trial.examples.x
         penalty = 0
-        layers = ([each.body.stem, *each.body.blocks] for each in (model, frozen))
+        layers = ([network.body.stem, *network.body.blocks] for network in (model, frozen))
         for layer, fixed, raw in zip(*layers, raws, strict=True):
-            ours, theirs, variance = layer(ours), fixed(theirs).detach(), raw.exp().log1p() + 1e-5
+            ours = layer(ours)
+            theirs = fixed(theirs).detach()
+            variance = raw.exp().log1p() + 1e-5
             penalty += 0.5 * ((ours - theirs) ** 2 / variance + variance.log()).mean()
         loss = cross_entropy(model.head(ours.mean(dim=(2, 3))), LABELS) + 0.1 * penalty
         adam.zero_grad()
@@ -127,7 +135,8 @@ def test_head_first_starts_from_scikit_learns_logistic_regression():
 
 @pytest.mark.parametrize("base", ["coral", "fish"])
 def test_sma_evaluates_the_mean_since_its_start_and_leaves_training_alone(base):
-    plain, trial = weights_by_step(trial_of(base), 9), trial_of(f"{base} sma", average_from=4)
+    plain = weights_by_step(trial_of(base), 9)
+    trial = trial_of(f"{base} sma", average_from=4)
     for step, _ in train([trial], range(9)):
         with trial.evaluating(None):
             expected = mean_of(plain[min(step, 4) : step + 1])
@@ -156,27 +165,30 @@ CURVES = {
 @pytest.mark.parametrize(("losses", "expected"), CURVES.values(), ids=CURVES)
 def test_swad_evaluates_the_mean_of_its_valley_or_else_the_last_stretch(losses, expected):
     assert list(valley(losses, 3, 6, 0.3)) == expected
-    plain, trial = weights_by_step(trial_of("erm"), 2 * len(losses)), trial_of("erm swad")
+    plain = weights_by_step(trial_of("erm"), 2 * len(losses))
+    trial = trial_of("erm swad")
     for step, _ in train([trial], range(len(plain))):
         if step % 2:
             with trial.evaluating(lambda step=step: Validation(step, (losses[step // 2],), (0,))):
-                found = trial.network.weights()
+                actual = trial.network.weights()
             assert len(trial.keepers[1].state["recent"]) <= 6
     averaged = [plain[2 * index + half] for index in expected or [-1] for half in (0, 1)]
-    torch.testing.assert_close(found, mean_of(averaged))
+    torch.testing.assert_close(actual, mean_of(averaged))
 
 
 @pytest.mark.parametrize("level", [0.5, 0.75, 0.99])
 def test_eqrms_loss_is_the_quantile_of_scipys_kernel_estimate(level):
     risks = torch.tensor([0.2, 0.25, 0.9, 1.4], dtype=torch.float64)
     density = gaussian_kde(risks, 1.06 * 4**-0.2)
-    found = eqrm._quantile(risks, level).item()
-    assert density.integrate_box_1d(-np.inf, found) == pytest.approx(level)
+    actual = eqrm._quantile(risks, level).item()
+    assert density.integrate_box_1d(-np.inf, actual) == pytest.approx(level)
     assert eqrm._quantile(torch.ones(3), level) == 1
 
 
 def test_fishr_keeps_each_domains_own_average_when_batches_sample_them():
-    every, state, hp = torch.ones(4), {}, {"ema": 0.5, "lambda": 1, "anneal_steps": 0}
+    every = torch.ones(4)
+    state = {}
+    hp = {"ema": 0.5, "lambda": 1, "anneal_steps": 0}
     network = Network(lambda x: x, torch.zeros(2, 1), torch.zeros(2))
     for sources in ([1, 3], [0, 3]):
         layout = Layout.of([2, 2], [2, 2], every).sampled(np.array(sources), every)
@@ -188,14 +200,14 @@ def test_fishr_keeps_each_domains_own_average_when_batches_sample_them():
 
 @pytest.mark.parametrize("name", ["mldg", "eqrm", "fishr"])
 def test_with_one_source_these_are_erm(name):
-    found = weights_by_step(trial_of(name, sizes=(12,), anneal_steps=0), 3)
-    torch.testing.assert_close(found, weights_by_step(trial_of("erm", sizes=(12,)), 3))
+    actual = weights_by_step(trial_of(name, sizes=(12,), anneal_steps=0), 3)
+    torch.testing.assert_close(actual, weights_by_step(trial_of("erm", sizes=(12,)), 3))
 
 
 def test_mldg_learns_from_two_sources_where_domainbeds_default_would_leave_none():
-    found, expected = (weights_by_step(trial_of("mldg", test_domains=n), 3) for n in (2, 1))
-    torch.testing.assert_close(found, expected)
-    assert not torch.equal(found[0][0], found[-1][0])
+    actual, expected = (weights_by_step(trial_of("mldg", test_domains=n), 3) for n in (2, 1))
+    torch.testing.assert_close(actual, expected)
+    assert not torch.equal(actual[0][0], actual[-1][0])
 
 
 def test_a_gradient_of_any_layout_updates_the_right_weights():
@@ -207,7 +219,8 @@ def test_a_gradient_of_any_layout_updates_the_right_weights():
 
 
 def test_a_graph_from_before_an_update_is_refused_and_not_silently_wrong():
-    network, x = trial_of("erm").network, torch.ones(1, 5, dtype=torch.float64)
+    network = trial_of("erm").network
+    x = torch.ones(1, 5, dtype=torch.float64)
     network.descend(loss := network(x).square().sum())
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         network.gradient(loss)
@@ -215,7 +228,8 @@ def test_a_graph_from_before_an_update_is_refused_and_not_silently_wrong():
 
 def test_gradients_flow_through_a_look_ahead():
     trial = trial_of("erm")
-    network, (batch, _) = trial.network, next(trial.batches(range(1)))
+    network = trial.network
+    batch, _ = next(trial.batches(range(1)))
 
     def after_a_step(*weights):
         here = network.at(weights)
@@ -250,16 +264,17 @@ STAGES = {
 
 @pytest.mark.parametrize(("build", "shapes"), STAGES.values(), ids=STAGES)
 def test_a_backbones_stages_are_its_stem_and_four_more(build, shapes):
-    body, x = build().eval(), torch.rand(2, 3, 64, 64)
-    with recording_stages(body) as found:
+    body = build().eval()
+    x = torch.rand(2, 3, 64, 64)
+    with recording_stages(body) as actual:
         body(x)
     body(x)
-    assert [stage.shape[1:] for stage in found] == shapes
+    assert [stage.shape[1:] for stage in actual] == shapes
     if shapes == RESNET:
         torch.testing.assert_close(
-            found[0].movedim(-1, 1), body.maxpool(body.bn1(body.conv1(x)).relu())
+            actual[0].movedim(-1, 1), body.maxpool(body.bn1(body.conv1(x)).relu())
         )
-        torch.testing.assert_close(found[3], body.layer3(found[2].movedim(-1, 1)).movedim(1, -1))
+        torch.testing.assert_close(actual[3], body.layer3(actual[2].movedim(-1, 1)).movedim(1, -1))
 
 
 @needs_cuda

@@ -44,7 +44,7 @@ class Operations(TorchDispatchMode):
 
 @pytest.mark.parametrize("name", ["erm", "vrex", "mixup", "rsc", "group_dro"])
 def test_between_checkpoints_any_number_of_trials_takes_the_same_operations_and_no_copy(name):
-    found = []
+    actual = []
     for count in (2, 20):
         stack = Stack(list(map(search_of(name).trial, range(count))), as_on_gpu=True)
         steps = stack.steps(range(1, 12), interval=10)
@@ -53,10 +53,10 @@ def test_between_checkpoints_any_number_of_trials_takes_the_same_operations_and_
         with Operations() as seen:
             for _ in range(7):
                 next(steps)
-        found.append(seen.counts)
-    assert found[0] == found[1] and found[0]["bmm"] >= 7 * 5
+        actual.append(seen.counts)
+    assert actual[0] == actual[1] and actual[0]["bmm"] >= 7 * 5
     # These are how values get from NumPy into a tensor, and from a tensor into Python.
-    assert not found[0].keys() & {"lift_fresh", "_local_scalar_dense", "nonzero"}
+    assert not actual[0].keys() & {"lift_fresh", "_local_scalar_dense", "nonzero"}
 
 
 def test_a_gpus_adam_is_each_trials_own(monkeypatch):
@@ -84,7 +84,8 @@ def test_bfloat16_changes_the_losses_only_slightly(may_replay):
 
 
 def test_a_cpu_stacks_only_trials_whose_batches_are_alike():
-    examples, sizes = features(90, (512,), torch.zeros(())), {"batch_size": [8, 400, 9, 390]}
+    examples = features(90, (512,), torch.zeros(()))
+    sizes = {"batch_size": [8, 400, 9, 390]}
     model = partial(two_layer_network, 512, 256, 7)
     for name, expected in (("erm", [[400, 390], [9, 8]]), ("sam", [[8], [400], [9], [390]])):
         trials = map(Search(built_in(name), examples, model, sizes).trial, range(4))
@@ -93,12 +94,15 @@ def test_a_cpu_stacks_only_trials_whose_batches_are_alike():
 
 def test_a_tape_repeats_all_that_varies_and_nothing_else():
     def step(x, total):
-        constant, fresh = torch.arange(3.0).exp(), torch.zeros(3)
+        constant = torch.arange(3.0).exp()
+        fresh = torch.zeros(3)
         fresh.add_(x).unsqueeze_(0)
         total.add_(fresh[0] * constant)
         return total.sort().values
 
-    x, total, plain_total = torch.ones(3), torch.zeros(3), torch.zeros(3)
+    x = torch.ones(3)
+    total = torch.zeros(3)
+    plain_total = torch.zeros(3)
     with Tape([x]) as tape:
         result = step(x, total)
     step(x, plain_total)
@@ -123,10 +127,13 @@ def test_on_a_gpu(test):
     test(available_device("cuda", "the test needs a GPU"))
 
 
-def test_the_gpu_checks_tests_pass_on_a_cpu_and_notice_a_wrong_adam(monkeypatch):
+def test_the_gpu_checks_tests_pass_on_a_cpu():
     for test in set(agreement.TESTS) - {agreement.a_stack_never_waits_for_the_device}:
         test(CPU)
-    monkeypatch.setattr("dgflow.training.optimiser.fused_step", lambda *_: None)
+
+
+def test_the_gpu_check_notices_a_wrong_adam(monkeypatch):
+    monkeypatch.setattr("dgflow.training.optimiser.StackedAdam.step", lambda *_: None)
     with pytest.raises(AssertionError, match="CORAL: "):
         agreement.stacks_train_as_single_trials_do(CPU)
 

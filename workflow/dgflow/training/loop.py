@@ -39,8 +39,8 @@ def train(
         Each trial's training loss at that step.
     """
     first = trials[0]
-    can_replay = first.can_be_stacked and first.algorithm.static
-    if len(trials) > 1 or (may_replay and can_replay):
+    will_replay = may_replay and first.can_be_stacked and first.algorithm.static
+    if len(trials) > 1 or will_replay:
         stack = Stack(trials)
         updates = stack.steps(steps, interval)
         audit = Audit(trials, stack.adam.weights)
