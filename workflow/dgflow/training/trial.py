@@ -272,10 +272,10 @@ class Trial:
         }
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Restore what `snapshot` returned. If its "generators" is None, they are left alone."""
+        """Restore what `snapshot` returned. If it has no generators, they are left as they are."""
         self.model.load_state_dict(snapshot["model"])
         self.network.optimiser.load_state_dict(snapshot)
-        states = [snapshot["state"], *snapshot.get("add_ons", [])]
+        states = [snapshot["state"], *snapshot["add_ons"]]
         for keeper, state in zip(self.keepers, states, strict=True):
             keeper.restore(state, self.device)
         if snapshot.get("generators") is not None:
