@@ -1,4 +1,7 @@
-"""Compares candidates that were scored on one grid of seeds and domains."""
+"""Compares candidates that were scored on the same seeds and domains, and recommends one.
+
+Higher scores are better throughout this module.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,13 +16,28 @@ from dgflow.theory.risk_variance import Floats
 
 LEVEL = 0.95
 POWER = 0.8
-ROUNDING = 1e-12
-# With fewer than five seeds Student's interval is so wide that it would excuse any candidate.
-MOST_ERRORS = 3
+# Scores that differ by less than this differ only by floating-point rounding.
+TOLERANCE = 1e-12
+TOLERANCE_DECIMALS = 12
+# With fewer than five seeds, Student's interval is so wide that no candidate could ever be shown
+# to be worse than another. A recommendation therefore allows at most this many standard errors.
+MAX_STANDARD_ERRORS = 3
+# With this many degrees of freedom, Student's distribution is the normal one.
+NORMAL_DEGREES_OF_FREEDOM = 1e9
 
 
 class Difference(NamedTuple):
-    """Of two candidates, on these domains. Each seed's mean is one observation."""
+    """The paired difference between two candidates' scores, on a fixed set of domains.
+
+    Each seed's mean over the domains counts as one observation.
+
+    Parameters
+    ----------
+    mean, deviation : float
+        The mean and the standard deviation of the observations. One seed has a deviation of NaN.
+    seeds : int
+        The number of observations.
+    """
 
     mean: float
     deviation: float
@@ -27,85 +45,178 @@ class Difference(NamedTuple):
 
     @classmethod
     def of(cls, grid: Floats, resolution: float) -> "Difference":
-        """`resolution` is what one test example adds to a cell of the (seeds, domains) grid."""
-        means = grid.mean(axis=1)
-        deviation = means.std(ddof=1) if len(means) > 1 else math.nan
-        # Scores are discrete, so a few seeds can agree exactly by chance.
-        if deviation < ROUNDING and np.abs(grid).max() > ROUNDING:
-            deviation = resolution / math.sqrt(grid.shape[1])
-        return cls(float(means.mean()), float(deviation), len(means))
+        """Summarise a grid of differences.
+
+        Parameters
+        ----------
+        grid : array of shape (seeds, domains)
+            One candidate's scores minus the other's.
+        resolution : float
+            How much one test example can change an entry of the grid.
+
+        Returns
+        -------
+        Difference
+        """
+        n_seeds, n_domains = grid.shape
+        seed_means = grid.mean(axis=1)
+        deviation = seed_means.std(ddof=1) if n_seeds > 1 else math.nan
+        # Scores are discrete, so a few seeds can agree exactly by chance. That does not make the
+        # difference certain.
+        if deviation < TOLERANCE and np.abs(grid).max() > TOLERANCE:
+            deviation = resolution / math.sqrt(n_domains)
+        return cls(float(seed_means.mean()), float(deviation), n_seeds)
 
     @property
-    def error(self) -> float:
+    def standard_error(self) -> float:
+        """The standard error of the mean."""
         return self.deviation / math.sqrt(self.seeds)
 
     @property
-    def quantile(self) -> float:
+    def t_quantile(self) -> float:
+        """The number of standard errors from the mean to either end of its interval."""
         return float(stdtrit(self.seeds - 1, (1 + LEVEL) / 2))
 
     @property
     def interval(self) -> Interval:
-        half = self.quantile * self.error
-        return Interval(self.mean, self.mean - half, self.mean + half)
+        """Student's t interval for the mean, at the confidence level `LEVEL`."""
+        half_width = self.t_quantile * self.standard_error
+        return Interval(self.mean, self.mean - half_width, self.mean + half_width)
 
     @property
     def p_value(self) -> float:
-        if self.deviation < ROUNDING:
+        """The p-value of the two-sided t-test that the true difference is zero."""
+        if self.deviation < TOLERANCE:
             return 1.0
-        return float(2 * stdtr(self.seeds - 1, -abs(self.mean) / self.error))
+        t_statistic = abs(self.mean) / self.standard_error
+        return float(2 * stdtr(self.seeds - 1, -t_statistic))
 
-    def is_shown_above(self, margin: float) -> bool:
-        """One seed has no interval, so there the difference itself decides."""
-        doubt = min(self.quantile, MOST_ERRORS) * self.error if self.seeds > 1 else 0
-        return self.mean - doubt > margin + ROUNDING
+    def is_clearly_above(self, margin: float) -> bool:
+        """Return whether the difference exceeds the margin by more than its uncertainty.
+
+        One seed gives no estimate of the uncertainty, so there the mean alone decides.
+        """
+        uncertainty = 0.0
+        if self.seeds > 1:
+            uncertainty = min(self.t_quantile, MAX_STANDARD_ERRORS) * self.standard_error
+        return self.mean - uncertainty > margin + TOLERANCE
 
 
 def holm(p_values: Sequence[float]) -> Floats:
-    """Holm's adjustment, which holds the chance of any false finding among them."""
+    """Adjust p-values by Holm's method, which limits the chance of any false positive.
+
+    Parameters
+    ----------
+    p_values : sequence of float
+        The p-values of a family of tests.
+
+    Returns
+    -------
+    array of float
+        The adjusted p-values, in the same order.
+    """
     order = np.argsort(p_values)
-    stepped = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
-    return np.minimum(stepped, 1)[np.argsort(order)]
+    ascending = np.take(p_values, order)
+    tests_remaining = np.arange(len(order), 0, -1)
+    adjusted = np.maximum.accumulate(ascending * tests_remaining)
+    original_order = np.argsort(order)
+    return np.minimum(adjusted, 1)[original_order]
 
 
 def seeds_needed(deviation: float, effect: float, alpha: float) -> float:
-    """How many would find `effect` four times in five, if their means have this s.d."""
-    if math.isnan(deviation) or not effect:
+    """Return how many seeds a two-sided t-test needs to detect an effect with 80% power.
+
+    Parameters
+    ----------
+    deviation : float
+        The standard deviation of the seeds' mean differences.
+    effect : float
+        The size of the difference to detect.
+    alpha : float
+        The test's significance level.
+
+    Returns
+    -------
+    float
+        A whole number of at least 2, or NaN if the deviation is unknown or the effect is zero.
+    """
+    if math.isnan(deviation) or effect == 0:
         return math.nan
 
-    def enough_for(freedom: float) -> float:
-        return (stdtrit(freedom, [1 - alpha / 2, POWER]).sum() * deviation / effect) ** 2
+    def sample_size(degrees_of_freedom: float) -> float:
+        significance_quantile = stdtrit(degrees_of_freedom, 1 - alpha / 2)
+        power_quantile = stdtrit(degrees_of_freedom, POWER)
+        return ((significance_quantile + power_quantile) * deviation / effect) ** 2
 
-    seeds = max(2, math.floor(enough_for(1e9)))
-    while seeds < enough_for(seeds - 1):
-        seeds += 1
-    return seeds
+    # The degrees of freedom depend on the answer, so count up from the normal approximation.
+    n_seeds = max(2, math.floor(sample_size(NORMAL_DEGREES_OF_FREEDOM)))
+    while n_seeds < sample_size(n_seeds - 1):
+        n_seeds += 1
+    return n_seeds
 
 
 def recommend(scores: Floats, tiers: Sequence[int], margin: float, resolution: float) -> int:
-    """The simplest candidate that is not shown to be more than `margin` behind the best.
+    """Choose the simplest candidate that is not clearly more than `margin` behind the best.
 
-    `scores` has the shape (candidates, seeds, domains). A lower tier is simpler, and within a tier
-    the higher score wins.
+    Parameters
+    ----------
+    scores : array of shape (candidates, seeds, domains)
+        The test scores.
+    tiers : sequence of int
+        Each candidate's complexity, where lower is simpler. Within a tier, the higher mean wins.
+    margin : float
+        The loss of score that is acceptable in return for a simpler candidate.
+    resolution : float
+        How much one test example can change a score.
+
+    Returns
+    -------
+    int
+        The index of the recommended candidate.
     """
     means = scores.mean(axis=(1, 2))
-    best = scores[means.argmax()]
-    in_turn = np.lexsort((-means.round(12), tiers))
-    gaps = ((index, Difference.of(best - scores[index], resolution)) for index in in_turn)
-    return int(next(index for index, gap in gaps if not gap.is_shown_above(margin)))
+    best = int(means.argmax())
+    # lexsort sorts by its last key first.
+    simplest_first = np.lexsort((-means.round(TOLERANCE_DECIMALS), tiers))
+    for candidate in simplest_first:
+        shortfall = Difference.of(scores[best] - scores[candidate], resolution)
+        if not shortfall.is_clearly_above(margin):
+            return int(candidate)
+    return best
 
 
 def expected_score(scores: Floats, tiers: Sequence[int], margin: float, resolution: float) -> float:
-    """What `recommend` earns: each cell scores the choice made without its seed and domain.
+    """Estimate the recommended candidate's score without the optimism of having chosen it.
 
-    The only seed, or the only domain, has to stay in.
+    This cross-validates `recommend`. For each seed and domain, a candidate is chosen from the
+    other seeds and domains, and is scored on the pair that was left out. If there is only one seed,
+    or only one domain, it is not left out.
+
+    Parameters
+    ----------
+    scores, tiers, margin, resolution
+        See `recommend`.
+
+    Returns
+    -------
+    float
+        The estimate, or NaN if there is only one seed and one domain.
     """
-    _, seeds, domains = scores.shape
-    if seeds == domains == 1:
+    _, n_seeds, n_domains = scores.shape
+    if n_seeds == 1 and n_domains == 1:
         return math.nan
-    earned = []
-    for seed, domain in product(range(seeds), range(domains)):
-        rest = np.delete(scores, seed, axis=1) if seeds > 1 else scores
-        rest = np.delete(rest, domain, axis=2) if domains > 1 else rest
-        earned.append(scores[recommend(rest, tiers, margin, resolution), seed, domain])
-    # Luck can only have raised the chosen one's own score, so more than that is noise.
-    return float(min(np.mean(earned), scores[recommend(scores, tiers, margin, resolution)].mean()))
+
+    left_out_scores = []
+    for seed, domain in product(range(n_seeds), range(n_domains)):
+        other_scores = scores
+        if n_seeds > 1:
+            other_scores = np.delete(other_scores, seed, axis=1)
+        if n_domains > 1:
+            other_scores = np.delete(other_scores, domain, axis=2)
+        choice = recommend(other_scores, tiers, margin, resolution)
+        left_out_scores.append(scores[choice, seed, domain])
+
+    # Selection can only have inflated the recommended candidate's observed score, so an estimate
+    # above that score is noise.
+    recommended = recommend(scores, tiers, margin, resolution)
+    return float(min(np.mean(left_out_scores), scores[recommended].mean()))

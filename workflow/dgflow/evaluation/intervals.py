@@ -1,4 +1,9 @@
-"""Confidence intervals for paired differences, and the verdicts that they support."""
+"""Confidence intervals for paired differences, and the verdicts that they support.
+
+The differences form a grid with one row for each seed and one column for each held-out domain.
+An interval *over seeds* says what other seeds would give on these same domains. An interval *over
+domains* also allows for new domains, so it is usually wider.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,54 +16,95 @@ from dgflow.theory.risk_variance import Floats
 
 Over = Literal["seeds", "domains"]
 
-# With two or three seeds, or domains, Satterthwaite's freedom alone can cover as little as 87%.
-MOST_FREEDOM = {2: 1, 3: 4}
+# With only two or three seeds or domains, Satterthwaite's degrees of freedom can make a 95%
+# interval cover as little as 87%. These caps are keyed by the smaller of the two counts.
+MAX_DEGREES_OF_FREEDOM = {2: 1, 3: 4}
 
 
 class Interval(NamedTuple):
+    """An estimated effect and its confidence interval. A value that is unknown is NaN."""
+
     effect: float = math.nan
     low: float = math.nan
     high: float = math.nan
 
 
 def paired_interval(differences: Floats, over: Over, alpha: float, noise_floor: float) -> Interval:
-    """An interval for the mean of a (seeds, domains) grid, over new seeds or new domains too.
+    """Return Student's t interval for the mean of a grid of differences.
 
-    Scores are discrete, so a few can agree exactly by chance. `noise_floor` is the least s.d. that
-    one entry is taken to have.
+    Parameters
+    ----------
+    differences : array of shape (seeds, domains)
+        One method's scores minus another's.
+    over : {"seeds", "domains"}
+        Whether the interval covers only new seeds, or new domains as well.
+    alpha : float
+        One minus the confidence level.
+    noise_floor : float
+        The smallest standard deviation that one difference is assumed to have. Scores are
+        discrete, so a few of them can agree exactly by chance.
+
+    Returns
+    -------
+    Interval
+        The mean and its interval. The ends are NaN if there are too few seeds or domains.
     """
-    if not differences.size:
+    if differences.size == 0:
         return Interval()
-    effect, (seeds, domains) = float(differences.mean()), differences.shape
-    if seeds < 2 or (over == "domains" and domains < 2):
+    effect = float(differences.mean())
+    n_seeds, n_domains = differences.shape
+    if n_seeds < 2 or (over == "domains" and n_domains < 2):
         return Interval(effect)
+
     if over == "seeds":
-        variance, freedom = seed_deviation(differences, noise_floor) ** 2 / seeds, seeds - 1.0
+        variance = seed_deviation(differences, noise_floor) ** 2 / n_seeds
+        degrees_of_freedom = n_seeds - 1.0
     else:
-        variance, freedom = _crossed(differences, noise_floor)
-    half = float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(variance)
-    return Interval(effect, effect - half, effect + half)
+        variance, degrees_of_freedom = _random_effects_variance(differences, noise_floor)
+    t_quantile = float(stdtrit(degrees_of_freedom, 1 - alpha / 2))
+    half_width = t_quantile * math.sqrt(variance)
+    return Interval(effect, effect - half_width, effect + half_width)
 
 
 def seed_deviation(grid: Floats, noise_floor: float) -> float:
-    """Of each seed's mean: a seed's luck is shared by its domains, so they are one observation."""
-    return max(float(grid.mean(axis=1).std(ddof=1)), noise_floor / math.sqrt(grid.shape[1]))
+    """Return the standard deviation of the seeds' means, in a (seeds, domains) grid.
+
+    One seed's results on different domains are correlated, so they count as one observation.
+    `noise_floor` is the smallest standard deviation that one entry is assumed to have.
+    """
+    n_domains = grid.shape[1]
+    deviation = float(grid.mean(axis=1).std(ddof=1))
+    return max(deviation, noise_floor / math.sqrt(n_domains))
 
 
-def _crossed(grid: Floats, noise_floor: float) -> tuple[float, float]:
-    """The mean's variance if seeds and domains are both random, and Satterthwaite's freedom."""
-    seeds, domains = grid.shape
-    by_seed, by_domain = grid.mean(axis=1, keepdims=True), grid.mean(axis=0)
-    freedoms = np.array([domains - 1, seeds - 1, (seeds - 1) * (domains - 1)])
-    of_domain = max(seeds * by_domain.var(ddof=1), noise_floor**2)
-    of_seed = domains * by_seed.var(ddof=1)
-    of_error = np.square(grid - by_seed - by_domain + grid.mean()).sum() / freedoms[2]
-    squares = np.array([of_domain, of_seed, -of_error] if of_seed > of_error else [of_domain, 0, 0])
-    total = squares.sum()
-    freedom = total**2 / (squares**2 / freedoms).sum() if total else 1
-    # Where two mean squares nearly cancel it falls towards 0, and the interval would explode.
-    fewest = min(grid.shape)
-    return total / grid.size, np.clip(freedom, fewest - 1, MOST_FREEDOM.get(fewest, math.inf))
+def _random_effects_variance(grid: Floats, noise_floor: float) -> tuple[float, float]:
+    """Return the variance of the grid's mean, and Satterthwaite's degrees of freedom for it.
+
+    This is a two-way analysis of variance, with seeds and domains as crossed random effects.
+    """
+    n_seeds, n_domains = grid.shape
+    seed_means = grid.mean(axis=1, keepdims=True)
+    domain_means = grid.mean(axis=0)
+    residuals = grid - seed_means - domain_means + grid.mean()
+    residual_freedom = (n_seeds - 1) * (n_domains - 1)
+
+    domain_mean_square = max(n_seeds * domain_means.var(ddof=1), noise_floor**2)
+    seed_mean_square = n_domains * seed_means.var(ddof=1)
+    residual_mean_square = np.square(residuals).sum() / residual_freedom
+    if seed_mean_square > residual_mean_square:
+        terms = np.array([domain_mean_square, seed_mean_square, -residual_mean_square])
+    else:
+        # The variance between seeds would be estimated as negative, so it is taken to be zero.
+        terms = np.array([domain_mean_square, 0, 0])
+    total = terms.sum()
+
+    term_freedoms = np.array([n_domains - 1, n_seeds - 1, residual_freedom])
+    satterthwaite = total**2 / (terms**2 / term_freedoms).sum() if total else 1
+    # Where two terms nearly cancel, the formula falls towards 0 and the interval would explode.
+    smaller_count = min(n_seeds, n_domains)
+    min_freedom = smaller_count - 1
+    max_freedom = MAX_DEGREES_OF_FREEDOM.get(smaller_count, math.inf)
+    return total / grid.size, np.clip(satterthwaite, min_freedom, max_freedom)
 
 
 def extreme_interval(
@@ -68,17 +114,48 @@ def extreme_interval(
     alpha: float,
     noise_floor: float,
 ) -> Interval:
-    """For the largest or smallest of several effects, with Bonferroni's correction."""
+    """Return an interval for the largest or the smallest of several effects.
+
+    Parameters
+    ----------
+    comparisons : sequence of arrays of shape (seeds, domains)
+        One grid of differences for each effect.
+    extreme : {"max", "min"}
+        Which of the effects to estimate.
+    over, alpha, noise_floor
+        See `paired_interval`. Bonferroni's correction divides `alpha` among the comparisons.
+
+    Returns
+    -------
+    Interval
+        The extreme effect and its interval, or NaN throughout if there is no comparison.
+    """
     if not comparisons:
         return Interval()
-    each = [
-        paired_interval(grid, over, alpha / len(comparisons), noise_floor) for grid in comparisons
-    ]
-    return Interval(*(np.max if extreme == "max" else np.min)(each, axis=0).tolist())
+    corrected_alpha = alpha / len(comparisons)
+    intervals = [paired_interval(grid, over, corrected_alpha, noise_floor) for grid in comparisons]
+    extremes = np.max(intervals, axis=0) if extreme == "max" else np.min(intervals, axis=0)
+    return Interval(*extremes.tolist())
 
 
 def verdict(interval: Interval, holds: Literal["above", "below"], threshold: float) -> str:
-    """Only an interval wholly on one side of the threshold decides."""
+    """Judge the claim that an effect lies above, or below, a threshold.
+
+    Parameters
+    ----------
+    interval : Interval
+        The effect's confidence interval.
+    holds : {"above", "below"}
+        The side of the threshold on which the claim is true.
+    threshold : float
+        The value that the effect is compared with.
+
+    Returns
+    -------
+    str
+        "supported" or "contradicted" if the whole interval lies on one side of the threshold, and
+        otherwise "inconclusive".
+    """
     if interval.low > threshold:
         return "supported" if holds == "above" else "contradicted"
     if interval.high < threshold:
