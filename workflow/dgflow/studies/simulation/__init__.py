@@ -1,1 +1,1 @@
-"""Both papers' theory, on synthetic domains."""
+"""The study `simulation`: tests of both papers' theory on synthetic domains."""

@@ -1,4 +1,4 @@
-from functools import partial
+"""The figures of the study `simulation`. All have the number of training domains on the x axis."""
 
 import seaborn as sns
 from matplotlib.figure import Figure
@@ -7,52 +7,82 @@ from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, label, log_scale, 
 from dgflow.studies.shared.results import ReportData
 from dgflow.studies.simulation.results import SimulationResults
 
-GAINS = {"id_accuracy": "In-distribution gain (points)", "ood_accuracy": "New-domain gain (points)"}
+X_LABEL = "Training domains"
+GAIN_NAMES = {
+    "id_accuracy": "In-distribution gain (points)",
+    "ood_accuracy": "New-domain gain (points)",
+}
 
 
 def simulation_best_c(results: ReportData[SimulationResults]) -> Figure:
-    figure, columns = panels(len(results.units))
-    for unit, (axes,) in zip(results.units, columns, strict=True):
-        paths = unit.paths()
-        best = paths.loc[paths.groupby(["domain_size", "domains", "seed"]).true_risk.idxmin()]
-        best["size"] = best.domain_size.map("{} examples a domain".format)
-        line = partial(sns.lineplot, palette="colorblind", markers=True, dashes=False, ax=axes)
-        line(best, x="domains", y="log2_c", errorbar="se", hue="size", style="size")
+    """Plot the C with the lowest risk on new domains, with a line for each size of domain."""
+    figure, stacks = panels(len(results.units))
+    for unit, (axes,) in zip(results.units, stacks, strict=True):
+        fits = unit.paths()
+        best_rows = fits.groupby(["domain_size", "domains", "seed"]).true_risk.idxmin()
+        best_fits = fits.loc[best_rows]
+        best_fits["size_name"] = [f"{size} examples a domain" for size in best_fits.domain_size]
+        sns.lineplot(
+            best_fits,
+            x="domains",
+            y="log2_c",
+            errorbar="se",
+            hue="size_name",
+            style="size_name",
+            palette="colorblind",
+            markers=True,
+            dashes=False,
+            ax=axes,
+        )
         log_scale(axes)
-        label(axes, unit.title, "Training domains", "Best log₂ C")
+        label(axes, unit.title, x=X_LABEL, y="Best log₂ C")
     return figure
 
 
 def simulation_gap(results: ReportData[SimulationResults]) -> Figure:
-    shown = [(unit, size) for unit in results.units for size in unit.settings.domain_sizes]
-    figure, columns = panels(len(shown))
-    for (unit, size), (axes,) in zip(shown, columns, strict=True):
-        log2_c, paths = min(unit.settings.log2_c, key=abs), unit.paths()
-        own = paths[(paths.log2_c == log2_c) & (paths.domain_size == size)]
-        line = partial(sns.lineplot, own.assign(gap=own.gap.abs()), x="domains", ax=axes)
-        line(y="bound", errorbar=None, color=BLUE, marker="o", label="bound")
-        line(y="gap", errorbar="se", color=VERMILION, marker="s", label="true gap")
+    """Plot the size of the true generalisation gap and its bound, at the C nearest to 1."""
+    units_and_sizes = _units_and_domain_sizes(results)
+    figure, stacks = panels(len(units_and_sizes))
+    for (unit, size), (axes,) in zip(units_and_sizes, stacks, strict=True):
+        log2_c = min(unit.settings.log2_c, key=abs)
+        fits = unit.paths()
+        fits = fits[(fits.log2_c == log2_c) & (fits.domain_size == size)]
+        fits = fits.assign(gap=fits.gap.abs())
+        bound_look = {"color": BLUE, "marker": "o", "label": "bound"}
+        gap_look = {"color": VERMILION, "marker": "s", "label": "true gap"}
+        sns.lineplot(fits, x="domains", y="bound", errorbar=None, ax=axes, **bound_look)
+        sns.lineplot(fits, x="domains", y="gap", errorbar="se", ax=axes, **gap_look)
         axes.axhline(1, color=GREY, linestyle=":", label="vacuous above")
-        log_scale(axes)
+        log_scale(axes, "x")
         log_scale(axes, "y")
         title = f"{unit.title}: {size} examples a domain, log₂ C = {log2_c}"
-        label(axes, title, "Training domains", "Gap in ramp risk")
+        label(axes, title, x=X_LABEL, y="Gap in ramp risk")
     return figure
 
 
 def simulation_weighting(results: ReportData[SimulationResults]) -> Figure:
-    shown = [(unit, size) for unit in results.units for size in unit.settings.domain_sizes]
-    figure, columns = panels(len(shown), stacked=2)
-    for (unit, size), column in zip(shown, columns, strict=True):
-        runs = unit.method_scores().query("domain_size == @size")
-        for axes, (score, name) in zip(column, GAINS.items(), strict=True):
-            accuracy = 100 * runs.pivot(index=["domains", "seed"], columns="method", values=score)
-            gains = accuracy.sub(accuracy.ERM, axis=0)
+    """Plot each variance penalty's gain over ERM, in distribution and on new domains."""
+    units_and_sizes = _units_and_domain_sizes(results)
+    figure, stacks = panels(len(units_and_sizes), stacked=2)
+    for (unit, size), stack in zip(units_and_sizes, stacks, strict=True):
+        runs = unit.method_scores()
+        runs = runs[runs.domain_size == size]
+        penalised_methods = [method for method in unit.methods if method.algorithm != "ERM"]
+        title = f"{unit.title}: {size} examples a domain on average"
+        for axes, (accuracy, gain_name) in zip(stack, GAIN_NAMES.items(), strict=True):
+            percent = 100 * runs.pivot(index=["domains", "seed"], columns="method", values=accuracy)
+            gains = percent.sub(percent["ERM"], axis=0)
             axes.axhline(0, color=BLACK, linestyle="--", label="ERM")
-            for row in unit.methods[1:]:
-                look = look_of(row.rank) | {"label": row.algorithm}
-                sns.lineplot(gains, x="domains", y=row.algorithm, errorbar="se", ax=axes, **look)
+            for method in penalised_methods:
+                name = method.algorithm
+                look = look_of(method.rank)
+                sns.lineplot(gains, x="domains", y=name, errorbar="se", label=name, ax=axes, **look)
             log_scale(axes)
-            title = f"{unit.title}: {size} examples a domain on average"
-            label(axes, title if axes is column[0] else "", "Training domains", name)
+            label(axes, title if axes is stack[0] else "", x=X_LABEL, y=gain_name)
     return figure
+
+
+def _units_and_domain_sizes(
+    results: ReportData[SimulationResults],
+) -> list[tuple[SimulationResults, int]]:
+    return [(unit, size) for unit in results.units for size in unit.settings.domain_sizes]

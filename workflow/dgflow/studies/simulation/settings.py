@@ -1,3 +1,5 @@
+"""The settings that a config can give to the study `simulation`."""
+
 from typing import Annotated
 
 from pydantic import Field
@@ -7,6 +9,8 @@ from dgflow.experiments.settings import Experiment
 
 
 class SimulationSettings(Strict):
+    """The study's settings and their defaults, which docs/configuration.md describes."""
+
     domain_counts: Choices[Annotated[int, Field(ge=2, le=100_000)]] = [3, 10, 30, 100, 300, 1000]
     domain_sizes: Choices[Annotated[int, Field(ge=2, le=100_000)]] = [20, 200]
     dimensions: Count = 20
@@ -18,4 +22,4 @@ class SimulationSettings(Strict):
 
 
 class SimulationExperiment(Experiment, SimulationSettings):
-    pass
+    """One entry of the config's `experiments` that has `study: simulation`."""

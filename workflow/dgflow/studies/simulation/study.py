@@ -10,12 +10,12 @@ REPORT_ITEMS = (
     ReportItem(
         name="simulation_paths",
         kind="listing",
-        function="dgflow.studies.simulation.tables:simulation_paths",
+        function="dgflow.studies.simulation.results:simulation_paths",
     ),
     ReportItem(
         name="simulation_methods",
         kind="listing",
-        function="dgflow.studies.simulation.tables:simulation_methods",
+        function="dgflow.studies.simulation.results:simulation_methods",
     ),
     ReportItem(
         name="simulation_best_c",

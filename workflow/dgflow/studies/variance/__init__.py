@@ -1,1 +1,1 @@
-"""Penalties on the variance of risk between domains."""
+"""The study `variance`: methods that penalise the variance of risk between domains."""

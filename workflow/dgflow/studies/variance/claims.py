@@ -1,32 +1,66 @@
-from collections.abc import Iterator
+"""The variance paper's claims, and the evidence on which each is judged."""
+
+from collections.abc import Iterator, Mapping
 
 from dgflow.studies.shared.verdicts import Claim, Evidence, grid_of
 from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
+from dgflow.theory.risk_variance import Floats
 
 BEATS_RIVALS = Claim(
-    6,
-    "Weighting correction beats V-REx and RVP in distribution.",
-    "points, weighting correction minus its best rival",
+    number=6,
+    statement="Weighting correction beats V-REx and RVP in distribution.",
+    measure="points, weighting correction minus its best rival",
 )
-NOT_ERM = Claim(
-    7,
-    "Weighting correction does not consistently beat ERM.",
-    "points, weighting correction minus ERM where it gains least",
+DOES_NOT_BEAT_ERM = Claim(
+    number=7,
+    statement="Weighting correction does not consistently beat ERM.",
+    measure="points, weighting correction minus ERM where it gains least",
 )
+
+# A method is a pair of an algorithm and a kind of batch.
+WEIGHTING_CORRECTION = ("WeightingCorrection", "proportional")
+ERM = ("ERM", "proportional")
+RIVAL_ALGORITHMS = {"VREx", "RVP"}
+
+GainsByMethod = Mapping[tuple[str, str], Floats]
 
 
 def evidence_of(unit: VarianceResults, margin: float) -> Iterator[Evidence]:
-    points = unit.points("id_accuracy")
-    own = points.get(("WeightingCorrection", "proportional"))
-    gains = {} if own is None else {row: grid_of(own - points[row], unit) for row in points}
-    rivals = {row: grid for row, grid in gains.items() if row[0] in ("VREx", "RVP")}
+    """Yield the evidence for claims 6 and 7. Neither of them uses the `margin`."""
+    gains = _gains_of_weighting_correction(unit)
+    yield _evidence_against_rivals(unit, gains)
+    yield _evidence_against_erm(gains)
+
+
+def _gains_of_weighting_correction(unit: VarianceResults) -> GainsByMethod:
+    """Return its in-distribution accuracy minus each method's, as (seeds, domains) grids."""
+    accuracies = unit.points("id_accuracy")
+    if WEIGHTING_CORRECTION not in accuracies:
+        return {}
+    return {
+        method: grid_of(accuracies[WEIGHTING_CORRECTION] - accuracy, unit)
+        for method, accuracy in accuracies.items()
+    }
+
+
+def _evidence_against_rivals(unit: VarianceResults, gains: GainsByMethod) -> Evidence:
     if unit.has_equal_domains:
-        yield Evidence(BEATS_RIVALS, [], "above", if_none=f"not applicable: {NOT_APPLICABLE}")
-    else:
-        grids = list(rivals.values()) if len({name for name, _ in rivals}) == 2 else []
-        lacking = "it needs weighting correction, V-REx and RVP"
-        yield Evidence(BEATS_RIVALS, grids, "above", if_none=lacking)
-    # To beat ERM consistently is to beat it whichever domain is held out.
-    erm = gains.get(("ERM", "proportional"))
-    each_domain = [] if erm is None else list(erm.T[:, :, None])
-    yield Evidence(NOT_ERM, each_domain, "below", if_none="it needs weighting correction and ERM")
+        return Evidence(BEATS_RIVALS, [], "above", if_none=f"not applicable: {NOT_APPLICABLE}")
+    algorithms = {algorithm for algorithm, _ in gains}
+    grids = []
+    if algorithms.issuperset(RIVAL_ALGORITHMS):
+        grids = [grid for (algorithm, _), grid in gains.items() if algorithm in RIVAL_ALGORITHMS]
+    return Evidence(
+        BEATS_RIVALS, grids, "above", if_none="it needs weighting correction, V-REx and RVP"
+    )
+
+
+def _evidence_against_erm(gains: GainsByMethod) -> Evidence:
+    # To beat ERM consistently is to beat it whichever domain is held out, so each domain is a
+    # comparison with a grid of one column.
+    grids = []
+    if ERM in gains:
+        grids = [domain_gains.reshape(-1, 1) for domain_gains in gains[ERM].T]
+    return Evidence(
+        DOES_NOT_BEAT_ERM, grids, "below", if_none="it needs weighting correction and ERM"
+    )

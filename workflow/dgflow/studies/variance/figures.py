@@ -1,4 +1,7 @@
+"""The figures of the study `variance`."""
+
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,77 +17,132 @@ from dgflow.studies.variance.results import VarianceResults
 from dgflow.theory.risk_variance import Floats
 from dgflow.theory.robust import worst_case
 
-SCORES = {"id_accuracy": "In-distribution", "ood_accuracy": "Held-out"}
+ACCURACY_NAMES = {"id_accuracy": "In-distribution", "ood_accuracy": "Held-out"}
+MARKER_AREA = 30
+MARKER_AREA_RANGE = [10, 80]
+
+# The values of ρ are closest together near 0, where the worst-case risk rises fastest.
 RADII = np.linspace(0, 1, 21) ** 2
+MARKED_RADIUS_INDICES = [10, 15, 20]
 
 
 def variance_lambda(results: ReportData[VarianceResults]) -> Figure:
-    trials = {unit: _trials_by_lambda(unit) for unit in results.units}
-    shown = []
-    for unit, every in trials.items():
-        has_lambda = {*every.algorithm[every.weight > 0]}
-        rows = [row for row in unit.methods if row.algorithm in has_lambda]
-        shown += [(unit, group) for group in in_groups(rows)]
-    figure, columns = panels(len(shown), stacked=2)
-    for (unit, group), column in zip(shown, columns, strict=True):
-        every = trials[unit]
-        erm = every[every.algorithm == "ERM"]
-        has_erm = any(row.algorithm == "ERM" for row in unit.methods)
-        for axes, (score, name) in zip(column, SCORES.items(), strict=True):
-            for row in group:
-                own = of_method(every[every.weight > 0], row.algorithm, row.batches)
-                own = own.assign(y=100 * (own[score] - erm[score] if has_erm else own[score]))
-                means = own[["weight", "y", "lr"]].dropna().groupby(["seed", "trial"]).mean()
-                look, rates = look_in(results, row), np.log([every.lr.min(), every.lr.max()])
-                sizes = 30 if has_erm else np.interp(np.log(means.lr), rates, [10, 80])
-                look["facecolor"] = look["color"] if row.batches == "proportional" else "none"
-                if len(means):
-                    axes.scatter(means.weight, means.y, sizes, label=_name(row), **look)
+    """Plot each trial's gain over ERM against its penalty weight λ.
+
+    If ERM was not run, the plot shows plain accuracy, and a marker's size shows the learning rate.
+    """
+    trials_by_unit = {unit: _trials_with_penalty(unit) for unit in results.units}
+    method_groups = []
+    for unit, trials in trials_by_unit.items():
+        penalised_algorithms = set(trials.algorithm[trials.penalty > 0])
+        methods = [method for method in unit.methods if method.algorithm in penalised_algorithms]
+        method_groups += [(unit, group) for group in in_groups(methods)]
+
+    figure, stacks = panels(len(method_groups), stacked=2)
+    for (unit, group), stack in zip(method_groups, stacks, strict=True):
+        has_erm = any(method.algorithm == "ERM" for method in unit.methods)
+        quantity = "gain (points)" if has_erm else "accuracy (%)"
+        for axes, (accuracy, accuracy_name) in zip(stack, ACCURACY_NAMES.items(), strict=True):
+            for method in group:
+                _scatter_trials(axes, results, trials_by_unit[unit], method, accuracy, has_erm)
             if has_erm and axes.has_data():
                 axes.axhline(0, color=BLACK, linestyle="--", label="ERM")
             log_scale(axes)
-            quantity = "gain (points)" if has_erm else "accuracy (%)"
-            label(axes, unit.title if axes is column[0] else "", "λ", f"{name} {quantity}")
+            title = unit.title if axes is stack[0] else ""
+            label(axes, title, x="λ", y=f"{accuracy_name} {quantity}")
     return figure
+
+
+def _trials_with_penalty(unit: VarianceResults) -> pd.DataFrame:
+    """Return the unit's trials, with their λ in the column `penalty` (NaN if they have none).
+
+    A trial has the same index as the ERM trial that it is paired with.
+    """
+    trials = unit.trials().set_index(["batches", "seed", "trial", "held_out"], drop=False)
+    trials = trials[trials.held_out.isin(unit.held_out)]
+    return trials.assign(penalty=trials.get("lambda", np.nan))
+
+
+def _scatter_trials(
+    axes: Axes,
+    results: ReportData[VarianceResults],
+    trials: pd.DataFrame,
+    method: MethodSpec,
+    accuracy: str,
+    has_erm: bool,
+) -> None:
+    """Draw a point for each seed and trial of one method, averaged over the held-out domains."""
+    method_trials = of_method(trials[trials.penalty > 0], method.algorithm, method.batches)
+    scores = method_trials[accuracy]
+    if has_erm:
+        erm_trials = trials[trials.algorithm == "ERM"]
+        scores = scores - erm_trials[accuracy]
+    points = method_trials[["penalty", "lr"]].assign(percent=100 * scores).dropna()
+    points = points.groupby(["seed", "trial"]).mean()
+    if points.empty:
+        return
+
+    areas: float | Floats
+    if has_erm:
+        areas = MARKER_AREA
+    else:
+        log_lr_range = np.log([trials.lr.min(), trials.lr.max()])
+        areas = np.interp(np.log(points.lr), log_lr_range, MARKER_AREA_RANGE)
+    look = look_in(results, method)
+    look["facecolor"] = look["color"] if method.batches == "proportional" else "none"
+    axes.scatter(points.penalty, points.percent, s=areas, label=_legend_name(method), **look)
 
 
 def variance_worst_case(results: ReportData[VarianceResults]) -> Figure:
-    curves = {unit: _worst_risks(unit) for unit in results.units}
-    shown = [
-        (unit, method)
-        for unit, own in curves.items()
-        for method in dict.fromkeys(r.algorithm for r in own if r.algorithm != "ERM") or ["ERM"]
+    """Plot worst-case risk against the radius ρ, with a panel for each algorithm beside ERM."""
+    curves_by_unit = {unit: _worst_case_curves(unit) for unit in results.units}
+    panel_subjects = [
+        (unit, algorithm)
+        for unit, curves in curves_by_unit.items()
+        for algorithm in _panel_algorithms(curves)
     ]
-    figure, columns = panels(len(shown))
-    first_panel: dict[VarianceResults, Axes] = {}
-    for (unit, method), (axes,) in zip(shown, columns, strict=True):
-        if first_panel.setdefault(unit, axes) is not axes:
-            axes.sharey(first_panel[unit])
-        for row, risks in curves[unit].items():
-            if row.algorithm in (method, "ERM"):
-                dashes, look = "-" if row.batches == "proportional" else "--", look_in(results, row)
-                axes.plot(RADII, risks, dashes, markevery=[10, 15, 20], label=_name(row), **look)
-        label(axes, f"{unit.shown(method)}: {unit.title}", "ρ", f"Worst-case {unit.loss_name}")
+
+    figure, stacks = panels(len(panel_subjects))
+    first_panel_by_unit: dict[VarianceResults, Axes] = {}
+    for (unit, algorithm), (axes,) in zip(panel_subjects, stacks, strict=True):
+        if unit in first_panel_by_unit:
+            axes.sharey(first_panel_by_unit[unit])
+        else:
+            first_panel_by_unit[unit] = axes
+        for method, risks in curves_by_unit[unit].items():
+            if method.algorithm not in (algorithm, "ERM"):
+                continue
+            axes.plot(
+                RADII,
+                risks,
+                linestyle="-" if method.batches == "proportional" else "--",
+                markevery=MARKED_RADIUS_INDICES,
+                label=_legend_name(method),
+                **look_in(results, method),
+            )
+        title = f"{unit.shown(algorithm)}: {unit.title}"
+        label(axes, title, x="ρ", y=f"Worst-case {unit.loss_name}")
     return figure
 
 
-def _trials_by_lambda(unit: VarianceResults) -> pd.DataFrame:
-    every = unit.trials().set_index(["batches", "seed", "trial", "held_out"], drop=False)
-    every = every[every.held_out.isin(unit.held_out)]
-    return every.assign(weight=every.get("lambda", np.nan))
-
-
-def _name(row: MethodSpec) -> str:
-    return f"{row.algorithm}, {row.batches}"
-
-
-def _worst_risks(unit: VarianceResults) -> dict[MethodSpec, Floats]:
-    each_model, rows = (
-        defaultdict(list),
-        {(row.algorithm, row.batches): row for row in unit.methods},
-    )
+def _worst_case_curves(unit: VarianceResults) -> dict[MethodSpec, Floats]:
+    """Return each method's worst-case risk at the `RADII`, averaged over its selected models."""
+    methods = {(method.algorithm, method.batches): method for method in unit.methods}
+    model_curves = defaultdict(list)
     for snapshot in unit.selected(unit.rules[:1]):
         groups = unit.group_losses(snapshot)
-        risks = [worst_case(groups.risks, rho, anchor=groups.anchor).risk for rho in RADII]
-        each_model[rows[snapshot.method]].append(risks)
-    return {row: np.mean(risks, axis=0) for row, risks in each_model.items()}
+        curve = [worst_case(groups.risks, radius, anchor=groups.anchor).risk for radius in RADII]
+        model_curves[methods[snapshot.method]].append(curve)
+    return {method: np.mean(curves, axis=0) for method, curves in model_curves.items()}
+
+
+def _panel_algorithms(methods: Iterable[MethodSpec]) -> list[str]:
+    """Return the algorithms that get a panel. ERM is in every panel, and gets one only if alone."""
+    algorithms = [method.algorithm for method in methods if method.algorithm != "ERM"]
+    if not algorithms:
+        return ["ERM"]
+    return list(dict.fromkeys(algorithms))
+
+
+def _legend_name(method: MethodSpec) -> str:
+    return f"{method.algorithm}, {method.batches}"

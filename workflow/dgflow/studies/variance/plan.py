@@ -1,3 +1,5 @@
+"""Plans the study `variance`: each algorithm is trained with each kind of batch that it allows."""
+
 from dgflow.core.errors import config_error
 from dgflow.experiments.plan import UnitPlan
 from dgflow.networks.jobs import Batching
@@ -7,32 +9,60 @@ from dgflow.studies.variance.settings import VarianceExperiment
 
 
 def plan(unit: UnitPlan[VarianceExperiment]) -> None:
-    experiment, trainer = unit.experiment, Trainer(unit, unit.experiment.finetune)
-    _check_weights(unit)
+    """Add the jobs that train every method, for every held-out domain and seed."""
+    trainer = Trainer(unit, unit.experiment.finetune)
+    _check_domain_weights(unit)
     if unit.names.dataset in published.DOMAINS:
         unit.traits.add("published results")
-    methods: list[Method] = []
-    for algorithm in trainer.find("methods", experiment.methods):
-        kinds = [kind for kind in experiment.batches if kind in algorithm.batches]
-        if not kinds:
-            fault = f"{algorithm.name} needs {algorithm.batches[0]} batches."
-            raise config_error(f"{unit.key}.batches", f"{fault} Add them, or drop the method.")
-        for kind in kinds:
-            at_least = experiment.min_per_domain if kind == "proportional" else Batching.at_least
-            by_class = experiment.group_by == "class"
-            methods.append((algorithm, Batching(kind, at_least, experiment.anchor, by_class)))
+    methods = _methods(unit, trainer)
     for split, seed in trainer.rounds(methods):
         for method in methods:
             trainer.add(trainer.training(method, split, seed))
 
 
-def _check_weights(unit: UnitPlan[VarianceExperiment]) -> None:
-    anchor, mixture = unit.own(unit.experiment.anchor), unit.own(unit.experiment.test_mixture)
-    sources = [domain for domain in unit.domains if [domain] != unit.held_out]
-    for setting, given in (("anchor", anchor), ("test_mixture", mixture)):
-        if given and (missing := ", ".join(domain for domain in sources if domain not in given)):
-            raise config_error(f"{unit.key}.{setting}", f"gives no weight to: {missing}.")
-    for target in unit.held_out if mixture else ():
-        if not any(weight for domain, weight in mixture.items() if domain != target):
-            fault = f"has no weight left when '{target}' is held out."
-            raise config_error(f"{unit.key}.test_mixture", fault)
+def _methods(unit: UnitPlan[VarianceExperiment], trainer: Trainer) -> list[Method]:
+    """Pair each algorithm with those of the experiment's kinds of batch that it can train on."""
+    experiment = unit.experiment
+    methods: list[Method] = []
+    for algorithm in trainer.find("methods", experiment.methods):
+        batch_kinds = [kind for kind in experiment.batches if kind in algorithm.batches]
+        if not batch_kinds:
+            raise config_error(
+                f"{unit.key}.batches",
+                f"{algorithm.name} needs {algorithm.batches[0]} batches. "
+                "Add them, or drop the method.",
+            )
+        methods += [(algorithm, _batching(experiment, kind)) for kind in batch_kinds]
+    return methods
+
+
+def _batching(experiment: VarianceExperiment, kind: str) -> Batching:
+    by_class = experiment.group_by == "class"
+    if kind == "proportional":
+        return Batching(
+            kind, at_least=experiment.min_per_domain, anchor=experiment.anchor, by_class=by_class
+        )
+    return Batching(kind, anchor=experiment.anchor, by_class=by_class)
+
+
+def _check_domain_weights(unit: UnitPlan[VarianceExperiment]) -> None:
+    """Check that `anchor` and `test_mixture`, if they are set, weight every source domain."""
+    anchor = unit.own(unit.experiment.anchor)
+    test_mixture = unit.own(unit.experiment.test_mixture)
+    # A domain is never a source only if no other domain is ever held out.
+    sources = [domain for domain in unit.domains if unit.held_out != [domain]]
+    for setting, weights in (("anchor", anchor), ("test_mixture", test_mixture)):
+        unweighted = [domain for domain in sources if domain not in weights]
+        if weights and unweighted:
+            raise config_error(
+                f"{unit.key}.{setting}", f"gives no weight to: {', '.join(unweighted)}."
+            )
+
+    if not test_mixture:
+        return
+    for held_out in unit.held_out:
+        source_weights = [weight for domain, weight in test_mixture.items() if domain != held_out]
+        if not any(source_weights):
+            raise config_error(
+                f"{unit.key}.test_mixture", f"has no weight left when '{held_out}' is held out."
+            )

@@ -1,9 +1,11 @@
-"""The variance paper's Table 1: in-distribution accuracies (%) by domain, and their average."""
+"""The in-distribution accuracies that the variance paper reports in its Table 1."""
 
 DOMAINS = {
     "pacs": ["art_painting", "cartoon", "photo", "sketch"],
     "vlcs": ["Caltech101", "LabelMe", "SUN09", "VOC2007"],
 }
+# A key is (dataset, algorithm, batches). A value holds the accuracies (%) for the held-out domains
+# in the order of `DOMAINS`, and their average.
 ACCURACIES: dict[tuple[str, str, str], tuple[list[float], float]] = {
     ("pacs", "WeightingCorrection", "proportional"): ([96.9, 97.0, 96.4, 97.2], 96.9),
     ("pacs", "RVP", "proportional"): ([67.4, 54.9, 51.0, 82.4], 63.9),

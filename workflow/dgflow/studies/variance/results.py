@@ -1,5 +1,6 @@
-"""The risks of the selected models, by source domain or by class."""
+"""The results of the study `variance`, with the selected models' risks by domain or by class."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +11,28 @@ from dgflow.studies.networks.results import NetworkResults, Snapshot
 from dgflow.studies.variance.settings import VarianceExperiment
 from dgflow.theory.risk_variance import Floats, as_weights, gap_bound, split_variance
 
-# Domains this close in size make weighting correction and RVP the same method in effect.
-EQUAL_SIZES_WITHIN = 0.05
+# If domains differ in size by at most this fraction, weighting correction is in effect RVP.
+EQUAL_SIZE_TOLERANCE = 0.05
 NOT_APPLICABLE = "the source domains are of equal size, so weighting correction is the same as RVP"
 
 
 @dataclass(frozen=True)
 class GroupLosses:
+    """One model's losses on the validation examples, grouped by source domain or by class.
+
+    Parameters
+    ----------
+    losses : list of arrays
+        The losses of each group's examples.
+    train_mixture : array of shape (groups,)
+        Each group's share of the training data.
+    test_mixture : array of shape (groups,)
+        Each group's weight at test time. The weights are equal unless the config sets them.
+    anchor : array of shape (groups,)
+        The mixture around which the worst-case risk is sought. It is the training mixture unless
+        the config sets it.
+    """
+
     losses: list[Floats]
     train_mixture: Floats
     test_mixture: Floats
@@ -24,60 +40,91 @@ class GroupLosses:
 
     @property
     def risks(self) -> Floats:
+        """The mean loss of each group."""
         return np.array([group.mean() for group in self.losses])
 
 
 class VarianceResults(NetworkResults[VarianceExperiment]):
+    """The runs of one `variance` experiment on one dataset and backbone."""
+
     experiment_class = VarianceExperiment
 
     def method_name(self, algorithm: str, batches: str, between: str) -> str:
+        """Name a method by its algorithm and its kind of batch, since this study varies both."""
         return f"{algorithm}{between}{batches}"
 
     def id_accuracy(self, scores: Scores) -> float:
+        """Return in-distribution accuracy, pooled over examples or averaged over source domains."""
         return scores.pooled if self.settings.id_accuracy == "pooled" else scores.validation
 
     @property
     def loss_name(self) -> str:
+        """The name of the bounded loss that risks are measured in."""
         clip = self.settings.loss_clip
         return f"cross-entropy clipped at {clip:g}" if clip else "0-1 loss"
 
     @property
     def has_equal_domains(self) -> bool:
+        """Whether the source domains have such similar weights that there is none to correct."""
         if self.settings.anchor or self.settings.group_by == "class":
             return False
-        sizes = [run.train_sizes.values() for run in self.sweeps]
-        return all(max(own) <= (1 + EQUAL_SIZES_WITHIN) * min(own) for own in sizes)
+        sizes_by_run = [run.train_sizes.values() for run in self.sweeps]
+        return all(max(sizes) <= (1 + EQUAL_SIZE_TOLERANCE) * min(sizes) for sizes in sizes_by_run)
 
     def group_losses(self, snapshot: Snapshot) -> GroupLosses:
-        """Its bounded losses on the validation examples."""
-        clip, by_class = self.settings.loss_clip, self.settings.group_by == "class"
-        examples = snapshot.examples("losses" if clip else "predictions")
-        validates = ~examples["is_held_out"]
-        if clip:
-            losses = np.fmin(examples["losses"].astype(np.float64), clip)
-        else:
-            losses = (examples["predictions"] != examples["labels"])[validates].astype(np.float64)
-        groups = examples["labels" if by_class else "domain"][validates]
-        split = [losses[groups == group] for group in np.unique(groups)]
-        if by_class:
-            shares = as_weights([len(group) for group in split], len(split))
-            return GroupLosses(split, shares, as_weights(None, len(split)), shares)
-        sizes = snapshot.run.train_sizes
-        shares = as_weights(list(sizes.values()), len(sizes))
+        """Return a checkpoint's validation losses in each group, and the groups' weights."""
+        losses = self._validation_losses_by_group(snapshot)
+        if self.settings.group_by == "class":
+            class_shares = as_weights([len(group) for group in losses], len(losses))
+            return GroupLosses(
+                losses,
+                train_mixture=class_shares,
+                test_mixture=as_weights(None, len(losses)),
+                anchor=class_shares,
+            )
 
-        def mixture(given: dict[str, float], otherwise: Floats) -> Floats:
-            named = given.keys() >= sizes.keys()
-            return as_weights([given[name] for name in sizes], len(sizes)) if named else otherwise
-
-        test = mixture(self.settings.test_mixture, as_weights(None, len(sizes)))
-        return GroupLosses(split, shares, test, mixture(self.settings.anchor, shares))
+        train_sizes = snapshot.run.train_sizes
+        sources = list(train_sizes)
+        domain_shares = as_weights(list(train_sizes.values()), len(sources))
+        equal_weights = as_weights(None, len(sources))
+        return GroupLosses(
+            losses,
+            train_mixture=domain_shares,
+            test_mixture=_mixture(self.settings.test_mixture, sources, default=equal_weights),
+            anchor=_mixture(self.settings.anchor, sources, default=domain_shares),
+        )
 
     def diagnostics(self) -> pd.DataFrame:
+        """Return a row for each selected model, with its variances, its gap and the gap's bound.
+
+        The gap is the risk on the test mixture minus the risk on the training mixture.
+        """
         rows = []
         for snapshot in self.selected():
             groups = self.group_losses(snapshot)
             gap = float((groups.test_mixture - groups.train_mixture) @ groups.risks)
             bound = gap_bound(groups.risks, groups.train_mixture, groups.test_mixture)
             variances = split_variance(groups.losses)._asdict()
-            rows.append(snapshot.names | variances | {"gap": gap, "gap_bound": bound})
+            rows.append({**snapshot.names, **variances, "gap": gap, "gap_bound": bound})
         return pd.DataFrame(rows)
+
+    def _validation_losses_by_group(self, snapshot: Snapshot) -> list[Floats]:
+        clip = self.settings.loss_clip
+        examples = snapshot.examples("losses" if clip else "predictions")
+        is_validation = ~examples["is_held_out"]
+        if clip:
+            # Losses are stored for the validation examples only. fmin also turns NaN into `clip`.
+            losses = np.fmin(examples["losses"].astype(np.float64), clip)
+        else:
+            is_wrong = examples["predictions"] != examples["labels"]
+            losses = is_wrong[is_validation].astype(np.float64)
+        group_key = "labels" if self.settings.group_by == "class" else "domain"
+        groups = examples[group_key][is_validation]
+        return [losses[groups == group] for group in np.unique(groups)]
+
+
+def _mixture(weights: Mapping[str, float], domains: Sequence[str], default: Floats) -> Floats:
+    """Return the domains' weights, scaled to sum to 1, or the default if any has no weight."""
+    if any(domain not in weights for domain in domains):
+        return default
+    return as_weights([weights[domain] for domain in domains], len(domains))
