@@ -41,7 +41,7 @@ def test_every_name_is_in_the_legend(name, shown):
 
 
 def test_cjk_names_take_an_installed_font():
-    if fonts.families_for(["写真"])[1]:
+    if fonts.find_fonts(["写真"])[1]:
         pytest.skip("no CJK font is installed")
     assert saved([1, 2], "写真").axes[0].get_title() == "写真"
 
@@ -74,6 +74,13 @@ def test_a_wide_table_keeps_every_number_in_few_columns(rows, columns):
     assert table.csv().partition("\n")[0].count(",") == columns
     bold = re.findall(r"\\textbf\{(\d+)", table.latex())
     assert sorted(map(int, bold)) == [1000 * (rows - 1) + c for c in range(columns)]
+
+
+def test_latex_repeats_the_heading_of_a_section_that_spans_floats():
+    rows = [["Heading", f"r{row}", Number(row)] for row in range(50)]
+    latex = Table("T", "C.", ["Group", "Name", "Score"], rows, heading_columns=1).latex()
+    assert latex.count(r"\begin{table}") == latex.count(r"\textit{Heading}") == 2
+    assert latex.count(r"\label") == 1
 
 
 def test_a_turned_table_keeps_each_number_with_its_names():

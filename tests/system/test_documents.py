@@ -8,6 +8,7 @@ from contextlib import chdir
 import numpy as np
 import pytest
 
+from dgflow.report.table import Number, Table
 from helpers import ODD_NAMES, blobs, completed, config_for, experiment, needs, run_here
 
 # Chromium's window cannot be as narrow as a phone, so the report is shown in a frame.
@@ -65,12 +66,31 @@ def test_the_report_stands_alone_and_fits_the_window(reported, tmp_path, width):
     }
 
 
+def check_that_tables_compile_and_fit(sources, folder):
+    body = "\\clearpage\n".join(sources)
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\sloppy"
+    (folder / "all.tex").write_text(f"{start}\n{body}\\end{{document}}")
+    printed = completed(["pdflatex", "-halt-on-error", "all.tex"], folder, errors="replace")
+    assert "all.pdf (" in printed and "Overfull" not in printed and "too large" not in printed
+    assert (folder / "all.aux").read_text().count(r"\newlabel{tab:") == len(sources)
+
+
 @needs("pdflatex")
 def test_every_table_compiles_and_fits_the_page(reported):
-    tables = sorted(reported.glob("results/tables/*.tex"))
-    body = "\\clearpage\n".join(file.read_text() for file in tables)
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}\sloppy"
-    (reported / "all.tex").write_text(f"{start}\n{body}\\end{{document}}")
-    printed = completed(["pdflatex", "-halt-on-error", "all.tex"], reported, errors="replace")
-    assert "all.pdf (" in printed and "Overfull" not in printed and "too large" not in printed
-    assert (reported / "all.aux").read_text().count(r"\newlabel{tab:") == len(tables)
+    files = sorted(reported.glob("results/tables/*.tex"))
+    check_that_tables_compile_and_fit([file.read_text() for file in files], reported)
+
+
+@needs("pdflatex")
+def test_tables_of_extreme_shapes_compile_and_fit_the_page(tmp_path):
+    def scores(row_count, column_count):
+        columns = ["Domain", "Method", *(f"domain {index}" for index in range(column_count))]
+        numbers = [Number(70, 10, ranked=True)] * column_count
+        rows = [[f"part {row // 3}", "WeightingCorrection", *numbers] for row in range(row_count)]
+        return Table("Scores", "A long caption. " * 40, columns, rows, heading_columns=1)
+
+    texts = [*ODD_NAMES, "[1] *" * 60, "W" * 300, "two\n\nparagraphs"]
+    prose = Table("Text", "", [texts[-2], texts[-3]], [[text, text] for text in texts * 4])
+    tables = [scores(3, 14), scores(40, 40), scores(3, 2500), scores(0, 3), prose]
+    sources = [table.latex(f"table{index}") for index, table in enumerate(tables)]
+    check_that_tables_compile_and_fit(sources, tmp_path)

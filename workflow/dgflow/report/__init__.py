@@ -1,1 +1,1 @@
-"""How tables, figures and the page look, and never what they mean."""
+"""Renders tables, figures and the HTML report. The studies decide what they contain."""

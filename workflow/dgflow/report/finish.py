@@ -1,4 +1,8 @@
-"""What every figure gets before it is saved: sane axes, one legend, its notes and fonts."""
+"""Finishes a figure and saves it.
+
+A study only draws its panels. This module then tidies their axes, and adds the legend, the notes
+and the fonts, so that all figures get these in the same way.
+"""
 
 import math
 import re
@@ -6,7 +10,6 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.artist import Artist
@@ -17,101 +20,189 @@ from matplotlib.transforms import offset_copy
 
 from dgflow.core.files import atomic
 from dgflow.core.names import displayed
-from dgflow.report.fonts import NO_FONT, families_for, spelled_out
+from dgflow.report.fonts import NO_FONT_NOTE, find_fonts, replace_with_code_points
 from dgflow.report.style import GREY
 
-CHARACTERS_PER_INCH = 18
 DOTS_PER_INCH = 200
-FEWEST_POINTS_SPANNED = 2
-INCHES_A_LINE = 0.19
-LONG_LEGEND = 16
-# matplotlib would leave every name that starts with _ out of the legend.
-_UNNAMED = re.compile(r"(_child\d+|_container\d+|_no_?legend_|None)?")
+CHARACTERS_PER_INCH = 18
+# On a narrower axis of percentages, a trivial difference would look large.
+MIN_PERCENT_SPAN = 2
+
+MAX_SHARED_LEGEND_ENTRIES = 16
+MAX_TWO_COLUMN_NAME_LENGTH = 20
+LEGEND_LINE_INCHES = 0.19
+# An entry's marker and the gap after its name are about as wide as this many characters.
+LEGEND_MARKER_CHARACTERS = 8
+# A figure's initial height leaves room for a legend of this many lines.
+RESERVED_LEGEND_LINES = 3
+
+# These are the labels of artists that nobody named. matplotlib's own test, a leading underscore,
+# would also drop a user's method called `_mine`.
+_DEFAULT_LABEL = re.compile(r"(_child\d+|_container\d+|_no_?legend_|None)?")
+
+LegendEntries = dict[str, Artist]
 
 
 def is_blank(figure: Figure) -> bool:
-    return all(map(_is_empty, figure.axes))
+    """Return whether no panel of the figure has anything to show."""
+    return all(_is_empty(axes) for axes in figure.axes)
 
 
 def save(
     figure: Figure, notes: Sequence[str], paths: Sequence[Path], display_names: Mapping[str, str]
 ) -> None:
+    """Finish the figure in place, and write it to each path.
+
+    Parameters
+    ----------
+    figure : Figure
+        The figure. Lines, patches and collections with a label get an entry in the legend.
+    notes : sequence of str
+        Sentences to print in small type below the panels.
+    paths : sequence of Path
+        The files to write. Each suffix chooses a format, such as `.pdf` or `.png`.
+    display_names : mapping of str to str
+        The names to show in the legend in place of the internal ones.
+    """
     for axes in figure.axes:
         if _is_empty(axes):
-            axes.set_axis_off()
-            axes.text(
-                0.5, 0.5, "Nothing to show", color=GREY, ha="center", transform=axes.transAxes
-            )
+            _show_placeholder(axes)
         elif axes.get_ylabel().endswith("(%)"):
-            _bound_percentages(axes)
+            _limit_percent_axis(axes)
     _add_legend(figure, display_names)
+
+    # The footer is added first, so that the search for fonts covers its text too.
     footer = figure.supxlabel(" ".join(notes), fontsize=7, color="#555555")
-    texts: list[Any] = figure.findobj(Text)
-    families, missing = families_for([text.get_text() for text in texts])
-    said = " ".join([*notes, NO_FONT] if missing else notes)
-    footer.set_text(textwrap.fill(said, int(figure.get_figwidth() * CHARACTERS_PER_INCH)))
-    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if missing):
-        # Ticks are labelled again when they are drawn.
-        if missing & {*"".join(names := [name.get_text() for name in axis.get_ticklabels()])}:
-            axis.set_ticklabels([spelled_out(name, missing) for name in names])
+    texts = figure.findobj(Text)
+    families, missing_characters = find_fonts([text.get_text() for text in texts])
+    if missing_characters:
+        notes = [*notes, NO_FONT_NOTE]
+        _replace_in_tick_labels(figure, missing_characters)
+    footer_width = int(figure.get_figwidth() * CHARACTERS_PER_INCH)
+    footer.set_text(textwrap.fill(" ".join(notes), footer_width))
     for text in texts:
-        text.set(fontfamily=families, text=spelled_out(text.get_text(), missing))
+        text.set_fontfamily(families)
+        text.set_text(replace_with_code_points(text.get_text(), missing_characters))
+
     for path in paths:
-        # No date, so that the same results give the same file.
+        # Leave out the date, so that the same results give the same file.
         metadata = {"CreationDate": None} if path.suffix == ".pdf" else {}
         with atomic(path) as draft, rc_context({"font.family": families}):
             figure.savefig(draft, format=path.suffix[1:], dpi=DOTS_PER_INCH, metadata=metadata)
 
 
 def _is_empty(axes: Axes) -> bool:
-    return not (axes.texts or math.isfinite(axes.dataLim.y0))
+    has_data = math.isfinite(axes.dataLim.y0)
+    return not has_data and not axes.texts
 
 
-def _bound_percentages(axes: Axes) -> None:
-    """Within 0 to 100, and not so narrow that a trifle fills it."""
+def _show_placeholder(axes: Axes) -> None:
+    axes.set_axis_off()
+    axes.text(0.5, 0.5, "Nothing to show", color=GREY, ha="center", transform=axes.transAxes)
+
+
+def _limit_percent_axis(axes: Axes) -> None:
+    """Keep the y axis between 0 and 100, and at least `MIN_PERCENT_SPAN` points tall."""
     low, high = axes.get_ylim()
-    span = min(max(high - low, FEWEST_POINTS_SPANNED), 100)
-    low = min(max((low + high - span) / 2, 0), 100 - span)
-    axes.set_ylim(low, low + span)
+    span = min(max(high - low, MIN_PERCENT_SPAN), 100)
+    centred_low = (low + high - span) / 2
+    new_low = min(max(centred_low, 0), 100 - span)
+    axes.set_ylim(new_low, new_low + span)
+    # Without this, a marker at exactly 0 or 100 would be cut in half.
     for line in axes.lines:
         line.set_clip_on(False)
 
 
+def _replace_in_tick_labels(figure: Figure, characters: set[str]) -> None:
+    """Replace characters in tick labels, whose text matplotlib sets again whenever it draws."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            labels = [label.get_text() for label in axis.get_ticklabels()]
+            replaced = [replace_with_code_points(label, characters) for label in labels]
+            if replaced != labels:
+                axis.set_ticklabels(replaced)
+
+
 def _add_legend(figure: Figure, display_names: Mapping[str, str]) -> None:
-    """One for the figure; or one below each panel, if that saves searching a long one."""
-    by_panel = {axes: _entries(axes, display_names) for axes in figure.axes}
-    entries = {name: artist for own in by_panel.values() for name, artist in own.items()}
-    for legend in filter(None, map(Axes.get_legend, figure.axes)):
-        legend.remove()
-    if len(entries) > LONG_LEGEND >= 2 * max(map(len, by_panel.values()), default=0):
-        _add_panel_legends(figure, by_panel)
-    elif entries:
-        room = 0.95 * figure.get_figwidth() * CHARACTERS_PER_INCH
-        lines = math.ceil(len(entries) / max(1, int(room // (max(map(len, entries)) + 8))))
-        across = math.ceil(len(entries) / lines)
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
-        # Figures leave room for a short legend, and a long one must not squeeze the panels.
-        figure.set_figheight(figure.get_figheight() + INCHES_A_LINE * max(0, lines - 3))
+    """Add one legend for the figure, or one for each panel if those would be much shorter."""
+    entries_by_panel = {axes: _legend_entries(axes, display_names) for axes in figure.axes}
+    all_entries: LegendEntries = {}
+    for axes, entries in entries_by_panel.items():
+        all_entries.update(entries)
+        # seaborn adds legends without being asked.
+        if legend := axes.get_legend():
+            legend.remove()
+    if not all_entries:
+        return
+
+    most_in_one_panel = max(len(entries) for entries in entries_by_panel.values())
+    shared_is_long = len(all_entries) > MAX_SHARED_LEGEND_ENTRIES
+    panels_are_short = most_in_one_panel <= MAX_SHARED_LEGEND_ENTRIES / 2
+    if shared_is_long and panels_are_short:
+        _add_panel_legends(figure, entries_by_panel)
+    else:
+        _add_shared_legend(figure, all_entries)
 
 
-def _add_panel_legends(figure: Figure, by_panel: Mapping[Axes, Mapping[str, Artist]]) -> None:
-    """A panel leaves its legend to the next one down, if that shows the same names."""
-    by_column = sorted(filter(by_panel.get, by_panel), key=lambda axes: axes.get_position().x0)
-    lines: dict[float, int] = {}
-    for _, (*_, axes) in groupby(by_column, lambda each: (each.get_position().x0, *by_panel[each])):
-        own, level = by_panel[axes], axes.get_position().y0
-        across = 2 if max(map(len, own)) <= 20 else 1
-        below_label = offset_copy(axes.transAxes, figure, y=-30, units="points")
-        place: Any = {
-            "loc": "upper center",
-            "bbox_to_anchor": (0.5, 0),
-            "bbox_transform": below_label,
-        }
-        axes.legend(own.values(), own, ncols=across, fontsize=7.5, columnspacing=1, **place)
-        lines[level] = max(lines.get(level, 0), math.ceil(len(own) / across))
-    figure.set_figheight(figure.get_figheight() + INCHES_A_LINE * sum(lines.values()))
+def _legend_entries(axes: Axes, display_names: Mapping[str, str]) -> LegendEntries:
+    """Return the panel's labelled artists, keyed by the name to show."""
+    entries: LegendEntries = {}
+    for artist in (*axes.lines, *axes.patches, *axes.collections):
+        label = str(artist.get_label())
+        if not _DEFAULT_LABEL.fullmatch(label):
+            entries[displayed(label, display_names)] = artist
+    return entries
 
 
-def _entries(axes: Axes, display_names: Mapping[str, str]) -> dict[str, Artist]:
-    named = ((str(a.get_label()), a) for a in (*axes.lines, *axes.patches, *axes.collections))
-    return {displayed(name, display_names): a for name, a in named if not _UNNAMED.fullmatch(name)}
+def _add_shared_legend(figure: Figure, entries: LegendEntries) -> None:
+    """Add a legend above the panels, in as few lines as fit the figure's width."""
+    line_characters = 0.95 * figure.get_figwidth() * CHARACTERS_PER_INCH
+    entry_characters = max(len(name) for name in entries) + LEGEND_MARKER_CHARACTERS
+    max_columns = max(1, int(line_characters // entry_characters))
+    line_count = math.ceil(len(entries) / max_columns)
+    column_count = math.ceil(len(entries) / line_count)
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=column_count)
+    _make_room(figure, legend_lines=max(0, line_count - RESERVED_LEGEND_LINES))
+
+
+def _add_panel_legends(figure: Figure, entries_by_panel: Mapping[Axes, LegendEntries]) -> None:
+    """Add legends below the panels. Stacked panels that show the same names share one."""
+
+    def left_edge(axes: Axes) -> float:
+        return axes.get_position().x0
+
+    def column_and_names(axes: Axes) -> tuple[float, list[str]]:
+        return left_edge(axes), list(entries_by_panel[axes])
+
+    panels = [axes for axes, entries in entries_by_panel.items() if entries]
+    panels.sort(key=left_edge)
+    # Each row of panels, known by its bottom edge, needs room for its tallest legend.
+    legend_lines_by_row: dict[float, int] = {}
+    for _, stacked_panels in groupby(panels, key=column_and_names):
+        lowest_panel = list(stacked_panels)[-1]
+        row = lowest_panel.get_position().y0
+        line_count = _add_legend_below(figure, lowest_panel, entries_by_panel[lowest_panel])
+        legend_lines_by_row[row] = max(legend_lines_by_row.get(row, 0), line_count)
+    _make_room(figure, legend_lines=sum(legend_lines_by_row.values()))
+
+
+def _add_legend_below(figure: Figure, axes: Axes, entries: LegendEntries) -> int:
+    """Add a legend below the panel's x label, and return how many lines it has."""
+    longest_name = max(len(name) for name in entries)
+    column_count = 2 if longest_name <= MAX_TWO_COLUMN_NAME_LENGTH else 1
+    axes.legend(
+        entries.values(),
+        entries.keys(),
+        ncols=column_count,
+        fontsize=7.5,
+        columnspacing=1,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=offset_copy(axes.transAxes, figure, y=-30, units="points"),
+    )
+    return math.ceil(len(entries) / column_count)
+
+
+def _make_room(figure: Figure, legend_lines: int) -> None:
+    """Make the figure taller, so that its legends do not squeeze the panels."""
+    figure.set_figheight(figure.get_figheight() + LEGEND_LINE_INCHES * legend_lines)

@@ -1,4 +1,4 @@
-"""The entries of a gallery of mistakes, each small enough to stand inline."""
+"""The entries of the report's gallery of a model's most confident mistakes."""
 
 import base64
 import io
@@ -7,28 +7,48 @@ from dataclasses import dataclass
 from PIL import Image
 
 THUMBNAIL_PIXELS = 128
-LONGEST_NAME = 48
+JPEG_QUALITY = 80
+MAX_NAME_LENGTH = 48
 
 
 @dataclass(frozen=True)
 class Mistake:
+    """One example that a model classified wrongly.
+
+    Parameters
+    ----------
+    domain, id : str
+        The example's domain and identifier.
+    label, predicted : str
+        The true class and the predicted class.
+    probability : float
+        The probability that the model gave to the predicted class.
+    thumbnail : str
+        The image as a base64 JPEG, or an empty string if the example is not an image.
+    """
+
     domain: str
     id: str
     label: str
     predicted: str
     probability: float
     thumbnail: str
-    """A JPEG in base 64; empty for a row of a table."""
 
 
 def thumbnail_of(image: Image.Image) -> str:
+    """Shrink the image in place, and return it as a base64 JPEG to embed in the report."""
     image.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
-    # Without its metadata, which can be large and may say where a photo was taken.
-    bare, file = Image.frombytes(image.mode, image.size, image.tobytes()), io.BytesIO()
-    bare.save(file, "JPEG", quality=80)
-    return base64.b64encode(file.getvalue()).decode()
+    # Copy only the pixels. Metadata can be large, and may say where a photo was taken.
+    pixels_only = Image.frombytes(image.mode, image.size, image.tobytes())
+    buffer = io.BytesIO()
+    pixels_only.save(buffer, "JPEG", quality=JPEG_QUALITY)
+    return base64.b64encode(buffer.getvalue()).decode()
 
 
-def clipped(name: str, most: int = LONGEST_NAME) -> str:
-    """With its middle left out, since long names mostly differ at their ends."""
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+def clipped(name: str, max_length: int = MAX_NAME_LENGTH) -> str:
+    """Shorten a long name by leaving out its middle, since names mostly differ at their ends."""
+    if len(name) <= max_length:
+        return name
+    head_length = max_length // 2
+    tail_length = head_length - len("…")
+    return f"{name[:head_length]}…{name[-tail_length:]}"

@@ -1,134 +1,178 @@
-"""Tables in LaTeX that need only booktabs, and fit a page."""
+"""Writes a table as LaTeX floats, which need the packages booktabs and graphicx.
 
-import math
+LaTeX measures each table, and scales it down if it is wider than the line. To keep the print
+readable, this module first wraps long text and splits tables with many columns or rows.
+"""
+
 import textwrap
-from collections.abc import Iterator, Sequence
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Sequence
 
-from dgflow.report.grid import Grid, Shown
+from dgflow.report.layout import TableCell, TableLayout, TableSection
+
+MAX_VALUE_COLUMNS = 9
+MAX_CELL_CHARACTERS = 26
+MIN_HEADER_CHARACTERS = 8
+
+# These fit a page of the `article` class.
+LINES_PER_PAGE = 42
+CAPTION_CHARACTERS_PER_LINE = 65
+MIN_LINES_PER_FLOAT = 12
+
+# LaTeX fails if too many floats are waiting for a place, and \clearpage places them all.
+MAX_WAITING_FLOATS = 10
 
 _ESCAPES = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}", "–": "--", "\n": " ", "\r": " "},
-    **{"±": r"$\pm$", "₂": r"$_2$", "λ": r"$\lambda$", "δ": r"$\delta$", "√": r"$\surd$"},
+    "&": r"\&",
+    "%": r"\%",
+    "$": r"\$",
+    "#": r"\#",
+    "_": r"\_",
+    "{": r"\{",
+    "}": r"\}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row, these would be read as arguments of the \\ before them.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "\n": " ",
+    "\r": " ",
+    # dgflow's tables use these symbols.
+    "–": "--",
+    "±": r"$\pm$",
+    "₂": r"$_2$",
+    "λ": r"$\lambda$",
+    "δ": r"$\delta$",
+    "√": r"$\surd$",
 }
 
-# Widths are counted in digits, and each size says how many points a digit takes.
-SIZES = {"small": 4.63, "footnotesize": 4.25, "scriptsize": 3.99}
-POINTS_ACROSS, GAP_POINTS = 345, 3
-# The article class's lines are narrow. A table is cut only beyond the 5.5 inches of most venues.
-MOST_POINTS_ACROSS = 397
-WIDEST_TEXT = 22
-LINES_A_PAGE, CHARACTERS_A_LINE = 42, 65
-# LaTeX can hold back only so many floats.
-FLOATS_A_FLUSH = 10
 
+def to_latex(layout: TableLayout, title: str, caption: str, label: str) -> str:
+    """Return the table as one float, or as several that share one table number.
 
-def latex_of(grids: Sequence[Grid], title: str, legend: str, label: str) -> str:
-    """One float; or if that would overrun the page, several that share one number."""
-    fitting = (s for s in SIZES if all(sum(_widths(grid)) <= _room(grid, s) for grid in grids))
-    size = next(fitting, "scriptsize")
-    gap = 2 * GAP_POINTS / SIZES[size]
-    narrow = [
-        part
-        for grid in grids
-        for part in grid.cut(
-            [width + gap for width in _widths(grid)], MOST_POINTS_ACROSS / SIZES[size]
-        )
-    ]
-    room = max(12, LINES_A_PAGE - len(title + legend) // CHARACTERS_A_LINE)
-    lines = [r"% Needs \usepackage{booktabs}"]
-    caption = rf"\caption{{{escaped(title)}. {escaped(legend)}}}\label{{tab:{label}}}"
-    continued = rf"\addtocounter{{table}}{{-1}}\caption[]{{{escaped(title)}, continued.}}"
-    for index, parts in enumerate(_pages(narrow, room)):
-        lines += [r"\clearpage"] if index and index % FLOATS_A_FLUSH == 0 else []
-        lines += [r"\begin{table}", rf"\centering\{size}\setlength{{\tabcolsep}}{{{GAP_POINTS}pt}}"]
-        lines.append(continued if index else caption)
-        lines.append("\n\\par\\medskip\n".join(_tabular(part, SIZES[size]) for part in parts))
+    Parameters
+    ----------
+    layout : TableLayout
+        The table's text.
+    title, caption : str
+        The first float shows both. Any others show the title and the word "continued".
+    label : str
+        The table can be referred to as `tab:<label>`.
+
+    Returns
+    -------
+    str
+        LaTeX source for `\\input`, in which all of the table's text is escaped.
+    """
+    if any(cell.is_best for row in layout.rows for cell in row):
+        caption += " The best are bold."
+    caption_lines = len(title + caption) // CAPTION_CHARACTERS_PER_LINE
+    max_lines = max(MIN_LINES_PER_FLOAT, LINES_PER_PAGE - caption_lines)
+    parts = []
+    for narrow_part in layout.narrowed(MAX_VALUE_COLUMNS):
+        parts += _split_rows(narrow_part, max_lines)
+
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for index, part in enumerate(parts):
+        if index > 0 and index % MAX_WAITING_FLOATS == 0:
+            lines.append(r"\clearpage")
+        lines.append(r"\begin{table}")
+        lines.append(r"\centering\small\setlength{\tabcolsep}{3pt}")
+        if index == 0:
+            lines.append(rf"\caption{{{_escape(title)}. {_escape(caption)}}}\label{{tab:{label}}}")
+        else:
+            lines.append(r"\addtocounter{table}{-1}")
+            lines.append(rf"\caption[]{{{_escape(title)}, continued.}}")
+        lines.append(r"\smallskip")
+        lines.append(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")
+        lines.append(_tabular(part) + "}")
         lines.append(r"\end{table}")
-    return "\n".join([*lines, ""])
+    return "\n".join(lines) + "\n"
 
 
-def escaped(text: str) -> str:
-    return "".join(_ESCAPES.get(character, character) for character in text)
+def _split_rows(layout: TableLayout, max_lines: int) -> list[TableLayout]:
+    """Split a long table into parts of at most `max_lines` lines, since a float cannot break."""
+    header_lines = max(len(lines) for lines in _wrap_headers(layout))
+    lines_for_rows = max_lines - header_lines
+    # A section starts with a rule and a heading.
+    section_start_lines = 2
+
+    parts: list[list[TableSection]] = [[]]
+    lines_used = 0
+    for section in layout.sections:
+        starts_section = True
+        for row in section.rows:
+            row_lines = max(len(_wrap(cell.text)) for cell in row)
+            lines_needed = row_lines + section_start_lines if starts_section else row_lines
+            if lines_used > 0 and lines_used + lines_needed > lines_for_rows:
+                parts.append([])
+                lines_used = 0
+                starts_section = True
+            if starts_section:
+                parts[-1].append(TableSection(section.heading, []))
+                lines_used += section_start_lines
+                starts_section = False
+            parts[-1][-1].rows.append(row)
+            lines_used += row_lines
+    return [TableLayout(layout.columns, layout.is_numeric, sections) for sections in parts]
 
 
-def _width(shown: Shown) -> float:
-    narrow = sum(character in "fijlt.,:;' -" for character in shown.text)
-    wide = sum(character.isupper() or character in "mw±+%<>=" for character in shown.text)
-    return (1.03 * len(shown.text) - 0.43 * narrow + 0.52 * wide) * (1.15 if shown.is_best else 1)
-
-
-def _header(grid: Grid, index: int) -> list[str]:
-    """In as many lines as keep it from widening its column."""
-    longest = max((len(row[index].text) for row in grid.rows), default=0)
-    room = min(max(longest, 8), WIDEST_TEXT)
-    return textwrap.wrap(grid.columns[index], room, break_long_words=False) or [""]
-
-
-def _widths(grid: Grid) -> list[float]:
-    widths = []
-    for index in range(len(grid.columns)):
-        column = [row[index] for row in grid.rows]
-        words = [word for shown in column for word in shown.text.split()] + _header(grid, index)
-        wrapped = min(max(map(_width, column), default=0), WIDEST_TEXT)
-        widths.append(max(wrapped, *(_width(Shown(word)) for word in words)))
-    return widths
-
-
-def _room(grid: Grid, size: str) -> float:
-    return (POINTS_ACROSS - 2 * GAP_POINTS * len(grid.columns)) / SIZES[size]
-
-
-def _pages(grids: Sequence[Grid], room: int) -> Iterator[list[Grid]]:
-    """The parts that go on each."""
-    page: list[Grid] = []
-    used = 0.0
-    for grid in grids:
-        widths, rows = _widths(grid), list[tuple[str, list[Shown]]]()
-        top = 2 + max(len(_header(grid, index)) for index in range(len(widths)))
-        for heading, row in ((heading, row) for heading, own in grid.sections for row in own):
-            lines = max(_lines(shown, width) for shown, width in zip(row, widths, strict=True))
-            opens = 1.5 * (not rows or rows[-1][0] != heading) + top * (not rows)
-            if used and used + opens + lines > room:
-                yield [*page, _with_rows(grid, rows)] if rows else page
-                page, rows, used, opens = [], [], 0, 1.5 + top
-            rows.append((heading, row))
-            used += opens + lines
-        page.append(_with_rows(grid, rows))
-    yield page
-
-
-def _lines(shown: Shown, width: float) -> int:
-    # Ragged lines are not full.
-    return 1 if _width(shown) <= width else math.ceil(1.2 * _width(shown) / width)
-
-
-def _with_rows(grid: Grid, rows: Sequence[tuple[str, list[Shown]]]) -> Grid:
-    sections = [(top, [row for _, row in own]) for top, own in groupby(rows, itemgetter(0))]
-    return Grid(grid.columns, grid.numeric, sections)
-
-
-def _tabular(grid: Grid, digit_points: float) -> str:
-    def entry(shown: Shown, width: float) -> str:
-        text = rf"\textbf{{{escaped(shown.text)}}}" if shown.is_best else escaped(shown.text)
-        box = rf"\parbox[t]{{{width * digit_points:.0f}pt}}{{\raggedright {text}\strut}}"
-        return box if _lines(shown, width) > 1 else text
-
-    def header(index: int) -> str:
-        text = r"\\".join(map(escaped, parts := _header(grid, index)))
-        stacked = rf"\begin{{tabular}}[b]{{@{{}}{sides[index]}@{{}}}}{text}\end{{tabular}}"
-        return stacked if len(parts) > 1 else text
-
-    sides, widths = "".join("r" if numeric else "l" for numeric in grid.numeric), _widths(grid)
-    lines = [r"\smallskip\makebox[\linewidth]{%", rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
-    lines.append(" & ".join(map(header, range(len(sides)))) + r" \\")
-    for heading, rows in grid.sections:
+def _tabular(layout: TableLayout) -> str:
+    alignments = ["r" if is_numeric else "l" for is_numeric in layout.is_numeric]
+    headers = [
+        _stack(header_lines, alignment, position="b")
+        for header_lines, alignment in zip(_wrap_headers(layout), alignments, strict=True)
+    ]
+    lines = [rf"\begin{{tabular}}{{{''.join(alignments)}}}", r"\toprule", _row(headers)]
+    for section in layout.sections:
         lines.append(r"\midrule")
-        if heading:
-            lines.append(rf"\multicolumn{{{len(sides)}}}{{l}}{{\textit{{{escaped(heading)}}}}} \\")
-        lines += [" & ".join(map(entry, row, widths)) + r" \\" for row in rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}"])
+        if section.heading:
+            heading = rf"\textit{{{_escape(section.heading)}}}"
+            lines.append(_row([rf"\multicolumn{{{len(alignments)}}}{{l}}{{{heading}}}"]))
+        for row in section.rows:
+            cells = [
+                _cell(cell, alignment) for cell, alignment in zip(row, alignments, strict=True)
+            ]
+            lines.append(_row(cells))
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines)
+
+
+def _row(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _cell(cell: TableCell, alignment: str) -> str:
+    source = _stack(_wrap(cell.text), alignment, position="t")
+    return rf"\textbf{{{source}}}" if cell.is_best else source
+
+
+def _stack(lines: Sequence[str], alignment: str, position: str) -> str:
+    """Escape lines of text and put them in one cell, level with its row's top (t) or bottom (b)."""
+    source = r"\\".join(_escape(line) for line in lines)
+    if len(lines) == 1:
+        return source
+    return rf"\begin{{tabular}}[{position}]{{@{{}}{alignment}@{{}}}}{source}\end{{tabular}}"
+
+
+def _wrap_headers(layout: TableLayout) -> list[list[str]]:
+    """Break each column's name into lines, so that it is no wider than the column's cells."""
+    headers = []
+    for index, name in enumerate(layout.columns):
+        unbroken_texts = name.split() + [row[index].text for row in layout.rows]
+        longest = max((len(text) for text in unbroken_texts), default=0)
+        width = min(max(longest, MIN_HEADER_CHARACTERS), MAX_CELL_CHARACTERS)
+        headers.append(_wrap(name, width))
+    return headers
+
+
+def _wrap(text: str, width: int = MAX_CELL_CHARACTERS) -> list[str]:
+    return textwrap.wrap(text, width) or [""]
+
+
+def _escape(text: str) -> str:
+    return "".join(_ESCAPES.get(character, character) for character in text)

@@ -1,4 +1,4 @@
-"""The report: one HTML page that needs no network."""
+"""Renders the report as one HTML page, which embeds its images and needs no network."""
 
 import base64
 import io
@@ -13,6 +13,22 @@ from dgflow.report.table import Table
 
 @dataclass(frozen=True)
 class Item:
+    """One table or figure on the page.
+
+    Parameters
+    ----------
+    name : str
+        The item's HTML id, which links can point to.
+    title, caption : str
+        The text above and below the item.
+    folded : bool
+        Whether only the title is shown until the reader clicks it.
+    table : Table, optional
+        The table, if the item is one.
+    png : bytes
+        The contents of the PNG file, if the item is a figure.
+    """
+
     name: str
     title: str
     caption: str
@@ -21,17 +37,22 @@ class Item:
     png: bytes = b""
 
     @property
-    def image(self) -> str:
+    def png_base64(self) -> str:
+        """The figure, encoded for a data URL."""
         return base64.b64encode(self.png).decode()
 
     @property
-    def width(self) -> int:
-        """Half of the picture's own is a sharp size to show it at."""
+    def display_width(self) -> int:
+        """The width to show the figure at: half of its pixels, so that it looks sharp."""
         return Image.open(io.BytesIO(self.png)).width // 2
 
 
-def render_page(**content: object) -> str:
+def render_page(**variables: object) -> str:
+    """Fill the template `report.html.jinja` with these variables, and return the HTML.
+
+    Text is escaped. A variable that the template uses and that is not passed raises an error.
+    """
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
-    return environment.get_template("report.html.jinja").render(content)
+    return environment.get_template("report.html.jinja").render(variables)

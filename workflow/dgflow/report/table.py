@@ -1,10 +1,8 @@
-"""One model of a table, rendered as CSV, Markdown, LaTeX, HTML and plain text."""
+"""A table of results, which can be written as CSV, Markdown, LaTeX, HTML or plain text."""
 
 import csv
-import html
 import io
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -12,31 +10,51 @@ from itertools import groupby
 import pandas as pd
 
 from dgflow.core.names import displayed, spreadsheet_safe
-from dgflow.report.grid import Grid, Shown
-from dgflow.report.latex import latex_of
+from dgflow.report.latex import to_latex
+from dgflow.report.layout import TableCell, TableLayout, TableSection
+from dgflow.report.text_formats import to_html, to_markdown, to_plain_text
 
 MISSING = "–"
 
 
 @dataclass(frozen=True)
 class Number:
+    """A number in a table, such as 70.0 ± 1.5.
+
+    Parameters
+    ----------
+    value : float
+        The number. NaN is shown as a missing value.
+    spread : float, optional
+        The number after the ± sign, usually a standard error.
+    n : int, optional
+        How many runs the value summarises. It is shown if the table has `shows_n`.
+    form : str
+        The format specification of the value and the spread.
+    ranked : bool
+        Whether this is a score that is shown in bold if it is the best of its column and section.
+    greater_is_better : bool
+        Whether the best of the ranked scores is the highest, as opposed to the lowest.
+    """
+
     value: float
     spread: float | None = None
     n: int | None = None
     form: str = ".1f"
     ranked: bool = False
-    """Whether it is a score that competes to be the best of its column and section."""
     greater_is_better: bool = field(default=True, kw_only=True)
-    """Whether the best of the ranked scores is the highest, as opposed to the lowest."""
 
     def parts(self) -> tuple[str, str]:
-        value, spread = (
-            ""
-            if number is None or math.isnan(number)
-            else format(number, self.form.replace(".", "z."))
-            for number in (self.value, self.spread)
-        )
-        return value, spread if value else ""
+        """Return the value and the spread as text. A part that is missing is an empty string."""
+        value = self._format(self.value)
+        spread = self._format(self.spread) if value else ""
+        return value, spread
+
+    def _format(self, number: float | None) -> str:
+        if number is None or math.isnan(number):
+            return ""
+        # The option "z" prints a negative number that rounds to zero as 0.0, and not as -0.0.
+        return format(number, self.form.replace(".", "z."))
 
 
 Entry = str | Number
@@ -44,137 +62,184 @@ Entry = str | Number
 
 @dataclass(frozen=True)
 class Table:
+    """A table of text and numbers, with its title and caption.
+
+    Parameters
+    ----------
+    title, caption : str
+        The text above and below the table.
+    columns : sequence of str
+        The name of each column.
+    rows : sequence of sequences of str or Number
+        One entry for each column, in each row.
+    heading_columns : int
+        How many of the first columns are shown as section headings. Neighbouring rows that agree
+        in these columns form a section. In CSV they remain ordinary columns.
+    notes : sequence of str
+        Sentences that follow the caption. In CSV they fill a last column, `Notes`.
+    shows_n : bool
+        Whether to show how many runs each number summarises, as a partial report does.
+    ranks_across : bool
+        Whether the best score is marked in each row, as opposed to each column of a section.
+    csv_only_rows : sequence of sequences of str or Number
+        Further rows, which only the CSV file has.
+
+    Examples
+    --------
+    >>> rows = [["ERM", Number(70, spread=1.5)]]
+    >>> print(Table("Accuracy", "In percent.", ["Method", "Average"], rows).plain())
+      Method     Average
+      ERM     70.0 ± 1.5
+    """
+
     title: str
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Entry]]
     heading_columns: int = 0
-    """This many first columns are shown as headings over their rows, except in CSV."""
     notes: Sequence[str] = field(default_factory=tuple)
     shows_n: bool = False
     ranks_across: bool = False
-    """Whether scores compete within their row instead."""
     csv_only_rows: Sequence[Sequence[Entry]] = ()
 
+    @property
+    def legend(self) -> str:
+        """The caption, followed by the notes."""
+        return " ".join([self.caption, *self.notes])
+
     def renamed(self, display_names: Mapping[str, str]) -> "Table":
+        """Return a copy that uses the config's `display_names` in its header and rows."""
+        columns = [displayed(name, display_names) for name in self.columns]
         rows = [
             [displayed(entry, display_names) if isinstance(entry, str) else entry for entry in row]
             for row in self.rows
         ]
-        return replace(self, columns=[displayed(c, display_names) for c in self.columns], rows=rows)
+        return replace(self, columns=columns, rows=rows)
 
     def csv(self) -> str:
-        """Spreads and counts get columns of their own, so that every number stays a number."""
-        columns, every = list[list[str]](), [*self.rows, *self.csv_only_rows]
+        """Return the table as CSV, with separate columns for spreads and counts."""
+        rows = [*self.rows, *self.csv_only_rows]
+        csv_columns = []
         for index, name in enumerate(self.columns):
-            entries = [row[index] for row in every]
-            parts = [e.parts() if isinstance(e, Number) else (e, "") for e in entries]
-            columns.append([name, *(value for value, _ in parts)])
-            if any(spread for _, spread in parts):
-                columns.append([f"{name} ±", *(spread for _, spread in parts)])
-            counts = [getattr(entry, "n", None) for entry in entries]
-            if self.shows_n and any(count is not None for count in counts):
-                columns.append(
-                    [f"{name} n", *("" if count is None else str(count) for count in counts)]
-                )
+            csv_columns += self._csv_columns(name, [row[index] for row in rows])
         if self.notes:
-            columns.append(["Notes", *[" ".join(self.notes)] * len(every)])
-        text = io.StringIO()
-        rows = zip(*columns, strict=True)
-        csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in rows)
-        return text.getvalue()
+            csv_columns.append(["Notes"] + [" ".join(self.notes)] * len(rows))
+
+        buffer = io.StringIO()
+        writer = csv.writer(buffer, lineterminator="\n")
+        for csv_row in zip(*csv_columns, strict=True):
+            writer.writerow(spreadsheet_safe(text) for text in csv_row)
+        return buffer.getvalue()
 
     def markdown(self) -> str:
-        def escape(text: str) -> str:
-            special = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
-            return re.sub(special, r"\\\g<0>", " ".join(text.split()))
-
-        parts = []
-        for grid in self._grid().fitted():
-            lines = [list(map(escape, grid.columns)), ["--:" if n else ":--" for n in grid.numeric]]
-            for heading, rows in grid.sections:
-                lines += [[f"**{escape(heading)}**", *[""] * (len(grid.columns) - 1)]] * bool(
-                    heading
-                )
-                lines += [[escape(shown.text) for shown in row] for row in rows]
-            parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-        return "\n\n".join([f"**{escape(self.title)}**", *parts, escape(self.legend)]) + "\n"
+        """Return the title, the table and its legend as Markdown."""
+        return to_markdown(self._layout(), self.title, self.legend)
 
     def latex(self, label: str = "table") -> str:
-        grid = self._grid()
-        has_best = any(shown.is_best for row in grid.rows for shown in row)
-        return latex_of(
-            grid.fitted(), self.title, self.legend + " The best are bold." * has_best, label
-        )
+        """Return the table as LaTeX floats with a caption and the label `tab:<label>`."""
+        return to_latex(self._layout(), self.title, self.legend, label)
 
     def html(self) -> str:
-        def row(tag: str, entries: Sequence[Shown], numeric: Sequence[bool]) -> str:
-            kinds = (' class="number"' if is_number else "" for is_number in numeric)
-            texts = (f"<b>{html.escape(t)}</b>" if best else html.escape(t) for t, best in entries)
-            cells = (
-                f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(kinds, texts, strict=True)
-            )
-            return f"<tr>{''.join(cells)}</tr>"
-
-        lines = []
-        for grid in self._grid().fitted():
-            header = row("th", list(map(Shown, grid.columns)), grid.numeric)
-            lines.append(f"<table><thead>{header}</thead>")
-            for heading, rows in grid.sections:
-                top = f'<tr><th colspan="{len(grid.columns)}">{html.escape(heading)}</th></tr>'
-                lines.append(f"<tbody>{top if heading else ''}")
-                lines += [*(row("td", entries, grid.numeric) for entries in rows), "</tbody>"]
-            lines.append("</table>")
-        return "\n".join(lines)
+        """Return the table as HTML, without its title and legend."""
+        return to_html(self._layout())
 
     def plain(self) -> str:
-        grid, lines = self._grid(), []
-        for heading, rows in grid.sections:
-            texts = [grid.columns, *([shown.text for shown in row] for row in rows)]
-            widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-            lines += [heading] * bool(heading)
-            for first, *rest in texts:
-                lines.append(
-                    "  ".join(["", first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
-                )
-        return "\n".join(lines)
+        """Return the table as text for a terminal, without its title and legend."""
+        return to_plain_text(self._layout())
 
-    @property
-    def legend(self) -> str:
-        return " ".join([self.caption, *self.notes])
-
-    def _grid(self) -> Grid:
-        split, sections = self.heading_columns, []
-        for heading, group in groupby(self.rows, key=lambda row: row[:split]):
-            rows = [row[split:] for row in group]
-            if self.ranks_across:
-                shown = list(map(self._with_best, rows))
+    def _csv_columns(self, name: str, entries: Sequence[Entry]) -> list[list[str]]:
+        """Return a column's values, and any spreads and counts, each headed by its name."""
+        values = []
+        spreads = []
+        counts = []
+        for entry in entries:
+            if isinstance(entry, Number):
+                value, spread = entry.parts()
+                count = "" if entry.n is None else str(entry.n)
             else:
-                columns = map(self._with_best, zip(*rows, strict=True))
-                shown = [list(row) for row in zip(*columns, strict=True)]
-            sections.append((": ".join(filter(None, map(str, heading))), shown))
-        places = range(split, len(self.columns))
-        numeric = [any(isinstance(row[index], Number) for row in self.rows) for index in places]
-        return Grid(self.columns[split:], numeric, sections)
+                value, spread, count = entry, "", ""
+            values.append(value)
+            spreads.append(spread)
+            counts.append(count)
 
-    def _with_best(self, rivals: Sequence[Entry]) -> list[Shown]:
-        """Scores that look equal are all the best."""
-        texts = [e.parts()[0] if isinstance(e, Number) and e.ranked else "" for e in rivals]
-        scores = list(filter(None, texts))
-        ranked = [entry for entry in rivals if isinstance(entry, Number) and entry.ranked]
-        choose_best = max if all(number.greater_is_better for number in ranked) else min
-        best = choose_best(scores, key=float) if len(scores) > 1 else None
-        return [Shown(self._text(e), text == best) for e, text in zip(rivals, texts, strict=True)]
+        columns = [[name, *values]]
+        if any(spreads):
+            columns.append([f"{name} ±", *spreads])
+        if self.shows_n and any(counts):
+            columns.append([f"{name} n", *counts])
+        return columns
 
-    def _text(self, entry: Entry) -> str:
+    def _layout(self) -> TableLayout:
+        """Format the entries, group the rows into sections, and mark the best scores."""
+        first_column = self.heading_columns
+        sections = []
+        for heading_entries, rows in groupby(self.rows, key=lambda row: row[:first_column]):
+            heading = ": ".join(str(entry) for entry in heading_entries if entry)
+            cells = self._section_cells([row[first_column:] for row in rows])
+            sections.append(TableSection(heading, cells))
+        is_numeric = [
+            any(isinstance(row[index], Number) for row in self.rows)
+            for index in range(first_column, len(self.columns))
+        ]
+        return TableLayout(self.columns[first_column:], is_numeric, sections)
+
+    def _section_cells(self, rows: Sequence[Sequence[Entry]]) -> list[list[TableCell]]:
+        if self.ranks_across:
+            return [self._ranked_cells(row) for row in rows]
+        columns = [self._ranked_cells(column) for column in zip(*rows, strict=True)]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def _ranked_cells(self, entries: Sequence[Entry]) -> list[TableCell]:
+        """Format the entries of one column or row, and mark the best of their scores."""
+        best_score = _best_score(entries)
+        return [
+            TableCell(self._cell_text(entry), is_best=_printed_score(entry) == best_score)
+            for entry in entries
+        ]
+
+    def _cell_text(self, entry: Entry) -> str:
         if isinstance(entry, str):
             return entry
         value, spread = entry.parts()
-        count = f" (n={entry.n})" if self.shows_n and entry.n is not None else ""
-        return (f"{value} ± {spread}" if spread else value or MISSING) + count
+        text = value or MISSING
+        if spread:
+            text += f" ± {spread}"
+        if self.shows_n and entry.n is not None:
+            text += f" (n={entry.n})"
+        return text
+
+
+def _best_score(entries: Sequence[Entry]) -> str | None:
+    """Return the best ranked score as it is printed, or None if there are fewer than two.
+
+    Comparing printed scores lets those that look equal all count as the best.
+    """
+    ranked = [entry for entry in entries if isinstance(entry, Number) and entry.ranked]
+    scores = [_printed_score(number) for number in ranked if not math.isnan(number.value)]
+    if len(scores) < 2:
+        return None
+    if all(number.greater_is_better for number in ranked):
+        return max(scores, key=float)
+    return min(scores, key=float)
+
+
+def _printed_score(entry: Entry) -> str:
+    """Return the value of a ranked number as text, and an empty string for any other entry."""
+    if isinstance(entry, Number) and entry.ranked:
+        value, _ = entry.parts()
+        return value
+    return ""
 
 
 def listing_csv(frame: pd.DataFrame) -> str:
+    """Return a data frame as CSV, in which a spreadsheet will take no text for a formula.
+
+    The frame's text columns are escaped in place.
+    """
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[name] = frame[name].map(lambda v: spreadsheet_safe(v) if isinstance(v, str) else v)
+        frame[name] = frame[name].map(_escape_if_text)
     return frame.to_csv(index=False, lineterminator="\n")
+
+
+def _escape_if_text(value: object) -> object:
+    return spreadsheet_safe(value) if isinstance(value, str) else value
