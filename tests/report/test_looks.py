@@ -93,7 +93,7 @@ def test_many_methods_are_spread_over_panels_and_each_has_its_own_look(count):
     groups = in_groups(rows)
     assert all(len(group) <= 8 and group[0] == rows[0] for group in groups)
     assert [row for group in groups for row in group[1:]] == rows[1:]
-    results = SimpleNamespace(cells=[SimpleNamespace(rows=rows[:46])])
+    results = SimpleNamespace(units=[SimpleNamespace(methods=rows[:46])])
     assert len({tuple(look_in(results, row).values()) for row in rows[:46]}) == len(rows[:46])
 
 
