@@ -13,5 +13,5 @@ def upgrade_checkpoint(checkpoint: dict[str, Any], job_key: str) -> dict[str, An
     if job_key not in load_accepted().checkpoints.get(checkpoint.get("key", ""), []):
         return checkpoint
     # dgflow 0.1 saved only the model, Adam's moments and the algorithm's state.
-    missing: dict[str, Any] = {"updates": 0, "add_ons": []}
+    missing: dict[str, Any] = {"settings": None, "updates": 0, "add_ons": [], "generators": None}
     return checkpoint | {"key": job_key, "trial": missing | checkpoint["trial"]}
