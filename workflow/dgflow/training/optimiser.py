@@ -102,9 +102,9 @@ class Adam:
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Restore what `state_dict` returned.
 
-        If it has no settings, the current ones are kept. An empty list of moments means zeros.
+        If the settings are None, the current ones are kept. An empty list of moments means zeros.
         """
-        if saved.get("settings") is not None:
+        if saved["settings"] is not None:
             self.settings = AdamSettings(*saved["settings"])
         self.updates = saved["updates"]
         if not saved["optimiser"]:

@@ -272,12 +272,12 @@ class Trial:
         }
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Restore what `snapshot` returned. If it has no generators, they are left as they are."""
+        """Restore what `snapshot` returned. If its "generators" is None, they are left alone."""
         self.model.load_state_dict(snapshot["model"])
         self.network.optimiser.load_state_dict(snapshot)
         states = [snapshot["state"], *snapshot["add_ons"]]
         for keeper, state in zip(self.keepers, states, strict=True):
             keeper.restore(state, self.device)
-        if snapshot.get("generators") is not None:
+        if snapshot["generators"] is not None:
             self._generator_states = snapshot["generators"]
             restore_generators(self._generator_states, self.device)
