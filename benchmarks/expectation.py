@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 import dgflow
 from benchmarks.harness import RealData, Rows, make_config, project, snakemake
-from dgflow.evaluation.calibration import calibration_error, log_loss, reliability
+from dgflow.evaluation.calibration import calibration_error, reliability_bins
+from dgflow.evaluation.metrics import log_loss
 
 COLUMNS = ("Data", "Model", "Domains in the range", "Its mean width", "Log loss", "ECE")
 FILES = ("reviews_minilm.npz", "activities.npz", "pacs_resnet18_a1.npz")
@@ -76,6 +77,6 @@ def score_domain(model: Any, x: NDArray[Any], labels: NDArray[Any]) -> DomainSco
     return DomainScore(
         is_in_range=bool(low <= accuracy <= high),
         range_width=100 * (high - low),
-        log_loss=log_loss(probabilities, y_true),
-        calibration_error=calibration_error(reliability(probabilities, y_true)),
+        log_loss=log_loss(y_true, probabilities),
+        calibration_error=calibration_error(reliability_bins(probabilities, y_true)),
     )

@@ -49,6 +49,17 @@ def loss(network, batch, hp, state):
     doubt = 1 - (-losses).exp().detach()
     return batch.mean(doubt ** hp["focus"] * losses)
 """
+OWN_ESTIMATOR = """\
+from sklearn.linear_model import LogisticRegression
+
+from dgflow.algorithm import LogUniform
+
+SEARCH = {"C": LogUniform(default=0.001, low=0.01, high=100)}
+
+
+def estimator(hp):
+    return LogisticRegression(C=hp["C"], max_iter=1000)
+"""
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
@@ -121,19 +132,35 @@ def run_job(plan, job, threads=1):
     JobContext(decode(JobRequest, json.loads(sent)), plan.runtime, threads).run()
 
 
-def run_here(config, *targets, threads=1):
-    """Runs the jobs that the targets need, all of them afresh, without Snakemake."""
-    plan = plan_of(config)
-    inspect_results(plan)
+def jobs_needed_for(plan, targets):
+    """The jobs that the targets need, in an order in which they can run."""
     files = {file for target in targets or ["all"] for file in plan.targets.get(target, [target])}
     jobs = plan.jobs.of(Spec)
     wholes = {part: job for job in jobs for part in job.parts}
     needed = {job for job in jobs if files.intersection(job.outputs)}
     for job in reversed(jobs):
-        needed.update(wholes.get(each, each) for each in job.upstream if job in needed)
-    for job in filter(needed.__contains__, jobs):
+        if job in needed:
+            needed.update(wholes.get(source, source) for source in job.upstream)
+    return [job for job in jobs if job in needed]
+
+
+def run_here(config, *targets, threads=1):
+    """Runs the jobs that the targets need, all of them afresh, without Snakemake."""
+    plan = plan_of(config)
+    inspect_results(plan)
+    for job in jobs_needed_for(plan, targets):
         run_job(plan, job, threads)
     return plan
+
+
+def run_what_is_outdated(*targets):
+    """Runs the jobs that Snakemake would for the folder's config, and returns their kinds."""
+    plan = plan_of()
+    freshness = inspect_results(plan)
+    outdated = [job for job in jobs_needed_for(plan, targets) if not freshness.is_fresh(job)]
+    for job in outdated:
+        run_job(plan, job)
+    return {job.spec.KIND for job in outdated}
 
 
 def stale(config=None):

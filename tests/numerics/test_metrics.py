@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from sklearn.metrics import accuracy_score, f1_score, recall_score, roc_auc_score
+from sklearn.metrics import accuracy_score, f1_score, log_loss, recall_score, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from dgflow.data.scaling import normalise
-from dgflow.evaluation.metrics import mean_metrics, metrics_by_group
-from dgflow.evaluation.selection import best_by
-from dgflow.evaluation.temperature import fitted_temperature
-from dgflow.svc.selection import beyond_edges
+from dgflow.data.preprocessing import Preprocessing
+from dgflow.evaluation.metrics import METRICS, mean_over_groups, score_by_group
+from dgflow.evaluation.selection import select
+from dgflow.evaluation.temperature import fit_temperature
+from dgflow.svc.search import values_beyond_grid
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -20,7 +20,8 @@ def test_metrics_are_scikit_learns_over_the_classes_that_a_domain_has(seed):
     labels[domain == 1] %= 2
     # Rounded, so that there are ties.
     probabilities = softmax(rng.normal(size=(200, 6)) + np.eye(6)[labels], axis=1).round(1)
-    for index, found in enumerate(metrics_by_group(labels, probabilities, domain)):
+    fractions = [metric for metric in METRICS.values() if metric.is_fraction]
+    for index, found in enumerate(score_by_group(labels, probabilities, domain, fractions)):
         y, p = labels[domain == index], probabilities[domain == index]
         said, present = p.argmax(axis=1), np.unique(y)
         recalls = recall_score(y, said, labels=present, average=None)
@@ -35,16 +36,38 @@ def test_metrics_are_scikit_learns_over_the_classes_that_a_domain_has(seed):
         )
 
 
+@pytest.mark.parametrize("temperature", [1, 2.5])
+def test_log_loss_is_scikit_learns_after_the_temperature(temperature):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=100)
+    scores = rng.normal(size=(100, 4))
+    one_group = np.zeros(100)
+    (found,) = score_by_group(labels, softmax(scores, axis=1), one_group, temperature=temperature)
+    expected = log_loss(labels, softmax(scores / temperature, axis=1), labels=range(4))
+    assert found["log_loss"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("row", [[0.0, 1.0], [np.nan, np.nan]], ids=["impossible", "diverged"])
+def test_log_loss_is_large_but_finite_where_the_true_class_has_no_probability(row):
+    (found,) = score_by_group(np.array([0]), np.array([row]), np.zeros(1), temperature=2)
+    assert found["log_loss"] == pytest.approx(15 * np.log(10))
+
+
+def test_the_lowest_loss_is_selected():
+    validations = [{"log_loss": loss, "accuracy": loss} for loss in (0.5, 0.2, 0.9)]
+    assert select(validations, METRICS["log_loss"]) == 1
+
+
 def test_one_class_has_no_auroc_and_a_diverged_network_is_never_right():
     labels, domain = np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1])
-    lone, mixed = metrics_by_group(labels, np.full((4, 2), np.nan), domain)
+    lone, mixed = score_by_group(labels, np.full((4, 2), np.nan), domain)
     assert (lone["auroc"], mixed["auroc"], mixed["accuracy"]) == (None, 0.5, 0)
-    assert mean_metrics([lone, mixed])["auroc"] == 0.5
+    assert mean_over_groups([lone, mixed])["auroc"] == 0.5
 
 
 def test_accuracy_breaks_ties_and_then_the_first_wins():
     found = [{"worst_class": 0, "accuracy": accuracy} for accuracy in (0.2, 0.7, 0.7, 0.5)]
-    assert best_by("worst_class", found) == 1
+    assert select(found, METRICS["worst_class"]) == 1
 
 
 def test_the_temperature_that_made_the_labels_is_found():
@@ -53,7 +76,7 @@ def test_the_temperature_that_made_the_labels_is_found():
     scores[:, 3] = -np.inf
     labels = (scores / 0.4 + rng.gumbel(size=scores.shape)).argmax(axis=1)
     labels[:5] = 3
-    assert fitted_temperature(scores, labels) == pytest.approx(0.4, rel=0.03)
+    assert fit_temperature(scores, labels) == pytest.approx(0.4, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +91,7 @@ def test_the_temperature_that_made_the_labels_is_found():
     ],
 )
 def test_the_grid_of_c_widens_where_a_better_one_may_lie(scores, wanted):
-    assert beyond_edges([-2, 0, 2], np.array(scores)) == wanted
+    assert values_beyond_grid([-2, 0, 2], np.array(scores)) == wanted
 
 
 @pytest.mark.parametrize(
@@ -86,6 +109,8 @@ def test_a_table_is_scaled_where_it_needs_it_and_by_its_training_rows(scale, shi
     given = (np.random.default_rng(0).normal(size=(100, 3)) * scale + shift).astype(np.float32)
     given[90:] *= 1e3
     x, train = given.copy(), np.arange(100) < 90
-    assert normalise(x, train, "auto").kind == expected
+    preprocessing = Preprocessing.fit(x, train, "auto")
+    x = preprocessing.transform(x)
+    assert preprocessing.kind == expected
     scaled = StandardScaler().fit(given[train]).transform(given)
     np.testing.assert_allclose(x, given if expected == "none" else scaled, rtol=1e-3, atol=1e-3)

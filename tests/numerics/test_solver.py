@@ -5,9 +5,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from dgflow import svc_path
+from dgflow.evaluation.selection import best_index
 from dgflow.svc import newton, products
 from dgflow.svc.path import Svc, fit_path
-from dgflow.svc.selection import best_index
 from helpers import blobs
 
 CS = 2.0 ** np.arange(-10, 11)

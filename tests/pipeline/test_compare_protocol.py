@@ -12,8 +12,8 @@ from sklearn.svm import LinearSVC
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import read_metadata
 from dgflow.data.splits import Partitioning
+from dgflow.methods.linear import LinearRun
 from dgflow.networks.jobs import FineTune, NetworkRun, TrainHeads
-from dgflow.studies.compare.jobs import CandidateRun
 from helpers import (
     blobs,
     config_for,
@@ -46,7 +46,7 @@ def compare(**settings):
 
 def run_of(split, name="svc"):
     path = Path(f"results/runs/compare/toy/raw/{split}/seed0/{name}.npz")
-    return (CandidateRun if name == "svc" else NetworkRun).read(path)
+    return (LinearRun if name == "svc" else NetworkRun).read(path)
 
 
 def many_domains(count):

@@ -9,8 +9,8 @@ from sklearn.svm import LinearSVC
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
 from dgflow.data.splits import sample_of_domains
+from dgflow.pipeline.plan import inspect_results
 from dgflow.pipeline.presentation import plan_partial
-from dgflow.pipeline.upgrade import freshness_of
 from helpers import (
     blobs,
     config_for,
@@ -95,7 +95,7 @@ def test_asking_for_it_later_redoes_no_fit(project):
 
 def test_a_partial_report_does_without_either_kind_of_run(project):
     def report_partial(plan):
-        run_job(plan, plan_partial(plan.jobs, freshness_of(plan)))
+        run_job(plan, plan_partial(plan.jobs, inspect_results(plan)))
 
     config = config_with(domain_counts=[1, 2])
     with pytest.raises(DgflowError, match="no run of this config has finished"):

@@ -10,7 +10,7 @@ import pytest
 
 from dgflow.core.store import read_arrays
 from dgflow.data.splits import Split
-from dgflow.networks.flags import flagged
+from dgflow.networks.flags import flag_trials
 from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
 from helpers import blobs, config_for, experiment, listing, run_here, run_job, stale
 
@@ -27,7 +27,7 @@ def flags_of(accuracies, losses=(1, 1, 1), first_loss=1, says=None, majority=500
     settings = SimpleNamespace(split=Split(()))
     arrays = {"domain": np.zeros(1000), "labels": labels, "trial0/predictions": said[None]}
     run = NetworkRun(settings, ["x", "y"], ["a"], {}, "cpu", [trial])
-    return flagged(run, arrays | {"trial0/losses": np.array(losses)[:, None]}).trials[0].flags
+    return flag_trials(run, arrays | {"trial0/losses": np.array(losses)[:, None]}).trials[0].flags
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ After raising a revision, run these tests with DGFLOW_RECORD_GOLDEN=1 to record 
 import json
 import os
 from contextlib import chdir
+from inspect import isabstract
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from dgflow.studies.linear.jobs import VaryDomains
 from dgflow.studies.shared.jobs import Presentation
 from helpers import (
     FIXTURES,
+    OWN_ESTIMATOR,
     blobs,
     config_for,
     experiment,
@@ -37,7 +39,8 @@ KINDS = [
     "DownloadDataset", "ListDomain", "FetchWeights", "ExtractFeatures", "FitPath", "RefitPath",
     "ExportModel", "TrainHeads", "FineTune", "MeasureComplexity", "Simulate", "ExportPredictions",
 ]  # fmt: skip
-OF_A_COMPARISON = ["FitCandidate", "RefitCandidate", "ExportCandidate", "ExportRecommended"]
+OF_A_COMPARISON = ["FitLinear", "RefitLinear", "ExportCandidate", "ExportRecommended"]
+OF_OTHER_METHODS = ["FitConstant", "FitEstimator"]
 RESULTS = (
     "files", "weights", "classes", "curves", "converged", "radius", "majority", "log2_c",
     "expected_accuracy", "train_sizes", "trials", "measured", "paths", "methods", "finalists",
@@ -89,9 +92,11 @@ def test_every_kind_of_job_has_a_golden_result():
         return [each for child in spec.__subclasses__() for each in (child, *below(child))]
 
     specs = [s for s in below(Spec) if hasattr(s, "OUTPUTS") and not issubclass(s, Presentation)]
+    specs = [s for s in specs if not isabstract(s) and s.__module__.startswith("dgflow.")]
     assert {spec.__name__ for spec in specs if spec.KIND != "index"} == {
         *KINDS,
         *OF_A_COMPARISON,
+        *OF_OTHER_METHODS,
         "VaryDomains",
     }
 
@@ -115,6 +120,17 @@ def test_a_comparisons_jobs_give_their_revisions_numbers(project):
         header, more = read_header(Path(job.output)), ("calibration", "expectation", "choice")
         found = {job.output: numbers_in(Path(job.output)) + leaves(list(map(header.get, more)))}
         compare(name, job.spec.REVISION, found, f"{type(job.spec).__name__}.REVISION")
+
+
+def test_the_constant_and_an_estimator_give_their_revisions_numbers(project):
+    np.savez("toy.npz", **blobs(sizes=(10, 20, 20, 30)))
+    Path("logistic.py").write_text(OWN_ESTIMATOR)
+    study = experiment("compare", methods=["constant", "Logistic"], held_out=["a"])
+    config = config_for("toy.npz", study, algorithms={"Logistic": {"path": "logistic.py"}})
+    plan = run_here(config, "compare_runs")
+    for name, job in zip(OF_OTHER_METHODS, plan.units[0].runs, strict=True):
+        found = {job.output: numbers_in(Path(job.output))}
+        compare(name, job.spec.REVISION, found, f"{name}.REVISION")
 
 
 def test_varying_the_domains_gives_its_revisions_numbers(project):

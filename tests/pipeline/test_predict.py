@@ -13,7 +13,7 @@ from PIL import Image
 import dgflow
 from dgflow.core.progress import progress
 from dgflow.data.readers.unlabelled import Unlabelled
-from dgflow.models.labelling import EXAMPLES_AT_A_TIME, Scorer
+from dgflow.models.scorer import CHUNK_SIZE, Scorer
 from helpers import (
     FIXTURES,
     blobs,
@@ -236,8 +236,8 @@ def test_the_datasets_columns_are_known_to_its_models(cli, models, model):
 def test_scores_come_before_the_rest_is_read():
     numbers = iter(range(10**12))
     endless = (Unlabelled(str(number), X[0]) for number in numbers)
-    next(Scorer(Path("unnamed.model.npz"), None, str).scored(endless))
-    assert next(numbers) == EXAMPLES_AT_A_TIME
+    next(Scorer(Path("unnamed.model.npz"), None, str).score(endless, print))
+    assert next(numbers) == CHUNK_SIZE
 
 
 def test_progress_comes_soon_and_then_less_often(capsys):

@@ -1,4 +1,4 @@
-"""A project as dgflow 0.1 (commit 648648e) left it, and the same in format version 2."""
+"""A project as commit 648648e left it in format version 1, and the same in each later version."""
 
 import json
 import pickle
@@ -41,7 +41,7 @@ TRIAL = Path("results/runs/variance/images/vit/a/seed0/VREx.balanced/trial1.npz"
 FOCAL = {
     f"runs/complexity/table/raw/a/seed0/Focal.balanced.{end}" for end in ("npz", "complexity.json")
 }
-VERSIONS = ["format_1", "format_2"]
+VERSIONS = ["format_1", "format_2", "format_3"]
 
 
 @pytest.fixture(params=VERSIONS)
@@ -179,7 +179,9 @@ def test_its_models_still_predict(stored, capsys, model, given, expected):
     )
 
 
-def test_its_models_open_in_python_and_say_how_to_get_probabilities(stored, cli):
+@pytest.mark.parametrize("version", ["format_1", "format_2"])
+def test_models_without_calibration_open_and_say_how_to_get_probabilities(project, cli, version):
+    stored_project(project, version)
     model = dgflow.load(path := "results/models/linear/table/raw.npz")
     expected = pd.read_csv(PROJECT / "expected/table_labels.csv", dtype=str)
     assert model.predict(pd.read_csv("table.csv")).tolist() == expected.label.tolist()
@@ -245,7 +247,7 @@ def test_a_new_seed_joins_the_releases_runs(released):
         read_arrays(f)[0]["format_version"]
         for f in sorted(Path("results/runs/linear/table").rglob("linear.npz"))
     ]
-    assert versions == [1, 1, 2]
+    assert versions == [1, 1, 3]
     assert stale() == {"models/linear/table/raw.npz"}
 
 

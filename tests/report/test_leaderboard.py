@@ -10,8 +10,8 @@ import pytest
 from scipy.stats import ttest_rel
 from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
+from dgflow.pipeline.plan import inspect_results
 from dgflow.pipeline.presentation import plan_partial
-from dgflow.pipeline.upgrade import freshness_of
 from dgflow.studies.compare.answer import recommendation
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.results import CompareResults
@@ -163,7 +163,7 @@ def test_a_partial_report_compares_whole_seeds_only_and_draws_no_empty_axes(
     for file in Path("results/runs/compare/toy/raw").glob(unfinished):
         file.unlink()
     plan = plan_of(config)
-    run_job(plan, plan_partial(plan.jobs, freshness_of(plan)))
+    run_job(plan, plan_partial(plan.jobs, inspect_results(plan)))
     assert listing("leaderboard", "results/partial").seeds.tolist() == [seeds] * 2 * seeds
     assert Path("results/partial/figures/compare_differences_toy.png").exists() == bool(seeds)
     assert ("So far: " in Path("results/partial/report.html").read_text()) == bool(seeds)
@@ -182,7 +182,7 @@ def test_a_partial_report_compares_whole_seeds_only_and_draws_no_empty_axes(
 def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):
     np.savez("toy.npz", **blobs())
     plan = plan_of(compare(["linear", "ERM", "CORAL"], held_out=["a"]))
-    cell = CompareResults(plan.units[0].cell(), [], {})
+    cell = CompareResults(plan.units[0].describe(), [], {})
     leads = {"linear": linear, "ERM": [0, 0, 0], "CORAL": coral}
     cell.domain_sizes, cell.scores = (
         {"a": 1000},

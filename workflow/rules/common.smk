@@ -19,6 +19,7 @@
 # class, as long as they inherit OUTPUTS and RUN.
 
 from dgflow.core.errors import DgflowError
+from dgflow.methods.cross_validated import FitMethod
 from dgflow.pipeline.binding import Pipeline, fetched_weights
 from dgflow.studies.shared.jobs import DrawFigure, WriteListing, WriteTable
 
@@ -43,7 +44,7 @@ wildcard_constraints:
     domain=SLUG,
     algorithm="[A-Za-z0-9_+-]+",
     method="[A-Za-z0-9_+-]+",
-    run_name="[A-Za-z0-9_+-]+",
+    run_name=pipeline.names_pattern(FitMethod),
     held_out="[A-Za-z0-9_+-]+",
     variant="balanced|proportional|curve",
     seed="[0-9]+",

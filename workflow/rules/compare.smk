@@ -1,26 +1,27 @@
-from dgflow.studies.compare.jobs import ExportCandidate, ExportRecommended, FitCandidate
+from dgflow.methods.cross_validated import FitMethod
+from dgflow.studies.compare.jobs import ExportCandidate, ExportRecommended
 
 
-rule fit_linear_candidate:
-    """Fit the linear candidate and select its C by each metric, for one split and seed."""
+rule fit_method:
+    """Cross-validate and fit a method that is not a network, for one split and seed."""
     input:
-        features=planned(FitCandidate, "results/indexes/features/{dataset}/{backbone}.json"),
-        subset=planned(FitCandidate, "results/indexes/subsets/{dataset}/*.json"),
-        stale=rerun_if_stale(FitCandidate),
+        features=planned(FitMethod, "results/indexes/features/{dataset}/{backbone}.json"),
+        subset=planned(FitMethod, "results/indexes/subsets/{dataset}/*.json"),
+        stale=rerun_if_stale(FitMethod),
     output:
-        "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/svc.npz",
+        "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{run_name}.npz",
     log:
-        "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/svc.npz.log",
+        "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{run_name}.npz.log",
     cache: True
-    priority: pipeline.priority(FitCandidate)
+    priority: pipeline.priority(FitMethod)
     conda:
         pipeline.environment
     resources:
-        **pipeline.resources(FitCandidate),
+        **pipeline.resources(FitMethod),
     params:
-        job=job_request(FitCandidate),
+        job=job_request(FitMethod),
     shell:
-        run_function(FitCandidate, "dgflow.studies.compare.fitting:fit_candidate")
+        run_function(FitMethod, "dgflow.methods.fitting:fit_method")
 
 
 rule export_recommended:

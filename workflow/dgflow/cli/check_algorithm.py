@@ -1,10 +1,11 @@
-"""`dgflow check my_algorithm.py`: which hooks a file has, and whether it trains soundly."""
+"""`dgflow check my_algorithm.py`, which tries a user's file on a little synthetic data."""
 
 import traceback
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
 from dgflow.jobs.code import with_neighbours
+from dgflow.methods.estimator import try_estimator
 from dgflow.networks.algorithm_file import AlgorithmFile
 from dgflow.networks.algorithms import BUILT_IN
 from dgflow.networks.loading import import_afresh
@@ -14,42 +15,61 @@ from dgflow.training.algorithms import erm
 
 
 def check_algorithm(path: Path) -> int:
-    """Returns 1 if it has a fault."""
+    """Print what a file defines and whether it works. Return 1 if it has a fault, or else 0."""
     if not path.is_file():
         raise DgflowError(f"{path} does not exist.")
-    file = AlgorithmFile(path.name, path, path.resolve().parent == BUILT_IN, rank=0)
-    print(f"Hooks: {', '.join(file.hooks) or 'none'}")
+    is_built_in = path.resolve().parent == BUILT_IN
+    file = AlgorithmFile(path.name, path, is_built_in, rank=0)
+    if file.is_estimator:
+        print("It defines a scikit-learn estimator.")
+    else:
+        print(f"Hooks: {', '.join(file.hooks) or 'none'}")
     if file.warning:
         print(f"Warning: {file.warning}")
+
     try:
-        faults = _faults_of(file)
+        if fault := file.fault():
+            raise DgflowError(fault)
+        if file.is_estimator:
+            try_estimator(file.name, import_afresh(path))
+            print("ok      fitting, predicting, saving and loading, on made-up features")
+            return 0
+        return 0 if _passes_smoke_tests(file) else 1
     except Exception as error:
-        print(f"FAILED  {_described(error, path)}")
+        print(f"FAILED  {_describe_error(error, path)}")
         return 1
-    return int(any(faults))
 
 
-def _faults_of(file: AlgorithmFile) -> list[str | None]:
+def _passes_smoke_tests(file: AlgorithmFile) -> bool:
+    """Train with each kind of batch that the file accepts, and print the outcome of each check."""
+
     def load() -> Algorithm:
-        return Algorithm.of(*[erm] * file.is_add_on, import_afresh(file.file), name=file.name)
+        module = import_afresh(file.file)
+        modules = [erm, module] if file.is_add_on else [module]
+        return Algorithm.of(*modules, name=file.name)
 
-    if fault := file.fault():
-        raise DgflowError(fault)
-    on_images, faults = file.says("FINETUNE_ONLY"), []
-    for kind in file.batches:
-        how = f"on made-up {'images' if on_images else 'features'}, in {kind} batches"
-        print(f"\n{STEPS} steps {how}{', added to ERM' * file.is_add_on}:")
-        for tried, fault in SmokeTest(load, kind, on_images).verdicts():
-            print(f"FAILED  {tried}: {fault}" if fault else f"ok      {tried}", flush=True)
-            faults.append(fault)
-    return faults
+    on_images = file.says("FINETUNE_ONLY")
+    data = "images" if on_images else "features"
+    suffix = ", added to ERM" if file.is_add_on else ""
+    has_passed = True
+    for batches in file.batches:
+        print(f"\n{STEPS} steps on made-up {data}, in {batches} batches{suffix}:")
+        for check, fault in SmokeTest(load, batches, on_images).verdicts():
+            if fault:
+                has_passed = False
+                print(f"FAILED  {check}: {fault}", flush=True)
+            else:
+                print(f"ok      {check}", flush=True)
+    return has_passed
 
 
-def _described(error: Exception, path: Path) -> str:
-    """With the last line of the user's own code that it came through."""
+def _describe_error(error: Exception, path: Path) -> str:
+    """Return an error's message, after the last line of the user's code that it passed through."""
     if isinstance(error, DgflowError):
         return str(error)
-    own = {str(file) for file in with_neighbours(path.absolute())}
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in own]
-    where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: " if frames else ""
-    return f"{where}{type(error).__name__}: {error}"
+    message = f"{type(error).__name__}: {error}"
+    user_files = {str(file) for file in with_neighbours(path.absolute())}
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename in user_files:
+            return f"{Path(frame.filename).name}, line {frame.lineno}: {message}"
+    return message

@@ -1,10 +1,9 @@
-"""`dgflow predict`: labels new examples with a saved model."""
+"""`dgflow predict`, which labels new examples with a saved model."""
 
 import csv
 import math
 import os
 import sys
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,58 +14,83 @@ from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
 from dgflow.core.names import spreadsheet_safe
 from dgflow.core.progress import progress, terminal
 from dgflow.data.readers.unlabelled import count_images, read_unlabelled
-from dgflow.models.labelling import Scored, Scorer
+from dgflow.models.scorer import ScoredChunk, Scorer
 
 
 def predict(model: Path, path: Path, weights: Path | None, device: str, probabilities: bool) -> int:
-    """Prints rows as they are scored. The status is 1 if any example could not be."""
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would garble our own lines.
-    scorer = Scorer(model, weights, partial(_device, device))
+    """Print a row of CSV for each example, as soon as it has been scored.
+
+    Returns the exit status, which is 1 if any example could not be read.
+    """
+    # Hugging Face's progress bars would garble our own.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    scorer = Scorer(model, weights, partial(_choose_device, device))
     header = ["id", "label", "score"]
     if probabilities:
         scorer.require_calibration()
         header += [f"p_{name}" for name in scorer.saved.classes]
-    writer, labelled, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    n_labelled = 0
+    n_failed = 0
     examples = read_unlabelled(path, scorer.input_schema, _warn)
     with progress(f"Labelling {path}", count_images(path), "examples", after=1) as bar:
-        for chunk in scorer.scored(examples, _warn):
-            rows = list(_rows(scorer, chunk, probabilities))
-            writer.writerows([header, *rows] if rows and not labelled else rows)
+        for chunk in scorer.score(examples, _warn):
+            rows = _to_rows(scorer, chunk, probabilities)
+            # The header waits for the first row, so that a failure prints nothing.
+            if rows and n_labelled == 0:
+                writer.writerow(header)
+            writer.writerows(rows)
             sys.stdout.flush()
             for fault in chunk.faults:
                 _warn(fault)
-            labelled, failed = labelled + len(rows), failed + len(chunk.faults)
+            n_labelled += len(rows)
+            n_failed += len(chunk.faults)
             bar.update(len(chunk.ids))
-    if not labelled:
-        raise DgflowError(f"{path} holds no examples{' that can be read' * bool(failed)}.")
-    if failed:
-        terminal.write(f"dgflow: labelled {labelled:,}, and left out {failed:,} as named above.")
-    return int(bool(failed))
+
+    if n_labelled == 0 and n_failed:
+        raise DgflowError(f"{path} holds no examples that can be read.")
+    if n_labelled == 0:
+        raise DgflowError(f"{path} holds no examples.")
+    if n_failed:
+        terminal.write(
+            f"dgflow: labelled {n_labelled:,}, and left out {n_failed:,} as named above."
+        )
+        return 1
+    return 0
 
 
-def _rows(scorer: Scorer, chunk: Scored, probabilities: bool) -> Iterator[list[str]]:
+def _to_rows(scorer: Scorer, chunk: ScoredChunk, with_probabilities: bool) -> list[list[str]]:
+    """Return the cells to print for each example of a chunk that could be read."""
     numbers = chunk.scores.max(axis=1, keepdims=True)
-    if probabilities:
+    if with_probabilities:
         numbers = np.hstack([numbers, scorer.probabilities(chunk.scores)])
-    for name, best, own in zip(chunk.ids, chunk.scores.argmax(1), numbers.tolist(), strict=True):
-        if not math.isnan(own[0]):
-            texts = map(spreadsheet_safe, (name, scorer.saved.classes[best]))
-            yield [*texts, *(f"{number:.6g}" for number in own)]
+    y_pred = chunk.scores.argmax(axis=1)
+
+    rows = []
+    for example_id, class_index, values in zip(chunk.ids, y_pred, numbers.tolist(), strict=True):
+        if math.isnan(values[0]):
+            continue
+        label = scorer.saved.classes[class_index]
+        cells = [f"{value:.6g}" for value in values]
+        rows.append([spreadsheet_safe(example_id), spreadsheet_safe(label), *cells])
+    return rows
 
 
 def _warn(message: str) -> None:
     terminal.write(f"dgflow: warning: {message}")
 
 
-def _device(wanted: str) -> str:
+def _choose_device(requested: str) -> str:
+    """Reserve a GPU if one is wanted, and return "cuda" or "cpu"."""
     from dgflow.jobs.device import available_device
 
-    if wanted == "cuda":
+    if requested == "cuda":
         lease_card(patience=0)
-    elif wanted == "auto" and not lease_one_of(visible_cards()):
+    elif requested == "auto" and not lease_one_of(visible_cards()):
         terminal.write(
             "dgflow: your other dgflow jobs hold every GPU, so this runs on the CPU. "
             "`--device cuda` would wait for one."
         )
         return "cpu"
-    return available_device(wanted, "`--device cuda` was given").type
+    return available_device(requested, "`--device cuda` was given").type

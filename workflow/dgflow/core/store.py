@@ -15,7 +15,7 @@ from dgflow.core.digest import digest
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import atomic, write_text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Json = dict[str, Any]
 Arrays = Mapping[str, NDArray[Any]]

@@ -15,12 +15,11 @@ from dgflow.estimate.timings import (
     time_heads_step,
 )
 from dgflow.inputs.jobs import ExtractFeatures
-from dgflow.jobs.job import SECONDS_AN_IMAGE, Job, Spec
+from dgflow.jobs.job import SECONDS_PER_IMAGE, Job, Spec
 from dgflow.networks.costs import TrainingCosts
 from dgflow.networks.jobs import FineTune, TrainHeads
 from dgflow.pipeline.config import Config
-from dgflow.pipeline.plan import Plan, build_plan
-from dgflow.pipeline.upgrade import freshness_of
+from dgflow.pipeline.plan import Plan, build_plan, inspect_results
 
 MAX_TIMED_TRIALS = 20
 # These are times on the reference core: to decode one photo, and to write an exported model.
@@ -42,7 +41,7 @@ def jobs_to_do(plan: Plan) -> list[Job]:
     Like Snakemake, this walks back from the final results, and stops at any result that is fresh.
     """
     jobs = plan.jobs.of(Spec)
-    freshness = freshness_of(plan)
+    freshness = inspect_results(plan)
     targets = set(plan.targets["all"])
     # Snakemake does not see a part of a job. It runs the job that contains the part.
     parent_by_part = {part: job for job in jobs for part in job.parts}
@@ -107,7 +106,7 @@ class RunEstimator:
             per_image = self._time_backbone(job.names.backbone, spec.encoding).seconds_per_image
             if isinstance(spec, ExtractFeatures):
                 per_image = self._add_decoding(per_image)
-            return job.cost.seconds * per_image / SECONDS_AN_IMAGE
+            return job.cost.seconds * per_image / SECONDS_PER_IMAGE
         return job.cost.seconds * self._cpu_slowdown
 
     def _estimate_export_seconds(self, job: Job) -> float:

@@ -1,14 +1,27 @@
-"""DomainBed's three rules for choosing a trial and a checkpoint."""
+"""DomainBed's three rules for which accuracy selects a trial and a checkpoint."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from dgflow.evaluation.selection import best_index
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """Accuracies by domain. `train` has the held-out domains, and `test` has every domain."""
+    """The accuracies of one trial at one step.
+
+    Attributes
+    ----------
+    held_out : frozenset of str
+        The domains that the trial did not train on.
+    trial, step : int
+    train : mapping
+        The accuracy on the larger part of each held-out domain.
+    test : mapping
+        The accuracy on the smaller part of every domain.
+    """
 
     held_out: frozenset[str]
     trial: int
@@ -16,38 +29,76 @@ class Checkpoint:
     train: Mapping[str, float]
     test: Mapping[str, float]
 
-    @property
-    def validation(self) -> float:
-        return fmean(value for domain, value in self.test.items() if domain not in self.held_out)
-
 
 def select(rule: str, checkpoints: Iterable[Checkpoint], target: str) -> Checkpoint | None:
-    """The chosen checkpoint among those that hold out `target` alone; None if none can be scored.
+    """Return the checkpoint that a rule selects for one held-out domain.
 
-    Ties go to the earliest step within a trial, and to the last trial.
+    As in DomainBed, scores are compared exactly, and ties go to the last trial and then to the
+    earliest step.
+
+    Parameters
+    ----------
+    rule : {"training_domain", "leave_one_domain_out", "oracle"}
+    checkpoints : iterable of Checkpoint
+        All checkpoints of one algorithm and seed.
+    target : str
+        The held-out domain.
+
+    Returns
+    -------
+    Checkpoint or None
+        One that holds out `target` alone, or None if the rule can score none of those.
     """
     related = [checkpoint for checkpoint in checkpoints if target in checkpoint.held_out]
-    own = [checkpoint for checkpoint in related if len(checkpoint.held_out) == 1]
+    candidates = [checkpoint for checkpoint in related if len(checkpoint.held_out) == 1]
     if rule == "training_domain":
-        scored = [(checkpoint.validation, checkpoint) for checkpoint in own]
+        scores = _training_domain_scores(candidates, target)
     elif rule == "oracle":
-        last = max((checkpoint.step for checkpoint in own), default=0)
-        scored = [
-            (checkpoint.test[target], checkpoint) for checkpoint in own if checkpoint.step == last
-        ]
+        scores = _oracle_scores(candidates, target)
     else:
-        scored = _scored_by_leaving_out(own, related, target)
-    best = max(scored, key=lambda pair: (pair[0], pair[1].trial, -pair[1].step), default=None)
-    return best[1] if best else None
+        scores = _leave_one_domain_out_scores(candidates, related, target)
+    if not scores:
+        return None
+    scored = list(scores)
+    later_trial = [checkpoint.trial for checkpoint in scored]
+    earlier_step = [-checkpoint.step for checkpoint in scored]
+    return scored[best_index(list(scores.values()), later_trial, earlier_step, tolerance=0)]
 
 
-def _scored_by_leaving_out(
-    own: Sequence[Checkpoint], related: Sequence[Checkpoint], target: str
-) -> list[tuple[float, Checkpoint]]:
-    left_out: dict[tuple[int, int], list[float]] = defaultdict(list)
+def _training_domain_scores(
+    candidates: Sequence[Checkpoint], target: str
+) -> dict[Checkpoint, float]:
+    """Score each checkpoint by its mean validation accuracy on the source domains."""
+    scores = {}
+    for checkpoint in candidates:
+        accuracies = [value for domain, value in checkpoint.test.items() if domain != target]
+        scores[checkpoint] = fmean(accuracies)
+    return scores
+
+
+def _oracle_scores(candidates: Sequence[Checkpoint], target: str) -> dict[Checkpoint, float]:
+    """Score each trial's last checkpoint by its accuracy on a part of the held-out domain."""
+    last_step = max((checkpoint.step for checkpoint in candidates), default=0)
+    return {
+        checkpoint: checkpoint.test[target]
+        for checkpoint in candidates
+        if checkpoint.step == last_step
+    }
+
+
+def _leave_one_domain_out_scores(
+    candidates: Sequence[Checkpoint], related: Sequence[Checkpoint], target: str
+) -> dict[Checkpoint, float]:
+    """Score each checkpoint by the runs of the same trial that also left out one source."""
+    left_out_accuracies = defaultdict(list)
     for checkpoint in related:
         if len(checkpoint.held_out) == 2:
-            (domain,) = checkpoint.held_out - {target}
-            left_out[checkpoint.trial, checkpoint.step].append(checkpoint.train[domain])
-    pairs = ((left_out[checkpoint.trial, checkpoint.step], checkpoint) for checkpoint in own)
-    return [(fmean(scores), c) for scores, c in pairs if len(scores) == len(c.test) - 1]
+            (source,) = checkpoint.held_out - {target}
+            left_out_accuracies[checkpoint.trial, checkpoint.step].append(checkpoint.train[source])
+    scores = {}
+    for checkpoint in candidates:
+        accuracies = left_out_accuracies[checkpoint.trial, checkpoint.step]
+        n_sources = len(checkpoint.test) - 1
+        if len(accuracies) == n_sources:
+            scores[checkpoint] = fmean(accuracies)
+    return scores

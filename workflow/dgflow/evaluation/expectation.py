@@ -1,22 +1,38 @@
-"""The range of a metric to expect on one new domain."""
+"""The range in which a model's score is expected to lie on one new domain."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from dgflow.evaluation.metrics import in_words
-from dgflow.theory.risk_variance import Floats
+from dgflow.evaluation.metrics import METRICS, Metric
+from dgflow.evaluation.temperature import Floats
 
 RANGE_LEVEL = 0.9
-# With fewer, not knowing the domains' spread widens the range by a sixth or more.
+# With fewer domains, not knowing their spread widens the range by a sixth or more.
 FEW_DOMAINS = 10
 
 
 @dataclass(frozen=True)
 class Expectation:
-    """Scores are fractions. With one test domain there is no range."""
+    """What to expect of a model on a new domain, as stored in the model's file.
+
+    Attributes
+    ----------
+    metric : str
+    mean : float
+        The mean score over the test domains and seeds.
+    low, high : float or None
+        The range for one new domain, or None if there was only one test domain.
+    level : float
+        The probability that the range holds the score.
+    by_domain : dict
+        The mean score on each test domain.
+    caveat : str
+        A sentence on why the range is wide or missing, if it is.
+    """
 
     metric: str
     mean: float
@@ -27,39 +43,85 @@ class Expectation:
     caveat: str
 
     @classmethod
-    def of(
-        cls, metric: str, grid: Floats, domains: Sequence[str], sizes: Sequence[int]
-    ) -> "Expectation":
-        """From a (seeds, domains) grid of scores, each by a model that did not see its domain."""
-        count = len(domains)
-        low, high = new_domain_range(grid, np.array(sizes)) if count > 1 else (None, None)
-        caveat = f"It is wide because {count} test domains say little of how much domains differ."
-        if count == 1:
+    def from_scores(
+        cls, metric: Metric, scores: Floats, domains: Sequence[str], sizes: Sequence[int]
+    ) -> Self:
+        """Estimate the range from scores on domains that each model had not seen.
+
+        Parameters
+        ----------
+        metric : Metric
+        scores : array of shape (seeds, domains)
+        domains : sequence of str
+        sizes : sequence of int
+            The number of examples in each domain.
+        """
+        low = None
+        high = None
+        caveat = ""
+        if len(domains) == 1:
             caveat = "One test domain cannot show how much domains differ, so there is no range."
-        by_domain = dict(zip(domains, grid.mean(axis=0).tolist(), strict=True))
-        caveat *= count < FEW_DOMAINS
-        return cls(metric, float(grid.mean()), low, high, RANGE_LEVEL, by_domain, caveat)
+        else:
+            low, high = new_domain_range(scores, np.array(sizes), metric.is_fraction)
+            if len(domains) < FEW_DOMAINS:
+                caveat = (
+                    f"It is wide because {len(domains)} test domains say little of how much "
+                    "domains differ."
+                )
+        by_domain = dict(zip(domains, scores.mean(axis=0).tolist(), strict=True))
+        return cls(metric.name, float(scores.mean()), low, high, RANGE_LEVEL, by_domain, caveat)
 
     def __str__(self) -> str:
         if self.low is None or self.high is None:
             return self.caveat
-        ends = f"{100 * self.low:.1f} to {100 * self.high:.1f}%"
-        said = f"On one new domain like these, expect {ends} {in_words(self.metric)}"
-        return f"{said}, {100 * self.level:.0f} times in 100. {self.caveat}".strip()
+        if metric := METRICS.get(self.metric):
+            low = metric.format_value(self.low, with_unit=False)
+            scores = f"{low} to {metric.format_value(self.high)} {metric.title}"
+        else:
+            # The model may come from someone who has added a metric of their own.
+            scores = f"{self.low:.3g} to {self.high:.3g} {self.metric}"
+        odds = f"{100 * self.level:.0f} times in 100"
+        return f"On one new domain like these, expect {scores}, {odds}. {self.caveat}".strip()
 
 
-def new_domain_range(grid: Floats, sizes: Floats) -> tuple[float, float]:
-    """Student's prediction interval for one seed's score, on the scale of arcsin √score.
+def new_domain_range(
+    scores: Floats, sizes: Floats, is_fraction: bool = True
+) -> tuple[float, float]:
+    """Return Student's prediction interval for one model's score on one new domain.
 
-    That scale keeps the range within 0 and 1, and lets it reach further down than up near 1.
+    Fractions are put on the scale of arcsin √score. That keeps the range between 0 and 1, and
+    lets it reach further down than up near 1. Other positive scores, such as losses, are put on a
+    log scale, which keeps the range positive.
+
+    Parameters
+    ----------
+    scores : array of shape (seeds, domains)
+    sizes : array of shape (domains,)
+        The number of examples in each domain.
+    is_fraction : bool
     """
+    if is_fraction:
+        # On this scale, drawing n examples alone gives the variance 1 / 4n.
+        angles = np.arcsin(np.sqrt(scores))
+        ends = _prediction_interval(angles, least_variance=float(np.mean(1 / (4 * sizes))))
+        ends = np.sin(np.clip(ends, 0, math.pi / 2)) ** 2
+    elif scores.min() > 0:
+        # Examples' losses vary by about their mean, so n of them give the variance 1 / n here.
+        least_variance = float(np.mean(1 / sizes))
+        ends = np.exp(_prediction_interval(np.log(scores), least_variance))
+    else:
+        ends = _prediction_interval(scores, least_variance=0)
+    return float(ends[0]), float(ends[1])
+
+
+def _prediction_interval(values: Floats, least_variance: float) -> Floats:
+    """Return the two ends of the interval, for values of shape (seeds, domains)."""
     from scipy.special import stdtrit
 
-    angles, domains = np.arcsin(np.sqrt(grid)), grid.shape[1]
-    # On this scale, drawing n examples alone gives the variance 1/4n.
-    between = max(angles.mean(axis=0).var(ddof=1), np.mean(1 / (4 * sizes)))
-    # A domain's mean has lost most of the seeds' variance, and the one model has it all.
-    variance = between * (1 + 1 / domains) + angles.var(axis=0).mean()
-    half = stdtrit(domains - 1, (1 + RANGE_LEVEL) / 2) * math.sqrt(variance)
-    low, high = np.sin(np.clip(angles.mean() + np.array([-half, half]), 0, math.pi / 2)) ** 2
-    return float(low), float(high)
+    n_domains = values.shape[1]
+    between_domains = max(values.mean(axis=0).var(ddof=1), least_variance)
+    # A domain's mean has lost most of the variance between seeds, but one model has it all.
+    between_seeds = values.var(axis=0).mean()
+    variance = between_domains * (1 + 1 / n_domains) + between_seeds
+    half_width = stdtrit(n_domains - 1, (1 + RANGE_LEVEL) / 2) * math.sqrt(variance)
+    return values.mean() + np.array([-half_width, half_width])

@@ -1,81 +1,245 @@
-"""The metrics. Each averages over the classes that its examples have, and higher is better.
+"""The metrics by which models are selected and compared.
 
-They are scikit-learn's, whose checks would take longer than training where domains are many.
+To add a metric, write one function here and decorate it with `register`. Finished runs keep their
+models' outputs, so the new metric is computed from those and nothing is trained again.
+
+The built-in metrics equal scikit-learn's, restricted to the classes that a domain has. They are
+written out because scikit-learn's input checks take longer than training when domains are many.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Metrics = dict[str, float | None]
-"""By name; None where a metric is undefined."""
+from dgflow.evaluation.temperature import rescale_probabilities
+
+Labels = NDArray[np.integer[Any]]
+"""The class number of each example."""
+Probabilities = NDArray[np.floating[Any]]
+"""An array of shape (examples, classes). A network that has diverged gives rows of NaN."""
+MetricFunction = Callable[[Labels, Probabilities], float]
+MetricValues = dict[str, float | None]
+"""The value of each metric by name, or None where the metric is undefined."""
+
+SMALLEST_PROBABILITY = 1e-15
 
 
-def predicted_by(probabilities: NDArray[Any]) -> NDArray[np.intp]:
-    """The likeliest class; −1 where a network has diverged."""
-    return np.where(np.isnan(probabilities).any(axis=1), -1, probabilities.argmax(axis=1))
+@dataclass(frozen=True)
+class Metric:
+    """A measure of how well a model's probabilities match the labels of one domain.
+
+    Attributes
+    ----------
+    name : str
+        The name by which a config asks for it, which is also its column in tables.
+    function : callable
+        Takes labels and probabilities, and returns a number, or NaN where it is undefined.
+    title : str
+        The words for it in a sentence, such as "balanced accuracy".
+    greater_is_better : bool
+        False for a loss.
+    is_fraction : bool
+        Whether its values lie between 0 and 1, and so are shown as percentages.
+    needs_calibration : bool
+        Whether it judges the size of the probabilities and not only their order. It is then
+        given calibrated probabilities, like those of an exported model.
+    """
+
+    name: str
+    function: MetricFunction
+    title: str
+    greater_is_better: bool = True
+    is_fraction: bool = True
+    needs_calibration: bool = False
+
+    @property
+    def sign(self) -> int:
+        """The factor that turns its values into scores for which greater is better."""
+        return 1 if self.greater_is_better else -1
+
+    @property
+    def display_factor(self) -> int:
+        """The factor by which its values are multiplied in tables and figures."""
+        return 100 if self.is_fraction else 1
+
+    @property
+    def decimals(self) -> int:
+        """The number of decimal places with which its values are shown."""
+        return 1 if self.is_fraction else 3
+
+    def format_value(self, value: float, *, with_unit: bool = True) -> str:
+        """Return a value as it is written in a sentence, such as "85.2%" or "0.413"."""
+        number = f"{self.display_factor * value:.{self.decimals}f}"
+        return f"{number}%" if self.is_fraction and with_unit else number
+
+    def format_difference(self, difference: float) -> str:
+        """Return a difference as it is written in a sentence, such as "1.5 points" or "0.02"."""
+        number = f"{self.display_factor * difference:.{self.decimals + 1}f}"
+        number = number.rstrip("0").removesuffix(".")
+        if not self.is_fraction:
+            return number
+        return "1 point" if number == "1" else f"{number} points"
 
 
-class Outcome:
-    """One model's answers on one domain. The counts are of the classes that the domain has."""
-
-    def __init__(self, labels: NDArray[Any], probabilities: NDArray[Any]) -> None:
-        self.labels, self.probabilities = labels, probabilities
-        self.classes, self.sizes = np.unique(labels, return_counts=True)
-        predicted = predicted_by(probabilities)
-        self.hits, self.claimed = (
-            np.bincount(predicted[counted], minlength=probabilities.shape[1])[self.classes]
-            for counted in (predicted == labels, predicted >= 0)
-        )
+METRICS: dict[str, Metric] = {}
 
 
-def auroc(outcome: Outcome) -> float:
-    """One class against the rest: the chance that a member outranks another example."""
-    if len(outcome.classes) < 2:
+def register(title: str, **properties: bool) -> Callable[[MetricFunction], MetricFunction]:
+    """Return a decorator that adds a function to `METRICS`, under the function's own name.
+
+    Parameters
+    ----------
+    title : str
+        The words for the metric in a sentence.
+    **properties : bool
+        Any of `greater_is_better`, `is_fraction` and `needs_calibration`; see `Metric`.
+
+    Examples
+    --------
+    >>> @register("error rate", greater_is_better=False)
+    ... def error_rate(labels, probabilities):
+    ...     return np.mean(predicted_classes(probabilities) != labels)
+    """
+
+    def decorate(function: MetricFunction) -> MetricFunction:
+        METRICS[function.__name__] = Metric(function.__name__, function, title, **properties)
+        return function
+
+    return decorate
+
+
+@register("accuracy")
+def accuracy(labels: Labels, probabilities: Probabilities) -> float:
+    """Return the share of examples that are classified correctly."""
+    return float(np.mean(predicted_classes(probabilities) == labels))
+
+
+@register("balanced accuracy")
+def balanced_accuracy(labels: Labels, probabilities: Probabilities) -> float:
+    """Return the mean of the classes' recalls."""
+    counts = _count_by_class(labels, probabilities)
+    return float(np.mean(counts.correct / counts.actual))
+
+
+@register("macro-F1")
+def macro_f1(labels: Labels, probabilities: Probabilities) -> float:
+    """Return the mean of the classes' F1 scores."""
+    counts = _count_by_class(labels, probabilities)
+    return float(np.mean(2 * counts.correct / (counts.actual + counts.predicted)))
+
+
+@register("worst-class accuracy")
+def worst_class(labels: Labels, probabilities: Probabilities) -> float:
+    """Return the lowest of the classes' recalls."""
+    counts = _count_by_class(labels, probabilities)
+    return float(np.min(counts.correct / counts.actual))
+
+
+@register("AUROC")
+def auroc(labels: Labels, probabilities: Probabilities) -> float:
+    """Return the mean area under the ROC curve of each class against the rest."""
+    classes = np.unique(labels)
+    if len(classes) < 2:
         return math.nan
     areas = []
-    for label in outcome.classes:
-        scores, is_member = np.nan_to_num(outcome.probabilities[:, label]), outcome.labels == label
-        others = np.sort(scores[~is_member])
-        below = np.searchsorted(others, scores[is_member], "left")
-        not_above = np.searchsorted(others, scores[is_member], "right")
-        areas.append((below + not_above).mean() / 2 / len(others))
+    for label in classes:
+        # The area is the chance that a member of the class outranks another example.
+        scores = np.nan_to_num(probabilities[:, label])
+        member_scores = scores[labels == label]
+        other_scores = np.sort(scores[labels != label])
+        below = np.searchsorted(other_scores, member_scores, "left")
+        below_or_tied = np.searchsorted(other_scores, member_scores, "right")
+        areas.append((below + below_or_tied).mean() / 2 / len(other_scores))
     return fmean(areas)
 
 
-METRICS: dict[str, Callable[[Outcome], float]] = {
-    "accuracy": lambda found: found.hits.sum() / found.sizes.sum(),
-    "balanced_accuracy": lambda found: (found.hits / found.sizes).mean(),
-    "macro_f1": lambda found: (2 * found.hits / (found.sizes + found.claimed)).mean(),
-    "worst_class": lambda found: (found.hits / found.sizes).min(),
-    "auroc": auroc,
-}
+@register("log loss", greater_is_better=False, is_fraction=False, needs_calibration=True)
+def log_loss(labels: Labels, probabilities: Probabilities) -> float:
+    """Return the mean of −ln p, where p is the probability given to an example's true class."""
+    true_class = probabilities[np.arange(len(labels)), labels].astype(np.float64)
+    # Unlike `maximum`, `fmax` also replaces the NaN of a network that has diverged.
+    return -float(np.log(np.fmax(true_class, SMALLEST_PROBABILITY)).mean())
 
 
-def in_words(metric: str) -> str:
-    special = {"macro_f1": "macro-F1", "worst_class": "worst-class accuracy", "auroc": "AUROC"}
-    return special.get(metric, metric.replace("_", " "))
+def predicted_classes(probabilities: Probabilities) -> NDArray[np.intp]:
+    """Return each example's likeliest class, or −1 where a network has diverged."""
+    has_diverged = np.isnan(probabilities).any(axis=1)
+    return np.where(has_diverged, -1, probabilities.argmax(axis=1))
 
 
-def metrics_by_group(
-    labels: NDArray[Any], probabilities: NDArray[Any], groups: NDArray[Any]
-) -> list[Metrics]:
-    """For each group, in sorted order."""
+def score_by_group(
+    labels: Labels,
+    probabilities: Probabilities,
+    groups: NDArray[Any],
+    metrics: Iterable[Metric] | None = None,
+    temperature: float = 1.0,
+) -> list[MetricValues]:
+    """Compute metrics separately on each group of examples, such as each domain.
+
+    Parameters
+    ----------
+    labels : array of shape (examples,)
+    probabilities : array of shape (examples, classes)
+    groups : array of shape (examples,)
+    metrics : iterable of Metric, optional
+        By default, all of `METRICS`.
+    temperature : float
+        The temperature that calibrates the probabilities, for the metrics that need that.
+
+    Returns
+    -------
+    list of dict
+        The values of the metrics for each group, in the groups' sorted order.
+    """
+    if not len(labels):
+        return []
+    metrics = list(METRICS.values() if metrics is None else metrics)
+    calibrated = probabilities
+    if temperature != 1 and any(metric.needs_calibration for metric in metrics):
+        calibrated = rescale_probabilities(probabilities, temperature)
+
     order = np.argsort(groups, kind="stable")
-    found: list[Metrics] = []
-    for rows in np.split(order, np.unique(groups[order], return_index=True)[1][1:]):
-        outcome = Outcome(labels[rows], probabilities[rows])
-        values = {name: float(metric(outcome)) for name, metric in METRICS.items()}
-        found.append({name: None if math.isnan(x) else x for name, x in values.items()})
-    return found
+    _, group_starts = np.unique(groups[order], return_index=True)
+    values_by_group = []
+    for rows in np.split(order, group_starts[1:]):
+        values: MetricValues = {}
+        for metric in metrics:
+            outputs = calibrated if metric.needs_calibration else probabilities
+            value = float(metric.function(labels[rows], outputs[rows]))
+            values[metric.name] = None if math.isnan(value) else value
+        values_by_group.append(values)
+    return values_by_group
 
 
-def mean_metrics(each: Iterable[Metrics]) -> Metrics:
-    """Each metric's mean over the groups in which it is defined."""
-    groups = list(each)
-    defined = {name: [x for own in groups if (x := own[name]) is not None] for name in METRICS}
-    return {name: fmean(values) if values else None for name, values in defined.items()}
+def mean_over_groups(values_by_group: Sequence[MetricValues]) -> MetricValues:
+    """Return each metric's mean over the groups in which it is defined."""
+    means: MetricValues = {}
+    for name in values_by_group[0]:
+        values = [group[name] for group in values_by_group]
+        defined = [value for value in values if value is not None]
+        means[name] = fmean(defined) if defined else None
+    return means
+
+
+class _ClassCounts(NamedTuple):
+    """The numbers of examples that are of each class, are predicted as it, or are both."""
+
+    actual: NDArray[np.intp]
+    predicted: NDArray[np.intp]
+    correct: NDArray[np.intp]
+
+
+def _count_by_class(labels: Labels, probabilities: Probabilities) -> _ClassCounts:
+    """Count examples for each class that occurs among the labels."""
+    n_classes = probabilities.shape[1]
+    y_pred = predicted_classes(probabilities)
+    actual = np.bincount(labels, minlength=n_classes)
+    predicted = np.bincount(y_pred[y_pred >= 0], minlength=n_classes)
+    correct = np.bincount(y_pred[y_pred == labels], minlength=n_classes)
+    occurs = actual > 0
+    return _ClassCounts(actual[occurs], predicted[occurs], correct[occurs])

@@ -1,39 +1,111 @@
-"""Choosing a trial and a checkpoint, or a C, by any metric after the training is over."""
+"""Model selection: choosing one configuration by its validation scores, after training is over.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Every choice in dgflow, of a C, a trial or a checkpoint, is made by `best_index`.
+"""
 
-from dgflow.evaluation.metrics import METRICS, Metrics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dgflow.evaluation.metrics import METRICS, Metric, MetricValues
+
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Configuration:
-    """A model that some metric would choose. Its test examples' probabilities are stored."""
+class Choice:
+    """The record of how an exported model's configuration was chosen.
 
-    trial: int
-    setting: int
-    """A network's step, or a linear model's log₂ C."""
-    validation: Metrics
-    test: dict[str, Metrics]
-    """By domain."""
-    temperature: float = 1.0
-    """Of the stored probabilities."""
-    random_temperature: float = 1.0
-    """As fitted on the random part of the source domains that it did not train on."""
+    Attributes
+    ----------
+    metric : str
+        The metric that chose it.
+    rule : str
+        Which examples the metric was computed on; see `Run.rule`.
+    validation : float or None
+        The value of the metric on those examples.
+    hyperparameters : dict
+    tried : int
+        The number of trials, or of values of C, that it was chosen from.
+    flags : list of str
+        Anything that went wrong in its training.
+    seed : int
+    domains : list of str
+        The domains that it was fitted on.
+    trial, step : int or None
+        Its trial in a random search, and its checkpoint if it is a network.
+    candidates : dict
+        The leaderboard's score for each candidate among which it was recommended.
+    margin : float or None
+        The margin of that recommendation.
+    """
 
-    @property
-    def array(self) -> str:
-        return f"probabilities/{self.trial}/{self.setting}"
+    metric: str
+    rule: str
+    validation: float | None
+    hyperparameters: dict[str, Any]
+    tried: int
+    flags: list[str]
+    seed: int
+    domains: list[str]
+    trial: int | None = None
+    step: int | None = None
+    candidates: dict[str, float] = field(default_factory=dict)
+    margin: float | None = None
 
 
-def best_by(metric: str, validations: Sequence[Metrics]) -> int:
-    """The first of the best. Accuracy breaks ties, as the worst class is often 0 throughout."""
+def best_index(scores: ArrayLike, *tie_breakers: ArrayLike, tolerance: float = ROUNDING) -> int:
+    """Return the index of the greatest score.
 
-    def merit(index: int) -> list[float]:
-        return [round(validations[index][name] or 0, 12) for name in (metric, "accuracy")]
+    Parameters
+    ----------
+    scores : array-like of shape (configurations,)
+    *tie_breakers : array-like of shape (configurations,)
+        Further scores, which are used in turn among those that tie. After them, the first wins.
+    tolerance : float
+        Scores that differ by no more than this are tied.
 
-    return max(range(len(validations)), key=merit)
+    Examples
+    --------
+    >>> best_index([0.7, 0.9, 0.9])
+    1
+    >>> best_index([0.7, 0.9, 0.9], [3, 1, 2])
+    2
+    """
+    remaining = np.arange(np.size(scores))
+    for criterion in (scores, *tie_breakers):
+        values = np.asarray(criterion, dtype=np.float64)[remaining]
+        remaining = remaining[values >= values.max() - tolerance]
+    return int(remaining[0])
 
 
-def best_by_any(validations: Sequence[Metrics]) -> list[int]:
-    return sorted({best_by(metric, validations) for metric in METRICS})
+def select(validations: Sequence[MetricValues], metric: Metric) -> int:
+    """Return the index of the configuration whose validation values are best by the metric.
+
+    Accuracy breaks ties, because a metric such as the worst class's recall is often 0 throughout.
+    It therefore also decides when no configuration has a value of the metric.
+    """
+    scores = _rounded_scores(validations, metric)
+    accuracies = _rounded_scores(validations, METRICS["accuracy"])
+    return best_index(scores, accuracies, tolerance=0)
+
+
+def select_by_each(
+    validations: Sequence[MetricValues], metrics: Iterable[Metric] | None = None
+) -> list[int]:
+    """Return the sorted indices of the configurations that any of the metrics would select."""
+    metrics = METRICS.values() if metrics is None else metrics
+    return sorted({select(validations, metric) for metric in metrics})
+
+
+def _rounded_scores(validations: Sequence[MetricValues], metric: Metric) -> list[float]:
+    """Return the metric's values with a sign that makes greater better, and −∞ for none.
+
+    They are rounded, so that whether two of them tie does not depend on the others. A search can
+    then drop a configuration as soon as it has been beaten.
+    """
+    values = [validation.get(metric.name) for validation in validations]
+    return [-np.inf if value is None else round(metric.sign * value, 12) for value in values]

@@ -1,47 +1,101 @@
-"""Turns a classifier's scores into probabilities, by a softmax with one temperature."""
+"""Temperature scaling, which turns a classifier's scores into calibrated probabilities.
 
+The probabilities are softmax(scores / T), for one temperature T. A class that the model never saw
+has the score −∞. SciPy is imported only where it is used, because planning imports this module.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Relative to the scores' spread. Beyond these, rounding would lose the order of the classes.
+Floats = NDArray[np.floating[Any]]
+
+# The temperature stays within this factor of the scores' standard deviation. Beyond it, rounding
+# would lose the order of the classes.
 WIDEST_FACTOR = 50
-ROWS_FOR_TEMPERATURE = 5000
-"""More would hardly move one number."""
 
 
-def spread_of(scores: NDArray[Any]) -> float:
-    """A class that the model never saw scores −∞, and does not count."""
+def to_probabilities(scores: Floats, temperature: float) -> Floats:
+    """Return softmax(scores / temperature), for scores of shape (examples, classes)."""
+    from scipy.special import softmax
+
+    return softmax(scores / temperature, axis=1)
+
+
+def to_scores(probabilities: Floats) -> Floats:
+    """Return scores whose softmax is these probabilities.
+
+    A row of NaN, which comes from a network that has diverged, gives equal scores.
+    """
+    floored = np.fmax(probabilities, np.finfo(np.float32).tiny, dtype=np.float64)
+    is_unseen_class = (probabilities == 0).all(axis=0)
+    return np.where(is_unseen_class, -np.inf, np.log(floored))
+
+
+def rescale_probabilities(probabilities: Floats, temperature: float) -> Floats:
+    """Apply a further temperature to probabilities. Rows of NaN stay as they are."""
+    rescaled = to_probabilities(to_scores(probabilities), temperature)
+    return np.where(np.isnan(probabilities), np.nan, rescaled)
+
+
+def score_spread(scores: Floats) -> float:
+    """Return the standard deviation of the finite scores, or 1 if they are all equal."""
     return float(scores[np.isfinite(scores)].std()) or 1.0
 
 
-def smoothed_log_loss(scores: NDArray[Any], labels: NDArray[Any], examples: int) -> float:
-    """With Platt's targets: 1 / (examples + 2) of each label goes to the other classes.
+def fit_temperature(scores: Floats, labels: NDArray[Any]) -> float:
+    """Return the temperature that gives these examples the lowest smoothed log loss.
 
-    Else a few examples that are all labelled rightly would call for certainty. Those of a class
-    that the model never saw are left out, since no temperature helps them.
+    Parameters
+    ----------
+    scores : array of shape (examples, classes)
+        The model's outputs for examples that it was not trained on.
+    labels : array of shape (examples,)
     """
-    from scipy.special import log_softmax
-
-    rows = np.flatnonzero(np.isfinite(scores[np.arange(len(labels)), labels]))
-    if not len(rows):
-        return 0.0
-    logs, doubt = log_softmax(scores[rows], axis=1), 1 / (examples + 2)
-    own, is_seen = logs[np.arange(len(rows)), labels[rows]], np.isfinite(logs)
-    others = (logs.sum(axis=1, where=is_seen) - own) / np.maximum(is_seen.sum(axis=1) - 1, 1)
-    return -float(np.mean((1 - doubt) * own + doubt * others))
-
-
-def fitted_temperature(scores: NDArray[Any], labels: NDArray[Any]) -> float:
-    """The T that gives softmax(scores / T) the least log loss."""
-    # Not at the top, since SciPy would slow the start of the many jobs that never calibrate.
     from scipy.optimize import minimize_scalar
 
     scores = scores.astype(np.float64)
-    centre, reach = np.log(spread_of(scores)), np.log(WIDEST_FACTOR)
+    loss_at = smoothed_log_loss(scores, labels, n_examples=len(labels))
+    centre = np.log(score_spread(scores))
+    reach = np.log(WIDEST_FACTOR)
+    best = minimize_scalar(
+        lambda log_temperature: loss_at(np.exp(log_temperature)),
+        bounds=(centre - reach, centre + reach),
+    )
+    return float(np.exp(best.x))
 
-    def loss(log_temperature: float) -> float:
-        return smoothed_log_loss(scores / np.exp(log_temperature), labels, len(labels))
 
-    return float(np.exp(minimize_scalar(loss, bounds=(centre - reach, centre + reach)).x))
+def smoothed_log_loss(
+    scores: Floats, labels: NDArray[Any], n_examples: int
+) -> Callable[[float], float]:
+    """Return the log loss of the scores as a function of the temperature, with Platt's targets.
+
+    A share 1 / (n_examples + 2) of each label goes to the other classes. Otherwise, a few
+    examples that are all classified correctly would call for certainty. Examples of a class that
+    the model never saw are left out, since no temperature helps them.
+    """
+    is_learnable = np.isfinite(scores[np.arange(len(labels)), labels])
+    if not is_learnable.any():
+        return lambda temperature: 0.0
+    labels = labels[is_learnable]
+    scores = scores[is_learnable]
+    scores = scores - scores.max(axis=1, keepdims=True)
+
+    # The loss is log Σ exp(score / T) − target score / T, and the target score is the same for
+    # every T.
+    is_seen = np.isfinite(scores)
+    true_class = scores[np.arange(len(labels)), labels]
+    n_other_classes = np.maximum(is_seen.sum(axis=1) - 1, 1)
+    other_classes = (scores.sum(axis=1, where=is_seen) - true_class) / n_other_classes
+    smoothing = 1 / (n_examples + 2)
+    target_score = np.mean((1 - smoothing) * true_class + smoothing * other_classes)
+    # NumPy sums a few long rows much faster than many short ones.
+    scores_by_class = np.ascontiguousarray(scores.T)
+
+    def loss_at(temperature: float) -> float:
+        normalisers = np.exp(scores_by_class / temperature).sum(axis=0)
+        return float(np.log(normalisers).mean() - target_score / temperature)
+
+    return loss_at

@@ -1,6 +1,6 @@
-"""What a study is handed to plan one experiment unit with."""
+"""What studies and methods are given to plan one experiment unit with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,92 +11,188 @@ from dgflow.experiments.unit import ExperimentUnit, MethodSpec, ReportCode
 from dgflow.inputs.plan import InputPlanner
 from dgflow.jobs.job import Cost, Inputs, Job, Jobs, Names, Spec
 
-E = TypeVar("E", bound=Experiment, covariant=True)
-Domains = tuple[str, ...]
+ExperimentT = TypeVar("ExperimentT", bound=Experiment, covariant=True)
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """A job that writes a run, before it has been added to the plan.
+
+    Attributes
+    ----------
+    spec : Spec
+    inputs : mapping
+    cost : Cost
+    wildcards : dict
+        The values that fill in its output's path, besides the unit's names.
+    precision : str
+        The precision that it must be computed in, or "auto".
+    """
+
+    spec: Spec
+    inputs: Inputs
+    cost: Cost
+    wildcards: dict[str, Any]
+    precision: str = "auto"
 
 
 @dataclass
-class UnitPlan(Generic[E]):
-    """A unit while it is planned. Its study adds the jobs, and fills in the fields below."""
+class UnitPlan(Generic[ExperimentT]):
+    """An experiment unit while it is being planned.
+
+    The pipeline fills in the attributes down to `held_out`. The unit's study then adds its jobs,
+    and fills in the others.
+
+    Attributes
+    ----------
+    key : str
+        Where the experiment stands in the config, such as "experiments[0]", for error messages.
+    experiment : Experiment
+        The experiment's settings.
+    names : Names
+    inputs : InputPlanner
+        Plans the downloads, manifests and features that the unit's jobs read.
+    user_files : mapping
+        The file of each entry under the config's `algorithms`, by name.
+    report_code : ReportCode
+    domains, held_out : list of str
+        All of the dataset's domains, and those that are tested on.
+    runs : list of Job
+        The jobs whose results the unit's tables are made from.
+    runs_by_method : dict
+        The same jobs by the name of their method, in a study that exports each method's model.
+    methods, reductions, splits
+        These are as in `ExperimentUnit`.
+    warnings : list of str
+        Messages to show when a run starts.
+    reported_models : list of Job
+        The jobs that export the models which the report describes.
+    traits : set of str
+        What the unit has to show, such as "networks". A `ReportItem` may need one of them.
+    """
 
     key: str
-    """Where its experiment stands in the config, for messages."""
-    experiment: E
+    experiment: ExperimentT
     names: Names
     inputs: InputPlanner
-    own_algorithms: Mapping[str, Path]
+    user_files: Mapping[str, Path]
     report_code: ReportCode
     domains: list[str] = field(default_factory=list)
     held_out: list[str] = field(default_factory=list)
 
     runs: list[Job] = field(default_factory=list)
+    runs_by_method: dict[str, list[Job]] = field(default_factory=dict)
     methods: list[MethodSpec] = field(default_factory=list)
     reductions: list[str] = field(default_factory=list)
     splits: dict[str, Split] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    """To show when a run starts."""
-    reported: list[Job] = field(default_factory=list)
-    """The models that the report describes."""
+    reported_models: list[Job] = field(default_factory=list)
     traits: set[str] = field(default_factory=set)
-    """What a table or figure may say that it `needs`."""
 
     @property
     def jobs(self) -> Jobs:
+        """All jobs of the whole plan."""
         return self.inputs.jobs
 
     def add_run(
         self, spec: Spec, inputs: Inputs, cost: Cost | None = None, **wildcards: Any
     ) -> Job:
-        self.runs.append(self.jobs.add(spec, self.names, inputs, cost=cost, **wildcards))
-        return self.runs[-1]
+        """Add a job whose result the unit's tables are made from, and return it."""
+        job = self.jobs.add(spec, self.names, inputs, cost=cost, **wildcards)
+        self.runs.append(job)
+        return job
 
-    def own(self, by_domain: dict[str, float], without: Domains = ()) -> dict[str, float]:
-        """The entries of a setting by domain that concern this dataset."""
-        return {d: x for d, x in by_domain.items() if d in self.domains and d not in without}
+    def add_planned_run(self, run: RunPlan, **wildcards: Any) -> Job:
+        """Add a planned run to the unit, and return its job. `wildcards` replace its own."""
+        wildcards = run.wildcards | wildcards
+        return self.add_run(run.spec, run.inputs, run.cost, precision=run.precision, **wildcards)
+
+    def for_this_dataset(
+        self, by_domain: dict[str, float], without: Sequence[str] = ()
+    ) -> dict[str, float]:
+        """Return those entries of a setting by domain that concern this unit's dataset."""
+        return {
+            domain: value
+            for domain, value in by_domain.items()
+            if domain in self.domains and domain not in without
+        }
 
     def partitioning(self: "UnitPlan[DataExperiment]") -> Partitioning:
-        given = self.experiment
-        return Partitioning(given.test_fraction, given.stratify, self.own(given.train_fraction))
+        """Return how the examples within each domain are divided into train and test parts."""
+        experiment = self.experiment
+        train_fraction = self.for_this_dataset(experiment.train_fraction)
+        return Partitioning(experiment.test_fraction, experiment.stratify, train_fraction)
 
     def partitioning_of_sources(self: "UnitPlan[DataExperiment]", split: Split) -> Partitioning:
-        whole, sources = self.partitioning(), split.sources(self.domains)
-        fractions = {name: x for name, x in whole.train_fraction.items() if name in sources}
-        return replace(whole, train_fraction=fractions)
+        """Return the partitioning without the settings of domains that the split does not train on.
 
-    def features_of(self, split: Split) -> Inputs:
-        """Of only the domains in the split, so that no other can change or redo a job."""
-        whole = self.inputs.features(self.names.dataset, self.names.backbone)
-        return {"features": [self.inputs.subset(whole, split.involved(self.domains))]}
+        Those cannot change the result, so they are kept out of the job's key.
+        """
+        partitioning = self.partitioning()
+        sources = split.sources(self.domains)
+        train_fraction = {
+            domain: fraction
+            for domain, fraction in partitioning.train_fraction.items()
+            if domain in sources
+        }
+        return replace(partitioning, train_fraction=train_fraction)
 
-    def images_of(self, split: Split) -> Inputs:
-        """Likewise, with the weights to fine-tune."""
-        whole = self.inputs.manifests(self.names.dataset)
-        manifests = self.inputs.subset(whole, split.involved(self.domains))
-        return {"manifests": [manifests], "weights": self.inputs.weights(self.names.backbone)}
+    def feature_inputs(self, split: Split) -> Inputs:
+        """Return the features of the split's domains alone, so that others never redo a job."""
+        features = self.inputs.features(self.names.dataset, self.names.backbone)
+        return {"features": [self.inputs.subset(features, split.involved(self.domains))]}
 
-    def cost_of_paths(self, count: int, expected: float) -> Cost:
-        """Of fitting paths of linear models to all examples: at most `count`, or `expected`."""
+    def image_inputs(self, split: Split) -> Inputs:
+        """Return the manifests of the split's domains, and the weights to fine-tune on them."""
+        manifests = self.inputs.manifests(self.names.dataset)
+        return {
+            "manifests": [self.inputs.subset(manifests, split.involved(self.domains))],
+            "weights": self.inputs.weights(self.names.backbone),
+        }
+
+    def cost_of_paths(self, most_paths: int, expected_paths: float) -> Cost:
+        """Return the cost of a job that fits paths of linear models to all of the examples.
+
+        Parameters
+        ----------
+        most_paths : int
+            The most paths that it may fit, which sets the time that it asks for.
+        expected_paths : float
+            The number that it is expected to fit, which sets its estimated time.
+        """
         contents = self.inputs.contents(self.names.dataset)
-        rows, width = contents.examples, self.inputs.width(self.names.dataset, self.names.backbone)
-        # Its products with the features, and one eigendecomposition.
-        a_path = 2e-8 * rows * width * contents.classes + 1.7e-9 * min(rows, width) ** 3
+        n_examples = contents.examples
+        n_features = self.inputs.width(self.names.dataset, self.names.backbone)
+        # A path multiplies the features by the weights many times, and decomposes one matrix.
+        multiplications = n_examples * n_features * contents.classes
+        matrix_size = min(n_examples, n_features)
+        seconds_per_path = 2e-8 * multiplications + 1.7e-9 * matrix_size**3
+        data_mb = 16e-6 * n_examples * (n_features + 10 * contents.classes)
         return Cost(
-            1500 + 16e-6 * rows * (width + 10 * contents.classes) + 64e-6 * min(rows, width) ** 2,
-            20 + count * rows * width * contents.classes / 2e8,
-            seconds=1 + expected * a_path,
-            disk_mb=0.02 + 40e-6 * rows / len(self.domains),
+            mem_mb=1500 + data_mb + 64e-6 * matrix_size**2,
+            minutes=20 + most_paths * multiplications / 2e8,
+            seconds=1 + expected_paths * seconds_per_path,
+            disk_mb=0.02 + 40e-6 * n_examples / len(self.domains),
         )
 
-    def reduce(self, what: str, used: int, full: int) -> None:
-        """Notes how the unit falls short of the study's full budget."""
-        if used < full:
-            self.reductions.append(f"{used:,} of {full:,} {what}")
+    def note_reduction(self, what: str, used: int, full: int) -> None:
+        """Note it if the unit uses fewer of something, such as seeds, than the study's budget."""
+        reduction = f"{used:,} of {full:,} {what}"
+        if used < full and reduction not in self.reductions:
+            self.reductions.append(reduction)
 
     def describe(self) -> ExperimentUnit:
-        # The runs' own headers say which precision they have.
-        elsewhere = {"study", "name", "datasets", "backbones", "precision"}
-        given = self.experiment.model_dump(exclude=elsewhere)
-        facts = self.domains, self.held_out, self.methods, self.reductions
+        """Return the description of the unit that its jobs are given."""
+        # The first four are in `names`, and each run's own header records its precision.
+        left_out = {"study", "name", "datasets", "backbones", "precision"}
         return ExperimentUnit(
-            self.experiment.study, self.names, *facts, given, self.report_code, self.splits
+            study=self.experiment.study,
+            names=self.names,
+            domains=self.domains,
+            held_out=self.held_out,
+            methods=self.methods,
+            reductions=self.reductions,
+            settings=self.experiment.model_dump(exclude=left_out),
+            report_code=self.report_code,
+            splits=self.splits,
         )

@@ -1,4 +1,7 @@
-"""One experiment on one dataset and backbone, as its jobs are told of it."""
+"""One experiment on one dataset and backbone, as it is described to its jobs.
+
+These descriptions are part of some jobs' keys, except for the fields with `compare=False`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,36 +13,90 @@ RUN_FOLDER = "results/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{see
 
 
 @dataclass(frozen=True)
+class MethodId:
+    """The method that a run belongs to: its kind, such as "head", and its name, such as "ERM"."""
+
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
 class MethodSpec:
-    """An algorithm with a kind of batch. `rank` fixes its place in tables and its look."""
+    """A method as it appears in a unit's tables and figures.
+
+    Attributes
+    ----------
+    algorithm : str
+        The name that it is shown by.
+    batches : str
+        The kind of batch that it is trained on, or "" if it has no batches.
+    rank : int
+        A number that fixes its place in tables, and its colour and marker.
+    lacks_sources : bool
+        Whether it compares source domains, but has only one.
+    id : MethodId or None
+        What its runs call it. This and the following attributes are used by `compare` alone.
+    simplicity : int
+        Among equally good candidates, the one with the lowest number is recommended.
+    skip_reason : str or None
+        Why it is not run, if it is not.
+    adjective : str
+        A word to put before its name on a leaderboard, such as "fine-tuned".
+    """
 
     algorithm: str
     batches: str
     rank: int
     lacks_sources: bool = False
-    """Whether it compares source domains, and has only one."""
+    id: MethodId | None = field(default=None, compare=False)
+    simplicity: int = field(default=0, compare=False)
+    skip_reason: str | None = field(default=None, compare=False)
+    adjective: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
 class ReportCode:
-    """The code that reads a study's results, each written as `module:name`.
+    """The code that reads a study's results, each piece written as `module:name`.
 
     It is named rather than imported, because it needs pandas and planning must start quickly.
+
+    Attributes
+    ----------
+    results : str
+        The study's subclass of `StudyResults`.
+    evidence : str
+        The function that gives the evidence for a paper's claims, if the study tests any.
+    answers : str
+        The function that gives the recommendations which open the report, if there are any.
+    model_cards : str
+        The function that describes the study's exported models, if the report shows any.
     """
 
     results: str
-    """The study's subclass of `StudyResults`."""
     evidence: str = ""
-    """The function that gives the evidence for a paper's claims, if the study tests any."""
     answers: str = ""
-    """The function that gives the recommendations which open the report, if there are any."""
     model_cards: str = ""
-    """The function that describes the study's exported models, if the report shows any."""
 
 
 @dataclass(frozen=True)
 class ExperimentUnit:
-    """One experiment on one dataset and backbone: the unit that tables are made from."""
+    """One experiment on one dataset and backbone, which is the unit that tables are made from.
+
+    Attributes
+    ----------
+    study : str
+    names : Names
+    domains, held_out : list of str
+        All of the dataset's domains, and those that are tested on.
+    methods : list of MethodSpec
+    reductions : list of str
+        The ways in which it is smaller than the study's full budget, such as "2 of 5 seeds".
+    settings : dict
+        The experiment's settings as plain values, which `Experiment.of_unit` reads.
+    report_code : ReportCode
+    splits : dict
+        The splits by name, where the study does more than hold out each domain.
+    """
 
     study: str
     names: Names
@@ -48,7 +105,5 @@ class ExperimentUnit:
     methods: list[MethodSpec] = field(metadata={"stored_as": "rows"})
     reductions: list[str]
     settings: dict[str, Any] = field(metadata={"stored_as": "given"})
-    """The experiment's settings in transit; `StudyResults.settings` is how they are read."""
     report_code: ReportCode = field(compare=False)
     splits: dict[str, Split] = field(default_factory=dict)
-    """By name, where the study does more than hold out each domain."""

@@ -29,7 +29,7 @@ from dgflow.inputs.jobs import (
     ListDomains,
 )
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
-from dgflow.jobs.job import SECONDS_AN_IMAGE, Cost, Job, Jobs, Names
+from dgflow.jobs.job import SECONDS_PER_IMAGE, Cost, Job, Jobs, Names
 from dgflow.migrate.recipes import choose_recipe
 
 # These stand in for numbers that are unknown until jobs have run. They affect only the costs.
@@ -249,7 +249,7 @@ def _extraction_cost(n_rows: int, width: int, has_network: bool) -> Cost:
             mem_mb=8000,
             minutes=20 + n_rows / 20,
             gpu_minutes=20 + n_rows / 500,
-            seconds=1 + SECONDS_AN_IMAGE * n_rows,
+            seconds=1 + SECONDS_PER_IMAGE * n_rows,
             disk_mb=disk_mb,
         )
     return Cost(

@@ -15,7 +15,7 @@ from dgflow.core.typed_json import encode
 Inputs = Mapping[str, Sequence["Job"]]
 """A job's inputs are other jobs, grouped under the names by which its function asks for them."""
 
-SECONDS_AN_IMAGE = 0.06
+SECONDS_PER_IMAGE = 0.06
 """Estimates assume this time for a backbone's forward pass. It is ResNet-18's, at 224 pixels."""
 
 
@@ -207,7 +207,7 @@ class Jobs:
         Job
             The new job, which later jobs can have as an input.
         """
-        require_few(len(self.by_output) + 1)
+        check_job_limit(len(self.by_output) + 1)
         slugs = {wildcard: slug(name) for wildcard, name in vars(names).items() if name}
         job = Job(
             spec=spec,
@@ -252,7 +252,7 @@ def header_file(output: str) -> Path:
     return Path("results/.headers", f"{output.removeprefix('results/')}.json")
 
 
-def require_few(jobs: int) -> None:
+def check_job_limit(jobs: int) -> None:
     """Raise a `DgflowError` if this number of jobs is too many for one run."""
     if jobs > JOBS_PER_RUN:
         raise DgflowError(

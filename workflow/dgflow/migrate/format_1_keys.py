@@ -87,7 +87,7 @@ def checkpoint_key(plan: "Plan", job: Job, checkpoint: Path) -> str | None:
         settings["batching"] = {
             "group_by": experiment["group_by"],
             "min_per_domain": experiment["min_per_domain"],
-            "anchor": unit.own(experiment["anchor"]),
+            "anchor": unit.for_this_dataset(experiment["anchor"]),
         }
     return _released_key(plan, job, settings, checkpoint)
 

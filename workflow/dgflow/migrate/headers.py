@@ -7,10 +7,11 @@ has become old, and add its function to `STEPS`.
 from collections.abc import Callable
 
 from dgflow.core.store import FORMAT_VERSION, Json, substance_digest
-from dgflow.migrate import format_1
+from dgflow.migrate import format_1, format_2
 
 STEPS: dict[int, Callable[[Json], Json]] = {
     1: format_1.upgrade,
+    2: format_2.upgrade,
 }
 """This maps each old version to the function that converts its headers to the next version."""
 

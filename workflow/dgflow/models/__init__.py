@@ -1,1 +1,1 @@
-"""Models to take away: their file, and labelling new examples with it."""
+"""Exported models: their file, the code that writes it, and prediction with it."""

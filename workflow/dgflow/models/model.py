@@ -1,4 +1,4 @@
-"""`dgflow.load`: a model's file, for use from Python."""
+"""`dgflow.load`, which opens a model's file for use from Python."""
 
 import os
 import warnings
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from dgflow.core.errors import DgflowError
 from dgflow.data.readers.in_memory import read_in_memory
 from dgflow.data.readers.unlabelled import read_unlabelled
+from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.record import read_header
-from dgflow.models.labelling import Scorer
+from dgflow.models.scorer import Scorer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,82 +22,150 @@ AnyPath = str | os.PathLike[str]
 
 
 def load(path: AnyPath, *, device: str = "cpu", weights: AnyPath | None = None) -> "Model":
-    """Opens a file of results/models.
+    """Open a model that dgflow has exported.
 
-    `device` is "cpu" or "cuda". `weights` is the backbone's own file, if the model does not hold
-    it and it has moved.
+    Parameters
+    ----------
+    path : str or path
+        A file from results/models.
+    device : {"cpu", "cuda"}
+        Where the backbone runs, if the model has one.
+    weights : str or path, optional
+        The backbone's own file of weights, if the model does not hold them and the file has moved.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> model = dgflow.load("results/models/compare/photos/recommended.npz")
+    >>> model.predict("new_images/")
+    array(['cat', 'dog', 'dog'], dtype='<U3')
     """
     if device not in ("cpu", "cuda"):
         raise DgflowError(f"the device must be 'cpu' or 'cuda', not {device!r}.")
 
-    def checked_device() -> str:
+    def choose_device() -> str:
         from dgflow.jobs.device import available_device
 
         return available_device(device, "device='cuda' was asked for").type
 
-    own = Path(weights).expanduser() if weights else None
-    return Model(Scorer(Path(path).expanduser(), own, checked_device))
+    weights_file = Path(weights).expanduser() if weights else None
+    return Model(Scorer(Path(path).expanduser(), weights_file, choose_device))
 
 
 class Model:
-    """Takes a path (image, folder, table or .npz), a data frame, an array, a PIL image, or a list.
+    """A trained model, as `dgflow.load` returns it.
 
-    An example that cannot be read gets a warning. It keeps its place, with the label "" and NaN
-    for probabilities, unless it was found in a folder.
+    Each method takes a path (of an image, a folder, a table or an .npz file), a data frame, an
+    array, a PIL image, or a list of images or paths.
+
+    An example that cannot be read causes a warning. It keeps its place in the result, with the
+    label "" and NaN for its probabilities. Unreadable files in a folder are left out instead.
 
     Attributes
     ----------
-    classes_ : the names of the classes, in the order of the probabilities.
-    header_ : what the file says of itself, as a dict.
+    classes_ : array of str
+        The names of the classes, in the order of the probabilities' columns.
+    header_ : dict
+        The file's header, which says how the model was made.
     """
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self.classes_ = scorer, np.array(scorer.saved.classes)
+        self._scorer = scorer
+        self.classes_ = np.array(scorer.saved.classes)
         self.header_ = read_header(scorer.saved.path)
 
     def predict(self, inputs: Any) -> NDArray[np.str_]:
-        return self._labels(self._scored(inputs)[1])
+        """Return the name of each example's likeliest class.
 
-    def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
-        """Of shape (examples, classes), calibrated for a new domain."""
+        Parameters
+        ----------
+        inputs : path, data frame, array, image or list
+
+        Returns
+        -------
+        array of shape (examples,)
+        """
+        _, scores = self._score(inputs)
+        return self._labels(scores)
+
+    def predict_proba(self, inputs: Any) -> Floats:
+        """Return each example's probability of each class, calibrated for a new domain.
+
+        Parameters
+        ----------
+        inputs : path, data frame, array, image or list
+
+        Returns
+        -------
+        array of shape (examples, classes)
+        """
         self._scorer.require_calibration()
-        return self._scorer.probabilities(self._scored(inputs)[1])
+        _, scores = self._score(inputs)
+        return self._scorer.probabilities(scores)
 
     def predict_frame(self, inputs: Any) -> "pd.DataFrame":
-        """The columns of `dgflow predict`, with any probabilities. `id` says which row is which."""
+        """Return the table that `dgflow predict --probabilities` prints.
+
+        Parameters
+        ----------
+        inputs : path, data frame, array, image or list
+
+        Returns
+        -------
+        DataFrame
+            It has the columns `id`, `label` and `score`. If the model is calibrated, it also has
+            a column `p_CLASS` for each class.
+        """
         import pandas as pd
 
-        ids, scores = self._scored(inputs)
+        ids, scores = self._score(inputs)
         columns = {"id": ids, "label": self._labels(scores), "score": scores.max(axis=1)}
         if self._scorer.saved.calibration:
-            names = (f"p_{name}" for name in self.classes_)
-            columns |= zip(names, self._scorer.probabilities(scores).T, strict=True)
+            probabilities = self._scorer.probabilities(scores)
+            for name, column in zip(self.classes_, probabilities.T, strict=True):
+                columns[f"p_{name}"] = column
         return pd.DataFrame(columns)
 
     def __repr__(self) -> str:
         saved = self._scorer.saved
-        what = f"{saved.method} on {saved.backbone.name}, {len(saved.classes)} classes"
-        return f"<dgflow model: {what}.{f' {saved.expectation}' if saved.expectation else ''}>"
+        description = f"{saved.method} on {saved.backbone.name}, {len(saved.classes)} classes."
+        if saved.expectation:
+            description += f" {saved.expectation}"
+        return f"<dgflow model: {description}>"
 
     def _labels(self, scores: NDArray[np.float64]) -> NDArray[np.str_]:
-        return np.where(np.isnan(scores[:, 0]), "", self.classes_[scores.argmax(axis=1)])
+        is_unreadable = np.isnan(scores[:, 0])
+        return np.where(is_unreadable, "", self.classes_[scores.argmax(axis=1)])
 
-    def _scored(self, inputs: Any) -> tuple[list[str], NDArray[np.float64]]:
-        path = Path(inputs).expanduser() if isinstance(inputs, str | os.PathLike) else None
-        input_schema, notes = self._scorer.input_schema, list[str]()
-        if path:
-            examples = read_unlabelled(path, input_schema, notes.append)
+    def _score(self, inputs: Any) -> tuple[list[str], NDArray[np.float64]]:
+        """Return the examples' ids and scores, and issue a warning for each problem."""
+        notes: list[str] = []
+        path = None
+        if isinstance(inputs, str | os.PathLike):
+            path = Path(inputs).expanduser()
+            examples = read_unlabelled(path, self._scorer.input_schema, notes.append)
         else:
-            examples = read_in_memory(inputs, input_schema, notes.append)
-        chunks = list(self._scorer.scored(examples, notes.append))
-        ids = [name for chunk in chunks for name in chunk.ids]
-        scores = np.concatenate([np.empty((0, len(self.classes_))), *(c.scores for c in chunks)])
-        faults = [fault for chunk in chunks for fault in chunk.faults]
-        if len(faults) == len(ids) and (faults or path):
-            raise DgflowError(faults[0] if faults else f"{path} holds no examples.")
-        for message in (*notes, *faults):
+            examples = read_in_memory(inputs, self._scorer.input_schema, notes.append)
+
+        ids = []
+        faults = []
+        score_chunks = [np.empty((0, len(self.classes_)))]
+        for chunk in self._scorer.score(examples, notes.append):
+            ids += chunk.ids
+            faults += chunk.faults
+            score_chunks.append(chunk.scores)
+        scores = np.concatenate(score_chunks)
+
+        if faults and len(faults) == len(ids):
+            raise DgflowError(faults[0])
+        if path and not ids:
+            raise DgflowError(f"{path} holds no examples.")
+        for message in notes + faults:
             warnings.warn(message, stacklevel=3)
         if path and path.is_dir():
-            is_read = ~np.isnan(scores[:, 0])
-            return [name for name, kept in zip(ids, is_read, strict=True) if kept], scores[is_read]
+            readable = np.flatnonzero(~np.isnan(scores[:, 0]))
+            return [ids[row] for row in readable], scores[readable]
         return ids, scores

@@ -1,4 +1,4 @@
-"""What a model's file says. Planning reads this, so it imports no heavy library."""
+"""The header of a model's file. Planning imports this module, so it imports no heavy library."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,25 +7,44 @@ from typing import Any
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.example import TableOptions
 from dgflow.evaluation.expectation import Expectation
+from dgflow.evaluation.selection import Choice
 from dgflow.jobs.record import Record
 
 BACKBONE_ARRAYS = "backbone/"
+"""The start of the names of the backbone's arrays in a model's file."""
 
 
 @dataclass(frozen=True)
 class FittedBackbone:
+    """The backbone that turns an example into the model's features.
+
+    Attributes
+    ----------
+    name : str
+        Its name in the config.
+    network : Encoding
+        Its architecture's name and its preprocessing of images.
+    weights : Weights or None
+        The identity of its pretrained weights. A table's features and raw pixels have none.
+    path : Path or None
+        The user's own file of weights, if the model needs it.
+    architecture : dict or None
+        What is needed to build the network, if the model's file holds its weights.
+    finetuned : bool
+    """
+
     name: str
     network: Encoding
     weights: Weights | None
-    """The pretrained ones."""
     path: Path | None = None
     architecture: dict[str, Any] | None = None
-    """Given if the file holds the backbone's weights itself."""
     finetuned: bool = False
 
 
 @dataclass(frozen=True)
 class ExpectedAccuracy:
+    """The accuracy that the study `linear` measured on held-out domains."""
+
     mean: float
     worst: float
     by_domain: dict[str, float]
@@ -33,50 +52,31 @@ class ExpectedAccuracy:
 
 @dataclass(frozen=True)
 class Calibration:
+    """The model's temperature, and the left-out domains on which it was fitted."""
+
     temperature: float
     domains: list[str]
-    """Each was predicted by a model that had not trained on it."""
 
 
-@dataclass(frozen=True)
-class Choice:
-    """How the model's settings were chosen."""
-
-    metric: str
-    rule: str
-    validation: float | None
-    """The metric on the examples that chose them."""
-    hyperparameters: dict[str, float]
-    tried: int
-    """How many trials, or values of C."""
-    flags: list[str]
-    seed: int
-    domains: list[str]
-    """Those that it was fitted on."""
-    trial: int | None = None
-    step: int | None = None
-    candidates: dict[str, float] = field(default_factory=dict)
-    """The scores of those among which it was recommended."""
-    margin: float | None = None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SavedModel(Record):
-    """With the arrays `coef` and `intercept` of its last layer.
+    """The header of an exported model. docs/models.md describes each field.
 
-    Before that may come the backbone's arrays, `centre` and `scale`, and a layer of ReLUs with
-    `hidden_coef` and `hidden_intercept`.
+    The file's arrays are those of the backbone, of the preprocessing and of the predictor, in the
+    order in which an example passes through them. `method_kind` says which class of predictor
+    reads the last of these.
     """
 
     classes: list[str]
+    method: str = "linear"
+    method_kind: str = "linear"
     log2_c: int | None
-    normalise: str
     converged: bool
     backbone: FittedBackbone
+    normalise: str
     feature_names: tuple[str, ...]
-    expected_accuracy: ExpectedAccuracy | None = None
-    method: str = "linear"
     table: TableOptions = field(default_factory=TableOptions)
     calibration: Calibration | None = None
     choice: Choice | None = None
     expectation: Expectation | None = None
+    expected_accuracy: ExpectedAccuracy | None = None

@@ -6,7 +6,7 @@ that it runs on.
 
 from dataclasses import dataclass, field
 
-from dgflow.jobs.job import SECONDS_AN_IMAGE, Cost
+from dgflow.jobs.job import SECONDS_PER_IMAGE, Cost
 from dgflow.networks.jobs import MOST_VALUES_ON_A_SHARED_GPU, FineTune, TrainHeads, Training
 from dgflow.training.halving import share_of_steps
 from dgflow.training.search import SPACES, draw_hyperparameters
@@ -117,14 +117,14 @@ class TrainingCosts:
             minutes=FINETUNE_BASE_MINUTES + passes / FINETUNE_PASSES_PER_MINUTE,
             gpu_minutes=FINETUNE_BASE_MINUTES + passes / FINETUNE_PASSES_PER_GPU_MINUTE,
             can_share_gpu=False,
-            seconds=FINETUNE_STARTUP_SECONDS + SECONDS_AN_IMAGE * forward_passes,
+            seconds=FINETUNE_STARTUP_SECONDS + SECONDS_PER_IMAGE * forward_passes,
             disk_mb=self._scores_mb(spec) + MB_PER_BACKBONE * _stored_network_count(spec),
         )
 
     def _seconds_per_checkpoint(self, spec: TrainHeads) -> float:
         # Scoring has no backward pass, so its products take half as long.
         seconds_per_example = SECONDS_PER_PRODUCT / 2 * (self.width * spec.hidden_units)
-        if spec.has_finalists:
+        if spec.keeps_outputs:
             seconds_per_example += SECONDS_PER_EXAMPLE_FOR_METRICS
         return SECONDS_PER_CHECKPOINT + self._scored_example_count(spec) * seconds_per_example
 
@@ -132,7 +132,7 @@ class TrainingCosts:
         """Return the disk space for the examples' scores, and for any probabilities kept."""
         examples = self._scored_example_count(spec)
         megabytes = MB_PER_SCORED_EXAMPLE * examples * _checkpoint_count(spec)
-        if spec.has_finalists:
+        if spec.keeps_outputs:
             megabytes += MB_PER_PROBABILITY * examples * self.classes
         return megabytes
 

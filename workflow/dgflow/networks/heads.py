@@ -1,14 +1,13 @@
-"""Trains one algorithm's trials on frozen features."""
+"""The job that trains one algorithm's trials on frozen features."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from dgflow.data.dataset import Dataset
-from dgflow.data.scaling import Scaling, column_moments, normalise
+from dgflow.data.preprocessing import FeatureMatrix, Preprocessing, column_moments
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.device import claim_device, precision_on
 from dgflow.jobs.index import Index
@@ -18,34 +17,44 @@ from dgflow.networks.sweep import Sweep
 from dgflow.training.examples import Features
 from dgflow.training.network import two_layer_network
 
-# In standard deviations. There, bfloat16 rounds a feature by up to an eighth of one.
-FARTHEST_FROM_ZERO = 32
+# This far from zero, bfloat16 rounds a feature by up to an eighth of its standard deviation.
+MOST_DEVIATIONS_FROM_ZERO = 32
 
 
 def train_heads(spec: TrainHeads, context: JobContext) -> None:
-    corpus = Dataset.read(Index.read(context.input("features")).by_domain)
-    features, scaling = corpus.read_features(), Scaling()
-    if spec.normalise != "none":
-        train = corpus.trains_in(spec.split, spec.seed, spec.partitioning)
-        scaling = normalise(features, train, spec.normalise)
-    device = claim_device(context.runtime.device, features.size <= MOST_VALUES_ON_A_SHARED_GPU)
-    precision = _precision(context.request.precision, device, features)
-    x, is_mixed = torch.from_numpy(features).to(device), precision == "bfloat16"
-    sizes = x.shape[1], spec.hidden_units, len(corpus.classes)
-    new_model = partial(two_layer_network, *sizes, mixed_precision=is_mixed)
+    """Train a two-layer network for each trial, and write the run."""
+    dataset = Dataset.read(Index.read(context.input("features")).by_domain)
+    is_training_row = dataset.trains_in(spec.split, spec.seed, spec.partitioning)
+    features = dataset.read_features()
+    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
+    features = preprocessing.transform(features)
+
+    can_share_gpu = features.size <= MOST_VALUES_ON_A_SHARED_GPU
+    device = claim_device(context.runtime.device, can_share_gpu)
+    precision = _choose_precision(context.request.precision, device, features)
+    is_mixed = precision == "bfloat16"
+    new_model = partial(
+        two_layer_network,
+        features.shape[1],
+        spec.hidden_units,
+        len(dataset.classes),
+        mixed_precision=is_mixed,
+    )
     algorithm = load_algorithm(spec.algorithm, context.runtime)
-    examples = Features(x, torch.from_numpy(corpus.label))
-    run, arrays = Sweep(spec, algorithm, corpus, examples, new_model, device).run()
-    run = replace(run, normalised=scaling.kind, mixed_precision=is_mixed)
-    context.write(run, {**arrays, **scaling.moments}, precision)
+    examples = Features(torch.from_numpy(features).to(device), torch.from_numpy(dataset.label))
+
+    run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run()
+    run = replace(run, normalised=preprocessing.kind, mixed_precision=is_mixed)
+    context.write(run, {**arrays, **preprocessing.arrays}, precision)
 
 
-def _precision(wanted: str, device: torch.device, features: NDArray[np.float32]) -> str:
-    if wanted != "auto":
-        return wanted
-    # A GPU waits for the host, not for these products.
-    if device.type == "cuda" or precision_on(device, wanted) == "float32":
+def _choose_precision(requested: str, device: torch.device, features: FeatureMatrix) -> str:
+    """Resolve `auto` to bfloat16 only where that is faster and does not blur a feature."""
+    if requested != "auto":
+        return requested
+    # A GPU spends its time waiting for the host, so faster products would gain nothing there.
+    if device.type == "cuda" or precision_on(device, requested) == "float32":
         return "float32"
     mean, deviation = column_moments(features, np.ones(len(features), bool))
-    is_blurred = (np.abs(mean) > FARTHEST_FROM_ZERO * deviation) & (deviation > 0)
+    is_blurred = (np.abs(mean) > MOST_DEVIATIONS_FROM_ZERO * deviation) & (deviation > 0)
     return "float32" if is_blurred.any() else "bfloat16"

@@ -1,23 +1,47 @@
-"""What is kept of a trial at each checkpoint."""
+"""What is kept of one trial at each of its checkpoints."""
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgflow.evaluation.metrics import Metrics
-from dgflow.evaluation.selection import best_by_any
+from dgflow.evaluation.metrics import MetricValues
+from dgflow.evaluation.selection import best_index, select_by_each
+from dgflow.experiments.run import Configuration, can_keep_all
 from dgflow.networks.jobs import Scores, Training, TrialSummary
 from dgflow.networks.scoring import Scoring
 from dgflow.training.trial import Trial
 
+INITIAL_WEIGHTS = "initial"
+
 
 @dataclass
 class History:
+    """The record of one trial so far. A fine-tune saves these attributes by name, to resume.
+
+    Attributes
+    ----------
+    trial : int
+    hyperparameters : dict
+    spec : Training
+    checkpoints : list of Scores
+    predictions, losses : list of Tensor
+        At each checkpoint, the class given to each scored example, and the loss of each that is
+        from a source domain.
+    weights : dict
+        The weights that are to be stored, by their step as text.
+    validations : list of dict
+        The validation metrics of each checkpoint that competes, if the run keeps outputs.
+    probabilities, validation_probabilities : dict
+        The outputs on the test domains and on the validation sample, for each step that is kept.
+    temperatures : dict
+        The temperature fitted at each step.
+    """
+
     trial: int
     hyperparameters: dict[str, float]
     spec: Training
@@ -25,90 +49,152 @@ class History:
     predictions: list[Tensor] = field(default_factory=list)
     losses: list[Tensor] = field(default_factory=list)
     weights: dict[str, dict[str, Tensor]] = field(default_factory=dict)
-    validations: list[Metrics] = field(default_factory=list)
+    validations: list[MetricValues] = field(default_factory=list)
     probabilities: dict[int, Tensor] = field(default_factory=dict)
-    """On the test domains, at each step that is the best so far by some metric."""
+    validation_probabilities: dict[int, Tensor] = field(default_factory=dict)
     temperatures: dict[int, float] = field(default_factory=dict)
 
     @classmethod
-    def begin(cls, number: int, trial: Trial, spec: Training) -> "History":
+    def begin(cls, number: int, trial: Trial, spec: Training) -> Self:
+        """Start the history of a trial that has not yet taken a step."""
         history = cls(number, dict(trial.hp), spec)
         if spec.keep_weights != "none":
-            history.weights["initial"] = _copy_of_weights(trial)
+            history.weights[INITIAL_WEIGHTS] = _copy_weights(trial)
         return history
 
     def record(
         self, step: int, loss: float, logits: Tensor, trial: Trial, scoring: Scoring
     ) -> None:
+        """Add a checkpoint, given its training loss and its logits for the scored examples."""
         # A network that has diverged predicts no class at all.
-        predictions = logits.argmax(dim=1).where(logits.isfinite().all(dim=1), -1)
+        is_finite = logits.isfinite().all(dim=1)
+        predictions = logits.argmax(dim=1).where(is_finite, -1)
+        smallest_type = torch.int16 if logits.shape[1] < 2**15 else torch.int32
+        self.predictions.append(predictions.to(smallest_type))
+
         losses = cross_entropy(logits, torch.from_numpy(scoring.labels), reduction="none")
-        narrow = torch.int16 if logits.shape[1] < 2**15 else torch.int32
-        self.predictions.append(predictions.to(narrow))
-        self.losses.append(losses[torch.from_numpy(scoring.validates)])
-        finite = math.isfinite(loss) and bool(self.losses[-1].isfinite().all())
-        correct = predictions.numpy() == scoring.labels
-        self.checkpoints.append(scoring.scores(step, loss if finite else None, correct))
+        source_losses = losses[torch.from_numpy(scoring.is_source)]
+        self.losses.append(source_losses)
+
+        has_diverged = not (math.isfinite(loss) and source_losses.isfinite().all())
+        is_correct = predictions.numpy() == scoring.labels
+        self.checkpoints.append(
+            scoring.accuracies(step, None if has_diverged else loss, is_correct)
+        )
         self.log(-1)
-        if self.spec.competes(step):
-            self._keep(step, logits, predictions, trial, scoring)
+
+        if not self.spec.competes(step):
+            return
+        if self.spec.keeps_outputs:
+            best_steps = self._keep_outputs(step, logits, scoring)
+        else:
+            best_steps = [self.best_step]
+        self._keep_weights(step, best_steps, trial)
 
     def log(self, index: int) -> None:
-        scores, validation_loss = self.checkpoints[index], self.losses[index].mean()
-        losses = f"training loss {scores.loss or 0:.4g}, validation loss {validation_loss:.4g}"
-        losses = "a loss is not finite" if scores.loss is None else losses
+        """Print the line of one checkpoint to the job's log."""
+        scores = self.checkpoints[index]
+        if scores.loss is None:
+            losses = "a loss is not finite"
+        else:
+            validation_loss = self.losses[index].mean()
+            losses = f"training loss {scores.loss:.4g}, validation loss {validation_loss:.4g}"
         accuracy = f"validation accuracy {scores.validation:.1%}"
         print(f"Trial {self.trial}, step {scores.step}: {losses}, {accuracy}", flush=True)
 
-    def _keep(
-        self, step: int, logits: Tensor, predictions: Tensor, trial: Trial, scoring: Scoring
-    ) -> None:
-        """What is needed of a checkpoint that some rule may select."""
-        leading = [self.best.step]
-        if self.spec.has_finalists:
-            probabilities = logits.softmax(dim=1).where(predictions[:, None] >= 0, torch.nan)
-            self.validations.append(scoring.validation_metrics(probabilities.numpy()))
-            self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
-            leading = [self.entrants[index].step for index in best_by_any(self.validations)]
-            self.probabilities = {each: self.probabilities[each] for each in leading}
-            if step in leading:
-                self.temperatures[step] = scoring.temperature(logits.numpy())
-        if self.spec.keep_weights == "best" and step in leading:
-            self.weights[str(step)] = _copy_of_weights(trial)
-            self.weights = {name: self.weights[name] for name in ("initial", *map(str, leading))}
-        elif self.spec.keep_weights == "all" and step:
-            self.weights[str(step)] = _copy_of_weights(trial)
-
     @property
-    def entrants(self) -> list[Scores]:
+    def competing(self) -> list[Scores]:
+        """The checkpoints that can be selected."""
         return [scores for scores in self.checkpoints if self.spec.competes(scores.step)]
 
     @property
-    def best(self) -> Scores:
-        """The earliest checkpoint with the best validation accuracy."""
-        return max(self.entrants, key=lambda checkpoint: checkpoint.validation)
+    def best_step(self) -> int:
+        """The earliest step with the best validation accuracy, compared exactly as in DomainBed."""
+        competing = self.competing
+        return competing[best_index([scores.validation for scores in competing], tolerance=0)].step
 
     @property
     def halving_score(self) -> float:
-        """Its best validation so far. Rare classes count too, as any metric may choose later."""
+        """The best sum so far of validation accuracy and balanced accuracy.
+
+        Rare classes count too, because any metric may choose among the survivors later.
+        """
         return max(
-            (each["accuracy"] or 0) + (each["balanced_accuracy"] or 0) for each in self.validations
+            (values["accuracy"] or 0) + (values["balanced_accuracy"] or 0)
+            for values in self.validations
         )
 
     def summary(self) -> TrialSummary:
-        """As yet without flags."""
-        saved = [int(step) for step in self.weights if step != "initial"]
+        """Return the trial as the run's header lists it, but as yet without flags."""
         return TrialSummary(
-            self.trial, self.hyperparameters, self.checkpoints, self.best.step, saved, []
+            trial=self.trial,
+            hyperparameters=self.hyperparameters,
+            flags=[],
+            checkpoints=self.checkpoints,
+            best_step=self.best_step,
+            saved_steps=[int(step) for step in self.weights if step != INITIAL_WEIGHTS],
         )
 
+    def configurations(self) -> list[Configuration]:
+        """Return the checkpoints whose outputs were kept, as yet without their test metrics."""
+        configurations = []
+        for scores, validation in zip(self.competing, self.validations, strict=True):
+            if scores.step in self.probabilities:
+                configuration = Configuration(
+                    trial=self.trial,
+                    setting=scores.step,
+                    hyperparameters=self.hyperparameters,
+                    validation=validation,
+                    random_temperature=self.temperatures[scores.step],
+                    has_validation_outputs=scores.step in self.validation_probabilities,
+                )
+                configurations.append(configuration)
+        return configurations
+
     def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return the predictions, losses and weights, by the names that the run stores them as."""
         tensors = {"predictions": torch.stack(self.predictions), "losses": torch.stack(self.losses)}
         for step, weights in self.weights.items():
             tensors |= {f"{step}/{name}": tensor for name, tensor in weights.items()}
         return {f"trial{self.trial}/{name}": tensor.numpy() for name, tensor in tensors.items()}
 
+    def _keep_outputs(self, step: int, logits: Tensor, scoring: Scoring) -> list[int]:
+        """Score and keep a checkpoint's outputs, and return the steps that some metric selects."""
+        is_finite = logits.isfinite().all(dim=1, keepdim=True)
+        probabilities = logits.softmax(dim=1).where(is_finite, torch.nan)
+        temperature = scoring.temperature(logits.numpy())
+        self.temperatures[step] = temperature
+        self.validations.append(scoring.validation_values(probabilities.numpy(), temperature))
+        self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
+        self.validation_probabilities[step] = probabilities[scoring.validation_sample.tolist()]
 
-def _copy_of_weights(trial: Trial) -> dict[str, Tensor]:
-    named = trial.model.state_dict().items()
-    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in named}
+        competing = self.competing
+        best_steps = [competing[index].step for index in select_by_each(self.validations)]
+        if not keeps_every_checkpoint(self.spec, scoring):
+            for beaten_step in self.probabilities.keys() - set(best_steps):
+                del self.probabilities[beaten_step]
+                self.validation_probabilities.pop(beaten_step, None)
+        return best_steps
+
+    def _keep_weights(self, step: int, best_steps: list[int], trial: Trial) -> None:
+        if self.spec.keep_weights == "best" and step in best_steps:
+            self.weights[str(step)] = _copy_weights(trial)
+            kept_names = [INITIAL_WEIGHTS, *map(str, best_steps)]
+            self.weights = {name: self.weights[name] for name in kept_names}
+        elif self.spec.keep_weights == "all" and step > 0:
+            self.weights[str(step)] = _copy_weights(trial)
+
+
+def keeps_every_checkpoint(spec: Training, scoring: Scoring) -> bool:
+    """Return whether a run stores the outputs of all checkpoints, or only of the best ones."""
+    if spec.keep_weights != "none":
+        # Whatever is selected must have its weights, and only the best checkpoints do.
+        return False
+    checkpoints_per_trial = 1 if spec.selects_last else 2 + spec.steps // spec.interval
+    n_examples = int(scoring.is_target.sum()) + len(scoring.validation_sample)
+    return can_keep_all(len(spec.trials) * checkpoints_per_trial, n_examples, scoring.n_classes)
+
+
+def _copy_weights(trial: Trial) -> dict[str, Tensor]:
+    state = trial.model.state_dict()
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in state.items()}

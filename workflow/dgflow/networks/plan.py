@@ -1,142 +1,186 @@
-"""Plans the training of one unit's networks."""
+"""Plans the jobs that train one experiment unit's networks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
-from typing import Any
+from typing import Any, NamedTuple
 
 from dgflow.core.errors import config_error
 from dgflow.core.names import slug
 from dgflow.data.splits import Split
-from dgflow.experiments.plan import UnitPlan
+from dgflow.experiments.plan import RunPlan, UnitPlan
 from dgflow.experiments.unit import MethodSpec
-from dgflow.jobs.job import Cost, Inputs, Job, require_few
+from dgflow.jobs.job import Job, check_job_limit
 from dgflow.networks.algorithms import Algorithms, AlgorithmSpec
 from dgflow.networks.costs import TrainingCosts
-from dgflow.networks.jobs import (
-    Batching,
-    FineTune,
-    TrainHeads,
-    Training,
-)
+from dgflow.networks.jobs import Batching, FineTune, TrainHeads, Training
 from dgflow.networks.settings import PAPER_STEPS, NetworkExperiment
+from dgflow.training.search import Override
 
 PAPER_SEEDS = 3
 PAPER_INTERVALS = {"small": 100, "other": 300, "head": 300}
+"""The steps between checkpoints in a run of the papers' length, by search space."""
 
-Method = tuple[AlgorithmSpec, Batching]
+
+class TrainingMethod(NamedTuple):
+    """An algorithm together with the batches that it is trained on."""
+
+    algorithm: AlgorithmSpec
+    batching: Batching
 
 
-class Trainer:
+class TrainingPlanner:
+    """Turns an experiment's settings into the specs and costs of its training jobs.
+
+    Parameters
+    ----------
+    unit : UnitPlan
+    finetune : bool
+        Whether whole backbones are trained, rather than heads on frozen features.
+    space : str
+        Which of `search.SPACES` to search. Raw pixels always take "small".
+    """
+
     def __init__(
         self, unit: UnitPlan[NetworkExperiment], finetune: bool, space: str = "other"
     ) -> None:
-        """`space` is searched unless the inputs are raw pixels."""
-        self.unit, self.finetune, experiment, names = unit, finetune, unit.experiment, unit.names
-        self.algorithms = Algorithms(unit.own_algorithms)
+        experiment = unit.experiment
+        dataset = unit.names.dataset
+        backbone = unit.names.backbone
+        if finetune and not unit.inputs.weights(backbone):
+            message = f"the backbone '{backbone}' has no weights to train."
+            raise config_error(f"{unit.key}.finetune", message)
+
+        self.unit = unit
+        self.finetune = finetune
+        self.algorithms = Algorithms(unit.user_files)
         self.overrides = self.algorithms.overrides(f"{unit.key}.search", experiment.search)
-        self.encoding = unit.inputs.encoding(names.dataset, names.backbone)
+        self.encoding = unit.inputs.encoding(dataset, backbone)
         self.space = "small" if self.encoding.shape else space
-        self.scale = min(1, experiment.steps / PAPER_STEPS)
+        self.step_scale = min(1, experiment.steps / PAPER_STEPS)
         # The papers' heads stay in float32, unless their own experiment says otherwise.
-        usual = unit.inputs.precision if finetune or space == "head" else "float32"
-        self.precision = experiment.precision or usual
-        contents, width = (
-            unit.inputs.contents(names.dataset),
-            unit.inputs.width(names.dataset, names.backbone),
-        )
-        self.costs = TrainingCosts(contents.sizes, width, contents.classes)
-        unit.traits.update(["networks"] if finetune else ["networks", "frozen features"])
-        if finetune and not unit.inputs.weights(names.backbone):
-            fault = f"the backbone '{names.backbone}' has no weights to train."
-            raise config_error(f"{unit.key}.finetune", fault)
+        is_papers_head = not finetune and space != "head"
+        default_precision = "float32" if is_papers_head else unit.inputs.precision
+        self.precision = experiment.precision or default_precision
+        contents = unit.inputs.contents(dataset)
+        n_features = unit.inputs.width(dataset, backbone)
+        self.costs = TrainingCosts(contents.sizes, n_features, contents.classes)
 
-    def find(self, setting: str, names: Sequence[str]) -> list[AlgorithmSpec]:
+    def find_algorithms(self, setting: str, names: Sequence[str]) -> list[AlgorithmSpec]:
+        """Return the algorithms that a setting names, sorted by name, or raise a config error."""
         key = f"{self.unit.key}.{setting}"
-        found = {self.algorithms.find(key, name) for name in names}
-        for part in sorted((part for each in found for part in each.parts), key=lambda p: p.rank):
-            if part.says("FINETUNE_ONLY") and not self.finetune:
-                fault = f"{part.name} works on a backbone. Set `finetune: true`, or drop it."
-                raise config_error(key, fault)
-            self.unit.warnings += filter(None, [part.warning])
-        return sorted(found, key=lambda algorithm: algorithm.name)
+        algorithms = {self.algorithms.find(key, name) for name in names}
+        files = [file for algorithm in algorithms for file in algorithm.parts]
+        for file in sorted(files, key=lambda file: file.rank):
+            if file.says("FINETUNE_ONLY") and not self.finetune:
+                message = f"{file.name} works on a backbone. Set `finetune: true`, or drop it."
+                raise config_error(key, message)
+            if file.warning:
+                self.unit.warnings.append(file.warning)
+        return sorted(algorithms, key=lambda algorithm: algorithm.name)
 
-    def rounds(self, methods: Sequence[Method]) -> Iterator[tuple[Split, int]]:
-        """Makes `methods` the unit's rows, and gives the papers' splits with each seed."""
-        unit, experiment = self.unit, self.unit.experiment
-        unit.reduce("seeds", len(experiment.seeds), PAPER_SEEDS)
-        unit.reduce("steps", experiment.steps, PAPER_STEPS)
-        unit.reduce("trials", experiment.trials, type(experiment).model_fields["trials"].default)
+    def start_paper_study(self, methods: Sequence[TrainingMethod]) -> Iterator[tuple[Split, int]]:
+        """Make these the unit's methods, and return each of the papers' splits with each seed."""
+        unit = self.unit
+        experiment = unit.experiment
+        default_trials = type(experiment).model_fields["trials"].default
+        unit.note_reduction("seeds", len(experiment.seeds), PAPER_SEEDS)
+        unit.note_reduction("steps", experiment.steps, PAPER_STEPS)
+        unit.note_reduction("trials", experiment.trials, default_trials)
+
         has_one_source = len(unit.domains) == 2
-        rows = (
-            MethodSpec(
-                file.name, batching.kind, file.rank, has_one_source and file.compares_domains
+        for algorithm, batching in methods:
+            lacks_sources = has_one_source and algorithm.compares_domains
+            unit.methods.append(
+                MethodSpec(algorithm.name, batching.kind, algorithm.rank, lacks_sources)
             )
-            for file, batching in methods
-        )
-        unit.methods = sorted(rows, key=lambda row: row.rank)
-        tests: list[tuple[str, ...]] = [(domain,) for domain in unit.held_out]
-        if "leave_one_domain_out" in experiment.selection:
-            # Each pair once, since it serves both of its domains.
-            targets = set(unit.held_out)
-            tests += [pair for pair in combinations(unit.domains, 2) if targets.intersection(pair)]
-        jobs_each = experiment.trials if self.finetune else 1
-        require_few(len(tests) * len(experiment.seeds) * len(methods) * jobs_each)
-        return product(map(Split, tests), experiment.seeds)
+        unit.methods.sort(key=lambda method: method.rank)
 
-    def training(self, method: Method, split: Split, seed: int, keep: bool = False) -> Training:
-        """The spec of all trials of a method."""
-        (algorithm, batching), experiment = method, self.unit.experiment
-        anchor = {} if algorithm.ignores("anchor") else self.unit.own(batching.anchor, split.test)
-        by_class = batching.by_class and not algorithm.ignores("group_by")
-        interval = max(1, round((algorithm.interval or PAPER_INTERVALS[self.space]) * self.scale))
-        owners = "", *(part.name for part in algorithm.parts), algorithm.name
-        keeps = (keep or experiment.keep_weights) and len(split.test) == 1
-        sources, most = len(split.sources(self.unit.domains)), experiment.domains_per_batch
-        sampled = most if most and most < sources else None
+        splits = [Split((domain,)) for domain in unit.held_out]
+        if "leave_one_domain_out" in experiment.selection:
+            # Each pair is held out once, since its run serves both of its domains.
+            for pair in combinations(unit.domains, 2):
+                if any(domain in unit.held_out for domain in pair):
+                    splits.append(Split(pair))
+        jobs_per_method = experiment.trials if self.finetune else 1
+        check_job_limit(len(splits) * len(experiment.seeds) * len(methods) * jobs_per_method)
+        return product(splits, experiment.seeds)
+
+    def training(
+        self, method: TrainingMethod, split: Split, seed: int, keep_weights: bool = False
+    ) -> Training:
+        """Return the spec of all trials of a method, on one split and with one seed."""
+        experiment = self.unit.experiment
+        algorithm = method.algorithm
+        paper_interval = algorithm.interval or PAPER_INTERVALS[self.space]
+        default_interval = max(1, round(paper_interval * self.step_scale))
+        keeps_best = (keep_weights or experiment.keep_weights) and len(split.test) == 1
         return Training(
-            algorithm.source,
-            replace(batching, anchor=anchor, by_class=by_class, domains=sampled),
-            {name: x for owner in owners for name, x in self.overrides.get(owner, {}).items()},
-            split,
-            self.unit.partitioning_of_sources(split),
-            seed,
-            tuple(range(experiment.trials)),
-            self.space,
-            experiment.steps,
-            experiment.checkpoint_interval or interval,
-            self.scale,
-            "best" if keeps else "none",
+            algorithm=algorithm.source,
+            batching=self._batching(method, split),
+            search=self._search(algorithm),
+            split=split,
+            partitioning=self.unit.partitioning_of_sources(split),
+            seed=seed,
+            trials=tuple(range(experiment.trials)),
+            space=self.space,
+            steps=experiment.steps,
+            interval=experiment.checkpoint_interval or default_interval,
+            step_scale=self.step_scale,
+            keep_weights="best" if keeps_best else "none",
             selects_last=algorithm.says("SELECTS_LAST"),
         )
 
-    def add(self, training: Training, normalise: str = "none", **wildcards: str) -> list[Job]:
+    def plan_runs(self, training: Training, normalise: str = "none") -> list[RunPlan]:
+        """Return one job for all trials of a head, or one job for each trial of a backbone."""
+        unit = self.unit
+        unit.traits.add("networks")
+        specs: list[Training]
+        if self.finetune:
+            all_trials = FineTune(**vars(training), encoding=self.encoding)
+            specs = [replace(all_trials, trials=(trial,)) for trial in training.trials]
+            inputs = unit.image_inputs(training.split)
+        else:
+            unit.traits.add("frozen features")
+            hidden_units = unit.experiment.hidden_units
+            specs = [TrainHeads(**vars(training), hidden_units=hidden_units, normalise=normalise)]
+            inputs = unit.feature_inputs(training.split)
         return [
-            self.unit.add_run(
-                spec, inputs, cost, precision=self.precision, **wildcards_of(spec) | wildcards
-            )
-            for spec, inputs, cost in self.work(training, normalise)
+            RunPlan(spec, inputs, self.costs.of(spec), training_wildcards(spec), self.precision)
+            for spec in specs
         ]
 
-    def work(self, training: Training, normalise: str) -> list[tuple[Training, Inputs, Cost]]:
-        """One job for the trials of a head, or one for each trial of a backbone."""
-        unit, specs = self.unit, list[Training]()
-        if self.finetune:
-            whole = FineTune(**vars(training), encoding=self.encoding)
-            specs += [replace(whole, trials=(trial,)) for trial in training.trials]
-            inputs = unit.images_of(training.split)
-        else:
-            hidden_units = unit.experiment.hidden_units
-            specs += [TrainHeads(**vars(training), hidden_units=hidden_units, normalise=normalise)]
-            inputs = unit.features_of(training.split)
-        return [(spec, inputs, self.costs.of(spec)) for spec in specs]
+    def add(self, training: Training) -> list[Job]:
+        """Add the jobs of this training to the unit, and return them."""
+        return [self.unit.add_planned_run(run) for run in self.plan_runs(training)]
+
+    def _batching(self, method: TrainingMethod, split: Split) -> Batching:
+        """Return the batching without what the algorithm ignores, to keep that out of the key."""
+        algorithm, batching = method
+        anchor = {}
+        if not algorithm.ignores("anchor"):
+            anchor = self.unit.for_this_dataset(batching.anchor, without=split.test)
+        by_class = batching.by_class and not algorithm.ignores("group_by")
+        domains_per_batch = self.unit.experiment.domains_per_batch
+        if domains_per_batch and domains_per_batch >= len(split.sources(self.unit.domains)):
+            domains_per_batch = None
+        return replace(batching, anchor=anchor, by_class=by_class, domains=domains_per_batch)
+
+    def _search(self, algorithm: AlgorithmSpec) -> dict[str, Override]:
+        """Return the config's `search` for an algorithm. More specific entries win."""
+        search: dict[str, Override] = {}
+        for owner in ("", *(file.name for file in algorithm.parts), algorithm.name):
+            search |= self.overrides.get(owner, {})
+        return search
 
 
-def wildcards_of(spec: Training) -> dict[str, Any]:
+def training_wildcards(spec: Training) -> dict[str, Any]:
+    """Return the wildcards that fill in the paths of a training job's files."""
+    parts = spec.algorithm.parts or [spec.algorithm]
     return {
-        "held_out": "+".join(map(slug, spec.split.test)),
+        "held_out": "+".join(slug(domain) for domain in spec.split.test),
         "seed": spec.seed,
-        "algorithm": "+".join(slug(part.name) for part in spec.algorithm.parts or [spec.algorithm]),
+        "algorithm": "+".join(slug(part.name) for part in parts),
         "variant": spec.variant,
         "trial": spec.trials[0],
     }

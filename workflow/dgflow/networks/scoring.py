@@ -1,4 +1,4 @@
-"""Scores a network's answers, domain by domain."""
+"""Scores a network's outputs at a checkpoint, domain by domain."""
 
 from statistics import fmean
 from typing import Any
@@ -11,70 +11,127 @@ from torch.nn.functional import cross_entropy
 
 from dgflow.data.dataset import Dataset, Partition
 from dgflow.data.splits import Split
-from dgflow.evaluation.metrics import Metrics, mean_metrics, metrics_by_group
-from dgflow.evaluation.temperature import fitted_temperature
+from dgflow.evaluation.cross_validation import sample_stride
+from dgflow.evaluation.metrics import MetricValues, Probabilities, mean_over_groups, score_by_group
+from dgflow.evaluation.temperature import Floats, fit_temperature
+from dgflow.experiments.run import VALIDATION_GROUPS, VALIDATION_LABELS
 from dgflow.networks.jobs import Scores
 from dgflow.training.hooks import Validation
 
 
 def validation_of(step: int, logits: Tensor, labels: Tensor, domain: Tensor) -> Validation:
-    def by_domain(values: Tensor) -> tuple[float, ...]:
+    """Return each domain's loss and accuracy, as an algorithm's `after_validation` is told them."""
+
+    def mean_by_domain(values: Tensor) -> tuple[float, ...]:
         return tuple(values[domain == index].double().mean().item() for index in domain.unique())
 
     losses = cross_entropy(logits, labels, reduction="none")
-    return Validation(step, by_domain(losses), by_domain(logits.argmax(dim=1) == labels))
+    is_correct = logits.argmax(dim=1) == labels
+    return Validation(step, mean_by_domain(losses), mean_by_domain(is_correct))
 
 
 class Scoring:
-    """The examples that are scored: the sources' test splits, and all of the held-out domains."""
+    """The examples that a network is scored on, and the role of each.
 
-    def __init__(self, corpus: Dataset, parts: Partition, split: Split) -> None:
-        self.domains, self.split = corpus.domains, split
-        is_held_out = corpus.within(split.held_out)
-        is_source = corpus.within(split.sources(corpus.domains))
-        self.rows = np.flatnonzero(parts.test & is_source | is_held_out)
-        self.labels, self.is_test = corpus.label[self.rows], parts.test[self.rows]
-        self.domain, self.validates = corpus.domain[self.rows], ~is_held_out[self.rows]
-        self.is_target = corpus.within(split.test)[self.rows]
-        self.selects = (
-            corpus.within(split.validation)[self.rows] if split.validation else self.validates
-        )
+    They are the held-back part of each source domain, and all of each held-out domain. Every
+    attribute that is an array has one entry for each of them.
 
-    def scores(self, step: int, loss: float | None, correct: NDArray[np.bool_]) -> Scores:
-        train, test, whole = {}, {}, {}
+    Attributes
+    ----------
+    rows : array of int
+        Their rows in the dataset.
+    labels, domain : arrays of int
+    is_test_part : array of bool
+        Whether an example is in the smaller part of its domain, which is never trained on.
+    is_source : array of bool
+        Whether it is from a source domain.
+    is_target : array of bool
+        Whether it is from a test domain.
+    is_validation : array of bool
+        Whether it selects checkpoints. Those of the validation domains do, or else the sources'.
+    """
+
+    def __init__(self, dataset: Dataset, partition: Partition, split: Split) -> None:
+        self.domains = dataset.domains
+        self.n_classes = len(dataset.classes)
+        self.split = split
+        is_held_out = dataset.within(split.held_out)
+        is_held_back = partition.test & dataset.within(split.sources(dataset.domains))
+        self.rows = np.flatnonzero(is_held_back | is_held_out)
+        self.labels = dataset.label[self.rows]
+        self.domain = dataset.domain[self.rows]
+        self.is_test_part = partition.test[self.rows]
+        self.is_source = ~is_held_out[self.rows]
+        self.is_target = dataset.within(split.test)[self.rows]
+        self.is_validation = self.is_source
+        if split.validation:
+            self.is_validation = dataset.within(split.validation)[self.rows]
+
+    @property
+    def validation_sample(self) -> NDArray[np.intp]:
+        """The positions of the validation examples whose probabilities are stored."""
+        positions = np.flatnonzero(self.is_validation)
+        return positions[:: sample_stride(len(positions))]
+
+    def accuracies(self, step: int, loss: float | None, is_correct: NDArray[np.bool_]) -> Scores:
+        """Return a checkpoint's accuracies on each part of each domain."""
+        train = {}
+        test = {}
+        whole = {}
         for index in np.unique(self.domain):
-            name, here = self.domains[index], self.domain == index
-            test[name] = float(correct[here & self.is_test].mean())
+            name = self.domains[index]
+            in_domain = self.domain == index
+            test[name] = float(is_correct[in_domain & self.is_test_part].mean())
             if name in self.split.held_out:
-                train[name] = float(correct[here & ~self.is_test].mean())
-                whole[name] = float(correct[here].mean())
-        on_sources = [value for name, value in test.items() if name not in whole]
-        validation = fmean([whole[name] for name in self.split.validation] or on_sources)
-        pooled = float(correct[self.validates].mean())
+                train[name] = float(is_correct[in_domain & ~self.is_test_part].mean())
+                whole[name] = float(is_correct[in_domain].mean())
+        if self.split.validation:
+            validation = fmean(whole[name] for name in self.split.validation)
+        else:
+            validation = fmean(test[name] for name in test if name not in self.split.held_out)
+        pooled = float(is_correct[self.is_source].mean())
         return Scores(step, loss, train, test, whole, validation, pooled)
 
-    def validation(self, step: int, logits: Tensor) -> Validation:
-        """From those of the examples that select."""
-        labels, domain = torch.from_numpy(self.labels[self.selects]), self.domain[self.selects]
-        return validation_of(step, logits, labels, torch.from_numpy(domain))
+    def validation(self, step: int, validation_logits: Tensor) -> Validation:
+        """Return what an algorithm is told, from the logits of the validation examples alone."""
+        labels = torch.from_numpy(self.labels[self.is_validation])
+        domain = torch.from_numpy(self.domain[self.is_validation])
+        return validation_of(step, validation_logits, labels, domain)
 
-    def validation_metrics(self, probabilities: NDArray[Any]) -> Metrics:
-        """From those of all the scored examples."""
-        at = self.selects
-        return mean_metrics(metrics_by_group(self.labels[at], probabilities[at], self.domain[at]))
+    def validation_values(self, probabilities: Probabilities, temperature: float) -> MetricValues:
+        """Return each metric's validation value, from the probabilities of all scored examples."""
+        rows = self.is_validation
+        by_domain = score_by_group(
+            self.labels[rows], probabilities[rows], self.domain[rows], temperature=temperature
+        )
+        return mean_over_groups(by_domain)
 
-    def test_metrics(self, probabilities: NDArray[Any]) -> dict[str, Metrics]:
-        """From those of the test domains' examples."""
-        if not self.split.test:
-            return {}
-        labels, domain = self.labels[self.is_target], self.domain[self.is_target]
-        names = (self.domains[index] for index in np.unique(domain))
-        return dict(zip(names, metrics_by_group(labels, probabilities, domain), strict=True))
+    def test_values(
+        self, target_probabilities: Probabilities, temperature: float
+    ) -> dict[str, MetricValues]:
+        """Return the metrics on each test domain, from the probabilities of its examples alone."""
+        labels = self.labels[self.is_target]
+        domain = self.domain[self.is_target]
+        names = [self.domains[index] for index in np.unique(domain)]
+        by_domain = score_by_group(labels, target_probabilities, domain, temperature=temperature)
+        return dict(zip(names, by_domain, strict=True))
 
-    def temperature(self, logits: NDArray[Any]) -> float:
-        """Fitted on the sources' test splits; 1 if the network has diverged."""
-        own = logits[self.validates]
-        return fitted_temperature(own, self.labels[self.validates]) if np.isfinite(own).all() else 1
+    def temperature(self, logits: Floats) -> float:
+        """Fit a temperature on the sources' held-back parts. A network that has diverged gets 1."""
+        source_logits = logits[self.is_source]
+        if not np.isfinite(source_logits).all():
+            return 1
+        return fit_temperature(source_logits, self.labels[self.is_source])
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return {name: getattr(self, name) for name in ("rows", "labels", "domain", "is_test")}
+    def arrays(self, with_validation_sample: bool) -> dict[str, NDArray[Any]]:
+        """Return the arrays that tell a reader of the run which examples were scored."""
+        arrays: dict[str, NDArray[Any]] = {
+            "rows": self.rows,
+            "labels": self.labels,
+            "domain": self.domain,
+            "is_test": self.is_test_part,
+        }
+        if with_validation_sample:
+            arrays[VALIDATION_LABELS] = self.labels[self.validation_sample]
+            arrays[VALIDATION_GROUPS] = self.domain[self.validation_sample]
+        return arrays

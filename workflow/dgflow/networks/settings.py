@@ -1,3 +1,5 @@
+"""The settings that every study of networks has. docs/configuration.md describes each."""
+
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
@@ -13,18 +15,21 @@ Trials = Annotated[int, Field(ge=1, le=10_000)]
 
 
 class Range(Strict):
+    """A new range for one hyperparameter, and the value that the first trial takes."""
+
     default: float
     low: float
     high: float
 
     @model_validator(mode="after")
-    def _is_ordered(self) -> Self:
+    def _check_order(self) -> Self:
         if self.low > self.high:
             raise ValueError("`low` is above `high`")
         return self
 
 
-def _shape_of(value: Any) -> str:
+def _kind_of_search_entry(value: Any) -> str:
+    """Tell pydantic which form was meant, so that it reports the errors of that form alone."""
     if isinstance(value, dict | Range):
         return "<range>"
     return "<list>" if isinstance(value, list) else "<one>"
@@ -34,11 +39,13 @@ SearchEntry = Annotated[
     Annotated[float, Tag("<one>")]
     | Annotated[list[float], Field(min_length=1), Tag("<list>")]
     | Annotated[Range, Tag("<range>")],
-    Discriminator(_shape_of),
+    Discriminator(_kind_of_search_entry),
 ]
 
 
 class NetworkSettings(PartitionSettings):
+    """How networks are trained and selected."""
+
     trials: Trials = 2
     steps: Count = PAPER_STEPS
     checkpoint_interval: Count | None = None
@@ -53,6 +60,9 @@ class NetworkSettings(PartitionSettings):
 
 
 class NetworkExperiment(DataExperiment, NetworkSettings):
+    """An experiment of any study that trains networks."""
+
     def needs_three_domains(self) -> tuple[str, str] | None:
-        rule = "leave_one_domain_out"
-        return ("selection", rule) if rule in self.selection else None
+        if "leave_one_domain_out" in self.selection:
+            return "selection", "leave_one_domain_out"
+        return None

@@ -1,6 +1,6 @@
-"""A sweep: the trials of one algorithm, with one set of domains held out and one seed."""
+"""A sweep, which trains the trials of one algorithm on one split and with one seed."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,9 +14,11 @@ from dgflow.core.names import listed
 from dgflow.core.progress import progress
 from dgflow.core.store import Arrays
 from dgflow.data.dataset import Dataset
-from dgflow.evaluation.selection import Configuration, best_by_any
-from dgflow.networks.flags import flagged
-from dgflow.networks.history import History
+from dgflow.evaluation.selection import select_by_each
+from dgflow.experiments.run import Configuration
+from dgflow.experiments.unit import MethodId
+from dgflow.networks.flags import flag_trials
+from dgflow.networks.history import History, keeps_every_checkpoint
 from dgflow.networks.jobs import NetworkRun, Training
 from dgflow.networks.resume import ResumeFile
 from dgflow.networks.scoring import Scoring
@@ -33,118 +35,80 @@ from dgflow.training.trial import Trial
 
 
 class Sweep:
+    """Trains the trials that a spec asks for, and turns their histories into a run.
+
+    Parameters
+    ----------
+    spec : Training
+    algorithm : Algorithm
+    dataset : Dataset
+        The labels and domains of the examples.
+    examples : Examples
+        Their features or images.
+    new_model : callable
+        Returns an untrained network.
+    device : torch.device
+    """
+
     def __init__(
         self,
         spec: Training,
         algorithm: Algorithm,
-        corpus: Dataset,
+        dataset: Dataset,
         examples: Examples,
         new_model: Callable[[], Classifier],
         device: torch.device,
     ) -> None:
-        self.spec, self.algorithm, self.examples = spec, algorithm, examples
-        self.new_model, self.device = new_model, device
-        self.corpus, parts = corpus, corpus.partition(spec.seed, spec.partitioning)
-        self.sources = spec.split.sources(corpus.domains)
-        self.pools = [np.flatnonzero(parts.train & corpus.within([name])) for name in self.sources]
-        self.scoring = Scoring(corpus, parts, spec.split)
+        self.spec = spec
+        self.algorithm = algorithm
+        self.dataset = dataset
+        self.examples = examples
+        self.new_model = new_model
+        self.device = device
+        partition = dataset.partition(spec.seed, spec.partitioning)
+        self.sources = spec.split.sources(dataset.domains)
+        self.training_rows = [
+            np.flatnonzero(partition.train & dataset.within([name])) for name in self.sources
+        ]
+        self.scoring = Scoring(dataset, partition, spec.split)
         # Adam's moments for idle units decay into denormal numbers, which are very slow.
         torch.set_flush_denormal(True)
 
     def run(self, resume: ResumeFile | None = None) -> tuple[NetworkRun, Arrays]:
-        """`resume` serves a sweep of one trial."""
-        spec, corpus = self.spec, self.corpus
+        """Train every trial, and return the run with its arrays.
+
+        A sweep of one trial can be given a file in which to save its progress.
+        """
+        spec = self.spec
         where = f"without {listed(spec.split.held_out)}" if spec.split.test else "on every domain"
-        what = f"Training {spec.algorithm.name} {where}"
-        with progress(what, len(spec.trials) * spec.steps, "steps") as bar:
-            histories = self._search(resume, bar)
-        sizes = {name: len(pool) for name, pool in zip(self.sources, self.pools, strict=True)}
-        trials = [history.summary() for history in histories]
-        arrays = self.scoring.arrays()
+        description = f"Training {spec.algorithm.name} {where}"
+        with progress(description, len(spec.trials) * spec.steps, "steps") as bar:
+            histories = self._train_in_rounds(resume, bar)
+
+        arrays = self.scoring.arrays(with_validation_sample=spec.keeps_outputs)
         for history in histories:
             arrays |= history.arrays()
-        run = NetworkRun(spec, corpus.classes, corpus.domains, sizes, self.device.type, trials)
-        for finalist, probabilities in self._finalists(histories) if spec.has_finalists else ():
-            run = replace(run, finalists=[*run.finalists, finalist])
-            arrays[finalist.array] = probabilities
-        run = flagged(run, arrays)
-        for trial in (trial for trial in run.trials if trial.flags):
-            print(f"Trial {trial.trial} is flagged: {listed(trial.flags).replace('_', ' ')}")
+        configurations: list[Configuration] = []
+        if spec.keeps_outputs:
+            configurations, outputs = self._kept_configurations(histories)
+            arrays |= outputs
+        run = flag_trials(self._describe_run(histories, configurations), arrays)
+        for trial in run.trials:
+            if trial.flags:
+                print(f"Trial {trial.trial} is flagged: {listed(trial.flags).replace('_', ' ')}")
         return run, arrays
 
-    def _finalists(
-        self, histories: Sequence[History]
-    ) -> Iterator[tuple[Configuration, NDArray[Any]]]:
-        entrants = [(history, scores.step) for history in histories for scores in history.entrants]
-        validations = [metrics for history in histories for metrics in history.validations]
-        for index in best_by_any(validations):
-            history, step = entrants[index]
-            probabilities = history.probabilities[step].numpy()
-            test = self.scoring.test_metrics(probabilities)
-            finalist = Configuration(history.trial, step, validations[index], test)
-            yield replace(finalist, random_temperature=history.temperatures[step]), probabilities
-
-    def _search(self, resume: ResumeFile | None, bar: Any) -> list[History]:
-        """Trains in rounds, after each of which weak trials stop. A full search is one round."""
-        spec, histories, start = self.spec, list[History](), 0
-        going_on: dict[Trial, History] = {}
-
-        def begin(number: int) -> Trial:
-            trial = self.trial(number)
-            histories.append(going_on.setdefault(trial, History.begin(number, trial, spec)))
-            return trial
-
-        trials: Iterable[Trial] = map(begin, spec.trials)
-        for last in [*(cuts(spec.steps, spec.interval) if spec.halving else ()), spec.steps - 1]:
-            for group in groups(trials):
-                own = {trial: going_on[trial] for trial in group}
-                self._train(own, range(start, last + 1), resume, bar)
-                for trial in group if last == spec.steps - 1 else ():
-                    del going_on[trial]  # With its memory.
-            trials, start = self._survivors(going_on, last), last + 1
-            bar.update((len(going_on) - len(trials)) * (spec.steps - start))
-            going_on = {trial: going_on[trial] for trial in trials}
-        return histories
-
-    def _survivors(self, trials: dict[Trial, History], step: int) -> list[Trial]:
-        # One whose penalty is yet to show has not been tried.
-        untried = range(step - self.spec.interval + 1, self.spec.steps)
-        spared = [trial for trial in trials if trial.hp.get("anneal_steps") in untried]
-        kept = survivors(
-            {trial: history.halving_score for trial, history in trials.items()}, spared
-        )
-        for trial in (each for each in trials if each not in kept):
-            print(f"Trial {trials[trial].trial} stops after step {step}, among the weaker ones")
-        return kept
-
-    def _train(
-        self, group: dict[Trial, History], steps: range, resume: ResumeFile | None, bar: Any
-    ) -> None:
-        interval, (first, history) = self.spec.interval, next(iter(group.items()))
-        if resume:
-            steps = range(resume.restore(first, history), steps.stop)
-            bar.update(steps.start)
-        with first.own_generators():
-            for step, losses in train(list(group), steps, interval, may_replay=True):
-                bar.update(len(group))
-                if step % interval and step != self.spec.steps - 1:
-                    continue
-                for (trial, own), loss in zip(group.items(), losses.tolist(), strict=True):
-                    with trial.evaluating(partial(self._validation, trial, step)):
-                        own.record(step, loss, trial.logits(self.scoring.rows), trial, self.scoring)
-                if resume:
-                    resume.save(first, history)
-
-    def _validation(self, trial: Trial, step: int) -> Validation:
-        return self.scoring.validation(step, trial.logits(self.scoring.rows[self.scoring.selects]))
-
     def trial(self, number: int) -> Trial:
-        spec, batching = self.spec, self.spec.batching
+        """Draw a trial's hyperparameters, and set up its network and its batches."""
+        spec = self.spec
         space = {**SPACES[spec.space], **self.algorithm.search}
         hp = draw_hyperparameters(space, spec.search, spec.seed, number, spec.step_scale)
-        available = [len(pool) for pool in self.pools]
-        anchor = [batching.anchor[name] for name in self.sources] if batching.anchor else available
-        # Not of the algorithm: all start from the same weights and see the same batches.
+        if spec.batching.anchor:
+            anchor = [spec.batching.anchor[name] for name in self.sources]
+        else:
+            anchor = [len(rows) for rows in self.training_rows]
+        # The seed leaves out the algorithm, so that all algorithms start from the same weights
+        # and see the same batches.
         seed = seed_from("trial", spec.seed, number, spec.split.held_out)
         seed_generators(seed)
         return Trial(
@@ -155,15 +119,140 @@ class Sweep:
             self._sampler(int(hp["batch_size"])),
             torch.tensor(anchor, dtype=torch.float64),
             seed,
-            by_class=batching.by_class,
+            by_class=spec.batching.by_class,
         )
+
+    def _train_in_rounds(self, resume: ResumeFile | None, bar: Any) -> list[History]:
+        """Train in rounds, after each of which weak trials stop. Without halving there is one."""
+        spec = self.spec
+        histories: list[History] = []
+        running: dict[Trial, History] = {}
+
+        def begin_trials() -> Iterator[Trial]:
+            # A trial is set up only in its turn, so that few networks are in memory at once.
+            for number in spec.trials:
+                trial = self.trial(number)
+                running[trial] = History.begin(number, trial, spec)
+                histories.append(running[trial])
+                yield trial
+
+        trials = begin_trials()
+        first_step = 0
+        round_ends = cuts(spec.steps, spec.interval) if spec.halving else []
+        for last_step in round_ends:
+            for group in groups(trials):
+                self._train(group, running, range(first_step, last_step + 1), resume, bar)
+            first_step = last_step + 1
+            n_stopped = self._stop_weak_trials(running, last_step)
+            bar.update(n_stopped * (spec.steps - first_step))
+            trials = iter(list(running))
+
+        for group in groups(trials):
+            self._train(group, running, range(first_step, spec.steps), resume, bar)
+            for trial in group:
+                del running[trial]  # This frees its network.
+        return histories
+
+    def _stop_weak_trials(self, running: dict[Trial, History], step: int) -> int:
+        """Remove the weaker half of the running trials, and return how many were removed."""
+        # Some algorithms switch their penalty on partway through training. Such a trial is not
+        # stopped until its penalty has been on for one interval.
+        too_recent = range(step - self.spec.interval + 1, self.spec.steps)
+        spared = [trial for trial in running if trial.hp.get("anneal_steps") in too_recent]
+        scores = {trial: history.halving_score for trial, history in running.items()}
+        kept = survivors(scores, spared)
+        stopped = [trial for trial in running if trial not in kept]
+        for trial in stopped:
+            history = running.pop(trial)
+            print(f"Trial {history.trial} stops after step {step}, among the weaker ones")
+        return len(stopped)
+
+    def _train(
+        self,
+        group: Sequence[Trial],
+        histories: dict[Trial, History],
+        steps: range,
+        resume: ResumeFile | None,
+        bar: Any,
+    ) -> None:
+        """Train one group of trials together for these steps, and record each checkpoint."""
+        interval = self.spec.interval
+        first = group[0]
+        if resume:
+            steps = range(resume.restore(first, histories[first]), steps.stop)
+            bar.update(steps.start)
+        with first.own_generators():
+            for step, losses in train(group, steps, interval, may_replay=True):
+                bar.update(len(group))
+                is_checkpoint = step % interval == 0 or step == self.spec.steps - 1
+                if not is_checkpoint:
+                    continue
+                for trial, loss in zip(group, losses.tolist(), strict=True):
+                    with trial.evaluating(partial(self._validation, trial, step)):
+                        logits = trial.logits(self.scoring.rows)
+                        histories[trial].record(step, loss, logits, trial, self.scoring)
+                if resume:
+                    resume.save(first, histories[first])
+
+    def _validation(self, trial: Trial, step: int) -> Validation:
+        rows = self.scoring.rows[self.scoring.is_validation]
+        return self.scoring.validation(step, trial.logits(rows))
 
     def _sampler(self, batch_size: int) -> Sampler:
         batching = self.spec.batching
-        sizes = [batch_size] * (batching.domains or len(self.pools))
+        n_domains = batching.domains or len(self.sources)
+        sizes = [batch_size] * n_domains
         at_least = batching.at_least if batching.kind == "proportional" else None
         if batching.domains:
-            return SubsetSampler(self.pools, sizes, at_least)
+            return SubsetSampler(self.training_rows, sizes, at_least)
         if at_least:
-            sizes = proportional_sizes(list(map(len, self.pools)), sum(sizes), at_least)
-        return Sampler(self.pools, sizes)
+            domain_sizes = [len(rows) for rows in self.training_rows]
+            sizes = proportional_sizes(domain_sizes, sum(sizes), at_least)
+        return Sampler(self.training_rows, sizes)
+
+    def _kept_configurations(
+        self, histories: Sequence[History]
+    ) -> tuple[list[Configuration], dict[str, NDArray[Any]]]:
+        """Return the checkpoints that the run keeps, with test metrics, and their outputs."""
+        candidates = [c for history in histories for c in history.configurations()]
+        if not keeps_every_checkpoint(self.spec, self.scoring):
+            validations = [configuration.validation for configuration in candidates]
+            candidates = [candidates[index] for index in select_by_each(validations)]
+
+        history_of_trial = {history.trial: history for history in histories}
+        configurations = []
+        arrays = {}
+        for configuration in candidates:
+            history = history_of_trial[configuration.trial]
+            probabilities = history.probabilities[configuration.setting].numpy()
+            test = self.scoring.test_values(probabilities, configuration.random_temperature)
+            configurations.append(replace(configuration, test=test))
+            arrays[configuration.test_array] = probabilities
+            if configuration.has_validation_outputs:
+                validation = history.validation_probabilities[configuration.setting]
+                arrays[configuration.validation_array] = validation.numpy()
+        return configurations, arrays
+
+    def _describe_run(
+        self, histories: Sequence[History], configurations: list[Configuration]
+    ) -> NetworkRun:
+        spec = self.spec
+        n_checkpoints = sum(len(history.competing) for history in histories)
+        train_sizes = [len(rows) for rows in self.training_rows]
+        return NetworkRun(
+            method=MethodId(spec.METHOD_KIND, spec.algorithm.name),
+            split=spec.split,
+            seed=spec.seed,
+            classes=self.dataset.classes,
+            domains=self.dataset.domains,
+            rule="validation_domains" if spec.split.validation else "training_domain",
+            trials=tuple(history.summary() for history in histories),
+            configurations=configurations,
+            has_all_configurations=len(configurations) == n_checkpoints,
+            n_tried=len(histories),
+            setting_name="step",
+            stopped_weak_trials=spec.halving,
+            settings=spec,
+            train_sizes=dict(zip(self.sources, train_sizes, strict=True)),
+            device=self.device.type,
+        )

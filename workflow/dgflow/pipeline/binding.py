@@ -227,9 +227,9 @@ class Pipeline:
         return str(WORKFLOW / "envs" / name)
 
     def names_pattern(self, spec: type[Spec]) -> str:
-        """Return a regular expression for the names of the planned tables or figures of a kind."""
-        names = [re.escape(Path(job.output).stem) for job in self.plan.jobs.of(spec)]
-        return "|".join(names) or "none_planned"
+        """Return a regular expression for the planned file names, without suffix, of a spec."""
+        names = {Path(job.output).stem for job in self.plan.jobs.of(spec)}
+        return "|".join(re.escape(name) for name in sorted(names)) or "none_planned"
 
     def tidy_if_needed(self, wildcards: Wildcards) -> list[str]:
         """Return the output of the rule `tidy` if there are outdated files to remove.

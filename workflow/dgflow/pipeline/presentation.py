@@ -39,6 +39,7 @@ COMMON_SECTION = "Training, classes and data"
 SOURCES = (
     "report/*.py",
     "evaluation/*.py",
+    "experiments/run.py",
     "methods/*.py",
     "studies/*/*.py",
     "theory/*.py",
@@ -58,7 +59,7 @@ def plan_presentation(units: Sequence[UnitPlan[Any]], inputs: InputPlanner, conf
     items = _list_report_items(units)
     for item in items:
         planner.add_item(item)
-    planner.add_report(items, models=[job for unit in units for job in unit.reported])
+    planner.add_report(items, models=[job for unit in units for job in unit.reported_models])
 
 
 def plan_partial(jobs: Jobs, freshness: Freshness) -> Job:

@@ -5,36 +5,52 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from dgflow.svc.line_search import Floats
+from dgflow.evaluation.cross_validation import leave_one_group_out
+from dgflow.evaluation.selection import best_index
+from dgflow.evaluation.temperature import Floats, to_probabilities
 from dgflow.svc.path import Svc, checked_cs, warn_unless
-from dgflow.svc.selection import PathFitter
+from dgflow.svc.search import PathFitter, fold_accuracies
 
-FOLDS_WITHOUT_GROUPS = 3
+DEFAULT_CS = 2.0 ** np.arange(-10, 11)
+N_FOLDS_WITHOUT_GROUPS = 3
 
 
 class DomainSVCCV(ClassifierMixin, BaseEstimator):
-    """A linear SVC that minimises `(C/n) Σ squared hinge + ‖w‖² + b²`, one class against the rest.
+    """A linear support vector classifier whose C is chosen by leaving out each domain in turn.
 
-    `fit` leaves out each of `groups` in turn, takes the C with the best mean accuracy (the
-    smallest, if several tie), and refits on everything. Its probabilities are calibrated on the
-    groups that were left out. Without `groups` it warns, and uses three stratified folds.
+    It minimises `(C/n) Σ squared hinge + ‖w‖² + b²` for each class against the rest. It takes the
+    C with the best mean accuracy on the domains that were left out, or the smallest C if several
+    tie, and then refits on all examples. Its probabilities are calibrated on those same domains.
 
     Parameters
     ----------
-    Cs : the values of C to try; by default 2⁻¹⁰, 2⁻⁹, ..., 2¹⁰.
+    Cs : array-like, optional
+        The values of C to try. The default is 2⁻¹⁰, 2⁻⁹, ..., 2¹⁰.
 
     Attributes
     ----------
-    C_ : the chosen value.
-    Cs_ : the values tried, in ascending order.
-    scores_ : accuracies of shape (domains, Cs), domains sorted.
-    temperature_ : what the scores are divided by before the softmax.
-    classes_, coef_, intercept_ : as in `LinearSVC`.
+    C_ : float
+        The chosen value.
+    Cs_ : array of shape (Cs,)
+        The values tried, in ascending order.
+    scores_ : array of shape (domains, Cs)
+        The accuracy on each domain when it was left out, with the domains in sorted order.
+    temperature_ : float
+        The number that the scores are divided by before the softmax.
+    classes_, coef_, intercept_ : arrays
+        These are as in `LinearSVC`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = DomainSVCCV().fit(X, y, groups=np.arange(len(y)) % 3)
+    >>> model.predict(X[:2])
+    array([0, 0])
     """
 
     # With metadata routing on, a Pipeline or a search then passes `groups` without being asked.
@@ -44,40 +60,67 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         self.Cs = Cs
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        x, labels = validate_data(self, X, y, dtype=[np.float64, np.float32])
+        """Choose C, and fit the model on all examples.
+
+        Parameters
+        ----------
+        X : array-like of shape (examples, features)
+        y : array-like of shape (examples,)
+        groups : array-like of shape (examples,), optional
+            Each example's domain. Without it, this warns and uses three stratified folds.
+
+        Returns
+        -------
+        self
+        """
+        features, labels = validate_data(self, X, y, dtype=[np.float64, np.float32])
         check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
+        self.classes_, class_numbers = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("DomainSVCCV needs at least two classes; got 1 class")
-        self.Cs_ = np.unique(checked_cs(2.0 ** np.arange(-10, 11) if self.Cs is None else self.Cs))
-        rows, fitter = np.arange(len(x)), PathFitter(x, codes, self.Cs_, Svc())
-        best, self.scores_, self.temperature_ = fitter.choose(rows, _folds(codes, groups))
-        fitted = fitter.fit(rows)
-        warn_unless(fitter.converged, self.Cs_)
-        kept = slice(1 if len(self.classes_) == 2 else 0, None)
+        self.Cs_ = np.unique(checked_cs(DEFAULT_CS if self.Cs is None else self.Cs))
+
+        rows = np.arange(len(features))
+        folds = leave_one_group_out(rows, _fold_numbers(class_numbers, groups))
+        fitter = PathFitter(features, class_numbers, Svc())
+        results = fitter.cross_validate(folds, self.Cs_)
+        self.scores_ = fold_accuracies(results)
+        best = best_index(self.scores_.mean(axis=0))
         self.C_ = float(self.Cs_[best])
-        self.coef_, self.intercept_ = fitted.coef[best, kept], fitted.intercept[best, kept]
+        self.temperature_ = results[best].temperature
+
+        path = fitter.fit(rows, self.Cs_)
+        warn_unless(np.array(fitter.has_converged(self.Cs_)), self.Cs_)
+        # For two classes, scikit-learn keeps only the row of the second.
+        first_row = 1 if len(self.classes_) == 2 else 0
+        self.coef_ = path.coef[best, first_row:]
+        self.intercept_ = path.intercept[best, first_row:]
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
+        """Return each example's score for each class, or for the second of two classes."""
         check_is_fitted(self)
         scores = validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        """Return each example's predicted class."""
+        scores = self._scores_by_class(X)
+        return self.classes_[scores.argmax(axis=1)]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        scores = self.decision_function(X)
+        """Return calibrated probabilities, as an array of shape (examples, classes)."""
+        scores = self._scores_by_class(X)
         check_is_fitted(self, "temperature_", msg="This %(name)s predates probabilities. Refit it.")
-        both = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        return softmax(both / self.temperature_, axis=1)
+        return to_probabilities(scores, self.temperature_)
+
+    def _scores_by_class(self, X: ArrayLike) -> Floats:
+        scores = self.decision_function(X)
+        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
-def _folds(codes: NDArray[np.intp], groups: ArrayLike | None) -> NDArray[Any]:
+def _fold_numbers(class_numbers: NDArray[np.intp], groups: ArrayLike | None) -> NDArray[Any]:
+    """Return the fold in which each example is left out."""
     if groups is None:
         warnings.warn(
             "DomainSVCCV got no `groups`, so it falls back on random folds: C and the "
@@ -86,9 +129,10 @@ def _folds(codes: NDArray[np.intp], groups: ArrayLike | None) -> NDArray[Any]:
             "`sklearn.set_config(enable_metadata_routing=True)`.",
             stacklevel=3,
         )
-        return np.argsort(np.argsort(codes, kind="stable")) % FOLDS_WITHOUT_GROUPS
-    check_consistent_length(codes, groups)
-    names, folds = np.unique(np.asarray(groups).ravel(), return_inverse=True)
+        rank_by_class = np.argsort(np.argsort(class_numbers, kind="stable"))
+        return rank_by_class % N_FOLDS_WITHOUT_GROUPS
+    check_consistent_length(class_numbers, groups)
+    names, fold_numbers = np.unique(np.asarray(groups).ravel(), return_inverse=True)
     if len(names) < 2:
         raise ValueError("leaving out a domain needs at least two groups; got 1")
-    return folds
+    return fold_numbers

@@ -1,123 +1,97 @@
-"""Refits a candidate on every domain, and writes it as a model that stands alone."""
+"""The job that refits a comparison's candidate on every domain, and exports it as a model."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
-import numpy as np
-
-from dgflow.backbones.preprocessing import with_statistics
 from dgflow.core.errors import DgflowError
-from dgflow.core.store import Arrays, read_arrays
-from dgflow.core.typed_json import decode
-from dgflow.inputs.jobs import Extraction
-from dgflow.jobs.context import JobContext, JobRequest
-from dgflow.jobs.index import Index
-from dgflow.models.record import BACKBONE_ARRAYS, Calibration, Choice, FittedBackbone, SavedModel
-from dgflow.networks.flags import read_run
-from dgflow.networks.jobs import FineTune, NetworkRun
-from dgflow.studies.compare.jobs import LINEAR, CandidateRun, ExportCandidate, candidate_key
+from dgflow.core.store import read_arrays
+from dgflow.data.preprocessing import Preprocessing
+from dgflow.evaluation.selection import Choice
+from dgflow.experiments.run import Run, SelectedModel, select_model
+from dgflow.jobs.context import JobContext
+from dgflow.methods.registry import method_kind, read_run
+from dgflow.models.export import write_model
+from dgflow.models.record import Calibration, FittedBackbone, SavedModel
+from dgflow.studies.compare.jobs import ExportCandidate, candidate_key
 from dgflow.studies.compare.leaderboard import Leaderboard
-from dgflow.studies.compare.left_out import LeftOut
-from dgflow.studies.compare.results import CompareResults, Winner, winner_among
-
-LAYERS = {
-    "head.weight": "coef",
-    "head.bias": "intercept",
-    "body.0.weight": "hidden_coef",
-    "body.0.bias": "hidden_intercept",
-    "centre": "centre",
-    "scale": "scale",
-}
+from dgflow.studies.compare.left_out import LeftOutPredictions
+from dgflow.studies.compare.results import CompareResults
 
 
 def export_model(spec: ExportCandidate, context: JobContext) -> None:
-    units = [CompareResults(c, context.inputs(f"runs/{c.names.backbone}"), {}) for c in spec.units]
-    standings = Leaderboard(units, spec.margin)
-    if not standings.candidates:
-        raise DgflowError(f"no test domain has a value of {standings.metric_name} to choose by.")
-    candidate = standings.candidates[standings.recommended]
-    key = candidate_key(candidate.unit.backbone, candidate.method)
-    read = CandidateRun.read if candidate.method == LINEAR else read_run
-    runs: list[CandidateRun | NetworkRun] = [read(file) for file in context.demand(key)]
-    entrants = [Winner(candidate.method, "", run, each) for run in runs for each in run.finalists]
-    refit = winner_among(entrants, standings.settings.metric)
+    """Rank the spec's candidates, refit the recommended one, and write its model."""
+    units = []
+    for unit in spec.units:
+        runs = context.inputs(f"runs/{unit.names.backbone}")
+        units.append(CompareResults(unit, runs, display_names={}))
+    leaderboard = Leaderboard(units, spec.margin)
+    if not leaderboard.candidates:
+        raise DgflowError(f"no test domain has a value of {leaderboard.metric.title} to choose by.")
+    candidate = leaderboard.candidates[leaderboard.recommended]
+    backbone_name = candidate.unit.backbone
 
-    weights, choice = _weights(refit), _choice(refit, standings)
-    backbone, feature_names, arrays = _backbone(context, context.request.on_demand[key][0], weights)
+    key = candidate_key(backbone_name, candidate.name)
+    refits = [read_run(path) for path in context.demand(key)]
+    selected = select_model(refits, leaderboard.metric)
+    run = selected.run
+    method = method_kind(run.method.kind)
+    source = method.feature_source(selected, context.request.on_demand[key][0])
+
     model = SavedModel(
-        refit.run.classes,
-        refit.finalist.setting if refit.is_linear else None,
-        refit.run.normalised,
-        not {"not_converged", "diverged"}.intersection(choice.flags),
-        backbone,
-        feature_names,
-        method=candidate.method,
+        classes=run.classes,
+        method=candidate.name,
+        method_kind=method.kind,
+        log2_c=selected.setting("log2_c"),
+        converged="not_converged" not in selected.flags and "diverged" not in selected.flags,
+        backbone=FittedBackbone(backbone_name, source.encoding, source.pretrained),
+        normalise=run.normalised,
+        feature_names=source.feature_names,
         table=spec.table,
-        calibration=_calibration(refit, standings),
-        choice=choice,
-        expectation=standings.expectation,
+        calibration=_calibration(selected, leaderboard),
+        choice=_choice(selected, refits, leaderboard),
+        expectation=leaderboard.expectation,
     )
-    context.write(
-        model, {LAYERS[name]: weights[name] for name in LAYERS if name in weights} | {**arrays}
+    _, arrays = read_arrays(run.path)
+    write_model(
+        context,
+        model,
+        Preprocessing.from_arrays(run.normalised, arrays),
+        method.predictor(selected),
+        embed_backbone=True,
+        tuned_weights=source.tuned_weights,
     )
 
 
-def _weights(refit: Winner) -> Arrays:
-    prefix = f"trial{refit.finalist.trial}/{refit.finalist.setting}/"
-    stored = read_arrays(refit.run.path)[1]
-    weights = {
-        name.removeprefix(prefix): array
-        for name, array in stored.items()
-        if name.startswith(prefix) or name in LAYERS
-    }
-    if not np.isfinite(weights["head.weight"]).all():
-        raise DgflowError(f"{refit.method} diverged in every trial, so it has no model to give.")
-    return weights
+def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibration:
+    """Return the temperature that suits a new domain."""
+    configuration = selected.configuration
+    if selected.run.is_calibrated_on_left_out_domains:
+        return Calibration(configuration.temperature, selected.run.domains)
+    factor = LeftOutPredictions(leaderboard).factor()
+    return Calibration(configuration.random_temperature * factor, leaderboard.held_out)
 
 
-def _calibration(refit: Winner, standings: Leaderboard) -> Calibration:
-    if refit.is_linear:
-        return Calibration(refit.finalist.temperature, refit.run.domains)
-    temperature = refit.finalist.random_temperature * LeftOut(standings).factor()
-    return Calibration(temperature, standings.units[0].held_out)
+def _choice(selected: SelectedModel, refits: Sequence[Run], leaderboard: Leaderboard) -> Choice:
+    """Return the record of how the candidate and its configuration were chosen."""
+    run = selected.run
+    configuration = selected.configuration
+    metric = "accuracy" if selected.is_chosen_by_accuracy else selected.metric.name
+    validation = configuration.validation.get(metric, selected.validation)
 
-
-def _choice(refit: Winner, standings: Leaderboard) -> Choice:
-    run, finalist, metric = refit.run, refit.finalist, standings.settings.metric
-    if isinstance(run, NetworkRun):
-        drawn, tried = refit.snapshot(run).trial.hyperparameters, standings.settings.trials
-    else:
-        drawn, tried = {"log2_c": finalist.setting}, len(run.log2_c)
-    how = metric, refit.rule, finalist.validation[metric], drawn, tried
-    choice = Choice(*how, refit.flags(metric).split(), run.settings.seed, run.domains)
-    if not refit.is_linear:
-        choice = replace(choice, trial=finalist.trial, step=finalist.setting)
-    if len(standings.candidates) == 1:
-        return choice
-    scores = {standings.name(index): standings.means[index] for index in standings.ranking}
-    return replace(choice, candidates=scores, margin=standings.margin)
-
-
-def _backbone(
-    context: JobContext, refit: JobRequest, weights: Arrays
-) -> tuple[FittedBackbone, tuple[str, ...], Arrays]:
-    """With the names of a table's features, and the backbone's own arrays."""
-    name, is_finetuned = refit.names.backbone, "weights" in refit.inputs
-    feature_names: tuple[str, ...] = ()
-    if is_finetuned:
-        encoding = decode(FineTune, refit.spec).encoding
-        pretrained = NetworkRun.read(refit.outputs[0]).weights
-    else:
-        features = Extraction.read(Index.read(refit.inputs["features"][0]).files[0])
-        encoding, pretrained = features.settings.encoding, features.weights
-        feature_names = features.feature_names
-    local = context.runtime.backbones[name].path
-    described = FittedBackbone(name, with_statistics(encoding, pretrained, local), pretrained)
-    if pretrained is None:
-        return described, feature_names, {}
-
-    from dgflow.backbones.portable import packed
-
-    tuned = {n.removeprefix("body."): a for n, a in weights.items() if n.startswith("body.network")}
-    architecture, arrays = packed(encoding, pretrained, local, tuned)
-    described = replace(described, architecture=architecture, finetuned=is_finetuned)
-    return described, (), {BACKBONE_ARRAYS + name: array for name, array in arrays.items()}
+    candidates = {}
+    if len(leaderboard.candidates) > 1:
+        for index in leaderboard.ranking:
+            candidates[leaderboard.name(index)] = leaderboard.means[index]
+    return Choice(
+        metric=metric,
+        rule=run.rule,
+        validation=validation,
+        hyperparameters=configuration.hyperparameters,
+        tried=sum(refit.n_tried for refit in refits),
+        flags=selected.flags,
+        seed=run.seed,
+        domains=run.domains,
+        trial=configuration.trial,
+        step=selected.setting("step"),
+        candidates=candidates,
+        margin=leaderboard.margin if candidates else None,
+    )

@@ -1,6 +1,7 @@
+"""The figures of the study `compare`. Each public function is named by an item in `study.py`."""
+
 import textwrap
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,95 +11,160 @@ from matplotlib.figure import Figure
 from dgflow.core.names import natural_order
 from dgflow.report.gallery import clipped
 from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, grid, label, panels, ranked_rows
-from dgflow.studies.compare.leaderboard import Leaderboard
-from dgflow.studies.compare.left_out import WAYS, LeftOut, mean_of, recalls_in
+from dgflow.studies.compare.leaderboard import Leaderboard, join_labels
+from dgflow.studies.compare.left_out import (
+    LEFT_OUT_DOMAINS,
+    RANDOM_FOLDS,
+    CalibrationQuality,
+    LeftOutPredictions,
+    class_recalls,
+    mean_quality,
+)
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData
 
 MOST_MATRICES = 12
 MOST_CLASSES = 20
+LONGEST_CLASS_NAME = 20
+CANDIDATE_NAME_WIDTH = 36
 
 
 def compare_differences(results: ReportData[CompareResults]) -> Figure:
-    comparisons = list(Leaderboard.of(results))
-    labels = [[textwrap.fill(each.name(i), 36) for i in each.ranking] for each in comparisons]
-    figure, stacked = ranked_rows(labels)
-    for standings, axes in zip(comparisons, stacked, strict=False):
-        _plot(axes, standings)
+    """Plot each candidate's difference from the baseline, with its intervals."""
+    leaderboards = list(Leaderboard.of(results))
+    row_labels = []
+    for leaderboard in leaderboards:
+        names = [leaderboard.name(index) for index in leaderboard.ranking]
+        row_labels.append([textwrap.fill(name, CANDIDATE_NAME_WIDTH) for name in names])
+    figure, all_axes = ranked_rows(row_labels)
+    for leaderboard, axes in zip(leaderboards, all_axes, strict=False):
+        _plot_differences(axes, leaderboard)
     return figure
 
 
-def _plot(axes: Axes, standings: Leaderboard) -> None:
-    board = standings.board.reset_index(drop=True)
-    ends = 100 * board[["difference", "low", "high", "new_domains_low", "new_domains_high"]]
-    margin, rows = 100 * standings.margin, board.index
-    axes.axvspan(-margin, margin, color="#EEEEEE", zorder=0, label="within the margin")
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    if ends.low.notna().any():
-        axes.hlines(rows, ends.low, ends.high, BLUE, linewidth=5, label="these domains")
-    if ends.new_domains_low.notna().any():
-        bars = ends.new_domains_low, ends.new_domains_high
-        axes.hlines(rows, *bars, BLACK, linewidth=1, label="new domains")
-    chosen, plot = board.recommended, partial(axes.scatter, ec="white", lw=0.6, zorder=3)
-    plot(ends.difference[~chosen], rows[~chosen], 36, BLACK)
-    plot(ends.difference[chosen], rows[chosen], 170, VERMILION, marker="*", label="recommended")
-    scores = axes.secondary_yaxis("right")
-    scores.set_yticks(rows, [f"{100 * score:.1f}%" for score in board.score])
-    scores.tick_params(length=0)
-    scores.spines["right"].set_visible(False)
-    baseline = standings.shown(standings.baseline)
-    axes.set(title=standings.heading, xlabel=f"Points of {standings.metric_name} above {baseline}")
-
-
 def model_reliability(results: ReportData[CompareResults]) -> Figure:
-    comparisons = list(Leaderboard.of(results))
-    figure, lines = grid(len(comparisons) or 1, 2, height=3)
-    for standings, line in zip(comparisons, lines, strict=False):
-        found = LeftOut(standings).calibrations()
-        for way, axes in zip(WAYS, line, strict=False):
-            title = ", ".join(filter(None, [f"Calibrated on {way}", standings.heading]))
+    """Plot the recommended candidate's accuracy against its confidence, on new domains."""
+    leaderboards = list(Leaderboard.of(results))
+    figure, rows = grid(len(leaderboards) or 1, 2, height=3)
+    for leaderboard, row in zip(leaderboards, rows, strict=False):
+        calibrations = LeftOutPredictions(leaderboard).calibrations()
+        for fitted_on, axes in zip((LEFT_OUT_DOMAINS, RANDOM_FOLDS), row, strict=True):
+            title = join_labels(f"Calibrated on {fitted_on}", leaderboard.heading)
             label(axes, title, "Probability given (%)", "Accuracy (%)")
-            if by_domain := list(found[way].values()):
-                axes.plot([0, 100], [0, 100], "--", color=BLACK, lw=0.8, label="calibrated")
-                for own in by_domain:
-                    axes.plot(*100 * own.bins.T[:2], color="#BBBBBB", lw=0.6, label="one domain")
-                pooled = 100 * mean_of(by_domain).bins.T[:2]
-                axes.plot(*pooled, "o-", color=BLUE, markersize=3.5, label="all domains")
-                axes.set(xlim=(0, 100), ylim=(0, 100))
+            if calibrations[fitted_on]:
+                _plot_reliability(axes, list(calibrations[fitted_on].values()))
     return figure
 
 
 def model_confusion(results: ReportData[CompareResults]) -> Figure:
-    matrices = [each for standings in Leaderboard.of(results) for each in _matrices(standings)]
-    names = [[clipped(name, 20) for name in matrix.index] for _, matrix in matrices] or [[""]]
-    side = max(0.7 + 0.065 * max(map(len, own)) + 0.2 * max(len(own), 7) for own in names)
-    figure, columns = panels(len(names), across=3 if side < 4 else 2)
-    rows, across = columns[0][0].get_gridspec().get_geometry()
-    figure.set_size_inches(max(5.5, side * across), side * rows + 0.4)
-    for (title, matrix), classes, (axes,) in zip(matrices, names, columns, strict=False):
-        axes.imshow(100 * matrix, cmap="Blues", vmin=0, vmax=100)
-        turn = 90 if max(map(len, classes)) > 2 else 0
-        axes.set_xticks(range(len(classes)), classes, size=7, rotation=turn)
-        axes.set_yticks(range(len(classes)), classes, size=7)
-        axes.grid(visible=False)
-        for (row, column), share in np.ndenumerate(100 * matrix.to_numpy()):
-            if share >= 0.5:
-                look = {"color": "white" if share > 55 else BLACK, "size": 6}
-                axes.text(column, row, f"{share:.0f}", look, ha="center", va="center")
+    """Plot the recommended candidate's confusion matrix in each test domain."""
+    titled_matrices: list[tuple[str, pd.DataFrame]] = []
+    for leaderboard in Leaderboard.of(results):
+        titled_matrices += _confusion_matrices(leaderboard)
+    class_names = [
+        [clipped(name, LONGEST_CLASS_NAME) for name in matrix.index]
+        for _, matrix in titled_matrices
+    ]
+
+    # A partial report may have no matrix yet, and then gets one empty panel.
+    side = max(_matrix_inches(names) for names in class_names or [[""]])
+    figure, columns = panels(len(class_names) or 1, across=3 if side < 4 else 2)
+    n_rows, n_columns = columns[0][0].get_gridspec().get_geometry()
+    figure.set_size_inches(max(5.5, side * n_columns), side * n_rows + 0.4)
+    for (title, matrix), names, (axes,) in zip(titled_matrices, class_names, columns, strict=False):
+        _plot_matrix(axes, matrix, names)
         label(axes, title, "Class given", "True class")
     return figure
 
 
-def _matrices(standings: Leaderboard) -> Iterator[tuple[str, pd.DataFrame]]:
-    confusions = LeftOut(standings).confusions()
-    recalls = recalls_in(confusions)
-    domains = recalls.groupby("held_out").mean().nsmallest(MOST_MATRICES).index
-    weakest = recalls.groupby("label").mean().sort_values(kind="stable").index
-    # A class that no test domain has can still be given.
-    every = dict.fromkeys([*weakest, *filter(None, confusions.predicted)])
-    classes = sorted(list(every)[:MOST_CLASSES], key=natural_order)
-    for domain in (name for name in standings.units[0].held_out if name in domains):
-        own = confusions[confusions.held_out == domain]
-        matrix = own.pivot(index="label", columns="predicted", values="share").fillna(0)
-        title = ", ".join(filter(None, [standings.shown(domain), standings.heading]))
-        yield title, matrix.reindex(index=classes, columns=classes)
+def _plot_differences(axes: Axes, leaderboard: Leaderboard) -> None:
+    metric = leaderboard.metric
+    frame = leaderboard.frame.reset_index(drop=True)
+    rows = frame.index
+    columns = ["difference", "low", "high", "new_domains_low", "new_domains_high"]
+    values = metric.display_factor * frame[columns]
+    margin = metric.display_factor * leaderboard.margin
+
+    axes.axvspan(-margin, margin, color="#EEEEEE", zorder=0, label="within the margin")
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    if values.low.notna().any():
+        axes.hlines(rows, values.low, values.high, BLUE, linewidth=5, label="these domains")
+    if values.new_domains_low.notna().any():
+        low = values.new_domains_low
+        high = values.new_domains_high
+        axes.hlines(rows, low, high, BLACK, linewidth=1, label="new domains")
+
+    others = values.difference[~frame.recommended]
+    axes.scatter(others, others.index, s=36, c=BLACK, ec="white", lw=0.6, zorder=3)
+    recommended = values.difference[frame.recommended]
+    axes.scatter(
+        recommended,
+        recommended.index,
+        s=170,
+        c=VERMILION,
+        marker="*",
+        ec="white",
+        lw=0.6,
+        zorder=3,
+        label="recommended",
+    )
+
+    score_axis = axes.secondary_yaxis("right")
+    score_axis.set_yticks(rows, [metric.format_value(score) for score in frame.score])
+    score_axis.tick_params(length=0)
+    score_axis.spines["right"].set_visible(False)
+
+    quantity = f"Points of {metric.title}" if metric.is_fraction else metric.title.capitalize()
+    x_label = f"{quantity} above {leaderboard.shown(leaderboard.baseline)}"
+    if not metric.greater_is_better:
+        x_label += " (lower is better)"
+    axes.set(title=leaderboard.heading, xlabel=x_label)
+
+
+def _plot_reliability(axes: Axes, by_domain: list[CalibrationQuality]) -> None:
+    axes.plot([0, 100], [0, 100], "--", color=BLACK, lw=0.8, label="calibrated")
+    for quality in by_domain:
+        confidence, accuracy, _ = 100 * quality.bins.T
+        axes.plot(confidence, accuracy, color="#BBBBBB", lw=0.6, label="one domain")
+    confidence, accuracy, _ = 100 * mean_quality(by_domain).bins.T
+    axes.plot(confidence, accuracy, "o-", color=BLUE, markersize=3.5, label="all domains")
+    axes.set(xlim=(0, 100), ylim=(0, 100))
+
+
+def _matrix_inches(class_names: list[str]) -> float:
+    """Return the side of a panel that has room for a matrix's cells and for its labels."""
+    label_inches = 0.7 + 0.065 * max(len(name) for name in class_names)
+    return label_inches + 0.2 * max(len(class_names), 7)
+
+
+def _plot_matrix(axes: Axes, matrix: pd.DataFrame, class_names: list[str]) -> None:
+    percentages = 100 * matrix.to_numpy()
+    axes.imshow(percentages, cmap="Blues", vmin=0, vmax=100)
+    positions = range(len(class_names))
+    has_long_names = any(len(name) > 2 for name in class_names)
+    axes.set_xticks(positions, class_names, size=7, rotation=90 if has_long_names else 0)
+    axes.set_yticks(positions, class_names, size=7)
+    axes.grid(visible=False)
+    for (row, column), percentage in np.ndenumerate(percentages):
+        if percentage >= 0.5:
+            color = "white" if percentage > 55 else BLACK
+            text = f"{percentage:.0f}"
+            axes.text(column, row, text, color=color, size=6, ha="center", va="center")
+
+
+def _confusion_matrices(leaderboard: Leaderboard) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield a title and a matrix of shares, for the domains and classes with the lowest recall."""
+    confusions = LeftOutPredictions(leaderboard).confusions()
+    recalls = class_recalls(confusions)
+    weakest_domains = recalls.groupby("held_out").mean().nsmallest(MOST_MATRICES).index
+    classes = list(recalls.groupby("label").mean().sort_values(kind="stable").index)
+    # A class that no test domain has can still be predicted.
+    classes += [name for name in confusions.predicted.unique() if name and name not in classes]
+    classes = sorted(classes[:MOST_CLASSES], key=natural_order)
+
+    for domain in leaderboard.held_out:
+        if domain in weakest_domains:
+            cells = confusions[confusions.held_out == domain]
+            matrix = cells.pivot(index="label", columns="predicted", values="share").fillna(0)
+            title = join_labels(leaderboard.shown(domain), leaderboard.heading)
+            yield title, matrix.reindex(index=classes, columns=classes)

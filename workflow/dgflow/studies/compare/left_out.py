@@ -1,4 +1,7 @@
-"""What the recommended candidate's runs said of the domains that they did not train on."""
+"""The recommended candidate's predictions on domains that its runs did not train on.
+
+They show how well it is calibrated on a new domain, and which classes it confuses there.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -8,117 +11,165 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from dgflow.evaluation import calibration
+from dgflow.evaluation.metrics import log_loss
+from dgflow.evaluation.temperature import Floats, to_probabilities, to_scores
+from dgflow.experiments.run import SelectedModel
 from dgflow.studies.compare.leaderboard import Leaderboard
-from dgflow.studies.compare.results import Winner
 from dgflow.studies.shared.results import Predictions
-from dgflow.theory.risk_variance import Floats
 
-WAYS = ("left-out domains", "random folds", "nothing")
-"""What a temperature can be fitted on. The model uses the first."""
-ROWS_FOR_FACTOR = 1000
+# A temperature can be fitted on any of these. The exported model's is fitted on the first.
+LEFT_OUT_DOMAINS = "left-out domains"
+RANDOM_FOLDS = "random folds"
+NOTHING = "nothing"
+
+FACTOR_SAMPLE_SIZE = 1000
+"""About this many of a run's examples in one domain are used to fit the factor."""
 
 
-class Answered(NamedTuple):
-    """One run on one test domain."""
+class DomainOutputs(NamedTuple):
+    """What one selected model gave on one test domain, with its scores before any temperature."""
 
-    winner: Winner
-    said: Predictions
+    model: SelectedModel
+    predictions: Predictions
     scores: Floats
 
 
-class Calibrated(NamedTuple):
+class CalibrationQuality(NamedTuple):
+    """The log loss, the expected calibration error, and the bins behind that error."""
+
     log_loss: float
     error: float
     bins: Floats
 
 
-class LeftOut:
-    """Networks that stop at other steps are unequally sure, so they cannot share a temperature.
+class LeftOutPredictions:
+    """The test predictions of a leaderboard's recommended candidate.
 
-    Each has its own from a random part of its sources. What they share is the factor by which
-    that must grow on a new domain.
+    Some methods leave out domains to select a model, and so already have a temperature for a new
+    domain. Networks do not, and they cannot share one, since those that stop at different steps
+    are unequally confident. Each has a temperature from a random part of its source domains. What
+    they do share is the factor by which that temperature must grow on a new domain.
     """
 
-    def __init__(self, standings: Leaderboard) -> None:
-        self.standings, self.candidate = standings, standings.candidates[standings.recommended]
+    def __init__(self, leaderboard: Leaderboard) -> None:
+        self.leaderboard = leaderboard
+        self.candidate = leaderboard.candidates[leaderboard.recommended]
 
-    def answers(self, seeds: Sequence[int] = ()) -> Iterator[Answered]:
-        """By default, of every seed."""
-        for winner, said in self._predictions(seeds or self.standings.seeds):
-            assert said.probabilities is not None
-            scores = calibration.scores_behind(said.probabilities)
-            yield Answered(winner, said, scores * winner.finalist.temperature)
+    def outputs(self, seeds: Sequence[int] | None = None) -> Iterator[DomainOutputs]:
+        """Yield each run's outputs on each of its test domains, by default for every seed."""
+        for model, predictions in self._predictions(seeds or self.leaderboard.seeds):
+            assert predictions.probabilities is not None
+            scores = to_scores(predictions.probabilities) * model.configuration.temperature
+            yield DomainOutputs(model, predictions, scores)
 
     def factor(self, without: str | None = None) -> float:
-        """With each domain counting equally; NaN if none is left."""
-        curves = [curve for domain, curve in self._curves.items() if domain != without]
-        return calibration.best_factor(np.mean(curves, axis=0)) if curves else math.nan
+        """Return the factor that best suits the test domains, each of which counts equally.
 
-    def temperature(self, answered: Answered, way: str = WAYS[0]) -> float:
-        """Fitted on no example of the domain that was answered."""
-        winner, finalist = answered.winner, answered.winner.finalist
-        if way != WAYS[0]:
-            return finalist.random_temperature if way == WAYS[1] else 1
-        if winner.is_linear and winner.rule != "instance_wise":
-            return finalist.temperature  # Choosing C has left out domains already.
-        return finalist.random_temperature * self._factors[answered.said.held_out]
+        The domain `without` is not used. If that leaves none, the result is NaN.
+        """
+        curves = [curve for domain, curve in self._loss_curves.items() if domain != without]
+        if not curves:
+            return math.nan
+        return calibration.best_factor(np.mean(curves, axis=0))
 
-    def calibrations(self) -> dict[str, dict[str, Calibrated]]:
-        """By way and test domain, as means over the runs."""
-        found: dict[str, dict[str, list[Calibrated]]] = {way: defaultdict(list) for way in WAYS}
-        for each in self.answers():
-            for way in (way for way in WAYS if not math.isnan(self.temperature(each, way))):
-                probabilities = softmax(each.scores / self.temperature(each, way), axis=1)
-                bins = calibration.reliability(probabilities, each.said.labels)
-                loss = calibration.log_loss(probabilities, each.said.labels)
-                own = Calibrated(loss, calibration.calibration_error(bins), bins)
-                found[way][each.said.held_out].append(own)
-        return {way: {d: mean_of(runs) for d, runs in own.items()} for way, own in found.items()}
+    def temperature(self, outputs: DomainOutputs, fitted_on: str = LEFT_OUT_DOMAINS) -> float:
+        """Return a temperature for these outputs that was fitted on no example of their domain."""
+        configuration = outputs.model.configuration
+        if fitted_on == NOTHING:
+            return 1
+        if fitted_on == RANDOM_FOLDS:
+            return configuration.random_temperature
+        if outputs.model.run.is_calibrated_on_left_out_domains:
+            return configuration.temperature
+        factor = self._factors_without_each_domain[outputs.predictions.held_out]
+        return configuration.random_temperature * factor
+
+    def calibrations(self) -> dict[str, dict[str, CalibrationQuality]]:
+        """Return the mean quality over the runs, by what was fitted on and then by test domain."""
+        qualities: dict[str, dict[str, list[CalibrationQuality]]] = {
+            fitted_on: defaultdict(list) for fitted_on in (LEFT_OUT_DOMAINS, RANDOM_FOLDS, NOTHING)
+        }
+        for outputs in self.outputs():
+            for fitted_on, by_domain in qualities.items():
+                temperature = self.temperature(outputs, fitted_on)
+                if not math.isnan(temperature):
+                    by_domain[outputs.predictions.held_out].append(_quality(outputs, temperature))
+        return {
+            fitted_on: {domain: mean_quality(runs) for domain, runs in by_domain.items()}
+            for fitted_on, by_domain in qualities.items()
+        }
 
     def confusions(self) -> pd.DataFrame:
-        """How many examples of a `label` were `predicted` as a class, as a mean over the runs."""
-        counts, runs = Counter[tuple[str, str, str]](), Counter[str]()
-        for _, said in self._predictions(self.standings.seeds):
-            runs[said.held_out] += 1
-            names = [*said.classes, ""]  # A diverged network's class is −1.
-            pairs, sizes = np.unique([said.labels, said.predicted], axis=1, return_counts=True)
-            for (label, predicted), size in zip(pairs.T, sizes, strict=True):
-                counts[said.held_out, names[label], names[predicted]] += size
-        rows = [(*key, count / runs[key[0]]) for key, count in counts.items()]
+        """Return each test domain's confusion matrix as a mean over the runs, one cell to a row.
+
+        The columns are `held_out`, `label`, `predicted`, `examples`, and the `share` that those
+        examples are of their label.
+        """
+        counts: Counter[tuple[str, str, str]] = Counter()
+        n_runs: Counter[str] = Counter()
+        for _, predictions in self._predictions(self.leaderboard.seeds):
+            domain = predictions.held_out
+            n_runs[domain] += 1
+            # A network that has diverged predicts −1, which picks the empty name.
+            names = [*predictions.classes, ""]
+            pairs = [predictions.labels, predictions.predicted]
+            distinct_pairs, pair_counts = np.unique(pairs, axis=1, return_counts=True)
+            for (label, predicted), count in zip(distinct_pairs.T, pair_counts, strict=True):
+                counts[domain, names[label], names[predicted]] += count
+
+        rows = [
+            (domain, label, predicted, count / n_runs[domain])
+            for (domain, label, predicted), count in counts.items()
+        ]
         frame = pd.DataFrame(rows, columns=["held_out", "label", "predicted", "examples"])
         totals = frame.groupby(["held_out", "label"]).examples.transform("sum")
         return frame.assign(share=frame.examples / totals)
 
-    def _predictions(self, seeds: Sequence[int]) -> Iterator[tuple[Winner, Predictions]]:
+    def _predictions(self, seeds: Sequence[int]) -> Iterator[tuple[SelectedModel, Predictions]]:
         unit = self.candidate.unit
-        for winner in unit.winners:
-            if winner.method == self.candidate.method and winner.run.settings.seed in seeds:
-                yield from ((winner, said) for said in unit.predictions_of(winner))
+        for model in unit.selected_models:
+            if model.run.method == self.candidate.method.id and model.run.seed in seeds:
+                for predictions in unit.predictions_of(model):
+                    yield model, predictions
 
     @cached_property
-    def _factors(self) -> dict[str, float]:
-        return {domain: self.factor(without=domain) for domain in self._curves}
+    def _factors_without_each_domain(self) -> dict[str, float]:
+        return {domain: self.factor(without=domain) for domain in self._loss_curves}
 
     @cached_property
-    def _curves(self) -> dict[str, Floats]:
-        curves, examples = defaultdict(list), sum(self.candidate.unit.domain_sizes.values())
-        for winner, said, scores in self.answers():
-            some = slice(None, None, 1 + len(scores) // ROWS_FOR_FACTOR)
-            scaled = scores[some] / winner.finalist.random_temperature
-            curve = calibration.loss_by_factor(scaled, said.labels[some], examples)
-            curves[said.held_out].append(curve)
-        return {domain: np.mean(own, axis=0) for domain, own in curves.items()}
+    def _loss_curves(self) -> dict[str, Floats]:
+        """The runs' mean loss at each factor, by test domain."""
+        n_examples = sum(self.candidate.unit.domain_sizes.values())
+        curves = defaultdict(list)
+        for model, predictions, scores in self.outputs():
+            stride = 1 + len(scores) // FACTOR_SAMPLE_SIZE
+            scaled_scores = scores[::stride] / model.configuration.random_temperature
+            labels = predictions.labels[::stride]
+            curve = calibration.loss_by_factor(scaled_scores, labels, n_examples)
+            curves[predictions.held_out].append(curve)
+        return {domain: np.mean(runs, axis=0) for domain, runs in curves.items()}
 
 
-def mean_of(each: list[Calibrated]) -> Calibrated:
-    losses, errors, bins = zip(*each, strict=True)
-    return Calibrated(np.mean(losses), np.mean(errors), calibration.binned(np.vstack(bins)))
+def mean_quality(qualities: Sequence[CalibrationQuality]) -> CalibrationQuality:
+    """Return the mean loss and error of several runs or domains, with their bins merged."""
+    return CalibrationQuality(
+        log_loss=float(np.mean([quality.log_loss for quality in qualities])),
+        error=float(np.mean([quality.error for quality in qualities])),
+        bins=calibration.merge_bins(np.vstack([quality.bins for quality in qualities])),
+    )
 
 
-def recalls_in(confusions: pd.DataFrame) -> pd.Series:
-    """By test domain and class."""
-    hits = confusions.share.where(confusions.label == confusions.predicted, 0)
-    return hits.groupby([confusions.held_out, confusions.label], sort=False).sum()
+def class_recalls(confusions: pd.DataFrame) -> pd.Series:
+    """Return the recall by test domain and class, from the result of `confusions`."""
+    correct_share = confusions.share.where(confusions.label == confusions.predicted, 0)
+    return correct_share.groupby([confusions.held_out, confusions.label], sort=False).sum()
+
+
+def _quality(outputs: DomainOutputs, temperature: float) -> CalibrationQuality:
+    labels = outputs.predictions.labels
+    probabilities = to_probabilities(outputs.scores, temperature)
+    bins = calibration.reliability_bins(probabilities, labels)
+    error = calibration.calibration_error(bins)
+    return CalibrationQuality(log_loss(labels, probabilities), error, bins)

@@ -3,66 +3,111 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from dgflow.core.parquet import read_chunks
 from dgflow.data.dataset import Dataset
 from dgflow.data.images import PixelRange, decode
 from dgflow.data.manifest import image_bytes
+from dgflow.evaluation.temperature import to_probabilities
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.gallery import Mistake, clipped, thumbnail_of
-from dgflow.studies.compare.left_out import WAYS, LeftOut
+from dgflow.studies.compare.left_out import RANDOM_FOLDS, LeftOutPredictions
 
 MOST_MISTAKES = 24
 
 
+class WrongPrediction(NamedTuple):
+    """An example that was misclassified. `row` is its position within its domain."""
+
+    domain: str
+    row: int
+    label: str
+    predicted: str
+    probability: float
+
+
 def confident_mistakes(
-    left_out: LeftOut, manifests: Sequence[Path], folder: Path, pixel_range: PixelRange
+    left_out: LeftOutPredictions, manifests: Sequence[Path], folder: Path, pixel_range: PixelRange
 ) -> list[Mistake]:
-    """Of the first seed. The test domains take turns, or the hardest would fill the gallery."""
-    by_domain = {Manifest.read(file).settings.domain: file for file in manifests}
-    wrong = pd.DataFrame(
-        _surest_in_each_run(left_out), columns=["domain", "row", "label", "predicted", "sureness"]
-    ).sort_values("sureness", ascending=False, kind="stable")
-    wrong = wrong[wrong.domain.isin(by_domain)].drop_duplicates(["domain", "row"])
-    turns = wrong.groupby("domain").cumcount().sort_values(kind="stable")
-    found = []
-    for domain, own in wrong.loc[turns.index[:MOST_MISTAKES]].groupby("domain"):
-        corpus, shown = Dataset.read({domain: by_domain[domain]}), left_out.standings.shown(domain)
-        pictures = _pictures(
-            by_domain[domain], corpus.stored_at[own.row].tolist(), folder, pixel_range
-        )
-        for _, row, label, predicted, probability in own.itertuples(index=False):
-            names = clipped(shown), clipped(corpus.id[row]), clipped(label), clipped(predicted)
-            picture = pictures.get(corpus.stored_at[row], "")
-            found.append(Mistake(*names, probability, picture))
-    return sorted(found, key=lambda mistake: -mistake.probability)
+    """Return the first seed's most confident mistakes, the most confident first.
+
+    Parameters
+    ----------
+    left_out : LeftOutPredictions
+    manifests : sequence of Path
+        The manifest of each of the dataset's domains.
+    folder : Path
+        The folder that holds the dataset's images.
+    pixel_range : PixelRange
+    """
+    manifest_by_domain = {Manifest.read(path).settings.domain: path for path in manifests}
+    wrong = pd.DataFrame(_most_confident_in_each_run(left_out), columns=WrongPrediction._fields)
+    wrong = wrong.sort_values("probability", ascending=False, kind="stable")
+    wrong = wrong[wrong.domain.isin(manifest_by_domain)].drop_duplicates(["domain", "row"])
+    # The domains take turns, or else the hardest one would fill the gallery.
+    turn = wrong.groupby("domain").cumcount().sort_values(kind="stable")
+    wrong = wrong.loc[turn.index[:MOST_MISTAKES]]
+
+    mistakes = []
+    for domain, predictions in wrong.groupby("domain"):
+        manifest = manifest_by_domain[domain]
+        dataset = Dataset.read({domain: manifest})
+        positions = dataset.stored_at[predictions.row].tolist()
+        thumbnails = _thumbnails(manifest, positions, folder, pixel_range)
+        for prediction, position in zip(predictions.itertuples(), positions, strict=True):
+            mistake = Mistake(
+                clipped(left_out.leaderboard.shown(domain)),
+                clipped(dataset.id[prediction.row]),
+                clipped(prediction.label),
+                clipped(prediction.predicted),
+                prediction.probability,
+                thumbnails.get(position, ""),
+            )
+            mistakes.append(mistake)
+    return sorted(mistakes, key=lambda mistake: -mistake.probability)
 
 
-def _surest_in_each_run(left_out: LeftOut) -> Iterator[tuple[str, int, str, str, float]]:
-    for each in left_out.answers(left_out.standings.seeds[:1]):
-        said, temperature = each.said, left_out.temperature(each)
+def _most_confident_in_each_run(left_out: LeftOutPredictions) -> Iterator[WrongPrediction]:
+    first_seed = left_out.leaderboard.seeds[0]
+    for outputs in left_out.outputs([first_seed]):
+        temperature = left_out.temperature(outputs)
         if math.isnan(temperature):
-            temperature = left_out.temperature(each, WAYS[1])
-        sureness = softmax(each.scores / temperature, axis=1).max(axis=1)
-        wrong = np.flatnonzero((said.predicted != said.labels) & (said.predicted >= 0))
-        for row in wrong[np.argsort(-sureness[wrong], kind="stable")[:MOST_MISTAKES]]:
-            classes = said.classes[said.labels[row]], said.classes[said.predicted[row]]
-            yield said.held_out, row, *classes, sureness[row]
+            temperature = left_out.temperature(outputs, RANDOM_FOLDS)
+        confidence = to_probabilities(outputs.scores, temperature).max(axis=1)
+
+        predictions = outputs.predictions
+        y_true = predictions.labels
+        y_pred = predictions.predicted
+        # A network that has diverged predicts −1, which is no confident mistake.
+        rows = np.flatnonzero((y_pred != y_true) & (y_pred >= 0))
+        by_confidence = np.argsort(-confidence[rows], kind="stable")
+        for row in rows[by_confidence[:MOST_MISTAKES]]:
+            yield WrongPrediction(
+                domain=predictions.held_out,
+                row=row,
+                label=predictions.classes[y_true[row]],
+                predicted=predictions.classes[y_pred[row]],
+                probability=confidence[row],
+            )
 
 
-def _pictures(
-    manifest: Path, places: Sequence[int], folder: Path, pixel_range: PixelRange
+def _thumbnails(
+    manifest: Path, positions: Sequence[int], folder: Path, pixel_range: PixelRange
 ) -> dict[int, str]:
-    pictures, start = {}, 0
+    """Return a thumbnail for each of these positions in a manifest. A table's manifest has none."""
+    thumbnails = {}
+    start = 0
     for chunk in read_chunks(manifest):
         if "features" in chunk.column_names:
             break
-        for place in (place for place in places if start <= place < start + len(chunk)):
-            (row,) = chunk.slice(place - start, 1).to_pylist()
-            pictures[place] = thumbnail_of(decode(image_bytes(row, folder), pixel_range))
+        for position in positions:
+            if start <= position < start + len(chunk):
+                (row,) = chunk.slice(position - start, 1).to_pylist()
+                image = decode(image_bytes(row, folder), pixel_range)
+                thumbnails[position] = thumbnail_of(image)
         start += len(chunk)
-    return pictures
+    return thumbnails

@@ -1,69 +1,104 @@
-"""Describes each comparison's model, for the report and the terminal."""
+"""Describes each comparison's exported model, for the report and the terminal."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from dgflow.core.names import listed, slug
+from dgflow.evaluation.metrics import METRICS
+from dgflow.evaluation.selection import Choice
 from dgflow.inputs.examples import image_folder
 from dgflow.jobs.runtime import RuntimeConfig
+from dgflow.methods.registry import method_kind
 from dgflow.models.record import SavedModel
 from dgflow.studies.compare.jobs import ExportRecommended
 from dgflow.studies.compare.leaderboard import Leaderboard
-from dgflow.studies.compare.left_out import LeftOut
+from dgflow.studies.compare.left_out import LeftOutPredictions
 from dgflow.studies.compare.mistakes import confident_mistakes
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ModelCard, ReportData
 
-NOT_YET = "It is not made until every run has finished, and the choice may change by then."
+NOT_MADE_YET = "It is not made until every run has finished, and the choice may change by then."
+PREPROCESSING_WORDS = {"none": "", "standard": ", standardised", "l2": ", scaled to length 1"}
 
 
-def handovers_of(results: ReportData[CompareResults], site: RuntimeConfig) -> Iterator[ModelCard]:
-    for standings in Leaderboard.of(results):
-        dataset = standings.dataset
-        names = {"experiment": slug(standings.experiment), "dataset": slug(dataset)}
-        path, folder = ExportRecommended.OUTPUTS[0].format(**names), image_folder(site, dataset)
-        sentences = [f"The model is {standings.name(standings.recommended)}.", NOT_YET]
-        example = "new_examples"
-        if not results.partial:
+def model_cards(results: ReportData[CompareResults], runtime: RuntimeConfig) -> Iterator[ModelCard]:
+    """Yield the description of each comparison's recommended model."""
+    for leaderboard in Leaderboard.of(results):
+        dataset = leaderboard.dataset
+        path = ExportRecommended.OUTPUTS[0].format(
+            experiment=slug(leaderboard.experiment), dataset=slug(dataset)
+        )
+        if results.partial:
+            sentences = [f"The model is {leaderboard.name(leaderboard.recommended)}.", NOT_MADE_YET]
+            example_input = "new_examples"
+        else:
             model = SavedModel.read(Path(path))
-            sentences, example = list(_described(model, standings)), _example_input(model)
-        manifests, levels = results.manifests[dataset], site.datasets[dataset].reading.pixel_range
-        mistakes = confident_mistakes(LeftOut(standings), manifests, folder, levels)
-        expected = str(standings.expectation)
-        yield ModelCard(dataset, standings.title, path, sentences, expected, example, mistakes)
+            sentences = _describe_model(model, leaderboard)
+            example_input = _example_input(model)
+        mistakes = confident_mistakes(
+            LeftOutPredictions(leaderboard),
+            manifests=results.manifests[dataset],
+            folder=image_folder(runtime, dataset),
+            pixel_range=runtime.datasets[dataset].reading.pixel_range,
+        )
+        yield ModelCard(
+            dataset=dataset,
+            title=leaderboard.title,
+            path=path,
+            sentences=sentences,
+            expectation=str(leaderboard.expectation),
+            example_input=example_input,
+            mistakes=mistakes,
+        )
 
 
-def _described(model: SavedModel, standings: Leaderboard) -> Iterator[str]:
-    choice, calibration, backbone = model.choice, model.calibration, model.backbone
-    assert choice and calibration
-    name, method = standings.shown(backbone.name), standings.shown(model.method)
-    inputs = "the pixels" if backbone.network.shape else "the table's features"
-    inputs = f"the frozen features of {name}" if backbone.weights else inputs
-    inputs += {"standard": ", standardised", "l2": ", scaled to length 1"}.get(model.normalise, "")
-    what = f"a two-layer network, trained by {method} on {inputs}"
-    what = f"{name}, fine-tuned by {method}" if backbone.finetuned else what
-    what = what if model.log2_c is None else f"a linear SVC on {inputs}"
-    yield f"The model is {what}. It was refitted on all {len(choice.domains)} domains."
-    if model.log2_c is None:
-        drawn = ", ".join(f"{name} {value:.3g}" for name, value in choice.hyperparameters.items())
-        yield (
-            f"Of {choice.tried} trial{'s' * (choice.tried > 1)}, trial {choice.trial} at step "
-            f"{choice.step} ({drawn}) had the best {standings.metric_name} on the "
-            f"{standings.settings.test_fraction:.0%} of each domain that was held back."
-        )
-    else:
-        yield (
-            f"Of {choice.tried} value{'s' * (choice.tried > 1)}, log₂ C = {model.log2_c} had the "
-            f"best {standings.metric_name} on domains that were left out in turn."
-        )
+def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
+    """Return sentences on what the model is, how it was chosen, and how large it is."""
+    choice = model.choice
+    assert choice is not None and model.calibration is not None
+    method = method_kind(model.method_kind)
+    backbone_name = leaderboard.shown(model.backbone.name)
+    description = method.description.format(
+        method=leaderboard.shown(model.method),
+        backbone=backbone_name,
+        inputs=_describe_inputs(model, backbone_name),
+    )
+    n_domains = len(choice.domains)
+    sentences = [f"The model is {description}. It was refitted on all {n_domains} domains."]
+
+    if subject := method.describe_choice(choice):
+        examples = _describe_validation(choice, leaderboard)
+        sentences.append(f"{subject} had the best {METRICS[choice.metric].title} on {examples}.")
     if choice.flags:
-        yield f"It is flagged: {listed(choice.flags).replace('_', ' ')}."
-    count = len(calibration.domains)
-    yield f"Its probabilities are calibrated on {count} left-out domain{'s' * (count > 1)}."
-    yield f"The file takes {max(model.path.stat().st_size / 1e6, 0.1):,.1f} MB, and needs no other."
+        flags = listed(choice.flags).replace("_", " ")
+        sentences.append(f"It is flagged: {flags}.")
+
+    n_left_out = len(model.calibration.domains)
+    left_out = "1 left-out domain" if n_left_out == 1 else f"{n_left_out} left-out domains"
+    sentences.append(f"Its probabilities are calibrated on {left_out}.")
+    megabytes = max(model.path.stat().st_size / 1e6, 0.1)
+    sentences.append(f"The file takes {megabytes:,.1f} MB, and needs no other.")
+    return sentences
+
+
+def _describe_inputs(model: SavedModel, backbone_name: str) -> str:
+    if model.backbone.weights:
+        inputs = f"the frozen features of {backbone_name}"
+    elif model.backbone.network.shape:
+        inputs = "the pixels"
+    else:
+        inputs = "the table's features"
+    return inputs + PREPROCESSING_WORDS[model.normalise]
+
+
+def _describe_validation(choice: Choice, leaderboard: Leaderboard) -> str:
+    if choice.rule == "training_domain":
+        return f"the {leaderboard.settings.test_fraction:.0%} of each domain that was held back"
+    return "domains that were left out in turn"
 
 
 def _example_input(model: SavedModel) -> str:
+    """Return a name for new data of the kind that the model takes."""
     if model.backbone.weights or model.backbone.network.shape:
         return "new_images"
     return "new.csv" if model.feature_names else "new.npz"

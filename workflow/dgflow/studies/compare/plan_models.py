@@ -1,90 +1,117 @@
-"""Plans the models to take away: the recommended candidate's, and any other's on request."""
+"""Plans the export of the recommended candidate's model, and of any other's on request.
 
-from collections import defaultdict
+A model is refitted on every domain before it is exported. Which candidate is recommended is known
+only when the runs are done, so the export is given every candidate's refit as a job "on demand",
+and runs the one that it needs in its own process.
+"""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from dgflow.core.names import slug
-from dgflow.experiments.unit import MethodSpec
-from dgflow.jobs.job import Cost, Job, Names, Spec
-from dgflow.networks.jobs import FineTune, Training
-from dgflow.studies.compare.jobs import (
-    FINETUNED,
-    LINEAR,
-    ExportCandidate,
-    ExportRecommended,
-    candidate_key,
-)
-from dgflow.studies.compare.methods import EVERY_DOMAIN, ComparePlan, MethodPlanner
+from dgflow.jobs.job import Cost, Job, Names
+from dgflow.methods.base import REFIT, Method
+from dgflow.studies.compare.jobs import ExportCandidate, ExportRecommended, candidate_key
+from dgflow.studies.compare.plan import find_methods
+from dgflow.studies.compare.splits import ComparePlan
 
-ByName = dict[str, list[Job]]
+JobsByName = dict[str, list[Job]]
+
+EXPORT_SECONDS = 2
+BACKBONE_MEMORY_MB = 8000
+BACKBONE_DISK_MB = 50
 
 
 def plan_models(units: Sequence[ComparePlan], margin: float) -> None:
-    first, every = units[0], ByName()
-    table = first.inputs.datasets[first.names.dataset].runtime().reading.table
+    """Add the exports of one experiment on one dataset. `units` has a unit for each backbone."""
+    first_unit = units[0]
+    dataset = first_unit.inputs.datasets[first_unit.names.dataset]
+    table = dataset.runtime().reading.table
+
+    all_refits: JobsByName = {}
     for unit in units:
-        described, by_method = unit.describe(), _runs_by_method(unit)
-        for row in (row for row in unit.methods if not row.lacks_sources):
-            refits = {candidate_key(unit.names.backbone, row.algorithm): _refits(unit, row)}
-            spec = ExportCandidate([replace(described, methods=[row])], margin, table)
-            runs = {unit.names.backbone: by_method[row.algorithm]}
-            _add(unit, spec, unit.names, runs, refits, method=_file_name(row.algorithm))
-            every |= refits
-    # Which is refitted is known only once the runs are done, so the job is ready for any.
-    choice = ExportRecommended([unit.describe() for unit in units], margin, table)
+        backbone = unit.names.backbone
+        description = unit.describe()
+        for method in find_methods(unit):
+            if method.skip_reason() is not None:
+                continue
+            spec = ExportCandidate([replace(description, methods=[method.spec()])], margin, table)
+            runs = {backbone: unit.runs_by_method[method.name]}
+            refits = {candidate_key(backbone, method.name): _plan_refits(unit, method)}
+            _add_export(unit, spec, unit.names, runs, refits, method=_file_name(method))
+            all_refits |= refits
+
+    spec = ExportRecommended([unit.describe() for unit in units], margin, table)
     runs = {unit.names.backbone: unit.runs for unit in units}
-    first.reported.append(_add(first, choice, replace(first.names, backbone=""), runs, every))
+    names = replace(first_unit.names, backbone="")
+    first_unit.reported_models.append(_add_export(first_unit, spec, names, runs, all_refits))
 
 
-def _runs_by_method(unit: ComparePlan) -> dict[str, list[Job]]:
-    found, is_both = defaultdict(list), unit.experiment.finetune == "both"
-    for job in unit.runs:
-        name = job.spec.algorithm.name if isinstance(job.spec, Training) else LINEAR
-        found[name + FINETUNED * (is_both and isinstance(job.spec, FineTune))].append(job)
-    return found
+def _plan_refits(unit: ComparePlan, method: Method) -> list[Job]:
+    """Return the jobs that fit a method on every domain, with the experiment's first seed."""
+    names = unit.names
+    folder = f"{slug(names.experiment)}/{slug(names.dataset)}/{slug(names.backbone)}"
+    jobs = []
+    for number, run in enumerate(method.plan_runs(REFIT, unit.experiment.seeds[0])):
+        output = f"results/refits/{folder}/{_file_name(method)}/{number}.npz"
+        jobs.append(Job(run.spec, names, [output], run.inputs, run.cost, precision=run.precision))
+    return jobs
 
 
-def _refits(unit: ComparePlan, row: MethodSpec) -> list[Job]:
-    folder = "/".join([*map(slug, vars(unit.names).values()), _file_name(row.algorithm)])
-    method = MethodPlanner(unit, row)
-    work = method.work(EVERY_DOMAIN, unit.experiment.seeds[0])
-    return [
-        Job(
-            spec,
-            unit.names,
-            [f"results/refits/{folder}/{number}.npz"],
-            inputs,
-            cost,
-            precision=method.precision,
-        )
-        for number, (spec, inputs, cost) in enumerate(work)
-    ]
+def _file_name(method: Method) -> str:
+    return "+".join(slug(part) for part in method.name.split("+"))
 
 
-def _file_name(method: str) -> str:
-    return "+".join(map(slug, method.split("+")))
-
-
-def _add(
-    unit: ComparePlan, spec: Spec, names: Names, runs: ByName, refits: ByName, **wildcards: Any
+def _add_export(
+    unit: ComparePlan,
+    spec: ExportCandidate,
+    names: Names,
+    runs_by_backbone: JobsByName,
+    refits: JobsByName,
+    **wildcards: Any,
 ) -> Job:
-    inputs = {f"runs/{backbone}": jobs for backbone, jobs in runs.items()}
-    for first, *_ in refits.values():
-        for role, jobs in first.inputs.items():
-            inputs[role] = list(dict.fromkeys([*inputs.get(role, ()), *jobs]))
-    costs = [[job.cost for job in jobs] for jobs in refits.values()]
-    has_backbone = any(map(unit.inputs.weights, runs))
-    # The linear model may win, and a GPU does not speed it.
-    with_gpu = max(sum(each.gpu_minutes or each.minutes for each in own) for own in costs)
-    cost = Cost(
-        max(8000 * has_backbone, *(own[0].mem_mb for own in costs)),
-        max(sum(each.minutes for each in own) for own in costs),
-        with_gpu if any(own[0].gpu_minutes for own in costs) else None,
-        all(own[0].can_share_gpu for own in costs if own[0].gpu_minutes),
-        2 + fmean(sum(each.seconds for each in own) for own in costs),
-        50 * has_backbone + fmean(sum(each.disk_mb for each in own) for own in costs),
-    )
+    """Add an export, whose inputs are the runs that it chooses by and all that its refits read."""
+    inputs = {f"runs/{backbone}": jobs for backbone, jobs in runs_by_backbone.items()}
+    for jobs in refits.values():
+        for role, sources in jobs[0].inputs.items():
+            without_repeats = dict.fromkeys([*inputs.get(role, []), *sources])
+            inputs[role] = list(without_repeats)
+    has_backbone = any(unit.inputs.weights(backbone) for backbone in runs_by_backbone)
+    cost = _export_cost([_total_cost(jobs) for jobs in refits.values()], has_backbone)
     return unit.jobs.add(spec, names, inputs, cost=cost, on_demand=refits, **wildcards)
+
+
+def _total_cost(jobs: Sequence[Job]) -> Cost:
+    """Return the cost of running one candidate's refits, which are all alike, one after another."""
+    cost = jobs[0].cost
+    return replace(
+        cost,
+        minutes=len(jobs) * cost.minutes,
+        gpu_minutes=len(jobs) * cost.gpu_minutes if cost.gpu_minutes else None,
+        seconds=sum(job.cost.seconds for job in jobs),
+        disk_mb=sum(job.cost.disk_mb for job in jobs),
+    )
+
+
+def _export_cost(refit_costs: Sequence[Cost], has_backbone: bool) -> Cost:
+    """Return a cost that asks for enough for the dearest refit, and expects the average one."""
+    gpu_costs = [cost for cost in refit_costs if cost.gpu_minutes]
+    gpu_minutes = None
+    if gpu_costs:
+        # A method that a GPU does not speed up may be the one that is recommended.
+        gpu_minutes = max(cost.gpu_minutes or cost.minutes for cost in refit_costs)
+    mem_mb = max(cost.mem_mb for cost in refit_costs)
+    disk_mb = fmean(cost.disk_mb for cost in refit_costs)
+    if has_backbone:
+        mem_mb = max(mem_mb, BACKBONE_MEMORY_MB)
+        disk_mb += BACKBONE_DISK_MB
+    return Cost(
+        mem_mb=mem_mb,
+        minutes=max(cost.minutes for cost in refit_costs),
+        gpu_minutes=gpu_minutes,
+        can_share_gpu=all(cost.can_share_gpu for cost in gpu_costs),
+        seconds=EXPORT_SECONDS + fmean(cost.seconds for cost in refit_costs),
+        disk_mb=disk_mb,
+    )

@@ -1,179 +1,222 @@
-"""The candidates' runs on one backbone, and the model that the metric selects in each."""
+"""A comparison's runs on one backbone, and the model that the metric selects from each."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dgflow.core.names import listed
-from dgflow.data.splits import Split
-from dgflow.evaluation.metrics import METRICS, predicted_by
-from dgflow.evaluation.selection import Configuration, best_by
-from dgflow.networks.flags import read_run
+from dgflow.evaluation.metrics import METRICS, Metric, predicted_classes
+from dgflow.experiments.run import Run, SelectedModel, select_model
+from dgflow.experiments.unit import MethodSpec
+from dgflow.methods.registry import read_run
 from dgflow.networks.jobs import NetworkRun
-from dgflow.studies.compare.jobs import FINETUNED, LINEAR, CandidateRun, FitCandidate, is_finetuned
 from dgflow.studies.compare.settings import CompareExperiment
-from dgflow.studies.networks.results import NetworkResults, Snapshot, sizes_of_test_domains
+from dgflow.studies.networks.results import NetworkResults, Snapshot
 from dgflow.studies.shared.results import Predictions, StudyResults
 
-COLUMNS = [
-    "method", "split", "held_out", "seed", "trial", "step", "log2_c", *METRICS, "validation",
-    "flags",
-]  # fmt: skip
-TYPES = {"step": "Int64", "log2_c": "Int64", **dict.fromkeys([*METRICS, "validation"], "float")}
-LINEAR_FILE = Path(FitCandidate.OUTPUTS[0]).name
-
-
-@dataclass(frozen=True)
-class Winner:
-    """The model that a method puts forward for one split and seed."""
-
-    method: str
-    split: str
-    run: NetworkRun | CandidateRun
-    finalist: Configuration
-
-    @property
-    def is_linear(self) -> bool:
-        return self.method == LINEAR
-
-    @property
-    def rule(self) -> str:
-        split = self.run.settings.split
-        if split.validation:
-            return "validation_domains"
-        if isinstance(self.run, NetworkRun):
-            return "training_domain"
-        return "domain_wise" if len(split.sources(self.run.domains)) > 1 else "instance_wise"
-
-    def flags(self, metric: str) -> str:
-        if isinstance(self.run, NetworkRun):
-            return " ".join(self.snapshot(self.run).trial.flags)
-        faults = {
-            "edge_of_grid": metric in self.run.at_edge,
-            "not_converged": self.finalist.setting in self.run.unconverged,
-        }
-        return " ".join(name for name, found in faults.items() if found)
-
-    def snapshot(self, run: NetworkRun) -> Snapshot:
-        trial = next(trial for trial in run.trials if trial.trial == self.finalist.trial)
-        scores = next(each for each in trial.checkpoints if each.step == self.finalist.setting)
-        return Snapshot(run, trial, scores)
-
-
-def winner_among(entrants: Sequence[Winner], metric: str) -> Winner:
-    return entrants[best_by(metric, [each.finalist.validation for each in entrants])]
+MOST_NAMES_IN_A_NOTE = 20
 
 
 class CompareResults(NetworkResults[CompareExperiment]):
+    """The results of one comparison on one dataset and backbone.
+
+    It extends `NetworkResults` so that its networks appear in the learning curves and in the table
+    of trials. Everything else here holds for any kind of method.
+    """
+
     experiment_class = CompareExperiment
+
+    @property
+    def metric(self) -> Metric:
+        """The metric that selects models and ranks methods."""
+        return METRICS[self.settings.metric]
+
+    @cached_property
+    def all_runs(self) -> list[Run]:
+        """The finished runs of every method."""
+        return [read_run(file) for file in self.files]
+
+    def method_spec(self, run: Run) -> MethodSpec:
+        """Return the method that a run belongs to."""
+        return next(method for method in self.methods if method.id == run.method)
+
+    def split_name(self, run: Run) -> str:
+        """Return the name of a run's split."""
+        return next(name for name, split in self.splits.items() if split == run.split)
+
+    @cached_property
+    def selected_models(self) -> list[SelectedModel]:
+        """The model that the metric selects for each method, split and seed."""
+        groups = defaultdict(list)
+        for run in self.all_runs:
+            groups[run.method, run.split, run.seed].append(run)
+        return [select_model(runs, self.metric) for runs in groups.values()]
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each method, split, seed and test domain, with every metric."""
+        rows = []
+        for model in self.selected_models:
+            run = model.run
+            by_domain = run.test_values(model.configuration, list(METRICS.values()))
+            for domain, values in by_domain.items():
+                rows.append(
+                    {
+                        "method": self.method_spec(run).algorithm,
+                        "split": self.split_name(run),
+                        "held_out": domain,
+                        "seed": run.seed,
+                        "trial": model.configuration.trial,
+                        "step": model.setting("step"),
+                        "log2_c": model.setting("log2_c"),
+                        **values,
+                        "validation": model.validation,
+                        "flags": " ".join(model.flags),
+                    }
+                )
+        integers = {"step": "Int64", "log2_c": "Int64"}
+        floats = dict.fromkeys([*METRICS, "validation"], "float")
+        columns = ["method", "split", "held_out", "seed", "trial", *integers, *floats, "flags"]
+        return pd.DataFrame(rows, columns=columns).astype(integers | floats)
+
+    @cached_property
+    def domain_sizes(self) -> dict[str, int]:
+        """The number of examples in each test domain."""
+        # Runs on one split have the same test examples, so one of them is enough to read.
+        run_by_split = {run.split: run for run in self.all_runs}
+        sizes = {}
+        for split, run in run_by_split.items():
+            counts = np.bincount(run.arrays("domain")["domain"])
+            for domain in split.test:
+                sizes[domain] = int(counts[run.domains.index(domain)])
+        return sizes
+
+    def predictions(self) -> Iterator[Predictions]:
+        for model in self.selected_models:
+            yield from self.predictions_of(model)
+
+    def predictions_of(self, model: SelectedModel) -> Iterator[Predictions]:
+        """Yield a selected model's predictions for each of its test domains."""
+        run = model.run
+        method = self.method_spec(run)
+        outputs = run.test_outputs(model.configuration)
+        for domain in model.configuration.test:
+            in_domain = outputs.groups == run.domains.index(domain)
+            probabilities = outputs.probabilities[in_domain]
+            yield Predictions(
+                held_out=domain,
+                seed=run.seed,
+                algorithm=method.algorithm,
+                batches=method.batches,
+                selection=run.rule,
+                heading=method.algorithm,
+                classes=run.classes,
+                rows=None,
+                labels=outputs.labels[in_domain],
+                predicted=predicted_classes(probabilities),
+                split=self.split_name(run),
+                probabilities=probabilities,
+            )
+
+    def flags(self) -> pd.DataFrame:
+        """Return a row for every trial. A selected one also has its configuration's flags."""
+        selected_flags = {
+            (model.run.path, model.configuration.trial): model.flags
+            for model in self.selected_models
+        }
+        rows = []
+        for run in self.all_runs:
+            for trial in run.trials:
+                flags = selected_flags.get((run.path, trial.trial), trial.flags)
+                method = self.method_spec(run).algorithm
+                rows.append([method, self.split_name(run), " ".join(flags)])
+        return pd.DataFrame(rows, columns=["name", "held_out", "flags"])
+
+    def headline(self) -> str:
+        """Return no line, since the recommendation takes its place."""
+        return ""
+
+    def caveats(self) -> list[str]:
+        notes = StudyResults.caveats(self)
+        notes += self._notes_on_skipped_methods()
+        notes += self._notes_on_selection()
+
+        single_source = [
+            self.shown(name)
+            for name, split in self.splits.items()
+            if len(split.sources(self.domains)) == 1
+        ]
+        if 0 < len(single_source) < len(self.splits):
+            names = listed(single_source)
+            notes.append(f"With the one source of {names}, a method that compares domains is ERM.")
+        if any(run.stopped_weak_trials for run in self.all_runs):
+            notes.append("Weak trials were stopped early; `halving: false` trains all to the end.")
+        if any(run.normalised == "standard" for run in self.all_runs):
+            notes.append(
+                f"The experiment {self.names.experiment} standardised the features of "
+                f"{self.shown(self.dataset)}, on its training examples."
+            )
+        return notes
+
+    def _notes_on_skipped_methods(self) -> list[str]:
+        names_by_reason = defaultdict(list)
+        for method in self.methods:
+            if method.skip_reason:
+                names_by_reason[method.skip_reason].append(self.shown(method.algorithm))
+        return [
+            f"Not run, as each {reason}: {listed(names, most=MOST_NAMES_IN_A_NOTE)}."
+            for reason, names in names_by_reason.items()
+        ]
+
+    def _notes_on_selection(self) -> list[str]:
+        """Say where the runs are older than the metric, and lack what it needs to choose freely."""
+        by_accuracy = []
+        among_fewer = []
+        for model in self.selected_models:
+            name = self.shown(self.method_spec(model.run).algorithm)
+            if model.is_chosen_by_accuracy:
+                by_accuracy.append(name)
+            elif model.is_chosen_among_fewer:
+                among_fewer.append(name)
+
+        title = self.metric.title
+        notes = []
+        if by_accuracy:
+            names = listed(list(dict.fromkeys(by_accuracy)), most=MOST_NAMES_IN_A_NOTE)
+            notes.append(
+                f"For {names}, models are scored by {title} but were selected by accuracy, because "
+                "their runs kept no validation outputs. Delete those runs to select them by "
+                f"{title}."
+            )
+        if among_fewer:
+            names = listed(list(dict.fromkeys(among_fewer)), most=MOST_NAMES_IN_A_NOTE)
+            notes.append(
+                f"For {names}, {title} chose only among the models that other metrics had "
+                "selected, because the runs kept no others."
+            )
+        return notes
+
+    # The rest is what `NetworkResults` needs for its learning curves and its table of trials.
 
     @cached_property
     def runs(self) -> list[NetworkRun]:
-        return [read_run(file) for file in self.files if file.name != LINEAR_FILE]
+        """The runs that have checkpoints."""
+        return [run for run in self.all_runs if isinstance(run, NetworkRun)]
 
     @property
     def encoder(self) -> str:
         return self.backbone
 
-    def is_finetuned(self, method: str) -> bool:
-        return is_finetuned(method, self.settings.finetune)
-
     def method_of(self, run: NetworkRun) -> tuple[str, str]:
-        algorithm, batches = super().method_of(run)
-        is_second = self.settings.finetune == "both" and run.weights is not None
-        return algorithm + FINETUNED * is_second, batches
-
-    @cached_property
-    def winners(self) -> list[Winner]:
-        linear = [CandidateRun.read(file) for file in self.files if file.name == LINEAR_FILE]
-        runs: list[NetworkRun | CandidateRun] = [*linear, *self.runs]
-        entrants: dict[tuple[Any, ...], list[Winner]] = defaultdict(list)
-        for run in runs:
-            method = self.method_of(run)[0] if isinstance(run, NetworkRun) else LINEAR
-            name = self._split_names[run.settings.split]
-            own = [Winner(method, name, run, finalist) for finalist in run.finalists]
-            entrants[method, name, run.settings.seed] += own
-        return [winner_among(own, self.settings.metric) for own in entrants.values()]
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """A row for each method, split, seed and test domain."""
-        rows, metric = [], self.settings.metric
-        for winner in self.winners:
-            finalist, seed = winner.finalist, winner.run.settings.seed
-            step, log2_c = (
-                (None, finalist.setting) if winner.is_linear else (finalist.setting, None)
-            )
-            chosen = finalist.trial, step, log2_c
-            notes = finalist.validation[metric], winner.flags(metric)
-            for domain, found in finalist.test.items():
-                values = (found[name] for name in METRICS)
-                rows.append([winner.method, winner.split, domain, seed, *chosen, *values, *notes])
-        return pd.DataFrame(rows, columns=COLUMNS).astype(TYPES)
+        method = self.method_spec(run)
+        return method.algorithm, method.batches
 
     def selected(self, rules: Sequence[str] | None = None) -> Iterator[Snapshot]:
-        return (
-            each.snapshot(each.run) for each in self.winners if isinstance(each.run, NetworkRun)
-        )
-
-    @cached_property
-    def domain_sizes(self) -> dict[str, int]:
-        return sizes_of_test_domains(winner.run for winner in self.winners)
-
-    def caveats(self) -> list[str]:
-        notes = StudyResults.caveats(self)
-        if names := listed(list(map(self.shown, self.lacking_sources)), most=20):
-            notes.append(f"Not run, as each needs several source domains and has one: {names}.")
-        lone = [
-            name for name, split in self.splits.items() if len(split.sources(self.domains)) == 1
-        ]
-        if 0 < len(lone) < len(self.splits):
-            which = listed(list(map(self.shown, lone)))
-            notes.append(f"With the one source of {which}, a method that compares domains is ERM.")
-        if any(run.settings.halving for run in self.runs):
-            notes.append("Weak trials were stopped early; `halving: false` trains all to the end.")
-        if any(winner.run.normalised == "standard" for winner in self.winners):
-            whose = (
-                f"{self.names.experiment} standardised the features of {self.shown(self.dataset)}"
-            )
-            notes.append(f"The experiment {whose}, on its training examples.")
-        return notes
-
-    def headline(self) -> str:
-        return ""  # The answer says it.
-
-    def predictions(self) -> Iterator[Predictions]:
-        return (found for winner in self.winners for found in self.predictions_of(winner))
-
-    def predictions_of(self, winner: Winner) -> Iterator[Predictions]:
-        """On each of its test domains."""
-        run, test = winner.run, winner.finalist.test
-        batches = next(row.batches for row in self.methods if row.algorithm == winner.method)
-        labels, domain, found = run.arrays("labels", "domain", winner.finalist.array).values()
-        is_target = np.isin(domain, [run.domains.index(name) for name in test])
-        how = run.settings.seed, winner.method, batches, winner.rule
-        for name in test:
-            here = domain[is_target] == run.domains.index(name)
-            answers = None, labels[is_target][here], predicted_by(found[here])
-            yield Predictions(
-                name, *how, winner.method, run.classes, *answers, winner.split, found[here]
-            )
-
-    def flags(self) -> pd.DataFrame:
-        """Every trial of a network, and the linear model's choices."""
-        metric = self.settings.metric
-        rows = [(LINEAR, each.split, each.flags(metric)) for each in self.winners if each.is_linear]
-        for run in self.runs:
-            where = self.method_of(run)[0], self._split_names[run.settings.split]
-            rows += [(*where, " ".join(trial.flags)) for trial in run.trials]
-        return pd.DataFrame(rows, columns=["name", "held_out", "flags"])
-
-    @cached_property
-    def _split_names(self) -> dict[Split, str]:
-        return {split: name for name, split in self.splits.items()}
+        for model in self.selected_models:
+            if isinstance(model.run, NetworkRun):
+                trials = {trial.trial: trial for trial in model.run.trials}
+                trial = trials[model.configuration.trial]
+                yield Snapshot(model.run, trial, trial.checkpoint_at(model.configuration.setting))

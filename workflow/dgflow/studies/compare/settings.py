@@ -1,78 +1,72 @@
+"""The settings of the study `compare`. docs/configuration.md describes each."""
+
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from dgflow.core.errors import suggest
-from dgflow.core.schema import Choices, ChoicesOrNone, Count, Exponent, Name, Strict
+from dgflow.core.schema import Choices, ChoicesOrNone, Name, Strict
 from dgflow.evaluation.metrics import METRICS
 from dgflow.experiments.settings import Alpha, Margin
-from dgflow.networks.settings import (
-    DomainsPerBatch,
-    NetworkExperiment,
-    NetworkSettings,
-    Trials,
-)
+from dgflow.methods.settings import MethodExperiment, MethodSettings
 
 
 class Folds(Strict):
+    """Asks for the domains to be tested in this many groups."""
+
     folds: Annotated[int, Field(ge=2)]
 
 
 class NamedSplit(Strict):
+    """A split that the user spells out. By default it trains on every domain not named."""
+
     name: Name | None = None
     train: Choices[Name] | None = None
     validation: ChoicesOrNone[Name] = []
     test: Choices[Name]
 
     @model_validator(mode="after")
-    def _has_one_role_a_domain(self) -> Self:
-        for domain, count in Counter([*(self.train or ()), *self.validation, *self.test]).items():
+    def _check_each_domain_has_one_role(self) -> Self:
+        counts = Counter([*(self.train or ()), *self.validation, *self.test])
+        for domain, count in counts.items():
             if count > 1:
                 raise ValueError(f"'{domain}' is in more than one of train, validation and test")
         return self
 
 
-def _known_metric(name: str) -> str:
+def _check_metric(name: str) -> str:
     if name not in METRICS:
-        raise ValueError(f"'{name}' is not a choice. {suggest(name, METRICS).removesuffix('.')}")
+        advice = suggest(name, METRICS).removesuffix(".")
+        raise ValueError(f"'{name}' is not a choice. {advice}")
     return name
 
 
-def _kind_of_splits(value: Any) -> str:
+def _form_of_splits(value: Any) -> str:
     if isinstance(value, dict | Folds):
         return "<folds>"
     return "<list>" if isinstance(value, list) else "<word>"
 
 
+# The tags make pydantic report the errors of the form that was meant, and not of all three.
 Splits = Annotated[
     Annotated[Literal["auto", "leave_one_out", "single_source"], Tag("<word>")]
     | Annotated[Folds, Tag("<folds>")]
     | Annotated[list[NamedSplit], Field(min_length=1), Tag("<list>")],
-    Discriminator(_kind_of_splits),
-]
-FineTuning = Annotated[
-    Annotated[bool, Tag("<one>")] | Annotated[Literal["both"], Tag("<both>")],
-    Discriminator(lambda value: "<both>" if value == "both" else "<one>"),
+    Discriminator(_form_of_splits),
 ]
 
 
-class CompareSettings(NetworkSettings):
+class CompareSettings(MethodSettings):
+    """What is compared, on which splits, and how the result is judged."""
+
     methods: Choices[Name] = ["CORAL", "ERM", "linear"]
     baseline: Name | None = None
-    metric: Annotated[str, AfterValidator(_known_metric)] = "accuracy"
+    metric: Annotated[str, AfterValidator(_check_metric)] = "accuracy"
     splits: Splits = "auto"
     margin: Margin | None = None
     alpha: Alpha | None = None
-    normalise: Literal["auto", "none", "l2", "standard"] = "auto"
-    log2_c: Choices[Exponent] = list(range(-10, 11))
-    trials: Trials = 3
-    halving: bool = True
-    steps: Count = 1000
-    domains_per_batch: DomainsPerBatch = 10
-    finetune: FineTuning = False  # type: ignore[assignment]
-    selection: Choices[Literal["training_domain"]] = ["training_domain"]  # type: ignore[assignment]
 
 
-class CompareExperiment(CompareSettings, NetworkExperiment):
-    pass
+class CompareExperiment(CompareSettings, MethodExperiment):
+    """An entry under the config's `experiments` whose study is `compare`."""

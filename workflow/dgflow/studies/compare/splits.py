@@ -4,50 +4,73 @@ from dgflow.core.digest import digest
 from dgflow.core.errors import config_error, require_known
 from dgflow.data.splits import Split
 from dgflow.experiments.plan import UnitPlan
-from dgflow.studies.compare.jobs import FOLDS, MOST_LEFT_OUT_SINGLY
+from dgflow.methods.cross_validated import MOST_LEFT_OUT_SINGLY, N_FOLDS
 from dgflow.studies.compare.settings import CompareExperiment, Folds, NamedSplit
 
-
-def splits_of(unit: UnitPlan[CompareExperiment]) -> dict[str, Split]:
-    asked, targets = unit.experiment.splits, unit.held_out
-    if asked == "auto" and len(targets) > MOST_LEFT_OUT_SINGLY:
-        asked = Folds(folds=FOLDS)
-    if isinstance(asked, list):
-        return _named(unit, asked)
-    if isinstance(asked, Folds):
-        return _folds(unit, asked.folds)
-    if asked == "single_source":
-        tests = {source: tuple(d for d in targets if d != source) for source in unit.domains}
-        return {source: Split(test, train=(source,)) for source, test in tests.items() if test}
-    return {target: Split((target,)) for target in targets}
+ComparePlan = UnitPlan[CompareExperiment]
 
 
-def _folds(unit: UnitPlan[CompareExperiment], count: int) -> dict[str, Split]:
-    if count > len(unit.held_out):
-        fault = f"'{unit.names.dataset}' has {len(unit.held_out)} domains to test, not {count}."
-        raise config_error(f"{unit.key}.splits.folds", fault)
-    # Shuffled, since neighbouring names are often alike; and not by seed, so that seeds pair up.
+def make_splits(unit: ComparePlan) -> dict[str, Split]:
+    """Return the splits that the unit's experiment asks for, by name."""
+    setting = unit.experiment.splits
+    if isinstance(setting, list):
+        return _named_splits(unit, setting)
+    if isinstance(setting, Folds):
+        return _folds_of_domains(unit, setting.folds)
+    if setting == "single_source":
+        return _single_source_splits(unit)
+    if setting == "auto" and len(unit.held_out) > MOST_LEFT_OUT_SINGLY:
+        return _folds_of_domains(unit, N_FOLDS)
+    return {domain: Split(test=(domain,)) for domain in unit.held_out}
+
+
+def _single_source_splits(unit: ComparePlan) -> dict[str, Split]:
+    splits = {}
+    for source in unit.domains:
+        test = tuple(domain for domain in unit.held_out if domain != source)
+        if test:
+            splits[source] = Split(test, train=(source,))
+    return splits
+
+
+def _folds_of_domains(unit: ComparePlan, n_folds: int) -> dict[str, Split]:
+    n_domains = len(unit.held_out)
+    if n_folds > n_domains:
+        message = f"'{unit.names.dataset}' has {n_domains} domains to test, not {n_folds}."
+        raise config_error(f"{unit.key}.splits.folds", message)
+    # Domains with neighbouring names are often alike, so they are shuffled. The order does not
+    # depend on the seed, so that every seed has the same splits.
     shuffled = sorted(unit.held_out, key=digest)
-    return {f"fold{i + 1}": Split(tuple(sorted(shuffled[i::count]))) for i in range(count)}
+    splits = {}
+    for fold in range(n_folds):
+        test = sorted(shuffled[fold::n_folds])
+        splits[f"fold{fold + 1}"] = Split(tuple(test))
+    return splits
 
 
-def _named(unit: UnitPlan[CompareExperiment], entries: list[NamedSplit]) -> dict[str, Split]:
+def _named_splits(unit: ComparePlan, entries: list[NamedSplit]) -> dict[str, Split]:
     if unit.experiment.held_out:
-        fault = "cannot go with a list of `splits`, which names its own test domains."
-        raise config_error(f"{unit.key}.held_out", fault)
+        message = "cannot go with a list of `splits`, which names its own test domains."
+        raise config_error(f"{unit.key}.held_out", message)
     splits: dict[str, Split] = {}
     for index, entry in enumerate(entries):
-        key, name = f"{unit.key}.splits[{index}]", entry.name or f"split{index + 1}"
-        for role in ("train", "validation", "test"):
-            require_known(f"{key}.{role}", "domain", getattr(entry, role) or (), unit.domains)
-        train = entry.train or sorted({*unit.domains} - {*entry.validation, *entry.test})
-        if not train:
-            raise config_error(f"{key}.train", "no domain is left to train on.")
-        split = Split(tuple(entry.test), tuple(entry.validation), tuple(train))
-        for earlier, same in splits.items():
-            if earlier.casefold() == name.casefold():
+        key = f"{unit.key}.splits[{index}]"
+        name = entry.name or f"split{index + 1}"
+        split = _to_split(entry, key, unit.domains)
+        for earlier_name, earlier_split in splits.items():
+            if earlier_name.casefold() == name.casefold():
                 raise config_error(f"{key}.name", f"'{name}' is used twice.")
-            if same == split:
-                raise config_error(key, f"is the same split as '{earlier}'.")
+            if earlier_split == split:
+                raise config_error(key, f"is the same split as '{earlier_name}'.")
         splits[name] = split
     return splits
+
+
+def _to_split(entry: NamedSplit, key: str, domains: list[str]) -> Split:
+    require_known(f"{key}.train", "domain", entry.train or (), domains)
+    require_known(f"{key}.validation", "domain", entry.validation, domains)
+    require_known(f"{key}.test", "domain", entry.test, domains)
+    train = entry.train or sorted(set(domains) - {*entry.validation, *entry.test})
+    if not train:
+        raise config_error(f"{key}.train", "no domain is left to train on.")
+    return Split(tuple(entry.test), tuple(entry.validation), tuple(train))

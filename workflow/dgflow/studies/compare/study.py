@@ -16,12 +16,12 @@ REPORT_ITEMS = (
     ReportItem(
         name="leaderboard",
         kind="listing",
-        function="dgflow.studies.compare.tables:leaderboard",
+        function="dgflow.studies.compare.tables:leaderboard_listing",
     ),
     ReportItem(
         name="leaderboard",
         kind="table",
-        function="dgflow.studies.compare.tables:leaderboard_for_print",
+        function="dgflow.studies.compare.tables:dataset_leaderboard",
         per_dataset=True,
         in_report="first",
     ),
@@ -64,7 +64,7 @@ REPORT_ITEMS = (
         in_report="first",
         title="Differences from the baseline",
         caption=(
-            "Each candidate less the baseline on the same backbone, with 95% intervals. Thick "
+            "The difference from the baseline on the same backbone, with 95% intervals. Thick "
             "bars cover other seeds on these domains, and thin ones new domains too. Scores are "
             "on the right."
         ),
@@ -106,8 +106,8 @@ STUDY = Study(
     join=plan_models,
     report_code=ReportCode(
         results="dgflow.studies.compare.results:CompareResults",
-        answers="dgflow.studies.compare.answer:answers_of",
-        model_cards="dgflow.studies.compare.model_card:handovers_of",
+        answers="dgflow.studies.compare.answer:answers",
+        model_cards="dgflow.studies.compare.model_card:model_cards",
     ),
     report_items=REPORT_ITEMS,
 )

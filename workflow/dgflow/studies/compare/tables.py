@@ -1,3 +1,5 @@
+"""The tables of the study `compare`. Each public function is named by an item in `study.py`."""
+
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -5,85 +7,80 @@ from dataclasses import replace
 import pandas as pd
 
 from dgflow.core.names import listed
-from dgflow.evaluation.calibration import BINS
-from dgflow.evaluation.metrics import METRICS, in_words
+from dgflow.evaluation.calibration import N_BINS
+from dgflow.evaluation.metrics import METRICS, Metric
 from dgflow.report.table import MISSING, Entry, Number, Table
-from dgflow.studies.compare.leaderboard import COLUMNS, Leaderboard
-from dgflow.studies.compare.left_out import LeftOut, mean_of, recalls_in
+from dgflow.studies.compare.leaderboard import COLUMNS, Leaderboard, join_labels
+from dgflow.studies.compare.left_out import LeftOutPredictions, class_recalls, mean_quality
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData
-from dgflow.studies.shared.summaries import percent
+
+SMALLEST_P_VALUE = 0.001
 
 
 def compare_runs(results: ReportData[CompareResults]) -> pd.DataFrame:
+    """List every metric for each method, split, seed and test domain."""
     return results.joined(lambda unit: unit.scores)
 
 
-def leaderboard(results: ReportData[CompareResults]) -> pd.DataFrame:
-    boards = [standings.board for standings in Leaderboard.of(results)]
-    return pd.concat(boards) if boards else pd.DataFrame(columns=COLUMNS)
+def leaderboard_listing(results: ReportData[CompareResults]) -> pd.DataFrame:
+    """List the candidates of every comparison, best first."""
+    frames = [leaderboard.frame for leaderboard in Leaderboard.of(results)]
+    return pd.concat(frames) if frames else pd.DataFrame(columns=COLUMNS)
 
 
-def leaderboard_for_print(results: ReportData[CompareResults]) -> Table:
-    table = leaderboard_of(list(Leaderboard.of(results)))
+def dataset_leaderboard(results: ReportData[CompareResults]) -> Table:
+    """Show the leaderboards of one dataset."""
+    table = leaderboard_table(list(Leaderboard.of(results)))
     return replace(table, title=f"Leaderboard on {results.dataset_title}")
 
 
-def leaderboard_of(comparisons: Sequence[Leaderboard]) -> Table:
-    rows: list[list[Entry]] = []
-    notes, has_failures = [], any(standings.board.failed_runs.any() for standings in comparisons)
-    for standings in comparisons:
-        heading = _heading(standings) + f", against {standings.shown(standings.baseline)}"
-        for row in standings.board.astype({"seeds_needed": float}).itertuples():
-            scores = (
-                Number(100 * x, n=row.seeds, ranked=True) for x in (row.score, row.worst_domain)
-            )
-            gain = Number(100 * row.difference, form="+.1f")
-            rows.append([
-                heading, standings.name(row.Index) + " *" * row.recommended, *scores,
-                "baseline" if row.method == row.baseline else gain,
-                _interval(row.low, row.high),
-                "<0.001" if row.p_value < 0.001 else Number(row.p_value, form=".3f"),
-                _interval(row.new_domains_low, row.new_domains_high),
-                Number(row.seeds_needed, form=".0f"),
-                *[f"{row.failed_runs} of {row.runs}"] * has_failures,
-            ])  # fmt: skip
-        if undefined := [d for d in standings.units[0].held_out if d not in standings.domains]:
+def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
+    """Return some leaderboards as one table, with a section for each."""
+    has_failures = any(leaderboard.frame.failed_runs.any() for leaderboard in leaderboards)
+    rows = []
+    notes = []
+    for leaderboard in leaderboards:
+        rows += _leaderboard_rows(leaderboard, has_failures)
+        undefined = [name for name in leaderboard.held_out if name not in leaderboard.domains]
+        if undefined:
             notes.append(f"Left out, as AUROC needs two classes: {listed(undefined)}.")
-    margins = listed(sorted({f"{100 * standings.margin:g}" for standings in comparisons}))
-    return Table(
-        "Leaderboard",
-        "Means (%) over seeds and test domains; * marks the recommendation. The difference is from "
-        "the baseline on the same backbone, paired by seed. Its 95% interval covers other seeds on "
-        "these domains, and p is adjusted by Holm's method. The interval for new domains also "
-        "counts how domains differ. Seeds needed is how many would find a difference of "
-        f"the margin ({margins}, in points) four times in five."
-        + " Failed runs count every trial, selected or not." * has_failures,
-        [
-            "Comparison", "Candidate", "Score", "Worst domain", "Difference", "95% interval", "p",
-            "New domains", "Seeds needed", *["Failed runs"] * has_failures,
-        ],
-        rows,
-        heading_columns=1,
-        notes=notes,
-    )  # fmt: skip
+
+    margins = {board.metric.format_difference(board.margin) for board in leaderboards}
+    caption = (
+        f"Means{_percent_note(leaderboards)} over seeds and test domains; * marks the "
+        "recommendation. The difference is from the baseline on the same backbone, paired by seed. "
+        "Its 95% interval covers other seeds on these domains, and p is adjusted by Holm's method. "
+        "The interval for new domains also counts how domains differ. Seeds needed is the number "
+        f"that would detect a difference of {listed(sorted(margins))} with 80% power."
+    )
+    columns = ["Comparison", "Candidate", "Score", "Worst domain", "Difference", "95% interval"]
+    columns += ["p", "New domains", "Seeds needed"]
+    if has_failures:
+        caption += " Failed runs count every trial, selected or not."
+        columns.append("Failed runs")
+    return Table("Leaderboard", caption, columns, rows, heading_columns=1, notes=notes)
 
 
 def compare_by_domain(results: ReportData[CompareResults]) -> Table:
+    """Show each candidate's score on each test domain."""
+    leaderboards = list(Leaderboard.of(results))
     rows: list[list[Entry]] = []
-    for standings in Leaderboard.of(results):
-        spread = standings.settings.spread
-        for index in standings.ranking:
-            grid = pd.DataFrame(standings.scores[index], columns=standings.domains)
-            columns = [grid.get(domain, pd.Series(dtype=float)) for domain in results.held_out]
-            columns += [grid.mean(axis=1), grid[grid.mean().idxmin()]]
-            candidate = standings.candidates[index]
-            names = _heading(standings), candidate.unit.backbone, candidate.method
-            rows.append([*names, *(percent(column, spread) for column in columns)])
+    for leaderboard in leaderboards:
+        for index in leaderboard.ranking:
+            scores = pd.DataFrame(leaderboard.scores[index], columns=leaderboard.domains)
+            no_scores = pd.Series(dtype=float)
+            columns = [scores.get(domain, no_scores) for domain in results.held_out]
+            columns.append(scores.mean(axis=1))
+            columns.append(scores.iloc[:, leaderboard.worst_domain(index)])
+            spread = leaderboard.settings.spread
+            means = [_mean_over_seeds(column, leaderboard.metric, spread) for column in columns]
+            candidate = leaderboard.candidates[index]
+            rows.append([_heading(leaderboard), candidate.unit.backbone, candidate.name, *means])
     return Table(
         f"Candidates on {results.dataset_title}, by test domain",
-        "The mean (%) over seeds, ± its standard error. A domain that several splits test has "
-        "their mean, and compare_runs.csv has each.",
+        f"The mean{_percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
+        "several splits test has their mean, and compare_runs.csv has each.",
         ["Comparison", "Backbone", "Method", *results.held_out, "Average", "Worst"],
         rows,
         heading_columns=1,
@@ -91,50 +88,51 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
 
 
 def compare_metrics(results: ReportData[CompareResults]) -> Table:
+    """Show each candidate's mean of every metric."""
     rows: list[list[Entry]] = []
-    for standings in Leaderboard.of(results):
-        heading = ", ".join(filter(None, [standings.heading, f"chosen by {standings.metric_name}"]))
-        for candidate in (standings.candidates[index] for index in standings.ranking):
+    for leaderboard in Leaderboard.of(results):
+        heading = join_labels(leaderboard.heading, f"chosen by {leaderboard.metric.title}")
+        for index in leaderboard.ranking:
+            candidate = leaderboard.candidates[index]
             runs = candidate.unit.scores
-            own = runs[(runs.method == candidate.method) & runs.seed.isin(standings.seeds)]
-            by_seed = own.groupby(["seed", "held_out"])[list(METRICS)].mean().groupby("seed").mean()
-            scores = (percent(by_seed[name], standings.settings.spread) for name in METRICS)
-            rows.append([heading, candidate.unit.backbone, candidate.method, *scores])
-    words = map(in_words, METRICS)
+            runs = runs[(runs.method == candidate.name) & runs.seed.isin(leaderboard.seeds)]
+            by_seed_and_domain = runs.groupby(["seed", "held_out"])[list(METRICS)].mean()
+            by_seed = by_seed_and_domain.groupby("seed").mean()
+            means = [
+                _mean_over_seeds(by_seed[name], metric, leaderboard.settings.spread)
+                for name, metric in METRICS.items()
+            ]
+            rows.append([heading, candidate.unit.backbone, candidate.name, *means])
+    titles = [metric.title[0].upper() + metric.title[1:] for metric in METRICS.values()]
     return Table(
         f"Candidates on {results.dataset_title}, by every metric",
-        "The mean (%) over test domains and seeds, ± its standard error over seeds. Each domain's "
-        "score averages over the classes that it has.",
-        ["Comparison", "Backbone", "Method", *(word[0].upper() + word[1:] for word in words)],
+        "The mean over test domains and seeds, ± its standard error over seeds. Scores are "
+        "percentages, except for losses, where lower is better. Each domain's score averages over "
+        "the classes that it has.",
+        ["Comparison", "Backbone", "Method", *titles],
         rows,
         heading_columns=1,
     )
 
 
 def model_confusions(results: ReportData[CompareResults]) -> pd.DataFrame:
+    """List the recommended candidates' confusion matrices."""
     frames = {}
-    for left_out in map(LeftOut, Leaderboard.of(results)):
+    for leaderboard in Leaderboard.of(results):
+        left_out = LeftOutPredictions(leaderboard)
         candidate = left_out.candidate
-        frames[candidate.unit.names] = left_out.confusions().assign(method=candidate.method)
+        frames[candidate.unit.names] = left_out.confusions().assign(method=candidate.name)
     return results.only(list(frames)).joined(lambda unit: frames[unit.names])
 
 
 def model_classes(results: ReportData[CompareResults]) -> Table:
+    """Show the class that the recommended candidate does worst on, in each test domain."""
     rows: list[list[Entry]] = []
-    for standings in Leaderboard.of(results):
-        confusions = LeftOut(standings).confusions()
-        recalls = recalls_in(confusions)
-        for domain in standings.units[0].held_out:
-            worst, here = recalls[domain].idxmin(), confusions[confusions.held_out == domain]
-            own = here[here.label == worst]
-            wrong = own[own.predicted != worst].sort_values("share", ascending=False, kind="stable")
-            taken_for = [f"{r.predicted or 'none'} ({r.share:.0%})" for r in wrong.itertuples()]
-            accuracy = here.examples[here.label == here.predicted].sum() / here.examples.sum()
-            rows.append([
-                standings.heading, domain, Number(100 * accuracy), worst,
-                Number(own.examples.sum(), form=".0f"), Number(100 * recalls[domain, worst]),
-                taken_for[0] if taken_for else MISSING,
-            ])  # fmt: skip
+    for leaderboard in Leaderboard.of(results):
+        confusions = LeftOutPredictions(leaderboard).confusions()
+        for domain in leaderboard.held_out:
+            entries = _worst_class_entries(confusions[confusions.held_out == domain])
+            rows.append([leaderboard.heading, domain, *entries])
     return Table(
         f"The worst class in each test domain of {results.dataset_title}",
         "For the recommended candidate, as means (%) over seeds.",
@@ -145,23 +143,25 @@ def model_classes(results: ReportData[CompareResults]) -> Table:
 
 
 def model_probabilities(results: ReportData[CompareResults]) -> Table:
+    """Show how well the recommended candidate is calibrated on new domains."""
     rows: list[list[Entry]] = []
     notes = []
-    for standings in Leaderboard.of(results):
-        for way, by_domain in LeftOut(standings).calibrations().items():
+    for leaderboard in Leaderboard.of(results):
+        for fitted_on, by_domain in LeftOutPredictions(leaderboard).calibrations().items():
             if not by_domain:
                 notes = ["One test domain cannot both fit a temperature and check it."]
                 continue
-            mean = mean_of(list(by_domain.values()))
-            worst = max(by_domain, key=lambda domain: by_domain[domain].error)
-            values = mean.log_loss, mean.error, by_domain[worst].error
-            rows.append([standings.heading, way, *(Number(x, form=".3f") for x in values), worst])
+            mean = mean_quality(list(by_domain.values()))
+            worst_domain = max(by_domain, key=lambda domain: by_domain[domain].error)
+            values = [mean.log_loss, mean.error, by_domain[worst_domain].error]
+            numbers = [Number(value, form=".3f") for value in values]
+            rows.append([leaderboard.heading, fitted_on, *numbers, worst_domain])
     return Table(
         f"Calibration on new domains of {results.dataset_title}",
         "For the recommended candidate, as means over seeds and test domains; lower is better. "
         "Each domain is scored with a temperature that was fitted on none of its examples. The "
         "model's is fitted on left-out domains; random folds are the part of each source domain "
-        f"that a seed holds back. ECE has {BINS} bins of equal size, and is above 0 by chance.",
+        f"that a seed holds back. ECE has {N_BINS} bins of equal size, and is above 0 by chance.",
         ["Comparison", "Calibrated on", "Log loss", "ECE", "Worst ECE", "Its domain"],
         rows,
         heading_columns=1,
@@ -169,9 +169,86 @@ def model_probabilities(results: ReportData[CompareResults]) -> Table:
     )
 
 
-def _heading(standings: Leaderboard) -> str:
-    return ", ".join(filter(None, [standings.heading, standings.metric_name]))
+def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[list[Entry]]:
+    metric = leaderboard.metric
+    heading = f"{_heading(leaderboard)}, against {leaderboard.shown(leaderboard.baseline)}"
+    rows = []
+    for row in leaderboard.frame.astype({"seeds_needed": float}).itertuples():
+        name = leaderboard.name(row.Index)
+        difference = Number(metric.display_factor * row.difference, form=f"+.{metric.decimals}f")
+        is_tiny_p = row.p_value < SMALLEST_P_VALUE
+        entries: list[Entry] = [
+            heading,
+            f"{name} *" if row.recommended else name,
+            _score(row.score, metric, row.seeds),
+            _score(row.worst_domain, metric, row.seeds),
+            "baseline" if row.method == row.baseline else difference,
+            _interval(row.low, row.high, metric),
+            f"<{SMALLEST_P_VALUE}" if is_tiny_p else Number(row.p_value, form=".3f"),
+            _interval(row.new_domains_low, row.new_domains_high, metric),
+            Number(row.seeds_needed, form=".0f"),
+        ]
+        if with_failures:
+            entries.append(f"{row.failed_runs} of {row.runs}")
+        rows.append(entries)
+    return rows
 
 
-def _interval(low: float, high: float) -> str:
-    return MISSING if math.isnan(low) else f"{100 * low:+z.1f} to {100 * high:+z.1f}"
+def _worst_class_entries(confusions: pd.DataFrame) -> list[Entry]:
+    """Return the accuracy and the facts about the worst class, from one domain's confusions."""
+    is_correct = confusions.label == confusions.predicted
+    accuracy = confusions.examples[is_correct].sum() / confusions.examples.sum()
+    recalls = class_recalls(confusions).droplevel("held_out")
+    worst_class = recalls.idxmin()
+    is_worst_class = confusions.label == worst_class
+
+    mistakes = confusions[is_worst_class & ~is_correct]
+    taken_for = MISSING
+    if len(mistakes):
+        commonest = mistakes.loc[mistakes.share.idxmax()]
+        taken_for = f"{commonest.predicted or 'none'} ({commonest.share:.0%})"
+    return [
+        Number(100 * accuracy),
+        worst_class,
+        Number(confusions.examples[is_worst_class].sum(), form=".0f"),
+        Number(100 * recalls[worst_class]),
+        taken_for,
+    ]
+
+
+def _score(value: float, metric: Metric, n_seeds: int, error: float | None = None) -> Number:
+    """Return a score as an entry that competes to be the best of its column."""
+    return Number(
+        metric.display_factor * value,
+        None if error is None else metric.display_factor * error,
+        n=n_seeds,
+        form=f".{metric.decimals}f",
+        ranked=True,
+        greater_is_better=metric.greater_is_better,
+    )
+
+
+def _mean_over_seeds(scores: pd.Series, metric: Metric, spread: str) -> Number:
+    """Return the mean with its standard error, from the "sample" or "population" deviation."""
+    n_seeds = len(scores)
+    error = None
+    if n_seeds > 1:
+        error = scores.std(ddof=1 if spread == "sample" else 0) / math.sqrt(n_seeds)
+    return _score(scores.mean(), metric, n_seeds, error)
+
+
+def _interval(low: float, high: float, metric: Metric) -> str:
+    if math.isnan(low):
+        return MISSING
+    form = f"+z.{metric.decimals}f"
+    return f"{metric.display_factor * low:{form}} to {metric.display_factor * high:{form}}"
+
+
+def _heading(leaderboard: Leaderboard) -> str:
+    heading = join_labels(leaderboard.heading, leaderboard.metric.title)
+    return heading if leaderboard.metric.greater_is_better else f"{heading} (lower is better)"
+
+
+def _percent_note(leaderboards: Sequence[Leaderboard]) -> str:
+    """Return " (%)" for a caption, unless some of the scores are not percentages."""
+    return " (%)" if all(leaderboard.metric.is_fraction for leaderboard in leaderboards) else ""

@@ -6,7 +6,7 @@ from dgflow.core.layout import PACKAGE
 from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.code import built_in_code
 from dgflow.networks.jobs import Batching, Training
-from dgflow.networks.plan import Trainer, wildcards_of
+from dgflow.networks.plan import TrainingMethod, TrainingPlanner, training_wildcards
 from dgflow.studies.complexity.jobs import MeasureComplexity
 from dgflow.studies.complexity.settings import ComplexityExperiment
 
@@ -16,26 +16,28 @@ PAPER_CURVE_STEPS = 15_000
 def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
     """For each split and seed, train and measure each algorithm and one long run of ERM."""
     experiment = unit.experiment
-    trainer = Trainer(unit, experiment.finetune)
+    planner = TrainingPlanner(unit, experiment.finetune)
     methods = []
-    for algorithm in trainer.find("algorithms", experiment.algorithms):
+    for algorithm in planner.find_algorithms("algorithms", experiment.algorithms):
         batches = "balanced" if "balanced" in algorithm.batches else "proportional"
-        methods.append((algorithm, Batching(batches)))
-    erm = (trainer.algorithms.find(unit.key, "ERM"), Batching("balanced"))
+        methods.append(TrainingMethod(algorithm, Batching(batches)))
+    erm = TrainingMethod(planner.algorithms.find(unit.key, "ERM"), Batching("balanced"))
     measure_spec = MeasureComplexity(built_in_code(PACKAGE / "training" / "complexity.py"))
 
-    for split, seed in trainer.rounds(methods):
+    for split, seed in planner.start_paper_study(methods):
         # Complexity is only defined for the two-layer network, so a fine-tuned backbone has none.
         # A run that holds out two domains only serves to select among the other runs.
         is_measured = not experiment.finetune and len(split.test) == 1
-        trainings = [trainer.training(method, split, seed, keep=is_measured) for method in methods]
+        trainings = [
+            planner.training(method, split, seed, keep_weights=is_measured) for method in methods
+        ]
         if is_measured and experiment.curve_steps != 0:
-            erm_training = trainer.training(erm, split, seed)
-            trainings.append(_extend_to_curve(erm_training, experiment, trainer.scale))
+            erm_training = planner.training(erm, split, seed)
+            trainings.append(_extend_to_curve(erm_training, experiment, planner.step_scale))
         for training in trainings:
-            run_jobs = trainer.add(training)
+            run_jobs = planner.add(training)
             if is_measured:
-                unit.add_run(measure_spec, {"run": run_jobs}, **wildcards_of(training))
+                unit.add_run(measure_spec, {"run": run_jobs}, **training_wildcards(training))
 
 
 def _extend_to_curve(

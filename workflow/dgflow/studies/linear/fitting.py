@@ -1,4 +1,4 @@
-"""Fits the curves of accuracy against C, and the model to take away."""
+"""The jobs of the study `linear`, which fit an SVC along a grid of C and export the best one."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -6,125 +6,200 @@ from itertools import product
 
 import numpy as np
 
-from dgflow.backbones.preprocessing import with_statistics
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
 from dgflow.data.dataset import Dataset
-from dgflow.data.scaling import unit_rows
-from dgflow.data.splits import sample_of_domains, stratified_folds, subsample, units_of
+from dgflow.data.preprocessing import Preprocessing, normalise_rows
+from dgflow.data.splits import Indices, sample_of_domains, stratified_folds, subsample, units_of
+from dgflow.evaluation.cross_validation import leave_one_group_out
 from dgflow.evaluation.expectation import Expectation
+from dgflow.evaluation.metrics import METRICS
+from dgflow.evaluation.selection import best_index, select
+from dgflow.evaluation.temperature import Floats
 from dgflow.inputs.jobs import Extraction
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
+from dgflow.methods.cross_validated import Examples
+from dgflow.methods.dense import DensePredictor
+from dgflow.methods.fitting import run_search
+from dgflow.methods.linear import LinearSearch
+from dgflow.models.export import write_model
 from dgflow.models.record import Calibration, ExpectedAccuracy, FittedBackbone, SavedModel
 from dgflow.studies.linear import jobs
 from dgflow.svc.path import Svc
-from dgflow.svc.selection import PathFitter, best_index
+from dgflow.svc.search import PathFitter, fold_accuracies
+
+ACCURACY = METRICS["accuracy"]
 
 
 def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
-    corpus, fitter = _fitter(spec.model, context)
-    x, y, parts = fitter.x, corpus.label, corpus.partition(spec.seed, spec.partitioning)
-    is_target = corpus.within(spec.split.test)
-    is_source = corpus.within(spec.split.sources(corpus.domains))
-    train = np.flatnonzero(parts.train & is_source)
-    target, target_test = np.flatnonzero(is_target), np.flatnonzero(is_target & parts.test)
-    sources = [train[corpus.domain[train] == index] for index in np.unique(corpus.domain[train])]
+    """Fit an SVC at every C on the source domains, and score each on the held-out domain."""
+    dataset, features, svc = _read_inputs(spec.model, context)
+    labels = dataset.label
+    fitter = PathFitter(features, labels, svc)
+    cs = _values_of_c(spec.model)
 
-    novel = fitter.fit(train)
-    predictions = novel.predict(x, target)
-    everywhere = np.flatnonzero(parts.train & (is_source | is_target))
-    strata = corpus.domain[everywhere] * len(corpus.classes) + y[everywhere]
-    seen = fitter.fit(everywhere[subsample(strata, len(train), seed_from("seen", spec.seed))])
-    scores = {"oracle": (predictions == y[target, None]).mean(axis=0)}
+    partition = dataset.partition(spec.seed, spec.partitioning)
+    is_target = dataset.within(spec.split.test)
+    is_source = dataset.within(spec.split.sources(dataset.domains))
+    train = np.flatnonzero(partition.train & is_source)
+    target = np.flatnonzero(is_target)
+    target_test = np.flatnonzero(partition.test & is_target)
+    train_domains = dataset.domain[train]
+    rows_by_source = [train[train_domains == index] for index in np.unique(train_domains)]
+
+    # The held-out domain is novel to this path.
+    novel = fitter.fit(train, cs)
+    predictions = novel.predict(features, target)
+
+    # This path has seen the held-out domain too, but no more examples in total.
+    pool = np.flatnonzero(partition.train & (is_source | is_target))
+    strata = dataset.domain[pool] * len(dataset.classes) + labels[pool]
+    seen = fitter.fit(pool[subsample(strata, len(train), seed_from("seen", spec.seed))], cs)
+
+    curve_by_rule = {"oracle": (predictions == labels[target, None]).mean(axis=0)}
     if "domain_wise" in spec.validations:
-        scores["domain_wise"] = fitter.cross_validate(train, corpus.domain[train]).mean(axis=0)
+        curve_by_rule["domain_wise"] = _validation_curve(fitter, cs, train, train_domains)
     if "instance_wise" in spec.validations:
-        count, units = spec.folds or max(2, len(sources)), units_of(corpus.group[train])
-        if units.max() == 0:
-            raise DgflowError("instance-wise selection needs two training examples or groups.")
-        folds = stratified_folds(y[train], units, count, seed_from("folds", spec.seed))
-        scores["instance_wise"] = fitter.cross_validate(train, folds).mean(axis=0)
+        n_folds = spec.folds or max(2, len(rows_by_source))
+        fold_of_row = _random_folds(dataset, train, n_folds, spec.seed)
+        curve_by_rule["instance_wise"] = _validation_curve(fitter, cs, train, fold_of_row)
 
+    source_ramps = [novel.ramp_risk(features, labels, rows) for rows in rows_by_source]
     curves = jobs.Curves(
-        novel=novel.accuracy(x, y, target_test).tolist(),
-        seen=seen.accuracy(x, y, target_test).tolist(),
-        source_ramp=np.mean([novel.ramp_risk(x, y, rows) for rows in sources], axis=0).tolist(),
-        target_ramp=novel.ramp_risk(x, y, target).tolist(),
-        **{rule: curve.tolist() for rule, curve in scores.items()},
+        novel=novel.accuracy(features, labels, target_test).tolist(),
+        seen=seen.accuracy(features, labels, target_test).tolist(),
+        source_ramp=np.mean(source_ramps, axis=0).tolist(),
+        target_ramp=novel.ramp_risk(features, labels, target).tolist(),
+        **{rule: curve.tolist() for rule, curve in curve_by_rule.items()},
     )
+    commonest_class = np.bincount(labels[train]).argmax()
     run = jobs.LinearRun(
-        spec,
-        corpus.classes,
-        curves,
-        chosen={rule: best_index(curve) for rule, curve in scores.items()},
-        converged=fitter.converged.tolist(),
+        settings=spec,
+        classes=dataset.classes,
+        curves=curves,
+        chosen={rule: best_index(curve) for rule, curve in curve_by_rule.items()},
+        converged=fitter.has_converged(cs),
         radius=novel.radius,
-        source_sizes=[len(rows) for rows in sources],
-        majority=float(np.mean(y[target] == np.bincount(y[train]).argmax())),
+        source_sizes=[len(rows) for rows in rows_by_source],
+        majority=float(np.mean(labels[target] == commonest_class)),
     )
-    narrow = predictions.T.astype(np.min_scalar_type(len(corpus.classes)))
-    context.write(run, {"rows": target, "labels": y[target], "predictions": narrow})
+    smallest_type = np.min_scalar_type(len(dataset.classes))
+    arrays = {
+        "rows": target,
+        "labels": labels[target],
+        "predictions": predictions.T.astype(smallest_type),
+    }
+    context.write(run, arrays)
 
 
 def vary_domains(spec: jobs.VaryDomains, context: JobContext) -> None:
-    """Fits on samples of fixed size from ever more sources, for each held-out domain."""
-    corpus, fitter = _fitter(spec.model, context)
-    members, paths = {d: np.flatnonzero(corpus.within([d])) for d in corpus.domains}, []
+    """Fit samples of one size from more and more source domains, for each held-out domain."""
+    dataset, features, svc = _read_inputs(spec.model, context)
+    fitter = PathFitter(features, dataset.label, svc)
+    rows_by_domain = {name: np.flatnonzero(dataset.within([name])) for name in dataset.domains}
+
+    paths = []
     for target in spec.held_out:
         seed = seed_from("sources", spec.seed, target)
-        sources = [rows for name, rows in members.items() if name != target]
-        for domains, examples in product(spec.domain_counts, spec.example_counts):
-            fitted = fitter.fit(sample_of_domains(corpus.label, sources, domains, examples, seed))
-            scores = fitted.accuracy(fitter.x, corpus.label, members[target]).tolist()
-            converged = bool(fitted.converged.all())
-            paths.append(jobs.SamplePath(target, domains, examples, scores, converged))
+        sources = [rows for name, rows in rows_by_domain.items() if name != target]
+        for n_domains, n_examples in product(spec.domain_counts, spec.example_counts):
+            sample = sample_of_domains(dataset.label, sources, n_domains, n_examples, seed)
+            path = fitter.fit(sample, _values_of_c(spec.model))
+            accuracies = path.accuracy(features, dataset.label, rows_by_domain[target]).tolist()
+            converged = bool(path.converged.all())
+            paths.append(jobs.SamplePath(target, n_domains, n_examples, accuracies, converged))
     context.write(jobs.DomainsRun(spec, paths))
 
 
 def refit(spec: jobs.RefitPath, context: JobContext) -> None:
-    """Chooses C by leaving out each domain, and then fits on every example."""
-    corpus, fitter = _fitter(spec.model, context)
-    rows, features = np.arange(len(fitter.x)), Extraction.read(corpus.files[0])
-    best, _, temperature = fitter.choose(rows, corpus.domain)
-    fitted = fitter.fit(rows)
-    model = SavedModel(
-        corpus.classes,
-        spec.model.log2_c[best],
-        spec.model.normalise,
-        bool(fitter.converged[best]),
-        FittedBackbone(context.names.backbone, features.settings.encoding, features.weights),
-        features.feature_names,
-        calibration=Calibration(temperature, corpus.domains),
+    """Choose C by leaving out each domain in turn, and then fit on every example.
+
+    The search is that of the method `linear`, but it keeps to the study's grid and loss.
+    """
+    dataset, features, svc = _read_inputs(spec.model, context)
+    examples = Examples(features, dataset.label, len(dataset.classes))
+    search = LinearSearch(examples, spec.model.log2_c, svc, can_widen=False)
+    rows = np.arange(len(features))
+
+    tried = run_search(
+        search, leave_one_group_out(rows, dataset.domain), [ACCURACY], dataset.domain
     )
-    context.write(model, {"coef": fitted.coef[best], "intercept": fitted.intercept[best]})
+    configurations = [configuration for configuration, _ in tried]
+    best = select([configuration.validation for configuration in configurations], ACCURACY)
+    chosen = configurations[best]
+    predictor = list(search.fit(rows, configurations))[best]
+
+    extraction = Extraction.read(dataset.files[0])
+    backbone_name = context.names.backbone
+    model = SavedModel(
+        classes=dataset.classes,
+        log2_c=chosen.setting,
+        converged=not search.flags(chosen),
+        backbone=FittedBackbone(backbone_name, extraction.settings.encoding, extraction.weights),
+        normalise=spec.model.normalise,
+        feature_names=extraction.feature_names,
+        calibration=Calibration(chosen.temperature, dataset.domains),
+    )
+    context.write(model, predictor.to_arrays())
 
 
 def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
-    """Adds the preprocessing, and the accuracy to expect from the nested domain-wise runs."""
-    model, by_domain, sizes = SavedModel.read(context.input("refit")), defaultdict(list), {}
-    for run in map(jobs.LinearRun.read, context.inputs("runs")):
-        if run.curves.domain_wise:
-            (domain,) = run.settings.split.test
-            by_domain[domain].append(run.curves.oracle[run.chosen["domain_wise"]])
-            sizes[domain] = len(run.arrays("labels")["labels"])
-    if by_domain:
-        grid = np.transpose(list(by_domain.values()))
-        found = Expectation.of("accuracy", grid, list(sizes), list(sizes.values()))
-        expected = ExpectedAccuracy(found.mean, min(found.by_domain.values()), found.by_domain)
-        model = replace(model, expected_accuracy=expected, expectation=found)
-    backbone, path = model.backbone, context.runtime.backbones[context.names.backbone].path
-    network = with_statistics(backbone.network, backbone.weights, path)
-    table = context.runtime.datasets[context.names.dataset].reading.table
-    model = replace(model, backbone=replace(backbone, network=network, path=path), table=table)
-    context.write(model, model.arrays("coef", "intercept"))
+    """Export the refitted SVC, with the accuracy that domain-wise selection gave on new domains."""
+    model = SavedModel.read(context.input("refit"))
+    model = replace(model, table=context.runtime.datasets[context.names.dataset].reading.table)
+    runs = [jobs.LinearRun.read(path) for path in context.inputs("runs")]
+    if expectation := _expectation(runs):
+        by_domain = expectation.by_domain
+        accuracy = ExpectedAccuracy(expectation.mean, min(by_domain.values()), by_domain)
+        model = replace(model, expectation=expectation, expected_accuracy=accuracy)
+
+    predictor = DensePredictor.from_arrays(model.arrays("coef", "intercept"))
+    write_model(context, model, Preprocessing(model.normalise), predictor, embed_backbone=False)
 
 
-def _fitter(model: jobs.SvcPath, context: JobContext) -> tuple[Dataset, PathFitter]:
-    corpus = Dataset.read(Index.read(context.input("features")).by_domain)
-    x = corpus.read_features()
+def _read_inputs(model: jobs.SvcPath, context: JobContext) -> tuple[Dataset, Floats, Svc]:
+    """Return the job's dataset, its features and the SVC to fit."""
+    dataset = Dataset.read(Index.read(context.input("features")).by_domain)
+    features = dataset.read_features()
     if model.normalise == "l2":
-        unit_rows(x)
+        normalise_rows(features)
+    # Each fit standardises by its own rows, and folds that into its coefficients.
     standardise = model.normalise == "standard"
     svc = Svc(model.solver, model.loss, model.multiclass, model.intercept_scaling, standardise)
-    return corpus, PathFitter(x, corpus.label, 2.0 ** np.array(model.log2_c), svc)
+    return dataset, features, svc
+
+
+def _values_of_c(model: jobs.SvcPath) -> Floats:
+    return 2.0 ** np.array(model.log2_c)
+
+
+def _random_folds(dataset: Dataset, train: Indices, n_folds: int, seed: int) -> Indices:
+    """Return the fold of each training row, stratified by class and keeping groups together."""
+    units = units_of(dataset.group[train])
+    if units.max() == 0:
+        raise DgflowError("instance-wise selection needs two training examples or groups.")
+    return stratified_folds(dataset.label[train], units, n_folds, seed_from("folds", seed))
+
+
+def _validation_curve(
+    fitter: PathFitter, cs: Floats, train: Indices, fold_of_row: Indices
+) -> Floats:
+    """Return the cross-validated accuracy at each C."""
+    results = fitter.cross_validate(leave_one_group_out(train, fold_of_row), cs)
+    return fold_accuracies(results).mean(axis=0)
+
+
+def _expectation(runs: list[jobs.LinearRun]) -> Expectation | None:
+    """Return the accuracy to expect on a new domain, if the runs selected C by domain."""
+    accuracies = defaultdict(list)
+    sizes = {}
+    for run in runs:
+        if run.curves.domain_wise:
+            (domain,) = run.settings.split.test
+            accuracies[domain].append(run.curves.oracle[run.chosen["domain_wise"]])
+            sizes[domain] = len(run.arrays("labels")["labels"])
+    if not accuracies:
+        return None
+    by_seed_and_domain = np.transpose(list(accuracies.values()))
+    return Expectation.from_scores(ACCURACY, by_seed_and_domain, list(sizes), list(sizes.values()))

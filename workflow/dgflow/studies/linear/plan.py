@@ -23,8 +23,8 @@ MIN_SAMPLE_FIT_TIME = 0.2
 def plan(unit: LinearPlan) -> None:
     """Add a run for each held-out domain and seed, the exported model, and any `domain_counts`."""
     experiment = unit.experiment
-    unit.reduce("seeds", len(experiment.seeds), DEFAULT_SEEDS)
-    unit.reduce("values of C", len(experiment.log2_c), len(LinearSettings().log2_c))
+    unit.note_reduction("seeds", len(experiment.seeds), DEFAULT_SEEDS)
+    unit.note_reduction("values of C", len(experiment.log2_c), len(LinearSettings().log2_c))
     if unit.names.dataset in published.DOMAINS:
         unit.traits.add("published results")
 
@@ -117,7 +117,7 @@ def _check_domain_counts(unit: LinearPlan) -> None:
             f"asks for {max(domain_counts)} sources, and '{unit.names.dataset}' has {n_sources} "
             "with one held out.",
         )
-    if unit.own(unit.experiment.train_fraction):
+    if unit.for_this_dataset(unit.experiment.train_fraction):
         raise config_error(key, "samples whole domains, and cannot go with `train_fraction`.")
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dgflow.evaluation.selection import best_index
 from dgflow.studies.linear.jobs import DomainsRun, LinearRun
 from dgflow.studies.linear.settings import LinearExperiment
 from dgflow.studies.shared.results import Predictions, StudyResults
 from dgflow.studies.shared.summaries import rule_name
-from dgflow.svc.selection import best_index
 
 SELECTION_COLUMNS = ["held_out", "seed", "selection", "log2_c", "accuracy", "flags"]
 SAMPLE_COLUMNS = ["held_out", "seed", "domains", "examples", "accuracies", "converged"]

@@ -164,7 +164,7 @@ def _summary_lines(
     """Return the text that is printed when a run ends."""
     lines = _headline_lines(results) + results.notes()
     for answer in answers:
-        lines += ["", f"Leaderboard on {answer.title} (%):", answer.table.plain()]
+        lines += ["", f"Leaderboard on {answer.title} ({answer.score_unit}):", answer.table.plain()]
         lines += ["", answer.sentence, textwrap.fill(answer.details, TERMINAL_WIDTH)]
     for model in models:
         lines += ["", f"Model: {model.path}", textwrap.fill(model.expectation, TERMINAL_WIDTH)]

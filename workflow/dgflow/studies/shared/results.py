@@ -82,6 +82,8 @@ class Answer:
     """The score to expect, and how certain the recommendation is."""
     table: Table
     """The leaderboard."""
+    score_unit: str
+    """What the leaderboard's scores are, such as "%" or "log loss"."""
 
 
 @dataclass(frozen=True)

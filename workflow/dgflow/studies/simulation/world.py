@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from dgflow.core.digest import seed_from
-from dgflow.data.scaling import unit_rows
+from dgflow.data.preprocessing import normalise_rows
 from dgflow.jobs.context import JobContext
 from dgflow.studies.simulation.jobs import (
     METHODS,
@@ -84,7 +84,7 @@ def _draw_examples(rng: Generator, means: Floats) -> Sample:
     """Draw one example for each row of `means`."""
     y = rng.choice([-1, 1], len(means))
     noise = rng.normal(size=means.shape)
-    x = unit_rows(y[:, None] * means + noise)
+    x = normalise_rows(y[:, None] * means + noise)
     return Sample(np.asarray(x, dtype=float), y)
 
 

@@ -3,28 +3,28 @@
 from dgflow.core.errors import config_error
 from dgflow.experiments.plan import UnitPlan
 from dgflow.networks.jobs import Batching
-from dgflow.networks.plan import Method, Trainer
+from dgflow.networks.plan import TrainingMethod, TrainingPlanner
 from dgflow.studies.variance import published
 from dgflow.studies.variance.settings import VarianceExperiment
 
 
 def plan(unit: UnitPlan[VarianceExperiment]) -> None:
     """Add the jobs that train every method, for every held-out domain and seed."""
-    trainer = Trainer(unit, unit.experiment.finetune)
+    planner = TrainingPlanner(unit, unit.experiment.finetune)
     _check_domain_weights(unit)
     if unit.names.dataset in published.DOMAINS:
         unit.traits.add("published results")
-    methods = _methods(unit, trainer)
-    for split, seed in trainer.rounds(methods):
+    methods = _methods(unit, planner)
+    for split, seed in planner.start_paper_study(methods):
         for method in methods:
-            trainer.add(trainer.training(method, split, seed))
+            planner.add(planner.training(method, split, seed))
 
 
-def _methods(unit: UnitPlan[VarianceExperiment], trainer: Trainer) -> list[Method]:
+def _methods(unit: UnitPlan[VarianceExperiment], planner: TrainingPlanner) -> list[TrainingMethod]:
     """Pair each algorithm with those of the experiment's kinds of batch that it can train on."""
     experiment = unit.experiment
-    methods: list[Method] = []
-    for algorithm in trainer.find("methods", experiment.methods):
+    methods: list[TrainingMethod] = []
+    for algorithm in planner.find_algorithms("methods", experiment.methods):
         batch_kinds = [kind for kind in experiment.batches if kind in algorithm.batches]
         if not batch_kinds:
             raise config_error(
@@ -32,7 +32,8 @@ def _methods(unit: UnitPlan[VarianceExperiment], trainer: Trainer) -> list[Metho
                 f"{algorithm.name} needs {algorithm.batches[0]} batches. "
                 "Add them, or drop the method.",
             )
-        methods += [(algorithm, _batching(experiment, kind)) for kind in batch_kinds]
+        for kind in batch_kinds:
+            methods.append(TrainingMethod(algorithm, _batching(experiment, kind)))
     return methods
 
 
@@ -47,8 +48,8 @@ def _batching(experiment: VarianceExperiment, kind: str) -> Batching:
 
 def _check_domain_weights(unit: UnitPlan[VarianceExperiment]) -> None:
     """Check that `anchor` and `test_mixture`, if they are set, weight every source domain."""
-    anchor = unit.own(unit.experiment.anchor)
-    test_mixture = unit.own(unit.experiment.test_mixture)
+    anchor = unit.for_this_dataset(unit.experiment.anchor)
+    test_mixture = unit.for_this_dataset(unit.experiment.test_mixture)
     # A domain is never a source only if no other domain is ever held out.
     sources = [domain for domain in unit.domains if unit.held_out != [domain]]
     for setting, weights in (("anchor", anchor), ("test_mixture", test_mixture)):

@@ -1,0 +1,118 @@
+"""Finished comparisons, as each format version stored them. All data and weights are synthetic.
+
+Commit ec8cc82 made the results of format version 2, and the tables that go with them.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+import dgflow
+from dgflow.core.digest import file_digest
+from dgflow.core.store import read_arrays
+from helpers import (
+    FIXTURES,
+    OWN_ESTIMATOR,
+    edit_config,
+    listing,
+    run_here,
+    run_what_is_outdated,
+    snakemake,
+    stale,
+    stored_project,
+)
+
+COMPARISON = FIXTURES / "comparison"
+VERSIONS = ["format_2", "format_3"]
+
+
+def stored_comparison(folder, version, with_results=True):
+    stored_project(folder)
+    (folder / "logistic.py").write_text(OWN_ESTIMATOR)
+    shutil.copy(COMPARISON / f"{version}.yaml", folder / "config.yaml")
+    if with_results:
+        shutil.copytree(COMPARISON / version, folder / "results", copy_function=shutil.copyfile)
+
+
+def digests(*folders):
+    files = [file for name in folders for file in Path("results", name).rglob("[!.]*.*")]
+    return {file: file_digest(file) for file in files if file.is_file()}
+
+
+def assert_tables_are_as_stored(version, **tolerance):
+    for file in (COMPARISON / f"{version}_tables").iterdir():
+        expected = pd.read_csv(file)
+        found = pd.read_csv(Path("results/tables", file.name))[expected.columns]
+        pd.testing.assert_frame_equal(found, expected, obj=file.name, **tolerance)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_nothing_is_computed_again_and_the_tables_keep_their_values(project, version):
+    stored_comparison(project, version)
+    assert stale() == set(), "A key has moved, which would discard users' results."
+    before = digests("features", "runs", "refits", "models")
+    snakemake(project, "all", "candidates")
+    assert digests("features", "runs", "refits", "models") == before
+    assert_tables_are_as_stored(version)
+
+
+def test_a_fresh_run_gives_the_numbers_that_format_2_stored(project):
+    stored_comparison(project, "format_2", with_results=False)
+    run_here(None, "tables", "models")
+    assert_tables_are_as_stored("format_2", atol=2e-3)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_model_is_exported_again_from_its_stored_refit(project, version):
+    stored_comparison(project, version)
+    shutil.move("results/models", "stored")
+    before = digests("runs", "refits")
+    run_what_is_outdated("candidates", "models")
+    assert digests("runs", "refits") == before
+
+    for file in Path("stored").rglob("*.npz"):
+        again = Path("results/models", file.relative_to("stored"))
+        assert read_arrays(again)[1].keys() == read_arrays(file)[1].keys()
+        inputs = "table.csv" if "table" in file.parts else "images/a"
+        old_model = dgflow.load(file)
+        new_model = dgflow.load(again)
+        assert old_model.header_["method_kind"] == new_model.header_["method_kind"]
+        np.testing.assert_allclose(
+            new_model.predict_proba(inputs), old_model.predict_proba(inputs), atol=1e-5
+        )
+
+
+def test_format_2_switches_to_log_loss_without_training_and_says_what_selected(project):
+    stored_comparison(project, "format_2")
+    before = digests("runs", "refits")
+    edit_config(project, lambda config: config["studies"]["compare"].update(metric="log_loss"))
+    run_what_is_outdated()
+    assert digests("runs", "refits") == before
+
+    runs = listing("compare_runs").query("dataset == 'table' and method == 'linear'")
+    predictions = pd.read_parquet("results/predictions/compare/table/raw.parquet")
+    by_run = predictions.query("algorithm == 'linear'").groupby(["held_out", "seed"])
+    expected = [log_loss(rows.label, np.stack(rows.probabilities)) for _, rows in by_run]
+    assert runs.log_loss.tolist() == pytest.approx(expected, rel=1e-5)
+
+    summary = " ".join(Path("results/summary.txt").read_text().split())
+    assert "scored by log loss but were selected by accuracy" in summary
+    header = dgflow.load("results/models/compare/table/recommended.npz").header_
+    assert header["choice"]["metric"] == "accuracy"
+    assert header["expectation"]["metric"] == "log_loss"
+
+
+def test_a_new_seed_and_a_new_method_join_the_runs_of_format_2(project):
+    stored_comparison(project, "format_2")
+    before = digests("runs")
+    changes = {"seeds": [0, 1, 2], "methods": ["constant", "linear", "ERM", "Focal"]}
+    edit_config(project, lambda config: config["experiments"][0].update(changes))
+    run_what_is_outdated("leaderboard")
+    assert before.items() < digests("runs").items()
+    board = listing("leaderboard").query("dataset == 'table'")
+    assert len(board) == 4
+    assert set(board.seeds) == {3}

@@ -1,0 +1,101 @@
+"""Preprocessing of features, which is fitted on a split's training rows and saved in the model.
+
+At present that is scaling: each column is standardised, or each row is scaled to length 1.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+FeatureMatrix = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+# Networks' embeddings stay well within these limits. Measurements in their own units seldom do.
+WIDEST_RATIO_OF_COLUMNS = 20
+SMALLEST_USUAL_DEVIATION = 0.02
+LARGEST_USUAL_DEVIATION = 5
+
+ROWS_PER_BLOCK = 4096
+ARRAY_NAMES = ("centre", "scale")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """A fitted transformation of features.
+
+    Attributes
+    ----------
+    kind : {"none", "l2", "standard"}
+    arrays : mapping
+        What was fitted, as it is stored in a run or a model: each column's `centre` and `scale`
+        if features are standardised, and otherwise nothing.
+    """
+
+    kind: str = "none"
+    arrays: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, features: FeatureMatrix, is_training_row: Mask, normalise: str) -> Self:
+        """Fit the preprocessing on the training rows alone.
+
+        Parameters
+        ----------
+        features : array of shape (examples, features)
+        is_training_row : boolean array of shape (examples,)
+        normalise : {"auto", "none", "l2", "standard"}
+            With "auto", features are standardised only if their scales call for it.
+        """
+        if normalise in ("none", "l2"):
+            return cls(normalise)
+        mean, deviation = column_moments(features, is_training_row)
+        if normalise == "auto" and not _needs_scaling(mean, deviation):
+            return cls("none")
+        return cls("standard", {"centre": mean, "scale": np.where(deviation > 0, deviation, 1)})
+
+    @classmethod
+    def from_arrays(cls, kind: str, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Restore the preprocessing from a run's or a model's arrays, among which are its own."""
+        return cls(kind, {name: arrays[name] for name in ARRAY_NAMES if name in arrays})
+
+    def transform(self, features: FeatureMatrix) -> FeatureMatrix:
+        """Transform the features in place, to save memory, and return them."""
+        # The study `linear` folds its standardising into its coefficients, and has no arrays.
+        if self.kind == "standard" and self.arrays:
+            features -= self.arrays["centre"]
+            features /= self.arrays["scale"]
+        if self.kind == "l2":
+            normalise_rows(features)
+        return features
+
+
+def column_moments(
+    features: FeatureMatrix, is_included: Mask
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return each column's mean and standard deviation over some rows, without copying them all."""
+    rows = np.flatnonzero(is_included)
+    blocks = np.array_split(rows, 1 + len(features) // ROWS_PER_BLOCK)
+    sums = [features[block].sum(axis=0, dtype=np.float64) for block in blocks]
+    mean = np.sum(sums, axis=0) / len(rows)
+    squares = [np.square(features[block] - mean).sum(axis=0) for block in blocks]
+    return mean, np.sqrt(np.sum(squares, axis=0) / len(rows))
+
+
+def normalise_rows(features: NDArray[Any]) -> NDArray[Any]:
+    """Scale each row to length 1 in place, and return the array. Rows of zeros stay as they are."""
+    lengths = np.sqrt(np.vecdot(features, features))[:, None]
+    return np.divide(features, lengths, out=features, where=lengths > 0)
+
+
+def _needs_scaling(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> bool:
+    """Return whether the largest column dwarfs the smaller ones, or all are huge or tiny."""
+    varying = deviation[deviation > 0]
+    if not len(varying):
+        return False
+    # The very smallest column is not used, since an embedding may have a few idle units.
+    small, typical = np.quantile(varying, [0.05, 0.5], method="lower")
+    largest = np.hypot(mean, deviation).max()
+    is_usual_size = SMALLEST_USUAL_DEVIATION < typical < LARGEST_USUAL_DEVIATION
+    return bool(largest > WIDEST_RATIO_OF_COLUMNS * small or not is_usual_size)

@@ -1,0 +1,202 @@
+"""The contract that every kind of method keeps, from planning to `dgflow predict`.
+
+A `Method` plans jobs, each of which writes a `Run`. One function selects a configuration from the
+runs, and the method turns that configuration into a `Predictor`, which is saved in the model.
+The study `compare` and the code for models know methods only through this contract.
+
+Planning imports every method, so a method imports scikit-learn or torch only inside the functions
+that its jobs run.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from pathlib import Path
+from typing import ClassVar, Protocol, Self
+
+from dgflow.backbones.description import Encoding, Weights
+from dgflow.core.store import Arrays
+from dgflow.data.preprocessing import FeatureMatrix
+from dgflow.data.splits import Partitioning, Split
+from dgflow.evaluation.selection import Choice
+from dgflow.evaluation.temperature import Floats
+from dgflow.experiments.plan import RunPlan, UnitPlan
+from dgflow.experiments.run import Run, SelectedModel
+from dgflow.experiments.unit import MethodId, MethodSpec
+from dgflow.inputs.jobs import Extraction
+from dgflow.jobs.context import JobRequest
+from dgflow.jobs.index import Index
+from dgflow.methods.settings import MethodExperiment
+
+MethodPlan = UnitPlan[MethodExperiment]
+
+REFIT = Split(test=())
+"""The split of a refit, which trains on every domain and keeps its models' weights."""
+
+
+class Simplicity(IntEnum):
+    """The order in which equally good candidates are recommended."""
+
+    CONSTANT = 0
+    LINEAR = 10
+    ERM_HEAD = 20
+    OTHER_ON_FROZEN_FEATURES = 30
+    FINE_TUNED_ERM = 40
+    OTHER_FINE_TUNED = 50
+
+
+class Predictor(Protocol):
+    """A fitted model that maps preprocessed features to a score for each class."""
+
+    @property
+    def n_features(self) -> int:
+        """The number of features that it takes."""
+
+    def outputs(self, features: FeatureMatrix) -> Floats:
+        """Return scores of shape (examples, classes), with −∞ for a class that it never saw.
+
+        The highest score is its prediction, and a softmax with a temperature gives probabilities.
+        """
+
+    def to_arrays(self) -> Arrays:
+        """Return the arrays that it is saved as, which must hold no pickle."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """Restore it from arrays, among which are those of `to_arrays`."""
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """How the features that a predictor takes are made from an example.
+
+    Attributes
+    ----------
+    encoding : Encoding
+    pretrained : Weights or None
+        The backbone's pretrained weights, unless the features are a table's or raw pixels.
+    feature_names : tuple of str
+        The columns of a table.
+    tuned_weights : mapping
+        The backbone's weights after fine-tuning, if it was fine-tuned.
+    """
+
+    encoding: Encoding
+    pretrained: Weights | None
+    feature_names: tuple[str, ...] = ()
+    tuned_weights: Arrays = field(default_factory=dict)
+
+    @classmethod
+    def of_extraction(cls, extraction: Extraction) -> Self:
+        """Return the source of the features in one feature file."""
+        return cls(extraction.settings.encoding, extraction.weights, extraction.feature_names)
+
+
+class Method(ABC):
+    """One candidate of a comparison, such as `linear` or `CORAL`, on one experiment unit.
+
+    A subclass is a kind of method, and is listed in `registry.py`. An instance exists only while
+    planning, so what the export and the report need are class methods.
+
+    Attributes
+    ----------
+    kind : str
+        The name of the kind, which is stored in its runs and models.
+    predictor_class : type
+        The class that loads its saved models.
+    description : str
+        What its model is, in words, with the placeholders {method}, {backbone} and {inputs}.
+    unit : UnitPlan
+    name : str
+        The name that a config and the tables know it by.
+    simplicity : int
+        Among equally good candidates, the one with the lowest number is recommended.
+    rank : int
+        Its place in tables among the methods of its kind, which also fixes its colour.
+    """
+
+    kind: ClassVar[str]
+    predictor_class: ClassVar[type[Predictor]]
+    description: ClassVar[str]
+
+    unit: MethodPlan
+    name: str
+    simplicity: int
+    rank: int
+
+    @classmethod
+    @abstractmethod
+    def known_names(cls, unit: MethodPlan) -> list[str]:
+        """Return the names of this kind that a config can use, to suggest after a misspelling."""
+
+    @classmethod
+    @abstractmethod
+    def find(cls, unit: MethodPlan, name: str) -> Self | None:
+        """Return the method of this kind that a name in the config's `methods` means, if any."""
+
+    @abstractmethod
+    def plan_runs(self, split: Split, seed: int) -> Sequence[RunPlan]:
+        """Return the jobs for one split and seed, each of which writes a `Run`.
+
+        For the split `REFIT`, the runs must hold what `predictor` needs.
+        """
+
+    def skip_reason(self) -> str | None:
+        """Return why it cannot run on the unit's splits, in words that follow its name, or None."""
+        return None
+
+    def spec(self) -> MethodSpec:
+        """Return what the tables and the export are told about it."""
+        return MethodSpec(
+            algorithm=self.name,
+            batches="",
+            rank=self.rank,
+            id=MethodId(self.kind, self.name),
+            simplicity=self.simplicity,
+            skip_reason=self.skip_reason(),
+        )
+
+    @classmethod
+    def read_run(cls, path: Path) -> Run:
+        """Return the run that one of its jobs wrote."""
+        return Run.read(path)
+
+    @classmethod
+    def predictor(cls, selected: SelectedModel) -> Predictor:
+        """Return the model of a configuration that was selected from a refit."""
+        return cls.predictor_class.from_arrays(selected.run.model_arrays(selected.configuration))
+
+    @classmethod
+    def feature_source(cls, selected: SelectedModel, refit: JobRequest) -> FeatureSource:
+        """Return how that model's features are made. By default they are the frozen ones."""
+        feature_files = Index.read(refit.inputs["features"][0]).files
+        return FeatureSource.of_extraction(Extraction.read(feature_files[0]))
+
+    @classmethod
+    def describe_choice(cls, choice: Choice) -> str:
+        """Return the subject of a sentence on what was selected, or "" if nothing was."""
+        if not choice.hyperparameters:
+            return ""
+        values = ", ".join(
+            f"{name} {value:.3g}" if isinstance(value, int | float) else f"{name} {value}"
+            for name, value in choice.hyperparameters.items()
+        )
+        trials = "1 trial" if choice.tried == 1 else f"{choice.tried} trials"
+        step = "" if choice.step is None else f" at step {choice.step}"
+        return f"Of {trials}, trial {choice.trial}{step} ({values})"
+
+    def partitioning(self, split: Split) -> Partitioning:
+        """Return how a job divides each domain. A refit shrinks no domain by `train_fraction`."""
+        partitioning = self.unit.partitioning_of_sources(split)
+        return replace(partitioning, train_fraction={}) if split == REFIT else partitioning
+
+    @property
+    def normalise(self) -> str:
+        """The setting `normalise`, where "auto" is kept only for a table.
+
+        Pixels and a backbone's features share one scale, and never need it.
+        """
+        is_table = self.unit.inputs.contents(self.unit.names.dataset).survey.width
+        normalise = self.unit.experiment.normalise
+        return "none" if normalise == "auto" and not is_table else normalise

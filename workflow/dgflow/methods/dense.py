@@ -1,0 +1,61 @@
+"""The predictor of linear models and of networks' heads."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dgflow.core.store import Arrays
+from dgflow.data.preprocessing import FeatureMatrix
+from dgflow.evaluation.temperature import Floats
+
+MODEL_NAMES = {
+    "head.weight": "coef",
+    "head.bias": "intercept",
+    "body.0.weight": "hidden_coef",
+    "body.0.bias": "hidden_intercept",
+}
+"""The name in a model's file of each layer's array, by its name in a run."""
+
+
+@dataclass(frozen=True)
+class DensePredictor:
+    """A linear layer, which a hidden layer of ReLUs may come before.
+
+    Attributes
+    ----------
+    coef : array of shape (classes, features or hidden units)
+    intercept : array of shape (classes,)
+    hidden_coef : array of shape (hidden units, features), or None
+    hidden_intercept : array of shape (hidden units,), or None
+    """
+
+    coef: Floats
+    intercept: Floats
+    hidden_coef: Floats | None = None
+    hidden_intercept: Floats | None = None
+
+    @property
+    def n_features(self) -> int:
+        first_layer = self.coef if self.hidden_coef is None else self.hidden_coef
+        return first_layer.shape[1]
+
+    def outputs(self, features: FeatureMatrix) -> Floats:
+        units: Floats = features
+        if self.hidden_coef is not None and self.hidden_intercept is not None:
+            units = np.maximum(features @ self.hidden_coef.T + self.hidden_intercept, 0)
+        return units @ self.coef.T + self.intercept
+
+    def to_arrays(self) -> Arrays:
+        return {name: array for name, array in vars(self).items() if array is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """Restore it from a model's arrays, or from a run's, which have torch's names."""
+        layers = {MODEL_NAMES.get(name, name): array for name, array in arrays.items()}
+        return cls(
+            coef=layers["coef"],
+            intercept=layers["intercept"],
+            hidden_coef=layers.get("hidden_coef"),
+            hidden_intercept=layers.get("hidden_intercept"),
+        )

@@ -1,0 +1,248 @@
+"""The job that fits any cross-validated method, both on a split and as a refit on every domain."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.core.digest import seed_from
+from dgflow.core.errors import DgflowError
+from dgflow.data.dataset import Dataset
+from dgflow.data.preprocessing import Preprocessing
+from dgflow.data.splits import Indices, stratified_folds, units_of
+from dgflow.evaluation.cross_validation import (
+    Fold,
+    ValidationResult,
+    cross_validate,
+    leave_one_group_out,
+)
+from dgflow.evaluation.metrics import METRICS, Metric, score_by_group
+from dgflow.evaluation.selection import select_by_each
+from dgflow.evaluation.temperature import fit_temperature, to_probabilities
+from dgflow.experiments.run import (
+    VALIDATION_GROUPS,
+    VALIDATION_LABELS,
+    Configuration,
+    Run,
+    Trial,
+    calibrating_temperature,
+    can_keep_all,
+)
+from dgflow.jobs.context import JobContext
+from dgflow.jobs.index import Index
+from dgflow.methods.base import REFIT
+from dgflow.methods.cross_validated import (
+    MOST_LEFT_OUT_SINGLY,
+    N_FOLDS,
+    Examples,
+    FitMethod,
+    Search,
+)
+
+NamedArrays = dict[str, NDArray[Any]]
+
+
+class Rows(NamedTuple):
+    """The rows that are trained on, that are held back from the sources, and that are tested on."""
+
+    train: Indices
+    held_back: Indices
+    test: Indices
+
+
+class Validated(NamedTuple):
+    """A configuration, with its validation values filled in, and the outputs behind them."""
+
+    configuration: Configuration
+    result: ValidationResult
+
+
+def fit_method(spec: FitMethod, context: JobContext) -> None:
+    """Cross-validate a method's configurations, fit those that are kept, and write the run."""
+    dataset = Dataset.read(Index.read(context.input("features")).by_domain)
+    rows = _assign_rows(dataset, spec)
+    features = dataset.read_features()
+    is_training_row = np.isin(np.arange(len(features)), rows.train)
+    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
+    examples = Examples(preprocessing.transform(features), dataset.label, len(dataset.classes))
+
+    search = spec.search(examples, context.runtime)
+    rule, folds = _make_folds(dataset, rows.train, spec)
+    tried = run_search(search, folds, list(METRICS.values()), dataset.domain)
+    kept = _choose_what_to_keep(tried, rows, spec)
+    configurations = [configuration for configuration, _ in kept]
+
+    has_left_out_domains = rule != "instance_wise"
+    if spec.split == REFIT:
+        arrays = _fit_weights(search, configurations, rows)
+    else:
+        configurations, arrays = _fit_and_test(
+            search, configurations, rows, dataset, has_left_out_domains
+        )
+    arrays |= _validation_arrays(kept)
+
+    run = Run(
+        method=spec.method,
+        split=spec.split,
+        seed=spec.seed,
+        classes=dataset.classes,
+        domains=dataset.domains,
+        rule=rule,
+        trials=_list_trials(tried),
+        configurations=[replace(c, flags=search.flags(c)) for c in configurations],
+        has_all_configurations=len(kept) == len(tried),
+        n_tried=len(tried),
+        normalised=preprocessing.kind,
+        is_calibrated_on_left_out_domains=has_left_out_domains,
+    )
+    run = search.complete_run(run, [configuration for configuration, _ in tried])
+    context.write(run, {**arrays, **preprocessing.arrays})
+
+
+def run_search(
+    search: Search, folds: Sequence[Fold], metrics: Sequence[Metric], domains: Indices
+) -> list[Validated]:
+    """Cross-validate a search's configurations, and then any further ones that it asks for.
+
+    Parameters
+    ----------
+    search : Search
+    folds : sequence of Fold
+    metrics : sequence of Metric
+    domains : array of shape (examples,)
+        Each example's domain. Every domain counts equally in a metric's mean.
+
+    Returns
+    -------
+    list of Validated
+        Sorted by trial and then by setting, which is the order in which ties are broken.
+    """
+    tried: list[Validated] = []
+    configurations = search.configurations()
+    while configurations:
+        fit_and_predict = partial(search.fit_and_predict, configurations=configurations)
+        results = cross_validate(fit_and_predict, folds, search.examples.labels, metrics, domains)
+        for configuration, result in zip(configurations, results, strict=True):
+            validated = replace(
+                configuration, validation=result.values, temperature=result.temperature
+            )
+            tried.append(Validated(validated, result))
+        tried.sort(key=lambda entry: (entry.configuration.trial, entry.configuration.setting))
+        configurations = search.further_configurations([entry.configuration for entry in tried])
+    return tried
+
+
+def _assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
+    if spec.split == REFIT:
+        no_rows = np.empty(0, np.intp)
+        return Rows(train=np.arange(len(dataset.label)), held_back=no_rows, test=no_rows)
+    partition = dataset.partition(spec.seed, spec.partitioning)
+    is_source = dataset.within(spec.split.sources(dataset.domains))
+    return Rows(
+        train=np.flatnonzero(partition.train & is_source),
+        held_back=np.flatnonzero(partition.test & is_source),
+        test=np.flatnonzero(dataset.within(spec.split.test)),
+    )
+
+
+def _make_folds(dataset: Dataset, train: Indices, spec: FitMethod) -> tuple[str, list[Fold]]:
+    """Return the name of the validation rule that suits the split, and its folds."""
+    if spec.split.validation:
+        validation = np.flatnonzero(dataset.within(spec.split.validation))
+        return "validation_domains", [Fold(train, validation)]
+
+    seed = seed_from("folds", spec.seed)
+    sources, source_of_row = np.unique(dataset.domain[train], return_inverse=True)
+    if len(sources) > MOST_LEFT_OUT_SINGLY:
+        one_class = np.zeros_like(sources)
+        fold_of_source = stratified_folds(one_class, np.arange(len(sources)), N_FOLDS, seed)
+        return "domain_wise", leave_one_group_out(train, fold_of_source[source_of_row])
+    if len(sources) > 1:
+        return "domain_wise", leave_one_group_out(train, source_of_row)
+
+    units = units_of(dataset.group[train])
+    fold_of_row = stratified_folds(dataset.label[train], units, N_FOLDS, seed)
+    if fold_of_row.max() == 0:
+        raise DgflowError(
+            f"validating {spec.method.name} on '{dataset.domains[sources[0]]}' alone needs two "
+            "training examples or groups."
+        )
+    return "instance_wise", leave_one_group_out(train, fold_of_row)
+
+
+def _choose_what_to_keep(tried: list[Validated], rows: Rows, spec: FitMethod) -> list[Validated]:
+    """Return every configuration if their outputs are small, or else those that a metric selects.
+
+    A refit always keeps only the latter, because it stores whole models.
+    """
+    n_sampled, n_classes = tried[0].result.outputs.shape
+    if spec.split != REFIT and can_keep_all(len(tried), n_sampled + len(rows.test), n_classes):
+        return tried
+    validations = [entry.configuration.validation for entry in tried]
+    return [tried[index] for index in select_by_each(validations)]
+
+
+def _fit_weights(search: Search, configurations: list[Configuration], rows: Rows) -> NamedArrays:
+    """Fit each configuration on the training rows, and return the arrays of their models."""
+    arrays = {}
+    predictors = search.fit(rows.train, configurations)
+    for configuration, predictor in zip(configurations, predictors, strict=True):
+        for name, array in predictor.to_arrays().items():
+            arrays[configuration.weights_prefix + name] = array
+    return arrays
+
+
+def _fit_and_test(
+    search: Search,
+    configurations: list[Configuration],
+    rows: Rows,
+    dataset: Dataset,
+    has_left_out_domains: bool,
+) -> tuple[list[Configuration], NamedArrays]:
+    """Fit each configuration on the training rows, and score it on the test domains.
+
+    Returns the configurations with their test metrics, and the arrays of their test outputs.
+    """
+    labels = dataset.label[rows.test]
+    domains = dataset.domain[rows.test]
+    domain_names = [dataset.domains[index] for index in np.unique(domains)]
+    arrays: NamedArrays = {"labels": labels, "domain": domains}
+
+    tested = []
+    fold = Fold(rows.train, np.concatenate([rows.test, rows.held_back]))
+    all_outputs = search.fit_and_predict(fold, configurations)
+    for configuration, outputs in zip(configurations, all_outputs, strict=True):
+        test_outputs, held_back_outputs = np.split(outputs, [len(rows.test)])
+        random_temperature = fit_temperature(held_back_outputs, dataset.label[rows.held_back])
+        configuration = replace(configuration, random_temperature=random_temperature)
+
+        probabilities = to_probabilities(test_outputs, configuration.temperature).astype(np.float32)
+        temperature = calibrating_temperature(configuration, has_left_out_domains)
+        by_domain = score_by_group(labels, probabilities, domains, temperature=temperature)
+        tested.append(replace(configuration, test=dict(zip(domain_names, by_domain, strict=True))))
+        arrays[configuration.test_array] = probabilities
+    return tested, arrays
+
+
+def _validation_arrays(kept: list[Validated]) -> NamedArrays:
+    """Return the arrays from which a later metric's validation values can be computed."""
+    sample = kept[0].result
+    arrays: NamedArrays = {VALIDATION_LABELS: sample.labels, VALIDATION_GROUPS: sample.groups}
+    for configuration, result in kept:
+        arrays[configuration.validation_array] = result.probabilities
+    return arrays
+
+
+def _list_trials(tried: list[Validated]) -> tuple[Trial, ...]:
+    """Return each trial, with the hyperparameters that all of its configurations share."""
+    shared_by_trial: dict[int, dict[str, Any]] = {}
+    for configuration, _ in tried:
+        values = configuration.hyperparameters
+        shared = shared_by_trial.get(configuration.trial, values)
+        shared_by_trial[configuration.trial] = {
+            name: value for name, value in shared.items() if values.get(name) == value
+        }
+    return tuple(Trial(trial, shared, []) for trial, shared in shared_by_trial.items())

@@ -1,0 +1,168 @@
+"""The method `linear`: a linear support vector classifier whose C is chosen by cross-validation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dgflow.data.splits import Indices, Split
+from dgflow.evaluation.cross_validation import Fold
+from dgflow.evaluation.metrics import METRICS, Metric, MetricValues
+from dgflow.evaluation.selection import Choice
+from dgflow.evaluation.temperature import Floats
+from dgflow.experiments.run import Configuration, Run
+from dgflow.experiments.unit import MethodId
+from dgflow.jobs.runtime import RuntimeConfig
+from dgflow.methods.base import REFIT, Simplicity
+from dgflow.methods.cross_validated import CrossValidatedMethod, Examples, FitMethod, Search
+from dgflow.methods.dense import DensePredictor
+from dgflow.svc.path import Svc
+from dgflow.svc.search import PathFitter, values_beyond_grid
+
+LARGEST_EXPONENT = 30
+WIDENING_METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "worst_class", "auroc")
+"""The metrics for which the grid is widened. They are fixed, so that a new one changes no fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearRun(Run):
+    """A linear model's run, which also has the validation curve over the whole grid.
+
+    Attributes
+    ----------
+    log2_c : list of int
+        The grid, as it was widened.
+    validations : list of dict
+        The validation values at each C.
+    unconverged : list of int
+        The values of log₂ C at which the solver did not converge.
+    """
+
+    log2_c: list[int]
+    validations: list[MetricValues]
+    unconverged: list[int]
+
+
+class LinearSearch(Search):
+    """Has a configuration for each value of log₂ C, and fits them all along one path.
+
+    Parameters
+    ----------
+    examples : Examples
+    log2_c : sequence of int
+        The grid to start from.
+    svc : Svc
+        The loss and the solver.
+    can_widen : bool
+        Whether to add values while the best one is at an end of the grid.
+    """
+
+    def __init__(
+        self, examples: Examples, log2_c: Sequence[int], svc: Svc, can_widen: bool
+    ) -> None:
+        super().__init__(examples)
+        self.log2_c = log2_c
+        self.can_widen = can_widen
+        self.fitter = PathFitter(examples.features, examples.labels, svc)
+
+    def configurations(self) -> list[Configuration]:
+        return _configurations_at(self.log2_c)
+
+    def fit(
+        self, rows: Indices, configurations: Sequence[Configuration]
+    ) -> Iterator[DensePredictor]:
+        path = self.fitter.fit(rows, _values_of_c(configurations))
+        for coef, intercept in zip(path.coef, path.intercept, strict=True):
+            # Only a refit comes here, and it has seen every class.
+            yield DensePredictor(coef, intercept)
+
+    def fit_and_predict(
+        self, fold: Fold, configurations: Sequence[Configuration]
+    ) -> Iterator[Floats]:
+        return self.fitter.fit_and_predict(fold, _values_of_c(configurations))
+
+    def further_configurations(self, tried: Sequence[Configuration]) -> list[Configuration]:
+        if not self.can_widen:
+            return []
+        wanted = set()
+        for name in WIDENING_METRICS:
+            wanted.update(_values_wanted_by(METRICS[name], tried))
+        return _configurations_at(sorted(c for c in wanted if abs(c) <= LARGEST_EXPONENT))
+
+    def flags(self, configuration: Configuration) -> list[str]:
+        return ["not_converged"] if 2.0**configuration.setting in self.fitter.unconverged else []
+
+    def complete_run(self, run: Run, tried: Sequence[Configuration]) -> LinearRun:
+        at_edge = [name for name, metric in METRICS.items() if _values_wanted_by(metric, tried)]
+        run = replace(run, setting_name="log2_c", at_edge=at_edge)
+        return LinearRun(
+            **vars(run),
+            log2_c=[configuration.setting for configuration in tried],
+            validations=[configuration.validation for configuration in tried],
+            unconverged=[c.setting for c in tried if self.flags(c)],
+        )
+
+
+@dataclass(frozen=True)
+class FitLinear(FitMethod):
+    """Chooses C on a split's source domains, starting from the grid `log2_c`."""
+
+    KIND = "linear_candidate"
+    REVISION = 2
+
+    log2_c: tuple[int, ...]
+
+    @property
+    def method(self) -> MethodId:
+        return MethodId(Linear.kind, Linear.kind)
+
+    def search(self, examples: Examples, runtime: RuntimeConfig) -> Search:
+        return LinearSearch(examples, self.log2_c, Svc(), can_widen=True)
+
+
+class RefitLinear(FitLinear):
+    """Does the same on every domain. It has a kind and a revision of its own."""
+
+    KIND = "linear_candidate_refit"
+    REVISION = 1
+
+
+class Linear(CrossValidatedMethod):
+    """The linear SVC of the paper on model complexity."""
+
+    kind = "linear"
+    predictor_class = DensePredictor
+    description = "a linear SVC on {inputs}"
+    simplicity = Simplicity.LINEAR
+    rank = -1
+
+    @property
+    def run_name(self) -> str:
+        return "svc"  # The study `linear` writes linear.npz.
+
+    def job_spec(self, split: Split, seed: int) -> FitMethod:
+        spec_class = RefitLinear if split == REFIT else FitLinear
+        log2_c = tuple(self.unit.experiment.log2_c)
+        return spec_class(self.normalise, split, self.partitioning(split), seed, log2_c)
+
+    @classmethod
+    def describe_choice(cls, choice: Choice) -> str:
+        values = "1 value" if choice.tried == 1 else f"{choice.tried} values"
+        return f"Of {values}, log₂ C = {choice.hyperparameters['log2_c']}"
+
+
+def _configurations_at(log2_c: Sequence[int]) -> list[Configuration]:
+    return [Configuration(trial=0, setting=c, hyperparameters={"log2_c": c}) for c in log2_c]
+
+
+def _values_of_c(configurations: Sequence[Configuration]) -> Floats:
+    return 2.0 ** np.array([configuration.setting for configuration in configurations])
+
+
+def _values_wanted_by(metric: Metric, tried: Sequence[Configuration]) -> list[int]:
+    """Return the values of log₂ C beyond the grid at which this metric might be better still."""
+    curve = [configuration.validation[metric.name] for configuration in tried]
+    if None in curve:
+        return []
+    grid = [configuration.setting for configuration in tried]
+    return values_beyond_grid(grid, metric.sign * np.array(curve))

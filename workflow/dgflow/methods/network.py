@@ -1,0 +1,168 @@
+"""Networks that are trained by an algorithm: a head on frozen features, or a whole backbone.
+
+The training itself is in the package `networks`, which the papers' studies use too.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from dgflow.core.errors import DgflowError
+from dgflow.core.names import loose
+from dgflow.core.typed_json import decode
+from dgflow.data.splits import Split
+from dgflow.experiments.plan import RunPlan
+from dgflow.experiments.run import SelectedModel
+from dgflow.experiments.unit import MethodId, MethodSpec
+from dgflow.jobs.context import JobRequest
+from dgflow.methods.base import REFIT, FeatureSource, Method, MethodPlan, Simplicity
+from dgflow.methods.dense import DensePredictor
+from dgflow.methods.settings import MethodSettings
+from dgflow.networks import flags
+from dgflow.networks.algorithms import Algorithms
+from dgflow.networks.jobs import Batching, FineTune, NetworkRun, TrainHeads
+from dgflow.networks.plan import TrainingMethod, TrainingPlanner
+from dgflow.training.halving import FEWEST_TRIALS
+
+FINETUNE_SUFFIX = "+finetune"
+"""Ends a fine-tuned method's name, where the same algorithm also runs on frozen features."""
+
+
+class Network(Method):
+    """What heads and fine-tuned backbones have in common.
+
+    A trial and a checkpoint are selected on the part of each source domain that was held back.
+    """
+
+    predictor_class = DensePredictor
+    finetunes: ClassVar[bool]
+
+    def __init__(self, unit: MethodPlan, name: str) -> None:
+        self.unit = unit
+        space = "other" if self.finetunes else "head"
+        self.planner = TrainingPlanner(unit, self.finetunes, space)
+        (self.algorithm,) = self.planner.find_algorithms("methods", [name])
+        self.name = self.algorithm.name
+        self.rank = self.algorithm.rank
+        self.batches = "balanced" if "balanced" in self.algorithm.batches else "proportional"
+        defaults = MethodSettings()
+        unit.note_reduction("steps", unit.experiment.steps, defaults.steps)
+        unit.note_reduction("trials", unit.experiment.trials, defaults.trials)
+
+    @classmethod
+    def known_names(cls, unit: MethodPlan) -> list[str]:
+        return [file.name for file in Algorithms(unit.user_files).known.values()]
+
+    def skip_reason(self) -> str | None:
+        splits = self.unit.splits.values()
+        has_one_source = all(len(split.sources(self.unit.domains)) == 1 for split in splits)
+        if has_one_source and self.algorithm.compares_domains:
+            return "needs several source domains and has one"
+        return None
+
+    def spec(self) -> MethodSpec:
+        return replace(
+            super().spec(),
+            batches=self.batches,
+            lacks_sources=self.skip_reason() is not None,
+            id=MethodId(self.kind, self.algorithm.name),
+        )
+
+    def plan_runs(self, split: Split, seed: int) -> list[RunPlan]:
+        experiment = self.unit.experiment
+        method = TrainingMethod(self.algorithm, Batching(self.batches))
+        training = self.planner.training(method, split, seed)
+        # A backbone's trials are separate jobs, and an add-on like SWAD is judged only at its end.
+        can_halve = not self.finetunes and not training.selects_last
+        training = replace(
+            training,
+            partitioning=self.partitioning(split),
+            keeps_outputs=True,
+            keep_weights="best" if split == REFIT or experiment.keep_weights else "none",
+            halving=experiment.halving and can_halve and experiment.trials >= FEWEST_TRIALS,
+        )
+        return self.planner.plan_runs(training, self.normalise)
+
+    @classmethod
+    def read_run(cls, path: Path) -> NetworkRun:
+        return flags.read_run(path)
+
+    @classmethod
+    def predictor(cls, selected: SelectedModel) -> DensePredictor:
+        predictor = DensePredictor.from_arrays(selected.run.model_arrays(selected.configuration))
+        if not np.isfinite(predictor.coef).all():
+            name = selected.run.method.name
+            raise DgflowError(f"{name} diverged in every trial, so it has no model to give.")
+        return predictor
+
+
+class Head(Network):
+    """A two-layer network on frozen features."""
+
+    kind = TrainHeads.METHOD_KIND
+    description = "a two-layer network, trained by {method} on {inputs}"
+    finetunes = False
+
+    def __init__(self, unit: MethodPlan, name: str) -> None:
+        super().__init__(unit, name)
+        is_erm = self.algorithm.name == "ERM"
+        self.simplicity = Simplicity.ERM_HEAD if is_erm else Simplicity.OTHER_ON_FROZEN_FEATURES
+
+    @classmethod
+    def find(cls, unit: MethodPlan, name: str) -> Self | None:
+        finetune = unit.experiment.finetune
+        if finetune is True or not _names_an_algorithm(unit, name):
+            return None
+        algorithm = Algorithms(unit.user_files).find(f"{unit.key}.methods", name)
+        if finetune == "both" and algorithm.says("FINETUNE_ONLY"):
+            return None
+        return cls(unit, name)
+
+
+class FineTuned(Network):
+    """A pretrained backbone with a linear head, all of which is trained."""
+
+    kind = FineTune.METHOD_KIND
+    description = "{backbone}, fine-tuned by {method}"
+    finetunes = True
+
+    def __init__(self, unit: MethodPlan, name: str) -> None:
+        super().__init__(unit, name)
+        is_erm = self.algorithm.name == "ERM"
+        self.simplicity = Simplicity.FINE_TUNED_ERM if is_erm else Simplicity.OTHER_FINE_TUNED
+        if unit.experiment.finetune == "both":
+            self.name += FINETUNE_SUFFIX
+
+    @classmethod
+    def find(cls, unit: MethodPlan, name: str) -> Self | None:
+        if unit.experiment.finetune and _names_an_algorithm(unit, name):
+            return cls(unit, name)
+        return None
+
+    def spec(self) -> MethodSpec:
+        has_suffix = self.name != self.algorithm.name
+        return replace(super().spec(), adjective="" if has_suffix else "fine-tuned")
+
+    @classmethod
+    def feature_source(cls, selected: SelectedModel, refit: JobRequest) -> FeatureSource:
+        weights = selected.run.model_arrays(selected.configuration)
+        tuned_weights = {
+            name.removeprefix("body."): array
+            for name, array in weights.items()
+            if name.startswith("body.network")
+        }
+        return FeatureSource(
+            encoding=decode(FineTune, refit.spec).encoding,
+            pretrained=NetworkRun.read(selected.run.path).weights,
+            tuned_weights=tuned_weights,
+        )
+
+
+def _names_an_algorithm(unit: MethodPlan, name: str) -> bool:
+    """Return whether a name is meant as an algorithm's, alone or with add-ons as in ERM+SWAD."""
+    file = Algorithms(unit.user_files).known.get(loose(name))
+    if file is None:
+        return "+" in name
+    return not (file.file.is_file() and file.is_estimator)
