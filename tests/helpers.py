@@ -22,7 +22,7 @@ from PIL import Image
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.typed_json import decode, encode
-from dgflow.data.checks import examine
+from dgflow.data.checks import check_dataset
 from dgflow.data.dataset import Dataset
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
@@ -287,7 +287,7 @@ def hub_parquet(files):
 def contents(path, judged=False, **settings):
     """Each example's domain, label and bytes, sorted. `judged` also asks if they make sense."""
     reading, found = Reading(**settings), []
-    (examine if judged else take_survey)(
+    (check_dataset if judged else take_survey)(
         locate(path, reading),
         reading,
         lambda e, content: found.append((e.domain, e.label, content)),
@@ -298,7 +298,7 @@ def contents(path, judged=False, **settings):
 
 def surveyed(path, **settings):
     reading = Reading(**settings)
-    survey = examine(locate(Path(path), reading), reading)
+    survey = check_dataset(locate(Path(path), reading), reading)
     reading.raise_problems("data")
     return survey
 

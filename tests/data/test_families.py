@@ -16,7 +16,7 @@ from dgflow.backbones import weights
 from dgflow.backbones.description import Encoding, Origin
 from dgflow.backbones.families import FAMILIES
 from dgflow.backbones.networks import load_backbone
-from dgflow.backbones.portable import packed, unpacked
+from dgflow.backbones.portable import pack_backbone, unpack_backbone
 from dgflow.backbones.preprocessing import IMAGENET, with_statistics
 from dgflow.inputs.jobs import ExtractFeatures
 from helpers import config_for, experiment, image_files, picture, plan_of, run_here, write_files
@@ -93,7 +93,7 @@ def test_a_family_gives_its_own_features_also_from_a_models_file(family, capsys)
     assert_close(loaded(pooling="mean")[0](UNIT), patches.mean(dim=1))
 
     spelled_out = with_statistics(encoding, record, FOLDER)
-    again = unpacked(spelled_out, *packed(encoding, record, FOLDER, {}), Path())
+    again = unpack_backbone(spelled_out, *pack_backbone(encoding, record, FOLDER, {}), Path())
     assert_close(again(UNIT), backbone(UNIT))
 
 
@@ -119,7 +119,7 @@ def test_a_stored_model_keeps_the_features_that_it_was_fitted_on():
     output = saved("clip")(pixel_values=(UNIT - MEAN) / STD)
     _, encoding, record = loaded()
     old = replace(with_statistics(encoding, record, FOLDER), recipe=1)
-    network = unpacked(old, *packed(old, record, FOLDER, {}), Path())
+    network = unpack_backbone(old, *pack_backbone(old, record, FOLDER, {}), Path())
     assert_close(network(UNIT), output.last_hidden_state[:, 0])
 
 

@@ -161,7 +161,7 @@ def test_every_mode_decodes_to_the_same_picture():
     ]
     for content in forms:
         assert np.array_equal(images.decode(content).convert("L"), levels)
-        assert images.outline(content, upright=True).size == (16, 4)
+        assert images.read_image_header(content, upright=True).size == (16, 4)
     assert images.decode(encoded(Image.new("RGBA", (1, 1)))).getpixel((0, 0)) == (255, 255, 255)
 
 

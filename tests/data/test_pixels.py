@@ -154,4 +154,4 @@ def test_an_image_is_turned_as_pillow_turns_it_whatever_its_other_tags(orientati
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg(turn))))
     odd = jpeg(turn, resolution_as_text)
     assert np.array_equal(images.decode(odd), expected)
-    assert images.outline(odd, upright=True).size == expected.size
+    assert images.read_image_header(odd, upright=True).size == expected.size

@@ -11,7 +11,7 @@ from dgflow.gpu_check import agreement, images_speed
 from dgflow.gpu_check.heads_speed import timings
 from dgflow.gpu_check.samples import Search, built_in, features, photo
 from dgflow.jobs.device import available_device
-from dgflow.training.loop import groups, train
+from dgflow.training.loop import group_trials, train
 from dgflow.training.network import two_layer_network
 from dgflow.training.stack import Stack
 from dgflow.training.tape import NotStaticError, Tape
@@ -89,7 +89,7 @@ def test_a_cpu_stacks_only_trials_whose_batches_are_alike():
     model = partial(two_layer_network, 512, 256, 7)
     for name, expected in (("erm", [[400, 390], [9, 8]]), ("sam", [[8], [400], [9], [390]])):
         trials = map(Search(built_in(name), examples, model, sizes).trial, range(4))
-        assert [[t.hp["batch_size"] for t in group] for group in groups(trials)] == expected
+        assert [[t.hp["batch_size"] for t in group] for group in group_trials(trials)] == expected
 
 
 def test_a_tape_repeats_all_that_varies_and_nothing_else():

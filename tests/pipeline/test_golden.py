@@ -15,7 +15,7 @@ import pytest
 
 from dgflow.core.layout import PACKAGE
 from dgflow.core.store import read_arrays
-from dgflow.jobs.code import built_in_code
+from dgflow.jobs.code import built_in_version
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import read_header
 from dgflow.networks.algorithms import Algorithms
@@ -147,7 +147,7 @@ def test_varying_the_domains_gives_its_revisions_numbers(project):
     ids=lambda file: file.stem,
 )
 def test_hashed_source_is_as_released(file):
-    code = built_in_code(file)
+    code = built_in_version(file)
     advice = f'Put "{code}" in its RELEASE, and raise the revision there if results move.'
     assert code.startswith("revision"), advice
 
@@ -158,7 +158,7 @@ def losses_of(name, **settings):
     quick["search"] |= {"SMA.average_from": 4, "Fishr.lambda": 1, "IB_ERM.lambda": 0.1}
     quick |= {"checkpoint_interval": 1} if name == "SWAD" else {}
     study = experiment("variance", methods=["ERM+" * known.is_add_on + name], **quick | settings)
-    if known.says("FINETUNE_ONLY"):
+    if known.declares("FINETUNE_ONLY"):
         stored_project(Path())
         study |= {"datasets": ["images"], "backbones": ["vit"], "finetune": True, "steps": 3}
         study["search"] |= {"lr": 0.001, "batch_size": 4, "LPFT.probe_decay": 1}

@@ -21,7 +21,7 @@ from sklearn.svm import LinearSVC
 import dgflow
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.backbones.networks import load_backbone
-from dgflow.backbones.portable import packed, unpacked
+from dgflow.backbones.portable import pack_backbone, unpack_backbone
 from dgflow.backbones.preprocessing import with_statistics
 from dgflow.core.digest import tree_digest
 from dgflow.core.store import read_arrays
@@ -215,8 +215,8 @@ def test_a_backbone_of_each_library_is_built_again_from_arrays(tmp_path, library
     encoding = Encoding(library, name, local=True, image_size=64, std=(0.1, 0.2, 0.3))
     weights, images = Weights(tree_digest(path), "main"), torch.rand(2, 3, 64, 64)
     backbone, state = load_backbone(encoding, weights, path), torch.get_rng_state()
-    options, arrays = packed(encoding, weights, path, {})
-    again = unpacked(with_statistics(encoding, weights, path), options, arrays, path)
+    options, arrays = pack_backbone(encoding, weights, path, {})
+    again = unpack_backbone(with_statistics(encoding, weights, path), options, arrays, path)
     assert torch.equal(again(images), backbone(images)) and torch.equal(
         state, torch.get_rng_state()
     )

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import dgflow
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays
-from dgflow.jobs.code import built_in_code
+from dgflow.jobs.code import built_in_version
 from dgflow.networks.algorithms import BUILT_IN, Algorithms
 from dgflow.networks.jobs import FineTune, TrainHeads
 from dgflow.training.algorithms import BUILT_IN_MODULES
@@ -367,9 +367,9 @@ def test_the_digest_of_a_users_file_is_that_of_earlier_releases():
 def test_editing_dann_outdates_cdann_which_is_built_on_it(project):
     for name in ("dann.py", "cdann.py"):
         (project / name).write_text((BUILT_IN / name).read_text())
-    assert built_in_code(project / "cdann.py") == "revision 1"
+    assert built_in_version(project / "cdann.py") == "revision 1"
     (project / "dann.py").write_text((BUILT_IN / "dann.py").read_text().replace("ReLU", "GELU"))
-    assert not built_in_code(project / "cdann.py").startswith("revision")
+    assert not built_in_version(project / "cdann.py").startswith("revision")
 
 
 def test_a_loss_that_draws_from_torch_gives_the_numbers_of_dgflow_0_1():

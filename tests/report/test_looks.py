@@ -11,7 +11,7 @@ from matplotlib import font_manager
 from dgflow.experiments.unit import MethodSpec
 from dgflow.report import finish, fonts, style
 from dgflow.report.table import Number, Table
-from dgflow.studies.networks.panels import in_groups, look_in
+from dgflow.studies.networks.panels import method_style, split_into_panels
 
 pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.filterwarnings("error:Glyph")]
 
@@ -48,7 +48,7 @@ def test_cjk_names_take_an_installed_font():
 
 def test_without_a_font_names_are_spelled_out_and_the_figure_says_why(monkeypatch):
     monkeypatch.setattr(font_manager, "findSystemFonts", list)
-    figure, (axes,) = style.ranked_rows([["写"]])
+    figure, (axes,) = style.labelled_row_panels([["写"]])
     axes.plot(0, 0, label="真")
     finish.save(figure, [], [Path("a.png")], {})
     assert axes.get_yticklabels()[0].get_text() == "[U+5199]"
@@ -90,11 +90,11 @@ def test_a_turned_table_keeps_each_number_with_its_names():
 @pytest.mark.parametrize("count", [3, 8, 9, 25, 50])
 def test_many_methods_are_spread_over_panels_and_each_has_its_own_look(count):
     rows = [MethodSpec("ERM" if not n else f"method {n}", "", n**2) for n in range(count)]
-    groups = in_groups(rows)
+    groups = split_into_panels(rows)
     assert all(len(group) <= 8 and group[0] == rows[0] for group in groups)
     assert [row for group in groups for row in group[1:]] == rows[1:]
     results = SimpleNamespace(units=[SimpleNamespace(methods=rows[:46])])
-    assert len({tuple(look_in(results, row).values()) for row in rows[:46]}) == len(rows[:46])
+    assert len({tuple(method_style(results, row).values()) for row in rows[:46]}) == len(rows[:46])
 
 
 def test_many_names_get_a_legend_below_their_own_panels():

@@ -48,7 +48,7 @@ rule write_listing:
     params:
         job=job_request(WriteListing),
     shell:
-        run_function(WriteListing, "dgflow.studies.shared.writing:write_exhibit")
+        run_function(WriteListing, "dgflow.studies.shared.writing:write_report_item")
 
 
 rule write_table:
@@ -70,7 +70,7 @@ rule write_table:
     params:
         job=job_request(WriteTable),
     shell:
-        run_function(WriteTable, "dgflow.studies.shared.writing:write_exhibit")
+        run_function(WriteTable, "dgflow.studies.shared.writing:write_report_item")
 
 
 rule draw_figure:
@@ -91,7 +91,7 @@ rule draw_figure:
     params:
         job=job_request(DrawFigure),
     shell:
-        run_function(DrawFigure, "dgflow.studies.shared.writing:write_exhibit")
+        run_function(DrawFigure, "dgflow.studies.shared.writing:write_report_item")
 
 
 rule export_predictions:

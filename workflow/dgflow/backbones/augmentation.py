@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from dgflow.core.transfer import sent_to
+from dgflow.core.transfer import to_device
 
 # These are the settings of DomainBed's transforms.
 MIN_CROP_AREA = 0.7
@@ -319,4 +319,4 @@ def _shift_hue(images: Tensor, shifts: Tensor) -> Tensor:
 
 def _to_tensor(values: ArrayLike, device: torch.device) -> Tensor:
     """Return numbers as a float32 tensor on the device."""
-    return sent_to(device, torch.from_numpy(np.asarray(values, np.float32)))
+    return to_device(device, torch.from_numpy(np.asarray(values, np.float32)))

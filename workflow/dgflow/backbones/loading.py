@@ -21,7 +21,7 @@ from dgflow.backbones.augmentation import (
     croppable_region,
 )
 from dgflow.backbones.encoder import resized
-from dgflow.core.transfer import sent_to
+from dgflow.core.transfer import to_device
 from dgflow.data.images import PixelRange, decode
 
 Request = tuple[NDArray[np.intp], int | None]
@@ -196,7 +196,7 @@ class Images:
         if seed is None:
             images = [self._get_image(row, for_augmentation=False) for row in rows.tolist()]
             pixels = self._stack(images)
-            return lambda: sent_to(self.device, pixels).permute(0, 3, 1, 2) / 255
+            return lambda: to_device(self.device, pixels).permute(0, 3, 1, 2) / 255
 
         images = [self._get_image(row, for_augmentation=True) for row in rows.tolist()]
         sampler = AugmentationSampler(seed)
@@ -209,7 +209,7 @@ class Images:
 
     def _augment_on_gpu(self, pixels: Tensor, augmentations: Sequence[Augmentation]) -> Tensor:
         """Copy a batch to the GPU, and augment all its images at once."""
-        batch = augment(sent_to(self.device, pixels), augmentations, self.size)
+        batch = augment(to_device(self.device, pixels), augmentations, self.size)
         return batch.contiguous(memory_format=torch.channels_last)
 
     def _augment_on_cpu(

@@ -20,10 +20,10 @@ from dgflow.core.store import Arrays, Json
 TORCHVISION_OPTIONS = ("transform_input", "aux_logits", "image_size")
 
 
-def packed(
+def pack_backbone(
     encoding: Encoding, pretrained: Weights, local: Path | None, tuned: Arrays
 ) -> tuple[Json, Arrays]:
-    """Convert a backbone to JSON and arrays, from which `unpacked` builds it again.
+    """Convert a backbone to JSON and arrays, from which `unpack_backbone` builds it again.
 
     Parameters
     ----------
@@ -64,15 +64,15 @@ def packed(
     return options, weights
 
 
-def unpacked(encoding: Encoding, options: Json, weights: Arrays, path: Path) -> Backbone:
-    """Build a backbone from what `packed` returned, without any other file or the network.
+def unpack_backbone(encoding: Encoding, options: Json, weights: Arrays, path: Path) -> Backbone:
+    """Build a backbone from what `pack_backbone` returned, without any other file or the network.
 
     Parameters
     ----------
     encoding : Encoding
         The network and its preprocessing, with `mean` and `std` filled in by `with_statistics`.
     options, weights : dict
-        The two results of `packed`.
+        The two results of `pack_backbone`.
     path : Path
         The file that they were read from, for error messages.
 

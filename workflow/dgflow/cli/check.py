@@ -7,10 +7,10 @@ import numpy as np
 
 from dgflow.cli.dataset_flags import SETTINGS_HINT, DatasetSettings, make_dataset_entry
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.core.progress import progress
-from dgflow.data.checks import examine
-from dgflow.data.copies import KINDS, Copies, kinds_of
+from dgflow.data.checks import check_dataset
+from dgflow.data.copies import KINDS, DuplicateIndex, kinds_of
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import UnreadableImage, decode, salvage
 from dgflow.data.messages import Messages
@@ -45,7 +45,7 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
     runtime = entry.runtime()
     path = runtime.path or Path(name_or_path)
     reading = Reading.of(runtime.reading)
-    copies = Copies()
+    copies = DuplicateIndex()
     survey = _read_all_examples(path, reading, copies, entry.bad_images)
     if len(survey.domains) == 2:
         reading.notes.add("domain-wise selection and the variance study need three domains")
@@ -97,7 +97,9 @@ def _find_config_entry(name_or_path: str) -> DatasetEntry | None:
     return entries[name]
 
 
-def _read_all_examples(path: Path, reading: Reading, copies: Copies, bad_images: str) -> Survey:
+def _read_all_examples(
+    path: Path, reading: Reading, copies: DuplicateIndex, bad_images: str
+) -> Survey:
     """Survey a dataset and decode all of its images.
 
     Problems and notes are added to `reading`, and duplicate examples to `copies`.
@@ -111,7 +113,7 @@ def _read_all_examples(path: Path, reading: Reading, copies: Copies, bad_images:
             if not is_image or _check_image(example.id, content, reading, bad_images):
                 usable[example.domain].add(example, "")
 
-        survey = examine(locate(path, reading), reading, inspect, copies)
+        survey = check_dataset(locate(path, reading), reading, inspect, copies)
 
     for name, domain in survey.domains.items():
         if domain.can_be_split and not usable[name].can_be_split:
@@ -151,7 +153,7 @@ def _print_overview(survey: Survey) -> None:
         n_first = MAX_FEATURES_SHOWN - LAST_FEATURES_SHOWN
         names = [*names[:n_first], "...", *names[-LAST_FEATURES_SHOWN:]]
     if names:
-        print("Features:", listed(names, most=len(names) + 1))
+        print("Features:", join_names(names, most=len(names) + 1))
 
 
 def _print_class_counts(survey: Survey) -> None:
@@ -170,7 +172,7 @@ def _print_class_counts(survey: Survey) -> None:
         print(label.ljust(label_width), *cells, sep="  ")
 
 
-def _print_copies(copies: Copies) -> None:
+def _print_copies(copies: DuplicateIndex) -> None:
     """Print the sets of identical examples, in one section for each kind of duplicate."""
     messages_by_kind = {kind: Messages() for kind in KINDS}
     for identical in copies.sets():

@@ -4,7 +4,7 @@ import traceback
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
-from dgflow.jobs.code import with_neighbours
+from dgflow.jobs.code import with_local_imports
 from dgflow.methods.estimator import try_estimator
 from dgflow.networks.algorithm_file import AlgorithmFile
 from dgflow.networks.algorithms import BUILT_IN
@@ -48,7 +48,7 @@ def _passes_smoke_tests(file: AlgorithmFile) -> bool:
         modules = [erm, module] if file.is_add_on else [module]
         return Algorithm.of(*modules, name=file.name)
 
-    on_images = file.says("FINETUNE_ONLY")
+    on_images = file.declares("FINETUNE_ONLY")
     data = "images" if on_images else "features"
     suffix = ", added to ERM" if file.is_add_on else ""
     has_passed = True
@@ -68,7 +68,7 @@ def _describe_error(error: Exception, path: Path) -> str:
     if isinstance(error, DgflowError):
         return str(error)
     message = f"{type(error).__name__}: {error}"
-    user_files = {str(file) for file in with_neighbours(path.absolute())}
+    user_files = {str(file) for file in with_local_imports(path.absolute())}
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename in user_files:
             return f"{Path(frame.filename).name}, line {frame.lineno}: {message}"

@@ -9,7 +9,7 @@ from snakemake.utils import available_cpu_count
 
 from dgflow.cli.run import require_config
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.estimate.needs import JobEstimate, RunEstimator
 from dgflow.estimate.timings import measure_effective_cores
 from dgflow.inputs.jobs import DownloadDataset, FetchWeights
@@ -71,7 +71,7 @@ def estimate(config_files: Sequence[Path], cores: int | None) -> int:
     downloads = [estimate.job.names for estimate in estimates if _may_download(estimate.job)]
     if downloads:
         downloaded = [names.dataset or names.backbone for names in downloads]
-        print(f"Not counted are any downloads of {listed(downloaded)}.")
+        print(f"Not counted are any downloads of {join_names(downloaded)}.")
     return 0
 
 

@@ -10,8 +10,8 @@ from dgflow.cli.run import CONFIG_FILE, PROJECT_SLURM_PROFILE
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
-from dgflow.core.names import listed, quoted
-from dgflow.data.checks import examine
+from dgflow.core.names import join_names, quoted
+from dgflow.data.checks import check_dataset
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
 from dgflow.data.survey import Survey
@@ -126,7 +126,7 @@ def render_config(path: Path, settings: DatasetSettings, experiments_template: s
         name=name,
         path=quoted(str(path)),
         settings=setting_lines,
-        domains=listed([quoted(domain) for domain in survey.domains], most=MAX_DOMAINS_LISTED),
+        domains=join_names([quoted(domain) for domain in survey.domains], most=MAX_DOMAINS_LISTED),
     )
 
     # Only a dataset of feature vectors has a width. Images need a network.
@@ -143,7 +143,7 @@ def render_config(path: Path, settings: DatasetSettings, experiments_template: s
 def _survey_dataset(path: Path, entry: DatasetEntry) -> Survey:
     """Read a dataset once, print any warnings, and raise an error if a run could not use it."""
     reading = Reading.of(entry.runtime().reading)
-    survey = examine(locate(path, reading), reading)
+    survey = check_dataset(locate(path, reading), reading)
     try:
         reading.raise_problems(str(path))
     except DgflowError as error:

@@ -27,7 +27,7 @@ def stop_writing() -> None:
     _may_write = False
 
 
-def remembered(question: object, watched: Iterable[Path], compute: Callable[[], Answer]) -> Any:
+def cached(question: object, watched: Iterable[Path], compute: Callable[[], Answer]) -> Any:
     """Return the cached answer to a question, and compute it if any of its files has changed.
 
     Parameters
@@ -62,7 +62,7 @@ def remembered(question: object, watched: Iterable[Path], compute: Callable[[], 
 def remembered_digest(path: Path) -> str:
     """Return `tree_digest(path)`, reading the file or folder only if it has changed."""
     watched = sorted(path.iterdir()) if path.is_dir() else [path]
-    return remembered(str(path), watched, lambda: (tree_digest(path), []))
+    return cached(str(path), watched, lambda: (tree_digest(path), []))
 
 
 def _state_digest(files: Iterable[Path]) -> str:

@@ -21,7 +21,7 @@ def tidy(name: object) -> str:
     return unicodedata.normalize("NFC", str(name)).strip()
 
 
-def loose(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Return a key for comparing names that ignores case, spaces and punctuation.
 
     For example, `Real World` and `real_world` have the same key.
@@ -67,14 +67,14 @@ def displayed(text: str, display_names: Mapping[str, str]) -> str:
     return ", ".join(display_names.get(name, name) for name in text.split(", "))
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+def join_names(names: Sequence[str], most: int = 5) -> str:
     """Join names into a phrase for a message, with at most `most` items.
 
     Examples
     --------
-    >>> listed(["a", "b", "c"])
+    >>> join_names(["a", "b", "c"])
     'a, b and c'
-    >>> listed(["a", "b", "c", "d"], most=3)
+    >>> join_names(["a", "b", "c", "d"], most=3)
     'a, b and 2 more'
     """
     if not names:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
+def to_device(device: torch.device, tensor: Tensor) -> Tensor:
     """Return the tensor on `device`, copying it asynchronously if it goes from a CPU to a GPU."""
     if device.type != "cuda" or tensor.is_cuda:
         return tensor.to(device)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from dgflow.core.names import listed, quoted
-from dgflow.data.copies import Copies
+from dgflow.core.names import join_names, quoted
+from dgflow.data.copies import DuplicateIndex
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.readers.words import split_names_among
 from dgflow.data.survey import Inspect, Survey, count_mismatches, take_survey
@@ -35,11 +35,11 @@ AMBIGUOUS_MARKERS = {"na", "none", "unknown", "missing"}
 MAX_NAMES_SHOWN = 20
 
 
-def examine(
+def check_dataset(
     files: Sequence[Path],
     reading: Reading,
     inspect: Inspect | None = None,
-    copies: Copies | None = None,
+    copies: DuplicateIndex | None = None,
 ) -> Survey:
     """Read a dataset once, count its examples and run every check on it.
 
@@ -62,7 +62,7 @@ def examine(
         The counts, with all warnings and notes.
     """
     if copies is None:
-        copies = Copies()
+        copies = DuplicateIndex()
 
     def visit(example: Example, content: bytes) -> None:
         digest = content_digest(content) if content else None
@@ -124,7 +124,7 @@ def _check_names(kind: str, names: list[str], reading: Reading) -> None:
     if equal_numbers:
         merges = [f"{quoted(longer)}: {quoted(shorter)}" for shorter, longer in equal_numbers]
         first, second = equal_numbers[0]
-        reading.doubt(
+        reading.add_overridable_error(
             "equal_numbers",
             f"the {kind} '{first}' and '{second}' are the same number",
             f"Merge them with `rename: {{{', '.join(merges)}}}`.",
@@ -132,9 +132,9 @@ def _check_names(kind: str, names: list[str], reading: Reading) -> None:
 
     split_names = split_names_among(names)
     if split_names:
-        reading.doubt(
+        reading.add_overridable_error(
             "split_names",
-            f"the {kind} {listed(split_names)} look like splits",
+            f"the {kind} {join_names(split_names)} look like splits",
             reading.layout_hint() or f"dgflow needs the real {kind}, and makes its own splits.",
         )
 
@@ -153,7 +153,7 @@ def _check_missing_label_markers(classes: list[str], reading: Reading) -> None:
         message = f"the class '{name}' may only mark examples that have no label"
         remedy = f"Leave them out with `ignore_classes: [{quoted(name)}]`."
         if is_likely:
-            reading.doubt("unlabelled", message, remedy)
+            reading.add_overridable_error("unlabelled", message, remedy)
         elif is_possible and "unlabelled" not in reading.accept:
             reading.warnings.add(message, remedy)
 
@@ -200,8 +200,8 @@ def _check_shared_classes(survey: Survey, reading: Reading) -> None:
     if not isolated:
         return
 
-    classes = listed(list(survey.domains[isolated[0]].counts))
-    reading.doubt(
+    classes = join_names(list(survey.domains[isolated[0]].counts))
+    reading.add_overridable_error(
         "no_shared_class",
         f"the domain '{isolated[0]}' shares no class with the others, so none of its own "
         f"({classes}) can be learnt from them{_and_more(isolated)}",
@@ -216,7 +216,7 @@ def _note_absent_classes(survey: Survey, reading: Reading) -> None:
         absent = [label for label in classes if label not in domain.counts]
         if absent:
             reading.notes.add(
-                f"domain '{name}' has no example of: {listed(absent, MAX_NAMES_SHOWN)}"
+                f"domain '{name}' has no example of: {join_names(absent, MAX_NAMES_SHOWN)}"
             )
 
 

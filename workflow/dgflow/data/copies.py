@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 
 KINDS = {
     "across": "identical across domains, which leaks the held-out domain",
@@ -32,7 +32,7 @@ _SELECT_GROUPS_IN_SEVERAL_DOMAINS = """
 """
 
 
-class Copy(NamedTuple):
+class Duplicate(NamedTuple):
     """An example that has the same content as another one."""
 
     domain: str
@@ -42,7 +42,7 @@ class Copy(NamedTuple):
     label: str
 
 
-class Copies:
+class DuplicateIndex:
     """An index of examples by the hash of their content, in which duplicates can be looked up."""
 
     def __init__(self) -> None:
@@ -66,13 +66,15 @@ class Copies:
         row = (digest, domain, name, number, label, group or None)
         self._database.execute(_INSERT_EXAMPLE, row)
 
-    def sets(self) -> Iterator[list[Copy]]:
+    def sets(self) -> Iterator[list[Duplicate]]:
         """Yield each set of two or more examples that have the same content."""
         rows = self._database.execute(_SELECT_DUPLICATES)
         for _, matches in groupby(rows, key=itemgetter(0)):
-            yield [Copy(domain, name, number, label) for _, domain, name, number, label in matches]
+            yield [
+                Duplicate(domain, name, number, label) for _, domain, name, number, label in matches
+            ]
 
-    def surplus(self) -> Iterator[Copy]:
+    def surplus(self) -> Iterator[Duplicate]:
         """Yield the examples that `duplicates: drop` leaves out.
 
         The first example of each set stays, unless the labels in the set conflict.
@@ -96,7 +98,7 @@ class Copies:
         warnings = []
         for kind, description in KINDS.items():
             if counts[kind]:
-                ids = listed(first_ids[kind], MAX_IDS_SHOWN)
+                ids = join_names(first_ids[kind], MAX_IDS_SHOWN)
                 warnings.append(
                     f"{counts[kind]:,} examples are {description}, such as {ids}. "
                     "`duplicates: drop` leaves the copies out."
@@ -104,11 +106,13 @@ class Copies:
 
         groups = [name for (name,) in self._database.execute(_SELECT_GROUPS_IN_SEVERAL_DOMAINS)]
         if groups:
-            warnings.append(f"these groups link a held-out domain to the sources: {listed(groups)}")
+            warnings.append(
+                f"these groups link a held-out domain to the sources: {join_names(groups)}"
+            )
         return warnings
 
 
-def kinds_of(duplicates: list[Copy]) -> list[str]:
+def kinds_of(duplicates: list[Duplicate]) -> list[str]:
     """Return the keys of `KINDS` that describe a set of identical examples."""
     domains = {copy.domain for copy in duplicates}
     labels = {copy.label for copy in duplicates}

@@ -113,7 +113,7 @@ class Dataset:
         codes = [self.domains.index(name) for name in domains]
         return np.isin(self.domain, codes)
 
-    def trains_in(self, split: Split, seed: int, partitioning: Partitioning) -> Mask:
+    def training_mask(self, split: Split, seed: int, partitioning: Partitioning) -> Mask:
         """Return a mask of a split's training examples: the train parts of its source domains."""
         partition = self.partition(seed, partitioning)
         return partition.train & self.within(split.sources(self.domains))

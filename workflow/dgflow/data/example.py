@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import loose, tidy
+from dgflow.core.names import normalise_name, tidy
 from dgflow.data.messages import Messages
 
 OverridableError = Literal[
@@ -70,7 +70,7 @@ def content_digest(content: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Mending:
+class UnreadableImageRecord:
     """A record of an unreadable image: what was wrong, and what was done about it.
 
     The `action` is "skipped" or "salvaged".
@@ -199,9 +199,9 @@ class Reading(ReadingOptions):
 
     def known_domain(self, written: object) -> str | None:
         """Return the benchmark's spelling of a domain, or None if it has no such domain."""
-        key = loose(self.name(written))
+        key = normalise_name(self.name(written))
         for name in self.domains:
-            if loose(name) == key:
+            if normalise_name(name) == key:
                 return name
         return None
 
@@ -237,7 +237,9 @@ class Reading(ReadingOptions):
         remedy = f'Fill it in, or leave such rows out with `{setting}: [""]`.'
         self.problems.add(f"{where} has no {role}", remedy, topic=f"no {role}")
 
-    def doubt(self, kind: OverridableError, message: str, remedy: str, topic: str = "") -> None:
+    def add_overridable_error(
+        self, kind: OverridableError, message: str, remedy: str, topic: str = ""
+    ) -> None:
         """Record a problem, or only a warning if the user has listed its kind in `accept`.
 
         The parameters after `kind` are those of `Messages.add`.

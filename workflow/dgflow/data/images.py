@@ -62,7 +62,7 @@ class UnreadableImage(Exception):
     """An image cannot be decoded, for the reason that the message gives."""
 
 
-class Outline(NamedTuple):
+class ImageHeader(NamedTuple):
     """The facts about an image that can be read from its header."""
 
     size: tuple[int, int]
@@ -107,7 +107,7 @@ def decode(content: bytes | Image.Image, pixel_range: PixelRange = None) -> Imag
         _reject_planar_16_bit(image, needs_low_bytes=needs_scaling)
         if needs_scaling:
             levels = _extract_levels(image, content)
-            decoded = Image.fromarray(eight_bit(levels, pixel_range))
+            decoded = Image.fromarray(to_8_bit(levels, pixel_range))
         else:
             image.load()
             is_callers_image = image is content
@@ -139,7 +139,7 @@ def black_and_white(levels: NDArray[Any], pixel_range: PixelRange) -> Sequence[f
     return 0, 65535
 
 
-def eight_bit(levels: NDArray[Any], pixel_range: PixelRange) -> NDArray[np.uint8]:
+def to_8_bit(levels: NDArray[Any], pixel_range: PixelRange) -> NDArray[np.uint8]:
     """Scale levels so that black is 0 and white is 255, clipping the rest. NaN becomes black."""
     black, white = map(float, black_and_white(levels, pixel_range))
     scaled = (levels - black) * (255 / (white - black))
@@ -161,7 +161,7 @@ def salvage(content: bytes, pixel_range: PixelRange = None) -> bytes:
     return encoded.getvalue()
 
 
-def outline(content: bytes | Image.Image, upright: bool = False) -> Outline:
+def read_image_header(content: bytes | Image.Image, upright: bool = False) -> ImageHeader:
     """Return an image's size and kind, usually without decoding its pixels.
 
     Parameters
@@ -182,7 +182,7 @@ def outline(content: bytes | Image.Image, upright: bool = False) -> Outline:
     may_need_turning = upright and width != height and image.format != "TIFF"
     if may_need_turning and _read_orientation(image) in SIDEWAYS_ORIENTATIONS:
         width, height = height, width
-    return Outline(
+    return ImageHeader(
         size=(width, height),
         is_grey=image.mode in GREY_MODES,
         is_high_depth=is_high_depth,

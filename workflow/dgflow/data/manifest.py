@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import to_column
-from dgflow.data.example import Example, Mending, content_digest
+from dgflow.data.example import Example, UnreadableImageRecord, content_digest
 from dgflow.data.images import PixelRange, UnreadableImage, decode, salvage
 from dgflow.data.messages import Messages
 from dgflow.data.survey import DomainSummary
@@ -61,7 +61,7 @@ class Screening:
     pixel_range: PixelRange = None
     summary: DomainSummary = field(default_factory=DomainSummary)
     refused: Messages = field(default_factory=Messages)
-    mended: list[Mending] = field(default_factory=list)
+    mended: list[UnreadableImageRecord] = field(default_factory=list)
 
     def passed(self, examples: Iterable[Example]) -> Iterator[HashedExample]:
         """Yield the usable examples, each with the hash of its content."""
@@ -94,9 +94,9 @@ class Screening:
             except UnreadableImage:
                 pass  # Nothing can be recovered, so the image is skipped.
             else:
-                self.mended.append(Mending(example.id, fault, action="salvaged"))
+                self.mended.append(UnreadableImageRecord(example.id, fault, action="salvaged"))
                 return replace(example, content=salvaged)
-        self.mended.append(Mending(example.id, fault, action="skipped"))
+        self.mended.append(UnreadableImageRecord(example.id, fault, action="skipped"))
         return None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from dgflow.data.images import Outline, PixelRange, black_and_white, read_levels
+from dgflow.data.images import ImageHeader, PixelRange, black_and_white, read_levels
 
 # An image is flat if more than this share of its values lies outside the pixel range.
 MAX_CLIPPED_SHARE = 0.1
@@ -57,7 +57,7 @@ class PixelTally:
     with_pages: int = 0
     first_with_pages: str = ""
 
-    def add(self, name: str, content: bytes | Image.Image, header: Outline) -> None:
+    def add(self, name: str, content: bytes | Image.Image, header: ImageHeader) -> None:
         """Count an image, given its name, its content and what `outline` returned for it."""
         if header.has_pages:
             self.with_pages += 1

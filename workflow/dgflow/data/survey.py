@@ -11,7 +11,7 @@ import numpy as np
 from dgflow.core.digest import digest
 from dgflow.core.names import natural_order
 from dgflow.data.example import Example, Reading, content_digest
-from dgflow.data.images import UnreadableImage, outline
+from dgflow.data.images import UnreadableImage, read_image_header
 from dgflow.data.pixels import PixelTally
 from dgflow.data.readers import base_folder, read_examples
 
@@ -81,7 +81,7 @@ class Survey:
     grey : bool
         Whether all images are greyscale.
     warnings, notes : list of str
-        The messages for the user, which `checks.examine` fills in.
+        The messages for the user, which `checks.check_dataset` fills in.
     """
 
     domains: dict[str, DomainSummary] = field(default_factory=dict)
@@ -174,7 +174,7 @@ def _record_image(survey: Survey, tally: PixelTally, example_id: str, content: b
     """Record an image's size, colour mode and pixel values."""
     # Finding the upright size can be slow, and is pointless once the sizes are known to vary.
     needs_size = len(survey.image_sizes) < 2
-    header = outline(content, upright=needs_size)
+    header = read_image_header(content, upright=needs_size)
     if not header.is_grey:
         survey.grey = False
     size = list(header.size)
@@ -192,6 +192,6 @@ def _report_lost_pixels(domain: str, tally: PixelTally, reading: Reading) -> Non
         message = f"in '{domain}', {tally.about_range()}"
         remedy = f"Say what black and white are: `pixel_range: {tally.suggest_range()}`."
         if tally.misfits > MAX_MISFIT_SHARE * tally.n_high_depth:
-            reading.doubt("dark_images", message, remedy)
+            reading.add_overridable_error("dark_images", message, remedy)
         else:
             reading.warnings.add(message)

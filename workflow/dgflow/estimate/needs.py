@@ -149,7 +149,7 @@ class RunEstimator:
                 precision=job.precision,
             )
             costs = TrainingCosts(contents.sizes, n_features, contents.classes)
-            self._heads_slowdowns[key] = seconds / costs.a_step(timed_spec)
+            self._heads_slowdowns[key] = seconds / costs.seconds_per_step(timed_spec)
         return self._heads_slowdowns[key]
 
     def _time_backbone(self, name: str, encoding: Encoding) -> BackboneTiming:

@@ -21,7 +21,7 @@ from dgflow.networks.jobs import TrainHeads
 from dgflow.networks.loading import load_algorithm
 from dgflow.networks.sweep import Sweep
 from dgflow.training.examples import Features
-from dgflow.training.loop import groups, train
+from dgflow.training.loop import group_trials, train
 from dgflow.training.network import two_layer_network
 
 # This is the time of the matrix product below on the reference core.
@@ -118,7 +118,7 @@ def time_heads_step(
     interval = 1
     steps = range(WARMUP_STEPS + TIMED_STEPS + 1)
     seconds = 0.0
-    for group in groups(sweep.trial(number) for number in spec.trials):
+    for group in group_trials(sweep.trial(number) for number in spec.trials):
         seconds += _time_step(train(group, steps, interval, may_replay=True))
     return seconds
 

@@ -14,7 +14,7 @@ from scipy.special import stdtr, stdtrit
 from dgflow.evaluation.intervals import Interval
 from dgflow.theory.risk_variance import Floats
 
-LEVEL = 0.95
+CONFIDENCE_LEVEL = 0.95
 POWER = 0.8
 # Scores that differ by less than this differ only by floating-point rounding.
 TOLERANCE = 1e-12
@@ -75,11 +75,11 @@ class Difference(NamedTuple):
     @property
     def t_quantile(self) -> float:
         """The number of standard errors from the mean to either end of its interval."""
-        return float(stdtrit(self.seeds - 1, (1 + LEVEL) / 2))
+        return float(stdtrit(self.seeds - 1, (1 + CONFIDENCE_LEVEL) / 2))
 
     @property
     def interval(self) -> Interval:
-        """Student's t interval for the mean, at the confidence level `LEVEL`."""
+        """Student's t interval for the mean, at the confidence level `CONFIDENCE_LEVEL`."""
         half_width = self.t_quantile * self.standard_error
         return Interval(self.mean, self.mean - half_width, self.mean + half_width)
 

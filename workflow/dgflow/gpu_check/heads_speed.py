@@ -11,7 +11,7 @@ from dgflow.gpu_check.samples import N_CLASSES, N_DOMAINS, Search, built_in
 from dgflow.gpu_check.timing import Timing, milliseconds_on
 from dgflow.training.batch import Batch
 from dgflow.training.examples import Features
-from dgflow.training.loop import groups, train
+from dgflow.training.loop import group_trials, train
 from dgflow.training.network import Classifier, two_layer_network
 from dgflow.training.trial import Trial
 
@@ -89,7 +89,7 @@ def draw_batches(trial: Trial, steps: int) -> list[Batch]:
 def train_with_dgflow(trials: Sequence[Trial], steps: int) -> float:
     """Train the trials as a job would. Return the final loss of the last group's first trial."""
     torch.set_flush_denormal(True)
-    for group in groups(trials):
+    for group in group_trials(trials):
         for _, losses in train(group, range(steps), may_replay=True):
             final_losses = losses
     return float(final_losses[0].item())

@@ -34,12 +34,12 @@ class _UnreadableImagesError(Exception):
 def download_dataset(spec: DownloadDataset, context: JobContext) -> None:
     """Download a dataset's files into the data folder, and record their hashes."""
     # Only this job needs the HTTP libraries, which are slow to import.
-    from dgflow.data.fetch.download import obtain
+    from dgflow.data.fetch.download import fetch_benchmark
 
     name = context.names.dataset
     dataset = context.runtime.datasets[name]
     folder = context.runtime.downloads(name)
-    files, is_verified, warnings = obtain(
+    files, is_verified, warnings = fetch_benchmark(
         name, dataset.sources, folder, dataset.reading, dataset.classes
     )
     if not is_verified:

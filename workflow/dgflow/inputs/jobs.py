@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from dgflow.backbones.description import MODULES, Encoding, Origin, Weights
-from dgflow.data.example import Mending, ReadingOptions
+from dgflow.data.example import ReadingOptions, UnreadableImageRecord
 from dgflow.data.fetch.source import RemoteFile, Source
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Spec
@@ -54,7 +54,7 @@ class Manifest(Record):
 
     settings: ListDomain
     verified: bool
-    mended: list[Mending] = field(default_factory=list)
+    mended: list[UnreadableImageRecord] = field(default_factory=list)
     rows: int = 0
     warnings: list[str] = field(default_factory=list)
     """Only a download has warnings and notes here. For a user's data, planning finds them."""

@@ -10,10 +10,10 @@ from dgflow.backbones.description import Encoding, Origin
 from dgflow.core.digest import digest, file_digest
 from dgflow.core.errors import config_error
 from dgflow.core.layout import PACKAGE
-from dgflow.core.memo import Answer, remembered, remembered_digest
+from dgflow.core.memo import Answer, cached, remembered_digest
 from dgflow.core.names import natural_order, slug
 from dgflow.core.typed_json import decode, encode
-from dgflow.data.checks import examine
+from dgflow.data.checks import check_dataset
 from dgflow.data.example import Example, Reading, ReadingOptions
 from dgflow.data.readers import base_folder, locate
 from dgflow.data.readers.mnist import SIDE
@@ -44,7 +44,7 @@ SUBSET_NAME_LENGTH = 16
 
 
 @dataclass(frozen=True)
-class Contents:
+class DatasetSummary:
     """This is what planning knows about a dataset before any job has run."""
 
     sizes: dict[str, int]
@@ -119,7 +119,7 @@ class InputPlanner:
         (weights_job,) = self.weights(backbone)
         return replace(encoding, recipe=choose_recipe(encoding, entry.runtime().path, weights_job))
 
-    def _find_contents(self, dataset: str) -> Contents:
+    def _find_contents(self, dataset: str) -> DatasetSummary:
         """Read a user's dataset. For a download, take what the config says about it."""
         location = self.datasets[dataset].runtime()
         options = location.reading
@@ -132,7 +132,7 @@ class InputPlanner:
             domains = sorted(options.domains.keys() - options.ignore_domains, key=natural_order)
             sizes = {domain: options.domains[domain] or GUESSED_DOMAIN_SIZE for domain in domains}
         n_classes = len(survey.classes) or location.classes or GUESSED_CLASSES
-        return Contents(sizes, n_classes, survey)
+        return DatasetSummary(sizes, n_classes, survey)
 
     def _plan_manifests(self, dataset: str) -> Job:
         """Return the job that writes a dataset's manifests, which has one part for each domain."""
@@ -231,7 +231,7 @@ def _options_that_affect_examples(options: ReadingOptions) -> ReadingOptions:
     return replace(options, folder=None, domains=domains_without_sizes, accept=[], pixel_range=None)
 
 
-def _listing_cost(contents: Contents) -> Cost:
+def _listing_cost(contents: DatasetSummary) -> Cost:
     n_rows = contents.examples
     table_mb = MB_PER_FLOAT32 * n_rows * (contents.survey.width or 0)
     return Cost(
@@ -276,7 +276,7 @@ def _cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
             if isinstance(image, Path) and (is_table or image.is_absolute() or ".." in image.parts):
                 outside_images.append(folder / image)
 
-        survey = examine(files, reading, note_outside_image)
+        survey = check_dataset(files, reading, note_outside_image)
         reading.raise_problems(f"dataset '{dataset}'")
         return encode(survey), outside_images
 
@@ -285,7 +285,7 @@ def _cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
     reader_files = [*PACKAGE.glob("data/**/*.py"), PACKAGE / "core/text.py"]
     reader_digests = sorted(file_digest(file) for file in reader_files)
     question = [str(path), encode(options), reader_digests]
-    return decode(Survey, remembered(question, _files_under(files), read_dataset))
+    return decode(Survey, cached(question, _files_under(files), read_dataset))
 
 
 def _files_under(paths: Sequence[Path]) -> Iterator[Path]:

@@ -89,7 +89,7 @@ def imports_of(file: Path) -> Iterator[Import]:
                 yield Import(node.level, f"{package}.{alias.name}")
 
 
-def with_neighbours(file: Path) -> list[Path]:
+def with_local_imports(file: Path) -> list[Path]:
     """Return a file, followed by the local modules that it imports, directly or indirectly.
 
     A module is local if it is in or below the file's folder, or is reached by a relative import.
@@ -126,7 +126,7 @@ def imported_algorithms(file: Path) -> list[Path]:
     return files
 
 
-def built_in_code(file: Path) -> str:
+def built_in_version(file: Path) -> str:
     """Return the version of a built-in file's code, for use in keys.
 
     The file declares `RELEASE = revision, digest`. While its source has that digest, its version
@@ -141,7 +141,7 @@ def built_in_code(file: Path) -> str:
     ]
     current_digest = syntax_digest(statements)[:RELEASE_DIGEST_LENGTH]
 
-    imported_versions = [built_in_code(imported) for imported in imported_algorithms(file)]
+    imported_versions = [built_in_version(imported) for imported in imported_algorithms(file)]
     edited_versions = [version for version in imported_versions if not is_released(version)]
     if current_digest == released_digest and not edited_versions:
         return f"revision {revision}"
@@ -149,7 +149,7 @@ def built_in_code(file: Path) -> str:
 
 
 def is_released(version: str | None) -> bool:
-    """Return whether a version from `built_in_code` is that of an unedited file."""
+    """Return whether a version from `built_in_version` is that of an unedited file."""
     return version is not None and version.startswith("revision")
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from dgflow.core.names import loose
+from dgflow.core.names import normalise_name
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices, Partitioning, Split
 from dgflow.evaluation.cross_validation import Fold
@@ -115,8 +115,10 @@ class CrossValidatedMethod(Method):
     @classmethod
     def find(cls, unit: MethodPlan, name: str) -> Self | None:
         # A user's own file of the same name takes the place of a built-in method.
-        is_replaced = any(loose(user_name) == loose(cls.kind) for user_name in unit.user_files)
-        if loose(name) != loose(cls.kind) or is_replaced:
+        is_replaced = any(
+            normalise_name(user_name) == normalise_name(cls.kind) for user_name in unit.user_files
+        )
+        if normalise_name(name) != normalise_name(cls.kind) or is_replaced:
             return None
         return cls(unit)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import listed, loose, slug
+from dgflow.core.names import join_names, normalise_name, slug
 from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices, Split
@@ -56,9 +56,9 @@ class EstimatorPredictor:
         saved = skops.io.dumps(self.estimator)
         if untrusted := skops.io.get_untrusted_types(data=saved):
             raise DgflowError(
-                f"this estimator cannot be saved safely, because it holds {listed(untrusted)}. A "
-                "model's file takes only the types that skops trusts, which leaves out "
-                "scikit-learn's trees and your own classes and functions."
+                f"this estimator cannot be saved safely, because it holds {join_names(untrusted)}. "
+                "A model's file takes only the types that skops trusts. Linear models, SVMs, "
+                "nearest neighbours and naive Bayes work, but trees and your own classes do not."
             )
         return {
             "estimator": np.frombuffer(saved, np.uint8),
@@ -72,8 +72,8 @@ class EstimatorPredictor:
         saved = arrays["estimator"].tobytes()
         if untrusted := skops.io.get_untrusted_types(data=saved):
             raise DgflowError(
-                f"this model holds {listed(untrusted)}, which skops does not trust, so it was not "
-                "loaded."
+                f"this model holds {join_names(untrusted)}, which skops does not trust, so it was "
+                "not loaded."
             )
         n_features, n_classes = arrays["estimator_shape"].tolist()
         return cls(skops.io.loads(saved), n_features, n_classes)
@@ -245,7 +245,7 @@ class Estimator(CrossValidatedMethod):
     @classmethod
     def find(cls, unit: MethodPlan, name: str) -> Self | None:
         algorithms = Algorithms(unit.user_files)
-        file = algorithms.known.get(loose(name))
+        file = algorithms.known.get(normalise_name(name))
         if file is None or not file.file.is_file() or not file.is_estimator:
             return None
         return cls(unit, file, algorithms)

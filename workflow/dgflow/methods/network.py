@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import loose
+from dgflow.core.names import normalise_name
 from dgflow.core.typed_json import decode
 from dgflow.data.splits import Split
 from dgflow.experiments.plan import RunPlan
@@ -24,7 +24,7 @@ from dgflow.networks import flags
 from dgflow.networks.algorithms import Algorithms
 from dgflow.networks.jobs import Batching, FineTune, NetworkRun, TrainHeads
 from dgflow.networks.plan import TrainingMethod, TrainingPlanner
-from dgflow.training.halving import FEWEST_TRIALS
+from dgflow.training.halving import MIN_TRIALS_FOR_HALVING
 
 FINETUNE_SUFFIX = "+finetune"
 """Ends a fine-tuned method's name, where the same algorithm also runs on frozen features."""
@@ -81,7 +81,9 @@ class Network(Method):
             partitioning=self.partitioning(split),
             keeps_outputs=True,
             keep_weights="best" if split == REFIT or experiment.keep_weights else "none",
-            halving=experiment.halving and can_halve and experiment.trials >= FEWEST_TRIALS,
+            halving=experiment.halving
+            and can_halve
+            and experiment.trials >= MIN_TRIALS_FOR_HALVING,
         )
         return self.planner.plan_runs(training, self.normalise)
 
@@ -116,7 +118,7 @@ class Head(Network):
         if finetune is True or not _names_an_algorithm(unit, name):
             return None
         algorithm = Algorithms(unit.user_files).find(f"{unit.key}.methods", name)
-        if finetune == "both" and algorithm.says("FINETUNE_ONLY"):
+        if finetune == "both" and algorithm.declares("FINETUNE_ONLY"):
             return None
         return cls(unit, name)
 
@@ -162,7 +164,7 @@ class FineTuned(Network):
 
 def _names_an_algorithm(unit: MethodPlan, name: str) -> bool:
     """Return whether a name is meant as an algorithm's, alone or with add-ons as in ERM+SWAD."""
-    file = Algorithms(unit.user_files).known.get(loose(name))
+    file = Algorithms(unit.user_files).known.get(normalise_name(name))
     if file is None:
         return "+" in name
     return not (file.file.is_file() and file.is_estimator)

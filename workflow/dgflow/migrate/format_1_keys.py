@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dgflow.core.digest import digest
 from dgflow.core.store import Json
 from dgflow.core.typed_json import encode
-from dgflow.jobs.code import imports_of, parsed, syntax_digest, with_neighbours
+from dgflow.jobs.code import imports_of, parsed, syntax_digest, with_local_imports
 from dgflow.jobs.job import Job, header_file
 from dgflow.jobs.record import read_header
 from dgflow.networks.jobs import FineTune, Training
@@ -101,7 +101,9 @@ def _released_key(plan: "Plan", job: Job, settings: Json | None, stored: Path) -
     if isinstance(spec, Training) and spec.algorithm.module:
         modules.append(f"neural.algorithms.{spec.algorithm.module}")
     elif isinstance(spec, Training):
-        algorithm_file, *neighbours = with_neighbours(plan.runtime.algorithms[spec.algorithm.name])
+        algorithm_file, *neighbours = with_local_imports(
+            plan.runtime.algorithms[spec.algorithm.name]
+        )
         # The old key does not cover the modules beside a user's file, so they must be untouched.
         written = stored.stat().st_mtime
         if any(neighbour.stat().st_ctime > written for neighbour in neighbours):

@@ -14,7 +14,7 @@ from dgflow.backbones.description import Encoding
 from dgflow.backbones.families import family_of
 from dgflow.backbones.hub import PROCESSOR_NAMES, hub_file
 from dgflow.core.errors import DgflowError
-from dgflow.core.memo import Answer, remembered
+from dgflow.core.memo import Answer, cached
 from dgflow.core.typed_json import decode, encode
 from dgflow.inputs.jobs import FetchedWeights, FetchWeights
 from dgflow.jobs.job import Job
@@ -72,7 +72,7 @@ def _recipe_of_hub_model(encoding: Encoding, weights_job: Job) -> int:
         folder = Path(str(hub_file(encoding.model, "config.json", revision))).parent
         return _recipe_from_files(encoding, folder, has_all_files=False), []
 
-    return remembered([encode(encoding), revision], [], inspect_hub_files)
+    return cached([encode(encoding), revision], [], inspect_hub_files)
 
 
 def _recipe_from_files(encoding: Encoding, folder: Path, has_all_files: bool) -> int:

@@ -44,10 +44,12 @@ def write_model(
         backbone = replace(backbone, path=local_weights)
     elif backbone.weights is not None:
         # This imports torch, which a model of a table or of raw pixels does not need.
-        from dgflow.backbones.portable import packed
+        from dgflow.backbones.portable import pack_backbone
 
         tuned_weights = tuned_weights or {}
-        architecture, weights = packed(encoding, backbone.weights, local_weights, tuned_weights)
+        architecture, weights = pack_backbone(
+            encoding, backbone.weights, local_weights, tuned_weights
+        )
         backbone = replace(backbone, architecture=architecture, finetuned=bool(tuned_weights))
         for name, array in weights.items():
             arrays[BACKBONE_ARRAYS + name] = array

@@ -21,7 +21,7 @@ from PIL import Image
 from dgflow.backbones.encoder import Encode, encoder, resized
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays, reading
-from dgflow.data.images import UnreadableImage, decode, outline
+from dgflow.data.images import UnreadableImage, decode, read_image_header
 from dgflow.data.pixels import PixelTally
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing
 from dgflow.data.readers.matching import InputSchema, Warn
@@ -169,7 +169,7 @@ class Scorer:
             if isinstance(content, Path):
                 content = content.read_bytes()
             image = decode(content, encoding.pixel_range)
-            image_outline = outline(content)
+            image_outline = read_image_header(content)
             with self._tally_lock:
                 tally.add(example.id, content, image_outline)
         except (UnreadableImage, OSError) as error:
@@ -210,12 +210,12 @@ class Scorer:
             return encoder(encoding, backbone.weights, local_weights, device, N_THREADS)
 
         from dgflow.backbones.extractor import Extractor
-        from dgflow.backbones.portable import unpacked
+        from dgflow.backbones.portable import unpack_backbone
 
         weights = {
             name.removeprefix(BACKBONE_ARRAYS): array
             for name, array in self._arrays.items()
             if name.startswith(BACKBONE_ARRAYS)
         }
-        network = unpacked(backbone.network, backbone.architecture, weights, self.saved.path)
+        network = unpack_backbone(backbone.network, backbone.architecture, weights, self.saved.path)
         return Extractor(network, device, N_THREADS, None)

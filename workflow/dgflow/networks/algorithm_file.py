@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.jobs import code
 from dgflow.networks.jobs import AlgorithmCode
-from dgflow.training.hooks import HOOKS, TRAINS
+from dgflow.training.hooks import HOOKS, TRAINING_HOOKS
 
 # These are the values that one hyperparameter may take, such as {"at least": 0, "below": 1}.
 Limits = Mapping[str, float]
@@ -54,7 +54,7 @@ class AlgorithmFile:
     built_in: bool
     rank: int
 
-    def says(self, flag: str) -> bool:
+    def declares(self, flag: str) -> bool:
         """Return whether the file sets a flag, such as `FINETUNE_ONLY`, to true."""
         return bool(code.read_constant(self.file, flag, default=False))
 
@@ -85,7 +85,7 @@ class AlgorithmFile:
     @property
     def is_add_on(self) -> bool:
         """Return whether the file trains nothing itself, and so must follow an algorithm."""
-        return not self.is_estimator and not any(name in self.hooks for name in TRAINS)
+        return not self.is_estimator and not any(name in self.hooks for name in TRAINING_HOOKS)
 
     @property
     def batches(self) -> tuple[str, ...]:
@@ -111,9 +111,9 @@ class AlgorithmFile:
     def source(self) -> AlgorithmCode:
         """Return the identity of the file's code, which goes into the keys of its results."""
         if self.built_in:
-            version = code.built_in_code(self.file)
+            version = code.built_in_version(self.file)
             return AlgorithmCode(self.name, module=self.file.stem, code=version)
-        digest = code.code_digest(code.with_neighbours(self.file))
+        digest = code.code_digest(code.with_local_imports(self.file))
         return AlgorithmCode(self.name, module=None, code=digest)
 
     @cached_property
@@ -157,15 +157,15 @@ class AlgorithmFile:
         used = {*self.hooks, *DECLARATIONS}
         if self.is_estimator:
             used.add("estimator")
-        for file in code.with_neighbours(self.file):
+        for file in code.with_local_imports(self.file):
             used.update(_names_read_in(file))
 
         public_names = [name for name in self._defined_names if not name.startswith("_")]
         unused = [f"`{name}`" for name in public_names if name not in used]
         if not unused:
             return ""
-        hooks = listed(list(HOOKS), most=len(HOOKS))
-        return f"{self.file}: nothing uses {listed(unused)}. The hooks are {hooks}."
+        hooks = join_names(list(HOOKS), most=len(HOOKS))
+        return f"{self.file}: nothing uses {join_names(unused)}. The hooks are {hooks}."
 
     @property
     def _defined_names(self) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dgflow.core.errors import config_error, require_known, suggest
 from dgflow.core.layout import PACKAGE
-from dgflow.core.names import loose
+from dgflow.core.names import normalise_name
 from dgflow.jobs.code import read_constant
 from dgflow.networks.algorithm_file import BATCH_KINDS, AlgorithmFile, Limits
 from dgflow.networks.jobs import AlgorithmCode
@@ -52,9 +52,9 @@ class AlgorithmSpec:
     def name(self) -> str:
         return "+".join(part.name for part in self.parts)
 
-    def says(self, flag: str) -> bool:
+    def declares(self, flag: str) -> bool:
         """Return whether any part sets a flag, such as `FINETUNE_ONLY`, to true."""
-        return any(part.says(flag) for part in self.parts)
+        return any(part.declares(flag) for part in self.parts)
 
     def ignores(self, setting: str) -> bool:
         """Return whether a setting, such as `anchor`, is known not to affect any part."""
@@ -71,7 +71,7 @@ class AlgorithmSpec:
     @property
     def compares_domains(self) -> bool:
         """Return whether it needs at least two source domains to differ from ERM."""
-        return self.says("COMPARES_DOMAINS")
+        return self.declares("COMPARES_DOMAINS")
 
     @property
     def interval(self) -> int | None:
@@ -142,14 +142,14 @@ class Algorithms:
         for rank, module in enumerate(BUILT_IN_MODULES):
             file = BUILT_IN / f"{module}.py"
             name = read_constant(file, "NAME", default=module)
-            self.known[loose(name)] = AlgorithmFile(name, file, built_in=True, rank=rank)
+            self.known[normalise_name(name)] = AlgorithmFile(name, file, built_in=True, rank=rank)
 
         for rank, name in enumerate(sorted(user_files), start=len(BUILT_IN_MODULES)):
-            namesake = self.known.get(loose(name))
+            namesake = self.known.get(normalise_name(name))
             if namesake is not None and not namesake.built_in:
                 raise config_error(f"algorithms.{name}", f"the name is taken by '{namesake.name}'.")
             file = user_files[name]
-            self.known[loose(name)] = AlgorithmFile(name, file, built_in=False, rank=rank)
+            self.known[normalise_name(name)] = AlgorithmFile(name, file, built_in=False, rank=rank)
 
     def find(self, key: str, name: str) -> AlgorithmSpec:
         """Return the algorithm of this name, after checking that it can train a network.
@@ -219,7 +219,7 @@ class Algorithms:
     def _parse(self, key: str, name: str) -> AlgorithmSpec:
         """Look up each part of a name such as `CORAL+SWAD`."""
         # The name that a user gives a single file may itself contain a plus sign.
-        part_names = [name] if loose(name) in self.known else name.split("+")
+        part_names = [name] if normalise_name(name) in self.known else name.split("+")
         first, *add_ons = [self._find_file(key, part_name.strip()) for part_name in part_names]
         parts = (first, *sorted(add_ons, key=lambda part: part.rank))
         # The parts' ranks are the digits of one number, so no two combinations share a rank.
@@ -228,7 +228,7 @@ class Algorithms:
 
     def _find_file(self, key: str, name: str) -> AlgorithmFile:
         """Return the file of one algorithm or add-on, after checking that it is usable."""
-        part = self.known.get(loose(name))
+        part = self.known.get(normalise_name(name))
         if part is None:
             advice = suggest(name, [file.name for file in self.known.values()])
             raise config_error(key, f"unknown algorithm '{name}'. {advice}")

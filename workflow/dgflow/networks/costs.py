@@ -75,7 +75,7 @@ class TrainingCosts:
         assert isinstance(spec, TrainHeads)
         return self._heads_cost(spec)
 
-    def a_step(self, spec: TrainHeads) -> float:
+    def seconds_per_step(self, spec: TrainHeads) -> float:
         """Return the seconds that one step of all the job's trials takes."""
         weights = self.width * spec.hidden_units
         update_seconds = len(spec.trials) * (SECONDS_PER_STEP + SECONDS_PER_WEIGHT * weights)
@@ -89,7 +89,7 @@ class TrainingCosts:
         share_trained = share_of_steps(spec.steps, spec.interval) if spec.halving else 1
 
         startup_seconds = HEADS_STARTUP_SECONDS + SECONDS_PER_FEATURE_VALUE * feature_values
-        training_seconds = spec.steps * self.a_step(spec)
+        training_seconds = spec.steps * self.seconds_per_step(spec)
         scoring_seconds = _checkpoint_count(spec) * self._seconds_per_checkpoint(spec)
 
         slowdown = RAW_PIXELS_SLOWDOWN if spec.space == "small" else 1

@@ -24,7 +24,7 @@ MOST_DEVIATIONS_FROM_ZERO = 32
 def train_heads(spec: TrainHeads, context: JobContext) -> None:
     """Train a two-layer network for each trial, and write the run."""
     dataset = Dataset.read(Index.read(context.input("features")).by_domain)
-    is_training_row = dataset.trains_in(spec.split, spec.seed, spec.partitioning)
+    is_training_row = dataset.training_mask(spec.split, spec.seed, spec.partitioning)
     features = dataset.read_features()
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
     features = preprocessing.transform(features)

@@ -12,7 +12,7 @@ from types import ModuleType
 
 from dgflow.core.digest import digest
 from dgflow.core.errors import DgflowError
-from dgflow.jobs.code import built_in_code, code_digest, with_neighbours
+from dgflow.jobs.code import built_in_version, code_digest, with_local_imports
 from dgflow.jobs.runtime import RuntimeConfig
 from dgflow.networks.jobs import AlgorithmCode
 from dgflow.training.algorithm import Algorithm
@@ -45,17 +45,17 @@ def load_module(planned: AlgorithmCode, runtime: RuntimeConfig) -> ModuleType:
     """
     if planned.module:
         module = importlib.import_module(f"dgflow.training.algorithms.{planned.module}")
-        _require_unchanged(planned, built_in_code(Path(str(module.__file__))))
+        _require_unchanged(planned, built_in_version(Path(str(module.__file__))))
         return module
     file = runtime.algorithms[planned.name]
-    _require_unchanged(planned, code_digest(with_neighbours(file.absolute())))
+    _require_unchanged(planned, code_digest(with_local_imports(file.absolute())))
     return import_afresh(file)
 
 
 def import_afresh(file: Path) -> ModuleType:
     """Import a user's file and the helper modules beside it, as they are on disk now."""
     file = file.absolute()
-    sources = with_neighbours(file)
+    sources = with_local_imports(file)
     _discard_bytecode(sources)
 
     # An algorithm and its add-on may each have a different helper of the same name.

@@ -72,7 +72,7 @@ class TrainingPlanner:
         algorithms = {self.algorithms.find(key, name) for name in names}
         files = [file for algorithm in algorithms for file in algorithm.parts]
         for file in sorted(files, key=lambda file: file.rank):
-            if file.says("FINETUNE_ONLY") and not self.finetune:
+            if file.declares("FINETUNE_ONLY") and not self.finetune:
                 message = f"{file.name} works on a backbone. Set `finetune: true`, or drop it."
                 raise config_error(key, message)
             if file.warning:
@@ -128,7 +128,7 @@ class TrainingPlanner:
             interval=experiment.checkpoint_interval or default_interval,
             step_scale=self.step_scale,
             keep_weights="best" if keeps_best else "none",
-            selects_last=algorithm.says("SELECTS_LAST"),
+            selects_last=algorithm.declares("SELECTS_LAST"),
         )
 
     def plan_runs(self, training: Training, normalise: str = "none") -> list[RunPlan]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.networks.scoring import validation_of
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Features
@@ -227,5 +227,5 @@ def _check_movement(trial: Trial, initial_weights: dict[str, Tensor]) -> str | N
         if name in initial_weights and torch.equal(parameter, initial_weights[name])
     ]
     if unmoved:
-        return f"{listed(unmoved)} did not. The loss must depend on each, and descend it."
+        return f"{join_names(unmoved)} did not. The loss must depend on each, and descend it."
     return None

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from dgflow.core.digest import seed_from
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.core.progress import progress
 from dgflow.core.store import Arrays
 from dgflow.data.dataset import Dataset
@@ -26,7 +26,7 @@ from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Examples
 from dgflow.training.halving import cuts, survivors
 from dgflow.training.hooks import Validation
-from dgflow.training.loop import groups, train
+from dgflow.training.loop import group_trials, train
 from dgflow.training.network import Classifier
 from dgflow.training.sampling import Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import SPACES, draw_hyperparameters
@@ -80,7 +80,9 @@ class Sweep:
         A sweep of one trial can be given a file in which to save its progress.
         """
         spec = self.spec
-        where = f"without {listed(spec.split.held_out)}" if spec.split.test else "on every domain"
+        where = (
+            f"without {join_names(spec.split.held_out)}" if spec.split.test else "on every domain"
+        )
         description = f"Training {spec.algorithm.name} {where}"
         with progress(description, len(spec.trials) * spec.steps, "steps") as bar:
             histories = self._train_in_rounds(resume, bar)
@@ -95,7 +97,9 @@ class Sweep:
         run = flag_trials(self._describe_run(histories, configurations), arrays)
         for trial in run.trials:
             if trial.flags:
-                print(f"Trial {trial.trial} is flagged: {listed(trial.flags).replace('_', ' ')}")
+                print(
+                    f"Trial {trial.trial} is flagged: {join_names(trial.flags).replace('_', ' ')}"
+                )
         return run, arrays
 
     def trial(self, number: int) -> Trial:
@@ -140,14 +144,14 @@ class Sweep:
         first_step = 0
         round_ends = cuts(spec.steps, spec.interval) if spec.halving else []
         for last_step in round_ends:
-            for group in groups(trials):
+            for group in group_trials(trials):
                 self._train(group, running, range(first_step, last_step + 1), resume, bar)
             first_step = last_step + 1
             n_stopped = self._stop_weak_trials(running, last_step)
             bar.update(n_stopped * (spec.steps - first_step))
             trials = iter(list(running))
 
-        for group in groups(trials):
+        for group in group_trials(trials):
             self._train(group, running, range(first_step, spec.steps), resume, bar)
             for trial in group:
                 del running[trial]  # This frees its network.
@@ -181,7 +185,7 @@ class Sweep:
         if resume:
             steps = range(resume.restore(first, histories[first]), steps.stop)
             bar.update(steps.start)
-        with first.own_generators():
+        with first.using_trial_generators():
             for step, losses in train(group, steps, interval, may_replay=True):
                 bar.update(len(group))
                 is_checkpoint = step % interval == 0 or step == self.spec.steps - 1

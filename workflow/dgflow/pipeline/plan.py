@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dgflow.core.errors import config_error, require_known
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.experiments.plan import UnitPlan
 from dgflow.experiments.settings import DataExperiment
 from dgflow.inputs.jobs import DownloadDataset, ExtractFeatures, FetchWeights
@@ -222,7 +222,7 @@ def _require_enough_domains(
         raise config_error(
             f"{key}.{setting}",
             f"{feature} needs three domains, and {count}. "
-            f"With two you can run {listed(alternatives)}.",
+            f"With two you can run {join_names(alternatives)}.",
         )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from dgflow.core.digest import file_digest
 from dgflow.core.layout import PACKAGE
-from dgflow.core.memo import remembered
+from dgflow.core.memo import cached
 from dgflow.core.names import slug
 from dgflow.experiments.plan import UnitPlan
 from dgflow.experiments.unit import ExperimentUnit
@@ -206,5 +206,5 @@ def _source_digest() -> str:
     """Return a hash of the code and the template that make the tables, figures and report."""
     files = sorted(file for pattern in SOURCES for file in PACKAGE.glob(pattern))
     # Parsing the files is slow, so their hash is cached until one of them changes.
-    python_digest = remembered("presentation", files, lambda: (code_digest(files), []))
+    python_digest = cached("presentation", files, lambda: (code_digest(files), []))
     return python_digest + file_digest(PACKAGE / "report" / "report.html.jinja")

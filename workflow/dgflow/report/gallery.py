@@ -35,7 +35,7 @@ class Mistake:
     thumbnail: str
 
 
-def thumbnail_of(image: Image.Image) -> str:
+def encode_thumbnail(image: Image.Image) -> str:
     """Shrink the image in place, and return it as a base64 JPEG to embed in the report."""
     image.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
     # Copy only the pixels. Metadata can be large, and may say where a photo was taken.
@@ -45,7 +45,7 @@ def thumbnail_of(image: Image.Image) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def clipped(name: str, max_length: int = MAX_NAME_LENGTH) -> str:
+def shorten_name(name: str, max_length: int = MAX_NAME_LENGTH) -> str:
     """Shorten a long name by leaving out its middle, since names mostly differ at their ends."""
     if len(name) <= max_length:
         return name

@@ -12,7 +12,7 @@ from dgflow.report.table import Table
 
 
 @dataclass(frozen=True)
-class Item:
+class PageItem:
     """One table or figure on the page.
 
     Parameters

@@ -72,7 +72,7 @@ sns.set_theme(
 )
 
 
-def look_of(rank: int, among: Iterable[int] = ()) -> dict[str, Any]:
+def colour_and_marker(rank: int, among: Iterable[int] = ()) -> dict[str, Any]:
     """Return the colour and the marker of a method.
 
     Parameters
@@ -147,7 +147,9 @@ def panels(count: int, stacked: int = 1, across: int = PANELS_ACROSS) -> tuple[F
     return figure, stacks[:count]
 
 
-def ranked_rows(labels: Sequence[Sequence[str]], inches: float = 7) -> tuple[Figure, list[Axes]]:
+def labelled_row_panels(
+    labels: Sequence[Sequence[str]], inches: float = 7
+) -> tuple[Figure, list[Axes]]:
     """Create panels, one above another, whose y axes list named rows as a forest plot does.
 
     Parameters

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from dgflow.evaluation.cross_validation import leave_one_group_out
 from dgflow.evaluation.selection import best_index
 from dgflow.evaluation.temperature import Floats, to_probabilities
-from dgflow.svc.path import Svc, checked_cs, warn_unless
+from dgflow.svc.path import Svc, validate_cs, warn_if_not_converged
 from dgflow.svc.search import PathFitter, fold_accuracies
 
 DEFAULT_CS = 2.0 ** np.arange(-10, 11)
@@ -78,7 +78,7 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         self.classes_, class_numbers = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("DomainSVCCV needs at least two classes; got 1 class")
-        self.Cs_ = np.unique(checked_cs(DEFAULT_CS if self.Cs is None else self.Cs))
+        self.Cs_ = np.unique(validate_cs(DEFAULT_CS if self.Cs is None else self.Cs))
 
         rows = np.arange(len(features))
         folds = leave_one_group_out(rows, _fold_numbers(class_numbers, groups))
@@ -90,7 +90,7 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         self.temperature_ = results[best].temperature
 
         path = fitter.fit(rows, self.Cs_)
-        warn_unless(np.array(fitter.has_converged(self.Cs_)), self.Cs_)
+        warn_if_not_converged(np.array(fitter.has_converged(self.Cs_)), self.Cs_)
         # For two classes, scikit-learn keeps only the row of the second.
         first_row = 1 if len(self.classes_) == 2 else 0
         self.coef_ = path.coef[best, first_row:]

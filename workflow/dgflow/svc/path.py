@@ -128,7 +128,7 @@ def svc_path(X: ArrayLike, y: ArrayLike, Cs: ArrayLike) -> tuple[Floats, Floats]
     """
     x = np.asarray(X, dtype=np.float32)
     labels = np.asarray(y)
-    cs = checked_cs(Cs)
+    cs = validate_cs(Cs)
     if x.ndim != 2 or labels.shape != (len(x),):
         raise ValueError(f"X must be (n, features) and y (n,); got {x.shape} and {labels.shape}")
     if not np.isfinite(x).all():
@@ -137,7 +137,7 @@ def svc_path(X: ArrayLike, y: ArrayLike, Cs: ArrayLike) -> tuple[Floats, Floats]
         raise ValueError("y needs at least two classes")
 
     fitted = fit_path(x, labels, np.arange(len(x)), cs, Svc())
-    warn_unless(fitted.converged, cs)
+    warn_if_not_converged(fitted.converged, cs)
     return fitted.coef, fitted.intercept
 
 
@@ -186,7 +186,7 @@ def fit_path(x: Floats, y: NDArray[Any], rows: Indices, cs: Floats, svc: Svc) ->
     return FittedPath(classes, coef, intercept, converged, radius)
 
 
-def checked_cs(values: ArrayLike) -> Floats:
+def validate_cs(values: ArrayLike) -> Floats:
     """Return a user's values of C as an array, or raise `ValueError` if they are not valid."""
     cs = np.asarray(values, dtype=np.float64)
     is_nonempty_list = cs.ndim == 1 and len(cs) > 0
@@ -195,7 +195,7 @@ def checked_cs(values: ArrayLike) -> Floats:
     return cs
 
 
-def warn_unless(converged: NDArray[np.bool_], cs: Floats) -> None:
+def warn_if_not_converged(converged: NDArray[np.bool_], cs: Floats) -> None:
     """Issue a `ConvergenceWarning` that lists the values of C at which the solver failed."""
     if converged.all():
         return

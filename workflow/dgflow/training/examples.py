@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from dgflow.core.transfer import sent_to
+from dgflow.core.transfer import to_device
 from dgflow.training.sampling import Rows
 
 LoadRequest = tuple[Rows, int | None]
@@ -43,7 +43,7 @@ class Features:
 
     def load(self, requests: Iterable[LoadRequest]) -> Iterator[Tensor]:
         for rows, _ in requests:
-            indices = sent_to(self.x.device, torch.from_numpy(rows))
+            indices = to_device(self.x.device, torch.from_numpy(rows))
             yield self.x.index_select(0, indices)
 
 
@@ -54,7 +54,7 @@ def evaluation_batches(examples: Examples, rows: Rows) -> Iterator[tuple[Tensor,
     inputs = examples.load((batch_rows, None) for batch_rows in batches)
     for x, batch_rows in zip(inputs, batches, strict=True):
         y = examples.labels[torch.from_numpy(batch_rows)]
-        yield x, sent_to(x.device, y)
+        yield x, to_device(x.device, y)
 
 
 class Sources:

@@ -11,7 +11,7 @@ REDUCTION_FACTOR = 2
 """Each cut divides the number of trials by this."""
 CUT_FRACTIONS = (1 / 18, 1 / 6, 1 / 3, 1 / 2)
 """When the cuts happen, as fractions of the steps. The last also judges trials spared earlier."""
-FEWEST_TRIALS = 6
+MIN_TRIALS_FOR_HALVING = 6
 """A search with fewer trials than this is not cut."""
 
 

@@ -16,7 +16,7 @@ HOOKS = {
 }
 """Each hook's arguments. The hooks are listed in the order in which they are first called."""
 
-TRAINS = ("loss", "training_step")
+TRAINING_HOOKS = ("loss", "training_step")
 """The hooks that train the network. A file with neither is an add-on, like SWAD in "ERM+SWAD"."""
 
 

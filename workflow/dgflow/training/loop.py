@@ -22,7 +22,7 @@ def train(
     Parameters
     ----------
     trials
-        The trials that train together, as returned by `groups`.
+        The trials that train together, as returned by `group_trials`.
     steps
         The steps to take. A resumed trial starts above 0.
     interval
@@ -64,7 +64,7 @@ def train(
         yield step, losses
 
 
-def groups(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+def group_trials(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
     """Divide a search's trials into the groups that train together.
 
     Trials that cannot be stacked are taken from `trials` one at a time. If `trials` is a

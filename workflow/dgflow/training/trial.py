@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.transfer import sent_to
+from dgflow.core.transfer import to_device
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.batch import Batch, Layout, State
 from dgflow.training.examples import Examples, Sources, evaluation_batches
@@ -115,7 +115,7 @@ class Trial:
         tensor = torch.as_tensor(values)
         if tensor.is_floating_point():
             tensor = tensor.to(self.anchor.dtype)
-        return sent_to(self.device, tensor)
+        return to_device(self.device, tensor)
 
     # Random draws. A step makes them in this order: rows, augmentation, `draw` hook, dropout.
 
@@ -143,7 +143,7 @@ class Trial:
         return features * self.as_tensor(mask * scale)
 
     @contextmanager
-    def own_generators(self) -> Iterator[None]:
+    def using_trial_generators(self) -> Iterator[None]:
         """Continue the global generators from where this trial left them.
 
         Trials that take turns then cannot affect each other's random numbers.

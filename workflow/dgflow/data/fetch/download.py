@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.checks import examine
+from dgflow.data.checks import check_dataset
 from dgflow.data.example import Reading, ReadingOptions
 from dgflow.data.fetch.source import RemoteFile, Source
 from dgflow.data.fetch.transfer import TransferFailed, download, download_from_hub
@@ -23,7 +23,7 @@ class BenchmarkFiles(NamedTuple):
     warnings: list[str]
 
 
-def obtain(
+def fetch_benchmark(
     dataset: str,
     sources: Sequence[Source],
     folder: Path,
@@ -166,7 +166,7 @@ def _check_contents(
     there, a wrong count is therefore only a warning.
     """
     reading = Reading.of(options)
-    survey = examine(files, reading)
+    survey = check_dataset(files, reading)
     if reading.problems:
         raise TransferFailed("; ".join(reading.problems.lines(MAX_PROBLEMS_SHOWN)))
 

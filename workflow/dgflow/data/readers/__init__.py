@@ -18,7 +18,7 @@ from itertools import islice
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError, suggest
-from dgflow.data.copies import Copies
+from dgflow.data.copies import DuplicateIndex
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.readers import camera_traps, mnist
 from dgflow.data.readers.archive import ARCHIVE_SUFFIXES, read_archive
@@ -110,7 +110,7 @@ def _find_duplicates(files: Sequence[Path], reading: Reading) -> set[tuple[str, 
     This takes a separate pass over all domains, so that which copy stays does not depend on the
     order of reading.
     """
-    copies = Copies()
+    copies = DuplicateIndex()
     folder = base_folder(files)
     for example in _read_with_duplicates(files, Reading.of(reading)):
         content = example.load(folder)

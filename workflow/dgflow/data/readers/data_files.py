@@ -202,7 +202,7 @@ def _report_unread_neighbours(read_files: set[Path], reading: Reading) -> None:
         for file in sorted(folder.glob("[!.]*")):
             may_hold_data = file.suffix.casefold() in OTHER_DATA_SUFFIXES and not _is_document(file)
             if may_hold_data and file not in read_files:
-                reading.doubt(
+                reading.add_overridable_error(
                     "passed_over",
                     f"each file is a domain, but {file.name} is passed over",
                     "Save it as the others are.",

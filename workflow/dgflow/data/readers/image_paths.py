@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import listed, quoted
+from dgflow.core.names import join_names, quoted
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import is_image
 from dgflow.data.readers.layout import (
@@ -154,7 +154,9 @@ def _require_domain_and_label(layout: PathPattern) -> None:
     """Raise an error unless the layout has the fields `{domain}` and `{label}`."""
     missing_fields = ["{" + role + "}" for role in ("domain", "label") if role not in layout.fields]
     if missing_fields:
-        raise DgflowError(f"the layout {quoted(layout.pattern)} needs {listed(missing_fields)}.")
+        raise DgflowError(
+            f"the layout {quoted(layout.pattern)} needs {join_names(missing_fields)}."
+        )
 
 
 def _find_wrapper_with_layout(inventory: ImageInventory, layout: PathPattern) -> PathParts:
@@ -274,12 +276,12 @@ def _report_merged_splits(split_names: list[str], reading: Reading) -> None:
     has_full_split = any(name.casefold() == "full" for name in split_names)
     if has_full_split and reading.duplicates != "drop":
         reading.problems.add(
-            f"among the splits {listed(split_names)}, 'full' usually repeats others",
+            f"among the splits {join_names(split_names)}, 'full' usually repeats others",
             "Take each image once with `duplicates: drop`.",
         )
     else:
         reading.notes.add(
-            f"the folders {listed(split_names)} are merged, as dgflow makes its own splits"
+            f"the folders {join_names(split_names)} are merged, as dgflow makes its own splits"
         )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.images import PixelRange, eight_bit
+from dgflow.data.images import PixelRange, to_8_bit
 from dgflow.data.readers.arrays import NUMERIC_KINDS
 from dgflow.data.readers.matching import InputSchema, Warn, match_columns
 from dgflow.data.readers.table_formats import TableFile
@@ -113,7 +113,7 @@ def _array_to_image(pixels: NDArray[Any], pixel_range: PixelRange) -> Image.Imag
             f"an image's array must be height × width, or that × channels, not {pixels.shape}."
         )
     if pixel_range and _has_high_bit_depth(pixels):
-        pixels = eight_bit(pixels, pixel_range)
+        pixels = to_8_bit(pixels, pixel_range)
 
     white = _white_level(pixels)
     is_in_range = pixels.size > 0 and pixels.min() >= 0 and pixels.max() <= white

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import listed, quoted
+from dgflow.core.names import join_names, quoted
 from dgflow.data.readers.nearby_images import guess_layout_from_columns
 from dgflow.data.readers.numbers import parse_number
 from dgflow.data.readers.table import ExampleTable, column_key, make_feature_filter
@@ -130,7 +130,7 @@ def report_extra_columns(table: ExampleTable) -> None:
     if not names:
         return
 
-    message = f"{table.file.path.name} has columns that the first file lacks: {listed(names)}"
+    message = f"{table.file.path.name} has columns that the first file lacks: {join_names(names)}"
     if is_positional_name(names[0]):
         # Without real names, nothing shows that the other columns are the same as before.
         table.reading.problems.add(message, topic="more")
@@ -149,7 +149,9 @@ def _report_unused_images(table: ExampleTable) -> None:
     if not table.feature_columns:
         raise DgflowError(f"{message}. {remedy}")
     if any(field in reading.feature_names for field in layout.fields):
-        reading.doubt("images_unused", f"{message}: the columns are taken as features", remedy)
+        reading.add_overridable_error(
+            "images_unused", f"{message}: the columns are taken as features", remedy
+        )
     elif "index" not in layout.fields:
         reading.notes.add(message, remedy)
 

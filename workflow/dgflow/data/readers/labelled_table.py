@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dgflow.core.errors import DgflowError, suggest
-from dgflow.core.names import listed, quoted
+from dgflow.core.names import join_names, quoted
 from dgflow.data.example import Example, Reading
 from dgflow.data.readers import infer_columns
 from dgflow.data.readers.delimited import DelimitedFile, is_number, looks_like_data
@@ -89,8 +89,8 @@ def _open_source(source: SourceFile, reading: Reading) -> tuple[TableFile, Readi
     file = open_table(source.path, count_known_columns(role_names + feature_names), reading.table)
 
     if isinstance(file, Workbook) and file.other_sheets:
-        other_sheets = listed(file.other_sheets)
-        reading.doubt(
+        other_sheets = join_names(file.other_sheets)
+        reading.add_overridable_error(
             "passed_over",
             f"of {file.path.name}, the sheet '{file.sheet}' is read, and not {other_sheets}",
             "Put all rows on one sheet, or each sheet in a file.",

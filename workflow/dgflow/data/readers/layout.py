@@ -13,7 +13,7 @@ from itertools import combinations
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from dgflow.core.names import listed, natural_order, quoted, tidy
+from dgflow.core.names import join_names, natural_order, quoted, tidy
 from dgflow.data.example import Reading
 from dgflow.data.images import is_image
 from dgflow.data.readers.skipped_files import LARGE_SHARE
@@ -134,8 +134,8 @@ def match_layout(path: str, layout: PathPattern, reading: Reading) -> RoleValues
     if not matches:
         return None
     if len(matches) > 1:
-        chosen = listed(list(matches[0].values()))
-        alternative = listed(list(matches[1].values()))
+        chosen = join_names(list(matches[0].values()))
+        alternative = join_names(list(matches[1].values()))
         reading.warnings.add(
             f"{path} is read as {chosen}, but could be {alternative}",
             "Spell out more of the `layout`.",
@@ -170,8 +170,8 @@ def suggest_layouts(paths: Sequence[str]) -> str:
         names = _try_layout(PathPattern(pattern), typical_paths)
         if names is None or names in suggestions:
             continue
-        domains = listed(sorted(names.domains, key=natural_order), MAX_NAMES_SHOWN)
-        classes = listed(sorted(names.classes, key=natural_order), MAX_NAMES_SHOWN)
+        domains = join_names(sorted(names.domains, key=natural_order), MAX_NAMES_SHOWN)
+        classes = join_names(sorted(names.classes, key=natural_order), MAX_NAMES_SHOWN)
         suggestions[names] = (
             f"`layout: {quoted(pattern)}` for the domains {domains} and the classes {classes}"
         )

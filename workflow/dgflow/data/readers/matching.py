@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.data.example import Reading, TableOptions
 from dgflow.data.images import PixelRange, is_image
 from dgflow.data.readers.delimited import DelimitedFile, looks_like_data
@@ -54,7 +54,7 @@ class InputSchema:
     def warn_about_feature_order(self, source: Path | str, warn: Warn) -> None:
         """Warn that the unnamed features in `source` are assumed to be in the model's order."""
         if self.feature_names:
-            order = listed(self.feature_names)
+            order = join_names(self.feature_names)
             warn(f"{source} names no features, so they are taken to be in the order {order}.")
 
 
@@ -78,7 +78,9 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
         return file
     if count_names(file.header) == 0 and looks_like_data(file.header):
         if schema.feature_names:
-            raise DgflowError(f"{path} has no header. It must name {listed(schema.feature_names)}.")
+            raise DgflowError(
+                f"{path} has no header. It must name {join_names(schema.feature_names)}."
+            )
         file.treat_header_as_data()
         warn(f"{path} seems to have no header, so its first row is taken as an example.")
     return file
@@ -111,7 +113,7 @@ def match_columns(file: TableFile, schema: InputSchema, warn: Warn) -> ExampleTa
         _require_ascending_numbers(file.path, reading.feature_names)
         warn(
             f"the model's features have no names, so the columns of {file.path} cannot be checked. "
-            f"They are taken in their order: {listed(reading.feature_names)}."
+            f"They are taken in their order: {join_names(reading.feature_names)}."
         )
     return table
 
@@ -132,7 +134,7 @@ def _require_width(path: Path, names: Sequence[str], schema: InputSchema) -> Non
     if len(names) == schema.width:
         return
     kind = "other" if schema.takes_images else "feature"
-    columns = f"{len(names)} {kind} columns ({listed(names)})" if names else f"no {kind} column"
+    columns = f"{len(names)} {kind} columns ({join_names(names)})" if names else f"no {kind} column"
     if schema.takes_images:
         path_column = schema.table.columns.get("path", "path")
         raise DgflowError(f"{path} has no column '{path_column}' that lists images, and {columns}.")
@@ -151,7 +153,7 @@ def _require_ascending_numbers(path: Path, names: Sequence[str]) -> None:
         numbers.append(int(match["number"]))
     if len(prefixes) == 1 and numbers != sorted(numbers):
         raise DgflowError(
-            f"the columns of {path} are numbered out of order ({listed(names)}), and the model's "
-            "features have no names to match them by. Number them in the order that it was "
-            "fitted on."
+            f"the columns of {path} are numbered out of order ({join_names(names)}), and the "
+            "model's features have no names to match them by. Number them in the order that it "
+            "was fitted on."
         )

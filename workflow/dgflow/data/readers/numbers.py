@@ -95,7 +95,7 @@ def to_feature_vector(
             cell_location = f"{location}, column {index}"
 
         if np.isfinite(vector[index]):
-            reading.doubt(
+            reading.add_overridable_error(
                 "huge_values",
                 f"{cell_location}: {text} is so large that sums of squares overflow",
                 "If it stands for a missing value, fill that in; else rescale the column.",

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.data.example import Reading
 from dgflow.data.images import REMEDIES, is_image
 
@@ -91,12 +91,12 @@ class SkippedFiles:
             return  # The later message that no example was found is more helpful.
 
         message = (
-            f"{n_lost:,} of {n_files:,} files ({listed(suffixes)}) are passed over, "
+            f"{n_lost:,} of {n_files:,} files ({join_names(suffixes)}) are passed over, "
             f"as {self._first_loss}"
         )
         lost_folders = self._wholly_lost_folders()
         if lost_folders:
-            message += f". That is all of {listed(lost_folders)}"
+            message += f". That is all of {join_names(lost_folders)}"
         remedies = [REMEDIES[suffix] for suffix in suffixes if suffix in REMEDIES]
         remedy = " ".join(dict.fromkeys(remedies))
 
@@ -106,7 +106,7 @@ class SkippedFiles:
         if (lost_folders or is_large_share) and not is_benchmark:
             if not remedy and any(is_image(suffix) for suffix in suffixes):
                 remedy = reading.layout_hint()
-            reading.doubt("passed_over", message, remedy)
+            reading.add_overridable_error("passed_over", message, remedy)
         elif n_lost >= MIN_FILES_TO_STOP or remedy:
             reading.warnings.add(message, remedy)
         else:

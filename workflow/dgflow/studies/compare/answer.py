@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.evaluation.comparison import seeds_needed
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.results import CompareResults
@@ -67,7 +67,7 @@ def _describe_expected_score(leaderboard: Leaderboard) -> str:
     metric = leaderboard.metric
     score = f"{metric.format_value(leaderboard.expected_score)} {metric.title}"
     if len(leaderboard.domains) == 1:
-        return f"Expect about {score} on {leaderboard.shown(leaderboard.domains[0])}."
+        return f"Expect about {score} on {leaderboard.display_name(leaderboard.domains[0])}."
     by_domain = leaderboard.scores[leaderboard.recommended].mean(axis=0)
     lowest = metric.format_value(by_domain.min(), with_unit=False)
     highest = metric.format_value(by_domain.max())
@@ -90,7 +90,7 @@ def _describe_uncertainty(leaderboard: Leaderboard) -> list[str]:
     sentences = []
     # If all of them are alike, the recommendation has already said so.
     if not _are_all_alike(leaderboard):
-        names = listed([leaderboard.name(rival) for rival in rivals])
+        names = join_names([leaderboard.name(rival) for rival in rivals])
         sentences.append(f"It cannot be told from {names}.")
     deviation = max(leaderboard.difference(chosen, rival).deviation for rival in rivals)
     n_needed = seeds_needed(deviation, leaderboard.margin, leaderboard.alpha)

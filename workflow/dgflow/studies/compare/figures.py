@@ -9,8 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dgflow.core.names import natural_order
-from dgflow.report.gallery import clipped
-from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, grid, label, panels, ranked_rows
+from dgflow.report.gallery import shorten_name
+from dgflow.report.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    VERMILION,
+    grid,
+    label,
+    labelled_row_panels,
+    panels,
+)
 from dgflow.studies.compare.leaderboard import Leaderboard, join_labels
 from dgflow.studies.compare.left_out import (
     LEFT_OUT_DOMAINS,
@@ -36,7 +45,7 @@ def compare_differences(results: ReportData[CompareResults]) -> Figure:
     for leaderboard in leaderboards:
         names = [leaderboard.name(index) for index in leaderboard.ranking]
         row_labels.append([textwrap.fill(name, CANDIDATE_NAME_WIDTH) for name in names])
-    figure, all_axes = ranked_rows(row_labels)
+    figure, all_axes = labelled_row_panels(row_labels)
     for leaderboard, axes in zip(leaderboards, all_axes, strict=False):
         _plot_differences(axes, leaderboard)
     return figure
@@ -62,7 +71,7 @@ def model_confusion(results: ReportData[CompareResults]) -> Figure:
     for leaderboard in Leaderboard.of(results):
         titled_matrices += _confusion_matrices(leaderboard)
     class_names = [
-        [clipped(name, LONGEST_CLASS_NAME) for name in matrix.index]
+        [shorten_name(name, LONGEST_CLASS_NAME) for name in matrix.index]
         for _, matrix in titled_matrices
     ]
 
@@ -115,7 +124,7 @@ def _plot_differences(axes: Axes, leaderboard: Leaderboard) -> None:
     score_axis.spines["right"].set_visible(False)
 
     quantity = f"Points of {metric.title}" if metric.is_fraction else metric.title.capitalize()
-    x_label = f"{quantity} above {leaderboard.shown(leaderboard.baseline)}"
+    x_label = f"{quantity} above {leaderboard.display_name(leaderboard.baseline)}"
     if not metric.greater_is_better:
         x_label += " (lower is better)"
     axes.set(title=leaderboard.heading, xlabel=x_label)
@@ -166,5 +175,5 @@ def _confusion_matrices(leaderboard: Leaderboard) -> Iterator[tuple[str, pd.Data
         if domain in weakest_domains:
             cells = confusions[confusions.held_out == domain]
             matrix = cells.pivot(index="label", columns="predicted", values="share").fillna(0)
-            title = join_labels(leaderboard.shown(domain), leaderboard.heading)
+            title = join_labels(leaderboard.display_name(domain), leaderboard.heading)
             yield title, matrix.reindex(index=classes, columns=classes)

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dgflow.core.names import loose
+from dgflow.core.names import normalise_name
 from dgflow.evaluation.comparison import (
-    LEVEL,
+    CONFIDENCE_LEVEL,
     Difference,
     expected_score,
     holm,
@@ -110,7 +110,7 @@ class Leaderboard:
         self.dataset = first_unit.dataset
         self.experiment = first_unit.names.experiment
         self.held_out = first_unit.held_out
-        self.shown = first_unit.shown
+        self.display_name = first_unit.display_name
         if self.settings.margin is not None:
             margin = self.settings.margin
         self.margin = margin / 100
@@ -139,22 +139,22 @@ class Leaderboard:
     def heading(self) -> str:
         """The experiment's name if the user gave it one, and otherwise an empty string."""
         has_own_name = self.experiment != self.units[0].study
-        return self.shown(self.experiment) if has_own_name else ""
+        return self.display_name(self.experiment) if has_own_name else ""
 
     @property
     def title(self) -> str:
         """The dataset's name, followed by any heading."""
-        return join_labels(self.shown(self.dataset), self.heading)
+        return join_labels(self.display_name(self.dataset), self.heading)
 
     def name(self, index: int) -> str:
         """Return a candidate's name, with its backbone unless every backbone is `raw`."""
         candidate = self.candidates[index]
-        name = self.shown(candidate.name)
+        name = self.display_name(candidate.name)
         if candidate.method.adjective:
             name = f"{candidate.method.adjective} {name}"
         if all(unit.backbone == "raw" for unit in self.units):
             return name
-        return f"{name} on {self.shown(candidate.unit.backbone)}"
+        return f"{name} on {self.display_name(candidate.unit.backbone)}"
 
     @cached_property
     def means(self) -> list[float]:
@@ -199,8 +199,8 @@ class Leaderboard:
         """The name of the baseline. Unless the config names one, it is ERM or the first method."""
         methods = self.units[0].methods
         names = [method.algorithm for method in methods if method.skip_reason is None]
-        wanted = loose(self.settings.baseline or "ERM")
-        return next((name for name in names if loose(name) == wanted), names[0])
+        wanted = normalise_name(self.settings.baseline or "ERM")
+        return next((name for name in names if normalise_name(name) == wanted), names[0])
 
     @property
     def domain_sizes(self) -> list[int]:
@@ -297,7 +297,9 @@ class Leaderboard:
         by_seed_and_domain = self.scores[index] - self.scores[baseline]
         # Two candidates that agree everywhere get an interval of no width.
         resolution = self.resolution if by_seed_and_domain.any() else 0.0
-        on_new_domains = paired_interval(by_seed_and_domain, "domains", 1 - LEVEL, resolution)
+        on_new_domains = paired_interval(
+            by_seed_and_domain, "domains", 1 - CONFIDENCE_LEVEL, resolution
+        )
         return {
             "difference": difference.mean,
             "low": difference.interval.low,

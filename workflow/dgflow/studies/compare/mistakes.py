@@ -14,7 +14,7 @@ from dgflow.data.images import PixelRange, decode
 from dgflow.data.manifest import image_bytes
 from dgflow.evaluation.temperature import to_probabilities
 from dgflow.inputs.jobs import Manifest
-from dgflow.report.gallery import Mistake, clipped, thumbnail_of
+from dgflow.report.gallery import Mistake, encode_thumbnail, shorten_name
 from dgflow.studies.compare.left_out import RANDOM_FOLDS, LeftOutPredictions
 
 MOST_MISTAKES = 24
@@ -60,10 +60,10 @@ def confident_mistakes(
         thumbnails = _thumbnails(manifest, positions, folder, pixel_range)
         for prediction, position in zip(predictions.itertuples(), positions, strict=True):
             mistake = Mistake(
-                clipped(left_out.leaderboard.shown(domain)),
-                clipped(dataset.id[prediction.row]),
-                clipped(prediction.label),
-                clipped(prediction.predicted),
+                shorten_name(left_out.leaderboard.display_name(domain)),
+                shorten_name(dataset.id[prediction.row]),
+                shorten_name(prediction.label),
+                shorten_name(prediction.predicted),
                 prediction.probability,
                 thumbnails.get(position, ""),
             )
@@ -108,6 +108,6 @@ def _thumbnails(
             if start <= position < start + len(chunk):
                 (row,) = chunk.slice(position - start, 1).to_pylist()
                 image = decode(image_bytes(row, folder), pixel_range)
-                thumbnails[position] = thumbnail_of(image)
+                thumbnails[position] = encode_thumbnail(image)
         start += len(chunk)
     return thumbnails

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dgflow.core.names import listed, slug
+from dgflow.core.names import join_names, slug
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.selection import Choice
 from dgflow.inputs.examples import image_folder
@@ -57,9 +57,9 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
     choice = model.choice
     assert choice is not None and model.calibration is not None
     method = method_kind(model.method_kind)
-    backbone_name = leaderboard.shown(model.backbone.name)
+    backbone_name = leaderboard.display_name(model.backbone.name)
     description = method.description.format(
-        method=leaderboard.shown(model.method),
+        method=leaderboard.display_name(model.method),
         backbone=backbone_name,
         inputs=_describe_inputs(model, backbone_name),
     )
@@ -70,7 +70,7 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
         examples = _describe_validation(choice, leaderboard)
         sentences.append(f"{subject} had the best {METRICS[choice.metric].title} on {examples}.")
     if choice.flags:
-        flags = listed(choice.flags).replace("_", " ")
+        flags = join_names(choice.flags).replace("_", " ")
         sentences.append(f"It is flagged: {flags}.")
 
     n_left_out = len(model.calibration.domains)

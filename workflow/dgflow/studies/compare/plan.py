@@ -3,7 +3,7 @@
 from itertools import product
 
 from dgflow.core.errors import config_error, suggest
-from dgflow.core.names import loose, slug
+from dgflow.core.names import normalise_name, slug
 from dgflow.jobs.job import check_job_limit
 from dgflow.methods.base import Method
 from dgflow.methods.registry import METHOD_KINDS
@@ -78,9 +78,9 @@ def _check_methods(unit: ComparePlan) -> None:
     if baseline is None:
         return
     key = f"{unit.key}.baseline"
-    methods = {loose(method.algorithm): method for method in unit.methods}
-    if loose(baseline) not in methods:
+    methods = {normalise_name(method.algorithm): method for method in unit.methods}
+    if normalise_name(baseline) not in methods:
         advice = suggest(baseline, [method.algorithm for method in unit.methods])
         raise config_error(key, f"'{baseline}' is not in `methods`. {advice}")
-    if reason := methods[loose(baseline)].skip_reason:
+    if reason := methods[normalise_name(baseline)].skip_reason:
         raise config_error(key, f"{baseline} {reason}.")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.evaluation.metrics import METRICS, Metric, predicted_classes
 from dgflow.experiments.run import Run, SelectedModel, select_model
 from dgflow.experiments.unit import MethodSpec
@@ -145,19 +145,19 @@ class CompareResults(NetworkResults[CompareExperiment]):
         notes += self._notes_on_selection()
 
         single_source = [
-            self.shown(name)
+            self.display_name(name)
             for name, split in self.splits.items()
             if len(split.sources(self.domains)) == 1
         ]
         if 0 < len(single_source) < len(self.splits):
-            names = listed(single_source)
+            names = join_names(single_source)
             notes.append(f"With the one source of {names}, a method that compares domains is ERM.")
         if any(run.stopped_weak_trials for run in self.all_runs):
             notes.append("Weak trials were stopped early; `halving: false` trains all to the end.")
         if any(run.normalised == "standard" for run in self.all_runs):
             notes.append(
                 f"The experiment {self.names.experiment} standardised the features of "
-                f"{self.shown(self.dataset)}, on its training examples."
+                f"{self.display_name(self.dataset)}, on its training examples."
             )
         return notes
 
@@ -165,9 +165,9 @@ class CompareResults(NetworkResults[CompareExperiment]):
         names_by_reason = defaultdict(list)
         for method in self.methods:
             if method.skip_reason:
-                names_by_reason[method.skip_reason].append(self.shown(method.algorithm))
+                names_by_reason[method.skip_reason].append(self.display_name(method.algorithm))
         return [
-            f"Not run, as each {reason}: {listed(names, most=MOST_NAMES_IN_A_NOTE)}."
+            f"Not run, as each {reason}: {join_names(names, most=MOST_NAMES_IN_A_NOTE)}."
             for reason, names in names_by_reason.items()
         ]
 
@@ -176,7 +176,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
         by_accuracy = []
         among_fewer = []
         for model in self.selected_models:
-            name = self.shown(self.method_spec(model.run).algorithm)
+            name = self.display_name(self.method_spec(model.run).algorithm)
             if model.is_chosen_by_accuracy:
                 by_accuracy.append(name)
             elif model.is_chosen_among_fewer:
@@ -185,14 +185,14 @@ class CompareResults(NetworkResults[CompareExperiment]):
         title = self.metric.title
         notes = []
         if by_accuracy:
-            names = listed(list(dict.fromkeys(by_accuracy)), most=MOST_NAMES_IN_A_NOTE)
+            names = join_names(list(dict.fromkeys(by_accuracy)), most=MOST_NAMES_IN_A_NOTE)
             notes.append(
                 f"For {names}, models are scored by {title} but were selected by accuracy, because "
                 "their runs kept no validation outputs. Delete those runs to select them by "
                 f"{title}."
             )
         if among_fewer:
-            names = listed(list(dict.fromkeys(among_fewer)), most=MOST_NAMES_IN_A_NOTE)
+            names = join_names(list(dict.fromkeys(among_fewer)), most=MOST_NAMES_IN_A_NOTE)
             notes.append(
                 f"For {names}, {title} chose only among the models that other metrics had "
                 "selected, because the runs kept no others."

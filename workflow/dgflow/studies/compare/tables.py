@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.evaluation.calibration import N_BINS
 from dgflow.evaluation.metrics import METRICS, Metric
 from dgflow.report.table import MISSING, Entry, Number, Table
@@ -20,7 +20,7 @@ SMALLEST_P_VALUE = 0.001
 
 def compare_runs(results: ReportData[CompareResults]) -> pd.DataFrame:
     """List every metric for each method, split, seed and test domain."""
-    return results.joined(lambda unit: unit.scores)
+    return results.concat_frames(lambda unit: unit.scores)
 
 
 def leaderboard_listing(results: ReportData[CompareResults]) -> pd.DataFrame:
@@ -44,7 +44,7 @@ def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
         rows += _leaderboard_rows(leaderboard, has_failures)
         undefined = [name for name in leaderboard.held_out if name not in leaderboard.domains]
         if undefined:
-            notes.append(f"Left out, as AUROC needs two classes: {listed(undefined)}.")
+            notes.append(f"Left out, as AUROC needs two classes: {join_names(undefined)}.")
 
     margins = {board.metric.format_difference(board.margin) for board in leaderboards}
     caption = (
@@ -52,7 +52,7 @@ def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
         "recommendation. The difference is from the baseline on the same backbone, paired by seed. "
         "Its 95% interval covers other seeds on these domains, and p is adjusted by Holm's method. "
         "The interval for new domains also counts how domains differ. Seeds needed is the number "
-        f"that would detect a difference of {listed(sorted(margins))} with 80% power."
+        f"that would detect a difference of {join_names(sorted(margins))} with 80% power."
     )
     columns = ["Comparison", "Candidate", "Score", "Worst domain", "Difference", "95% interval"]
     columns += ["p", "New domains", "Seeds needed"]
@@ -122,7 +122,7 @@ def model_confusions(results: ReportData[CompareResults]) -> pd.DataFrame:
         left_out = LeftOutPredictions(leaderboard)
         candidate = left_out.candidate
         frames[candidate.unit.names] = left_out.confusions().assign(method=candidate.name)
-    return results.only(list(frames)).joined(lambda unit: frames[unit.names])
+    return results.only(list(frames)).concat_frames(lambda unit: frames[unit.names])
 
 
 def model_classes(results: ReportData[CompareResults]) -> Table:
@@ -171,7 +171,7 @@ def model_probabilities(results: ReportData[CompareResults]) -> Table:
 
 def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[list[Entry]]:
     metric = leaderboard.metric
-    heading = f"{_heading(leaderboard)}, against {leaderboard.shown(leaderboard.baseline)}"
+    heading = f"{_heading(leaderboard)}, against {leaderboard.display_name(leaderboard.baseline)}"
     rows = []
     for row in leaderboard.frame.astype({"seeds_needed": float}).itertuples():
         name = leaderboard.name(row.Index)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dgflow.studies.complexity.results import ComplexityResults
-from dgflow.studies.shared.verdicts import PAIRING_KEYS, Claim, Evidence, grid_of
+from dgflow.studies.shared.verdicts import PAIRING_KEYS, Claim, Evidence, to_seed_domain_grid
 
 COMPLEXITY_EXPLAINS_ACCURACY = Claim(
     number=4,
@@ -32,7 +32,7 @@ def _complexity_evidence(unit: ComplexityResults) -> Evidence:
     comparisons = []
     if points.algorithm.nunique() >= MIN_ALGORITHMS:
         groups = points.groupby(PAIRING_KEYS)[["algorithm", "complexity", "accuracy"]]
-        comparisons.append(grid_of(groups.apply(error_saved), unit))
+        comparisons.append(to_seed_domain_grid(groups.apply(error_saved), unit))
     return Evidence(
         COMPLEXITY_EXPLAINS_ACCURACY,
         comparisons,
@@ -49,7 +49,9 @@ def _erm_evidence(unit: ComplexityResults, margin: float) -> Evidence:
     erm_accuracy = accuracies.pop(("ERM", "balanced"), None)
     comparisons = []
     if erm_accuracy is not None:
-        comparisons = [grid_of(accuracy - erm_accuracy, unit) for accuracy in accuracies.values()]
+        comparisons = [
+            to_seed_domain_grid(accuracy - erm_accuracy, unit) for accuracy in accuracies.values()
+        ]
     return Evidence(
         NOTHING_BEATS_ERM,
         comparisons,

@@ -18,7 +18,7 @@ from sklearn.svm import SVR
 from dgflow.experiments.unit import MethodSpec
 from dgflow.report.style import BLACK, GREY, grid, label, panels
 from dgflow.studies.complexity.results import ComplexityResults
-from dgflow.studies.networks.panels import MAX_METHODS_PER_PANEL, in_groups, look_in
+from dgflow.studies.networks.panels import MAX_METHODS_PER_PANEL, method_style, split_into_panels
 from dgflow.studies.shared.results import ReportData
 from dgflow.theory.risk_variance import Floats
 
@@ -33,7 +33,7 @@ def complexity_tradeoff(results: ReportData[ComplexityResults]) -> Figure:
     Each unit has a panel for each group of algorithms, and then one for the long ERM run.
     """
     has_curves = any(unit.settings.curve_steps != 0 for unit in results.units)
-    groups_by_unit = {unit: in_groups(unit.methods) for unit in results.units}
+    groups_by_unit = {unit: split_into_panels(unit.methods) for unit in results.units}
     n_units = len(results.units)
     n_groups = sum(len(groups) for groups in groups_by_unit.values())
     if not has_curves:
@@ -89,7 +89,7 @@ def complexity_by_domain(results: ReportData[ComplexityResults]) -> Figure:
         for domain, axes in zip(domains, domain_axes, strict=True):
             axes.sharex(average_axes)
             _plot_algorithms(axes, points[points.held_out == domain], results, unit, unit.methods)
-            label(axes, f"{unit.shown(domain)} held out", y="Accuracy (%)")
+            label(axes, f"{unit.display_name(domain)} held out", y="Accuracy (%)")
         _plot_algorithms(average_axes, points, results, unit, unit.methods)
         label(average_axes, f"Average: {unit.title}", "Complexity", "Accuracy (%)")
     return figure
@@ -115,7 +115,7 @@ def _plot_algorithms(
         if runs.empty:
             continue
         trials = _average_points(runs, by="trial")
-        look = look_in(results, method)
+        look = method_style(results, method)
         axes.errorbar(
             trials.complexity,
             trials.accuracy,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dgflow.core.layout import PACKAGE
 from dgflow.experiments.plan import UnitPlan
-from dgflow.jobs.code import built_in_code
+from dgflow.jobs.code import built_in_version
 from dgflow.networks.jobs import Batching, Training
 from dgflow.networks.plan import TrainingMethod, TrainingPlanner, training_wildcards
 from dgflow.studies.complexity.jobs import MeasureComplexity
@@ -14,7 +14,7 @@ PAPER_CURVE_STEPS = 15_000
 
 
 def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
-    """For each split and seed, train and measure each algorithm and one long run of ERM."""
+    """Train and measure each algorithm and one long run of ERM, for each split and seed."""
     experiment = unit.experiment
     planner = TrainingPlanner(unit, experiment.finetune)
     methods = []
@@ -22,7 +22,7 @@ def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
         batches = "balanced" if "balanced" in algorithm.batches else "proportional"
         methods.append(TrainingMethod(algorithm, Batching(batches)))
     erm = TrainingMethod(planner.algorithms.find(unit.key, "ERM"), Batching("balanced"))
-    measure_spec = MeasureComplexity(built_in_code(PACKAGE / "training" / "complexity.py"))
+    measure_spec = MeasureComplexity(built_in_version(PACKAGE / "training" / "complexity.py"))
 
     for split, seed in planner.start_paper_study(methods):
         # Complexity is only defined for the two-layer network, so a fine-tuned backbone has none.

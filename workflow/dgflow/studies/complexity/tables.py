@@ -10,12 +10,12 @@ from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, rule_name
 
 def complexity_runs(results: ReportData[ComplexityResults]) -> pd.DataFrame:
     """List the complexity and the held-out accuracy of each network."""
-    return results.joined(ComplexityResults.complexities)
+    return results.concat_frames(ComplexityResults.complexities)
 
 
 def complexity_selected(results: ReportData[ComplexityResults]) -> pd.DataFrame:
     """List the checkpoint that each rule selects for each algorithm, held-out domain and seed."""
-    return results.joined(ComplexityResults.selections).drop(columns="batches")
+    return results.concat_frames(ComplexityResults.selections).drop(columns="batches")
 
 
 def complexity_accuracy(results: ReportData[ComplexityResults]) -> Table:

@@ -1,7 +1,7 @@
 """The claims that the study `linear` tests, and the evidence for them."""
 
 from dgflow.studies.linear.results import LinearResults
-from dgflow.studies.shared.verdicts import PAIRING_KEYS, Claim, Evidence, grid_of
+from dgflow.studies.shared.verdicts import PAIRING_KEYS, Claim, Evidence, to_seed_domain_grid
 from dgflow.theory.risk_variance import Floats
 
 NOVEL_DOMAINS_NEED_SMALLER_C = Claim(
@@ -49,7 +49,7 @@ def _novel_domain_evidence(unit: LinearResults) -> Evidence:
     """Compare the best C for a domain that was not trained on with that for one that was."""
     curves = unit.curves().set_index("log2_c")
     best_log2_c = curves.groupby(PAIRING_KEYS)[["novel", "seen"]].idxmax()
-    differences = grid_of(best_log2_c.novel - best_log2_c.seen, unit)
+    differences = to_seed_domain_grid(best_log2_c.novel - best_log2_c.seen, unit)
     return _smaller_c_evidence(NOVEL_DOMAINS_NEED_SMALLER_C, [differences], unit)
 
 
@@ -63,8 +63,8 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
         instance_wise = runs[runs.selection == "instance_wise"]
         c_differences = domain_wise.log2_c - instance_wise.log2_c
         accuracy_differences = domain_wise.accuracy - instance_wise.accuracy
-        c_comparisons.append(grid_of(c_differences, unit))
-        accuracy_comparisons.append(100 * grid_of(accuracy_differences, unit))
+        c_comparisons.append(to_seed_domain_grid(c_differences, unit))
+        accuracy_comparisons.append(100 * to_seed_domain_grid(accuracy_differences, unit))
     if_none = "both kinds of selection must be run"
     return [
         _smaller_c_evidence(DOMAIN_WISE_PICKS_SMALLER_C, c_comparisons, unit, if_none),
@@ -83,8 +83,8 @@ def _domain_count_evidence(unit: LinearResults) -> list[Evidence]:
     samples = unit.samples.query("examples == examples.max()").set_index(PAIRING_KEYS)
     fewest = samples[samples.domains == min(unit.settings.domain_counts)]
     most = samples[samples.domains == max(unit.settings.domain_counts)]
-    accuracy_differences = 100 * grid_of(most.accuracy - fewest.accuracy, unit)
-    c_differences = grid_of(fewest.best_log2_c - most.best_log2_c, unit)
+    accuracy_differences = 100 * to_seed_domain_grid(most.accuracy - fewest.accuracy, unit)
+    c_differences = to_seed_domain_grid(fewest.best_log2_c - most.best_log2_c, unit)
     return [
         Evidence(MORE_DOMAINS_ARE_MORE_ACCURATE, [accuracy_differences], holds="above"),
         _smaller_c_evidence(FEWER_DOMAINS_NEED_SMALLER_C, [c_differences], unit),

@@ -5,7 +5,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dgflow.report.style import BLUE, VERMILION, label, log_scale, look_of, panels
+from dgflow.report.style import BLUE, VERMILION, colour_and_marker, label, log_scale, panels
 from dgflow.studies.linear.results import LinearResults
 from dgflow.studies.shared.results import ReportData
 
@@ -64,7 +64,7 @@ def _plot_against_domains(
 ) -> None:
     """Plot a line for each total of examples. Its position in `all_totals` decides its colour."""
     for total, total_means in means.groupby("examples"):
-        look = look_of(all_totals.index(total), among=range(len(all_totals)))
+        look = colour_and_marker(all_totals.index(total), among=range(len(all_totals)))
         sns.lineplot(
             total_means,
             x="domains",

@@ -33,12 +33,12 @@ BOUND_COLUMNS = [
 
 def linear_runs(results: ReportData[LinearResults]) -> pd.DataFrame:
     """List the C that each rule selects in each run, and its held-out accuracy."""
-    return results.joined(LinearResults.selections)
+    return results.concat_frames(LinearResults.selections)
 
 
 def linear_paths(results: ReportData[LinearResults]) -> pd.DataFrame:
     """List the scores of each run at every value of C."""
-    return results.joined(LinearResults.curves)
+    return results.concat_frames(LinearResults.curves)
 
 
 def linear_selection(results: ReportData[LinearResults]) -> Table:

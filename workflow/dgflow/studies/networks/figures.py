@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from dgflow.experiments.unit import MethodSpec
 from dgflow.report.style import label, panels
-from dgflow.studies.networks.panels import in_groups, look_in
-from dgflow.studies.networks.results import NetworkResults, of_method
+from dgflow.studies.networks.panels import method_style, split_into_panels
+from dgflow.studies.networks.results import NetworkResults, rows_of_method
 from dgflow.studies.shared.results import ReportData
 
 MAX_MARKERS_PER_CURVE = 8
@@ -23,13 +23,13 @@ def learning_curves(results: ReportData[NetworkResults[Any]]) -> Figure:
     for unit in results.units:
         # The linear model has no batches, and no learning curve.
         networks = [method for method in unit.methods if method.batches]
-        groups += [(unit, methods) for methods in in_groups(networks)]
+        groups += [(unit, methods) for methods in split_into_panels(networks)]
 
     figure, columns = panels(len(groups), stacked=2)
     for (unit, methods), (upper, lower) in zip(groups, columns, strict=True):
         for method in methods:
-            curves = of_method(curves_by_unit[unit], method.algorithm, method.batches)
-            style = _line_style(unit, method) | look_in(results, method)
+            curves = rows_of_method(curves_by_unit[unit], method.algorithm, method.batches)
+            style = _line_style(unit, method) | method_style(results, method)
             _plot_mean_curve(upper, curves, "validation", style)
             _plot_mean_curve(lower, curves, "held_out", style)
         label(upper, f"{unit.study}: {unit.title}", "Step", "Validation accuracy (%)")

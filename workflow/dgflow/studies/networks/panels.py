@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from dgflow.experiments.unit import MethodSpec
-from dgflow.report.style import look_of
+from dgflow.report.style import colour_and_marker
 from dgflow.studies.shared.results import AnyReportData
 
 MAX_METHODS_PER_PANEL = 8
 
 
-def in_groups(methods: Sequence[MethodSpec]) -> list[Sequence[MethodSpec]]:
+def split_into_panels(methods: Sequence[MethodSpec]) -> list[Sequence[MethodSpec]]:
     """Divide methods into groups of similar size, one for each panel of a figure.
 
     ERM is the baseline, so it is repeated in every group.
@@ -30,7 +30,7 @@ def in_groups(methods: Sequence[MethodSpec]) -> list[Sequence[MethodSpec]]:
     return groups
 
 
-def look_in(results: AnyReportData, method: MethodSpec) -> dict[str, Any]:
+def method_style(results: AnyReportData, method: MethodSpec) -> dict[str, Any]:
     """Return a `color` and a `marker` for a method that no other algorithm in the results has."""
     ranks = [other.rank for unit in results.units for other in unit.methods]
-    return look_of(method.rank, ranks)
+    return colour_and_marker(method.rank, ranks)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.core.store import Arrays
 from dgflow.evaluation.domainbed_rules import Checkpoint, select
 from dgflow.networks.flags import read_run
@@ -127,7 +127,7 @@ def sizes_of_test_domains(runs: Iterable[Any]) -> dict[str, int]:
     return sizes
 
 
-def of_method(runs: pd.DataFrame, algorithm: str, batches: str) -> pd.DataFrame:
+def rows_of_method(runs: pd.DataFrame, algorithm: str, batches: str) -> pd.DataFrame:
     """Return the rows of a data frame that belong to one method."""
     return runs[(runs.algorithm == algorithm) & (runs.batches == batches)]
 
@@ -242,7 +242,7 @@ class NetworkResults(StudyResults[ExperimentT]):
         accuracies = {}
         for method in self.methods:
             if not method.lacks_sources:
-                rows = of_method(selections, method.algorithm, method.batches)
+                rows = rows_of_method(selections, method.algorithm, method.batches)
                 accuracies[method.algorithm, method.batches] = 100 * rows[value].astype(float)
         return accuracies
 
@@ -271,7 +271,7 @@ class NetworkResults(StudyResults[ExperimentT]):
     def caveats(self) -> list[str]:
         notes = super().caveats()
         if self.lacking_sources:
-            names = listed([self.shown(name) for name in self.lacking_sources], most=20)
+            names = join_names([self.display_name(name) for name in self.lacking_sources], most=20)
             notes.append(
                 f"With one source domain there is nothing to compare for {names}: that is just ERM."
             )
@@ -291,7 +291,7 @@ class NetworkResults(StudyResults[ExperimentT]):
                 methods.append((algorithm, batches))
         parts = []
         for algorithm, batches in methods:
-            name = self.method_name(self.shown(algorithm), batches, " ")
+            name = self.method_name(self.display_name(algorithm), batches, " ")
             parts.append(f"{name} {means[algorithm, batches]:.1f}")
         return f"best {', '.join(parts)}"
 

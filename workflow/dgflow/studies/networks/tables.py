@@ -10,4 +10,4 @@ from dgflow.studies.shared.results import ReportData
 
 def trials(results: ReportData[NetworkResults[Any]]) -> pd.DataFrame:
     """List every trial at its best checkpoint, with its hyperparameters."""
-    return results.joined(NetworkResults.trials)
+    return results.concat_frames(NetworkResults.trials)

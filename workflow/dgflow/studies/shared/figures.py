@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
 
-from dgflow.report.style import BLUE, GREY, VERMILION, ranked_rows
+from dgflow.report.style import BLUE, GREY, VERMILION, labelled_row_panels
 from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.verdicts import judge_claims
 
@@ -22,7 +22,7 @@ def claim_effects(results: AnyReportData) -> Figure:
     claims["label"] = _row_labels(claims, results)
     panels = list(claims.groupby("unit", sort=False))
     labels = [panel_claims.label.tolist() for _, panel_claims in panels]
-    figure, all_axes = ranked_rows(labels, inches=8.5)
+    figure, all_axes = labelled_row_panels(labels, inches=8.5)
     for (effect_unit, panel_claims), axes in zip(panels, all_axes, strict=True):
         _plot_effects(axes, panel_claims)
         axes.set(xlabel=f"Effect ({effect_unit})")

@@ -104,7 +104,7 @@ class WriteListing(Presentation):
     """Writes one data frame as a tidy CSV file."""
 
     OUTPUTS = ("results/tables/{listing}.csv",)
-    RUN = "dgflow.studies.shared.writing:write_exhibit"
+    RUN = "dgflow.studies.shared.writing:write_report_item"
 
 
 class WriteTable(Presentation):
@@ -115,14 +115,14 @@ class WriteTable(Presentation):
         "results/tables/{table}.md",
         "results/tables/{table}.tex",
     )
-    RUN = "dgflow.studies.shared.writing:write_exhibit"
+    RUN = "dgflow.studies.shared.writing:write_report_item"
 
 
 class DrawFigure(Presentation):
     """Saves one figure as PDF and PNG."""
 
     OUTPUTS = ("results/figures/{figure}.pdf", "results/figures/{figure}.png")
-    RUN = "dgflow.studies.shared.writing:write_exhibit"
+    RUN = "dgflow.studies.shared.writing:write_report_item"
 
 
 WRITERS: dict[str, type[Presentation]] = {

@@ -10,13 +10,13 @@ from typing import Any
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
-from dgflow.core.names import listed
+from dgflow.core.names import join_names
 from dgflow.core.progress import terminal
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Provenance
 from dgflow.jobs.runtime import RuntimeConfig
-from dgflow.report.page import Item, render_page
+from dgflow.report.page import PageItem, render_page
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.jobs import WRITERS, Presentation, ReportItem, ReportPartial
 from dgflow.studies.shared.results import (
@@ -128,7 +128,7 @@ def _describe_failures(results: AnyReportData) -> list[str]:
             f"{count:,} {flag.replace('_', ' ')}" for flag, count in flag_counts.items() if count
         )
         method_counts = Counter(has_failed.index[has_failed])
-        methods = listed([unit.shown(name) for name, _ in method_counts.most_common()])
+        methods = join_names([unit.display_name(name) for name, _ in method_counts.most_common()])
         message = (
             f"{has_failed.sum():,} of {len(has_failed):,} runs failed in {unit.study} on "
             f"{unit.title} ({reasons}). They are of {methods}; see the table flagged_runs."
@@ -201,9 +201,9 @@ def _render_report(
 ) -> str:
     """Return the report's HTML. Its figures must already be saved in `folder / "figures"`."""
     # The first two are keyed by dataset, and an item that covers all datasets has the key "".
-    top_items: dict[str, list[Item]] = defaultdict(list)
-    model_items: dict[str, list[Item]] = defaultdict(list)
-    sections: dict[str, list[Item]] = {item.section: [] for item in items}
+    top_items: dict[str, list[PageItem]] = defaultdict(list)
+    model_items: dict[str, list[PageItem]] = defaultdict(list)
+    sections: dict[str, list[PageItem]] = {item.section: [] for item in items}
     for item in sorted(items, key=_page_order):
         page_item = _to_page_item(item, results, folder)
         if page_item is None:
@@ -248,12 +248,12 @@ def _page_order(item: ReportItem) -> tuple[bool, bool, str, str]:
     return is_folded, item.per_dataset, kind, item.name
 
 
-def _to_page_item(item: ReportItem, results: AnyReportData, folder: Path) -> Item | None:
+def _to_page_item(item: ReportItem, results: AnyReportData, folder: Path) -> PageItem | None:
     """Return an item with its table or its image, or None if the report does not show it."""
     is_folded = item.in_report == "folded"
     if item.kind == "table" and item.in_report != "no":
         table = make_table(item, results)
-        return Item(item.name, table.title, table.legend, is_folded, table)
+        return PageItem(item.name, table.title, table.legend, is_folded, table)
 
     # A partial report does not save a figure that would be blank.
     image_path = folder / "figures" / f"{item.name}.png"
@@ -261,7 +261,7 @@ def _to_page_item(item: ReportItem, results: AnyReportData, folder: Path) -> Ite
         title = item.title
         if item.per_dataset:
             title += f" ({results.only(item.units).dataset_title})"
-        return Item(item.name, title, item.caption, is_folded, png=image_path.read_bytes())
+        return PageItem(item.name, title, item.caption, is_folded, png=image_path.read_bytes())
     return None
 
 

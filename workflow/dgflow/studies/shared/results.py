@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from numpy.typing import NDArray
 
-from dgflow.core.names import displayed, listed
+from dgflow.core.names import displayed, join_names
 from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.job import Names
@@ -154,7 +154,7 @@ class StudyResults(Generic[ExperimentT]):
         results_class = resolve_name(unit.report_code.results)
         return results_class(unit, files, display_names)
 
-    def shown(self, name: str) -> str:
+    def display_name(self, name: str) -> str:
         """Return the display name of a dataset, domain, backbone or method."""
         return displayed(name, self.display_names)
 
@@ -182,7 +182,7 @@ class StudyResults(Generic[ExperimentT]):
     def title(self) -> str:
         """The unit's full label, such as `pacs, resnet18`, in display names."""
         label = _join_labels(self.dataset, self.setting)
-        return self.shown(label or self.names.experiment)
+        return self.display_name(label or self.names.experiment)
 
     def caveats(self) -> list[str]:
         """Return notes on what makes these numbers differ from others on the same domains."""
@@ -192,10 +192,10 @@ class StudyResults(Generic[ExperimentT]):
         for domain in self.domains:
             fraction = self.settings.train_fraction.get(domain, 1)
             if fraction < 1:
-                subsets.append(f"{fraction:.0%} of '{self.shown(domain)}'")
+                subsets.append(f"{fraction:.0%} of '{self.display_name(domain)}'")
         if not subsets:
             return []
-        return [f"By train_fraction, {self.names.experiment} trains on only {listed(subsets)}."]
+        return [f"By train_fraction, {self.names.experiment} trains on only {join_names(subsets)}."]
 
     def headline(self) -> str:
         """Return the held-out accuracies as one line for the terminal, or "" for no line."""
@@ -263,7 +263,7 @@ class ReportData(Generic[ResultsT]):
     @property
     def dataset_title(self) -> str:
         """The display name of `dataset`."""
-        return self.units[0].shown(self.dataset)
+        return self.units[0].display_name(self.dataset)
 
     @property
     def held_out(self) -> list[str]:
@@ -276,7 +276,7 @@ class ReportData(Generic[ResultsT]):
         names = Names(row.experiment, row.dataset, row.backbone)
         return next(unit.title for unit in self.units if unit.names == names)
 
-    def joined(self, make_frame: Callable[[ResultsT], pd.DataFrame]) -> pd.DataFrame:
+    def concat_frames(self, make_frame: Callable[[ResultsT], pd.DataFrame]) -> pd.DataFrame:
         """Make a data frame from each unit, and concatenate them.
 
         The columns `dataset` and `backbone` are added at the front, for units that have a dataset.
@@ -309,7 +309,9 @@ class ReportData(Generic[ResultsT]):
         """Say which units ran with less than their study's full budget, such as fewer seeds."""
         labels_by_reduction = defaultdict(list)
         for unit in self.units:
-            label = f"{unit.shown(unit.names.experiment)} on {unit.shown(unit.dataset)}"
+            label = (
+                f"{unit.display_name(unit.names.experiment)} on {unit.display_name(unit.dataset)}"
+            )
             labels_by_reduction[", ".join(unit.reductions)].append(label)
         applies_to_all = len(labels_by_reduction) == 1
         notes = []

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dgflow.core.names import listed, natural_order
+from dgflow.core.names import join_names, natural_order
 from dgflow.core.parquet import read_chunks
-from dgflow.data.copies import Copies
+from dgflow.data.copies import DuplicateIndex
 from dgflow.data.manifest import IDENTITY_COLUMNS
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.table import Entry, Number, Table
@@ -133,7 +133,7 @@ def flagged_runs(results: AnyReportData) -> Table:
                         flag.replace("_", " "),
                         Number(len(flagged), form=".0f"),
                         Number(len(runs), form=".0f"),
-                        listed(flagged.held_out.unique().tolist(), MAX_DOMAINS_SHOWN),
+                        join_names(flagged.held_out.unique().tolist(), MAX_DOMAINS_SHOWN),
                     ]
                 )
     return Table(
@@ -199,7 +199,7 @@ def _download_warnings(manifests: list[Manifest]) -> list[str]:
     Planning looks for duplicates in a user's own data. It cannot see the examples of a download,
     so their duplicates are looked for here.
     """
-    copies = Copies()
+    copies = DuplicateIndex()
     for manifest in manifests:
         # Only data that planning has seen has a fingerprint.
         if manifest.settings.fingerprint is not None:

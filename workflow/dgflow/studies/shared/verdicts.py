@@ -97,7 +97,7 @@ class Evidence:
     if_none: str = ""
 
 
-def grid_of(differences: pd.Series, unit: StudyResults[Any]) -> Floats:
+def to_seed_domain_grid(differences: pd.Series, unit: StudyResults[Any]) -> Floats:
     """Arrange differences, indexed by seed and held-out domain, as an array (n_seeds, n_domains).
 
     A seed is dropped unless it has a value for every domain that the unit holds out.

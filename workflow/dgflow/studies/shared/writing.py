@@ -13,7 +13,7 @@ from dgflow.studies.shared.jobs import Presentation, ReportItem
 from dgflow.studies.shared.results import AnyReportData, ReportData, StudyResults
 
 
-def write_exhibit(spec: Presentation, context: JobContext) -> None:
+def write_report_item(spec: Presentation, context: JobContext) -> None:
     """Write the files of the spec's one item."""
     (item,) = spec.items
     save_item(item, load_report_data(spec, context), context.request.outputs)

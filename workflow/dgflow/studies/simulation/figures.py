@@ -3,7 +3,16 @@
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from dgflow.report.style import BLACK, BLUE, GREY, VERMILION, label, log_scale, look_of, panels
+from dgflow.report.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    VERMILION,
+    colour_and_marker,
+    label,
+    log_scale,
+    panels,
+)
 from dgflow.studies.shared.results import ReportData
 from dgflow.studies.simulation.results import SimulationResults
 
@@ -75,7 +84,7 @@ def simulation_weighting(results: ReportData[SimulationResults]) -> Figure:
             axes.axhline(0, color=BLACK, linestyle="--", label="ERM")
             for method in penalised_methods:
                 name = method.algorithm
-                look = look_of(method.rank)
+                look = colour_and_marker(method.rank)
                 sns.lineplot(gains, x="domains", y=name, errorbar="se", label=name, ax=axes, **look)
             log_scale(axes)
             label(axes, title if axes is stack[0] else "", x=X_LABEL, y=gain_name)

@@ -37,9 +37,9 @@ class SimulationResults(StudyResults[SimulationExperiment]):
 
 def simulation_paths(results: ReportData[SimulationResults]) -> pd.DataFrame:
     """List the fitted SVCs of all experiments."""
-    return results.joined(SimulationResults.paths).assign(data="synthetic")
+    return results.concat_frames(SimulationResults.paths).assign(data="synthetic")
 
 
 def simulation_methods(results: ReportData[SimulationResults]) -> pd.DataFrame:
     """List the accuracies of ERM and of the variance penalties in all experiments."""
-    return results.joined(SimulationResults.method_scores).assign(data="synthetic")
+    return results.concat_frames(SimulationResults.method_scores).assign(data="synthetic")

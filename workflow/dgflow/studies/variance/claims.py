@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from dgflow.studies.shared.verdicts import Claim, Evidence, grid_of
+from dgflow.studies.shared.verdicts import Claim, Evidence, to_seed_domain_grid
 from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
 from dgflow.theory.risk_variance import Floats
 
@@ -38,7 +38,7 @@ def _gains_of_weighting_correction(unit: VarianceResults) -> GainsByMethod:
     if WEIGHTING_CORRECTION not in accuracies:
         return {}
     return {
-        method: grid_of(accuracies[WEIGHTING_CORRECTION] - accuracy, unit)
+        method: to_seed_domain_grid(accuracies[WEIGHTING_CORRECTION] - accuracy, unit)
         for method, accuracy in accuracies.items()
     }
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from dgflow.experiments.unit import MethodSpec
 from dgflow.report.style import BLACK, label, log_scale, panels
-from dgflow.studies.networks.panels import in_groups, look_in
-from dgflow.studies.networks.results import of_method
+from dgflow.studies.networks.panels import method_style, split_into_panels
+from dgflow.studies.networks.results import rows_of_method
 from dgflow.studies.shared.results import ReportData
 from dgflow.studies.variance.results import VarianceResults
 from dgflow.theory.risk_variance import Floats
@@ -36,7 +36,7 @@ def variance_lambda(results: ReportData[VarianceResults]) -> Figure:
     for unit, trials in trials_by_unit.items():
         penalised_algorithms = set(trials.algorithm[trials.penalty > 0])
         methods = [method for method in unit.methods if method.algorithm in penalised_algorithms]
-        method_groups += [(unit, group) for group in in_groups(methods)]
+        method_groups += [(unit, group) for group in split_into_panels(methods)]
 
     figure, stacks = panels(len(method_groups), stacked=2)
     for (unit, group), stack in zip(method_groups, stacks, strict=True):
@@ -72,7 +72,7 @@ def _scatter_trials(
     has_erm: bool,
 ) -> None:
     """Draw a point for each seed and trial of one method, averaged over the held-out domains."""
-    method_trials = of_method(trials[trials.penalty > 0], method.algorithm, method.batches)
+    method_trials = rows_of_method(trials[trials.penalty > 0], method.algorithm, method.batches)
     scores = method_trials[accuracy]
     if has_erm:
         erm_trials = trials[trials.algorithm == "ERM"]
@@ -88,7 +88,7 @@ def _scatter_trials(
     else:
         log_lr_range = np.log([trials.lr.min(), trials.lr.max()])
         areas = np.interp(np.log(points.lr), log_lr_range, MARKER_AREA_RANGE)
-    look = look_in(results, method)
+    look = method_style(results, method)
     look["facecolor"] = look["color"] if method.batches == "proportional" else "none"
     axes.scatter(points.penalty, points.percent, s=areas, label=_legend_name(method), **look)
 
@@ -118,9 +118,9 @@ def variance_worst_case(results: ReportData[VarianceResults]) -> Figure:
                 linestyle="-" if method.batches == "proportional" else "--",
                 markevery=MARKED_RADIUS_INDICES,
                 label=_legend_name(method),
-                **look_in(results, method),
+                **method_style(results, method),
             )
-        title = f"{unit.shown(algorithm)}: {unit.title}"
+        title = f"{unit.display_name(algorithm)}: {unit.title}"
         label(axes, title, x="ρ", y=f"Worst-case {unit.loss_name}")
     return figure
 

@@ -5,7 +5,7 @@ from itertools import product
 import pandas as pd
 
 from dgflow.report.table import Entry, Number, Table
-from dgflow.studies.networks.results import of_method
+from dgflow.studies.networks.results import rows_of_method
 from dgflow.studies.shared.results import ReportData
 from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_row, rule_name
 from dgflow.studies.variance import published
@@ -23,7 +23,7 @@ SIGNIFICANCE_LEVEL = 0.05
 
 def variance_runs(results: ReportData[VarianceResults]) -> pd.DataFrame:
     """List the selected models with their accuracies."""
-    runs = results.joined(VarianceResults.selections).rename(columns={"algorithm": "method"})
+    runs = results.concat_frames(VarianceResults.selections).rename(columns={"algorithm": "method"})
     # In this file, `step` comes just before `flags`.
     steps = runs.pop("step")
     runs.insert(runs.columns.get_loc("flags"), "step", steps)
@@ -32,7 +32,9 @@ def variance_runs(results: ReportData[VarianceResults]) -> pd.DataFrame:
 
 def variance_risks(results: ReportData[VarianceResults]) -> pd.DataFrame:
     """List the selected models with the variance of their loss, their gap and its bound."""
-    return results.joined(VarianceResults.diagnostics).rename(columns={"algorithm": "method"})
+    return results.concat_frames(VarianceResults.diagnostics).rename(
+        columns={"algorithm": "method"}
+    )
 
 
 def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
@@ -43,7 +45,9 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
     for unit in results.units:
         runs = unit.selections()
         for rule, accuracy, method in product(unit.rules, ACCURACY_NAMES, unit.methods):
-            method_runs = of_method(runs[runs.selection == rule], method.algorithm, method.batches)
+            method_runs = rows_of_method(
+                runs[runs.selection == rule], method.algorithm, method.batches
+            )
             scores = by_domain(method_runs, accuracy, unit, domains, unit.settings.spread)
             heading = [unit.setting, f"{rule_name(rule)} selection", ACCURACY_NAMES[accuracy]]
             rows.append([*heading, method.algorithm, method.batches, *scores])
@@ -82,7 +86,7 @@ def variance_published(results: ReportData[VarianceResults]) -> Table:
     for unit in results.units:
         runs = unit.selections(["training_domain"])
         for algorithm, batches in paper_results:
-            method_runs = of_method(runs, algorithm, batches)
+            method_runs = rows_of_method(runs, algorithm, batches)
             if method_runs.empty:
                 continue
             *scores, _worst = by_domain(method_runs, "id_accuracy", unit, domains, spread=None)
@@ -113,7 +117,7 @@ def variance_split(results: ReportData[VarianceResults]) -> Table:
         first_rule_models = diagnostics[diagnostics.selection == unit.rules[0]]
         heading = [unit.title, f"{unit.loss_name} by {unit.settings.group_by}"]
         for method in unit.methods:
-            models = of_method(first_rule_models, method.algorithm, method.batches)
+            models = rows_of_method(first_rule_models, method.algorithm, method.batches)
             rows.append([*heading, method.algorithm, method.batches, *_summarise(models)])
 
     label_columns = ["Dataset", "Loss", "Method", "Batches"]

@@ -8,7 +8,7 @@ Besides the declarations in that page, a built-in file has these:
 NAME
     The name by which a config refers to it.
 RELEASE
-    Its revision, and the digest of its source as released. See `dgflow.jobs.code.built_in_code`.
+    Its revision, and the digest of its source as released. See `dgflow.jobs.code.built_in_version`.
 LIMITS
     Its hyperparameters, and the values that a config may give them.
 IGNORES
