@@ -1,4 +1,4 @@
-"""Let an unfinished fine-tuning trial of dgflow 0.1 continue from its checkpoint."""
+"""Let an unfinished fine-tuning trial of format version 1 continue from its checkpoint."""
 
 from typing import Any
 
@@ -12,6 +12,6 @@ def upgrade_checkpoint(checkpoint: dict[str, Any], job_key: str) -> dict[str, An
     """
     if job_key not in load_accepted().checkpoints.get(checkpoint.get("key", ""), []):
         return checkpoint
-    # dgflow 0.1 saved only the model, Adam's moments and the algorithm's state.
+    # Format 1 saved only the model, Adam's moments and the algorithm's state.
     missing: dict[str, Any] = {"settings": None, "updates": 0, "add_ons": [], "generators": None}
     return checkpoint | {"key": job_key, "trial": missing | checkpoint["trial"]}

@@ -1,9 +1,9 @@
-"""Convert a header of format version 1, which dgflow 0.1 wrote, to version 2."""
+"""Convert a header of format version 1, which commit 648648e wrote, to version 2."""
 
 from dgflow.core.store import Json, substance_digest
 
 AS_RELEASED = "revision 1"
-"""This is today's name for the code of a built-in algorithm as dgflow 0.1 released it."""
+"""This is today's name for the code of a built-in algorithm as it was in format 1."""
 
 # These are modules of built-in algorithms. None is a user's algorithm, which may use any setting.
 _MODULES_USING_ANCHOR = (None, "weighting_correction", "worst_case")

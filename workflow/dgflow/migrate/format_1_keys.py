@@ -1,4 +1,4 @@
-"""Recompute the key that dgflow 0.1 gave a job.
+"""Recompute the key that a job had in format version 1.
 
 That release hashed a job's settings, its inputs' keys, and the source of every module that the
 job imported. Its key is therefore the only evidence of what an algorithm's code was.
@@ -34,14 +34,14 @@ _UNCHANGED_TRAINING_FIELDS = (
 
 
 class ReleasedModule(NamedTuple):
-    """This describes one module of dgflow 0.1."""
+    """This describes one module as it was when format 1 was written."""
 
     digest: str
     imports: list[str]
 
 
 def input_files(job: Job) -> list[Job]:
-    """Return the job's inputs as dgflow 0.1 had them, with each index replaced by its files."""
+    """Return the job's inputs as format 1 had them, with each index replaced by its files."""
     files: list[Job] = []
     for upstream in job.upstream:
         if upstream.spec.KIND == "index":
@@ -148,7 +148,7 @@ def _module_digests(modules: list[str]) -> list[str]:
 
 @cache
 def _released_modules() -> dict[str, ReleasedModule]:
-    listing = Path(__file__).with_name("modules_0_1.json")
+    listing = Path(__file__).with_name("format_1_modules.json")
     modules = {}
     for name, line in json.loads(listing.read_text(encoding="utf-8")).items():
         source_digest, *imports = line.split()

@@ -1,4 +1,4 @@
-"""Decide which results and checkpoints of dgflow 0.1 are still valid for today's plan.
+"""Decide which results and checkpoints of format version 1 are still valid for today's plan.
 
 Their keys were made in another way, so they cannot be compared with today's. Instead, a result is
 accepted if its settings equal the job's spec and it was made from exactly today's input files.
@@ -36,7 +36,7 @@ def accept_old_results(plan: "Plan", freshness: Freshness) -> None:
     judge = _Judge(plan, freshness)
     # The plan lists each job after its inputs, so those have always been judged already.
     for job in plan.jobs.of(Spec):
-        # A higher revision means that the numbers of dgflow 0.1 are no longer right.
+        # A higher revision means that the numbers of format 1 are no longer right.
         if job.spec.REVISION != 1:
             continue
         # An unreadable input proves nothing. The job that reads it will report the damage.

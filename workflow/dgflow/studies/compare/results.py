@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from dgflow.core.names import join_names
@@ -14,7 +13,7 @@ from dgflow.experiments.unit import MethodSpec
 from dgflow.methods.registry import read_run
 from dgflow.networks.jobs import NetworkRun
 from dgflow.studies.compare.settings import CompareExperiment
-from dgflow.studies.networks.results import NetworkResults, Snapshot
+from dgflow.studies.networks.results import NetworkResults, Snapshot, sizes_of_test_domains
 from dgflow.studies.shared.results import Predictions, StudyResults
 
 MOST_NAMES_IN_A_NOTE = 20
@@ -85,14 +84,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
     @cached_property
     def domain_sizes(self) -> dict[str, int]:
         """The number of examples in each test domain."""
-        # Runs on one split have the same test examples, so one of them is enough to read.
-        run_by_split = {run.split: run for run in self.all_runs}
-        sizes = {}
-        for split, run in run_by_split.items():
-            counts = np.bincount(run.arrays("domain")["domain"])
-            for domain in split.test:
-                sizes[domain] = int(counts[run.domains.index(domain)])
-        return sizes
+        return sizes_of_test_domains(self.all_runs)
 
     def predictions(self) -> Iterator[Predictions]:
         for model in self.selected_models:

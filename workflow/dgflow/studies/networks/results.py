@@ -19,6 +19,7 @@ import pandas as pd
 from dgflow.core.names import join_names
 from dgflow.core.store import Arrays
 from dgflow.evaluation.domainbed_rules import Checkpoint, select
+from dgflow.experiments.run import Run
 from dgflow.networks.flags import read_run
 from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
 from dgflow.networks.settings import NetworkExperiment
@@ -112,13 +113,10 @@ def best_of_each_trial(runs: Iterable[NetworkRun]) -> Iterator[Snapshot]:
             yield Snapshot(run, trial, best)
 
 
-def sizes_of_test_domains(runs: Iterable[Any]) -> dict[str, int]:
-    """Return the number of examples in each test domain of these runs.
-
-    The runs may be of any kind that stores the array `domain` for the examples that it scored.
-    """
+def sizes_of_test_domains(runs: Iterable[Run]) -> dict[str, int]:
+    """Return the number of examples in each test domain of these runs."""
     # Runs on the same split have the same examples, so one of them is enough to read.
-    run_by_split = {run.settings.split: run for run in runs}
+    run_by_split = {run.split: run for run in runs}
     sizes = {}
     for split, run in run_by_split.items():
         counts = np.bincount(run.arrays("domain")["domain"])
