@@ -100,3 +100,14 @@ def test_on_pacs_features_it_gives_the_reference_log_loss_and_ece(real_data):
         error = calibration.calibration_error(calibration.reliability_bins(said, y[new]))
         found.append([log_loss(y[new], said), error])
     assert np.mean(found, axis=0) == pytest.approx([0.903, 0.075], abs=0.01)
+
+
+def test_the_estimators_temperature_does_not_depend_on_a_pattern_in_the_labels():
+    rng = np.random.default_rng(0)
+    y = np.arange(6000) % 2
+    x = rng.normal(size=(6000, 1)) * np.where(y, 3, 0.3)[:, None] + y[:, None]
+    groups = np.repeat([0, 1, 2], 2000)
+    order = rng.permutation(6000)
+    alternating = DomainSVCCV([1]).fit(x, y, groups)
+    shuffled = DomainSVCCV([1]).fit(x[order], y[order], groups[order])
+    assert alternating.temperature_ == pytest.approx(shuffled.temperature_, rel=0.15)

@@ -53,6 +53,16 @@ def test_log_loss_is_large_but_finite_where_the_true_class_has_no_probability(ro
     assert found["log_loss"] == pytest.approx(15 * np.log(10))
 
 
+def test_auroc_ranks_examples_whose_probabilities_round_to_one():
+    rng = np.random.default_rng(0)
+    labels = np.arange(200) % 2
+    logits = 30 + 3 * labels + rng.normal(size=200)
+    probabilities = softmax(np.c_[np.zeros(200), logits], axis=1).astype(np.float32)
+    assert (probabilities[:, 1] == 1).all()
+    (found,) = score_by_group(labels, probabilities, np.zeros(200))
+    assert found["auroc"] == pytest.approx(roc_auc_score(labels, logits))
+
+
 def test_the_lowest_loss_is_selected():
     validations = [{"log_loss": loss, "accuracy": loss} for loss in (0.5, 0.2, 0.9)]
     assert select(validations, METRICS["log_loss"]) == 1

@@ -154,3 +154,14 @@ def test_a_new_metric_says_when_it_could_choose_only_among_a_few(project, monkey
     run_what_is_outdated()
     summary = " ".join(Path("results/summary.txt").read_text().split())
     assert "For linear and ERM, MCC chose only among the models that other metrics" in summary
+
+
+def test_accuracy_is_said_to_select_where_auroc_is_undefined_on_the_validation_domain(project):
+    data = blobs(classes=2)
+    data["label"][data["domain"] == "b"] = 0
+    np.savez("toy.npz", **data)
+    splits = [{"train": ["a"], "validation": ["b"], "test": ["c"]}]
+    study = experiment("compare", methods=["linear"], metric="auroc", splits=splits)
+    run_here(config_for("toy.npz", study), "report")
+    summary = " ".join(Path("results/summary.txt").read_text().split())
+    assert "selected by accuracy, because AUROC is undefined on their validation" in summary

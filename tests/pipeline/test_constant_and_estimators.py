@@ -35,6 +35,7 @@ from helpers import (
     write_config,
 )
 
+RUN = "results/runs/compare/toy/raw/a/seed0/Mine.estimator.npz"
 RECOMMENDED = "results/models/compare/toy/recommended.npz"
 
 
@@ -90,7 +91,7 @@ def test_the_constant_is_recommended_only_where_nothing_beats_it(data):
 
 def test_an_estimator_is_selected_by_leaving_out_each_source():
     run_here(compare(), "compare_runs")
-    run = read_run(Path("results/runs/compare/toy/raw/a/seed0/Mine.estimator.npz"))
+    run = read_run(Path(RUN))
     x, y, domain, is_train, is_test = split_on_a()
 
     estimators = [LogisticRegression(max_iter=1000, **t.hyperparameters) for t in run.trials]
@@ -182,7 +183,7 @@ def test_a_class_that_only_the_test_domain_has_is_never_predicted(data):
     data["label"][:5] = 7
     np.savez("toy.npz", **data)
     run_here(compare(), "compare_runs")
-    run = read_run(Path("results/runs/compare/toy/raw/a/seed0/Mine.estimator.npz"))
+    run = read_run(Path(RUN))
     probabilities = run.test_outputs(run.configurations[0]).probabilities
     assert (probabilities[:, run.classes.index("7")] == 0).all()
     assert listing("compare_runs").worst_class[0] == 0
@@ -214,7 +215,7 @@ def test_a_model_with_a_type_that_skops_does_not_trust_is_not_loaded(data):
 
 def test_the_configs_search_replaces_the_files():
     run_here(compare(search={"Mine.C": [2, 3]}, trials=2), "compare_runs")
-    run = read_run(Path("results/runs/compare/toy/raw/a/seed0/Mine.estimator.npz"))
+    run = read_run(Path(RUN))
     assert [trial.hyperparameters for trial in run.trials] == [{"C": 2}, {"C": 3}]
 
 
@@ -225,3 +226,26 @@ def test_the_configs_search_replaces_the_files():
 def test_an_estimator_is_refused_where_a_network_is_needed(study):
     with pytest.raises(dgflow.DgflowError, match="estimator"):
         plan_of(config_for("toy.npz", study, algorithms={"Mine": {"path": "mine.py"}}))
+
+
+def test_an_estimator_that_scales_in_place_does_not_disturb_the_next_trial(data):
+    np.savez("toy.npz", **data | {"X": data["X"] + 50})
+    Path("mine.py").write_text(
+        "from sklearn import linear_model, pipeline, preprocessing\n"
+        "from dgflow.algorithm import Uniform\n"
+        "SEARCH = {'unused': Uniform(default=0, low=0, high=1)}\n"
+        "def estimator(hp):\n"
+        "    scaler = preprocessing.StandardScaler(copy=False)\n"
+        "    return pipeline.make_pipeline(scaler, linear_model.LogisticRegression())\n"
+    )
+    run_here(compare(), "compare_runs")
+    first, *others = read_run(Path(RUN)).configurations
+    assert len(others) == 2
+    for other in others:
+        assert (other.validation, other.test) == (first.validation, first.test)
+
+
+def test_a_trial_that_cannot_be_fitted_is_named():
+    write_estimator("from sklearn.neighbors import *", "KNeighborsClassifier(500)")
+    with pytest.raises(dgflow.DgflowError, match=r"Mine failed in trial 0, .* n_neighbors"):
+        run_here(compare(), "compare_runs")

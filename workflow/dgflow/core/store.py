@@ -20,7 +20,7 @@ FORMAT_VERSION = 3
 Json = dict[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
 
-# These differ each time that the same result is made, or hold the digest itself.
+# `substance_digest` leaves these fields out, as they can differ between two makings of one result.
 _INCIDENTAL_FIELDS = {"inputs", "seconds", "threads", "versions", "substance"}
 _ERRORS_OF_DAMAGED_FILES = (
     OSError,

@@ -53,7 +53,7 @@ def check_dataset(
         The options for reading. Problems are added to `reading.problems` and are not raised.
     inspect : callable, optional
         A function that is called with every example and its content as bytes.
-    copies : Copies, optional
+    copies : DuplicateIndex, optional
         An empty index to fill, for a caller who wants to list the duplicates afterwards.
 
     Returns

@@ -52,7 +52,7 @@ class Screening:
         The summary of all examples seen so far, readable or not.
     refused : Messages
         The unreadable images that must stop the run.
-    mended : list of Mending
+    mended : list of UnreadableImageRecord
         The unreadable images that were skipped or salvaged.
     """
 

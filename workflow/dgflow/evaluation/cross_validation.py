@@ -98,6 +98,8 @@ def cross_validate(
         Fits every configuration on a fold's training rows, and yields each one's scores for the
         validation rows, as an array of shape (rows, classes).
     folds : sequence of Fold
+        Their validation rows are sampled at even steps, so they must be in no regular order. A
+        `Dataset` ensures that by sorting its examples by their hashes.
     labels : array of shape (examples,)
     metrics : sequence of Metric
     domains : array of shape (examples,), optional

@@ -27,6 +27,7 @@ MetricValues = dict[str, float | None]
 """The value of each metric by name, or None where the metric is undefined."""
 
 SMALLEST_PROBABILITY = 1e-15
+NEARLY_CERTAIN = 0.999
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def auroc(labels: Labels, probabilities: Probabilities) -> float:
     areas = []
     for label in classes:
         # The area is the chance that a member of the class outranks another example.
-        scores = np.nan_to_num(probabilities[:, label])
+        scores = _ranking_scores(probabilities, label)
         member_scores = scores[labels == label]
         other_scores = np.sort(scores[labels != label])
         below = np.searchsorted(other_scores, member_scores, "left")
@@ -224,6 +225,20 @@ def mean_over_groups(values_by_group: Sequence[MetricValues]) -> MetricValues:
         defined = [value for value in values if value is not None]
         means[name] = fmean(defined) if defined else None
     return means
+
+
+def _ranking_scores(probabilities: Probabilities, label: int) -> NDArray[np.float64]:
+    """Return numbers that order the examples by their probability of one class.
+
+    Probabilities near 1 round to the same number. The other classes' probabilities are then tiny
+    but still precise, so such examples are ordered by those.
+    """
+    scores = np.nan_to_num(probabilities[:, label]).astype(np.float64)
+    is_nearly_certain = scores > NEARLY_CERTAIN
+    other_classes = np.delete(probabilities[is_nearly_certain], label, axis=1)
+    remainder = other_classes.sum(axis=1, dtype=np.float64)
+    scores[is_nearly_certain] = 1 - np.log(remainder + np.finfo(np.float64).tiny)
+    return scores
 
 
 class _ClassCounts(NamedTuple):

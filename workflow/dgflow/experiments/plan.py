@@ -45,7 +45,7 @@ class UnitPlan(Generic[ExperimentT]):
 
     Attributes
     ----------
-    key : str
+    config_path : str
         Where the experiment stands in the config, such as "experiments[0]", for error messages.
     experiment : Experiment
         The experiment's settings.
@@ -71,7 +71,7 @@ class UnitPlan(Generic[ExperimentT]):
         What the unit has to show, such as "networks". A `ReportItem` may need one of them.
     """
 
-    key: str
+    config_path: str
     experiment: ExperimentT
     names: Names
     inputs: InputPlanner
@@ -150,13 +150,13 @@ class UnitPlan(Generic[ExperimentT]):
             "weights": self.inputs.weights(self.names.backbone),
         }
 
-    def cost_of_paths(self, most_paths: int, expected_paths: float) -> Cost:
-        """Return the cost of a job that fits paths of linear models to all of the examples.
+    def cost_of_paths(self, budgeted_paths: int, expected_paths: float) -> Cost:
+        """Return the cost of a job that fits linear models along grids of C, called paths.
 
         Parameters
         ----------
-        most_paths : int
-            The most paths that it may fit, which sets the time that it asks for.
+        budgeted_paths : int
+            The number of paths that its time limit is set for, with a wide margin on each.
         expected_paths : float
             The number that it is expected to fit, which sets its estimated time.
         """
@@ -170,7 +170,7 @@ class UnitPlan(Generic[ExperimentT]):
         data_mb = 16e-6 * n_examples * (n_features + 10 * contents.classes)
         return Cost(
             mem_mb=1500 + data_mb + 64e-6 * matrix_size**2,
-            minutes=20 + most_paths * multiplications / 2e8,
+            minutes=20 + budgeted_paths * multiplications / 2e8,
             seconds=1 + expected_paths * seconds_per_path,
             disk_mb=0.02 + 40e-6 * n_examples / len(self.domains),
         )

@@ -49,7 +49,7 @@ class Configuration:
     ----------
     trial : int
     setting : int
-        What tells it from the trial's other configurations; see `Run.setting_name`.
+        Its checkpoint's step or its log₂ C, as `Run.setting_name` says, or 0 if it has neither.
     hyperparameters : dict
     validation : dict
         The mean of each metric over the validation domains.
@@ -57,8 +57,8 @@ class Configuration:
         The metrics on each test domain. Selection never looks at them.
     temperature : float
         The temperature of its stored probabilities.
-    random_temperature : float
-        The temperature fitted on the random part of the source domains that was held back.
+    in_domain_temperature : float
+        The temperature fitted on the source domains' own examples that were not trained on.
     flags : list of str
         What went wrong in this configuration alone, besides its trial's flags.
     has_validation_outputs : bool
@@ -71,7 +71,7 @@ class Configuration:
     validation: MetricValues = field(default_factory=dict)
     test: dict[str, MetricValues] = field(default_factory=dict)
     temperature: float = 1.0
-    random_temperature: float = 1.0
+    in_domain_temperature: float = field(default=1.0, metadata={"stored_as": "random_temperature"})
     flags: list[str] = field(default_factory=list)
     has_validation_outputs: bool = True
 
@@ -103,9 +103,14 @@ class Outputs(NamedTuple):
 class Run(Record):
     """What a job of any method writes. A method may add fields, which `compare` does not read.
 
-    Its arrays are `labels` and `domain`, for examples that include those of the test domains;
-    `VALIDATION_LABELS` and `VALIDATION_GROUPS`; those that each configuration names; and those of
-    the fitted preprocessing.
+    Its file has these arrays:
+
+    - `labels` and `domain` describe the test examples. A network's run lists its validation
+      examples there too.
+    - `VALIDATION_LABELS` and `VALIDATION_GROUPS` describe a sample of the validation examples.
+    - Each configuration has probabilities for both sets, of shape (examples, classes). In a refit
+      it has its model's weights, and there are no test examples.
+    - The fitted `Preprocessing` has arrays of its own.
 
     Attributes
     ----------
@@ -167,7 +172,8 @@ class Run(Record):
     ) -> dict[str, MetricValues]:
         """Return a configuration's metrics by test domain, computing any that were not stored."""
         stored = configuration.test
-        new_metrics = [metric for metric in metrics if metric.name not in configuration.validation]
+        stored_names = next(iter(stored.values())).keys()
+        new_metrics = [metric for metric in metrics if metric.name not in stored_names]
         if not new_metrics:
             return stored
         outputs = self.test_outputs(configuration)
@@ -205,10 +211,10 @@ class Run(Record):
 def calibrating_temperature(
     configuration: Configuration, is_calibrated_on_left_out_domains: bool
 ) -> float:
-    """Return the further temperature that calibrates a configuration's stored probabilities."""
+    """Return the temperature to apply to a configuration's stored probabilities, or 1 for none."""
     if is_calibrated_on_left_out_domains:
         return 1.0
-    return configuration.random_temperature / configuration.temperature
+    return configuration.in_domain_temperature / configuration.temperature
 
 
 def can_keep_all(n_configurations: int, n_examples: int, n_classes: int) -> bool:
@@ -228,7 +234,7 @@ class SelectedModel:
     validation : float or None
         Its validation value of the metric.
     is_chosen_by_accuracy : bool
-        Whether accuracy had to stand in, because the runs lack validation outputs for the metric.
+        Whether accuracy had to stand in, because the metric has no validation value.
     """
 
     run: Run
@@ -250,7 +256,7 @@ class SelectedModel:
         return flags + self.configuration.flags
 
     @property
-    def is_chosen_among_fewer(self) -> bool:
+    def is_chosen_from_kept_subset(self) -> bool:
         """Whether the metric is newer than the run, which did not keep every configuration."""
         is_new_metric = self.metric.name not in self.configuration.validation
         return is_new_metric and not self.run.has_all_configurations
@@ -274,7 +280,9 @@ def select_model(runs: Sequence[Run], metric: Metric) -> SelectedModel:
     validations = [
         run.validation_values(configuration, metric) for run, configuration in candidates
     ]
-    has_metric = all(metric.name in values for values in validations)
+    is_computed_for_all = all(metric.name in values for values in validations)
+    is_defined_for_any = any(values.get(metric.name) is not None for values in validations)
+    has_metric = is_computed_for_all and is_defined_for_any
     index = select(validations, metric if has_metric else METRICS["accuracy"])
     run, configuration = candidates[index]
     return SelectedModel(

@@ -41,10 +41,11 @@ class Spec:
         Whether the result is cheap to make. If so, it is also made again when an input has been
         recomputed under the same key and came out differently.
     RESOLVES
-        Whether the job finds out what a changeable name means, such as the weights at `main`. Its
-        header's `identity` then becomes part of the key of every job downstream.
+        Whether the job looks up a name whose meaning can change, such as the revision `main` of a
+        Hugging Face model. What it finds is stored as its header's `identity`, and becomes part
+        of the key of every job downstream.
     ONLY_IN
-        The target that makes this result, if the target `all` does not.
+        If this is set, a full run skips the job, and only the target of this name runs it.
     """
 
     KIND: ClassVar[str]
@@ -116,9 +117,9 @@ class Job:
     cost
         The resources that it is expected to need.
     parts
-        Smaller jobs that it always runs in its own process. Snakemake does not see them.
+        Smaller jobs that this job always runs itself. Snakemake does not see them.
     on_demand
-        Jobs that it may decide to run in its own process, with `JobContext.demand`.
+        Jobs that this job may decide to run itself, with `JobContext.demand`.
     precision
         The precision that it must compute in. With `auto` the job chooses, and a stored result is
         kept in whichever precision it has.

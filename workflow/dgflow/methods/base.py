@@ -60,7 +60,10 @@ class Predictor(Protocol):
         """
 
     def to_arrays(self) -> Arrays:
-        """Return the arrays that it is saved as, which must hold no pickle."""
+        """Return the arrays that it is saved as, which must hold no pickle.
+
+        They share a file with those of `Preprocessing`, and with any that start with "backbone/".
+        """
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -108,6 +111,7 @@ class Method(ABC):
     description : str
         What its model is, in words, with the placeholders {method}, {backbone} and {inputs}.
     unit : UnitPlan
+        The experiment, dataset and backbone that it is planned for.
     name : str
         The name that a config and the tables know it by.
     simplicity : int
@@ -175,11 +179,11 @@ class Method(ABC):
 
     @classmethod
     def describe_choice(cls, choice: Choice) -> str:
-        """Return the subject of a sentence on what was selected, or "" if nothing was."""
+        """Return a phrase such as "Of 3 trials, trial 1 (C 0.5)", or "" if nothing was chosen."""
         if not choice.hyperparameters:
             return ""
         values = ", ".join(
-            f"{name} {value:.3g}" if isinstance(value, int | float) else f"{name} {value}"
+            f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
             for name, value in choice.hyperparameters.items()
         )
         trials = "1 trial" if choice.tried == 1 else f"{choice.tried} trials"
@@ -197,6 +201,7 @@ class Method(ABC):
 
         Pixels and a backbone's features share one scale, and never need it.
         """
-        is_table = self.unit.inputs.contents(self.unit.names.dataset).survey.width
+        n_columns = self.unit.inputs.contents(self.unit.names.dataset).survey.width
+        is_table = bool(n_columns)
         normalise = self.unit.experiment.normalise
         return "none" if normalise == "auto" and not is_table else normalise

@@ -60,4 +60,4 @@ class Constant(CrossValidatedMethod):
         return FitConstant("none", split, self.partitioning(split), seed)
 
     def cost(self) -> Cost:
-        return self.unit.cost_of_paths(most_paths=0, expected_paths=0)
+        return self.unit.cost_of_paths(budgeted_paths=0, expected_paths=0)

@@ -74,7 +74,7 @@ class Search(ABC):
 
 @dataclass(frozen=True)
 class FitMethod(Spec, ABC):
-    """The job that cross-validates a method's configurations, and fits the ones that it keeps."""
+    """The spec of a job that cross-validates a method's configurations, and then fits them."""
 
     OUTPUTS = (RUN_FOLDER + "/{run_name}.npz",)
     RUN = "dgflow.methods.fitting:fit_method"
@@ -134,7 +134,7 @@ class CrossValidatedMethod(Method):
     def cost(self) -> Cost:
         """Return the cost of one job. By default it is that of a linear model's search."""
         n_folds = min(len(self.unit.domains), MOST_LEFT_OUT_SINGLY)
-        return self.unit.cost_of_paths(most_paths=2 * n_folds, expected_paths=n_folds)
+        return self.unit.cost_of_paths(budgeted_paths=2 * n_folds, expected_paths=n_folds)
 
     def plan_runs(self, split: Split, seed: int) -> list[RunPlan]:
         spec = self.job_spec(split, seed)

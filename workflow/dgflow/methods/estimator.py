@@ -47,7 +47,8 @@ class EstimatorPredictor:
 
     def outputs(self, features: FeatureMatrix) -> Floats:
         scores = np.full((len(features), self.n_classes), -np.inf)
-        scores[:, self.estimator.classes_] = self._scores_of_seen_classes(features)
+        # The features are copied, because an estimator may change them in place.
+        scores[:, self.estimator.classes_] = self._scores_of_seen_classes(features.copy())
         return scores
 
     def to_arrays(self) -> Arrays:
@@ -163,7 +164,15 @@ class EstimatorSearch(Search):
             estimator = DummyClassifier()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            estimator.fit(features, labels)
+            try:
+                estimator.fit(features, labels)
+                # Some estimators find out only when predicting that they had too few examples.
+                estimator.predict(features[:1])
+            except ValueError as error:
+                raise DgflowError(
+                    f"{self.name} failed in trial {trial}, with the hyperparameters "
+                    f"{self.hyperparameters[trial]} and {len(labels):,} training examples: {error}"
+                ) from error
         for warning in caught:
             print(f"{self.name}, trial {trial}: {warning.message}")
             if issubclass(warning.category, ConvergenceWarning):
@@ -187,8 +196,8 @@ class EstimatorSearch(Search):
                 estimator.set_params(**{name: seed_from("estimator", self.seed, trial) % 2**32})
             # Skops does not trust the search trees of nearest neighbours. A brute-force search
             # finds the same neighbours.
-            is_neighbour_search = name.replace("algorithm", "leaf_size") in parameters
-            if name.endswith("algorithm") and is_neighbour_search:
+            step = name.removesuffix("algorithm")
+            if name.endswith("algorithm") and f"{step}leaf_size" in parameters:
                 estimator.set_params(**{name: "brute"})
         return estimator
 
@@ -231,7 +240,7 @@ class Estimator(CrossValidatedMethod):
         self.name = file.name
         self.rank = file.rank
         self.file = file
-        overrides = algorithms.overrides(f"{unit.key}.search", unit.experiment.search)
+        overrides = algorithms.overrides(f"{unit.config_path}.search", unit.experiment.search)
         self.overrides = overrides.get(file.name, {})
         if file.warning:
             unit.warnings.append(file.warning)
@@ -287,14 +296,14 @@ def _draw_trials(
         hp = draw_hyperparameters(space, overrides, seed, trial)
         for name, distribution in space.items():
             # Numbers are drawn as floats, but scikit-learn refuses 5.0 where it needs a count.
-            if _has_whole_options(distribution) and isinstance(hp[name], float):
+            if _has_no_float_options(distribution) and isinstance(hp[name], float):
                 hp[name] = int(hp[name]) if hp[name].is_integer() else hp[name]
         if hp not in trials.values():
             trials[trial] = hp
     return trials
 
 
-def _has_whole_options(distribution: object) -> bool:
+def _has_no_float_options(distribution: object) -> bool:
     if not isinstance(distribution, OneOf):
         return False
     return not any(isinstance(option, float) for option in distribution.options)

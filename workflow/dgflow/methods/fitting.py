@@ -216,8 +216,8 @@ def _fit_and_test(
     all_outputs = search.fit_and_predict(fold, configurations)
     for configuration, outputs in zip(configurations, all_outputs, strict=True):
         test_outputs, held_back_outputs = np.split(outputs, [len(rows.test)])
-        random_temperature = fit_temperature(held_back_outputs, dataset.label[rows.held_back])
-        configuration = replace(configuration, random_temperature=random_temperature)
+        in_domain_temperature = fit_temperature(held_back_outputs, dataset.label[rows.held_back])
+        configuration = replace(configuration, in_domain_temperature=in_domain_temperature)
 
         probabilities = to_probabilities(test_outputs, configuration.temperature).astype(np.float32)
         temperature = calibrating_temperature(configuration, has_left_out_domains)

@@ -121,7 +121,7 @@ class FitLinear(FitMethod):
 
 
 class RefitLinear(FitLinear):
-    """Does the same on every domain. It has a kind and a revision of its own."""
+    """Chooses C on every domain. Stored refits have this `KIND` in their keys, so it must stay."""
 
     KIND = "linear_candidate_refit"
     REVISION = 1

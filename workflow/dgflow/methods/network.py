@@ -117,7 +117,7 @@ class Head(Network):
         finetune = unit.experiment.finetune
         if finetune is True or not _names_an_algorithm(unit, name):
             return None
-        algorithm = Algorithms(unit.user_files).find(f"{unit.key}.methods", name)
+        algorithm = Algorithms(unit.user_files).find(f"{unit.config_path}.methods", name)
         if finetune == "both" and algorithm.declares("FINETUNE_ONLY"):
             return None
         return cls(unit, name)

@@ -24,8 +24,7 @@ def _network_run_fields(header: Json) -> Json:
     settings = header["settings"]
     hyperparameters = {trial["trial"]: trial["hyperparameters"] for trial in header["trials"]}
     configurations = [
-        finalist
-        | {"hyperparameters": hyperparameters[finalist["trial"]], "has_validation_outputs": False}
+        _configuration(finalist, hyperparameters[finalist["trial"]], flags=[])
         for finalist in header.get("finalists", [])
     ]
     has_validation_domains = bool(settings["split"].get("validation"))
@@ -50,12 +49,8 @@ def _linear_run_fields(header: Json) -> Json:
     configurations = []
     for finalist in header["finalists"]:
         log2_c = finalist["setting"]
-        new_fields = {
-            "hyperparameters": {"log2_c": log2_c},
-            "flags": ["not_converged"] if log2_c in header["unconverged"] else [],
-            "has_validation_outputs": False,
-        }
-        configurations.append(finalist | new_fields)
+        flags = ["not_converged"] if log2_c in header["unconverged"] else []
+        configurations.append(_configuration(finalist, {"log2_c": log2_c}, flags))
     rule = _linear_rule(settings["split"], header["domains"])
     return {
         "method": {"kind": "linear", "name": "linear"},
@@ -68,6 +63,21 @@ def _linear_run_fields(header: Json) -> Json:
         "n_tried": len(header["log2_c"]),
         "setting_name": "log2_c",
         "is_calibrated_on_left_out_domains": rule != "instance_wise",
+    }
+
+
+def _configuration(finalist: Json, hyperparameters: Json, flags: list[str]) -> Json:
+    # Version 2 counted probabilities that had rounded to 1 as ties, which lowered the AUROC.
+    # Without a stored value, it is computed again from the stored probabilities.
+    test = {
+        domain: {name: value for name, value in values.items() if name != "auroc"}
+        for domain, values in finalist["test"].items()
+    }
+    return finalist | {
+        "hyperparameters": hyperparameters,
+        "test": test,
+        "flags": flags,
+        "has_validation_outputs": False,
     }
 
 

@@ -32,7 +32,8 @@ def write_model(
         Whether the backbone's weights go into the file, so that it needs no other. Otherwise it
         records where they come from.
     tuned_weights : mapping, optional
-        The backbone's weights after fine-tuning, which replace its pretrained ones.
+        The backbone's weights after fine-tuning, which replace its pretrained ones. They need
+        `embed_backbone`.
     """
     backbone = model.backbone
     encoding = backbone.network

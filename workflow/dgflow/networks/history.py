@@ -145,7 +145,7 @@ class History:
                     setting=scores.step,
                     hyperparameters=self.hyperparameters,
                     validation=validation,
-                    random_temperature=self.temperatures[scores.step],
+                    in_domain_temperature=self.temperatures[scores.step],
                     has_validation_outputs=scores.step in self.validation_probabilities,
                 )
                 configurations.append(configuration)

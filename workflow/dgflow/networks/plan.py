@@ -49,12 +49,12 @@ class TrainingPlanner:
         backbone = unit.names.backbone
         if finetune and not unit.inputs.weights(backbone):
             message = f"the backbone '{backbone}' has no weights to train."
-            raise config_error(f"{unit.key}.finetune", message)
+            raise config_error(f"{unit.config_path}.finetune", message)
 
         self.unit = unit
         self.finetune = finetune
         self.algorithms = Algorithms(unit.user_files)
-        self.overrides = self.algorithms.overrides(f"{unit.key}.search", experiment.search)
+        self.overrides = self.algorithms.overrides(f"{unit.config_path}.search", experiment.search)
         self.encoding = unit.inputs.encoding(dataset, backbone)
         self.space = "small" if self.encoding.shape else space
         self.step_scale = min(1, experiment.steps / PAPER_STEPS)
@@ -68,7 +68,7 @@ class TrainingPlanner:
 
     def find_algorithms(self, setting: str, names: Sequence[str]) -> list[AlgorithmSpec]:
         """Return the algorithms that a setting names, sorted by name, or raise a config error."""
-        key = f"{self.unit.key}.{setting}"
+        key = f"{self.unit.config_path}.{setting}"
         algorithms = {self.algorithms.find(key, name) for name in names}
         files = [file for algorithm in algorithms for file in algorithm.parts]
         for file in sorted(files, key=lambda file: file.rank):

@@ -229,7 +229,7 @@ class Sweep:
         for configuration in candidates:
             history = history_of_trial[configuration.trial]
             probabilities = history.probabilities[configuration.setting].numpy()
-            test = self.scoring.test_values(probabilities, configuration.random_temperature)
+            test = self.scoring.test_values(probabilities, configuration.in_domain_temperature)
             configurations.append(replace(configuration, test=test))
             arrays[configuration.test_array] = probabilities
             if configuration.has_validation_outputs:

@@ -112,8 +112,8 @@ class Pipeline:
             if not self._is_fresh(job) or self._is_forced(job):
                 return list(producers)
 
-            # A fresh job must not run. So it loses the inputs that are yet to be made, and
-            # Snakemake is told to ignore the time of any input that is newer than its output.
+            # A fresh job must not run. So Snakemake is not told of inputs that are yet to be made,
+            # and is told to ignore the time of any input that is newer than the output.
             output_time = min(min(_modification_times(output)) for output in job.outputs)
             files = []
             for file, producer in producers.items():

@@ -113,10 +113,10 @@ def build_plan(config: Config, widths: Mapping[str, int] | None = None) -> Plan:
     inputs = InputPlanner(config.datasets, config.backbones, Jobs(), config.precision, widths or {})
 
     units: list[UnitPlan[Any]] = []
-    for key, experiment in experiments_of(config).items():
+    for config_path, experiment in experiments_of(config).items():
         report_code = STUDIES[experiment.study].report_code
         names = Names(experiment.name)
-        unit = UnitPlan(key, experiment, names, inputs, runtime.algorithms, report_code)
+        unit = UnitPlan(config_path, experiment, names, inputs, runtime.algorithms, report_code)
         if isinstance(experiment, DataExperiment):
             units += _units_by_dataset_and_backbone(unit)
         else:
@@ -153,7 +153,7 @@ def _runtime_config(config: Config) -> RuntimeConfig:
 
 def _units_by_dataset_and_backbone(template: UnitPlan[Any]) -> list[UnitPlan[DataExperiment]]:
     """Check an experiment against its datasets, and return a unit for each dataset and backbone."""
-    key = template.key
+    config_path = template.config_path
     experiment = template.experiment
     inputs = template.inputs
 
@@ -161,20 +161,20 @@ def _units_by_dataset_and_backbone(template: UnitPlan[Any]) -> list[UnitPlan[Dat
     for dataset in experiment.datasets:
         known_domains |= inputs.contents(dataset).sizes
     for setting, named_domains in experiment.named_domains().items():
-        require_known(f"{key}.{setting}", "domain", named_domains, known_domains)
+        require_known(f"{config_path}.{setting}", "domain", named_domains, known_domains)
 
     units = []
     for dataset in experiment.datasets:
         contents = inputs.contents(dataset)
         domains = list(contents.sizes)
-        _require_enough_domains(key, experiment, dataset, domains)
-        held_out = _held_out_domains(key, experiment, dataset, domains)
+        _require_enough_domains(config_path, experiment, dataset, domains)
+        held_out = _held_out_domains(config_path, experiment, dataset, domains)
         for backbone in experiment.backbones:
             if contents.survey.width and inputs.backbones[backbone].library != "raw":
                 message = f"'{dataset}' holds ready features, not images. Use the backbone 'raw'."
-                raise config_error(f"{key}.backbones", message)
+                raise config_error(f"{config_path}.backbones", message)
             unit = UnitPlan(
-                key,
+                config_path,
                 experiment,
                 Names(experiment.name, dataset, backbone),
                 inputs,
@@ -192,24 +192,24 @@ def _units_by_dataset_and_backbone(template: UnitPlan[Any]) -> list[UnitPlan[Dat
 
 
 def _held_out_domains(
-    key: str, experiment: DataExperiment, dataset: str, domains: list[str]
+    config_path: str, experiment: DataExperiment, dataset: str, domains: list[str]
 ) -> list[str]:
     """Return the dataset's domains to test on, which are all of them unless `held_out` is set."""
     wanted = experiment.held_out or domains
     held_out = [domain for domain in domains if domain in wanted]
     if not held_out:
         message = f"names no domain of '{dataset}' ({', '.join(domains)})."
-        raise config_error(f"{key}.held_out", message)
+        raise config_error(f"{config_path}.held_out", message)
     return held_out
 
 
 def _require_enough_domains(
-    key: str, experiment: DataExperiment, dataset: str, domains: list[str]
+    config_path: str, experiment: DataExperiment, dataset: str, domains: list[str]
 ) -> None:
     count = f"'{dataset}' has {len(domains)} ({', '.join(domains)})"
     if len(domains) < 2:
         message = f"every study needs two domains or more, and {count}."
-        raise config_error(f"{key}.datasets", message)
+        raise config_error(f"{config_path}.datasets", message)
 
     obstacle = experiment.needs_three_domains()
     if len(domains) == 2 and obstacle:
@@ -220,7 +220,7 @@ def _require_enough_domains(
             if study.with_two_domains
         ]
         raise config_error(
-            f"{key}.{setting}",
+            f"{config_path}.{setting}",
             f"{feature} needs three domains, and {count}. "
             f"With two you can run {join_names(alternatives)}.",
         )
@@ -231,8 +231,9 @@ def _require_distinct_names(units: list[UnitPlan[Any]]) -> None:
         if _would_share_files(earlier, later):
             names = later.names
             where = f" on {names.dataset} with {names.backbone}" if names.dataset else ""
-            message = f"'{names.experiment}'{where} is also {earlier.key}. Give one another `name`."
-            raise config_error(f"{later.key}.name", message)
+            clash = f"'{names.experiment}'{where} is also {earlier.config_path}"
+            message = f"{clash}. Give one another `name`."
+            raise config_error(f"{later.config_path}.name", message)
 
 
 def _would_share_files(first: UnitPlan[Any], second: UnitPlan[Any]) -> bool:
@@ -246,7 +247,11 @@ def _would_share_files(first: UnitPlan[Any], second: UnitPlan[Any]) -> bool:
     # A study that joins its backbones also writes files whose paths name no backbone.
     study = first.experiment.study
     is_same_study = study == second.experiment.study
-    return is_same_study and first.key != second.key and STUDIES[study].join is not None
+    return (
+        is_same_study
+        and first.config_path != second.config_path
+        and STUDIES[study].join is not None
+    )
 
 
 def _sort_key(unit: UnitPlan[Any]) -> tuple[str, str, str]:
@@ -258,7 +263,7 @@ def _plan_jobs_across_backbones(units: list[UnitPlan[Any]], config: Config) -> N
     """Let each study plan the jobs that combine an experiment's backbones on one dataset."""
     groups = defaultdict(list)
     for unit in units:
-        groups[unit.key, unit.names.dataset].append(unit)
+        groups[unit.config_path, unit.names.dataset].append(unit)
     for group in groups.values():
         study = STUDIES[group[0].experiment.study]
         if study.join:

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from dgflow.evaluation.cross_validation import leave_one_group_out
+from dgflow.evaluation.cross_validation import Fold, leave_one_group_out
 from dgflow.evaluation.selection import best_index
 from dgflow.evaluation.temperature import Floats, to_probabilities
 from dgflow.svc.path import Svc, validate_cs, warn_if_not_converged
@@ -81,7 +81,13 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         self.Cs_ = np.unique(validate_cs(DEFAULT_CS if self.Cs is None else self.Cs))
 
         rows = np.arange(len(features))
-        folds = leave_one_group_out(rows, _fold_numbers(class_numbers, groups))
+        # The temperature is fitted on every nth validation row, and the caller's rows may repeat
+        # their labels in a pattern.
+        shuffle = np.random.default_rng(0).permutation
+        folds = [
+            Fold(train, shuffle(validation))
+            for train, validation in leave_one_group_out(rows, _fold_numbers(class_numbers, groups))
+        ]
         fitter = PathFitter(features, class_numbers, Svc())
         results = fitter.cross_validate(folds, self.Cs_)
         self.scores_ = fold_accuracies(results)

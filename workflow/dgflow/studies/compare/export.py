@@ -67,7 +67,7 @@ def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibrati
     if selected.run.is_calibrated_on_left_out_domains:
         return Calibration(configuration.temperature, selected.run.domains)
     factor = LeftOutPredictions(leaderboard).factor()
-    return Calibration(configuration.random_temperature * factor, leaderboard.held_out)
+    return Calibration(configuration.in_domain_temperature * factor, leaderboard.held_out)
 
 
 def _choice(selected: SelectedModel, refits: Sequence[Run], leaderboard: Leaderboard) -> Choice:

@@ -88,7 +88,8 @@ class Leaderboard:
     units : sequence of CompareResults
         The results on each backbone.
     margin, alpha : float
-        The config's margin, in points, and its error rate. The experiment's own replace them.
+        The config's margin in points, and its significance level. The experiment's settings
+        override both.
 
     Attributes
     ----------
@@ -244,7 +245,10 @@ class Leaderboard:
 
     @cached_property
     def _pairs_that_differ(self) -> list[set[int]]:
-        """The pairs that differ after Holm's correction over all pairs, or on the leaderboard."""
+        """The pairs of candidates that differ significantly.
+
+        That is after Holm's correction over all pairs, or else in the test against the baseline.
+        """
         pairs = list(combinations(self.ranking, 2))
         p_values = holm([self.difference(*pair).p_value for pair in pairs])
         differing = [set(pair) for pair, p in zip(pairs, p_values, strict=True) if p <= self.alpha]

@@ -80,11 +80,11 @@ class LeftOutPredictions:
         if fitted_on == NOTHING:
             return 1
         if fitted_on == RANDOM_FOLDS:
-            return configuration.random_temperature
+            return configuration.in_domain_temperature
         if outputs.model.run.is_calibrated_on_left_out_domains:
             return configuration.temperature
         factor = self._factors_without_each_domain[outputs.predictions.held_out]
-        return configuration.random_temperature * factor
+        return configuration.in_domain_temperature * factor
 
     def calibrations(self) -> dict[str, dict[str, CalibrationQuality]]:
         """Return the mean quality over the runs, by what was fitted on and then by test domain."""
@@ -145,7 +145,7 @@ class LeftOutPredictions:
         curves = defaultdict(list)
         for model, predictions, scores in self.outputs():
             stride = 1 + len(scores) // FACTOR_SAMPLE_SIZE
-            scaled_scores = scores[::stride] / model.configuration.random_temperature
+            scaled_scores = scores[::stride] / model.configuration.in_domain_temperature
             labels = predictions.labels[::stride]
             curve = calibration.loss_by_factor(scaled_scores, labels, n_examples)
             curves[predictions.held_out].append(curve)

@@ -40,7 +40,7 @@ def find_methods(unit: ComparePlan) -> list[Method]:
         if not matches:
             known_names = [known for kind in METHOD_KINDS for known in kind.known_names(unit)]
             advice = suggest(name, dict.fromkeys(known_names))
-            raise config_error(f"{unit.key}.methods", f"unknown method '{name}'. {advice}")
+            raise config_error(f"{unit.config_path}.methods", f"unknown method '{name}'. {advice}")
         for method in matches:
             methods[method.name] = method
 
@@ -65,19 +65,19 @@ def _check_metric(unit: ComparePlan) -> None:
     has_one_class = domains and all(len(domains[name].counts) == 1 for name in unit.held_out)
     if unit.experiment.metric == "auroc" and has_one_class:
         message = f"auroc needs two classes, and each test domain of '{dataset}' has one."
-        raise config_error(f"{unit.key}.metric", message)
+        raise config_error(f"{unit.config_path}.metric", message)
 
 
 def _check_methods(unit: ComparePlan) -> None:
     """Raise a config error if no method can run, or if the baseline cannot."""
     if not unit.runs:
         first = unit.methods[0]
-        raise config_error(f"{unit.key}.methods", f"{first.algorithm} {first.skip_reason}.")
+        raise config_error(f"{unit.config_path}.methods", f"{first.algorithm} {first.skip_reason}.")
 
     baseline = unit.experiment.baseline
     if baseline is None:
         return
-    key = f"{unit.key}.baseline"
+    key = f"{unit.config_path}.baseline"
     methods = {normalise_name(method.algorithm): method for method in unit.methods}
     if normalise_name(baseline) not in methods:
         advice = suggest(baseline, [method.algorithm for method in unit.methods])

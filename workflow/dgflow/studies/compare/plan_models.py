@@ -2,7 +2,7 @@
 
 A model is refitted on every domain before it is exported. Which candidate is recommended is known
 only when the runs are done, so the export is given every candidate's refit as a job "on demand",
-and runs the one that it needs in its own process.
+and it runs the one that it needs itself.
 """
 
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ def _total_cost(jobs: Sequence[Job]) -> Cost:
 
 
 def _export_cost(refit_costs: Sequence[Cost], has_backbone: bool) -> Cost:
-    """Return a cost that asks for enough for the dearest refit, and expects the average one."""
+    """Reserve resources for the costliest refit, and estimate time and disk from the mean."""
     gpu_costs = [cost for cost in refit_costs if cost.gpu_minutes]
     gpu_minutes = None
     if gpu_costs:

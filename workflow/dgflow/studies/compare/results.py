@@ -164,31 +164,17 @@ class CompareResults(NetworkResults[CompareExperiment]):
         ]
 
     def _notes_on_selection(self) -> list[str]:
-        """Say where the runs are older than the metric, and lack what it needs to choose freely."""
-        by_accuracy = []
-        among_fewer = []
+        """Say for which methods the metric could not choose freely, and why."""
+        names_by_limit: dict[str, list[str]] = defaultdict(list)
         for model in self.selected_models:
-            name = self.display_name(self.method_spec(model.run).algorithm)
-            if model.is_chosen_by_accuracy:
-                by_accuracy.append(name)
-            elif model.is_chosen_among_fewer:
-                among_fewer.append(name)
-
-        title = self.metric.title
+            if limit := _describe_limit_on_selection(model):
+                names_by_limit[limit].append(
+                    self.display_name(self.method_spec(model.run).algorithm)
+                )
         notes = []
-        if by_accuracy:
-            names = join_names(list(dict.fromkeys(by_accuracy)), most=MOST_NAMES_IN_A_NOTE)
-            notes.append(
-                f"For {names}, models are scored by {title} but were selected by accuracy, because "
-                "their runs kept no validation outputs. Delete those runs to select them by "
-                f"{title}."
-            )
-        if among_fewer:
-            names = join_names(list(dict.fromkeys(among_fewer)), most=MOST_NAMES_IN_A_NOTE)
-            notes.append(
-                f"For {names}, {title} chose only among the models that other metrics had "
-                "selected, because the runs kept no others."
-            )
+        for limit, names in names_by_limit.items():
+            distinct_names = list(dict.fromkeys(names))
+            notes.append(f"For {join_names(distinct_names, most=MOST_NAMES_IN_A_NOTE)}, {limit}")
         return notes
 
     # The rest is what `NetworkResults` needs for its learning curves and its table of trials.
@@ -212,3 +198,22 @@ class CompareResults(NetworkResults[CompareExperiment]):
                 trials = {trial.trial: trial for trial in model.run.trials}
                 trial = trials[model.configuration.trial]
                 yield Snapshot(model.run, trial, trial.checkpoint_at(model.configuration.setting))
+
+
+def _describe_limit_on_selection(model: SelectedModel) -> str:
+    """Return why the metric could not choose among all configurations, or "" if it could."""
+    title = model.metric.title
+    if model.is_chosen_by_accuracy:
+        fallback = f"models are scored by {title} but were selected by accuracy"
+        if model.metric.name in model.configuration.validation:
+            return f"{fallback}, because {title} is undefined on their validation examples."
+        return (
+            f"{fallback}, because their runs kept no validation outputs. Delete those runs to "
+            f"select them by {title}."
+        )
+    if model.is_chosen_from_kept_subset:
+        return (
+            f"{title} chose only among the models that other metrics had selected, because the "
+            "runs kept no others."
+        )
+    return ""

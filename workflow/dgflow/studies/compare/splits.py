@@ -37,7 +37,7 @@ def _folds_of_domains(unit: ComparePlan, n_folds: int) -> dict[str, Split]:
     n_domains = len(unit.held_out)
     if n_folds > n_domains:
         message = f"'{unit.names.dataset}' has {n_domains} domains to test, not {n_folds}."
-        raise config_error(f"{unit.key}.splits.folds", message)
+        raise config_error(f"{unit.config_path}.splits.folds", message)
     # Domains with neighbouring names are often alike, so they are shuffled. The order does not
     # depend on the seed, so that every seed has the same splits.
     shuffled = sorted(unit.held_out, key=digest)
@@ -51,10 +51,10 @@ def _folds_of_domains(unit: ComparePlan, n_folds: int) -> dict[str, Split]:
 def _named_splits(unit: ComparePlan, entries: list[NamedSplit]) -> dict[str, Split]:
     if unit.experiment.held_out:
         message = "cannot go with a list of `splits`, which names its own test domains."
-        raise config_error(f"{unit.key}.held_out", message)
+        raise config_error(f"{unit.config_path}.held_out", message)
     splits: dict[str, Split] = {}
     for index, entry in enumerate(entries):
-        key = f"{unit.key}.splits[{index}]"
+        key = f"{unit.config_path}.splits[{index}]"
         name = entry.name or f"split{index + 1}"
         split = _to_split(entry, key, unit.domains)
         for earlier_name, earlier_split in splits.items():

@@ -21,7 +21,7 @@ def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
     for algorithm in planner.find_algorithms("algorithms", experiment.algorithms):
         batches = "balanced" if "balanced" in algorithm.batches else "proportional"
         methods.append(TrainingMethod(algorithm, Batching(batches)))
-    erm = TrainingMethod(planner.algorithms.find(unit.key, "ERM"), Batching("balanced"))
+    erm = TrainingMethod(planner.algorithms.find(unit.config_path, "ERM"), Batching("balanced"))
     measure_spec = MeasureComplexity(built_in_version(PACKAGE / "training" / "complexity.py"))
 
     for split, seed in planner.start_paper_study(methods):

@@ -48,11 +48,11 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
     train_domains = dataset.domain[train]
     rows_by_source = [train[train_domains == index] for index in np.unique(train_domains)]
 
-    # The held-out domain is novel to this path.
+    # A path has a model for each C. The held-out domain is novel to the models of this one.
     novel = fitter.fit(train, cs)
     predictions = novel.predict(features, target)
 
-    # This path has seen the held-out domain too, but no more examples in total.
+    # These models have seen the held-out domain too, but no more examples in total.
     pool = np.flatnonzero(partition.train & (is_source | is_target))
     strata = dataset.domain[pool] * len(dataset.classes) + labels[pool]
     seen = fitter.fit(pool[subsample(strata, len(train), seed_from("seen", spec.seed))], cs)

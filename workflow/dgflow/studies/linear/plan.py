@@ -38,7 +38,7 @@ def plan(unit: LinearPlan) -> None:
     )
     inputs = {"features": [unit.inputs.features(unit.names.dataset, unit.names.backbone)]}
     _add_held_out_runs(unit, model, inputs)
-    # The exported model rests on the runs that exist so far, so this comes before any others.
+    # The export reads the runs that have been planned so far, so it comes before any others.
     _add_exported_model(unit, model, inputs)
     if experiment.domain_counts or experiment.example_counts:
         _add_domain_count_runs(unit, model, inputs)
@@ -51,12 +51,15 @@ def _add_held_out_runs(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> None
     folds = experiment.folds if "instance_wise" in validations else None
     partitioning = unit.partitioning()
 
-    # A job fits the novel and the seen path. Cross-validating over k source domains then takes k
-    # fits on (k − 1)/k of the data, which is as much work as k − 1 whole paths.
+    # A path is a fit at every C. A job fits one path without the held-out domain and one with it.
+    # Cross-validating over k source domains then takes k fits on (k − 1)/k of the data, which is
+    # as much work as k − 1 whole paths.
     n_domains = len(unit.domains)
     n_paths = 2 + len(validations) * (n_domains - 2)
     fit_time = RELATIVE_FIT_TIME[model.solver]
-    cost = unit.cost_of_paths(fit_time * n_domains, fit_time * n_paths)
+    cost = unit.cost_of_paths(
+        budgeted_paths=fit_time * n_domains, expected_paths=fit_time * n_paths
+    )
 
     for target in unit.held_out:
         for seed in experiment.seeds:
@@ -106,7 +109,7 @@ def _add_domain_count_runs(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> 
 
 def _check_domain_counts(unit: LinearPlan) -> None:
     """Raise a config error if the dataset or the other settings do not allow `domain_counts`."""
-    key = f"{unit.key}.domain_counts"
+    key = f"{unit.config_path}.domain_counts"
     domain_counts = unit.experiment.domain_counts
     n_sources = len(unit.domains) - 1
     if len(domain_counts) < 2:
@@ -144,7 +147,7 @@ def _choose_example_counts(unit: LinearPlan) -> tuple[int, ...]:
 
     if max(example_counts) > max_examples:
         raise config_error(
-            f"{unit.key}.example_counts",
+            f"{unit.config_path}.example_counts",
             f"'{smallest_source}' of '{unit.names.dataset}' has {sizes[smallest_source]:,} "
             f"examples, so a draw of {fewest_domains} of the domains can give {max_examples:,} "
             "at most.",
@@ -152,7 +155,7 @@ def _choose_example_counts(unit: LinearPlan) -> tuple[int, ...]:
     if min(example_counts) < most_domains:
         setting = "example_counts" if experiment.example_counts else "domain_counts"
         raise config_error(
-            f"{unit.key}.{setting}",
+            f"{unit.config_path}.{setting}",
             f"{most_domains} domains cannot share {min(example_counts)} examples.",
         )
     return tuple(example_counts)

@@ -22,7 +22,7 @@ def plan(unit: UnitPlan[SimulationExperiment]) -> None:
     # The methods take their ranks from the algorithms of the same names, to have the same colours.
     algorithms = Algorithms({})
     unit.methods = [
-        MethodSpec(algorithm=name, batches="", rank=algorithms.find(unit.key, name).rank)
+        MethodSpec(algorithm=name, batches="", rank=algorithms.find(unit.config_path, name).rank)
         for name in METHODS
     ]
     world = decode(WorldSettings, unit.experiment.model_dump())

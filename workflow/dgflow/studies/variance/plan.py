@@ -28,7 +28,7 @@ def _methods(unit: UnitPlan[VarianceExperiment], planner: TrainingPlanner) -> li
         batch_kinds = [kind for kind in experiment.batches if kind in algorithm.batches]
         if not batch_kinds:
             raise config_error(
-                f"{unit.key}.batches",
+                f"{unit.config_path}.batches",
                 f"{algorithm.name} needs {algorithm.batches[0]} batches. "
                 "Add them, or drop the method.",
             )
@@ -56,7 +56,7 @@ def _check_domain_weights(unit: UnitPlan[VarianceExperiment]) -> None:
         unweighted = [domain for domain in sources if domain not in weights]
         if weights and unweighted:
             raise config_error(
-                f"{unit.key}.{setting}", f"gives no weight to: {', '.join(unweighted)}."
+                f"{unit.config_path}.{setting}", f"gives no weight to: {', '.join(unweighted)}."
             )
 
     if not test_mixture:
@@ -65,5 +65,6 @@ def _check_domain_weights(unit: UnitPlan[VarianceExperiment]) -> None:
         source_weights = [weight for domain, weight in test_mixture.items() if domain != held_out]
         if not any(source_weights):
             raise config_error(
-                f"{unit.key}.test_mixture", f"has no weight left when '{held_out}' is held out."
+                f"{unit.config_path}.test_mixture",
+                f"has no weight left when '{held_out}' is held out.",
             )
