@@ -3,13 +3,13 @@
 import json
 import re
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from dgflow.core.store import read_arrays
 from dgflow.data.splits import Split
+from dgflow.experiments.unit import MethodId
 from dgflow.networks.flags import flag_trials
 from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
 from helpers import blobs, config_for, experiment, listing, run_here, run_job, stale
@@ -19,15 +19,40 @@ RUN = Path("results/runs/compare/toy/raw/a/seed0/ERM.balanced.npz")
 
 
 def flags_of(accuracies, losses=(1, 1, 1), first_loss=1, says=None, majority=500):
-    """Of three checkpoints on 1,000 validation examples of two classes."""
+    """Flag a trial with three checkpoints, on 1,000 validation examples of two classes."""
     labels = np.arange(1000) >= majority
-    said = labels if says is None else np.arange(1000) >= says
+    predictions = labels if says is None else np.arange(1000) >= says
     checkpoints = [Scores(n, first_loss, {}, {}, {}, x, x) for n, x in enumerate(accuracies)]
-    trial = TrialSummary(0, {}, checkpoints, int(np.argmax(accuracies)), [], [])
-    settings = SimpleNamespace(split=Split(()))
-    arrays = {"domain": np.zeros(1000), "labels": labels, "trial0/predictions": said[None]}
-    run = NetworkRun(settings, ["x", "y"], ["a"], {}, "cpu", [trial])
-    return flag_trials(run, arrays | {"trial0/losses": np.array(losses)[:, None]}).trials[0].flags
+    trial = TrialSummary(
+        trial=0,
+        hyperparameters={},
+        flags=[],
+        checkpoints=checkpoints,
+        best_step=int(np.argmax(accuracies)),
+        saved_steps=[],
+    )
+    run = NetworkRun(
+        method=MethodId("head", "ERM"),
+        split=Split(()),
+        seed=0,
+        classes=["x", "y"],
+        domains=["a"],
+        rule="training_domain",
+        trials=(trial,),
+        configurations=[],
+        has_all_configurations=False,
+        n_tried=1,
+        settings=None,
+        train_sizes={},
+        device="cpu",
+    )
+    arrays = {
+        "domain": np.zeros(1000),
+        "labels": labels,
+        "trial0/predictions": predictions[None],
+        "trial0/losses": np.array(losses)[:, None],
+    }
+    return flag_trials(run, arrays).trials[0].flags
 
 
 @pytest.mark.parametrize(
