@@ -67,6 +67,11 @@ def displayed(text: str, display_names: Mapping[str, str]) -> str:
     return ", ".join(display_names.get(name, name) for name in text.split(", "))
 
 
+def join_labels(*labels: str) -> str:
+    """Join with commas the labels that are not empty."""
+    return ", ".join(label for label in labels if label)
+
+
 def join_names(names: Sequence[str], most: int = 5) -> str:
     """Join names into a phrase for a message, with at most `most` items.
 

@@ -108,3 +108,9 @@ def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Json, A
         if names is None:
             names = [name for name in stored if name != "header"]
         return header, {name: stored[name] for name in names}
+
+
+def array_names(path: Path) -> list[str]:
+    """Return the names of the arrays in an .npz file, without loading any."""
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+        return [name for name in stored if name != "header"]

@@ -58,7 +58,7 @@ class PixelTally:
     first_with_pages: str = ""
 
     def add(self, name: str, content: bytes | Image.Image, header: ImageHeader) -> None:
-        """Count an image, given its name, its content and what `outline` returned for it."""
+        """Count an image, given its name, its content and its header."""
         if header.has_pages:
             self.with_pages += 1
             if not self.first_with_pages:

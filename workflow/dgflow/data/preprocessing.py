@@ -57,7 +57,7 @@ class Preprocessing:
 
     @classmethod
     def from_arrays(cls, kind: str, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Restore the preprocessing from a run's or a model's arrays, among which are its own."""
+        """Restore the preprocessing from a model's arrays, among which are its own."""
         return cls(kind, {name: arrays[name] for name in ARRAY_NAMES if name in arrays})
 
     def transform(self, features: FeatureMatrix) -> FeatureMatrix:

@@ -217,6 +217,23 @@ def score_by_group(
     return values_by_group
 
 
+def score_by_domain(
+    labels: Labels,
+    probabilities: Probabilities,
+    domains: NDArray[Any],
+    domain_names: Sequence[str],
+    metrics: Iterable[Metric] | None = None,
+    temperature: float = 1.0,
+) -> dict[str, MetricValues]:
+    """Return the values of `score_by_group` for each domain that occurs, keyed by its name.
+
+    `domains` holds each example's index in `domain_names`.
+    """
+    names = [domain_names[index] for index in np.unique(domains)]
+    values = score_by_group(labels, probabilities, domains, metrics, temperature)
+    return dict(zip(names, values, strict=True))
+
+
 def mean_over_groups(values_by_group: Sequence[MetricValues]) -> MetricValues:
     """Return each metric's mean over the groups in which it is defined."""
     means: MetricValues = {}

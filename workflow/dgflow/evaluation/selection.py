@@ -3,7 +3,7 @@
 Every choice in dgflow, of a C, a trial or a checkpoint, is made by `best_index`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,12 +93,9 @@ def select(validations: Sequence[MetricValues], metric: Metric) -> int:
     return best_index(scores, accuracies, tolerance=0)
 
 
-def select_by_each(
-    validations: Sequence[MetricValues], metrics: Iterable[Metric] | None = None
-) -> list[int]:
+def select_by_each(validations: Sequence[MetricValues]) -> list[int]:
     """Return the sorted indices of the configurations that any of the metrics would select."""
-    metrics = METRICS.values() if metrics is None else metrics
-    return sorted({select(validations, metric) for metric in metrics})
+    return sorted({select(validations, metric) for metric in METRICS.values()})
 
 
 def _rounded_scores(validations: Sequence[MetricValues], metric: Metric) -> list[float]:

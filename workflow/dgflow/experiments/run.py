@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dgflow.core.store import Arrays, read_arrays
+from dgflow.core.store import Arrays, array_names
+from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
 from dgflow.data.splits import Split
 from dgflow.evaluation.metrics import (
     METRICS,
@@ -19,6 +20,7 @@ from dgflow.evaluation.metrics import (
     MetricValues,
     Probabilities,
     mean_over_groups,
+    score_by_domain,
     score_by_group,
 )
 from dgflow.evaluation.selection import select
@@ -177,9 +179,8 @@ class Run(Record):
         if not new_metrics:
             return stored
         outputs = self.test_outputs(configuration)
-        domains = [self.domains[number] for number in np.unique(outputs.groups)]
-        computed = self._score(configuration, outputs, new_metrics)
-        values = dict(zip(domains, computed, strict=True))
+        temperature = self._temperature(configuration)
+        values = score_by_domain(*outputs, self.domains, new_metrics, temperature)
         return {domain: values[domain] | stored[domain] for domain in stored}
 
     def validation_values(self, configuration: Configuration, metric: Metric) -> MetricValues:
@@ -188,24 +189,23 @@ class Run(Record):
         if metric.name in stored or not configuration.has_validation_outputs:
             return stored
         arrays = self.arrays(VALIDATION_LABELS, configuration.validation_array, VALIDATION_GROUPS)
-        by_group = self._score(configuration, Outputs(*arrays.values()), [metric])
+        outputs = Outputs(*arrays.values())
+        by_group = score_by_group(*outputs, [metric], self._temperature(configuration))
         return stored | mean_over_groups(by_group)
 
     def model_arrays(self, configuration: Configuration) -> Arrays:
         """Read the arrays of a configuration's model, which a refit keeps."""
-        _, arrays = read_arrays(self.path)
         prefix = configuration.weights_prefix
-        return {
-            name.removeprefix(prefix): array
-            for name, array in arrays.items()
-            if name.startswith(prefix)
-        }
+        names = [name for name in array_names(self.path) if name.startswith(prefix)]
+        return {name.removeprefix(prefix): array for name, array in self.arrays(*names).items()}
 
-    def _score(
-        self, configuration: Configuration, outputs: Outputs, metrics: Sequence[Metric]
-    ) -> list[MetricValues]:
-        temperature = calibrating_temperature(configuration, self.is_calibrated_on_left_out_domains)
-        return score_by_group(*outputs, metrics=metrics, temperature=temperature)
+    def preprocessing(self) -> Preprocessing:
+        """Read the preprocessing that was fitted on its training rows."""
+        names = [name for name in array_names(self.path) if name in ARRAY_NAMES]
+        return Preprocessing(self.normalised, self.arrays(*names))
+
+    def _temperature(self, configuration: Configuration) -> float:
+        return calibrating_temperature(configuration, self.is_calibrated_on_left_out_domains)
 
 
 def calibrating_temperature(

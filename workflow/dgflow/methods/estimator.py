@@ -255,7 +255,7 @@ class Estimator(CrossValidatedMethod):
     def find(cls, unit: MethodPlan, name: str) -> Self | None:
         algorithms = Algorithms(unit.user_files)
         file = algorithms.known.get(normalise_name(name))
-        if file is None or not file.file.is_file() or not file.is_estimator:
+        if file is None or not file.is_estimator:
             return None
         return cls(unit, file, algorithms)
 

@@ -19,7 +19,7 @@ from dgflow.evaluation.cross_validation import (
     cross_validate,
     leave_one_group_out,
 )
-from dgflow.evaluation.metrics import METRICS, Metric, score_by_group
+from dgflow.evaluation.metrics import METRICS, Metric, score_by_domain
 from dgflow.evaluation.selection import select_by_each
 from dgflow.evaluation.temperature import fit_temperature, to_probabilities
 from dgflow.experiments.run import (
@@ -208,7 +208,6 @@ def _fit_and_test(
     """
     labels = dataset.label[rows.test]
     domains = dataset.domain[rows.test]
-    domain_names = [dataset.domains[index] for index in np.unique(domains)]
     arrays: NamedArrays = {"labels": labels, "domain": domains}
 
     tested = []
@@ -221,8 +220,10 @@ def _fit_and_test(
 
         probabilities = to_probabilities(test_outputs, configuration.temperature).astype(np.float32)
         temperature = calibrating_temperature(configuration, has_left_out_domains)
-        by_domain = score_by_group(labels, probabilities, domains, temperature=temperature)
-        tested.append(replace(configuration, test=dict(zip(domain_names, by_domain, strict=True))))
+        test = score_by_domain(
+            labels, probabilities, domains, dataset.domains, temperature=temperature
+        )
+        tested.append(replace(configuration, test=test))
         arrays[configuration.test_array] = probabilities
     return tested, arrays
 

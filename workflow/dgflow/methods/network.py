@@ -46,7 +46,6 @@ class Network(Method):
         (self.algorithm,) = self.planner.find_algorithms("methods", [name])
         self.name = self.algorithm.name
         self.rank = self.algorithm.rank
-        self.batches = "balanced" if "balanced" in self.algorithm.batches else "proportional"
         defaults = MethodSettings()
         unit.note_reduction("steps", unit.experiment.steps, defaults.steps)
         unit.note_reduction("trials", unit.experiment.trials, defaults.trials)
@@ -65,14 +64,14 @@ class Network(Method):
     def spec(self) -> MethodSpec:
         return replace(
             super().spec(),
-            batches=self.batches,
+            batches=self.algorithm.default_batches,
             lacks_sources=self.skip_reason() is not None,
             id=MethodId(self.kind, self.algorithm.name),
         )
 
     def plan_runs(self, split: Split, seed: int) -> list[RunPlan]:
         experiment = self.unit.experiment
-        method = TrainingMethod(self.algorithm, Batching(self.batches))
+        method = TrainingMethod(self.algorithm, Batching(self.algorithm.default_batches))
         training = self.planner.training(method, split, seed)
         # A backbone's trials are separate jobs, and an add-on like SWAD is judged only at its end.
         can_halve = not self.finetunes and not training.selects_last
@@ -167,4 +166,4 @@ def _names_an_algorithm(unit: MethodPlan, name: str) -> bool:
     file = Algorithms(unit.user_files).known.get(normalise_name(name))
     if file is None:
         return "+" in name
-    return not (file.file.is_file() and file.is_estimator)
+    return not file.is_estimator

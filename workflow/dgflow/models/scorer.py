@@ -169,9 +169,9 @@ class Scorer:
             if isinstance(content, Path):
                 content = content.read_bytes()
             image = decode(content, encoding.pixel_range)
-            image_outline = read_image_header(content)
+            header = read_image_header(content)
             with self._tally_lock:
-                tally.add(example.id, content, image_outline)
+                tally.add(example.id, content, header)
         except (UnreadableImage, OSError) as error:
             cause = getattr(error, "strerror", None) or error
             return Unlabelled(example.id, None, f"{example.id} is unreadable: {cause}")

@@ -79,8 +79,8 @@ class AlgorithmFile:
 
     @property
     def is_estimator(self) -> bool:
-        """Return whether the file defines a scikit-learn estimator and no training hooks."""
-        return "estimator" in self._top_level_names and not self.hooks
+        """Return whether the file exists, and defines a scikit-learn estimator and no hooks."""
+        return self.file.is_file() and "estimator" in self._top_level_names and not self.hooks
 
     @property
     def is_add_on(self) -> bool:

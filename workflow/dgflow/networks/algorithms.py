@@ -69,6 +69,11 @@ class AlgorithmSpec:
         return tuple(kind for kind in BATCH_KINDS if kind in accepted)
 
     @property
+    def default_batches(self) -> str:
+        """Return the kind of batch that it trains on where a study does not vary that."""
+        return "balanced" if "balanced" in self.batches else "proportional"
+
+    @property
     def compares_domains(self) -> bool:
         """Return whether it needs at least two source domains to differ from ERM."""
         return self.declares("COMPARES_DOMAINS")

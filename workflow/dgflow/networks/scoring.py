@@ -12,7 +12,13 @@ from torch.nn.functional import cross_entropy
 from dgflow.data.dataset import Dataset, Partition
 from dgflow.data.splits import Split
 from dgflow.evaluation.cross_validation import sample_stride
-from dgflow.evaluation.metrics import MetricValues, Probabilities, mean_over_groups, score_by_group
+from dgflow.evaluation.metrics import (
+    MetricValues,
+    Probabilities,
+    mean_over_groups,
+    score_by_domain,
+    score_by_group,
+)
 from dgflow.evaluation.temperature import Floats, fit_temperature
 from dgflow.experiments.run import VALIDATION_GROUPS, VALIDATION_LABELS
 from dgflow.networks.jobs import Scores
@@ -112,9 +118,9 @@ class Scoring:
         """Return the metrics on each test domain, from the probabilities of its examples alone."""
         labels = self.labels[self.is_target]
         domain = self.domain[self.is_target]
-        names = [self.domains[index] for index in np.unique(domain)]
-        by_domain = score_by_group(labels, target_probabilities, domain, temperature=temperature)
-        return dict(zip(names, by_domain, strict=True))
+        return score_by_domain(
+            labels, target_probabilities, domain, self.domains, temperature=temperature
+        )
 
     def temperature(self, logits: Floats) -> float:
         """Fit a temperature on the sources' held-back parts. A network that has diverged gets 1."""

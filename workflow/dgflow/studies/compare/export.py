@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.store import read_arrays
-from dgflow.data.preprocessing import Preprocessing
 from dgflow.evaluation.selection import Choice
 from dgflow.experiments.run import Run, SelectedModel, select_model
 from dgflow.jobs.context import JobContext
@@ -50,11 +48,10 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         choice=_choice(selected, refits, leaderboard),
         expectation=leaderboard.expectation,
     )
-    _, arrays = read_arrays(run.path)
     write_model(
         context,
         model,
-        Preprocessing.from_arrays(run.normalised, arrays),
+        run.preprocessing(),
         method.predictor(selected),
         embed_backbone=True,
         tuned_weights=source.tuned_weights,

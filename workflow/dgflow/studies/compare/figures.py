@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dgflow.core.names import natural_order
+from dgflow.core.names import join_labels, natural_order
 from dgflow.report.gallery import shorten_name
 from dgflow.report.style import (
     BLACK,
@@ -20,7 +20,7 @@ from dgflow.report.style import (
     labelled_row_panels,
     panels,
 )
-from dgflow.studies.compare.leaderboard import Leaderboard, join_labels
+from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import (
     LEFT_OUT_DOMAINS,
     RANDOM_FOLDS,

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dgflow.core.names import normalise_name
+from dgflow.core.names import join_labels, normalise_name
 from dgflow.evaluation.comparison import (
     CONFIDENCE_LEVEL,
     Difference,
@@ -313,11 +313,6 @@ class Leaderboard:
             "new_domains_high": on_new_domains.high,
             "seeds_needed": seeds_needed(difference.deviation, self.margin, self.alpha),
         }
-
-
-def join_labels(*labels: str) -> str:
-    """Join with commas the labels that are not empty."""
-    return ", ".join(label for label in labels if label)
 
 
 def _tables_on_common_seeds(

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from dgflow.core.names import join_names
+from dgflow.core.names import join_labels, join_names
 from dgflow.evaluation.calibration import N_BINS
 from dgflow.evaluation.metrics import METRICS, Metric
 from dgflow.report.table import MISSING, Entry, Number, Table
-from dgflow.studies.compare.leaderboard import COLUMNS, Leaderboard, join_labels
+from dgflow.studies.compare.leaderboard import COLUMNS, Leaderboard
 from dgflow.studies.compare.left_out import LeftOutPredictions, class_recalls, mean_quality
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData

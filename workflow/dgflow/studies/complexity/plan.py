@@ -19,8 +19,7 @@ def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
     planner = TrainingPlanner(unit, experiment.finetune)
     methods = []
     for algorithm in planner.find_algorithms("algorithms", experiment.algorithms):
-        batches = "balanced" if "balanced" in algorithm.batches else "proportional"
-        methods.append(TrainingMethod(algorithm, Batching(batches)))
+        methods.append(TrainingMethod(algorithm, Batching(algorithm.default_batches)))
     erm = TrainingMethod(planner.algorithms.find(unit.config_path, "ERM"), Batching("balanced"))
     measure_spec = MeasureComplexity(built_in_version(PACKAGE / "training" / "complexity.py"))
 

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from numpy.typing import NDArray
 
-from dgflow.core.names import displayed, join_names
+from dgflow.core.names import displayed, join_labels, join_names
 from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.job import Names
@@ -176,12 +176,12 @@ class StudyResults(Generic[ExperimentT]):
         """
         if self.names.experiment == self.study:
             return self.encoder
-        return _join_labels(self.encoder, self.names.experiment)
+        return join_labels(self.encoder, self.names.experiment)
 
     @property
     def title(self) -> str:
         """The unit's full label, such as `pacs, resnet18`, in display names."""
-        label = _join_labels(self.dataset, self.setting)
+        label = join_labels(self.dataset, self.setting)
         return self.display_name(label or self.names.experiment)
 
     def caveats(self) -> list[str]:
@@ -220,10 +220,6 @@ class StudyResults(Generic[ExperimentT]):
         for flag in FAILURE_FLAGS:
             columns[flag] = [flag in run_flags.split() for run_flags in runs["flags"]]
         return pd.DataFrame(columns, index=runs["name"], dtype=bool)
-
-
-def _join_labels(*labels: str) -> str:
-    return ", ".join(label for label in labels if label)
 
 
 ResultsT = TypeVar("ResultsT", bound=StudyResults[Any], covariant=True)
