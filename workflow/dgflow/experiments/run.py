@@ -24,6 +24,7 @@ from dgflow.evaluation.metrics import (
     score_by_group,
 )
 from dgflow.evaluation.selection import select
+from dgflow.evaluation.temperature import rescale_probabilities
 from dgflow.experiments.unit import MethodId
 from dgflow.jobs.record import Record
 
@@ -260,6 +261,17 @@ class SelectedModel:
         """Whether the metric is newer than the run, which did not keep every configuration."""
         is_new_metric = self.metric.name not in self.configuration.validation
         return is_new_metric and not self.run.has_all_configurations
+
+    def scored_outputs(self) -> Outputs:
+        """Read its test outputs in the form in which its metric scores them."""
+        outputs = self.run.test_outputs(self.configuration)
+        if not self.metric.needs_calibration:
+            return outputs
+        temperature = calibrating_temperature(
+            self.configuration, self.run.is_calibrated_on_left_out_domains
+        )
+        calibrated = rescale_probabilities(outputs.probabilities, temperature)
+        return outputs._replace(probabilities=calibrated)
 
     def setting(self, name: str) -> int | None:
         """Return its "step" or its "log2_c", or None if its method has no such setting."""

@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dgflow.core.digest import seed_from
-from dgflow.core.errors import DgflowError
 from dgflow.data.dataset import Dataset
 from dgflow.data.preprocessing import Preprocessing
-from dgflow.data.splits import Indices, stratified_folds, units_of
+from dgflow.data.splits import Indices
 from dgflow.evaluation.cross_validation import (
     Fold,
     ValidationResult,
     cross_validate,
-    leave_one_group_out,
 )
 from dgflow.evaluation.metrics import METRICS, Metric, score_by_domain
 from dgflow.evaluation.selection import select_by_each
@@ -35,22 +32,13 @@ from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.methods.base import REFIT
 from dgflow.methods.cross_validated import (
-    MOST_LEFT_OUT_SINGLY,
-    N_FOLDS,
     Examples,
     FitMethod,
     Search,
 )
+from dgflow.methods.rows import Rows, assign_rows, make_folds
 
 NamedArrays = dict[str, NDArray[Any]]
-
-
-class Rows(NamedTuple):
-    """The rows that are trained on, that are held back from the sources, and that are tested on."""
-
-    train: Indices
-    held_back: Indices
-    test: Indices
 
 
 class Validated(NamedTuple):
@@ -63,14 +51,14 @@ class Validated(NamedTuple):
 def fit_method(spec: FitMethod, context: JobContext) -> None:
     """Cross-validate a method's configurations, fit those that are kept, and write the run."""
     dataset = Dataset.read(Index.read(context.input("features")).by_domain)
-    rows = _assign_rows(dataset, spec)
+    rows = assign_rows(dataset, spec)
     features = dataset.read_features()
     is_training_row = np.isin(np.arange(len(features)), rows.train)
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
     examples = Examples(preprocessing.transform(features), dataset.label, len(dataset.classes))
 
     search = spec.search(examples, context.runtime)
-    rule, folds = _make_folds(dataset, rows.train, spec)
+    rule, folds = make_folds(dataset, rows.train, spec)
     tried = run_search(search, folds, list(METRICS.values()), dataset.domain)
     kept = _choose_what_to_keep(tried, rows, spec)
     configurations = [configuration for configuration, _ in kept]
@@ -133,44 +121,6 @@ def run_search(
         tried.sort(key=lambda entry: (entry.configuration.trial, entry.configuration.setting))
         configurations = search.further_configurations([entry.configuration for entry in tried])
     return tried
-
-
-def _assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
-    if spec.split == REFIT:
-        no_rows = np.empty(0, np.intp)
-        return Rows(train=np.arange(len(dataset.label)), held_back=no_rows, test=no_rows)
-    partition = dataset.partition(spec.seed, spec.partitioning)
-    is_source = dataset.within(spec.split.sources(dataset.domains))
-    return Rows(
-        train=np.flatnonzero(partition.train & is_source),
-        held_back=np.flatnonzero(partition.test & is_source),
-        test=np.flatnonzero(dataset.within(spec.split.test)),
-    )
-
-
-def _make_folds(dataset: Dataset, train: Indices, spec: FitMethod) -> tuple[str, list[Fold]]:
-    """Return the name of the validation rule that suits the split, and its folds."""
-    if spec.split.validation:
-        validation = np.flatnonzero(dataset.within(spec.split.validation))
-        return "validation_domains", [Fold(train, validation)]
-
-    seed = seed_from("folds", spec.seed)
-    sources, source_of_row = np.unique(dataset.domain[train], return_inverse=True)
-    if len(sources) > MOST_LEFT_OUT_SINGLY:
-        one_class = np.zeros_like(sources)
-        fold_of_source = stratified_folds(one_class, np.arange(len(sources)), N_FOLDS, seed)
-        return "domain_wise", leave_one_group_out(train, fold_of_source[source_of_row])
-    if len(sources) > 1:
-        return "domain_wise", leave_one_group_out(train, source_of_row)
-
-    units = units_of(dataset.group[train])
-    fold_of_row = stratified_folds(dataset.label[train], units, N_FOLDS, seed)
-    if fold_of_row.max() == 0:
-        raise DgflowError(
-            f"validating {spec.method.name} on '{dataset.domains[sources[0]]}' alone needs two "
-            "training examples or groups."
-        )
-    return "instance_wise", leave_one_group_out(train, fold_of_row)
 
 
 def _choose_what_to_keep(tried: list[Validated], rows: Rows, spec: FitMethod) -> list[Validated]:

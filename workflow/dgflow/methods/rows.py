@@ -1,0 +1,60 @@
+"""Which rows a cross-validated method trains, validates and tests on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dgflow.core.digest import seed_from
+from dgflow.core.errors import DgflowError
+from dgflow.data.dataset import Dataset
+from dgflow.data.splits import Indices, stratified_folds, units_of
+from dgflow.evaluation.cross_validation import Fold, leave_one_group_out
+from dgflow.methods.base import REFIT
+from dgflow.methods.cross_validated import MOST_LEFT_OUT_SINGLY, N_FOLDS, FitMethod
+
+
+class Rows(NamedTuple):
+    """The rows that are trained on, that are held back from the sources, and that are tested on."""
+
+    train: Indices
+    held_back: Indices
+    test: Indices
+
+
+def assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
+    """Divide a dataset's rows as the spec's split and seed say."""
+    if spec.split == REFIT:
+        no_rows = np.empty(0, np.intp)
+        return Rows(train=np.arange(len(dataset.label)), held_back=no_rows, test=no_rows)
+    partition = dataset.partition(spec.seed, spec.partitioning)
+    is_source = dataset.within(spec.split.sources(dataset.domains))
+    return Rows(
+        train=np.flatnonzero(partition.train & is_source),
+        held_back=np.flatnonzero(partition.test & is_source),
+        test=np.flatnonzero(dataset.within(spec.split.test)),
+    )
+
+
+def make_folds(dataset: Dataset, train: Indices, spec: FitMethod) -> tuple[str, list[Fold]]:
+    """Return the name of the validation rule that suits the split, and its folds."""
+    if spec.split.validation:
+        validation = np.flatnonzero(dataset.within(spec.split.validation))
+        return "validation_domains", [Fold(train, validation)]
+
+    seed = seed_from("folds", spec.seed)
+    sources, source_of_row = np.unique(dataset.domain[train], return_inverse=True)
+    if len(sources) > MOST_LEFT_OUT_SINGLY:
+        one_class = np.zeros_like(sources)
+        fold_of_source = stratified_folds(one_class, np.arange(len(sources)), N_FOLDS, seed)
+        return "domain_wise", leave_one_group_out(train, fold_of_source[source_of_row])
+    if len(sources) > 1:
+        return "domain_wise", leave_one_group_out(train, source_of_row)
+
+    units = units_of(dataset.group[train])
+    fold_of_row = stratified_folds(dataset.label[train], units, N_FOLDS, seed)
+    if fold_of_row.max() == 0:
+        raise DgflowError(
+            f"validating {spec.method.name} on '{dataset.domains[sources[0]]}' alone needs two "
+            "training examples or groups."
+        )
+    return "instance_wise", leave_one_group_out(train, fold_of_row)
