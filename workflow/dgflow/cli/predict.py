@@ -62,10 +62,10 @@ def predict(model: Path, path: Path, weights: Path | None, device: str, probabil
 
 def _to_rows(scorer: Scorer, chunk: ScoredChunk, with_probabilities: bool) -> list[list[str]]:
     """Return the cells to print for each example of a chunk that could be read."""
-    numbers = chunk.scores.max(axis=1, keepdims=True)
+    y_pred = scorer.decide(chunk.scores)
+    numbers = np.take_along_axis(chunk.scores, y_pred[:, None], axis=1)
     if with_probabilities:
         numbers = np.hstack([numbers, scorer.probabilities(chunk.scores)])
-    y_pred = chunk.scores.argmax(axis=1)
 
     rows = []
     for example_id, class_index, values in zip(chunk.ids, y_pred, numbers.tolist(), strict=True):

@@ -13,6 +13,7 @@ from dgflow.data.readers.in_memory import read_in_memory
 from dgflow.data.readers.unlabelled import read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.record import read_header
+from dgflow.models.labels import to_labels, typed_classes
 from dgflow.models.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -74,10 +75,10 @@ class Model:
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
-        self.classes_ = np.array(scorer.saved.classes)
+        self.classes_ = typed_classes(scorer.saved.classes, scorer.saved.label_type)
         self.header_ = read_header(scorer.saved.path)
 
-    def predict(self, inputs: Any) -> NDArray[np.str_]:
+    def predict(self, inputs: Any) -> NDArray[Any]:
         """Return the name of each example's likeliest class.
 
         Parameters
@@ -122,10 +123,11 @@ class Model:
         import pandas as pd
 
         ids, scores = self._score(inputs)
-        columns = {"id": ids, "label": self._labels(scores), "score": scores.max(axis=1)}
+        label_scores = scores[np.arange(len(scores)), self._scorer.decide(scores)]
+        columns = {"id": ids, "label": self._labels(scores), "score": label_scores}
         if self._scorer.saved.calibration:
             probabilities = self._scorer.probabilities(scores)
-            for name, column in zip(self.classes_, probabilities.T, strict=True):
+            for name, column in zip(self._scorer.saved.classes, probabilities.T, strict=True):
                 columns[f"p_{name}"] = column
         return pd.DataFrame(columns)
 
@@ -136,9 +138,8 @@ class Model:
             description += f" {saved.expectation}"
         return f"<dgflow model: {description}>"
 
-    def _labels(self, scores: NDArray[np.float64]) -> NDArray[np.str_]:
-        is_unreadable = np.isnan(scores[:, 0])
-        return np.where(is_unreadable, "", self.classes_[scores.argmax(axis=1)])
+    def _labels(self, scores: NDArray[np.float64]) -> NDArray[Any]:
+        return to_labels(self._scorer.decide(scores), self.classes_)
 
     def _score(self, inputs: Any) -> tuple[list[str], NDArray[np.float64]]:
         """Return the examples' ids and scores, and issue a warning for each problem."""

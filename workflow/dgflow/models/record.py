@@ -65,9 +65,19 @@ class SavedModel(Record):
     The file's arrays are those of the backbone, of the preprocessing and of the predictor, in the
     order in which an example passes through them. `method_kind` says which class of predictor
     reads the last of these.
+
+    Attributes
+    ----------
+    label_type : {"text", "integer", "float", "boolean"}
+        The type that the dataset's labels had. `classes` holds them as text.
+    class_offsets : list of float, or None
+        The decision rule. The label is the class with the highest ln(calibrated probability) plus
+        offset, and the probabilities stay as they are. Without offsets it is the likeliest class.
     """
 
     classes: list[str]
+    label_type: str = "text"
+    class_offsets: list[float] | None = None
     method: str = "linear"
     method_kind: str = "linear"
     log2_c: int | None

@@ -29,6 +29,7 @@ from dgflow.data.readers.unlabelled import Unlabelled
 from dgflow.evaluation.temperature import Floats, to_probabilities
 from dgflow.jobs.record import Provenance
 from dgflow.methods.registry import method_kind
+from dgflow.models.labels import NO_CLASS
 from dgflow.models.record import BACKBONE_ARRAYS, SavedModel
 
 CHUNK_SIZE = 256
@@ -126,6 +127,13 @@ class Scorer:
     def probabilities(self, scores: Floats) -> Floats:
         """Return the calibrated probabilities for some scores."""
         return to_probabilities(scores, self.require_calibration())
+
+    def decide(self, scores: Floats) -> NDArray[np.intp]:
+        """Return the index of each example's class, or `NO_CLASS` for a row of NaN."""
+        if self.saved.class_offsets is not None:
+            # This differs from ln(probability) + offset by a constant in each row.
+            scores = scores / self.require_calibration() + np.array(self.saved.class_offsets)
+        return np.where(np.isnan(scores[:, 0]), NO_CLASS, scores.argmax(axis=1))
 
     def _score_chunk(self, examples: Sequence[Unlabelled]) -> ScoredChunk:
         images = {}
