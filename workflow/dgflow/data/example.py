@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import normalise_name, tidy
+from dgflow.data.label_types import LabelType
 from dgflow.data.messages import Messages
 
 OverridableError = Literal[
@@ -168,6 +169,8 @@ class Reading(ReadingOptions):
         The domains to read, or None to read them all.
     feature_names : list of str
         The names of a table's feature columns, which its reader fills in.
+    label_types : set of str
+        The types of the labels in tables and arrays, which their readers fill in.
     problems : Messages
         The faults that stop a run.
     warnings : Messages
@@ -181,6 +184,7 @@ class Reading(ReadingOptions):
 
     only_domains: Container[str] | None = None
     feature_names: list[str] = field(default_factory=list)
+    label_types: set[LabelType] = field(default_factory=set)
     problems: Messages = field(default_factory=Messages)
     warnings: Messages = field(default_factory=Messages)
     notes: Messages = field(default_factory=Messages)

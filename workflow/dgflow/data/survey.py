@@ -12,6 +12,7 @@ from dgflow.core.digest import digest
 from dgflow.core.names import natural_order
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.images import UnreadableImage, read_image_header
+from dgflow.data.label_types import LabelType, common_label_type
 from dgflow.data.pixels import PixelTally
 from dgflow.data.readers import base_folder, read_examples
 
@@ -80,6 +81,8 @@ class Survey:
         The first two different image sizes. A single entry means that all images have that size.
     grey : bool
         Whether all images are greyscale.
+    label_type : str
+        The type in which the user gave the labels: "text", "integer", "float" or "boolean".
     warnings, notes : list of str
         The messages for the user, which `checks.check_dataset` fills in.
     """
@@ -89,6 +92,7 @@ class Survey:
     feature_names: list[str] = field(default_factory=list)
     image_sizes: list[list[int]] = field(default_factory=list)
     grey: bool = True
+    label_type: LabelType = "text"
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -145,6 +149,7 @@ def take_survey(files: Sequence[Path], reading: Reading, inspect: Inspect | None
         _report_lost_pixels(domain, tally, reading)
     survey.domains = {name: domains[name] for name in sorted(domains, key=natural_order)}
     survey.feature_names = reading.feature_names
+    survey.label_type = common_label_type(reading.label_types, survey.classes)
     return survey
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import quoted
 from dgflow.data.example import Example, Reading
+from dgflow.data.label_types import LabelType
 from dgflow.data.readers.numbers import to_feature_vector
 from dgflow.data.readers.source_file import MissingDomainError, SourceFile
 
@@ -19,6 +20,12 @@ ARRAY_SUFFIXES = (".npz", ".mat", ".npy")
 FEATURES_NAME = "X"
 # These are NumPy's codes for floats, signed and unsigned integers, and booleans.
 NUMERIC_KINDS = "fiub"
+LABEL_TYPE_BY_KIND: dict[str, LabelType] = {
+    "f": "float",
+    "i": "integer",
+    "u": "integer",
+    "b": "boolean",
+}
 MAX_ARRAYS_SUGGESTED = 4
 
 NamedArrays = Mapping[str, NDArray[Any]]
@@ -33,10 +40,13 @@ class ArrayData(NamedTuple):
         The features, which may still hold values that are not finite.
     texts_by_role : dict of str to list of str
         One text for each example, for each of the roles (such as "label") that the file has.
+    label_type : str
+        The type in which the file stores its labels.
     """
 
     features: NDArray[Any]
     texts_by_role: dict[str, list[str]]
+    label_type: LabelType = "text"
 
 
 def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
@@ -49,8 +59,9 @@ def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
             required_roles.append("domain")
         if "label" not in source.path_values:
             required_roles.append("label")
-        data = load_arrays(source.path, reading.columns, required_roles)
+        data = _load_named_arrays(source.path, reading.columns, required_roles)
 
+    reading.label_types.add("text" if "label" in source.path_values else data.label_type)
     for index, row in enumerate(data.features):
         values = {"domain": source.fallback_domain}
         for role, texts in data.texts_by_role.items():
@@ -70,8 +81,14 @@ def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
             yield Example(domain, label, example_id, vector, values.get("group", ""))
 
 
-def load_arrays(
-    path: Path, columns: dict[str, str], required_roles: Sequence[str] = ()
+def load_arrays(path: Path, columns: dict[str, str]) -> tuple[NDArray[Any], dict[str, list[str]]]:
+    """Return the features in a file of unlabelled examples, and the texts of its other roles."""
+    data = _load_named_arrays(path, columns, required_roles=())
+    return data.features, data.texts_by_role
+
+
+def _load_named_arrays(
+    path: Path, columns: dict[str, str], required_roles: Sequence[str]
 ) -> ArrayData:
     """Load a file's features as float32, and its other arrays that have a role as text.
 
@@ -112,7 +129,8 @@ def load_arrays(
     texts_by_role = {
         role: _to_texts(array, floats_as_integers=is_matlab) for role, array in arrays.items()
     }
-    return ArrayData(features, texts_by_role)
+    label_type = _label_type(arrays["label"]) if "label" in arrays else "text"
+    return ArrayData(features, texts_by_role, label_type)
 
 
 def _assign_roles(
@@ -177,7 +195,8 @@ def _load_npy(source: SourceFile, label_column: str | None) -> ArrayData:
         label_index = _find_label_column(path, matrix, label_column)
         labels = matrix[:, label_index]
         features = np.delete(matrix, label_index, axis=1)
-    return ArrayData(features, {"label": _to_texts(labels, floats_as_integers=True)})
+    texts = _to_texts(labels, floats_as_integers=True)
+    return ArrayData(features, {"label": texts}, _label_type(labels))
 
 
 def _find_label_column(path: Path, matrix: NDArray[Any], label_column: str | None) -> int:
@@ -257,6 +276,11 @@ def _is_numeric_matrix(array: NDArray[Any]) -> bool:
 def _is_vector(array: NDArray[Any]) -> bool:
     """Return whether an array extends along one axis only, as (n,), (n, 1) and (1, n) do."""
     return array.size == max(array.shape, default=1)
+
+
+def _label_type(labels: NDArray[Any]) -> LabelType:
+    """Return the type in which an array stores its labels."""
+    return LABEL_TYPE_BY_KIND.get(labels.dtype.kind, "text")
 
 
 def _to_texts(array: NDArray[Any], floats_as_integers: bool) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import join_names, quoted
 from dgflow.data.example import Example, Reading
+from dgflow.data.label_types import LabelType, declared_type, inferred_type
 from dgflow.data.readers import infer_columns
 from dgflow.data.readers.delimited import DelimitedFile, is_number, looks_like_data
 from dgflow.data.readers.layout import PathPattern, RoleValues, match_layout
@@ -22,7 +23,14 @@ from dgflow.data.readers.table import (
     column_key,
     count_known_columns,
 )
-from dgflow.data.readers.table_formats import PathList, TableFile, Workbook, open_table
+from dgflow.data.readers.table_formats import (
+    ColumnarFile,
+    JsonLines,
+    PathList,
+    TableFile,
+    Workbook,
+    open_table,
+)
 from dgflow.data.readers.walking import is_file
 
 # These are only suggested and never assumed, because `site` or `class` could also be a feature.
@@ -178,6 +186,24 @@ class _RowLabeller:
             values.update(match_layout(image_path, self._layout, table.reading) or {})
         return values
 
+    def label_type(self, cells: list[Any]) -> LabelType | None:
+        """Return the type that pandas gives a row's label, or None if the label is missing."""
+        table = self._table
+        if self._layout and "label" in self._layout.fields:
+            return "text"
+        if "label" in self._file_values:
+            is_partition = not table.reading.layout
+            return inferred_type(self._file_values["label"]) if is_partition else "text"
+
+        cell = cells[table.role_columns["label"]]
+        if isinstance(table.file, ColumnarFile) or not isinstance(cell, str):
+            return declared_type(cell)
+        label_type = inferred_type(cell.strip())
+        # In JSON, pandas converts the text "1" to a number, but leaves the text "true" as it is.
+        if label_type == "boolean" and isinstance(table.file, JsonLines):
+            return "text"
+        return label_type
+
 
 def _require_roles(table: ExampleTable, available_roles: set[str]) -> None:
     """Raise an error if the domain, the label or a role that the user assigned is unavailable."""
@@ -240,6 +266,8 @@ def _read_rows(
         values = labeller.role_values(cells)
         domain = reading.domain(values["domain"])
         label = reading.name(values["label"])
+        if label_type := labeller.label_type(cells):
+            reading.label_types.add(label_type)
         # Rows that are left out are numbered too, so that leaving them out changes no other id.
         default_id = source.next_id(domain)
         if not reading.wants(domain, label, location):
