@@ -52,10 +52,20 @@ class ExpectedAccuracy:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The model's temperature, and the left-out domains on which it was fitted."""
+    """How scores become probabilities, which are softmax(scores / temperature + biases).
+
+    Attributes
+    ----------
+    temperature : float
+    domains : list of str
+        The left-out domains on which it was fitted.
+    biases : list of float, or None
+        A number for each class. None means zeros.
+    """
 
     temperature: float
     domains: list[str]
+    biases: list[float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

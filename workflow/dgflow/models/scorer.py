@@ -30,7 +30,7 @@ from dgflow.evaluation.temperature import Floats, to_probabilities
 from dgflow.jobs.record import Provenance
 from dgflow.methods.registry import method_kind
 from dgflow.models.labels import NO_CLASS
-from dgflow.models.record import BACKBONE_ARRAYS, SavedModel
+from dgflow.models.record import BACKBONE_ARRAYS, Calibration, SavedModel
 
 CHUNK_SIZE = 256
 N_THREADS = min(os.cpu_count() or 1, 16)
@@ -114,26 +114,31 @@ class Scorer:
         if tally.with_pages:
             warn(f"{tally.about_pages()}.")
 
-    def require_calibration(self) -> float:
-        """Return the model's temperature, or raise an error if it has none."""
+    def require_calibration(self) -> Calibration:
+        """Return the model's calibration, or raise an error if it has none."""
         if self.saved.calibration is None:
             raise DgflowError(
                 f"{self.saved.path} is from a dgflow that did not calibrate, so it has no "
                 "probabilities. `dgflow compare DATA` writes a calibrated recommended.npz. For "
                 "this very model, delete its refit.npz in results/runs, and `dgflow run models`."
             )
-        return self.saved.calibration.temperature
+        return self.saved.calibration
 
     def probabilities(self, scores: Floats) -> Floats:
         """Return the calibrated probabilities for some scores."""
-        return to_probabilities(scores, self.require_calibration())
+        return to_probabilities(self._logits(scores), temperature=1)
 
     def decide(self, scores: Floats) -> NDArray[np.intp]:
         """Return the index of each example's class, or `NO_CLASS` for a row of NaN."""
+        merits = self._logits(scores) if self.saved.calibration else scores
         if self.saved.class_offsets is not None:
-            # This differs from ln(probability) + offset by a constant in each row.
-            scores = scores / self.require_calibration() + np.array(self.saved.class_offsets)
-        return np.where(np.isnan(scores[:, 0]), NO_CLASS, scores.argmax(axis=1))
+            merits = merits + np.array(self.saved.class_offsets)
+        return np.where(np.isnan(scores[:, 0]), NO_CLASS, merits.argmax(axis=1))
+
+    def _logits(self, scores: Floats) -> Floats:
+        """Return ln(calibrated probability), apart from a constant in each row."""
+        calibration = self.require_calibration()
+        return scores / calibration.temperature + np.array(calibration.biases or 0.0)
 
     def _score_chunk(self, examples: Sequence[Unlabelled]) -> ScoredChunk:
         images = {}
