@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dgflow.core.errors import DgflowError
 from dgflow.jobs.code import with_local_imports
+from dgflow.jobs.read_guard import guarded_job, require_tracked_reads
 from dgflow.methods.estimator import try_estimator
 from dgflow.networks.algorithm_file import AlgorithmFile
 from dgflow.networks.algorithms import BUILT_IN
@@ -30,11 +31,14 @@ def check_algorithm(path: Path) -> int:
     try:
         if fault := file.fault():
             raise DgflowError(fault)
-        if file.is_estimator:
-            try_estimator(file.name, import_afresh(path))
-            print("ok      fitting, predicting, saving and loading, on made-up features")
-            return 0
-        return 0 if _passes_smoke_tests(file) else 1
+        with guarded_job():
+            if file.is_estimator:
+                try_estimator(file.name, import_afresh(path))
+                print("ok      fitting, predicting, saving and loading, on made-up features")
+            elif not _passes_smoke_tests(file):
+                return 1
+            require_tracked_reads()
+        return 0
     except Exception as error:
         print(f"FAILED  {_describe_error(error, path)}")
         return 1

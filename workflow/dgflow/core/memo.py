@@ -5,6 +5,7 @@ The cache only saves time. Deleting it changes no result.
 
 import hashlib
 import json
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -40,17 +41,20 @@ def cached(question: object, watched: Iterable[Path], compute: Callable[[], Answ
         A function that returns the answer, and any further files that it depends on.
     """
     cache_file = CACHE_FOLDER / f"{digest(question)[:20]}.json"
-    watched_state = _state_digest(watched)
+    watched_state = state_digest(watched)
     with suppress(OSError, ValueError, KeyError, TypeError):
         entry = json.loads(cache_file.read_text(encoding="utf-8"))
-        further_state = _state_digest(map(Path, entry["listed"]))
+        further_state = state_digest(map(Path, entry["listed"]))
         if entry["state"] == [watched_state, further_state]:
             return entry["answer"]
 
+    start_time = time.time()
     answer, further_files = compute()
-    if _may_write:
+    further_state = state_digest(further_files)
+    # The further files' state is taken after they were read, so it could hide an edit in between.
+    if _may_write and not _any_changed_between(further_files, start_time, time.time()):
         entry = {
-            "state": [watched_state, _state_digest(further_files)],
+            "state": [watched_state, further_state],
             "listed": [str(file) for file in further_files],
             "answer": answer,
         }
@@ -65,7 +69,7 @@ def remembered_digest(path: Path) -> str:
     return cached(str(path), watched, lambda: (tree_digest(path), []))
 
 
-def _state_digest(files: Iterable[Path]) -> str:
+def state_digest(files: Iterable[Path]) -> str:
     """Return a digest of the files' paths, sizes and times."""
     state = hashlib.sha256()
     for file in files:
@@ -75,3 +79,11 @@ def _state_digest(files: Iterable[Path]) -> str:
             state.update(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
         state.update(bytes(file) + b"\0")
     return state.hexdigest()
+
+
+def _any_changed_between(files: Iterable[Path], start_time: float, end_time: float) -> bool:
+    for file in files:
+        with suppress(OSError):
+            if start_time <= file.stat().st_ctime <= end_time:
+                return True
+    return False

@@ -16,6 +16,8 @@ from dgflow.core.errors import DgflowError
 
 # A built-in file's digest leaves out these constants, because no result depends on them.
 UNHASHED_DECLARATIONS = ("RELEASE", "LIMITS", "IGNORES", "COMPARES_DOMAINS", "STATIC_LOSS")
+# The same goes for these in a user's file, so that adding one trains nothing again.
+UNHASHED_USER_DECLARATIONS = ("UNTRACKED_FILES", "UNUSED_NAMES")
 RELEASE_DIGEST_LENGTH = 12
 
 
@@ -71,6 +73,16 @@ def read_constant(file: Path, name: str, default: Any) -> Any:
         return ast.literal_eval(expression)
     except ValueError as error:
         raise DgflowError(f"{file}: {name} must be written as a literal.") from error
+
+
+def read_names(file: Path, name: str) -> list[str]:
+    """Return the strings in a top-level constant, which may be a list, one string, or absent."""
+    names = read_constant(file, name, default=[])
+    if isinstance(names, str):
+        return [names]
+    if not (isinstance(names, list | tuple) and all(isinstance(item, str) for item in names)):
+        raise DgflowError(f"{file}: {name} must be a list of strings.")
+    return list(names)
 
 
 def imports_of(file: Path) -> Iterator[Import]:
@@ -134,12 +146,7 @@ def built_in_version(file: Path) -> str:
     someone edits the file, or an algorithm that it imports, its version is a digest instead.
     """
     revision, released_digest = read_constant(file, "RELEASE", default=(0, ""))
-    statements = [
-        statement
-        for statement in parsed(file).body
-        if _assigned_name(statement) not in UNHASHED_DECLARATIONS
-    ]
-    current_digest = syntax_digest(statements)[:RELEASE_DIGEST_LENGTH]
+    current_digest = _digest_without(file, UNHASHED_DECLARATIONS)[:RELEASE_DIGEST_LENGTH]
 
     imported_versions = [built_in_version(imported) for imported in imported_algorithms(file)]
     edited_versions = [version for version in imported_versions if not is_released(version)]
@@ -155,7 +162,13 @@ def is_released(version: str | None) -> bool:
 
 def code_digest(files: Iterable[Path]) -> str:
     """Return one digest of the code in several files, whose order matters."""
-    return digest([syntax_digest(parsed(file).body) for file in files])
+    return digest([_digest_without(file, UNHASHED_USER_DECLARATIONS) for file in files])
+
+
+def _digest_without(file: Path, constants: tuple[str, ...]) -> str:
+    """Return the digest of a file's code, apart from the assignments to these constants."""
+    statements = parsed(file).body
+    return syntax_digest(node for node in statements if _assigned_name(node) not in constants)
 
 
 def syntax_digest(statements: Iterable[ast.stmt]) -> str:

@@ -12,6 +12,7 @@ from dgflow.core.digest import file_digest
 from dgflow.core.store import FORMAT_VERSION, Arrays, Json, write_arrays, write_json
 from dgflow.core.typed_json import decode, encode
 from dgflow.jobs.job import Job, Names, Spec, full_key, header_file
+from dgflow.jobs.read_guard import guarded_job, require_tracked_reads
 from dgflow.jobs.record import Provenance, Record
 from dgflow.jobs.runtime import RuntimeConfig
 
@@ -137,7 +138,8 @@ class JobContext:
             # A separate header is written first, so that a new table never has an old header.
             write_json(header_path, self.header(Record()))
         function = resolve_name(spec.RUN)
-        function(spec, self)
+        with guarded_job():
+            function(spec, self)
 
     def demand(self, name: str) -> list[Path]:
         """Run the jobs in `Job.on_demand[name]` that are not done, and return all their outputs."""
@@ -169,6 +171,7 @@ class JobContext:
         precision
             The precision that the job computed in, if it had a choice. It is part of the key.
         """
+        require_tracked_reads()
         header = self.header(record, precision)
         if arrays is None:
             write_json(self.output, header)

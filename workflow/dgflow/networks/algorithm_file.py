@@ -12,6 +12,7 @@ from pathlib import Path
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
 from dgflow.jobs import code
+from dgflow.jobs.user_files import UserFiles
 from dgflow.networks.jobs import AlgorithmCode
 from dgflow.training.hooks import HOOKS, TRAINING_HOOKS
 
@@ -29,7 +30,9 @@ DECLARATIONS = (
     "SELECTS_LAST",
     "CHECKPOINT_INTERVAL",
     "NAME",
+    "TRACKED_FILES",
     *code.UNHASHED_DECLARATIONS,
+    *code.UNHASHED_USER_DECLARATIONS,
 )
 
 
@@ -113,8 +116,7 @@ class AlgorithmFile:
         if self.built_in:
             version = code.built_in_version(self.file)
             return AlgorithmCode(self.name, module=self.file.stem, code=version)
-        digest = code.code_digest(code.with_local_imports(self.file))
-        return AlgorithmCode(self.name, module=None, code=digest)
+        return AlgorithmCode(self.name, module=None, code=UserFiles(self.file).version())
 
     @cached_property
     def ignores(self) -> tuple[str, ...]:
