@@ -3,7 +3,8 @@
 Planning imports this module, so it must not import any heavy library.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 MODULES = {
     "raw": (),
@@ -12,6 +13,14 @@ MODULES = {
     "transformers": ("torch", "transformers.modeling_utils", "dgflow.backbones.extractor"),
 }
 """A job imports these modules to run a backbone from each library."""
+
+USUAL_SIZE = 224
+MAX_SIZE = 4096
+OWN_SIZE = 0
+"""As an `image_size`, this stands for the size that the backbone was trained at."""
+
+Check = Literal["unchecked_family", "no_processor"]
+"""These problems stop a run, unless the user lists them in the backbone's `accept` setting."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,8 @@ class Encoding:
     local : bool
         Whether the weights come from the user's own file or folder.
     image_size : int
-        The width and height to which images are resized for the network.
+        The width and height to which images are resized for the network. `OWN_SIZE` leaves it to
+        the job that loads the weights. A saved model always has the real number.
     mean, std : tuple of float or None
         The statistics that normalise each channel. None means those of the pretrained weights.
     pooling : str
@@ -80,16 +90,20 @@ class Encoding:
         mean over positions otherwise. Version 2 follows the model's entry in `FAMILIES`, so that
         CLIP, for example, gives its `pooler_output`. A saved model keeps the version that it was
         fitted with, because its classifier only works on those features.
+    checks : tuple of str
+        The values of `Check` that the user has not accepted. They change no features, so they are
+        not part of any key.
     """
 
     library: str
     model: str = ""
     weights: str = "IMAGENET1K_V1"
     local: bool = False
-    image_size: int = 224
+    image_size: int = USUAL_SIZE
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
     pooling: str = "class_token"
     shape: tuple[int, ...] | None = None
     pixel_range: tuple[float, ...] | None = None
     recipe: int = 1
+    checks: tuple[str, ...] = field(default=(), compare=False)

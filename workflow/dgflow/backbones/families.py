@@ -24,6 +24,8 @@ class Family:
         Whether register tokens stand between the leading tokens and the patches.
     has_native_size : bool
         Whether its position embeddings were learnt for the one image size in its config.
+    needs_processor : bool
+        Whether its published models normalise pixels by other statistics than ImageNet's.
     """
 
     leading_tokens: int = 0
@@ -31,6 +33,7 @@ class Family:
     masks_patches: bool = False
     has_registers: bool = False
     has_native_size: bool = False
+    needs_processor: bool = False
 
     def differs_from_plain(self, pooling: str) -> bool:
         """Return whether the two versions of `Encoding.recipe` give different features."""
@@ -49,9 +52,9 @@ FAMILIES = {
     "dinov2": Family(leading_tokens=1),
     "dinov2_with_registers": Family(leading_tokens=1, has_registers=True),
     "dinov3_vit": Family(leading_tokens=1, has_registers=True),
-    "clip": Family(leading_tokens=1, uses_pooler=True, has_native_size=True),
-    "siglip": Family(uses_pooler=True, has_native_size=True),
-    "beit": Family(leading_tokens=1, uses_pooler=True, has_native_size=True),
+    "clip": Family(leading_tokens=1, uses_pooler=True, has_native_size=True, needs_processor=True),
+    "siglip": Family(uses_pooler=True, has_native_size=True, needs_processor=True),
+    "beit": Family(leading_tokens=1, uses_pooler=True, has_native_size=True, needs_processor=True),
     "swin": Family(has_native_size=True),
     "convnext": Family(uses_pooler=True),
     "convnextv2": Family(uses_pooler=True),

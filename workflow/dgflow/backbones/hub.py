@@ -62,6 +62,17 @@ def hub_file(repo: str, name: str, revision: str, optional: bool = False) -> Pat
         raise download_error(f"{name} of {repo}", error) from error
 
 
+def cached_hub_file(repo: str, name: str, revision: str) -> Path | None:
+    """Return the local path of a repository's file, or None if it has not been downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(repo, name, revision=revision)
+    except ValueError:  # The job that downloads the model will report its invalid name.
+        return None
+    return Path(cached) if isinstance(cached, str) else None
+
+
 def _is_not_found(error: Exception) -> bool:
     """Return whether an error comes from an HTTP 404 response."""
     # The client wraps a mirror's plain 404 in another error, so the cause is looked at too.

@@ -8,13 +8,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dgflow.backbones.configs import check_configs, check_family, config_folder
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.backbones.pooling import Pooled
-from dgflow.backbones.preprocessing import Statistics, pixel_statistics
-from dgflow.backbones.weights import config_folder, timm_config, torchvision_weights, weights_path
+from dgflow.backbones.preprocessing import Statistics, pixel_statistics, with_size
+from dgflow.backbones.registries import timm_config, torchvision_weights
+from dgflow.backbones.weights import weights_path
 from dgflow.core.errors import DgflowError
 
 MAX_LOADING_ERROR_CHARACTERS = 300
+
+TRANSFORMERS_OPTIONS = {
+    "dtype": torch.float32,
+    "output_loading_info": True,
+    "trust_remote_code": False,
+    # Otherwise transformers may replace some layers by code that it downloads from the Hub.
+    "use_kernels": False,
+}
 
 
 class Backbone(nn.Module):
@@ -70,13 +80,15 @@ def load_backbone(encoding: Encoding, weights: Weights, local: Path | None) -> B
         If the weights have changed since they were recorded, or do not fit the architecture.
     """
     path = weights_path(encoding, weights, local)
+    encoding = with_size(encoding, local, weights.revision)
     if encoding.library == "transformers":
-        network = _load_transformers(encoding, path, weights.revision)
+        folder = config_folder(encoding, local, weights.revision)
+        network = _load_transformers(encoding, path, folder)
     elif encoding.library == "timm":
         network = _load_timm(encoding, path)
     else:
         network = _load_torchvision(encoding, path)
-    statistics = pixel_statistics(encoding, path, weights.revision)
+    statistics = pixel_statistics(encoding, local, weights.revision)
     return Backbone(network, statistics, encoding.image_size).eval()
 
 
@@ -90,13 +102,19 @@ def remove_head(network: nn.Module, model_name: str) -> str:
     return head_name
 
 
+def torchvision_size_options(encoding: Encoding) -> dict[str, int]:
+    """Return the options that build a torchvision network for the encoding's size of image."""
+    # Only a ViT needs one, for the number of its position embeddings.
+    return {"image_size": encoding.image_size} if encoding.model.startswith("vit_") else {}
+
+
 def _load_torchvision(encoding: Encoding, path: Path) -> nn.Module:
     """Return a torchvision network with its weights and without its head."""
     from torchvision import models
 
     named_weights = torchvision_weights(encoding)
     if encoding.local:
-        network = models.get_model(encoding.model, weights=None)
+        network = models.get_model(encoding.model, **torchvision_size_options(encoding))
         head_name = remove_head(network, encoding.model)
         _load_local_weights(network, path, [head_name])
     else:
@@ -130,39 +148,46 @@ def _load_timm(encoding: Encoding, path: Path) -> nn.Module:
     return network
 
 
-def _load_transformers(encoding: Encoding, path: Path, revision: str) -> nn.Module:
+def _load_transformers(encoding: Encoding, path: Path, folder: Path) -> nn.Module:
     """Return a transformers model with its weights, wrapped so that it gives feature vectors."""
     import transformers
 
-    folder = config_folder(encoding, path, revision)
-    if encoding.local and path.is_file():
-        config = transformers.AutoConfig.from_pretrained(folder)
-        return build_transformer(encoding, config, _read_state_dict(path), path)
-
+    check_configs(encoding, folder)
     try:
-        model, loading_info = transformers.AutoModel.from_pretrained(
-            folder, output_loading_info=True, dtype=torch.float32
-        )
+        config = load_transformers_config(folder)
+        # transformers also recognises some models whose files do not name their family.
+        check_family(encoding, config.model_type)
+        if encoding.local and path.is_file():
+            model, loading_info = build_transformer(config, _read_state_dict(path))
+        else:
+            model, loading_info = transformers.AutoModel.from_pretrained(
+                folder, config=config, **TRANSFORMERS_OPTIONS
+            )
     except (OSError, ValueError) as error:
         cause = str(error)[:MAX_LOADING_ERROR_CHARACTERS]
         raise DgflowError(f"transformers cannot load {folder}: {cause}") from error
     return _check_and_wrap(encoding, model, loading_info, path)
 
 
-def build_transformer(
-    encoding: Encoding, config: Any, state_dict: Mapping[str, Tensor], path: Path
-) -> nn.Module:
-    """Build a transformers model from its config and weights, wrapped to give feature vectors.
+def load_transformers_config(folder: Path) -> Any:
+    """Return the config in a model's folder, without running or asking for any code of its own."""
+    import transformers
 
-    Error messages name `path` as the file that the weights came from.
-    """
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    # Either of these may name a repository of code on the Hub. None leaves it to the library.
+    config._attn_implementation = None
+    config._experts_implementation = None
+    return config
+
+
+def build_transformer(config: Any, state_dict: Mapping[str, Tensor]) -> tuple[Any, Any]:
+    """Return a transformers model with these weights, and the library's report on loading them."""
     import transformers
 
     architecture = transformers.MODEL_MAPPING[type(config)]
-    model, loading_info = architecture.from_pretrained(
-        None, config=config, state_dict=state_dict, output_loading_info=True, dtype=torch.float32
+    return architecture.from_pretrained(
+        None, config=config, state_dict=state_dict, **TRANSFORMERS_OPTIONS
     )
-    return _check_and_wrap(encoding, model, loading_info, path)
 
 
 def _check_and_wrap(encoding: Encoding, model: Any, loading_info: Any, path: Path) -> nn.Module:

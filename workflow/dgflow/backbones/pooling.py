@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from dgflow.backbones.description import Encoding
-from dgflow.backbones.families import FAMILIES, Family, family_of
+from dgflow.backbones.families import Family, family_of
 from dgflow.core.errors import DgflowError
-from dgflow.core.progress import terminal
 
 
 class Pooled(nn.Module):
@@ -47,13 +46,6 @@ class Pooled(nn.Module):
         # Some ViTs accept this option only through their **kwargs.
         declares_option = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
         self.interpolates_positions = self.is_other_size and (has_class_token or declares_option)
-
-        # A user who has set another size than the default is taken to have meant it.
-        is_default_size = encoding.image_size == Encoding.image_size
-        if checked_family is None:
-            self._warn_of_unchecked_family()
-        elif checked_family.has_native_size and self.is_other_size and is_default_size:
-            self._warn_of_other_size(encoding.image_size)
 
     def forward(self, images: Tensor) -> Tensor:
         """Return the features of normalised images, with the shape (n_images, n_features)."""
@@ -93,22 +85,6 @@ class Pooled(nn.Module):
                     f"Set its `image_size: {self.native_size}`."
                 ) from error
             raise
-
-    def _warn_of_unchecked_family(self) -> None:
-        """Tell the user that the features may not be the ones that the model's authors meant."""
-        pooling = "class token" if self.first_patch > 0 and not self.uses_mean else "mean"
-        terminal.write(
-            f"dgflow: warning: the family '{self.model.config.model_type}' has not been checked. "
-            f"Its features are the {pooling} of its last hidden state, which may not be its own. "
-            f"Checked are {', '.join(FAMILIES)}."
-        )
-
-    def _warn_of_other_size(self, image_size: int) -> None:
-        """Tell the user that the model was trained on images of another size."""
-        terminal.write(
-            f"dgflow: warning: this {self.model.config.model_type} gets images of {image_size} "
-            f"pixels. For those that it was trained on, set `image_size: {self.native_size}`."
-        )
 
 
 def _has_class_token(model: nn.Module) -> bool:

@@ -7,12 +7,19 @@ from typing import Any
 
 import torch
 
+from dgflow.backbones.configs import config_folder
 from dgflow.backbones.description import Encoding, Weights
-from dgflow.backbones.hub import hub_file
-from dgflow.backbones.networks import Backbone, build_transformer, load_backbone, remove_head
+from dgflow.backbones.networks import (
+    Backbone,
+    build_transformer,
+    load_backbone,
+    load_transformers_config,
+    remove_head,
+    torchvision_size_options,
+)
 from dgflow.backbones.pooling import Pooled
-from dgflow.backbones.preprocessing import IMAGENET
-from dgflow.backbones.weights import config_folder, timm_config
+from dgflow.backbones.preprocessing import IMAGENET, with_size
+from dgflow.backbones.registries import timm_config
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays, Json
 
@@ -88,7 +95,8 @@ def unpack_backbone(encoding: Encoding, options: Json, weights: Arrays, path: Pa
             from transformers import AutoConfig
 
             config = AutoConfig.for_model(**options)
-            network = build_transformer(encoding, config, state_dict, path)
+            model, _ = build_transformer(config, state_dict)
+            network = Pooled(model, encoding)
         else:
             network = _build_untrained(encoding, options)
             try:
@@ -108,16 +116,16 @@ def untrained_backbone(encoding: Encoding, local: Path | None) -> Backbone:
     No weights are downloaded. A transformers model does need its config, which comes from the
     user's `local` file or folder, or else from the Hugging Face Hub.
     """
+    encoding = with_size(encoding, local, "main")
     if encoding.library == "transformers":
-        from transformers import AutoConfig, AutoModel
+        from transformers import AutoModel
 
-        path = local or hub_file(encoding.model, "config.json", "main")
-        config = AutoConfig.from_pretrained(config_folder(encoding, path, "main"))
-        model = AutoModel.from_config(config)
+        config = load_transformers_config(config_folder(encoding, local, "main"))
+        model = AutoModel.from_config(config, trust_remote_code=False)
         vision_model = getattr(model, "vision_model", model)
         network: torch.nn.Module = Pooled(vision_model.float(), encoding)
     else:
-        network = _build_untrained(encoding, options={})
+        network = _build_untrained(encoding, torchvision_size_options(encoding))
     return Backbone(network, IMAGENET, encoding.image_size).eval()
 
 

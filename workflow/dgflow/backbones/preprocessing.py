@@ -1,4 +1,4 @@
-"""The mean and standard deviation by which a backbone's input is normalised."""
+"""The size of a backbone's input, and the mean and standard deviation that normalise it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,15 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dgflow.backbones.description import Encoding, Weights
-from dgflow.backbones.hub import (
-    MAX_ERROR_CHARACTERS,
-    PREPROCESSOR_CONFIG,
-    PROCESSOR_CONFIG,
-    PROCESSOR_NAMES,
-    hub_file,
-)
-from dgflow.backbones.weights import config_folder, timm_config, torchvision_weights, weights_path
+from dgflow.backbones.configs import config_folder, has_processor, trained_size
+from dgflow.backbones.description import OWN_SIZE, Encoding, Weights
+from dgflow.backbones.hub import MAX_ERROR_CHARACTERS
+from dgflow.backbones.registries import timm_config, torchvision_weights
+from dgflow.backbones.weights import weights_path
 from dgflow.core.errors import DgflowError
 
 Statistics = tuple[Sequence[float], Sequence[float]]
@@ -25,17 +21,32 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 IMAGENET = (IMAGENET_MEAN, IMAGENET_STD)
 
 
-def pixel_statistics(encoding: Encoding, path: Path, revision: str) -> Statistics:
+def with_size(encoding: Encoding, local: Path | None, revision: str) -> Encoding:
+    """Return the encoding with the size that its weights were trained at in place of `OWN_SIZE`.
+
+    The user's `local` weights and the `revision` are used only for a transformers model.
+    """
+    if encoding.image_size != OWN_SIZE:
+        return encoding
+    if encoding.library == "transformers":
+        size = trained_size(config_folder(encoding, local, revision))
+    elif encoding.library == "timm":
+        size = timm_config(encoding.model).input_size[-1]
+    else:
+        size = torchvision_weights(encoding).transforms().crop_size[0]
+    return replace(encoding, image_size=size)
+
+
+def pixel_statistics(encoding: Encoding, local: Path | None, revision: str) -> Statistics:
     """Return the user's mean and standard deviation, or those that the weights were trained with.
 
-    The `path` and `revision` of the weights are used only for a transformers model.
+    The user's `local` weights and the `revision` are used only for a transformers model.
     """
     if encoding.mean and encoding.std:
         return encoding.mean, encoding.std
 
     if encoding.library == "transformers":
-        folder = config_folder(encoding, path, revision)
-        mean, std = _read_processor_statistics(encoding, folder, revision)
+        mean, std = _read_processor_statistics(config_folder(encoding, local, revision))
     elif encoding.library == "timm":
         config = timm_config(encoding.model)
         mean, std = config.mean, config.std
@@ -46,7 +57,7 @@ def pixel_statistics(encoding: Encoding, path: Path, revision: str) -> Statistic
 
 
 def with_statistics(encoding: Encoding, weights: Weights | None, local: Path | None) -> Encoding:
-    """Return a copy of the encoding whose `mean` and `std` are the values that are really used.
+    """Return a copy of the encoding whose `image_size`, `mean` and `std` are those really used.
 
     Parameters
     ----------
@@ -65,13 +76,15 @@ def with_statistics(encoding: Encoding, weights: Weights | None, local: Path | N
         _, _, channels = encoding.shape
         return replace(encoding, mean=(0.0,) * channels, std=(1.0,) * channels)
 
-    # timm and torchvision know their statistics without reading any file.
-    path = weights_path(encoding, weights, local) if encoding.library == "transformers" else Path()
-    mean, std = pixel_statistics(encoding, path, weights.revision)
+    if encoding.library == "transformers":
+        # Its config files come with its weights, so this checks that those have not changed.
+        weights_path(encoding, weights, local)
+    encoding = with_size(encoding, local, weights.revision)
+    mean, std = pixel_statistics(encoding, local, weights.revision)
     return replace(encoding, mean=tuple(mean), std=tuple(std))
 
 
-def _read_processor_statistics(encoding: Encoding, folder: Path, revision: str) -> Statistics:
+def _read_processor_statistics(folder: Path) -> Statistics:
     """Return the statistics of the image processor in `folder`, or ImageNet's if it has none.
 
     A processor rescales pixels from 0 to 255 and then normalises them, and either step may be
@@ -79,13 +92,11 @@ def _read_processor_statistics(encoding: Encoding, folder: Path, revision: str) 
     """
     from transformers import AutoImageProcessor
 
-    if not encoding.local and not (folder / PREPROCESSOR_CONFIG).exists():
-        hub_file(encoding.model, PROCESSOR_CONFIG, revision, optional=True)
-    if not any((folder / name).exists() for name in PROCESSOR_NAMES):
+    if not has_processor(folder):
         return IMAGENET
 
     try:
-        processor = AutoImageProcessor.from_pretrained(folder)
+        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     except (OSError, ValueError, ImportError) as error:
         cause = str(error)[:MAX_ERROR_CHARACTERS]
         raise DgflowError(

@@ -2,18 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from dgflow.backbones.description import Encoding, Origin, Weights
-from dgflow.backbones.hub import (
-    MAX_ERROR_CHARACTERS,
-    PREPROCESSOR_CONFIG,
-    PROCESSOR_CONFIG,
-    download_error,
-    hub_file,
-)
+from dgflow.backbones.hub import PREPROCESSOR_CONFIG, PROCESSOR_CONFIG, download_error, hub_file
+from dgflow.backbones.registries import timm_config, torchvision_weights
 from dgflow.core.digest import digest, tree_digest
-from dgflow.core.errors import DgflowError, suggest
+from dgflow.core.errors import DgflowError
 
 # A repository's weights are looked for under these names, in this order.
 WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")
@@ -60,46 +54,6 @@ def weights_path(encoding: Encoding, weights: Weights, local: Path | None) -> Pa
             "Restore it, or delete the backbone's file in results/weights and run again."
         )
     return path
-
-
-def config_folder(encoding: Encoding, path: Path, revision: str) -> Path:
-    """Return the folder with the `config.json` of the transformers weights at `path`."""
-    if path.is_dir():
-        return path
-    if encoding.local and path.is_file() and encoding.model:
-        # The user's file holds only the weights, and the named model supplies the architecture.
-        return hub_file(encoding.model, "config.json", revision).parent
-    return path.parent
-
-
-def torchvision_weights(origin: Origin | Encoding) -> Any:
-    """Return torchvision's entry for the named weights, or suggest a similar name."""
-    from torchvision import models
-
-    model_names = models.list_models(module=models)
-    if origin.model not in model_names:
-        suggestion = suggest(origin.model, model_names)
-        raise DgflowError(f"torchvision has no model '{origin.model}'. {suggestion}")
-
-    choices = models.get_model_weights(origin.model).__members__
-    if origin.weights not in choices:
-        suggestion = suggest(origin.weights, choices)
-        raise DgflowError(f"'{origin.model}' has no weights '{origin.weights}'. {suggestion}")
-    return choices[origin.weights]
-
-
-def timm_config(name: str) -> Any:
-    """Return timm's description of a pretrained model, or suggest a similar name."""
-    import timm
-
-    try:
-        config = timm.models.get_pretrained_cfg(name.removeprefix("timm/"))
-    except RuntimeError:
-        config = None
-    if config is None:
-        suggestion = suggest(name, timm.list_pretrained())[:MAX_ERROR_CHARACTERS]
-        raise DgflowError(f"timm has no model '{name}'. {suggestion}")
-    return config
 
 
 def _fetch_configs(origin: Origin) -> None:
