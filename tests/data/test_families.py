@@ -18,6 +18,7 @@ from dgflow.backbones.families import FAMILIES
 from dgflow.backbones.networks import load_backbone
 from dgflow.backbones.portable import pack_backbone, unpack_backbone
 from dgflow.backbones.preprocessing import IMAGENET, with_statistics
+from dgflow.core.errors import DgflowError
 from dgflow.inputs.jobs import ExtractFeatures
 from helpers import config_for, experiment, image_files, picture, plan_of, run_here, write_files
 
@@ -124,17 +125,17 @@ def test_a_stored_model_keeps_the_features_that_it_was_fitted_on():
 
 
 @pytest.mark.parametrize("family", ["vit", "deit", "vit_mae", "clip", "siglip", "beit"])
-def test_a_model_of_another_size_runs_and_says_which_is_its_own(family, capsys):
+def test_a_model_of_another_size_has_its_positions_interpolated(family):
     images = torch.nn.functional.interpolate(UNIT, 224)
     output = saved(family)(pixel_values=(images - MEAN) / STD, interpolate_pos_encoding=True)
     assert_close(loaded(image_size=224)[0](images), own_features(family, output))
-    assert f"`image_size: {SIDE}`" in capsys.readouterr().err
 
 
-def test_a_family_that_has_not_been_checked_says_so(capsys):
+def test_a_family_that_has_not_been_checked_stops():
     saved("vit_msn")
+    with pytest.raises(DgflowError, match=r"'vit_msn' has not been checked.*\[unchecked_family\]"):
+        loaded(checks=("unchecked_family",))
     assert loaded()[0](UNIT).shape == (2, 16)
-    assert "the family 'vit_msn' has not been checked" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -168,7 +169,7 @@ def hub(monkeypatch):
         (snapshot := Path("cache", "0" * 40)).mkdir(parents=True, exist_ok=True)
         return Path(shutil.copy(FOLDER / name, snapshot)) if (FOLDER / name).exists() else None
 
-    for module in ("backbones.weights", "backbones.preprocessing", "migrate.recipes"):
+    for module in ("backbones.weights", "backbones.configs", "migrate.recipes"):
         monkeypatch.setattr(f"dgflow.{module}.hub_file", hub_file)
 
 
