@@ -267,4 +267,4 @@ def _plan_jobs_across_backbones(units: list[UnitPlan[Any]], config: Config) -> N
     for group in groups.values():
         study = STUDIES[group[0].experiment.study]
         if study.join:
-            study.join(group, config.claims.margin)
+            study.join(group, config.claims.margin, config.claims.alpha)

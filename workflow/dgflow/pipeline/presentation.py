@@ -73,6 +73,7 @@ def plan_partial(jobs: Jobs, freshness: Freshness) -> Job:
         **vars(report.spec),
         finished_runs=[_finished_outputs(runs, freshness) for runs in runs_by_unit],
         manifests=manifests,
+        manifest_indexes={job.names.dataset: Path(job.output) for job in jobs.of(ListDomains)},
         n_planned_runs=sum(len(runs) for runs in runs_by_unit),
     )
     return jobs.add(spec, Names(), cost=report.cost)
@@ -133,9 +134,7 @@ class _PresentationPlanner:
         """Add a job whose inputs are the runs of the units that these items show."""
         shown_names = {names for item in items for names in item.units}
         units = [unit for names, unit in self.units.items() if names in shown_names]
-        datasets = []
-        if any(item.reads_manifests for item in items):
-            datasets = sorted({unit.names.dataset for unit in units if unit.names.dataset})
+        datasets = sorted({unit.names.dataset for unit in units if unit.names.dataset})
         surveys = {dataset: self.inputs.contents(dataset).survey for dataset in datasets}
         spec = spec_class(
             source_digest=self.source_digest,

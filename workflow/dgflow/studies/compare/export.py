@@ -17,11 +17,12 @@ from dgflow.studies.compare.results import CompareResults
 
 def export_model(spec: ExportCandidate, context: JobContext) -> None:
     """Rank the spec's candidates, refit the recommended one, and write its model."""
+    manifests = context.input("manifests")
     units = []
     for unit in spec.units:
         runs = context.inputs(f"runs/{unit.names.backbone}")
-        units.append(CompareResults(unit, runs, display_names={}))
-    leaderboard = Leaderboard(units, spec.margin)
+        units.append(CompareResults(unit, runs, display_names={}, manifest_index=manifests))
+    leaderboard = Leaderboard(units, spec.margin, spec.alpha)
     if not leaderboard.candidates:
         raise DgflowError(f"no test domain has a value of {leaderboard.metric.title} to choose by.")
     candidate = leaderboard.candidates[leaderboard.recommended]

@@ -20,6 +20,8 @@ class ExportCandidate(Spec):
         The config's margin, in points.
     table : TableOptions
         How the dataset's table was read, so that new tables are read in the same way.
+    alpha : float
+        The config's significance level, at which a candidate must be shown to beat guessing.
     """
 
     KIND = "model"
@@ -31,6 +33,7 @@ class ExportCandidate(Spec):
     units: list[ExperimentUnit] = field(metadata={"stored_as": "cells"})
     margin: float
     table: TableOptions
+    alpha: float = 0.05
 
 
 class ExportRecommended(ExportCandidate):

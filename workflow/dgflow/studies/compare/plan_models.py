@@ -24,7 +24,7 @@ BACKBONE_MEMORY_MB = 8000
 BACKBONE_DISK_MB = 50
 
 
-def plan_models(units: Sequence[ComparePlan], margin: float) -> None:
+def plan_models(units: Sequence[ComparePlan], margin: float, alpha: float) -> None:
     """Add the exports of one experiment on one dataset. `units` has a unit for each backbone."""
     first_unit = units[0]
     dataset = first_unit.inputs.datasets[first_unit.names.dataset]
@@ -43,7 +43,7 @@ def plan_models(units: Sequence[ComparePlan], margin: float) -> None:
             _add_export(unit, spec, unit.names, runs, refits, method=_file_name(method))
             all_refits |= refits
 
-    spec = ExportRecommended([unit.describe() for unit in units], margin, table)
+    spec = ExportRecommended([unit.describe() for unit in units], margin, table, alpha)
     runs = {unit.names.backbone: unit.runs for unit in units}
     names = replace(first_unit.names, backbone="")
     first_unit.reported_models.append(_add_export(first_unit, spec, names, runs, all_refits))
@@ -74,6 +74,7 @@ def _add_export(
 ) -> Job:
     """Add an export, whose inputs are the runs that it chooses by and all that its refits read."""
     inputs = {f"runs/{backbone}": jobs for backbone, jobs in runs_by_backbone.items()}
+    inputs["manifests"] = [unit.inputs.manifests(names.dataset)]
     for jobs in refits.values():
         for role, sources in jobs[0].inputs.items():
             without_repeats = dict.fromkeys([*inputs.get(role, []), *sources])

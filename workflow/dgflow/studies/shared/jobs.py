@@ -32,8 +32,6 @@ class ReportItem:
         What a unit must have to appear in the item. It is one of the `traits` that planning gives
         a unit, such as "networks", or it is "claims" for a unit whose study tests claims. The item
         is left out if no unit qualifies.
-    reads_manifests
-        Whether the function reads the datasets' lists of examples, and the notes about them.
     in_report
         Where the report shows a table or figure. "first" is at the top, and "model" is beside the
         exported model. "open" and "folded" are in the study's section, expanded or collapsed.
@@ -49,7 +47,6 @@ class ReportItem:
     caption: str = ""
     per_dataset: bool = False
     needs: str = ""
-    reads_manifests: bool = False
     in_report: Literal["first", "model", "open", "folded", "no"] = "open"
     section: str = ""
     units: tuple[Names, ...] = ()
@@ -154,6 +151,8 @@ class ReportPartial(Presentation):
     """
     manifests: dict[str, list[Path]]
     """The files of each dataset's finished manifests."""
+    manifest_indexes: dict[str, Path]
+    """The index of each dataset's manifests, which exists once a run on it has finished."""
     n_planned_runs: int
 
 

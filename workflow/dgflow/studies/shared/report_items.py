@@ -34,7 +34,6 @@ REPORT_ITEMS = (
         kind="table",
         function="dgflow.studies.shared.tables:data_problems",
         needs="data",
-        reads_manifests=True,
     ),
     ReportItem(
         name="claim_effects",

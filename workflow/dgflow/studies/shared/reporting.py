@@ -58,7 +58,8 @@ def report_partial(spec: ReportPartial, context: JobContext) -> None:
     """Write the tables, figures and report of the runs that have finished, into one folder."""
     units = []
     for planned_unit, run_files in zip(spec.units, spec.finished_runs, strict=True):
-        unit = StudyResults.of(planned_unit, run_files, spec.display_names)
+        manifest_index = spec.manifest_indexes.get(planned_unit.names.dataset)
+        unit = StudyResults.of(planned_unit, run_files, spec.display_names, manifest_index)
         if unit.has_runs:
             units.append(unit)
     if not units:

@@ -123,14 +123,21 @@ class StudyResults(Generic[ExperimentT]):
         The files of its runs. In a partial report, some may be missing.
     display_names
         The names that the user wants shown in place of those in the config and the data.
+    manifest_index
+        The index of the dataset's manifests, which confidence intervals need.
     """
 
     experiment_class: type[ExperimentT]
 
     def __init__(
-        self, unit: ExperimentUnit, files: Sequence[Path], display_names: Mapping[str, str]
+        self,
+        unit: ExperimentUnit,
+        files: Sequence[Path],
+        display_names: Mapping[str, str],
+        manifest_index: Path | None = None,
     ) -> None:
         self.files = files
+        self.manifest_index = manifest_index
         self.display_names = display_names
         self.study = unit.study
         self.names = unit.names
@@ -148,11 +155,14 @@ class StudyResults(Generic[ExperimentT]):
 
     @staticmethod
     def of(
-        unit: ExperimentUnit, files: Sequence[Path], display_names: Mapping[str, str]
+        unit: ExperimentUnit,
+        files: Sequence[Path],
+        display_names: Mapping[str, str],
+        manifest_index: Path | None = None,
     ) -> "StudyResults[Any]":
         """Return a unit's results as an instance of its own study's subclass."""
         results_class = resolve_name(unit.report_code.results)
-        return results_class(unit, files, display_names)
+        return results_class(unit, files, display_names, manifest_index)
 
     def display_name(self, name: str) -> str:
         """Return the display name of a dataset, domain, backbone or method."""
@@ -236,7 +246,7 @@ class ReportData(Generic[ResultsT]):
     options
         The job's spec, which has the config's margin, alpha and display names.
     manifests
-        The manifest files of each dataset, for items that set `reads_manifests`.
+        The manifest files of each dataset.
     partial
         Whether this is a partial report, in which runs may be missing.
     """

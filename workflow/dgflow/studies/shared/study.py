@@ -49,7 +49,7 @@ class Study:
         Error messages suggest it.
     join
         A function that adds the jobs which draw on all of an experiment's backbones for one
-        dataset. It is called with those units and the config's margin. The outputs of such jobs
+        dataset. It is called with those units and the config's margin and alpha. Such jobs' outputs
         have no backbone in their path, so two of the study's experiments on one dataset cannot
         share a name.
     """
@@ -62,4 +62,4 @@ class Study:
     report_code: ReportCode
     report_items: tuple[ReportItem, ...]
     with_two_domains: str = ""
-    join: Callable[[Sequence[UnitPlan[Any]], float], None] | None = None
+    join: Callable[[Sequence[UnitPlan[Any]], float, float], None] | None = None

@@ -21,13 +21,13 @@ def write_report_item(spec: Presentation, context: JobContext) -> None:
 
 def load_report_data(spec: Presentation, context: JobContext) -> AnyReportData:
     """Return the results of the spec's units, from the indexes that are the job's inputs."""
+    manifest_indexes = dict(zip(spec.data_notes, context.inputs("manifests"), strict=True))
+    manifests = {dataset: Index.read(path).files for dataset, path in manifest_indexes.items()}
     units = []
     for unit, index_path in zip(spec.units, context.inputs("runs"), strict=True):
         run_files = Index.read(index_path).files
-        units.append(StudyResults.of(unit, run_files, spec.display_names))
-    manifests = {}
-    for dataset, index_path in zip(spec.data_notes, context.inputs("manifests"), strict=True):
-        manifests[dataset] = Index.read(index_path).files
+        manifest_index = manifest_indexes.get(unit.names.dataset)
+        units.append(StudyResults.of(unit, run_files, spec.display_names, manifest_index))
     return ReportData(units, spec, manifests)
 
 
