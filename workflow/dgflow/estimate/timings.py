@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dgflow.backbones.description import Encoding
 from dgflow.backbones.extractor import BATCH_SIZES
@@ -80,11 +80,11 @@ def time_backbone(
     encoding: Encoding, local_path: Path | None, device: torch.device, precision: str
 ) -> BackboneTiming:
     """Time the forward pass of a backbone with random weights, so that none are downloaded."""
-    network: nn.Module = untrained_backbone(encoding, local_path)
+    network = untrained_backbone(encoding, local_path)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     batch_size = BATCH_SIZES["cuda"] if device.type == "cuda" else CPU_BATCH_SIZE
-    pixels = torch.rand(batch_size, encoding.image_size, encoding.image_size, 3, device=device)
+    pixels = torch.rand(batch_size, network.image_size, network.image_size, 3, device=device)
     images = pixels.permute(0, 3, 1, 2)
     use_bfloat16 = precision_on(device, precision) == "bfloat16"
     with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16):

@@ -23,7 +23,8 @@ from dgflow.jobs.record import Provenance
 def fetch(spec: FetchWeights, context: JobContext) -> None:
     """Download a backbone's weights unless they are local, and record their hash."""
     weights = fetch_weights(spec.origin, context.runtime.backbones[context.names.backbone].path)
-    context.write(FetchedWeights(weights, identity=weights.sha256, knows_families=True))
+    receipt = FetchedWeights(weights, weights.sha256, knows_families=True, knows_sizes=True)
+    context.write(receipt)
 
 
 def extract(spec: ExtractFeatures, context: JobContext) -> None:

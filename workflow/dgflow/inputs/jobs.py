@@ -94,6 +94,8 @@ class FetchedWeights(Record):
     identity: str
     knows_families: bool = False
     """This is False in older receipts, which `dgflow.migrate.recipes` needs to recognise."""
+    knows_sizes: bool = False
+    """This is False if the release that wrote the receipt ran every backbone at 224 pixels."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from dgflow.backbones.description import Encoding, Origin
+from dgflow.backbones.configs import check_known_configs
+from dgflow.backbones.description import OWN_SIZE, USUAL_SIZE, Encoding, Origin
 from dgflow.core.digest import digest, file_digest
 from dgflow.core.errors import config_error
 from dgflow.core.layout import PACKAGE
@@ -30,7 +31,7 @@ from dgflow.inputs.jobs import (
 )
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
 from dgflow.jobs.job import SECONDS_PER_IMAGE, Cost, Job, Jobs, Names
-from dgflow.migrate.recipes import choose_recipe
+from dgflow.migrate.recipes import choose_image_size, choose_recipe
 
 # These stand in for numbers that are unknown until jobs have run. They affect only the costs.
 GUESSED_DOMAIN_SIZE = 10_000
@@ -108,16 +109,24 @@ class InputPlanner:
         pixel_range = self.datasets[dataset].pixel_range
         survey = self.contents(dataset).survey
         if entry.library == "raw":
-            return _raw_encoding(survey, entry.image_size, pixel_range)
+            return _raw_encoding(survey, entry.image_size or USUAL_SIZE, pixel_range)
 
         settings = entry.model_dump() | {
             "model": entry.model or "",
             "local": bool(entry.path),
+            "image_size": entry.image_size or OWN_SIZE,
             "pixel_range": pixel_range,
+            "checks": entry.checks(),
         }
         encoding = decode(Encoding, settings)
         (weights_job,) = self.weights(backbone)
-        return replace(encoding, recipe=choose_recipe(encoding, entry.runtime().path, weights_job))
+        path = entry.runtime().path
+        check_known_configs(encoding, path, entry.revision)
+        return replace(
+            encoding,
+            image_size=choose_image_size(encoding, path, weights_job),
+            recipe=choose_recipe(encoding, path, weights_job),
+        )
 
     def _find_contents(self, dataset: str) -> DatasetSummary:
         """Read a user's dataset. For a download, take what the config says about it."""

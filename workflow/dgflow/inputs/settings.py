@@ -2,10 +2,11 @@
 
 import codecs
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
+from dgflow.backbones.description import MAX_SIZE, Check
 from dgflow.core.names import tidy
 from dgflow.core.schema import ChoicesOrNone, Count, Name, Positive, Strict
 from dgflow.core.typed_json import decode
@@ -129,11 +130,12 @@ class BackboneEntry(Strict):
     weights: Name = "IMAGENET1K_V1"
     revision: Name = "main"
     path: Name | None = None
-    image_size: Annotated[int, Field(ge=1, le=4096)] = 224
+    image_size: Annotated[int, Field(ge=1, le=MAX_SIZE)] | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[Positive, Positive, Positive] | None = None
     pooling: Literal["class_token", "mean"] = "class_token"
     batch_size: Count | None = None
+    accept: ChoicesOrNone[Check] = []
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
@@ -143,6 +145,10 @@ class BackboneEntry(Strict):
         if self.library == "transformers" and self.path:
             return self
         raise ValueError(f"a {self.library} backbone needs `model`")
+
+    def checks(self) -> list[str]:
+        """Return the problems that stop a run, which are those that the user has not accepted."""
+        return [check for check in get_args(Check) if check not in self.accept]
 
     def runtime(self) -> BackboneRuntime:
         """Return the settings that jobs need to run the backbone, but that decide no result."""

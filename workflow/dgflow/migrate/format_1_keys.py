@@ -69,13 +69,14 @@ def checkpoint_key(plan: "Plan", job: Job, checkpoint: Path) -> str | None:
     if unit.experiment.study not in STUDIES_WITH_NETWORKS:
         return None
 
-    backbone = plan.config.backbones[job.names.backbone].model_dump(exclude={"path"})
+    backbone = plan.config.backbones[job.names.backbone].model_dump(exclude={"path", "accept"})
     spec_fields = encode(spec)
     settings = {
         **vars(job.names),
         **{name: spec_fields[name] for name in _UNCHANGED_TRAINING_FIELDS},
         "split": encode(unit.partitioning()),
-        "network": backbone | {"local": spec.encoding.local},
+        "network": backbone
+        | {"local": spec.encoding.local, "image_size": spec.encoding.image_size},
         "variant": spec.variant,
         "batches": spec.batching.kind,
         "algorithm": spec.algorithm.name,
