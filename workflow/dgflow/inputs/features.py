@@ -22,7 +22,10 @@ from dgflow.jobs.record import Provenance
 
 def fetch(spec: FetchWeights, context: JobContext) -> None:
     """Download a backbone's weights unless they are local, and record their hash."""
-    weights = fetch_weights(spec.origin, context.runtime.backbones[context.names.backbone].path)
+    path = context.runtime.backbones[context.names.backbone].path
+    weights = fetch_weights(spec.origin, path)
+    if spec.sha256 not in (None, weights.sha256):
+        raise DgflowError(f"{path} changed during this run. Run again.")
     receipt = FetchedWeights(weights, weights.sha256, knows_families=True, knows_sizes=True)
     context.write(receipt)
 

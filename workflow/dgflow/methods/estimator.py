@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from dgflow.core.digest import seed_from
-from dgflow.core.errors import DgflowError
+from dgflow.core.errors import DgflowError, config_error
 from dgflow.core.names import join_names, normalise_name, slug
 from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
@@ -242,6 +242,8 @@ class Estimator(CrossValidatedMethod):
         self.file = file
         overrides = algorithms.overrides(f"{unit.config_path}.search", unit.experiment.search)
         self.overrides = overrides.get(file.name, {})
+        if fault := file.fault():
+            raise config_error(f"algorithms.{file.name}.path", fault)
         if file.warning:
             unit.warnings.append(file.warning)
         if file.limits:

@@ -12,8 +12,10 @@ from types import ModuleType
 
 from dgflow.core.digest import digest
 from dgflow.core.errors import DgflowError
-from dgflow.jobs.code import built_in_version, code_digest, with_local_imports
+from dgflow.jobs.code import built_in_version, with_local_imports
+from dgflow.jobs.read_guard import guard_reads
 from dgflow.jobs.runtime import RuntimeConfig
+from dgflow.jobs.user_files import UserFiles
 from dgflow.networks.jobs import AlgorithmCode
 from dgflow.training.algorithm import Algorithm
 
@@ -48,7 +50,7 @@ def load_module(planned: AlgorithmCode, runtime: RuntimeConfig) -> ModuleType:
         _require_unchanged(planned, built_in_version(Path(str(module.__file__))))
         return module
     file = runtime.algorithms[planned.name]
-    _require_unchanged(planned, code_digest(with_local_imports(file.absolute())))
+    _require_unchanged(planned, UserFiles(file).version())
     return import_afresh(file)
 
 
@@ -63,6 +65,7 @@ def import_afresh(file: Path) -> ModuleType:
         sys.modules.pop(name, None)
     _imported_helpers.clear()
 
+    guard_reads(file)
     names_before = set(sys.modules)
     module = _execute(file)
     helper_files = sources[1:]
@@ -98,4 +101,7 @@ def _execute(file: Path) -> ModuleType:
 
 def _require_unchanged(planned: AlgorithmCode, current_code: str) -> None:
     if current_code != planned.code:
-        raise DgflowError(f"the code of '{planned.name}' changed during this run. Run again.")
+        raise DgflowError(
+            f"the code of '{planned.name}' changed during this run, or its tracked files did. "
+            "Run again."
+        )
