@@ -88,6 +88,8 @@ class DatasetEntry(Strict):
     layout: Annotated[Name, AfterValidator(_check_layout)] | None = None
     columns: dict[Role, Name] = {}
     ignore_columns: list[Name] = []
+    keep_columns: list[Name] = []
+    ignore_files: list[Name] = []
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[Name, AfterValidator(_normalize_encoding)] | None = None
     rename: dict[Name, Name] = {}
