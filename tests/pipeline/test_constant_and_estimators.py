@@ -136,7 +136,7 @@ def test_the_manuals_estimator_runs_under_snakemake_and_is_redone_when_edited(pr
     saved = skops.io.loads(read_arrays(Path(RECOMMENDED))[1]["estimator"].tobytes())
     assert "KNeighborsClassifier" in repr(saved)
     printed = [row["label"] for row in rows_of(cli("predict", RECOMMENDED, "toy.npz"))]
-    assert printed == model.predict(data["X"]).tolist()
+    assert printed == model.predict(data["X"]).astype(str).tolist()
     assert printed == saved.predict(data["X"]).astype(str).tolist()
 
     Path("mine.py").write_text(source + "\nEDITED = 1\n")
@@ -149,7 +149,7 @@ def test_nearest_neighbours_keep_their_labels_and_are_never_certain(data):
     model = dgflow.load(RECOMMENDED)
     new = blobs(seed=1)["X"]
     expected = KNeighborsClassifier(1).fit(data["X"], data["label"]).predict(new)
-    assert model.predict(new).tolist() == expected.astype(str).tolist()
+    assert model.predict(new).astype(int).tolist() == expected.tolist()
     assert model.predict_proba(new).max() < 0.99
 
 

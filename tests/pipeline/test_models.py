@@ -227,4 +227,5 @@ def test_stored_models_give_the_probabilities_that_they_gave(model):
     expected = pd.read_csv(FIXTURES / "models" / f"{model}.csv", dtype={"id": str, "label": str})
     given = PROJECT / "sources" / ("table.csv" if model == "Focal" else "images")
     found = dgflow.load(FIXTURES / "models" / f"{model}.npz").predict_frame(given)
+    expected.insert(3, "probability", expected.filter(regex="^p_").max(axis=1))
     pd.testing.assert_frame_equal(found, expected, atol=1e-4)

@@ -60,22 +60,24 @@ def here(project, models):
         shutil.copy(models / "compare" / name / "recommended.npz", f"{name}.model.npz")
 
 
-def load(name):
-    return dgflow.load(f"{name}.model.npz")
+def load(name, **options):
+    return dgflow.load(f"{name}.model.npz", **options)
 
 
-def printed(cli, model, given, status=0):
-    rows = rows_of(cli("predict", f"{model}.model.npz", given, "--probabilities", status=status))
-    return pd.DataFrame(rows).set_index(["id", "label"]).astype(float)
+def printed(cli, model, given, *flags, status=0):
+    """Return the probability of each class that the command prints, indexed by id and label."""
+    output = cli("predict", f"{model}.model.npz", given, "--probabilities", *flags, status=status)
+    table = pd.DataFrame(rows_of(output)).set_index(["id", "label"])
+    return table.filter(regex="^p_").astype(float)
 
 
 def test_the_command_and_python_agree_on_every_form_of_images(cli):
     model, names, said = load("images"), sorted(IMAGES), printed(cli, "images", "new")
-    assert list(said.columns) == ["score", "p_=cat", "p_dog"] and not cli.said
+    assert list(said.columns) == ["p_=cat", "p_dog"] and not cli.said
     assert said.index.tolist() == list(
         zip(names, np.char.replace(model.predict("new"), "=", "'="), strict=True)
     )
-    assert cli("predict", "images.model.npz", "new").startswith("id,label,score\n")
+    assert cli("predict", "images.model.npz", "new").startswith("id,label,score,probability\n")
 
     paths = [Path("new", name) for name in names]
     images = [Image.open(path).copy() for path in paths]
@@ -88,9 +90,9 @@ def test_the_command_and_python_agree_on_every_form_of_images(cli):
         pd.DataFrame({"image": images}),
     ]  # fmt: skip
     for form in forms:
-        np.testing.assert_allclose(model.predict_proba(form), said.iloc[:, 1:], rtol=1e-5)
+        np.testing.assert_allclose(model.predict_proba(form), said, rtol=1e-5)
     for one in (paths[0], images[0], pixels[0], pixels[0].ravel() / 255):
-        np.testing.assert_allclose(model.predict_proba(one), said.iloc[:1, 1:], rtol=1e-5)
+        np.testing.assert_allclose(model.predict_proba(one), said[:1], rtol=1e-5)
     assert model.classes_.tolist() == ["=cat", "dog"] and model.predict_proba([]).shape == (0, 2)
 
 
@@ -120,7 +122,7 @@ def test_an_unreadable_file_is_named_and_the_others_are_scored(cli):
         listed = load("images").predict_frame(["gone.png", "new/a/dog/0.png"])
     assert "gone.png is unreadable: No such file" in str(warned[-1].message)
     assert listed.label.tolist() == ["", "dog"] and listed.p_dog.isna().tolist() == [True, False]
-    assert "no examples that can be read" in cli(
+    assert "no examples that can be labelled" in cli(
         "predict", "images.model.npz", "new/cut.png", status=2
     )
 
@@ -146,16 +148,41 @@ def test_a_bad_row_is_named_and_the_others_keep_their_numbers(cli):
         {"header": False, "index": False, "sep": ";", "decimal": ","},
         {"header": False, "index": False, "sep": "\t", "encoding": "utf-16"},
         {"header": list(map(str, range(6))), "index": False},
-        {"header": list("uvwxyz")},
         {},
     ],
 )
-def test_columns_for_a_model_without_names_lose_no_row_and_get_a_warning(cli, options):
+def test_numbered_columns_for_a_model_without_names_lose_no_row(cli, options):
     FRAME.to_csv("new.csv", **options)
     expected = load("unnamed").predict_proba(X)
-    np.testing.assert_allclose(printed(cli, "unnamed", "new.csv").iloc[:, 1:], expected, atol=1e-5)
-    assert "cannot be checked" in cli.said
+    np.testing.assert_allclose(printed(cli, "unnamed", "new.csv"), expected, atol=1e-5)
     assert ("no header" in cli.said) == (options.get("header") is False)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("named", {"header": False, "index": False}),
+        ("named", {"header": list("pqrstu")}),
+        ("named", {"header": ["f0", "f1", "renamed", "f3", "f4", "f5"]}),
+        ("unnamed", {"header": list("pqrstu")}),
+        ("unnamed", {"header": ["f5", "f4", "f3", "f2", "f1", "f0"]}),
+    ],
+)
+def test_columns_that_cannot_be_matched_by_name_are_taken_only_if_accepted(cli, model, options):
+    FRAME.to_csv("new.csv", sep="\t", decimal=",", **options)
+    assert "`--accept column_order`" in cli("predict", f"{model}.model.npz", "new.csv", status=2)
+    accepted = printed(cli, model, "new.csv", "--accept", "column_order")
+    np.testing.assert_allclose(accepted, load(model).predict_proba(FRAME), atol=1e-5)
+
+
+def test_an_accepted_order_never_overrides_the_names():
+    model = load("named", accept=["column_order"])
+    reversed_frame = FRAME.iloc[:, ::-1]
+    assert (model.predict_proba(reversed_frame) == model.predict_proba(FRAME)).all()
+    with pytest.raises(dgflow.DgflowError, match=r"lacks the feature columns f2\.$"):
+        model.predict(reversed_frame.rename(columns={"f2": "renamed"}))
+    with pytest.raises(dgflow.DgflowError, match="Did you mean 'column_order'"):
+        load("named", accept=["order"])
 
 
 def test_a_row_that_equals_a_header_of_numbers_is_not_lost(cli):
@@ -171,7 +198,7 @@ def test_a_row_that_equals_a_header_of_numbers_is_not_lost(cli):
         ("unnamed", FRAME.iloc[:, 1:], {"index": False}, "takes 6 features, and new.csv has 5"),
         ("unnamed", FRAME.iloc[:, 1:], {}, "row 2 has 6 numbers, and what stands above it"),
         ("unnamed", FRAME, {"header": False}, "takes 6 features, and new.csv has 7"),
-        ("named", FRAME, {"header": False, "index": False}, "has no header. It must name f0"),
+        ("named", FRAME, {"header": False, "index": False}, "has no header to name its columns"),
         ("named", pd.DataFrame({"path": ["a.png"]}), {}, "lacks the feature columns f0"),
         ("images", pd.DataFrame({"photo": ["a.png"]}), {}, "no column 'file' that lists images"),
     ],
@@ -181,16 +208,76 @@ def test_a_table_that_cannot_be_matched_is_refused(cli, model, table, options, s
     assert said in cli("predict", f"{model}.model.npz", "new.csv", status=2)
 
 
-def test_python_matches_a_frame_by_name_and_warns_where_it_cannot():
-    named, unnamed = load("named"), load("unnamed")
-    expected = named.predict_proba(FRAME)
-    assert (named.predict_proba(FRAME.iloc[:, ::-1].assign(path="x", age=3)) == expected).all()
-    for form in (X, X.tolist(), pd.DataFrame({"features": list(X)})):
-        np.testing.assert_allclose(unnamed.predict_proba(form), expected, atol=1e-4)
-        with pytest.warns(UserWarning, match="names no features.* in the order f0, f1"):
-            assert (named.predict_proba(form) == expected).all()
-    with pytest.warns(UserWarning, match="columns of the data frame cannot be checked"):
-        unnamed.predict(FRAME)
+def test_python_matches_a_frame_or_its_row_by_name():
+    model = load("named")
+    expected = model.predict_proba(FRAME)
+    shuffled = FRAME.iloc[:, ::-1].assign(path="x", age=3, features="other")
+    assert (model.predict_proba(shuffled) == expected).all()
+    np.testing.assert_allclose(model.predict_proba(shuffled.iloc[3]), expected[3:4])
+
+
+def test_unnamed_features_need_an_accepted_order_if_the_model_knows_names():
+    expected = load("named").predict_proba(FRAME)
+    np.savez("new.npz", X=X)
+    for form in (X, X.tolist(), pd.DataFrame({"features": list(X)}), pd.DataFrame(X), "new.npz"):
+        np.testing.assert_allclose(load("unnamed").predict_proba(form), expected, atol=1e-4)
+        with pytest.raises(dgflow.DgflowError, match=r"f0, f1.*accept=\['column_order'\]"):
+            load("named").predict(form)
+        assert (load("named", accept=["column_order"]).predict_proba(form) == expected).all()
+
+
+def test_a_frame_of_predictions_has_the_index_of_its_inputs():
+    model = load("named")
+    shuffled = FRAME.sample(frac=1, random_state=0)
+    shuffled["guess"] = model.predict_frame(shuffled)["label"]
+    assert shuffled.sort_index()["guess"].tolist() == model.predict(FRAME).tolist()
+
+    repeated = FRAME.set_axis(pd.MultiIndex.from_product([["x", "x"], range(10)]))
+    assert model.predict_frame(repeated).index.equals(repeated.index)
+    paths = pd.Series(["new/a/dog/0.png", "new/b/dog/1.png"], index=["p", "q"])
+    assert load("images").predict_frame(paths).index.tolist() == ["p", "q"]
+
+
+def test_missing_values_of_pandas_and_masked_values_are_not_labelled():
+    frame = FRAME[:2].astype("Float64").assign(key=pd.array(["p", None], dtype="string"))
+    frame.iloc[1, 0] = pd.NA
+    with pytest.warns(UserWarning, match="column 'f0': the feature is empty"):
+        assert load("named").predict_frame(frame).score.isna().tolist() == [False, True]
+    with pytest.warns(UserWarning, match="example 2 has a feature that is not finite"):
+        probabilities = load("unnamed").predict_proba(np.ma.masked_equal(X[:2], X[1, 0]))
+    assert np.isnan(probabilities[:, 0]).tolist() == [False, True]
+
+
+def test_a_tiff_with_several_pages_is_labelled_only_if_accepted(cli):
+    first, second = (Image.open(f"new/a/dog/{number}.png") for number in (0, 1))
+    first.save("new/stack.tif", save_all=True, append_images=[second])
+    assert len(printed(cli, "images", "new", status=1)) == len(IMAGES)
+    assert "stack.tif has several pages" in cli.said and "--accept extra_pages" in cli.said
+    accepted = printed(cli, "images", "new/stack.tif", "--accept", "extra_pages")
+    np.testing.assert_allclose(accepted, load("images").predict_proba(first), rtol=1e-5)
+
+
+def test_12_bit_pixels_are_labelled_by_a_model_of_the_full_range_only_if_accepted():
+    colour = np.asarray(Image.open("new/a/dog/0.png")).astype(np.uint16) * 16
+    Image.fromarray(colour[:, :, 0]).save("dark.png")
+    for form in ("dark.png", [colour[:, :, 0]], colour):
+        with pytest.raises(dgflow.DgflowError, match=r"nearly black.*--accept dark_images"):
+            load("images").predict(form)
+    accepted = load("images", accept=["dark_images"]).predict_proba(colour)
+    assert (accepted == load("images").predict_proba(np.rint(colour / 257).astype("u1"))).all()
+
+
+@pytest.mark.parametrize("text", ["", "\n"])
+def test_an_empty_jsonl_file_is_called_empty(cli, text):
+    Path("new.jsonl").write_text(text)
+    assert "new.jsonl holds no examples" in cli("predict", "named.model.npz", "new.jsonl", status=2)
+
+
+def test_an_array_of_no_axes_may_hold_a_path():
+    path = "new/a/dog/0.png"
+    assert (
+        load("images").predict_proba(np.array(path)) == load("images").predict_proba(path)
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -236,7 +323,7 @@ def test_the_datasets_columns_are_known_to_its_models(cli, models, model):
 def test_scores_come_before_the_rest_is_read():
     numbers = iter(range(10**12))
     endless = (Unlabelled(str(number), X[0]) for number in numbers)
-    next(Scorer(Path("unnamed.model.npz"), None, str).score(endless, print))
+    next(Scorer(Path("unnamed.model.npz"), None, str).score(endless))
     assert next(numbers) == CHUNK_SIZE
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from dgflow import __version__
 from dgflow.cli.dataset_flags import add_dataset_flags, read_dataset_flags
+from dgflow.core.assumptions import ASSUMPTIONS
 from dgflow.core.errors import DgflowError
 from dgflow.core.layout import PRESETS
 from dgflow.core.threads import ONE_THREAD
@@ -80,7 +81,7 @@ HELP = {
         ],
     ),
     "predict": CommandHelp(
-        summary="label images or features with a saved model, as CSV of id, label, score",
+        summary="label images or features with a saved model, as CSV with their probabilities",
         examples=[
             "dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv",
             "dgflow predict recommended.npz table.csv --probabilities",
@@ -188,7 +189,12 @@ def _predict(options: argparse.Namespace) -> int:
     from dgflow.cli.predict import predict
 
     return predict(
-        options.model, options.input, options.weights, options.device, options.probabilities
+        options.model,
+        options.input,
+        options.weights,
+        options.device,
+        options.probabilities,
+        options.accept,
     )
 
 
@@ -257,6 +263,15 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument(
         "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
+    )
+    predict.add_argument(
+        "--accept",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=ASSUMPTIONS,
+        metavar="NAME",
+        help=f"go on in spite of what a message names: {', '.join(ASSUMPTIONS)}",
     )
     predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     predict.set_defaults(handler=_predict)

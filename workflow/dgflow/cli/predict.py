@@ -1,9 +1,9 @@
 """`dgflow predict`, which labels new examples with a saved model."""
 
 import csv
-import math
 import os
 import sys
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -14,32 +14,40 @@ from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
 from dgflow.core.names import spreadsheet_safe
 from dgflow.core.progress import progress, terminal
 from dgflow.data.readers.unlabelled import count_images, read_unlabelled
+from dgflow.evaluation.temperature import Floats
+from dgflow.models.labels import NO_CLASS
 from dgflow.models.scorer import ScoredChunk, Scorer
 
 
-def predict(model: Path, path: Path, weights: Path | None, device: str, probabilities: bool) -> int:
+def predict(
+    model: Path,
+    path: Path,
+    weights: Path | None,
+    device: str,
+    probabilities: bool,
+    accept: Collection[str] = (),
+) -> int:
     """Print a row of CSV for each example, as soon as it has been scored.
 
-    Returns the exit status, which is 1 if any example could not be read.
+    Returns the exit status, which is 1 if any example could not be labelled.
     """
     # Hugging Face's progress bars would garble our own.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    scorer = Scorer(model, weights, partial(_choose_device, device))
-    header = ["id", "label", "score"]
+    scorer = Scorer(model, weights, partial(_choose_device, device), accept)
     if probabilities:
         scorer.require_calibration()
-        header += [f"p_{name}" for name in scorer.saved.classes]
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     n_labelled = 0
     n_failed = 0
     examples = read_unlabelled(path, scorer.input_schema, _warn)
     with progress(f"Labelling {path}", count_images(path), "examples", after=1) as bar:
-        for chunk in scorer.score(examples, _warn):
-            rows = _to_rows(scorer, chunk, probabilities)
+        for chunk in scorer.score(examples):
+            numbers = scorer.numeric_columns(chunk.scores, with_all_classes=probabilities)
+            rows = _to_rows(scorer, chunk, np.column_stack(list(numbers.values())))
             # The header waits for the first row, so that a failure prints nothing.
             if rows and n_labelled == 0:
-                writer.writerow(header)
+                writer.writerow(["id", "label", *numbers])
             writer.writerows(rows)
             sys.stdout.flush()
             for fault in chunk.faults:
@@ -49,7 +57,7 @@ def predict(model: Path, path: Path, weights: Path | None, device: str, probabil
             bar.update(len(chunk.ids))
 
     if n_labelled == 0 and n_failed:
-        raise DgflowError(f"{path} holds no examples that can be read.")
+        raise DgflowError(f"{path} holds no examples that can be labelled.")
     if n_labelled == 0:
         raise DgflowError(f"{path} holds no examples.")
     if n_failed:
@@ -60,16 +68,12 @@ def predict(model: Path, path: Path, weights: Path | None, device: str, probabil
     return 0
 
 
-def _to_rows(scorer: Scorer, chunk: ScoredChunk, with_probabilities: bool) -> list[list[str]]:
-    """Return the cells to print for each example of a chunk that could be read."""
+def _to_rows(scorer: Scorer, chunk: ScoredChunk, numbers: Floats) -> list[list[str]]:
+    """Return the cells to print for each example of a chunk that could be labelled."""
     y_pred = scorer.decide(chunk.scores)
-    numbers = np.take_along_axis(chunk.scores, y_pred[:, None], axis=1)
-    if with_probabilities:
-        numbers = np.hstack([numbers, scorer.probabilities(chunk.scores)])
-
     rows = []
     for example_id, class_index, values in zip(chunk.ids, y_pred, numbers.tolist(), strict=True):
-        if math.isnan(values[0]):
+        if class_index == NO_CLASS:
             continue
         label = scorer.saved.classes[class_index]
         cells = [f"{value:.6g}" for value in values]

@@ -85,7 +85,12 @@ def column_moments(
 
 def normalise_rows(features: NDArray[Any]) -> NDArray[Any]:
     """Scale each row to length 1 in place, and return the array. Rows of zeros stay as they are."""
-    lengths = np.sqrt(np.vecdot(features, features))[:, None]
+    with np.errstate(over="ignore"):
+        lengths = np.sqrt(np.vecdot(features, features))[:, None]
+    # A row whose squares overflow would become zeros, so it is shrunk first.
+    for row in np.flatnonzero(np.isinf(lengths)):
+        features[row] /= np.abs(features[row]).max()
+        lengths[row] = np.linalg.norm(features[row])
     return np.divide(features, lengths, out=features, where=lengths > 0)
 
 

@@ -18,7 +18,7 @@ from typing import ClassVar, Protocol, Self
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
-from dgflow.data.splits import Partitioning, Split
+from dgflow.data.splits import Indices, Partitioning, Split
 from dgflow.evaluation.selection import Choice
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.plan import RunPlan, UnitPlan
@@ -53,6 +53,10 @@ class Predictor(Protocol):
     def n_features(self) -> int:
         """The number of features that it takes."""
 
+    @property
+    def seen_classes(self) -> Indices:
+        """The classes that it was trained on. Their scores are finite unless they overflow."""
+
     def outputs(self, features: FeatureMatrix) -> Floats:
         """Return scores of shape (examples, classes), with −∞ for a class that it never saw.
 
@@ -68,6 +72,14 @@ class Predictor(Protocol):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         """Restore it from arrays, among which are those of `to_arrays`."""
+
+    @classmethod
+    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+        """Restore it from a model's file, which may come from someone else.
+
+        A `ValueError` must be raised unless the arrays have exactly the names, types and shapes
+        that `to_arrays` gives for this many classes. `core/array_checks.py` has such checks.
+        """
 
 
 @dataclass(frozen=True)

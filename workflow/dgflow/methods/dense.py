@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from dgflow.core.array_checks import require_array, require_finite, require_only
 from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
+from dgflow.data.splits import Indices
 from dgflow.evaluation.temperature import Floats
 
 MODEL_NAMES = {
@@ -40,6 +42,10 @@ class DensePredictor:
         first_layer = self.coef if self.hidden_coef is None else self.hidden_coef
         return first_layer.shape[1]
 
+    @property
+    def seen_classes(self) -> Indices:
+        return np.flatnonzero(np.isfinite(self.intercept))
+
     def outputs(self, features: FeatureMatrix) -> Floats:
         units: Floats = features
         if self.hidden_coef is not None and self.hidden_intercept is not None:
@@ -59,3 +65,18 @@ class DensePredictor:
             hidden_coef=layers.get("hidden_coef"),
             hidden_intercept=layers.get("hidden_intercept"),
         )
+
+    @classmethod
+    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+        require_only(arrays, MODEL_NAMES.values())
+        n_units = None
+        if "hidden_coef" in arrays or "hidden_intercept" in arrays:
+            n_units = len(require_finite(arrays, "hidden_coef", (None, None)))
+            require_finite(arrays, "hidden_intercept", (n_units,))
+        require_finite(arrays, "coef", (n_classes, n_units))
+
+        intercept = require_array(arrays, "intercept", np.floating, (n_classes,))
+        # A class that the model never saw has the intercept −∞, but the largest must be finite.
+        if not np.isfinite(intercept.max()):
+            raise ValueError("its array 'intercept' holds numbers that are not finite")
+        return cls.from_arrays(arrays)

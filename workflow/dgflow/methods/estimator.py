@@ -4,6 +4,7 @@ A fitted estimator is saved with skops rather than pickled, and is loaded with s
 of trusted types, so that opening a model's file can run no code of its author's.
 """
 
+import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dgflow.core.array_checks import require_array, require_modest_unpacked_size, require_only
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError, config_error
 from dgflow.core.names import join_names, normalise_name, slug
@@ -45,10 +47,17 @@ class EstimatorPredictor:
     n_features: int
     n_classes: int
 
+    @property
+    def seen_classes(self) -> Indices:
+        return np.asarray(self.estimator.classes_)
+
     def outputs(self, features: FeatureMatrix) -> Floats:
         scores = np.full((len(features), self.n_classes), -np.inf)
         # The features are copied, because an estimator may change them in place.
-        scores[:, self.estimator.classes_] = self._scores_of_seen_classes(features.copy())
+        seen_scores = self._scores_of_seen_classes(features.copy())
+        if seen_scores.shape != (len(features), len(self.seen_classes)):
+            raise DgflowError("the estimator does not give one score for each of its classes.")
+        scores[:, self.seen_classes] = seen_scores
         return scores
 
     def to_arrays(self) -> Arrays:
@@ -78,6 +87,30 @@ class EstimatorPredictor:
             )
         n_features, n_classes = arrays["estimator_shape"].tolist()
         return cls(skops.io.loads(saved), n_features, n_classes)
+
+    @classmethod
+    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+        from sklearn.base import BaseEstimator, is_classifier
+
+        require_only(arrays, ["estimator", "estimator_shape"])
+        require_array(arrays, "estimator_shape", np.integer, (2,))
+        saved = require_array(arrays, "estimator", np.uint8, (None,))
+        require_modest_unpacked_size(io.BytesIO(saved.tobytes()))
+
+        predictor = cls.from_arrays(arrays)
+        estimator = predictor.estimator
+        if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
+            raise ValueError("its estimator is no scikit-learn classifier")
+        n_features = getattr(estimator, "n_features_in_", predictor.n_features)
+        if (predictor.n_features, predictor.n_classes) != (n_features, n_classes):
+            raise ValueError(
+                f"its 'estimator_shape' is not {n_features} features and {n_classes} classes"
+            )
+        classes = np.asarray(getattr(estimator, "classes_", []))
+        n_known = len(np.intersect1d(classes, np.arange(n_classes)))
+        if classes.dtype.kind not in "iu" or classes.shape != (n_known,) or n_known == 0:
+            raise ValueError(f"its estimator's classes are not different numbers below {n_classes}")
+        return predictor
 
     def _scores_of_seen_classes(self, features: FeatureMatrix) -> Floats:
         estimator = self.estimator

@@ -2,14 +2,16 @@
 
 import os
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dgflow.core.errors import DgflowError
-from dgflow.data.readers.in_memory import read_in_memory
+from dgflow.core.assumptions import ASSUMPTIONS
+from dgflow.core.errors import DgflowError, suggest
+from dgflow.data.readers.in_memory import pandas_index, read_in_memory
 from dgflow.data.readers.unlabelled import read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.record import read_header
@@ -22,7 +24,13 @@ if TYPE_CHECKING:
 AnyPath = str | os.PathLike[str]
 
 
-def load(path: AnyPath, *, device: str = "cpu", weights: AnyPath | None = None) -> "Model":
+def load(
+    path: AnyPath,
+    *,
+    device: str = "cpu",
+    weights: AnyPath | None = None,
+    accept: Collection[str] = (),
+) -> "Model":
     """Open a model that dgflow has exported.
 
     Parameters
@@ -33,6 +41,9 @@ def load(path: AnyPath, *, device: str = "cpu", weights: AnyPath | None = None) 
         Where the backbone runs, if the model has one.
     weights : str or path, optional
         The backbone's own file of weights, if the model does not hold them and the file has moved.
+    accept : list of str, optional
+        What the model may assume where it would otherwise stop. For example, "column_order" says
+        that unnamed columns are in the order that it was fitted on. Each message names its own.
 
     Returns
     -------
@@ -46,6 +57,10 @@ def load(path: AnyPath, *, device: str = "cpu", weights: AnyPath | None = None) 
     """
     if device not in ("cpu", "cuda"):
         raise DgflowError(f"the device must be 'cpu' or 'cuda', not {device!r}.")
+    assumptions = [accept] if isinstance(accept, str) else list(accept)
+    for name in assumptions:
+        if name not in ASSUMPTIONS:
+            raise DgflowError(f"`accept` does not know '{name}'. {suggest(name, ASSUMPTIONS)}")
 
     def choose_device() -> str:
         from dgflow.jobs.device import available_device
@@ -53,7 +68,7 @@ def load(path: AnyPath, *, device: str = "cpu", weights: AnyPath | None = None) 
         return available_device(device, "device='cuda' was asked for").type
 
     weights_file = Path(weights).expanduser() if weights else None
-    return Model(Scorer(Path(path).expanduser(), weights_file, choose_device))
+    return Model(Scorer(Path(path).expanduser(), weights_file, choose_device, assumptions))
 
 
 class Model:
@@ -62,13 +77,15 @@ class Model:
     Each method takes a path (of an image, a folder, a table or an .npz file), a data frame, an
     array, a PIL image, or a list of images or paths.
 
-    An example that cannot be read causes a warning. It keeps its place in the result, with the
-    label "" and NaN for its probabilities. Unreadable files in a folder are left out instead.
+    An example that cannot be labelled causes a warning. It keeps its place in the result, with NaN
+    for its probabilities. Its label is "" if the classes are text, and None otherwise. Such files
+    in a folder are left out instead.
 
     Attributes
     ----------
-    classes_ : array of str
-        The names of the classes, in the order of the probabilities' columns.
+    classes_ : array
+        The classes, in the order of the probabilities' columns. They have the type that the
+        dataset's labels had: text, integers, floats or booleans.
     header_ : dict
         The file's header, which says how the model was made.
     """
@@ -79,7 +96,7 @@ class Model:
         self.header_ = read_header(scorer.saved.path)
 
     def predict(self, inputs: Any) -> NDArray[Any]:
-        """Return the name of each example's likeliest class.
+        """Return each example's label, which is one of `classes_`.
 
         Parameters
         ----------
@@ -118,18 +135,15 @@ class Model:
         -------
         DataFrame
             It has the columns `id`, `label` and `score`. If the model is calibrated, it also has
-            a column `p_CLASS` for each class.
+            the label's `probability`, and a column `p_CLASS` for each class. If the inputs are a
+            data frame or a series, it has their index.
         """
         import pandas as pd
 
         ids, scores = self._score(inputs)
-        label_scores = scores[np.arange(len(scores)), self._scorer.decide(scores)]
-        columns = {"id": ids, "label": self._labels(scores), "score": label_scores}
-        if self._scorer.saved.calibration:
-            probabilities = self._scorer.probabilities(scores)
-            for name, column in zip(self._scorer.saved.classes, probabilities.T, strict=True):
-                columns[f"p_{name}"] = column
-        return pd.DataFrame(columns)
+        numbers = self._scorer.numeric_columns(scores, with_all_classes=True)
+        index = pandas_index(inputs, self._scorer.input_schema)
+        return pd.DataFrame({"id": ids, "label": self._labels(scores), **numbers}, index=index)
 
     def __repr__(self) -> str:
         saved = self._scorer.saved
@@ -149,12 +163,12 @@ class Model:
             path = Path(inputs).expanduser()
             examples = read_unlabelled(path, self._scorer.input_schema, notes.append)
         else:
-            examples = read_in_memory(inputs, self._scorer.input_schema, notes.append)
+            examples = read_in_memory(inputs, self._scorer.input_schema)
 
         ids = []
         faults = []
         score_chunks = [np.empty((0, len(self.classes_)))]
-        for chunk in self._scorer.score(examples, notes.append):
+        for chunk in self._scorer.score(examples):
             ids += chunk.ids
             faults += chunk.faults
             score_chunks.append(chunk.scores)

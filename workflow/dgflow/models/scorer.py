@@ -5,11 +5,11 @@ through the predictor of the model's kind of method.
 """
 
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -19,18 +19,17 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.backbones.encoder import Encode, encoder, resized
+from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
-from dgflow.core.store import read_arrays, reading
-from dgflow.data.images import UnreadableImage, decode, read_image_header
-from dgflow.data.pixels import PixelTally
-from dgflow.data.preprocessing import FeatureMatrix, Preprocessing
-from dgflow.data.readers.matching import InputSchema, Warn
-from dgflow.data.readers.unlabelled import Unlabelled
+from dgflow.core.limits import FEATURE_MAGNITUDE
+from dgflow.data.images import UnreadableImage, decode
+from dgflow.data.preprocessing import FeatureMatrix
+from dgflow.data.readers.matching import InputSchema
+from dgflow.data.readers.unlabelled import Unlabelled, describe_lost_content
 from dgflow.evaluation.temperature import Floats, to_probabilities
-from dgflow.jobs.record import Provenance
-from dgflow.methods.registry import method_kind
 from dgflow.models.labels import NO_CLASS
-from dgflow.models.record import BACKBONE_ARRAYS, Calibration, SavedModel
+from dgflow.models.loading import load_model
+from dgflow.models.record import Calibration
 
 CHUNK_SIZE = 256
 N_THREADS = min(os.cpu_count() or 1, 16)
@@ -43,14 +42,18 @@ class ScoredChunk(NamedTuple):
     ----------
     ids : list of str
     scores : array of shape (examples, classes)
-        An example that could not be read has a row of NaN.
+        An example that could not be labelled has a row of NaN.
     faults : list of str
-        A message for each example that could not be read.
+        A message for each such example.
     """
 
     ids: list[str]
     scores: NDArray[np.float64]
     faults: list[str]
+
+
+class UnscorableFeatures(Exception):
+    """Some features give no usable scores, for the reason that the message gives."""
 
 
 class Scorer:
@@ -64,6 +67,8 @@ class Scorer:
         The backbone's weights, if the model does not hold them and they have moved.
     choose_device : callable
         Returns "cpu" or "cuda". It is called only when a backbone has to run.
+    accept : collection of str
+        The assumptions that the user allows; see `core/assumptions.py`.
 
     Attributes
     ----------
@@ -72,25 +77,21 @@ class Scorer:
         What the readers need to know about the examples that the model takes.
     """
 
-    def __init__(self, path: Path, weights: Path | None, choose_device: Callable[[], str]) -> None:
-        kind = Provenance.read(path).kind
-        if kind != "model":
-            raise DgflowError(f"{path} is a {kind}, not a model. Those are in results/models.")
-        self.saved = SavedModel.read(path)
+    def __init__(
+        self,
+        path: Path,
+        weights: Path | None,
+        choose_device: Callable[[], str],
+        accept: Collection[str] = (),
+    ) -> None:
+        self._model = load_model(path, accept_other_version="other_version" in accept)
+        self.saved = self._model.saved
         self._local_weights = weights
         self._choose_device = choose_device
-        self._tally_lock = threading.Lock()
-
-        # Every array is read now, because a later run may replace the file.
-        _, self._arrays = read_arrays(path)
-        predictor_class = method_kind(self.saved.method_kind).predictor_class
-        with reading(path):
-            self._predictor = predictor_class.from_arrays(self._arrays)
-        self._preprocessing = Preprocessing.from_arrays(self.saved.normalise, self._arrays)
 
         backbone = self.saved.backbone
         # Features from any other network would mean nothing to a fine-tuned model.
-        n_features = None if backbone.finetuned else self._predictor.n_features
+        n_features = None if backbone.finetuned else self._model.predictor.n_features
         takes_images = bool(backbone.weights or backbone.network.shape)
         self.input_schema = InputSchema(
             n_features,
@@ -98,21 +99,16 @@ class Scorer:
             takes_images,
             self.saved.table,
             backbone.network.pixel_range,
+            accept,
         )
 
-    def score(self, examples: Iterable[Unlabelled], warn: Warn) -> Iterator[ScoredChunk]:
-        """Yield the examples' scores chunk by chunk, and then warn of anything odd in images."""
+    def score(self, examples: Iterable[Unlabelled]) -> Iterator[ScoredChunk]:
+        """Yield the examples' scores chunk by chunk."""
         remaining = iter(examples)
-        tally = PixelTally(self.input_schema.pixel_range)
-        prepare = partial(self._prepare, tally=tally)
         n_threads = N_THREADS if self.saved.backbone.weights else 1
         with ThreadPoolExecutor(n_threads) as pool:
             while chunk := list(islice(remaining, CHUNK_SIZE)):
-                yield self._score_chunk(list(pool.map(prepare, chunk)))
-        if tally.misfits:
-            warn(f"{tally.about_range()}. Scale them as the model's own images were.")
-        if tally.with_pages:
-            warn(f"{tally.about_pages()}.")
+                yield self._score_chunk(list(pool.map(self._prepare, chunk)))
 
     def require_calibration(self) -> Calibration:
         """Return the model's calibration, or raise an error if it has none."""
@@ -135,6 +131,23 @@ class Scorer:
             merits = merits + np.array(self.saved.class_offsets)
         return np.where(np.isnan(scores[:, 0]), NO_CLASS, merits.argmax(axis=1))
 
+    def numeric_columns(self, scores: Floats, with_all_classes: bool) -> dict[str, Floats]:
+        """Return the columns that follow the label, which are NaN for an example that has none.
+
+        They are the label's `score`, and if the model is calibrated its `probability`.
+        `with_all_classes` adds the probability of each class.
+        """
+        label_cells = (np.arange(len(scores)), self.decide(scores))
+        columns = {"score": scores[label_cells]}
+        if self.saved.calibration is None:
+            return columns
+        probabilities = self.probabilities(scores)
+        columns["probability"] = probabilities[label_cells]
+        if with_all_classes:
+            for name, column in zip(self.saved.classes, probabilities.T, strict=True):
+                columns[f"p_{name}"] = column
+        return columns
+
     def _logits(self, scores: Floats) -> Floats:
         """Return ln(calibrated probability), apart from a constant in each row."""
         calibration = self.require_calibration()
@@ -143,34 +156,66 @@ class Scorer:
     def _score_chunk(self, examples: Sequence[Unlabelled]) -> ScoredChunk:
         images = {}
         vectors = {}
-        faults = []
+        faults = {}
         for row, example in enumerate(examples):
             if isinstance(example.content, Image.Image):
                 images[row] = example.content
             elif isinstance(example.content, np.ndarray):
                 vectors[row] = example.content
             else:
-                faults.append(example.fault)
+                faults[row] = example.fault
+        if images:
+            vectors.update(zip(images, self._image_features(list(images.values())), strict=True))
 
         scores = np.full((len(examples), len(self.saved.classes)), np.nan)
-        if images:
-            features = self._encode(list(images.values()), lambda image: image, lambda count: None)
-            scores[list(images)] = self._score_features(features)
-        if vectors:
-            scores[list(vectors)] = self._score_features(np.stack(list(vectors.values())))
-        return ScoredChunk([example.id for example in examples], scores, faults)
+        try:
+            if vectors:
+                scores[list(vectors)] = self._score_features(np.stack(list(vectors.values())))
+        except UnscorableFeatures:
+            # One example spoils its whole chunk, so each is now scored alone.
+            for row, vector in vectors.items():
+                try:
+                    scores[row] = self._score_features(np.stack([vector]))
+                except UnscorableFeatures as error:
+                    faults[row] = f"example {examples[row].id} cannot be labelled: {error}"
+        ids = [example.id for example in examples]
+        return ScoredChunk(ids, scores, [faults[row] for row in sorted(faults)])
 
+    def _image_features(self, images: Sequence[Image.Image]) -> FeatureMatrix:
+        features = self._encode(images, lambda image: image, lambda count: None)
+        n_features = self._model.predictor.n_features
+        if features.shape[1] != n_features:
+            raise DgflowError(
+                f"{self.saved.path} is not a valid model: its backbone gives {features.shape[1]} "
+                f"features, and its weights take {n_features}."
+            )
+        return features
+
+    @np.errstate(all="ignore")
     def _score_features(self, features: FeatureMatrix) -> Floats:
-        return self._predictor.outputs(self._preprocessing.transform(features))
+        """Return the scores of all the rows, or raise `UnscorableFeatures`."""
+        features = self._model.preprocessing.transform(features)
+        if not np.isfinite(features).all():
+            raise UnscorableFeatures("its features overflow when they are standardised")
+        predictor = self._model.predictor
+        try:
+            scores = predictor.outputs(features).astype(np.float64)
+        except Exception as error:  # A user's estimator may refuse a row in any way.
+            raise UnscorableFeatures(f"the model failed on it ({error})") from error
 
-    def _prepare(self, example: Unlabelled, tally: PixelTally) -> Unlabelled:
+        logits = self._logits(scores) if self.saved.calibration else scores
+        # The softmax subtracts one logit from another, so their range must be finite too.
+        if not np.isfinite(np.ptp(logits[:, predictor.seen_classes], axis=1)).all():
+            raise UnscorableFeatures("its scores overflow, or are not finite")
+        return scores
+
+    def _prepare(self, example: Unlabelled) -> Unlabelled:
         """Return the example with checked features, with its image resized, or with a fault."""
         if example.content is None:
             return example
         if isinstance(example.content, np.ndarray):
-            if not np.isfinite(example.content).all():
-                fault = f"example {example.id} has a feature that is not finite"
-                return Unlabelled(example.id, None, fault)
+            if fault := self._describe_unusable_values(example.content):
+                return Unlabelled(example.id, None, f"example {example.id} {fault}")
             self._check_features(example.content)
             return example
         if not self.input_schema.takes_images:
@@ -182,9 +227,8 @@ class Scorer:
             if isinstance(content, Path):
                 content = content.read_bytes()
             image = decode(content, encoding.pixel_range)
-            header = read_image_header(content)
-            with self._tally_lock:
-                tally.add(example.id, content, header)
+            if fault := describe_lost_content(example.id, content, self.input_schema):
+                return Unlabelled(example.id, None, fault)
         except (UnreadableImage, OSError) as error:
             cause = getattr(error, "strerror", None) or error
             return Unlabelled(example.id, None, f"{example.id} is unreadable: {cause}")
@@ -192,6 +236,18 @@ class Scorer:
         width, height, channels = encoding.shape or (encoding.image_size, encoding.image_size, 3)
         image = image.convert("L" if channels == 1 else "RGB")
         return Unlabelled(example.id, Image.fromarray(resized(image, (width, height))))
+
+    def _describe_unusable_values(self, vector: NDArray[np.float32]) -> str:
+        """Return what is wrong with an example's features, or "" if nothing is."""
+        largest = np.abs(vector).max(initial=0)
+        if not np.isfinite(largest):
+            return "has a feature that is not finite, or is too large for float32"
+        if largest >= FEATURE_MAGNITUDE and "huge_values" not in self.input_schema.accept:
+            return (
+                f"has a feature of size {largest:.3g}, at which sums of squares overflow. If that "
+                f"stands for a missing value, fill it in. Otherwise {how_to_accept('huge_values')}."
+            )
+        return ""
 
     def _check_features(self, vector: NDArray[np.float32]) -> None:
         n_features = self.input_schema.width
@@ -218,17 +274,25 @@ class Scorer:
         if backbone.architecture is None:
             local_weights = self._local_weights
             if local_weights is None and backbone.path:
-                local_weights = backbone.path.expanduser()
+                local_weights = _recorded_weights(backbone.path)
             encoding = replace(backbone.network, local=local_weights is not None)
             return encoder(encoding, backbone.weights, local_weights, device, N_THREADS)
 
         from dgflow.backbones.extractor import Extractor
         from dgflow.backbones.portable import unpack_backbone
 
-        weights = {
-            name.removeprefix(BACKBONE_ARRAYS): array
-            for name, array in self._arrays.items()
-            if name.startswith(BACKBONE_ARRAYS)
-        }
+        weights = self._model.backbone_weights
         network = unpack_backbone(backbone.network, backbone.architecture, weights, self.saved.path)
         return Extractor(network, device, N_THREADS, None)
+
+
+def _recorded_weights(path: Path) -> Path:
+    """Return the path that a model's header gives, unless it is missing or is a device or pipe."""
+    with suppress(RuntimeError):  # The path may start with the home of an unknown user.
+        path = path.expanduser()
+    if not (path.is_file() or path.is_dir()):
+        raise DgflowError(
+            f"the model needs its backbone's weights, and {path} is no file or folder. Say where "
+            "they are with `--weights`, or in Python `dgflow.load(..., weights=...)`."
+        )
+    return path

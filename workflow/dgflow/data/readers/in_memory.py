@@ -13,9 +13,10 @@ from PIL import Image
 from dgflow.core.errors import DgflowError
 from dgflow.data.images import PixelRange, to_8_bit
 from dgflow.data.readers.arrays import NUMERIC_KINDS
-from dgflow.data.readers.matching import InputSchema, Warn, match_columns
+from dgflow.data.readers.matching import InputSchema, match_columns
+from dgflow.data.readers.table import count_known_columns
 from dgflow.data.readers.table_formats import TableFile
-from dgflow.data.readers.unlabelled import Unlabelled, read_unlabelled_rows
+from dgflow.data.readers.unlabelled import Unlabelled, describe_lost_content, read_unlabelled_rows
 from dgflow.data.readers.walking import printable
 
 # An image is grey, RGB or RGBA.
@@ -28,18 +29,25 @@ class DataFrameTable(TableFile):
     """An adapter that lets a pandas data frame be read like a table in a file."""
 
     def __init__(self, frame: Any) -> None:
+        import pandas as pd
+
+        self._missing_value = pd.NA
         self.path = Path("the data frame")  # Messages show this where they would name a file.
         self.header = [str(name) for name in frame.columns]
         self._frame = frame
 
     def rows(self) -> Iterator[tuple[int, list[Any]]]:
-        """Yield each row's number, counted from 1, and its cells, with arrays as lists."""
+        """Yield each row's number, counted from 1, and its cells as plain Python values."""
         for row_number, row in enumerate(self._frame.itertuples(index=False, name=None), start=1):
-            cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in row]
-            yield row_number, cells
+            yield row_number, [self._to_python(cell) for cell in row]
+
+    def _to_python(self, cell: Any) -> Any:
+        if cell is self._missing_value:
+            return None
+        return cell.tolist() if isinstance(cell, np.ndarray) else cell
 
 
-def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
+def read_in_memory(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelled]:
     """Yield the examples in a Python object, for a model to label.
 
     Parameters
@@ -49,17 +57,17 @@ def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterat
         image, an encoded image, an array of pixels, or a vector of features.
     input_schema : InputSchema
         The inputs that the model takes.
-    warn : callable
-        Receives each warning as a sentence.
 
     Yields
     ------
     Unlabelled
         The examples in order. One that has no path or id is named by its position, from 1.
     """
+    if _is_named_row(inputs, input_schema):
+        inputs = inputs.to_frame().T
     # This recognizes a data frame without importing pandas.
     if hasattr(inputs, "itertuples"):
-        table = match_columns(DataFrameTable(inputs), input_schema, warn)
+        table = match_columns(DataFrameTable(inputs), input_schema)
         yield from read_unlabelled_rows(table, Path())
         return
 
@@ -71,17 +79,45 @@ def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterat
             yield Unlabelled(str(position), item)
             continue
 
-        array = np.asarray(item)
+        array = _to_array(item)
         if array.dtype.kind not in NUMERIC_KINDS or array.ndim == 0:
             raise DgflowError(f"example {position} is no path, image or array of numbers: {item!r}")
         if array.ndim > 1:
-            yield Unlabelled(str(position), _array_to_image(array, input_schema.pixel_range))
+            yield _read_pixels(position, array, input_schema)
             continue
-        if position == 1:
-            input_schema.warn_about_feature_order("the array", warn)
+        input_schema.allow_unnamed_features("the array")
         with np.errstate(over="ignore"):
             vector = array.astype(np.float32)
         yield Unlabelled(str(position), vector)
+
+
+def pandas_index(inputs: Any, input_schema: InputSchema) -> Any:
+    """Return the index of a data frame or series that has an example in each row, or else None."""
+    if hasattr(inputs, "itertuples"):
+        return inputs.index
+    if not _is_series(inputs) or _is_named_row(inputs, input_schema):
+        return None
+    is_one_vector = np.asarray(inputs).dtype.kind in NUMERIC_KINDS
+    return None if is_one_vector else inputs.index
+
+
+def _is_series(inputs: Any) -> bool:
+    return hasattr(inputs, "to_frame") and hasattr(inputs, "index")
+
+
+def _is_named_row(inputs: Any, input_schema: InputSchema) -> bool:
+    """Return whether the inputs are one row of a data frame, indexed by the features' names."""
+    if not (_is_series(inputs) and input_schema.feature_names):
+        return False
+    names = [str(name) for name in inputs.index]
+    return count_known_columns(input_schema.feature_names)(names) > 0
+
+
+def _to_array(values: Any) -> NDArray[Any]:
+    """Return values as a plain array, with NaN for any that a masked array hides."""
+    if np.ma.is_masked(values) and values.dtype.kind in NUMERIC_KINDS:
+        return values.astype(np.float64).filled(np.nan)
+    return np.asarray(values)
 
 
 def _as_batch(inputs: Any) -> Iterable[Any]:
@@ -94,9 +130,9 @@ def _as_batch(inputs: Any) -> Iterable[Any]:
     if not hasattr(inputs, "__array__"):
         return inputs
 
-    array = np.asarray(inputs)
+    array = _to_array(inputs)
     if array.dtype.kind not in NUMERIC_KINDS:
-        return inputs
+        return inputs if array.ndim > 0 else [array.item()]
     is_one_vector = array.ndim <= 1
     return [array] if is_one_vector or _has_channel_axis(array) else array
 
@@ -106,12 +142,27 @@ def _has_channel_axis(array: NDArray[Any]) -> bool:
     return array.ndim == 3 and array.shape[2] in CHANNEL_COUNTS
 
 
-def _array_to_image(pixels: NDArray[Any], pixel_range: PixelRange) -> Image.Image:
-    """Convert pixels of shape (height, width) or (height, width, channels) to an 8-bit image."""
+def _read_pixels(position: int, pixels: NDArray[Any], input_schema: InputSchema) -> Unlabelled:
+    """Return the example for pixels of shape (height, width) or (height, width, channels)."""
     if pixels.ndim > 2 and not _has_channel_axis(pixels):
         raise DgflowError(
             f"an image's array must be height × width, or that × channels, not {pixels.shape}."
         )
+    image = _array_to_image(pixels, input_schema.pixel_range)
+    # Without a pixel range, only unsigned 16-bit integers are scaled down.
+    is_scaled = input_schema.pixel_range or pixels.dtype == np.uint16
+    if is_scaled and _has_high_bit_depth(pixels):
+        # Pillow has no colour mode of more than 8 bits, so the channels are laid side by side.
+        colours = np.atleast_3d(pixels)[:, :, :3].reshape(len(pixels), -1)
+        levels = colours.astype(np.float32 if pixels.dtype.kind == "f" else np.int32)
+        fault = describe_lost_content(str(position), Image.fromarray(levels), input_schema)
+        if fault:
+            return Unlabelled(str(position), None, fault)
+    return Unlabelled(str(position), image)
+
+
+def _array_to_image(pixels: NDArray[Any], pixel_range: PixelRange) -> Image.Image:
+    """Convert an array of pixels to an 8-bit image."""
     if pixel_range and _has_high_bit_depth(pixels):
         pixels = to_8_bit(pixels, pixel_range)
 

@@ -1,10 +1,11 @@
 """Match the columns of a new table to the inputs of a fitted model, or say why they do not fit."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
 from dgflow.data.example import Reading, TableOptions
@@ -43,6 +44,8 @@ class InputSchema:
         The options that the dataset's tables were read with, which apply to new tables too.
     pixel_range : pair of float, or None
         The values of black and white in images of more than 8 bits.
+    accept : collection of str
+        The assumptions that the user allows; see `core/assumptions.py`.
     """
 
     width: int | None
@@ -50,16 +53,26 @@ class InputSchema:
     takes_images: bool
     table: TableOptions
     pixel_range: PixelRange = None
+    accept: Collection[str] = ()
 
-    def warn_about_feature_order(self, source: Path | str, warn: Warn) -> None:
-        """Warn that the unnamed features in `source` are assumed to be in the model's order."""
+    def allow_unnamed_features(self, source: Path | str) -> None:
+        """Raise an error if the model knows its features' names, unless the order is accepted."""
         if self.feature_names:
-            order = join_names(self.feature_names)
-            warn(f"{source} names no features, so they are taken to be in the order {order}.")
+            self.require_accepted_order(f"{source} does not name its features")
+
+    def require_accepted_order(self, problem: str) -> None:
+        """Raise an error about the columns' names, unless the user says the order is right."""
+        if "column_order" in self.accept:
+            return
+        if self.feature_names:
+            advice = f"Name them {join_names(self.feature_names)}. Or if they are in that order"
+        else:
+            advice = "If they are in the order that it was fitted on"
+        raise DgflowError(f"{problem}. {advice}, {how_to_accept('column_order')}.")
 
 
 def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
-    """Open a table of new examples. It needs no header if the model's features have no names."""
+    """Open a table of new examples. One without a header has its columns taken in order."""
     count_names = count_known_columns(
         [*ROLES, HUGGING_FACE_PATH_COLUMN, *schema.table.columns.values(), *schema.feature_names]
     )
@@ -69,24 +82,24 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
         # Each known name is worth two points, so that the right width only breaks ties.
         score = 2 * count_names(cells)
         n_features = sum(could_be_feature(cell) for cell in cells)
-        if not schema.feature_names and n_features == schema.width:
+        if n_features == schema.width:
             score += 1
         return score
 
     file = open_table(path, score_header, schema.table)
+    if not file.header:
+        raise DgflowError(f"{path} holds no examples.")
     if not isinstance(file, DelimitedFile):
         return file
     if count_names(file.header) == 0 and looks_like_data(file.header):
         if schema.feature_names:
-            raise DgflowError(
-                f"{path} has no header. It must name {join_names(schema.feature_names)}."
-            )
+            schema.require_accepted_order(f"{path} has no header to name its columns")
         file.treat_header_as_data()
         warn(f"{path} seems to have no header, so its first row is taken as an example.")
     return file
 
 
-def match_columns(file: TableFile, schema: InputSchema, warn: Warn) -> ExampleTable:
+def match_columns(file: TableFile, schema: InputSchema) -> ExampleTable:
     """Find the model's inputs among a table's columns, by name or else by order."""
     keys = {column_key(name) for name in file.header}
     # A role's column may have the name that it had in the dataset, or else the role's own name.
@@ -94,28 +107,38 @@ def match_columns(file: TableFile, schema: InputSchema, warn: Warn) -> ExampleTa
         role: name for role, name in schema.table.columns.items() if column_key(name) in keys
     }
     reading = Reading(columns=columns, ignore_columns=schema.table.ignore_columns)
-    if schema.takes_images:
-        roles = list(ROLES)
-    else:
-        roles = [role for role in ROLES if role not in ("path", "image")]
-    table = ExampleTable(
-        file,
-        reading,
-        feature_names=schema.feature_names,
-        roles=roles,
-        path_layout=_reusable_layout(schema, keys),
-    )
+    path_layout = _reusable_layout(schema, keys)
+    roles = list(ROLES)
+    if not schema.takes_images:
+        roles = [role for role in roles if role not in ("path", "image")]
 
+    if schema.feature_names and all(column_key(name) in keys for name in schema.feature_names):
+        roles.remove("features")
+        return ExampleTable(file, reading, schema.feature_names, roles, path_layout)
+
+    table = ExampleTable(file, reading, roles=roles, path_layout=path_layout)
     if "features" in table.role_columns:
-        schema.warn_about_feature_order(file.path, warn)
-    elif not schema.feature_names and not table.lists_images:
+        schema.allow_unnamed_features(file.path)
+    elif schema.feature_names:
+        _allow_other_names(file, reading.feature_names, schema)
+    elif not table.lists_images:
         _require_width(file.path, reading.feature_names, schema)
-        _require_ascending_numbers(file.path, reading.feature_names)
-        warn(
-            f"the model's features have no names, so the columns of {file.path} cannot be checked. "
-            f"They are taken in their order: {join_names(reading.feature_names)}."
-        )
+        _allow_columns_in_order(file.path, reading.feature_names, schema)
     return table
+
+
+def _allow_other_names(file: TableFile, names: Sequence[str], schema: InputSchema) -> None:
+    """Raise an error for missing columns, unless the user accepts others in their places."""
+    table_keys = {column_key(name) for name in file.header}
+    missing_names = [name for name in schema.feature_names if column_key(name) not in table_keys]
+    problem = f"{file.path} lacks the feature columns {join_names(missing_names)}"
+    if len(names) != len(schema.feature_names):
+        raise DgflowError(f"{problem}.")
+    for name, model_name in zip(names, schema.feature_names, strict=True):
+        # A column that has the model's name but another place shows that the order is wrong.
+        if model_name not in missing_names and column_key(name) != column_key(model_name):
+            raise DgflowError(f"{problem}.")
+    schema.require_accepted_order(f"{problem}, and its own are {join_names(names)}")
 
 
 def _reusable_layout(schema: InputSchema, keys: set[str]) -> PathPattern | None:
@@ -141,19 +164,29 @@ def _require_width(path: Path, names: Sequence[str], schema: InputSchema) -> Non
     raise DgflowError(f"the model takes {schema.width} features, and {path} has {columns}.")
 
 
-def _require_ascending_numbers(path: Path, names: Sequence[str]) -> None:
-    """Raise an error if the columns are one numbered series out of order, such as f1, f10, f2."""
+def _allow_columns_in_order(path: Path, names: Sequence[str], schema: InputSchema) -> None:
+    """Raise an error unless the columns' order is clear, for a model that knows no names."""
+    numbers = _series_numbers(names)
+    if numbers is None:
+        schema.require_accepted_order(
+            f"the model's features have no names, so the columns of {path} ({join_names(names)}) "
+            "cannot be matched to them"
+        )
+    elif numbers != sorted(numbers):
+        schema.require_accepted_order(
+            f"the columns of {path} are numbered out of order ({join_names(names)}), and the "
+            "model's features have no names to match them by"
+        )
+
+
+def _series_numbers(names: Sequence[str]) -> list[int] | None:
+    """Return the numbers of columns that are one series, such as f1, f10, f2, or else None."""
     prefixes = set()
     numbers = []
     for name in names:
         match = _NUMBERED_NAME.fullmatch(name)
         if match is None:
-            return
+            return None
         prefixes.add(match["prefix"])
         numbers.append(int(match["number"]))
-    if len(prefixes) == 1 and numbers != sorted(numbers):
-        raise DgflowError(
-            f"the columns of {path} are numbered out of order ({join_names(names)}), and the "
-            "model's features have no names to match them by. Number them in the order that it "
-            "was fitted on."
-        )
+    return numbers if len(prefixes) == 1 else None

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
-from dgflow.data.images import REMEDIES, is_image
+from dgflow.data.images import REMEDIES, is_image, read_image_header
 from dgflow.data.messages import Messages
+from dgflow.data.pixels import PixelTally
 from dgflow.data.readers.arrays import ARRAY_SUFFIXES, load_arrays
 from dgflow.data.readers.matching import InputSchema, Warn, match_columns, open_input_table
 from dgflow.data.readers.table import ExampleTable
@@ -66,10 +68,10 @@ def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterat
     if is_image(name) or path.suffix.casefold() in REMEDIES:
         return iter([Unlabelled(printable(path.name), path)])
     if name.endswith(ARRAY_SUFFIXES):
-        return _read_array_file(path, input_schema, warn)
+        return _read_array_file(path, input_schema)
     if is_table(name):
         file = open_input_table(path, input_schema, warn)
-        table = match_columns(file, input_schema, warn)
+        table = match_columns(file, input_schema)
         return read_unlabelled_rows(table, path.parent)
     raise DgflowError(f"{path} is not an image, a folder, a table or an array.")
 
@@ -97,10 +99,28 @@ def read_unlabelled_rows(table: ExampleTable, folder: Path) -> Iterator[Unlabell
         yield Unlabelled(example_id, content, fault)
 
 
-def _read_array_file(path: Path, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
+def describe_lost_content(name: str, content: bytes | Image.Image, schema: InputSchema) -> str:
+    """Return how decoding would spoil an image, or "" if it would not or the user accepts that."""
+    tally = PixelTally(schema.pixel_range)
+    tally.add(name, content, read_image_header(content))
+    if tally.with_pages and "extra_pages" not in schema.accept:
+        return (
+            f"the image {name} has several pages or frames. Save the one to label by itself. "
+            f"Or to label the first, {how_to_accept('extra_pages')}."
+        )
+    if tally.misfits and "dark_images" not in schema.accept:
+        return (
+            f"the image {name} would decode flat or nearly black, as its values run from "
+            f"{tally.lowest:.4g} to {tally.highest:.5g}. Scale it as the model's own images were. "
+            f"Or if it is meant to look so, {how_to_accept('dark_images')}."
+        )
+    return ""
+
+
+def _read_array_file(path: Path, input_schema: InputSchema) -> Iterator[Unlabelled]:
     """Return the rows of a file's feature matrix, numbered from 1 unless the file has ids."""
     features, texts_by_role = load_arrays(path, input_schema.table.columns)
-    input_schema.warn_about_feature_order(path, warn)
+    input_schema.allow_unnamed_features(path)
     row_numbers = (str(index + 1) for index in range(len(features)))
     ids = texts_by_role.get("id", row_numbers)
     return (Unlabelled(example_id, row) for example_id, row in zip(ids, features, strict=True))

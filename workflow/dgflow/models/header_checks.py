@@ -1,0 +1,159 @@
+"""Checks that a model's header holds only values that dgflow could have written.
+
+Each check raises a `ValueError` that names the field, and `loading.py` adds the name of the file.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from dgflow.backbones.description import MAX_SIZE, MODULES, Encoding
+from dgflow.core.store import Json
+from dgflow.data.example import TableOptions
+from dgflow.data.readers.layout import PathPattern
+from dgflow.data.readers.table import column_key
+from dgflow.models.labels import LABEL_PARSERS, typed_classes
+from dgflow.models.record import FittedBackbone, SavedModel
+
+# These allow names such as "resnet18" and "facebook/dinov2-small", but no address.
+_MODEL_NAME = re.compile(r"(\w[\w.-]*(/\w[\w.-]*)?)?")
+_REVISION = re.compile(r"(\w[\w.+-]*(/\w[\w.+-]*)*)?")
+
+
+def checked_header(header: Json, path: Path) -> SavedModel:
+    """Return the header of the model at `path` as a record, once every field has been checked."""
+    saved = _parse(header, path)
+    _check_classes(saved)
+    _check_decision_rule(saved)
+    _check_features(saved)
+    _check_table(saved.table)
+    _check_backbone(saved.backbone)
+    _check_encoding(saved.backbone.network)
+    return saved
+
+
+def _require(is_valid: bool, field: str, requirement: str) -> None:
+    if not is_valid:
+        raise ValueError(f"its `{field}` must {requirement}")
+
+
+def _are_finite(numbers: Sequence[float], count: int) -> bool:
+    """Return whether there are this many numbers, all of them finite."""
+    return len(numbers) == count and all(math.isfinite(number) for number in numbers)
+
+
+def _parse(header: Json, path: Path) -> SavedModel:
+    """Return the header as a record in which every field has the type that it is declared with."""
+    backbone = header["backbone"]
+    # A setting of the network that is null has its default value.
+    network = {name: value for name, value in backbone["network"].items() if value is not None}
+    fields = header | {"path": path, "backbone": backbone | {"network": network}}
+    try:
+        return TypeAdapter(SavedModel).validate_python(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(str(part) for part in first["loc"])
+        raise ValueError(f"its `{field}` is wrong ({first['msg']})") from error
+
+
+def _check_classes(saved: SavedModel) -> None:
+    label_types = ", ".join(LABEL_PARSERS)
+    _require(saved.label_type in LABEL_PARSERS, "label_type", f"be one of {label_types}")
+    try:
+        classes = typed_classes(saved.classes, saved.label_type).tolist()
+    except (KeyError, ValueError):
+        raise ValueError(f"its `classes` must be of the type {saved.label_type}") from None
+    _require(len(classes) > 0 and "" not in classes, "classes", "not be empty")
+    _require(len(set(classes)) == len(classes), "classes", "all be different")
+    if saved.label_type == "float":
+        _require(_are_finite(classes, len(classes)), "classes", "be finite")
+
+
+def _check_decision_rule(saved: SavedModel) -> None:
+    calibration = saved.calibration
+    if calibration is None:
+        _require(saved.class_offsets is None, "class_offsets", "come with a `calibration`")
+        return
+    is_positive = 0 < calibration.temperature < math.inf
+    _require(is_positive, "calibration.temperature", "be positive and finite")
+    shifts = {"calibration.biases": calibration.biases, "class_offsets": saved.class_offsets}
+    for field, numbers in shifts.items():
+        if numbers is not None:
+            is_valid = _are_finite(numbers, len(saved.classes))
+            _require(is_valid, field, "be one finite number for each class")
+
+
+def _check_features(saved: SavedModel) -> None:
+    _require(saved.normalise in ("none", "l2", "standard"), "normalise", "be none, l2 or standard")
+    keys = {column_key(name) for name in saved.feature_names}
+    _require(len(keys) == len(saved.feature_names), "feature_names", "all be different")
+    if saved.choice is not None and saved.backbone.weights is not None:
+        # Otherwise it would be completed from the network, like a model of the study `linear`.
+        is_self_contained = saved.backbone.architecture is not None
+        _require(is_self_contained, "backbone.architecture", "be given in a comparison's model")
+
+
+def _check_table(table: TableOptions) -> None:
+    _require(table.decimal in (None, ".", ","), "table.decimal", "be a point or a comma")
+    try:
+        "".encode(table.encoding or "utf-8")
+    except LookupError:
+        raise ValueError("its `table.encoding` must be a text encoding that Python knows") from None
+    try:
+        PathPattern(table.layout or "")
+    except ValueError as error:
+        raise ValueError(f"its `table.layout` is wrong ({error})") from None
+
+
+def _check_backbone(backbone: FittedBackbone) -> None:
+    """Check where the backbone comes from: the model's own file, another file, or nowhere."""
+    network = backbone.network
+    libraries = ", ".join(MODULES)
+    _require(network.library in MODULES, "backbone.network.library", f"be one of {libraries}")
+    is_raw = network.library == "raw"
+    _require(is_raw == (backbone.weights is None), "backbone.weights", "be given unless it is raw")
+    _require(is_raw or network.shape is None, "backbone.network.shape", "be null unless it is raw")
+
+    if backbone.architecture is not None:
+        _require(not is_raw, "backbone.architecture", "be null for a raw backbone")
+        _require(backbone.path is None, "backbone.path", "be null if the file holds the weights")
+        has_statistics = bool(network.mean and network.std)
+        _require(has_statistics, "backbone.network", "have a `mean` and a `std`")
+    else:
+        _require(not backbone.finetuned, "backbone.architecture", "be given if it is fine-tuned")
+
+    if backbone.weights is not None:
+        # A folder of transformers weights describes itself, so its name may be any text.
+        has_free_name = network.library == "transformers" and network.local
+        is_name = has_free_name or bool(_MODEL_NAME.fullmatch(network.model))
+        _require(is_name, "backbone.network.model", "be a model's name, and no path or address")
+        is_revision = bool(_REVISION.fullmatch(backbone.weights.revision))
+        _require(is_revision, "backbone.weights.revision", "be a commit or a branch")
+
+
+def _check_encoding(network: Encoding) -> None:
+    """Check how images are prepared for the backbone."""
+    prefix = "backbone.network"
+    is_modest = 1 <= network.image_size <= MAX_SIZE
+    _require(is_modest, f"{prefix}.image_size", f"be from 1 to {MAX_SIZE}")
+    is_known = network.pooling in ("class_token", "mean")
+    _require(is_known, f"{prefix}.pooling", "be class_token or mean")
+    _require(network.recipe in (1, 2), f"{prefix}.recipe", "be 1 or 2, unless you upgrade dgflow")
+
+    n_channels = 3
+    if network.shape is not None:
+        is_image = len(network.shape) == 3 and min(network.shape) > 0 and network.shape[2] in (1, 3)
+        _require(is_image, f"{prefix}.shape", "be a width, a height, and 1 or 3 channels")
+        n_channels = network.shape[2]
+    if network.mean is not None:
+        is_valid = _are_finite(network.mean, n_channels)
+        _require(is_valid, f"{prefix}.mean", "be a finite number for each channel")
+    if network.std is not None:
+        is_valid = _are_finite(network.std, n_channels) and min(network.std) > 0
+        _require(is_valid, f"{prefix}.std", "be a positive number for each channel")
+    if (levels := network.pixel_range) is not None:
+        is_valid = _are_finite(levels, 2) and levels[0] < levels[1]
+        _require(is_valid, f"{prefix}.pixel_range", "be black, and then the higher value of white")

@@ -1,0 +1,125 @@
+"""Reads a model's file, which may be damaged or come from someone else, and checks all of it.
+
+Only the backbone's architecture and weights are left to `backbones/portable.py`.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from dgflow.core.array_checks import require_finite, require_modest_unpacked_size, require_only
+from dgflow.core.assumptions import how_to_accept
+from dgflow.core.errors import DgflowError
+from dgflow.core.store import Arrays, Json, read_arrays, reading
+from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
+from dgflow.jobs.record import read_header
+from dgflow.methods.base import Predictor
+from dgflow.methods.registry import method_kind
+from dgflow.models.header_checks import checked_header
+from dgflow.models.record import BACKBONE_ARRAYS, SavedModel
+
+
+class LoadedModel(NamedTuple):
+    """Everything in a model's file. It is read at once, as a later run may replace the file."""
+
+    saved: SavedModel
+    backbone_weights: Arrays
+    preprocessing: Preprocessing
+    predictor: Predictor
+
+
+def load_model(path: Path, accept_other_version: bool = False) -> LoadedModel:
+    """Return the model in a file, or raise a `DgflowError` that says why it cannot be used.
+
+    Parameters
+    ----------
+    path : Path
+    accept_other_version : bool
+        Whether to load an estimator that another release of scikit-learn fitted.
+    """
+    with _explaining_faults(path):
+        with reading(path):
+            require_modest_unpacked_size(path)
+        header = read_header(path)
+        if header["kind"] != "model":
+            raise DgflowError(
+                f"{path} is a {header['kind']}, not a model. Those are in results/models."
+            )
+        saved = checked_header(header, path)
+        if saved.method_kind == "estimator" and not accept_other_version:
+            _require_same_scikit_learn(header, path)
+        _, arrays = read_arrays(path)
+        return _assemble(saved, arrays)
+
+
+@contextmanager
+def _explaining_faults(path: Path) -> Iterator[None]:
+    """Turn any error that a model's content causes into a `DgflowError`."""
+    try:
+        yield
+    except (DgflowError, PermissionError, Warning):
+        raise
+    except Exception as error:  # The parsers of JSON, arrays and skops raise many kinds of error.
+        cause = error if isinstance(error, ValueError) else repr(error)
+        raise DgflowError(
+            f"{path} is not a valid model: {cause}. Export it again, or get another copy."
+        ) from error
+
+
+def _require_same_scikit_learn(header: Json, path: Path) -> None:
+    """Raise an error if another release fitted the estimator, whose answers may then change."""
+    installed = version("scikit-learn")
+    fitted_with = header["versions"].get("sklearn", installed)
+    if fitted_with.split(".")[:2] != installed.split(".")[:2]:
+        raise DgflowError(
+            f"{path} was fitted with scikit-learn {fitted_with}, and may give other answers with "
+            f"the installed {installed}. Install that version, or {how_to_accept('other_version')}."
+        )
+
+
+def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
+    """Divide the arrays among the model's parts, and check that the parts fit together."""
+    backbone_weights = {}
+    scaling_arrays = {}
+    predictor_arrays = {}
+    for name, array in arrays.items():
+        if name.startswith(BACKBONE_ARRAYS) and saved.backbone.architecture is not None:
+            backbone_weights[name.removeprefix(BACKBONE_ARRAYS)] = array
+        elif name in ARRAY_NAMES:
+            scaling_arrays[name] = array
+        else:
+            predictor_arrays[name] = array
+    if saved.backbone.architecture is not None and not backbone_weights:
+        raise ValueError("it lacks its backbone's weights")
+
+    predictor_class = method_kind(saved.method_kind).predictor_class
+    predictor = predictor_class.from_untrusted_arrays(predictor_arrays, len(saved.classes))
+    _check_width(saved, predictor.n_features)
+    _check_scaling(saved, scaling_arrays, predictor.n_features)
+    preprocessing = Preprocessing(saved.normalise, scaling_arrays)
+    return LoadedModel(saved, backbone_weights, preprocessing, predictor)
+
+
+def _check_width(saved: SavedModel, n_features: int) -> None:
+    """Raise an error if the header describes more or fewer features than the predictor takes."""
+    n_names = len(saved.feature_names)
+    if n_names not in (0, n_features):
+        raise ValueError(f"it names {n_names} features, and its weights take {n_features}")
+    shape = saved.backbone.network.shape
+    if shape and math.prod(shape) != n_features:
+        raise ValueError(f"its images have the shape {shape}, and its weights take {n_features}")
+
+
+def _check_scaling(saved: SavedModel, arrays: Arrays, n_features: int) -> None:
+    """Raise an error unless there are just the arrays that the header's `normalise` needs."""
+    # The study `linear` records no choice, and folds its standardising into its coefficients.
+    is_folded = saved.choice is None and not arrays
+    if saved.normalise != "standard" or is_folded:
+        require_only(arrays, [])
+        return
+    require_finite(arrays, "centre", (n_features,))
+    if require_finite(arrays, "scale", (n_features,)).min() <= 0:
+        raise ValueError("its array 'scale' holds numbers that are not positive")
