@@ -125,7 +125,7 @@ rule index_features:
     params:
         job=job_request(IndexFeatures),
     shell:
-        run_function(IndexFeatures, "dgflow.jobs.index:write_index")
+        run_function(IndexFeatures, "dgflow.inputs.indexes:index_domains")
 
 
 rule index_subset:
@@ -147,4 +147,4 @@ rule index_subset:
     params:
         job=job_request(IndexSubset),
     shell:
-        run_function(IndexSubset, "dgflow.jobs.index:write_index")
+        run_function(IndexSubset, "dgflow.inputs.indexes:index_domains")

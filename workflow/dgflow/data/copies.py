@@ -1,8 +1,8 @@
-"""Detection of leaks between train and test: duplicate examples, and groups that span domains."""
+"""An index of a dataset's examples, which lists its duplicates and the groups that span domains."""
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -18,12 +18,23 @@ KINDS = {
 
 MAX_IDS_SHOWN = 3
 
-_CREATE_TABLE = "CREATE TABLE examples (digest, domain, id, number, label, group_name)"
+_CREATE_TABLES = """
+    CREATE TABLE examples (digest, domain, id, number, label, group_name);
+    CREATE TABLE copies (digest PRIMARY KEY, copy_set);
+"""
 _INSERT_EXAMPLE = "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?)"
+_INSERT_IDENTICAL = """
+    INSERT OR IGNORE INTO copies
+    SELECT digest, digest FROM examples WHERE digest NOT NULL GROUP BY digest HAVING count(*) > 1
+"""
 _SELECT_DUPLICATES = """
-    SELECT digest, domain, id, number, label FROM examples
-    WHERE digest IN (SELECT digest FROM examples GROUP BY digest HAVING count(*) > 1)
-    ORDER BY digest, domain, id, number
+    SELECT copy_set, domain, id, number, label, ifnull(group_name, ''), digest
+    FROM examples JOIN copies USING (digest)
+    ORDER BY copy_set, domain, id, number
+"""
+_SELECT_SIZES_BY_NAME = """
+    SELECT ifnull(group_name, digest) AS name, domain, group_name NOT NULL, count(*)
+    FROM examples GROUP BY name, domain
 """
 _SELECT_GROUPS_IN_SEVERAL_DOMAINS = """
     SELECT group_name FROM examples
@@ -40,6 +51,8 @@ class Duplicate(NamedTuple):
     number: int
     """This is its position among its domain's examples, counted from 1."""
     label: str
+    group: str
+    digest: str
 
 
 class DuplicateIndex:
@@ -48,8 +61,9 @@ class DuplicateIndex:
     def __init__(self) -> None:
         # SQLite keeps a database without a name in a temporary file, so memory use stays constant.
         self._database = sqlite3.connect("")
-        self._database.execute(_CREATE_TABLE)
+        self._database.executescript(_CREATE_TABLES)
         self._domain_sizes: Counter[str] = Counter()
+        self._has_defined_sets = False
 
     def add(self, digest: str | None, domain: str, label: str, name: str, group: str = "") -> None:
         """Add an example to the index.
@@ -66,13 +80,30 @@ class DuplicateIndex:
         row = (digest, domain, name, number, label, group or None)
         self._database.execute(_INSERT_EXAMPLE, row)
 
+    def define_sets(self, sets: Iterable[list[str]]) -> None:
+        """Say which content hashes are copies of each other. By default, only equal ones are."""
+        rows = ((digest, digests[0]) for digests in sets for digest in digests)
+        self._database.executemany("INSERT INTO copies VALUES (?, ?)", rows)
+        self._has_defined_sets = True
+
+    def sizes_by_name(self) -> Iterator[tuple[str, str, int, int]]:
+        """Yield each name, a domain, whether the name is a group's, and its number of examples.
+
+        An example's name is that of its group, or else the hash of its content.
+        """
+        return self._database.execute(_SELECT_SIZES_BY_NAME)
+
+    def groups_in_several_domains(self) -> list[str]:
+        """Return the names of the groups that span domains."""
+        return [name for (name,) in self._database.execute(_SELECT_GROUPS_IN_SEVERAL_DOMAINS)]
+
     def sets(self) -> Iterator[list[Duplicate]]:
         """Yield each set of two or more examples that have the same content."""
+        if not self._has_defined_sets:
+            self._database.execute(_INSERT_IDENTICAL)
         rows = self._database.execute(_SELECT_DUPLICATES)
         for _, matches in groupby(rows, key=itemgetter(0)):
-            yield [
-                Duplicate(domain, name, number, label) for _, domain, name, number, label in matches
-            ]
+            yield [Duplicate(*fields) for _, *fields in matches]
 
     def surplus(self) -> Iterator[Duplicate]:
         """Yield the examples that `duplicates: drop` leaves out.
@@ -104,8 +135,7 @@ class DuplicateIndex:
                     "`duplicates: drop` leaves the copies out."
                 )
 
-        groups = [name for (name,) in self._database.execute(_SELECT_GROUPS_IN_SEVERAL_DOMAINS)]
-        if groups:
+        if groups := self.groups_in_several_domains():
             warnings.append(
                 f"these groups link a held-out domain to the sources: {join_names(groups)}"
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import natural_order
+from dgflow.core.names import join_names, natural_order, quoted
 from dgflow.core.parquet import read_chunks, to_matrix
 from dgflow.data.manifest import IDENTITY_COLUMNS
 from dgflow.data.splits import Indices, Partitioning, Split, hold_back, shuffled_ranks, units_of
@@ -20,13 +21,15 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Partition:
-    """Two masks over a dataset's examples, which give every domain a train part and a test part.
+    """Masks over a dataset's examples, which give every domain a train part and a test part.
 
-    An example is in neither part if its domain's `train_fraction` leaves it out.
+    An example is in neither part if its domain's `train_fraction` leaves it out, or if it is
+    `leaking`: it is linked to an example that the split holds out.
     """
 
     train: Mask
     test: Mask
+    leaking: Mask
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,14 @@ class Dataset:
     domain, label : ndarray of shape (n_examples,)
         Each example's index into `domains` and into `classes`.
     group, id : ndarray of shape (n_examples,)
-        Each example's group, which may be empty, and its id.
+        Each example's group, which may be empty, and its id. Copies have a group in common.
     stored_at : ndarray of shape (n_examples,)
         Each example's row number in the concatenation of `files`.
     files : list of Path
         The Parquet file of each domain.
+    has_links : bool
+        Whether there are copies, or groups in several domains, that must be kept from leaking.
+        It is False for a benchmark, which keeps its published protocol.
     """
 
     domains: list[str]
@@ -58,14 +64,20 @@ class Dataset:
     id: NDArray[np.str_]
     stored_at: Indices
     files: list[Path]
+    has_links: bool = False
 
     @classmethod
-    def read(cls, by_domain: Mapping[str, Path]) -> "Dataset":
-        """Read everything but the features from each domain's manifest or feature file."""
+    def read(cls, by_domain: Mapping[str, Path], links: Sequence[Sequence[str]] = ()) -> "Dataset":
+        """Read everything but the features from each domain's manifest or feature file.
+
+        Each of `links` names the groups and content hashes of one set of linked examples.
+        """
         files = list(by_domain.values())
         tables = [pa.concat_tables(read_chunks(file, IDENTITY_COLUMNS)) for file in files]
         joined = pa.concat_tables(tables)
         columns = {name: np.array(joined[name].to_pylist()) for name in IDENTITY_COLUMNS}
+        if links:
+            columns["group"] = _join_linked(columns["group"], columns["digest"], links)
 
         domain = np.repeat(np.arange(len(files)), [len(table) for table in tables])
         # The last key is the primary one, so `domain` is already in the sorted order.
@@ -83,6 +95,7 @@ class Dataset:
             id=columns["id"][order],
             stored_at=order,
             files=files,
+            has_links=bool(links),
         )
 
     def read_features(self) -> NDArray[np.float32]:
@@ -113,16 +126,29 @@ class Dataset:
         codes = [self.domains.index(name) for name in domains]
         return np.isin(self.domain, codes)
 
+    @cached_property
+    def units(self) -> Indices:
+        """Each example's unit, which it shares with its copies and with the rest of its group."""
+        return units_of(self.group)
+
+    def linked_to(self, scored: Mask | Indices) -> Mask:
+        """Return a mask of the examples that a model must not see if it is scored on these."""
+        if not self.has_links:
+            return np.zeros(len(self.domain), bool)
+        return np.isin(self.units, self.units[scored])
+
     def training_mask(self, split: Split, seed: int, partitioning: Partitioning) -> Mask:
         """Return a mask of a split's training examples: the train parts of its source domains."""
-        partition = self.partition(seed, partitioning)
+        partition = self.partition(seed, partitioning, split)
         return partition.train & self.within(split.sources(self.domains))
 
-    def partition(self, seed: int, partitioning: Partitioning) -> Partition:
-        """Divide every domain into a train part and a test part, without dividing any group.
+    def partition(
+        self, seed: int, partitioning: Partitioning, split: Split | None = None
+    ) -> Partition:
+        """Divide every domain into a train part and a test part, without dividing any unit.
 
         A domain's parts depend only on the seed and on that domain's name and examples, so
-        adding another domain does not change them. The one exception is a group that spans
+        adding another domain does not change them. The one exception is a unit that spans
         several domains, because it must fall on the same side in all of them.
 
         Parameters
@@ -131,6 +157,8 @@ class Dataset:
             The experiment's seed.
         partitioning : Partitioning
             The sizes of the parts, and whether to stratify them by class.
+        split : Split, optional
+            If it is given, the examples that would leak its held-out domains are in neither part.
 
         Returns
         -------
@@ -140,16 +168,17 @@ class Dataset:
         Raises
         ------
         DgflowError
-            If either part of a domain would be empty.
+            If either part of a domain would be empty, or nothing is left to train on.
         """
         train = np.zeros(len(self.domain), bool)
         test = np.zeros(len(self.domain), bool)
+        leaking = self.leaking(split) if split else np.zeros(len(self.domain), bool)
         one_stratum = np.zeros_like(self.label)
         strata = self.label if partitioning.stratify else one_stratum
-        units = units_of(self.group)
+        units = self.units
 
-        # Groups that span domains are divided first, once for all domains.
-        shared = self._spans_domains(units)
+        # Units that span domains are divided first, once for all domains.
+        shared = self._spans_domains(~leaking)
         if shared.any():
             test[shared] = hold_back(
                 labels=one_stratum[shared],
@@ -159,7 +188,9 @@ class Dataset:
             )
 
         for code, name in enumerate(self.domains):
-            in_domain = self.domain == code
+            in_domain = (self.domain == code) & ~leaking
+            if not in_domain.any():
+                continue
             unshared = in_domain & ~shared
             if unshared.any():
                 test[unshared] = hold_back(
@@ -172,22 +203,89 @@ class Dataset:
             remaining = np.flatnonzero(in_domain & ~test)
             if len(remaining) == 0 or not test[in_domain].any():
                 n_units = len(set(units[in_domain]))
+                copies = " Copies of an example count as one group." if self.has_links else ""
                 raise DgflowError(
                     f"domain '{name}' has too few examples or groups ({n_units}) "
-                    "to be split into train and test."
+                    f"to be split into train and test.{copies} "
+                    f"Leave it out with `ignore_domains: [{quoted(name)}]`."
                 )
             train[remaining] = _sample_fraction(
                 strata=strata[remaining],
                 fraction=partitioning.train_fraction.get(name, 1),
                 seed=seed_from("shrink", seed, name),
             )
-        return Partition(train, test)
+        return Partition(train, test, leaking)
 
-    def _spans_domains(self, units: Indices) -> Mask:
-        """Return a mask of the examples whose unit has members in more than one domain."""
-        unit_domain_pairs = np.unique(np.stack([units, self.domain]), axis=1)
-        domains_per_unit = np.bincount(unit_domain_pairs[0])
-        return domains_per_unit[units] > 1
+    def leaking(self, split: Split) -> Mask:
+        """Return a mask of the examples that a split must not use. None is in a test domain.
+
+        They are the source examples that are linked to a held-out one, and the validation
+        examples that are linked to a test one.
+
+        Raises
+        ------
+        DgflowError
+            If that leaves nothing to train on, or nothing of a validation domain.
+        """
+        sources = split.sources(self.domains)
+        leaking = self.within(sources) & self.linked_to(self.within(split.held_out))
+        leaking |= self.within(split.validation) & self.linked_to(self.within(split.test))
+        # A single remaining unit cannot be divided into a train part and a test part.
+        for code in np.unique(self.domain[leaking]):
+            in_domain = self.domain == code
+            if len(np.unique(self.units[in_domain & ~leaking])) == 1:
+                leaking |= in_domain
+
+        if leaking[self.within(sources)].all():
+            raise leak_error(
+                f"nothing is left to train on when holding out {join_names(split.held_out)}",
+                "Add a domain with other examples.",
+            )
+        for name in split.validation:
+            if leaking[self.within([name])].all():
+                raise leak_error(
+                    f"nothing is left of '{name}' when testing on {join_names(split.test)}",
+                    "Choose another `validation` domain.",
+                )
+        return leaking
+
+    def require_every_source(self, split: Split) -> None:
+        """Raise a `DgflowError` if a whole source domain would leak the held-out domains."""
+        leaking = self.leaking(split)
+        for name in split.sources(self.domains):
+            if leaking[self.within([name])].all():
+                raise leak_error(
+                    f"this study needs every source domain, but nothing is left of '{name}' when "
+                    f"holding out {join_names(split.held_out)}",
+                    f"Leave it out with `ignore_domains: [{quoted(name)}]`.",
+                )
+
+    def _spans_domains(self, used: Mask) -> Mask:
+        """Return a mask of the used examples whose unit is used in more than one domain."""
+        unit_domain_pairs = np.unique(np.stack([self.units, self.domain])[:, used], axis=1)
+        domains_per_unit = np.bincount(unit_domain_pairs[0], minlength=len(self.units))
+        return used & (domains_per_unit[self.units] > 1)
+
+
+def leak_error(problem: str, remedy: str) -> DgflowError:
+    """Return the error for a split or fold that cannot be made without a leak."""
+    return DgflowError(
+        f"{problem}, because the domains share copies of examples, or groups. {remedy} "
+        "To score models on copies and groups that they were trained on, give the dataset "
+        "`duplicates: allow`."
+    )
+
+
+def _join_linked(
+    groups: NDArray[np.str_], digests: NDArray[np.str_], links: Sequence[Sequence[str]]
+) -> NDArray[np.str_]:
+    """Return each example's group, after giving all examples of a linked set the same one."""
+    common_name = {name: names[0] for names in links for name in names}
+    joined = [
+        common_name.get(group or digest, group)
+        for group, digest in zip(groups.tolist(), digests.tolist(), strict=True)
+    ]
+    return np.array(joined)
 
 
 def _sample_fraction(strata: Indices, fraction: float, seed: int) -> Mask:

@@ -18,9 +18,9 @@ from dgflow.data.fetch.source import RemoteFile
 from dgflow.data.manifest import Screening, by_domain, in_chunks
 from dgflow.data.messages import Messages
 from dgflow.data.readers import base_folder, locate, read_examples
+from dgflow.inputs.indexes import index_domains
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
 from dgflow.jobs.context import JobContext, JobRequest
-from dgflow.jobs.index import write_index
 from dgflow.jobs.record import Provenance
 from dgflow.jobs.runtime import RuntimeConfig
 
@@ -59,7 +59,7 @@ def list_domains(spec: ListDomains, context: JobContext) -> None:
             pending[domain] = request
     if pending:
         _write_manifests(context, pending)
-    write_index(spec, context)
+    index_domains(spec, context)
 
 
 def image_folder(runtime: RuntimeConfig, dataset: str) -> Path:

@@ -127,9 +127,11 @@ class IndexFeatures(IndexFiles):
     """This job lists the feature files of all domains of a dataset."""
 
     OUTPUTS = ("results/indexes/features/{dataset}/{backbone}.json",)
+    RUN = "dgflow.inputs.indexes:index_domains"
 
 
 class IndexSubset(IndexFiles):
     """This job lists some domains' features or manifests, for runs that must ignore the others."""
 
     OUTPUTS = ("results/indexes/subsets/{dataset}/{subset}.json",)
+    RUN = "dgflow.inputs.indexes:index_domains"

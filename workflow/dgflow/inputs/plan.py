@@ -1,24 +1,19 @@
 """Plan the jobs that turn datasets and backbones into features."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 from dgflow.backbones.configs import check_known_configs
 from dgflow.backbones.description import OWN_SIZE, USUAL_SIZE, Encoding, Origin
-from dgflow.core.digest import digest, file_digest
+from dgflow.core.digest import digest
 from dgflow.core.errors import config_error
-from dgflow.core.layout import PACKAGE
-from dgflow.core.memo import Answer, cached, remembered_digest
+from dgflow.core.memo import remembered_digest
 from dgflow.core.names import natural_order, slug
-from dgflow.core.typed_json import decode, encode
-from dgflow.data.checks import check_dataset
-from dgflow.data.example import Example, Reading, ReadingOptions
-from dgflow.data.readers import base_folder, locate
+from dgflow.core.typed_json import decode
+from dgflow.data.example import ReadingOptions
 from dgflow.data.readers.mnist import SIDE
-from dgflow.data.readers.walking import walk
 from dgflow.data.survey import Survey
 from dgflow.inputs.jobs import (
     DownloadDataset,
@@ -30,6 +25,8 @@ from dgflow.inputs.jobs import (
     ListDomains,
 )
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
+from dgflow.inputs.survey import cached_survey
+from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import SECONDS_PER_IMAGE, Cost, Job, Jobs, Names
 from dgflow.migrate.recipes import choose_image_size, choose_recipe
 
@@ -133,7 +130,7 @@ class InputPlanner:
         location = self.datasets[dataset].runtime()
         options = location.reading
         if location.path:
-            survey = _cached_survey(dataset, location.path, options)
+            survey = cached_survey(dataset, location.path, options)
             sizes = {domain: summary.size for domain, summary in survey.domains.items()}
         else:
             is_mnist = options.format in ("mnist", "mlxtend")
@@ -171,7 +168,7 @@ class InputPlanner:
                 spec = replace(spec, reading=_options_that_affect_examples(location.reading))
             parts.append(self.jobs.add(spec, names, inputs, domain=slug(domain)))
 
-        listing = ListDomains(tuple(contents.sizes))
+        listing = self._index_spec(ListDomains, dataset, tuple(contents.sizes))
         return self.jobs.add(listing, names, inputs, cost=_listing_cost(contents), parts=parts)
 
     def _plan_weights(self, backbone: str) -> list[Job]:
@@ -206,7 +203,8 @@ class InputPlanner:
                 domain=slug(domain),
             )
             extractions.append(extraction)
-        return self.jobs.add(IndexFeatures(tuple(sizes)), names, {"files": extractions})
+        index = self._index_spec(IndexFeatures, dataset, tuple(sizes))
+        return self.jobs.add(index, names, {"files": extractions})
 
     def _plan_subset(self, index: Job, domains: tuple[str, ...]) -> Job:
         """Return an index like `index`, of features or manifests, that lists only these domains."""
@@ -216,7 +214,14 @@ class InputPlanner:
         job_of_domain = dict(zip(all_domains, index.parts or index.inputs["files"], strict=True))
         inputs = {"files": [job_of_domain[domain] for domain in domains]}
         file_name = digest(index.output, domains)[:SUBSET_NAME_LENGTH]
-        return self.jobs.add(IndexSubset(domains), index.names, inputs, subset=file_name)
+        spec = self._index_spec(IndexSubset, index.names.dataset, domains)
+        return self.jobs.add(spec, index.names, inputs, subset=file_name)
+
+    def _index_spec(
+        self, kind: type[IndexFiles], dataset: str, domains: tuple[str, ...]
+    ) -> IndexFiles:
+        """Return the spec of an index, whose key depends on the links among its own domains."""
+        return kind(domains)
 
 
 def _raw_encoding(
@@ -237,6 +242,8 @@ def _raw_encoding(
 def _options_that_affect_examples(options: ReadingOptions) -> ReadingOptions:
     """Reset the options that change no example, so that editing them discards no result."""
     domains_without_sizes = dict.fromkeys(options.domains)
+    if options.duplicates == "allow":
+        options = replace(options, duplicates="keep")
     return replace(options, folder=None, domains=domains_without_sizes, accept=[], pixel_range=None)
 
 
@@ -267,40 +274,3 @@ def _extraction_cost(n_rows: int, width: int, has_network: bool) -> Cost:
         seconds=0.5 + n_rows / 3000,
         disk_mb=disk_mb,
     )
-
-
-def _cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
-    """Read and check a user's dataset, unless it is unchanged since the last time."""
-    reading = Reading.of(options)
-    files = locate(path, reading)
-
-    def read_dataset() -> Answer:
-        folder = base_folder(files)
-        is_table = files[0].is_file()
-        # An image that is not under `path`, such as one that a table names, must be watched too.
-        outside_images: list[Path] = []
-
-        def note_outside_image(example: Example, content: bytes) -> None:
-            image = example.content
-            if isinstance(image, Path) and (is_table or image.is_absolute() or ".." in image.parts):
-                outside_images.append(folder / image)
-
-        survey = check_dataset(files, reading, note_outside_image)
-        reading.raise_problems(f"dataset '{dataset}'")
-        return encode(survey), outside_images
-
-    # After a change to the readers' code the dataset is read again. No result is discarded unless
-    # its examples then differ.
-    reader_files = [*PACKAGE.glob("data/**/*.py"), PACKAGE / "core/text.py"]
-    reader_digests = sorted(file_digest(file) for file in reader_files)
-    question = [str(path), encode(options), reader_digests]
-    return decode(Survey, cached(question, _files_under(files), read_dataset))
-
-
-def _files_under(paths: Sequence[Path]) -> Iterator[Path]:
-    for path in paths:
-        if path.is_dir():
-            for parts in walk(path):
-                yield path.joinpath(*parts)
-        else:
-            yield path

@@ -95,7 +95,7 @@ class DatasetEntry(Strict):
     rename: dict[Name, Name] = {}
     ignore_classes: ChoicesOrNone[NameOrEmpty] = []
     ignore_domains: ChoicesOrNone[NameOrEmpty] = []
-    duplicates: Literal["keep", "drop"] = "keep"
+    duplicates: Literal["keep", "drop", "allow"] = "keep"
     pixel_range: Annotated[tuple[float, float], AfterValidator(_check_pixel_range)] | None = None
     accept: ChoicesOrNone[OverridableError] = []
     bad_images: Literal["stop", "skip", "salvage"] = "stop"

@@ -4,13 +4,18 @@ Without indexes every run would list every domain's features, and the size of th
 grow with the square of the number of domains.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dgflow.core.errors import DgflowError
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Provenance, Record
+
+if TYPE_CHECKING:
+    from dgflow.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class IndexFiles(Spec):
 
     domains: tuple[str, ...] = ()
     """If there is one file for each domain, this names the domains in the files' order."""
+    links_digest: str = ""
+    """This hashes the links among those domains' examples, and is empty if there are none."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +38,23 @@ class Index(Record):
 
     settings: IndexFiles
     files: list[Path]
+    links: list[list[str]] = field(default_factory=list)
+    """Each entry names the groups and content hashes of one set of linked examples."""
 
     @property
     def by_domain(self) -> dict[str, Path]:
         """Return each domain's file, keyed by the domain's name."""
         return dict(zip(self.settings.domains, self.files, strict=True))
 
+    def read_dataset(self) -> "Dataset":
+        """Return the dataset whose manifests or feature files are listed, with its links."""
+        # This imports pyarrow, which is slow and which a job that only lists files does not need.
+        from dgflow.data.dataset import Dataset
 
-def write_index(spec: IndexFiles, context: JobContext) -> None:
+        return Dataset.read(self.by_domain, self.links)
+
+
+def write_index(spec: IndexFiles, context: JobContext, links: Sequence[list[str]] = ()) -> None:
     """Write an index of the job's inputs named `files`, or else of the outputs of its parts."""
     files = context.inputs("files") or [part.outputs[0] for part in context.request.parts]
     headers = [Provenance.read(file) for file in files]
@@ -48,4 +64,4 @@ def write_index(spec: IndexFiles, context: JobContext) -> None:
             f"{files[0].parent} has domains in float32 and in bfloat16, which would add a shift "
             "between them. Set `precision` to one of the two, and the others are extracted again."
         )
-    context.write(Index(spec, files))
+    context.write(Index(spec, files, list(links)))

@@ -26,7 +26,7 @@ def assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
     if spec.split == REFIT:
         no_rows = np.empty(0, np.intp)
         return Rows(train=np.arange(len(dataset.label)), held_back=no_rows, test=no_rows)
-    partition = dataset.partition(spec.seed, spec.partitioning)
+    partition = dataset.partition(spec.seed, spec.partitioning, spec.split)
     is_source = dataset.within(spec.split.sources(dataset.domains))
     return Rows(
         train=np.flatnonzero(partition.train & is_source),
@@ -38,18 +38,19 @@ def assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
 def make_folds(dataset: Dataset, train: Indices, spec: FitMethod) -> tuple[str, list[Fold]]:
     """Return the name of the validation rule that suits the split, and its folds."""
     if spec.split.validation:
-        validation = np.flatnonzero(dataset.within(spec.split.validation))
-        return "validation_domains", [Fold(train, validation)]
+        is_validation = dataset.within(spec.split.validation) & ~dataset.leaking(spec.split)
+        return "validation_domains", [Fold(train, np.flatnonzero(is_validation))]
 
     seed = seed_from("folds", spec.seed)
     sources, source_of_row = np.unique(dataset.domain[train], return_inverse=True)
+    fold_of_source = np.arange(len(sources))
     if len(sources) > MOST_LEFT_OUT_SINGLY:
         one_class = np.zeros_like(sources)
         fold_of_source = stratified_folds(one_class, np.arange(len(sources)), N_FOLDS, seed)
-        return "domain_wise", leave_one_group_out(train, fold_of_source[source_of_row])
-    if len(sources) > 1:
-        return "domain_wise", leave_one_group_out(train, source_of_row)
+    if folds := folds_without_leaks(dataset, train, fold_of_source[source_of_row]):
+        return "domain_wise", folds
 
+    # There is only one source, or all sources hold the same examples.
     units = units_of(dataset.group[train])
     fold_of_row = stratified_folds(dataset.label[train], units, N_FOLDS, seed)
     if fold_of_row.max() == 0:
@@ -58,3 +59,16 @@ def make_folds(dataset: Dataset, train: Indices, spec: FitMethod) -> tuple[str, 
             "training examples or groups."
         )
     return "instance_wise", leave_one_group_out(train, fold_of_row)
+
+
+def folds_without_leaks(dataset: Dataset, rows: Indices, fold_of_row: Indices) -> list[Fold]:
+    """Return the folds, none of which trains on an example that is linked to its validation rows.
+
+    A fold that has nothing to train on is left out, so the list may be empty.
+    """
+    folds = []
+    for train, validation in leave_one_group_out(rows, fold_of_row):
+        unlinked = train[~dataset.linked_to(validation)[train]]
+        if len(unlinked):
+            folds.append(Fold(unlinked, validation))
+    return folds

@@ -33,7 +33,9 @@ def finetune(spec: FineTune, context: JobContext) -> None:
     device = claim_device(runtime.device)
     choose_kernels(device, runtime.deterministic)
     weights = FetchedWeights.read(context.input("weights")).weights
-    dataset = Dataset.read(Index.read(context.input("manifests")).by_domain)
+    dataset = Index.read(context.input("manifests")).read_dataset()
+    if not spec.keeps_outputs:  # The run belongs to one of the papers' studies.
+        dataset.require_every_source(spec.split)
     read_image = _image_reader(dataset, image_folder(runtime, context.names.dataset))
 
     backbone = load_backbone(spec.encoding, weights, runtime.backbones[context.names.backbone].path)

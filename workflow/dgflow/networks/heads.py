@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import torch
 
-from dgflow.data.dataset import Dataset
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing, column_moments
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.device import claim_device, precision_on
@@ -23,7 +22,9 @@ MOST_DEVIATIONS_FROM_ZERO = 32
 
 def train_heads(spec: TrainHeads, context: JobContext) -> None:
     """Train a two-layer network for each trial, and write the run."""
-    dataset = Dataset.read(Index.read(context.input("features")).by_domain)
+    dataset = Index.read(context.input("features")).read_dataset()
+    if not spec.keeps_outputs:  # The run belongs to one of the papers' studies.
+        dataset.require_every_source(spec.split)
     is_training_row = dataset.training_mask(spec.split, spec.seed, spec.partitioning)
     features = dataset.read_features()
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)

@@ -8,10 +8,17 @@ import numpy as np
 
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
-from dgflow.data.dataset import Dataset
+from dgflow.data.dataset import Dataset, leak_error
 from dgflow.data.preprocessing import Preprocessing, normalise_rows
-from dgflow.data.splits import Indices, sample_of_domains, stratified_folds, subsample, units_of
-from dgflow.evaluation.cross_validation import leave_one_group_out
+from dgflow.data.splits import (
+    Indices,
+    Split,
+    sample_of_domains,
+    stratified_folds,
+    subsample,
+    units_of,
+)
+from dgflow.evaluation.cross_validation import Fold, leave_one_group_out
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.selection import best_index, select
@@ -23,6 +30,7 @@ from dgflow.methods.cross_validated import Examples
 from dgflow.methods.dense import DensePredictor
 from dgflow.methods.fitting import run_search
 from dgflow.methods.linear import LinearSearch
+from dgflow.methods.rows import folds_without_leaks
 from dgflow.models.export import write_model
 from dgflow.models.record import Calibration, ExpectedAccuracy, FittedBackbone, SavedModel
 from dgflow.studies.linear import jobs
@@ -39,7 +47,8 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
     fitter = PathFitter(features, labels, svc)
     cs = _values_of_c(spec.model)
 
-    partition = dataset.partition(spec.seed, spec.partitioning)
+    dataset.require_every_source(spec.split)
+    partition = dataset.partition(spec.seed, spec.partitioning, spec.split)
     is_target = dataset.within(spec.split.test)
     is_source = dataset.within(spec.split.sources(dataset.domains))
     train = np.flatnonzero(partition.train & is_source)
@@ -59,11 +68,11 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
 
     curve_by_rule = {"oracle": (predictions == labels[target, None]).mean(axis=0)}
     if "domain_wise" in spec.validations:
-        curve_by_rule["domain_wise"] = _validation_curve(fitter, cs, train, train_domains)
+        curve_by_rule["domain_wise"] = _validation_curve(fitter, cs, _domain_folds(dataset, train))
     if "instance_wise" in spec.validations:
         n_folds = spec.folds or max(2, len(rows_by_source))
-        fold_of_row = _random_folds(dataset, train, n_folds, spec.seed)
-        curve_by_rule["instance_wise"] = _validation_curve(fitter, cs, train, fold_of_row)
+        folds = leave_one_group_out(train, _random_folds(dataset, train, n_folds, spec.seed))
+        curve_by_rule["instance_wise"] = _validation_curve(fitter, cs, folds)
 
     source_ramps = [novel.ramp_risk(features, labels, rows) for rows in rows_by_source]
     curves = jobs.Curves(
@@ -102,7 +111,10 @@ def vary_domains(spec: jobs.VaryDomains, context: JobContext) -> None:
     paths = []
     for target in spec.held_out:
         seed = seed_from("sources", spec.seed, target)
-        sources = [rows for name, rows in rows_by_domain.items() if name != target]
+        split = Split(test=(target,))
+        dataset.require_every_source(split)
+        leaking = dataset.leaking(split)
+        sources = [rows[~leaking[rows]] for name, rows in rows_by_domain.items() if name != target]
         for n_domains, n_examples in product(spec.domain_counts, spec.example_counts):
             sample = sample_of_domains(dataset.label, sources, n_domains, n_examples, seed)
             path = fitter.fit(sample, _values_of_c(spec.model))
@@ -122,9 +134,7 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
     search = LinearSearch(examples, spec.model.log2_c, svc, can_widen=False)
     rows = np.arange(len(features))
 
-    tried = run_search(
-        search, leave_one_group_out(rows, dataset.domain), [ACCURACY], dataset.domain
-    )
+    tried = run_search(search, _domain_folds(dataset, rows), [ACCURACY], dataset.domain)
     configurations = [configuration for configuration, _ in tried]
     best = select([configuration.validation for configuration in configurations], ACCURACY)
     chosen = configurations[best]
@@ -160,7 +170,7 @@ def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
 
 def _read_inputs(model: jobs.SvcPath, context: JobContext) -> tuple[Dataset, Floats, Svc]:
     """Return the job's dataset, its features and the SVC to fit."""
-    dataset = Dataset.read(Index.read(context.input("features")).by_domain)
+    dataset = Index.read(context.input("features")).read_dataset()
     features = dataset.read_features()
     if model.normalise == "l2":
         normalise_rows(features)
@@ -182,11 +192,20 @@ def _random_folds(dataset: Dataset, train: Indices, n_folds: int, seed: int) -> 
     return stratified_folds(dataset.label[train], units, n_folds, seed_from("folds", seed))
 
 
-def _validation_curve(
-    fitter: PathFitter, cs: Floats, train: Indices, fold_of_row: Indices
-) -> Floats:
+def _domain_folds(dataset: Dataset, rows: Indices) -> list[Fold]:
+    """Return the folds that leave out each domain of these rows in turn."""
+    folds = folds_without_leaks(dataset, rows, dataset.domain[rows])
+    if not folds:
+        raise leak_error(
+            "domain-wise selection has nothing to train on",
+            "Keep only one of the domains that are alike, with `ignore_domains`.",
+        )
+    return folds
+
+
+def _validation_curve(fitter: PathFitter, cs: Floats, folds: list[Fold]) -> Floats:
     """Return the cross-validated accuracy at each C."""
-    results = fitter.cross_validate(leave_one_group_out(train, fold_of_row), cs)
+    results = fitter.cross_validate(folds, cs)
     return fold_accuracies(results).mean(axis=0)
 
 

@@ -1,0 +1,26 @@
+"""Write the index of a dataset's manifests or features, with the links among their examples."""
+
+from dgflow.core.errors import DgflowError
+from dgflow.jobs.context import JobContext
+from dgflow.jobs.index import IndexFiles, write_index
+
+
+def index_domains(spec: IndexFiles, context: JobContext) -> None:
+    """Write an index that has one file for each domain."""
+    links = _planned_links(spec, context) if spec.links_digest else []
+    write_index(spec, context, links)
+
+
+def _planned_links(spec: IndexFiles, context: JobContext) -> list[list[str]]:
+    """Return the links that planning found. They can be too many to be passed in the spec."""
+    # The readers are slow to import, and most datasets have no links.
+    from dgflow.data.links import links_digest, names_among
+    from dgflow.inputs.survey import cached_survey
+
+    name = context.names.dataset
+    location = context.runtime.datasets[name]
+    assert location.path
+    links = cached_survey(name, location.path, location.reading).links
+    if links_digest(links, spec.domains) != spec.links_digest:
+        raise DgflowError(f"'{name}' changed during this run. Run again.")
+    return names_among(links, spec.domains)

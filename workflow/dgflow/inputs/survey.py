@@ -1,0 +1,51 @@
+"""Read and check a user's dataset, and remember the result until its files change."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dgflow.core.digest import file_digest
+from dgflow.core.layout import PACKAGE
+from dgflow.core.memo import Answer, cached
+from dgflow.core.typed_json import decode, encode
+from dgflow.data.checks import check_dataset
+from dgflow.data.example import Example, Reading, ReadingOptions
+from dgflow.data.readers import base_folder, locate
+from dgflow.data.readers.walking import walk
+from dgflow.data.survey import Survey
+
+
+def cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
+    """Read and check a user's dataset, unless it is unchanged since the last time."""
+    reading = Reading.of(options)
+    files = locate(path, reading)
+
+    def read_dataset() -> Answer:
+        folder = base_folder(files)
+        is_table = files[0].is_file()
+        # An image that is not under `path`, such as one that a table names, must be watched too.
+        outside_images: list[Path] = []
+
+        def note_outside_image(example: Example, content: bytes) -> None:
+            image = example.content
+            if isinstance(image, Path) and (is_table or image.is_absolute() or ".." in image.parts):
+                outside_images.append(folder / image)
+
+        survey = check_dataset(files, reading, note_outside_image)
+        reading.raise_problems(f"dataset '{dataset}'")
+        return encode(survey), outside_images
+
+    # After a change to the readers' code the dataset is read again. No result is discarded unless
+    # its examples then differ.
+    reader_files = [*PACKAGE.glob("data/**/*.py"), PACKAGE / "core/text.py"]
+    reader_digests = sorted(file_digest(file) for file in reader_files)
+    question = [str(path), encode(options), reader_digests]
+    return decode(Survey, cached(question, _files_under(files), read_dataset))
+
+
+def _files_under(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if path.is_dir():
+            for parts in walk(path):
+                yield path.joinpath(*parts)
+        else:
+            yield path
