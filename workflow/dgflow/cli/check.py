@@ -13,6 +13,7 @@ from dgflow.data.checks import check_dataset
 from dgflow.data.copies import KINDS, DuplicateIndex, kinds_of
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import UnreadableImage, decode, salvage
+from dgflow.data.links import LinkFinder
 from dgflow.data.messages import Messages
 from dgflow.data.readers import locate
 from dgflow.data.survey import DomainSummary, Survey
@@ -45,8 +46,8 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
     runtime = entry.runtime()
     path = runtime.path or Path(name_or_path)
     reading = Reading.of(runtime.reading)
-    copies = DuplicateIndex()
-    survey = _read_all_examples(path, reading, copies, entry.bad_images)
+    finder = LinkFinder(locate(path, reading), reading)
+    survey = _read_all_examples(path, reading, finder, entry.bad_images)
     if len(survey.domains) == 2:
         reading.notes.add("domain-wise selection and the variance study need three domains")
 
@@ -55,7 +56,7 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
         _print_class_counts(survey)
     _print_section("Problems", reading.problems.lines())
     _print_section("Warnings", survey.warnings)
-    _print_copies(copies)
+    _print_copies(finder.index)
     _print_section("Notes", reading.notes.lines())
 
     if reading.problems:
@@ -97,12 +98,10 @@ def _find_config_entry(name_or_path: str) -> DatasetEntry | None:
     return entries[name]
 
 
-def _read_all_examples(
-    path: Path, reading: Reading, copies: DuplicateIndex, bad_images: str
-) -> Survey:
+def _read_all_examples(path: Path, reading: Reading, finder: LinkFinder, bad_images: str) -> Survey:
     """Survey a dataset and decode all of its images.
 
-    Problems and notes are added to `reading`, and duplicate examples to `copies`.
+    Problems and notes are added to `reading`, and the examples to `finder`.
     """
     usable: dict[str, DomainSummary] = defaultdict(DomainSummary)
     with progress(f"Checking {path}", None, "examples") as bar:
@@ -113,7 +112,7 @@ def _read_all_examples(
             if not is_image or _check_image(example.id, content, reading, bad_images):
                 usable[example.domain].add(example, "")
 
-        survey = check_dataset(locate(path, reading), reading, inspect, copies)
+        survey = check_dataset(locate(path, reading), reading, inspect, finder)
 
     for name, domain in survey.domains.items():
         if domain.can_be_split and not usable[name].can_be_split:

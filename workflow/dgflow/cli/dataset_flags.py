@@ -36,7 +36,7 @@ FLAGS = {
     "decimal": Flag("MARK", "a table's decimal mark"),
     "encoding": Flag("NAME", "a table's encoding, as gbk"),
     "pixel_range": Flag(("BLACK", "WHITE"), "for images of more than 8 bits", nargs=2),
-    "duplicates": Flag("keep|drop", "what to do with identical examples"),
+    "duplicates": Flag("keep|drop|allow", "what to do with copies of an example"),
     "bad_images": Flag("stop|skip|salvage", "what to do with unreadable images"),
     "accept": Flag("DOUBT", "go on in spite of what a message names", nargs="+"),
 }

@@ -6,8 +6,8 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from dgflow.core.names import join_names, quoted
-from dgflow.data.copies import DuplicateIndex
-from dgflow.data.example import Example, Reading, content_digest
+from dgflow.data.example import Example, Reading
+from dgflow.data.links import LinkFinder
 from dgflow.data.readers.words import split_names_among
 from dgflow.data.survey import Inspect, Survey, count_mismatches, take_survey
 
@@ -39,7 +39,7 @@ def check_dataset(
     files: Sequence[Path],
     reading: Reading,
     inspect: Inspect | None = None,
-    copies: DuplicateIndex | None = None,
+    finder: LinkFinder | None = None,
 ) -> Survey:
     """Read a dataset once, count its examples and run every check on it.
 
@@ -53,20 +53,19 @@ def check_dataset(
         The options for reading. Problems are added to `reading.problems` and are not raised.
     inspect : callable, optional
         A function that is called with every example and its content as bytes.
-    copies : DuplicateIndex, optional
-        An empty index to fill, for a caller who wants to list the duplicates afterwards.
+    finder : LinkFinder, optional
+        An empty finder to fill, for a caller who wants to list the duplicates afterwards.
 
     Returns
     -------
     Survey
         The counts, with all warnings and notes.
     """
-    if copies is None:
-        copies = DuplicateIndex()
+    if finder is None:
+        finder = LinkFinder(files, reading)
 
     def visit(example: Example, content: bytes) -> None:
-        digest = content_digest(content) if content else None
-        copies.add(digest, example.domain, example.label, example.id, example.group)
+        finder.add(example, content)
         if inspect:
             inspect(example, content)
 
@@ -75,7 +74,8 @@ def check_dataset(
         _run_checks(survey, reading)
     elif not reading.problems:
         _report_no_examples(reading)
-    survey.warnings = copies.warnings() + reading.warnings.lines()
+    survey.links, link_warnings = finder.find()
+    survey.warnings = link_warnings + reading.warnings.lines()
     survey.notes = reading.notes.lines()
     return survey
 

@@ -119,7 +119,7 @@ class ReadingOptions:
     ignore_classes, ignore_domains : list of str
         The classes and domains whose examples are left out.
     duplicates : str
-        Either "keep" or "drop", for examples with identical content.
+        What to do with copies: "keep" them without a leak, "drop" identical ones, or "allow" leaks.
     pixel_range : tuple of float or None
         The values of black and white in images of more than 8 bits.
     accept : list of str

@@ -13,6 +13,7 @@ from dgflow.core.names import natural_order
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.images import UnreadableImage, read_image_header
 from dgflow.data.label_types import LabelType, common_label_type
+from dgflow.data.links import LinkedSet
 from dgflow.data.pixels import PixelTally
 from dgflow.data.readers import base_folder, read_examples
 
@@ -83,6 +84,8 @@ class Survey:
         Whether all images are greyscale.
     label_type : str
         The type in which the user gave the labels: "text", "integer", "float" or "boolean".
+    links : list
+        The sets of examples that are linked as copies, or by a group that spans domains.
     warnings, notes : list of str
         The messages for the user, which `checks.check_dataset` fills in.
     """
@@ -93,6 +96,7 @@ class Survey:
     image_sizes: list[list[int]] = field(default_factory=list)
     grey: bool = True
     label_type: LabelType = "text"
+    links: list[LinkedSet] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -13,6 +13,7 @@ from dgflow.core.memo import remembered_digest
 from dgflow.core.names import natural_order, slug
 from dgflow.core.typed_json import decode
 from dgflow.data.example import ReadingOptions
+from dgflow.data.links import links_digest
 from dgflow.data.readers.mnist import SIDE
 from dgflow.data.survey import Survey
 from dgflow.inputs.jobs import (
@@ -221,7 +222,7 @@ class InputPlanner:
         self, kind: type[IndexFiles], dataset: str, domains: tuple[str, ...]
     ) -> IndexFiles:
         """Return the spec of an index, whose key depends on the links among its own domains."""
-        return kind(domains)
+        return kind(domains, links_digest(self.contents(dataset).survey.links, domains))
 
 
 def _raw_encoding(

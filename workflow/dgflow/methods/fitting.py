@@ -50,7 +50,7 @@ class Validated(NamedTuple):
 
 def fit_method(spec: FitMethod, context: JobContext) -> None:
     """Cross-validate a method's configurations, fit those that are kept, and write the run."""
-    dataset = Dataset.read(Index.read(context.input("features")).by_domain)
+    dataset = Index.read(context.input("features")).read_dataset()
     rows = assign_rows(dataset, spec)
     features = dataset.read_features()
     is_training_row = np.isin(np.arange(len(features)), rows.train)

@@ -15,6 +15,7 @@ from dgflow.core.memo import remembered_digest
 from dgflow.core.store import Json
 from dgflow.core.typed_json import decode
 from dgflow.jobs.freshness import Freshness
+from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
 from dgflow.migrate.accepted import load_accepted
@@ -110,6 +111,10 @@ class _Judge:
         return decode(type(spec), settings) == spec
 
     def _has_same_inputs(self, job: Job, header: Provenance) -> bool:
+        # Format 1 did not keep linked examples apart, so a result on such data has a leak.
+        specs = [upstream.spec for upstream in job.upstream]
+        if any(isinstance(spec, IndexFiles) and spec.links_digest for spec in specs):
+            return False
         files = input_files(job)
         if not all(self.freshness.is_fresh(file) for file in files):
             return False

@@ -61,7 +61,7 @@ class Scoring:
         self.domains = dataset.domains
         self.n_classes = len(dataset.classes)
         self.split = split
-        is_held_out = dataset.within(split.held_out)
+        is_held_out = dataset.within(split.held_out) & ~partition.leaking
         is_held_back = partition.test & dataset.within(split.sources(dataset.domains))
         self.rows = np.flatnonzero(is_held_back | is_held_out)
         self.labels = dataset.label[self.rows]

@@ -65,8 +65,13 @@ class Sweep:
         self.examples = examples
         self.new_model = new_model
         self.device = device
-        partition = dataset.partition(spec.seed, spec.partitioning)
-        self.sources = spec.split.sources(dataset.domains)
+        partition = dataset.partition(spec.seed, spec.partitioning, spec.split)
+        # A source that holds only copies of held-out examples has nothing to train on.
+        self.sources = [
+            name
+            for name in spec.split.sources(dataset.domains)
+            if partition.train[dataset.within([name])].any()
+        ]
         self.training_rows = [
             np.flatnonzero(partition.train & dataset.within([name])) for name in self.sources
         ]
@@ -204,7 +209,7 @@ class Sweep:
 
     def _sampler(self, batch_size: int) -> Sampler:
         batching = self.spec.batching
-        n_domains = batching.domains or len(self.sources)
+        n_domains = min(batching.domains or len(self.sources), len(self.sources))
         sizes = [batch_size] * n_domains
         at_least = batching.at_least if batching.kind == "proportional" else None
         if batching.domains:

@@ -2,6 +2,7 @@
 
 from dgflow.core.errors import config_error
 from dgflow.core.names import slug
+from dgflow.data.links import count_shared
 from dgflow.data.splits import Split
 from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.job import Cost, Inputs
@@ -132,7 +133,10 @@ def _choose_example_counts(unit: LinearPlan) -> tuple[int, ...]:
     experiment = unit.experiment
     fewest_domains = min(experiment.domain_counts)
     most_domains = max(experiment.domain_counts)
-    sizes = unit.inputs.contents(unit.names.dataset).sizes
+    contents = unit.inputs.contents(unit.names.dataset)
+    # An example that is linked to another domain is not always available for training.
+    n_shared = count_shared(contents.survey.links)
+    sizes = {domain: size - n_shared[domain] for domain, size in contents.sizes.items()}
     # If only one domain is ever held out, then that domain is never a source.
     sources = [domain for domain in sizes if unit.held_out != [domain]]
     smallest_source = min(sources, key=lambda domain: sizes[domain])
@@ -149,8 +153,8 @@ def _choose_example_counts(unit: LinearPlan) -> tuple[int, ...]:
         raise config_error(
             f"{unit.config_path}.example_counts",
             f"'{smallest_source}' of '{unit.names.dataset}' has {sizes[smallest_source]:,} "
-            f"examples, so a draw of {fewest_domains} of the domains can give {max_examples:,} "
-            "at most.",
+            f"examples of its own, so a draw of {fewest_domains} of the domains can give "
+            f"{max_examples:,} at most.",
         )
     if min(example_counts) < most_domains:
         setting = "example_counts" if experiment.example_counts else "domain_counts"
