@@ -233,10 +233,46 @@ def test_a_learner_that_has_descended_in_loss_does_not_descend_the_loss_too():
     np.testing.assert_array_equal(*found)
 
 
-def test_a_guessed_hook_is_named_by_the_check_and_by_a_run(cli, project):
+def test_a_guessed_hook_stops_the_check_and_a_run_and_the_advice_retrains_nothing(cli):
     guesses = "SERCH = {}\ndef on_validation(loss):\n    pass\ndef _spare():\n    pass\n"
-    write_config(project, config_with(guesses + ERM, ["Mine+SMA"]))
+    config = config_with(guesses + ERM)
     said = "mine.py: nothing uses `on_validation` and `SERCH`. The hooks are before_training, "
+    assert said in cli("check", "mine.py", status=1)
+    with pytest.raises(DgflowError, match=said) as raised:
+        plan_of(config)
+
+    algorithms = {"Mine": Path("mine.py")}
+    source = Algorithms(algorithms).known["mine"].source
+    (advice,) = re.findall(r"`(UNUSED_NAMES = .*?)`", str(raised.value))
+    config_with(f"{advice}\n{guesses}{ERM}")
+    assert Algorithms(algorithms).find("methods", "Mine").source == source
+
+
+@pytest.mark.parametrize(
+    "guess",
+    [
+        "def after_stpe(network, step, hp, state):\n    pass",
+        "def on_epoch_end(model):\n    pass",
+        "def step(network):\n    return batch.step",
+        "SELECT_LAST = True",
+        "LR = 0.1",
+        "from beside import BATCHES",
+    ],
+)
+def test_what_dgflow_would_silently_pass_over_stops_a_run(guess):
+    with pytest.raises(DgflowError, match=r"nothing uses|imports BATCHES"):
+        plan_of(config_with(f"{guess}\n{ERM}"))
+
+
+def test_a_misspelt_declaration_of_an_estimator_stops_a_run():
+    with pytest.raises(DgflowError, match="nothing uses `SERCH`"):
+        plan_of(config_with("SERCH = {}\ndef estimator(hp):\n    pass", study="compare"))
+
+
+def test_a_harmless_unused_name_gets_only_a_warning(cli, project):
+    spare = "COLOUR = 'red'\ndef plot(values):\n    pass\n"
+    write_config(project, config_with(spare + ERM, ["Mine+SMA"]))
+    said = "mine.py: nothing uses `plot` and `COLOUR`. The hooks are before_training, "
     assert said in cli("check", "mine.py")
     assert command(project, "run", "trials").count(f"dgflow: warning: {said}") == 1
     assert listing("trials").algorithm.tolist() == ["Mine+SMA"]
@@ -394,8 +430,8 @@ def test_a_file_is_an_estimator_only_if_it_has_no_hooks():
         None,
         "",
     )
-    file = algorithms_with(ESTIMATOR + ERM).find("methods", "Knn").parts[0]
-    assert not file.is_estimator and "nothing uses `estimator`" in file.warning
+    file = algorithms_with(ESTIMATOR + ERM).known["knn"]
+    assert not file.is_estimator and "nothing uses `estimator`" in file.fault()
     assert "nor `estimator`" in algorithms_with("").known["knn"].fault()
 
 

@@ -360,7 +360,8 @@ def test_a_built_in_algorithm_is_one_more_file_and_its_line_in_the_list(moved):
 
 def test_a_forced_run_that_comes_out_otherwise_outdates_what_was_made_from_it(moved):
     file = moved / "focal.py"
-    file.write_text(file.read_text().replace("return ", "return float(open('sign').read()) * "))
+    source = file.read_text().replace("return ", "return float(open('sign').read()) * ")
+    file.write_text(f"UNTRACKED_FILES = ['sign']\n{source}")
     output = "results/runs/complexity/toy/raw/a/seed0/Focal.balanced.npz"
     (moved / "sign").write_text("1")
     run(moved, "complexity_selected")

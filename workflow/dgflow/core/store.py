@@ -1,6 +1,7 @@
 """Read and write JSON and array files, each with a header that gives its format and provenance."""
 
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,7 +29,9 @@ _ERRORS_OF_DAMAGED_FILES = (
     KeyError,
     TypeError,
     EOFError,
-    NotImplementedError,
+    RuntimeError,
+    SyntaxError,
+    tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
 )
@@ -66,15 +69,21 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def write_json(path: Path, header: Json) -> None:
-    """Write a result that consists of its header alone."""
-    write_text(path, json.dumps(header, indent=1, sort_keys=True) + "\n")
+    """Write a result that consists of its header alone, with a checksum that `read_json` tests."""
+    # A round trip turns keys into the text that they are read back as.
+    stored = json.loads(json.dumps(header))
+    stored["checksum"] = digest(stored)
+    write_text(path, json.dumps(stored, indent=1, sort_keys=True) + "\n")
 
 
 def read_json(path: Path) -> Json:
-    """Return the header in a JSON file, exactly as it is stored."""
+    """Return the header in a JSON file, exactly as `write_json` was given it."""
     with reading(path):
         header = json.loads(path.read_text(encoding="utf-8"))
         require_known_version(path, header)
+        checksum = header.pop("checksum", None)
+        if checksum not in (None, digest(header)):
+            raise ValueError("its checksum does not match")
         return header
 
 
@@ -102,15 +111,37 @@ def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Json, A
     arrays
         The arrays by name.
     """
-    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-        header = json.loads(stored["header"].tobytes())
+    with reading(path), zipfile.ZipFile(path) as archive:
+        header = json.loads(_read_array(archive, "header").tobytes())
         require_known_version(path, header)
         if names is None:
-            names = [name for name in stored if name != "header"]
-        return header, {name: stored[name] for name in names}
+            names = _list_arrays(archive)
+        return header, {name: _read_array(archive, name) for name in names}
 
 
 def array_names(path: Path) -> list[str]:
     """Return the names of the arrays in an .npz file, without loading any."""
-    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-        return [name for name in stored if name != "header"]
+    with reading(path), zipfile.ZipFile(path) as archive:
+        return _list_arrays(archive)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        # zipfile tests a member's checksum only at its end, which a damaged shape may not reach.
+        if member.read(1):
+            raise ValueError(f"the array '{name}' is longer than its shape")
+    return array
+
+
+def _list_arrays(archive: zipfile.ZipFile) -> list[str]:
+    """Return the arrays' names, after checking the archive's table of contents for damage."""
+    names = []
+    for entry in archive.infolist():
+        # Opening a member compares its name with a second copy.
+        archive.open(entry).close()
+        # dgflow writes no comments. A damaged length makes one out of the entries that follow.
+        if entry.comment:
+            raise ValueError("its list of arrays is incomplete")
+        names.append(entry.filename.removesuffix(".npy"))
+    return [name for name in names if name != "header"]

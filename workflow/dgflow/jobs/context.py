@@ -11,6 +11,7 @@ from typing import Any
 from dgflow.core.digest import file_digest
 from dgflow.core.store import FORMAT_VERSION, Arrays, Json, write_arrays, write_json
 from dgflow.core.typed_json import decode, encode
+from dgflow.jobs.integrity import CHECKED_KINDS, forget_checksums, record_checksums
 from dgflow.jobs.job import Job, Names, Spec, full_key, header_file
 from dgflow.jobs.read_guard import guarded_job, require_tracked_reads
 from dgflow.jobs.record import Provenance, Record
@@ -133,6 +134,8 @@ class JobContext:
     def run(self) -> None:
         """Call the job's function."""
         spec = self.spec
+        checked_files = self.request.outputs if spec.KIND in CHECKED_KINDS else []
+        forget_checksums(checked_files)
         header_path = header_file(str(self.output))
         if header_path != self.output:
             # A separate header is written first, so that a new table never has an old header.
@@ -140,6 +143,7 @@ class JobContext:
         function = resolve_name(spec.RUN)
         with guarded_job():
             function(spec, self)
+        record_checksums(checked_files)
 
     def demand(self, name: str) -> list[Path]:
         """Run the jobs in `Job.on_demand[name]` that are not done, and return all their outputs."""

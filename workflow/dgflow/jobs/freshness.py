@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
+from dgflow.jobs.integrity import CHECKED_KINDS, has_checksum, is_altered
 from dgflow.jobs.job import Job, full_key, header_file
 from dgflow.jobs.record import Provenance
 
@@ -10,8 +11,8 @@ from dgflow.jobs.record import Provenance
 class Freshness:
     """This is one look at `results/`. Each answer is worked out when first asked for, and kept.
 
-    A result is *outdated* if it exists but does not match its job, and *fresh* if its job need not
-    run. A missing result is neither.
+    A result is *outdated* if it exists but does not match its job or its checksum, and *fresh* if
+    its job need not run. A missing result is neither.
     """
 
     def __init__(self) -> None:
@@ -70,6 +71,8 @@ class Freshness:
             # A cheap result is simply made again. Costly work that cannot be read is not thrown
             # away unasked: the job that reads it reports the damage.
             return job.spec.DERIVED and any(Path(file).exists() for file in job.outputs)
+        if job.spec.KIND in CHECKED_KINDS and not _is_intact(job):
+            return True
         if not header.has_precision(job.precision):
             return True
         if job.feature_precision not in ("auto", header.feature_precision):
@@ -89,3 +92,12 @@ class Freshness:
             return True
         header = self.header(source)
         return header is not None and header.substance != recorded_substance
+
+
+def _is_intact(job: Job) -> bool:
+    """Return whether those of the job's files that exist are as it wrote them."""
+    files = [Path(output) for output in job.outputs if Path(output).is_file()]
+    # Without a checksum, nothing would show that a table or a page has been cut short.
+    if job.spec.KIND == "presentation" and not all(has_checksum(file) for file in files):
+        return False
+    return not any(is_altered(file) for file in files)

@@ -4,6 +4,7 @@ Running the file would import torch, and planning has to stay fast.
 """
 
 import ast
+import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,35 @@ DECLARATIONS = (
     *code.UNHASHED_DECLARATIONS,
     *code.UNHASHED_USER_DECLARATIONS,
 )
+# Planning reads these from the file's own source, so they cannot come from another module.
+PLANNED_DECLARATIONS = (
+    "BATCHES",
+    "CHECKPOINT_INTERVAL",
+    "COMPARES_DOMAINS",
+    "FINETUNE_ONLY",
+    "SELECTS_LAST",
+    "TRACKED_FILES",
+)
+
+# An unused name was probably meant for dgflow if it resembles one of these.
+MEANINGFUL_NAMES = (
+    *HOOKS,
+    *PLANNED_DECLARATIONS,
+    "estimator",
+    "SEARCH",
+    "STACKABLE",
+    "STATIC_LOSS",
+    "UNTRACKED_FILES",
+    "lr",
+    "learning_rate",
+    "weight_decay",
+    "batch_size",
+    "dropout",
+)
+MIN_RESEMBLANCE = 0.75
+# So was an unused function whose name starts like a callback's, or that takes a hook's argument.
+CALLBACK_PREFIXES = ("on_", "before_", "after_")
+HOOK_ARGUMENTS = {"network", "batch", "hp", "state", "sources", "validation"}
 
 
 @dataclass(frozen=True)
@@ -63,13 +93,13 @@ class AlgorithmFile:
 
     def fault(self) -> str | None:
         """Return the reason why the file cannot be used, or None if it can."""
-        if self.is_estimator:
-            return None
-        if not self.hooks:
+        if not self.is_estimator and not self.hooks:
             return f"{self.file} defines no function `loss`, nor `training_step`, nor `estimator`."
         if self.is_add_on and "draw" in self.hooks:
             return f"{self.file} defines no function `loss`, and an add-on cannot `draw`."
-        return None
+        if self.built_in:
+            return None
+        return self._describe_imported_declaration() or self._describe_missed_names()
 
     @cached_property
     def hooks(self) -> list[str]:
@@ -148,33 +178,69 @@ class AlgorithmFile:
                     limits[str(key.value)] = {}
         return limits
 
-    @cached_property
+    @property
     def warning(self) -> str:
-        """Return a warning about functions and constants that nothing uses, or an empty string.
-
-        Such a name was probably meant for dgflow, as a misspelt hook is.
-        """
+        """Return a warning about harmless names that nothing uses, or an empty string."""
         if self.built_in:
             return ""
-        used = {*self.hooks, *DECLARATIONS}
+        names = [name for name in self._unused_names if not self._is_meant_for_dgflow(name)]
+        return self._describe_unused(names) if names else ""
+
+    def _describe_missed_names(self) -> str | None:
+        """Return a fault if the file has what looks like a misspelt hook or declaration."""
+        names = [name for name in self._unused_names if self._is_meant_for_dgflow(name)]
+        if not names:
+            return None
+        return (
+            f"{self._describe_unused(names)} Correct or delete what is unused, "
+            f"or keep it by adding `UNUSED_NAMES = {[*self._kept_names, *names]}` to the file."
+        )
+
+    def _describe_unused(self, names: list[str]) -> str:
+        listed = join_names([f"`{name}`" for name in names])
+        hooks = join_names(list(HOOKS), most=len(HOOKS))
+        return f"{self.file}: nothing uses {listed}. The hooks are {hooks}."
+
+    def _describe_imported_declaration(self) -> str | None:
+        """Return a fault if the file imports a declaration, which planning would not see."""
+        for name in PLANNED_DECLARATIONS:
+            if name in self._top_level_names and name not in self._defined_names:
+                return f"{self.file} imports {name}. Write its value in this file instead."
+        return None
+
+    def _is_meant_for_dgflow(self, name: str) -> bool:
+        meaningful_names = [meaningful.casefold() for meaningful in MEANINGFUL_NAMES]
+        if difflib.get_close_matches(name.casefold(), meaningful_names, cutoff=MIN_RESEMBLANCE):
+            return True
+        if name not in self._functions:
+            return False
+        arguments = {argument.arg for argument in self._functions[name].args.args}
+        return name.startswith(CALLBACK_PREFIXES) or not arguments.isdisjoint(HOOK_ARGUMENTS)
+
+    @cached_property
+    def _unused_names(self) -> list[str]:
+        """Return the file's public functions and constants that neither it nor dgflow uses."""
+        used = {*self.hooks, *DECLARATIONS, *self._kept_names}
         if self.is_estimator:
             used.add("estimator")
         for file in code.with_local_imports(self.file):
-            used.update(_names_read_in(file))
-
+            used.update(_names_read_in(file, module=self.file.stem))
         public_names = [name for name in self._defined_names if not name.startswith("_")]
-        unused = [f"`{name}`" for name in public_names if name not in used]
-        if not unused:
-            return ""
-        hooks = join_names(list(HOOKS), most=len(HOOKS))
-        return f"{self.file}: nothing uses {join_names(unused)}. The hooks are {hooks}."
+        return [name for name in public_names if name not in used]
+
+    @property
+    def _kept_names(self) -> list[str]:
+        return code.read_names(self.file, "UNUSED_NAMES")
+
+    @property
+    def _functions(self) -> dict[str, ast.FunctionDef]:
+        statements = code.parsed(self.file).body
+        return {node.name: node for node in statements if isinstance(node, ast.FunctionDef)}
 
     @property
     def _defined_names(self) -> list[str]:
         """Return the names of the file's top-level functions, and then of its constants."""
-        statements = code.parsed(self.file).body
-        functions = [node.name for node in statements if isinstance(node, ast.FunctionDef)]
-        return [*functions, *code.top_level_assignments(self.file)]
+        return [*self._functions, *code.top_level_assignments(self.file)]
 
     @cached_property
     def _top_level_names(self) -> set[str]:
@@ -186,12 +252,12 @@ class AlgorithmFile:
         return names
 
 
-def _names_read_in(file: Path) -> set[str]:
-    """Return the name of every variable and attribute that a file reads."""
+def _names_read_in(file: Path, module: str) -> set[str]:
+    """Return the name of every variable that a file reads, and of each `module.name`."""
     names = set()
     for node in ast.walk(code.parsed(file)):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             names.add(node.id)
-        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == module:
             names.add(node.attr)
     return names

@@ -28,14 +28,17 @@ from dgflow.core.digest import canonical_json
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.layout import PACKAGE, WORKFLOW
+from dgflow.core.names import join_names
 from dgflow.core.typed_json import encode
 from dgflow.jobs import forking
 from dgflow.jobs.context import JobRequest
 from dgflow.jobs.freshness import Freshness
+from dgflow.jobs.integrity import is_altered
 from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
 from dgflow.migrate.accepted import RECORD_FILE, load_accepted
 from dgflow.pipeline import tidying
+from dgflow.pipeline.changes import changed_inputs
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.forecast import forecast
 from dgflow.pipeline.plan import build_plan, inspect_results
@@ -145,6 +148,8 @@ class Pipeline:
 
         def request(wildcards: Wildcards) -> str:
             job = self._job(spec, wildcards)
+            if not self._workflow.is_main_process:
+                self._require_current_inputs(job)
             return canonical_json(encode(JobRequest.from_job(job)))
 
         return request
@@ -248,13 +253,16 @@ class Pipeline:
 
         planned_jobs = self.plan.jobs.by_output
         outputs = [str(job.output[0]) for job in self._workflow.dag.needrun_jobs() if job.output]
-        forecast.expect(planned_jobs[output] for output in outputs if output in planned_jobs)
+        jobs = [planned_jobs[output] for output in outputs if output in planned_jobs]
+        forecast.expect(jobs)
 
         if sys.platform == "linux" and not self._is_on_cluster():
             os.environ[forking.RUN_VARIABLE] = f"{os.getpid()} {uuid.uuid4().hex}"
 
         tidying.remove_outdated_documents(self.plan, self._freshness)
         tidying.remove_partial_report()
+        exports = [job for job in jobs if job.spec.KIND in tidying.EXPORT_KINDS]
+        tidying.set_aside_altered(Path(job.output) for job in exports)
 
         warnings = [warning for unit in self.plan.units for warning in unit.warnings]
         for warning in dict.fromkeys(warnings):
@@ -262,6 +270,7 @@ class Pipeline:
 
     def finish(self) -> None:
         """Remove what the run has made outdated, and print its summary or its warnings."""
+        self._require_unchanged_inputs()
         freshness = Freshness()  # The run has changed the results.
         tidying.remove_outdated_documents(self.plan, freshness)
 
@@ -276,7 +285,32 @@ class Pipeline:
 
         for job in tidying.outdated_exports(self.plan, freshness):
             remedy = f"`dgflow run {job.output}`" if job.spec.ONLY_IN else "A full run"
-            print(f"dgflow: {job.output} is outdated. {remedy} makes it again.", file=sys.stderr)
+            state = "damaged or edited" if is_altered(Path(job.output)) else "outdated"
+            print(f"dgflow: {job.output} is {state}. {remedy} makes it again.", file=sys.stderr)
+
+    def _require_unchanged_inputs(self) -> None:
+        """Fail the run, and leave no report, if its results are of data or code that has gone."""
+        changed = changed_inputs(self.plan)
+        if changed:
+            tidying.remove_all_documents(self.plan)
+            raise WorkflowError(
+                f"dgflow: {join_names(changed)} changed during this run, so its tables, figures "
+                "and report were removed, and its models may be outdated. Run again; only the "
+                "work that depends on the change is repeated."
+            )
+
+    def _require_current_inputs(self, job: Job) -> None:
+        """Stop a cluster's job whose inputs were made for another plan than its own.
+
+        Such a job has planned again from today's data and config. If those have changed since the
+        run began, it would store a result of the old inputs under the key of the new ones.
+        """
+        for upstream in job.upstream:
+            if self._freshness.is_outdated(upstream):
+                raise WorkflowError(
+                    f"dgflow: {upstream.output} is outdated, because the data, the config or an "
+                    "algorithm changed during this run. Run again."
+                )
 
     def _job(self, spec: type[Spec], wildcards: Wildcards) -> Job:
         """Return the planned job that a rule's wildcards stand for."""
