@@ -2,13 +2,19 @@
 
 import json
 import tempfile
+from collections.abc import Collection
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from dgflow.backbones.configs import config_folder
 from dgflow.backbones.description import Encoding, Weights
+from dgflow.backbones.families import family_of
+from dgflow.backbones.hub import MAX_ERROR_CHARACTERS
 from dgflow.backbones.networks import (
     Backbone,
     build_transformer,
@@ -18,13 +24,22 @@ from dgflow.backbones.networks import (
     torchvision_size_options,
 )
 from dgflow.backbones.pooling import Pooled
-from dgflow.backbones.preprocessing import IMAGENET, with_size
+from dgflow.backbones.preprocessing import IMAGENET, with_size, with_statistics
 from dgflow.backbones.registries import timm_config
+from dgflow.backbones.stored import (
+    TORCHVISION_OPTIONS,
+    check_encoding,
+    check_options,
+    refusal,
+    transformers_config,
+)
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays, Json
 
-# torchvision's named weights set these options in some architectures, so they must be saved.
-TORCHVISION_OPTIONS = ("transform_input", "aux_logits", "image_size")
+# A network computes some tensors itself, such as tables of positions. They are not in its file.
+MAX_COMPUTED_VALUES = 2**28
+
+StateDict = dict[str, torch.Tensor]
 
 
 def pack_backbone(
@@ -60,7 +75,10 @@ def pack_backbone(
 
     network: Any = backbone.network
     if encoding.library == "transformers":
-        return _pack_transformer(network.model)
+        packed = _pack_transformer(network.model)
+        if family_of(network.model.config.model_type) is None:
+            _check_round_trip(backbone, with_statistics(encoding, pretrained, local), *packed)
+        return packed
 
     options = {}
     if encoding.library == "torchvision":
@@ -73,6 +91,8 @@ def pack_backbone(
 
 def unpack_backbone(encoding: Encoding, options: Json, weights: Arrays, path: Path) -> Backbone:
     """Build a backbone from what `pack_backbone` returned, without any other file or the network.
+
+    The arguments may come from a stranger's file, so they are checked before they are used.
 
     Parameters
     ----------
@@ -87,27 +107,86 @@ def unpack_backbone(encoding: Encoding, options: Json, weights: Arrays, path: Pa
     -------
     Backbone
         The backbone, on the CPU and in evaluation mode.
-    """
-    state_dict = _to_tensors(weights)
-    # Building a network draws random initial weights. That must not affect the caller's own draws.
-    with torch.random.fork_rng(devices=[]):
-        if encoding.library == "transformers":
-            from transformers import AutoConfig
 
-            config = AutoConfig.for_model(**options)
-            model, _ = build_transformer(config, state_dict)
-            network = Pooled(model, encoding)
-        else:
-            network = _build_untrained(encoding, options)
-            try:
-                network.load_state_dict(state_dict)
-            except RuntimeError as error:
-                raise DgflowError(
-                    f"the weights in {path} do not fit this {encoding.library}'s "
-                    f"'{encoding.model}'. Install the version that the file's header names."
-                ) from error
-    statistics = (encoding.mean or (), encoding.std or ())
-    return Backbone(network, statistics, encoding.image_size).eval()
+    Raises
+    ------
+    DgflowError
+        If the architecture is not allowed, or the weights are not exactly those that it needs.
+    """
+    check_encoding(encoding, path)
+    if encoding.mean is None or encoding.std is None:
+        raise refusal(path, "it has no `mean` or no `std`.")
+
+    unpack = _unpack_transformer if encoding.library == "transformers" else _unpack_by_name
+    try:
+        # Building a network draws random weights. That must not affect the caller's own draws.
+        with torch.random.fork_rng(devices=[]):
+            network = unpack(encoding, options, _to_tensors(weights))
+    except Exception as error:  # The libraries reject wrong options with errors of any type.
+        cause = " ".join(str(error).split())[:MAX_ERROR_CHARACTERS]
+        advice = "If the file is intact, install the libraries' versions that its header names."
+        raise refusal(path, f"{cause.rstrip('.')}. {advice}") from error
+    return Backbone(network, (encoding.mean, encoding.std), encoding.image_size).eval()
+
+
+def _unpack_transformer(encoding: Encoding, options: Json, state_dict: StateDict) -> nn.Module:
+    """Return a transformers model with these weights, wrapped so that it gives feature vectors."""
+    from transformers import MODEL_MAPPING
+
+    config = transformers_config(options)
+    # Tensors on the meta device have a shape, but take no memory.
+    with torch.device("meta"):
+        outline = MODEL_MAPPING[type(config)](deepcopy(config))
+    _check_size(outline, state_dict)
+
+    # The library renames the weights as it loads them. It also refuses any of the wrong shape.
+    model, loading_info = build_transformer(config, state_dict)
+    _check_names(loading_info["missing_keys"], loading_info["unexpected_keys"])
+    return Pooled(model, encoding)
+
+
+def _unpack_by_name(encoding: Encoding, options: Json, state_dict: StateDict) -> nn.Module:
+    """Return a timm or torchvision network with these weights."""
+    check_options(encoding, options)
+    # A few networks, such as RegNet, need real numbers to work out their own shapes. Their names
+    # fix their sizes, so these can wait for the same checks in `load_state_dict`.
+    with suppress(NotImplementedError, RuntimeError):
+        with torch.device("meta"):
+            outline = _build_untrained(encoding, options)
+        _check_shapes(outline.state_dict(), state_dict)
+
+    network = _build_untrained(encoding, options)
+    network.load_state_dict(state_dict)
+    return network
+
+
+def _check_size(outline: nn.Module, state_dict: StateDict) -> None:
+    """Raise an error if building a network would take far more memory than its stored weights."""
+    n_needed = sum(parameter.numel() for parameter in outline.parameters())
+    n_stored = sum(tensor.numel() for tensor in state_dict.values())
+    if n_needed > n_stored:
+        raise ValueError(f"its architecture needs {n_needed:,} weights, but it has {n_stored:,}.")
+    if sum(buffer.numel() for buffer in outline.buffers()) > MAX_COMPUTED_VALUES:
+        raise ValueError("its architecture needs tables that are too large.")
+
+
+def _check_shapes(expected: StateDict, stored: StateDict) -> None:
+    """Raise an error unless the stored weights have exactly the expected names and shapes."""
+    _check_names(expected.keys() - stored.keys(), stored.keys() - expected.keys())
+    for name, tensor in stored.items():
+        if tensor.shape != expected[name].shape:
+            raise ValueError(
+                f"its array {name} has the shape {tuple(tensor.shape)}, "
+                f"but needs {tuple(expected[name].shape)}."
+            )
+
+
+def _check_names(missing: Collection[str], unexpected: Collection[str]) -> None:
+    """Raise an error that names one of the missing or unexpected weights, if there is any."""
+    if missing:
+        raise ValueError(f"it lacks the array {min(missing)}.")
+    if unexpected:
+        raise ValueError(f"its architecture has no use for the array {min(unexpected)}.")
 
 
 def untrained_backbone(encoding: Encoding, local: Path | None) -> Backbone:
@@ -123,7 +202,7 @@ def untrained_backbone(encoding: Encoding, local: Path | None) -> Backbone:
         config = load_transformers_config(config_folder(encoding, local, "main"))
         model = AutoModel.from_config(config, trust_remote_code=False)
         vision_model = getattr(model, "vision_model", model)
-        network: torch.nn.Module = Pooled(vision_model.float(), encoding)
+        network: nn.Module = Pooled(vision_model.float(), encoding)
     else:
         network = _build_untrained(encoding, torchvision_size_options(encoding))
     return Backbone(network, IMAGENET, encoding.image_size).eval()
@@ -150,7 +229,26 @@ def _pack_transformer(model: Any) -> tuple[Json, Arrays]:
     return options, weights
 
 
-def _build_untrained(encoding: Encoding, options: Json) -> torch.nn.Module:
+@torch.no_grad()
+def _check_round_trip(
+    backbone: Backbone, encoding: Encoding, options: Json, weights: Arrays
+) -> None:
+    """Raise an error unless a backbone gives the same features once it has been unpacked."""
+    message = (
+        "this backbone's family cannot be stored in a model's file. Use a checked family, or "
+        "make only the report with `dgflow run report`."
+    )
+    try:
+        unpacked = unpack_backbone(encoding, options, weights, Path("the export"))
+    except DgflowError as error:
+        raise DgflowError(f"{message} ({error.__cause__})") from error
+    size = encoding.image_size
+    image = torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
+    if not torch.allclose(unpacked(image), backbone(image), rtol=1e-3, atol=1e-4):
+        raise DgflowError(message)
+
+
+def _build_untrained(encoding: Encoding, options: Json) -> nn.Module:
     """Return a timm or torchvision network with random weights and without its head."""
     if encoding.library == "timm":
         import timm
@@ -166,5 +264,9 @@ def _build_untrained(encoding: Encoding, options: Json) -> torch.nn.Module:
     return network
 
 
-def _to_tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
+def _to_tensors(arrays: Arrays) -> StateDict:
+    """Return arrays of real numbers or booleans as tensors, and refuse any others."""
+    for name, array in arrays.items():
+        if array.dtype.kind not in "fiub":
+            raise ValueError(f"its array {name} does not hold real numbers.")
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
