@@ -2,25 +2,45 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import timm
 import torch
+import torchvision
 import transformers as hf
+from PIL import Image
 from safetensors.torch import load_file, save_file
+from torchvision.transforms._presets import ImageClassification
 
-from dgflow.backbones import weights
-from dgflow.backbones.description import Encoding, Origin
+import dgflow
+from dgflow.backbones import configs, weights
+from dgflow.backbones.description import OWN_SIZE, Encoding, Origin
 from dgflow.backbones.families import FAMILIES
-from dgflow.backbones.networks import load_backbone
+from dgflow.backbones.networks import Backbone, load_backbone
 from dgflow.backbones.portable import pack_backbone, unpack_backbone
 from dgflow.backbones.preprocessing import IMAGENET, with_statistics
 from dgflow.core.errors import DgflowError
-from dgflow.inputs.jobs import ExtractFeatures
-from helpers import config_for, experiment, image_files, picture, plan_of, run_here, write_files
+from dgflow.core.parquet import to_matrix
+from dgflow.core.typed_json import encode
+from dgflow.inputs.jobs import ExtractFeatures, FetchWeights
+from dgflow.migrate.recipes import choose_image_size
+from helpers import (
+    config_for,
+    experiment,
+    image_files,
+    picture,
+    plan_of,
+    run_here,
+    write_config,
+    write_files,
+)
 
 pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.xdist_group("families")]
 SIDE, FOLDER = 32, Path("model")
@@ -46,6 +66,7 @@ CONFIGS = {
 PICTURES = [picture(np.random.default_rng(seed), size=(SIDE, SIDE)) for seed in (0, 1)]
 UNIT = torch.tensor(np.stack(PICTURES)).permute(0, 3, 1, 2) / 255
 MEAN, STD = (torch.tensor(each).view(3, 1, 1) for each in IMAGENET)
+UNCHECKED = r"'vit_msn' has not been checked.*`accept: \[unchecked_family\]`"
 
 
 def saved(family, **options):
@@ -104,8 +125,12 @@ def planned(**entry):
     return config_for("data", experiment("linear", backbones=["own"]), backbones={"own": entry})
 
 
+def planned_encoding(config):
+    return plan_of(config).jobs.of(ExtractFeatures)[0].spec.encoding
+
+
 def recipe(config):
-    return plan_of(config).jobs.of(ExtractFeatures)[0].spec.encoding.recipe
+    return planned_encoding(config).recipe
 
 
 @pytest.mark.parametrize("pooling", ["class_token", "mean"])
@@ -113,7 +138,9 @@ def recipe(config):
 def test_stored_features_are_made_again_exactly_if_they_were_wrong(family, pooling):
     saved(family)
     old, new = (loaded(pooling=pooling, recipe=number)[0](UNIT) for number in (1, 2))
-    assert recipe(planned(pooling=pooling)) == (1 if torch.equal(old, new) else 2)
+    assert recipe(planned(pooling=pooling, accept=["no_processor"])) == (
+        1 if torch.equal(old, new) else 2
+    )
 
 
 def test_a_stored_model_keeps_the_features_that_it_was_fitted_on():
@@ -132,10 +159,35 @@ def test_a_model_of_another_size_has_its_positions_interpolated(family):
 
 
 def test_a_family_that_has_not_been_checked_stops():
+    model = saved("vit_msn")
+    with pytest.raises(DgflowError, match=UNCHECKED):
+        plan_of(planned())
+
+    encoding = planned_encoding(planned(accept=["unchecked_family"]))
+    features = loaded(checks=encoding.checks)[0](UNIT)
+    assert_close(features, model((UNIT - MEAN) / STD).last_hidden_state[:, 0])
+    # Features that were stored without this setting keep their key.
+    assert "checks" not in encode(encoding, sparse=True)
+
+
+def test_an_unchecked_family_from_the_hub_stops_as_soon_as_it_is_known(hub, monkeypatch):
     saved("vit_msn")
-    with pytest.raises(DgflowError, match=r"'vit_msn' has not been checked.*\[unchecked_family\]"):
-        loaded(checks=("unchecked_family",))
-    assert loaded()[0](UNIT).shape == (2, 16)
+    config = planned(path=None, model="some/model")
+    with pytest.raises(DgflowError, match=UNCHECKED):
+        run_here(config, "features")
+    monkeypatch.setattr(configs, "cached_hub_file", lambda repo, name, revision: FOLDER / name)
+    with pytest.raises(DgflowError, match=UNCHECKED):
+        plan_of(config)
+
+
+@pytest.mark.parametrize("family", ["clip", "siglip", "beit"])
+def test_imagenets_statistics_are_not_assumed_for_a_family_that_has_others(family):
+    saved(family)
+    with pytest.raises(DgflowError, match=r"`mean` and `std`.*`accept: \[no_processor\]`"):
+        plan_of(planned())
+    assert planned_encoding(planned(mean=[0.5] * 3, std=[0.5] * 3)).mean == (0.5, 0.5, 0.5)
+    hf.CLIPImageProcessor().save_pretrained(FOLDER)
+    assert planned_encoding(planned()).mean is None
 
 
 @pytest.mark.parametrize(
@@ -191,6 +243,14 @@ def test_sharded_and_bin_weights_load_from_the_hub_and_from_disk(hub, form):
         assert_close(loaded(path, name)[0](UNIT), expected)
 
 
+def age_receipt(field):
+    """Make the record of the fetched weights look as it did before it had this field."""
+    file = Path("results/weights/own.json")
+    receipt = json.loads(file.read_text())
+    del receipt[field]
+    file.write_text(json.dumps(receipt))
+
+
 @pytest.mark.parametrize(("family", "kept"), [("vit", True), ("convnext", False)])
 def test_a_hub_models_stored_features_are_kept_if_they_were_right(hub, family, kept):
     saved(family)
@@ -199,8 +259,7 @@ def test_a_hub_models_stored_features_are_kept_if_they_were_right(hub, family, k
     assert recipe(config) == 2 and not Path("cache").exists()
     run_here(config, "downloads")
     assert recipe(config) == 2
-    receipt = json.loads((file := Path("results/weights/own.json")).read_text())
-    file.write_text(json.dumps({k: v for k, v in receipt.items() if k != "knows_families"}))
+    age_receipt("knows_families")
     assert recipe(config) == (1 if kept else 2)
 
 
@@ -211,3 +270,169 @@ def test_a_timm_checkpoint_whose_original_needed_its_own_loader(hub):
     save_file(model.state_dict(), FOLDER / "model.safetensors")
     expected = model.forward_head(model.forward_features(images * 2 - 1), pre_logits=True)
     assert_close(loaded(None, name, "timm", image_size=224)[0](images), expected)
+
+
+def features_and_images(config):
+    """Return the features that the pipeline extracts for one domain, and that domain's images."""
+    output = "results/features/toy/own/a.parquet"
+    run_here(config, output)
+    table = pq.read_table(output)
+    images = [Image.open(Path("data", file)).convert("RGB") for file in table["id"].to_pylist()]
+    return torch.tensor(to_matrix(table["features"])), images
+
+
+@pytest.mark.parametrize("source", [{}, {"path": None, "model": "some/model"}])
+@pytest.mark.parametrize(
+    ("family", "processor"),
+    [
+        ("vit", hf.ViTImageProcessor(size={"height": SIDE, "width": SIDE})),
+        ("clip", hf.CLIPImageProcessor(size=SIDE, crop_size=SIDE, resample=2)),
+        # The config of this one says 224.
+        ("convnext", hf.ConvNextImageProcessor(size={"shortest_edge": 384}, resample=2)),
+    ],
+)
+def test_a_transformers_model_runs_at_its_own_size(hub, source, family, processor):
+    model = saved(family)
+    processor.save_pretrained(FOLDER)
+    ours, images = features_and_images(planned(image_size=None, **source))
+    theirs = own_features(family, model(**processor(images, return_tensors="pt")))
+    # The processor's bilinear filter rounds some pixels the other way.
+    torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("config", "processor", "size"),
+    [
+        ({"model_type": "dinov2", "image_size": 518}, {"size": 256, "crop_size": 224}, 224),
+        ({"model_type": "dinov2", "image_size": 518}, {"size": 518, "crop_size": 518}, 518),
+        ({"model_type": "dinov2", "image_size": 518}, None, 224),
+        ({"model_type": "deit", "image_size": 384}, {"size": 438}, 384),
+        ({"model_type": "vit", "image_size": [384, 384]}, None, 384),
+        ({"model_type": "siglip", "vision_config": {"image_size": 384}}, None, 384),
+        ({"model_type": "resnet"}, {"size": 320, "crop_size": 224, "do_center_crop": False}, 320),
+        ({"model_type": "resnet"}, {"size": 320, "do_resize": False}, 224),
+        ({"model_type": "convnext", "image_size": 384}, None, 384),
+        ({"pretrained_cfg": {"input_size": [3, 320, 320]}}, None, 320),
+    ],
+)
+def test_the_size_is_read_from_each_style_of_config(config, processor, size):
+    Path("config.json").write_text(json.dumps(config))
+    if processor:
+        Path("preprocessor_config.json").write_text(json.dumps(processor))
+    assert configs.trained_size(Path()) == size
+
+
+def test_a_size_that_is_not_square_must_be_settled_by_the_user():
+    saved("resnet")
+    hf.ViTImageProcessor(size={"height": 256, "width": 128}).save_pretrained(FOLDER)
+    with pytest.raises(DgflowError, match="`image_size: 224`"):
+        plan_of(planned(image_size=None))
+    assert planned_encoding(planned(image_size=256)).image_size == 256
+
+
+def test_a_timm_model_is_extracted_tuned_and_exported_at_its_own_size(monkeypatch):
+    model = timm.create_model("test_resnet.r160_in1k", num_classes=0, zero_init_last=False).eval()
+    torch.save(model.state_dict(), "own.pt")
+    config = planned(library="timm", model="test_resnet.r160_in1k", path="own.pt", image_size=None)
+    ours, images = features_and_images(config)
+    settings = timm.data.resolve_model_data_config(model)
+    # dgflow resizes the whole image bilinearly, and crops nothing.
+    transform = timm.data.create_transform(
+        **settings | {"crop_pct": 1, "interpolation": "bilinear"}
+    )
+    assert_close(ours, model(torch.stack([transform(image) for image in images])))
+
+    shapes = set()
+    forward = Backbone.forward
+
+    def watched_forward(backbone, batch):
+        shapes.add((backbone.training, *batch.shape[2:]))
+        return forward(backbone, batch)
+
+    monkeypatch.setattr(Backbone, "forward", watched_forward)
+    write_files(Path("data"), image_files(each=5))
+    settings = {"methods": ["ERM"], "finetune": True, "held_out": ["a"], "steps": 1, "trials": 1}
+    config["experiments"] = [experiment("compare", backbones=["own"], **settings)]
+    run_here(config, "results/models/compare/toy/own/ERM+finetune.npz")
+    exported = dgflow.load("results/models/compare/toy/own/ERM+finetune.npz")
+    assert len(exported.predict(images)) == len(images)
+    assert shapes == {(True, 160, 160), (False, 160, 160)}
+
+
+def test_a_torchvision_model_runs_at_its_own_size():
+    model = torchvision.models.swin_v2_t().eval()
+    torch.save(model.state_dict(), "own.pt")
+    config = planned(library="torchvision", model="swin_v2_t", path="own.pt", image_size=None)
+    ours, images = features_and_images(config)
+    side = torchvision.models.Swin_V2_T_Weights.IMAGENET1K_V1.transforms().crop_size[0]
+    transform = ImageClassification(crop_size=side, resize_size=side)
+    model.head = torch.nn.Identity()
+    assert_close(ours, model(torch.stack([transform(image) for image in images])))
+
+
+def test_exactly_torchvisions_weights_for_224_pixels_keep_their_keys():
+    (job,) = plan_of(planned(library="torchvision", model="vgg11", path=None)).jobs.of(FetchWeights)
+    for name in torchvision.models.list_models(module=torchvision.models):
+        for label, entry in torchvision.models.get_model_weights(name).__members__.items():
+            size = choose_image_size(
+                Encoding("torchvision", name, label, image_size=OWN_SIZE), None, job
+            )
+            assert size == (224 if entry.transforms().crop_size == [224] else OWN_SIZE), entry
+
+
+def test_the_catalogue_keeps_its_size_and_planning_imports_no_library_of_models():
+    names = ["dino_vitb8", "dino_vits8", "dinov2_small", "resnet18", "resnet50"]
+    names += ["resnet18_a1", "resnet50_a1"]
+    config = planned(library="timm", model="convnext_tiny", path=None, image_size=None)
+    config["experiments"] = [experiment("linear", backbones=[*names, "own"])]
+    write_config(Path(), config)
+    script = """
+import json, sys
+from dgflow.pipeline.config import load_config
+from dgflow.pipeline.plan import ExtractFeatures, build_plan
+jobs = build_plan(load_config()).jobs.of(ExtractFeatures)
+assert not {"torch", "timm", "transformers"} & sys.modules.keys()
+print(json.dumps({job.names.backbone: job.spec.encoding.image_size for job in jobs}))
+"""
+    sizes = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert sizes == dict.fromkeys(names, 224) | {"own": OWN_SIZE}
+
+
+@pytest.mark.parametrize(
+    ("library", "model", "size"),
+    [
+        ("timm", "convnext_tiny.fb_in22k", 224),
+        ("timm", "convnext_tiny.fb_in22k_ft_in1k_384", 384),
+        ("transformers", "some/model", 224),
+        ("transformers", "some/model", 384),
+    ],
+)
+def test_stored_features_are_made_again_only_if_their_size_was_wrong(hub, library, model, size):
+    saved("resnet")
+    hf.ConvNextImageProcessor(size={"shortest_edge": size}).save_pretrained(FOLDER)
+    entry = {"library": library, "model": model, "path": None}
+
+    def key(image_size):
+        config = planned(image_size=image_size, **entry)
+        return plan_of(config).jobs.of(ExtractFeatures)[0].planned_key
+
+    key_before_download = key(None)
+    assert not Path("cache").exists()
+    run_here(planned(**entry), "downloads")
+    assert key(None) == key_before_download
+
+    age_receipt("knows_sizes")
+    assert key(None) == (key(224) if size == 224 else key_before_download)
+
+
+def test_stored_features_are_not_discarded_on_a_guess(hub, monkeypatch):
+    saved("resnet")
+    config = planned(path=None, model="some/model", image_size=None)
+    run_here(config, "downloads")
+    age_receipt("knows_sizes")
+    monkeypatch.setattr(configs, "hub_file", Mock(side_effect=DgflowError("cannot download")))
+    with pytest.raises(DgflowError, match="To keep them, give the backbone `image_size: 224`"):
+        plan_of(config)
+    assert (
+        planned_encoding(planned(path=None, model="some/model", image_size=224)).image_size == 224
+    )
