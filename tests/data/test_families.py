@@ -353,8 +353,8 @@ def test_a_timm_model_is_extracted_tuned_and_exported_at_its_own_size(monkeypatc
     write_files(Path("data"), image_files(each=5))
     settings = {"methods": ["ERM"], "finetune": True, "held_out": ["a"], "steps": 1, "trials": 1}
     config["experiments"] = [experiment("compare", backbones=["own"], **settings)]
-    run_here(config, "results/models/compare/toy/own/ERM+finetune.npz")
-    exported = dgflow.load("results/models/compare/toy/own/ERM+finetune.npz")
+    run_here(config, "results/models/compare/toy/own/ERM.npz")
+    exported = dgflow.load("results/models/compare/toy/own/ERM.npz")
     assert len(exported.predict(images)) == len(images)
     assert shapes == {(True, 160, 160), (False, 160, 160)}
 
