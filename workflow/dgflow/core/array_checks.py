@@ -28,7 +28,7 @@ def require_only(arrays: Arrays, allowed_names: Collection[str]) -> None:
 
 
 def require_array(
-    arrays: Arrays, name: str, dtype: type[np.generic], shape: tuple[int | None, ...]
+    arrays: Arrays, name: str, dtype: type, shape: tuple[int | None, ...]
 ) -> NDArray[Any]:
     """Return the named array, or raise an error unless it has this type and shape.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from dgflow.backbones.description import MAX_SIZE, MODULES, Encoding
+from dgflow.backbones.stored import check_encoding
 from dgflow.core.store import Json
 from dgflow.data.example import TableOptions
 from dgflow.data.readers.layout import PathPattern
@@ -30,8 +30,11 @@ def checked_header(header: Json, path: Path) -> SavedModel:
     _check_decision_rule(saved)
     _check_features(saved)
     _check_table(saved.table)
-    _check_backbone(saved.backbone)
-    _check_encoding(saved.backbone.network)
+    if saved.backbone.network.library == "raw":
+        _check_raw_backbone(saved.backbone)
+    else:
+        check_encoding(saved.backbone.network, path)
+        _check_source_of_weights(saved)
     return saved
 
 
@@ -90,10 +93,6 @@ def _check_features(saved: SavedModel) -> None:
     _require(saved.normalise in ("none", "l2", "standard"), "normalise", "be none, l2 or standard")
     keys = {column_key(name) for name in saved.feature_names}
     _require(len(keys) == len(saved.feature_names), "feature_names", "all be different")
-    if saved.choice is not None and saved.backbone.weights is not None:
-        # Otherwise it would be completed from the network, like a model of the study `linear`.
-        is_self_contained = saved.backbone.architecture is not None
-        _require(is_self_contained, "backbone.architecture", "be given in a comparison's model")
 
 
 def _check_table(table: TableOptions) -> None:
@@ -108,52 +107,34 @@ def _check_table(table: TableOptions) -> None:
         raise ValueError(f"its `table.layout` is wrong ({error})") from None
 
 
-def _check_backbone(backbone: FittedBackbone) -> None:
-    """Check where the backbone comes from: the model's own file, another file, or nowhere."""
-    network = backbone.network
-    libraries = ", ".join(MODULES)
-    _require(network.library in MODULES, "backbone.network.library", f"be one of {libraries}")
-    is_raw = network.library == "raw"
-    _require(is_raw == (backbone.weights is None), "backbone.weights", "be given unless it is raw")
-    _require(is_raw or network.shape is None, "backbone.network.shape", "be null unless it is raw")
+def _check_raw_backbone(backbone: FittedBackbone) -> None:
+    """Check the backbone of a model that takes a table's columns or an image's own pixels."""
+    _require(backbone.weights is None, "backbone.weights", "be null for a raw backbone")
+    _require(backbone.architecture is None, "backbone.architecture", "be null for a raw backbone")
+    _require(not backbone.finetuned, "backbone.finetuned", "be false for a raw backbone")
+    if (shape := backbone.network.shape) is not None:
+        is_image = len(shape) == 3 and min(shape) > 0 and shape[2] in (1, 3)
+        _require(is_image, "backbone.network.shape", "be a width, a height, and 1 or 3 channels")
+    if (levels := backbone.network.pixel_range) is not None:
+        is_range = _are_finite(levels, 2) and levels[0] < levels[1]
+        _require(is_range, "backbone.network.pixel_range", "be black, and then a higher white")
 
+
+def _check_source_of_weights(saved: SavedModel) -> None:
+    """Check where a network's weights come from: the model's own file, or a place that it names."""
+    backbone = saved.backbone
+    if backbone.weights is None:
+        raise ValueError("its `backbone.weights` must be given unless the backbone is raw")
     if backbone.architecture is not None:
-        _require(not is_raw, "backbone.architecture", "be null for a raw backbone")
         _require(backbone.path is None, "backbone.path", "be null if the file holds the weights")
-        has_statistics = bool(network.mean and network.std)
-        _require(has_statistics, "backbone.network", "have a `mean` and a `std`")
     else:
-        _require(not backbone.finetuned, "backbone.architecture", "be given if it is fine-tuned")
+        # Only a model of the study `linear`, which records no choice, may need another file.
+        is_of_the_study = saved.choice is None and not backbone.finetuned
+        _require(is_of_the_study, "backbone.architecture", "be given in a comparison's model")
 
-    if backbone.weights is not None:
-        # A folder of transformers weights describes itself, so its name may be any text.
-        has_free_name = network.library == "transformers" and network.local
-        is_name = has_free_name or bool(_MODEL_NAME.fullmatch(network.model))
-        _require(is_name, "backbone.network.model", "be a model's name, and no path or address")
-        is_revision = bool(_REVISION.fullmatch(backbone.weights.revision))
-        _require(is_revision, "backbone.weights.revision", "be a commit or a branch")
-
-
-def _check_encoding(network: Encoding) -> None:
-    """Check how images are prepared for the backbone."""
-    prefix = "backbone.network"
-    is_modest = 1 <= network.image_size <= MAX_SIZE
-    _require(is_modest, f"{prefix}.image_size", f"be from 1 to {MAX_SIZE}")
-    is_known = network.pooling in ("class_token", "mean")
-    _require(is_known, f"{prefix}.pooling", "be class_token or mean")
-    _require(network.recipe in (1, 2), f"{prefix}.recipe", "be 1 or 2, unless you upgrade dgflow")
-
-    n_channels = 3
-    if network.shape is not None:
-        is_image = len(network.shape) == 3 and min(network.shape) > 0 and network.shape[2] in (1, 3)
-        _require(is_image, f"{prefix}.shape", "be a width, a height, and 1 or 3 channels")
-        n_channels = network.shape[2]
-    if network.mean is not None:
-        is_valid = _are_finite(network.mean, n_channels)
-        _require(is_valid, f"{prefix}.mean", "be a finite number for each channel")
-    if network.std is not None:
-        is_valid = _are_finite(network.std, n_channels) and min(network.std) > 0
-        _require(is_valid, f"{prefix}.std", "be a positive number for each channel")
-    if (levels := network.pixel_range) is not None:
-        is_valid = _are_finite(levels, 2) and levels[0] < levels[1]
-        _require(is_valid, f"{prefix}.pixel_range", "be black, and then the higher value of white")
+    # A folder of transformers weights describes itself, so its name may be any text.
+    has_free_name = backbone.network.library == "transformers" and backbone.network.local
+    is_name = has_free_name or bool(_MODEL_NAME.fullmatch(backbone.network.model))
+    _require(is_name, "backbone.network.model", "be a model's name, and no path or address")
+    is_revision = bool(_REVISION.fullmatch(backbone.weights.revision))
+    _require(is_revision, "backbone.weights.revision", "be a commit or a branch")

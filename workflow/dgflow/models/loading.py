@@ -63,7 +63,7 @@ def _explaining_faults(path: Path) -> Iterator[None]:
     except (DgflowError, PermissionError, Warning):
         raise
     except Exception as error:  # The parsers of JSON, arrays and skops raise many kinds of error.
-        cause = error if isinstance(error, ValueError) else repr(error)
+        cause = str(error) if isinstance(error, ValueError) else repr(error)
         raise DgflowError(
             f"{path} is not a valid model: {cause}. Export it again, or get another copy."
         ) from error
