@@ -43,7 +43,7 @@ studies:
   compare:
     test_fraction: 0.2
     stratify: true
-    methods: [CORAL, ERM, linear] # or constant, any other algorithm, or your own estimator
+    methods: [CORAL, ERM, linear] # or any other algorithm, or your own estimator; constant always runs
     baseline: null # null gives ERM, or without it the first method in the tables' order
     metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc, log_loss
     splits: auto # leave_one_out, or {folds: 5} above 10 domains; also single_source, or a list

@@ -69,7 +69,7 @@ def score_fold(
 def score_domain(model: Any, x: NDArray[Any], labels: NDArray[Any]) -> DomainScore:
     """Score a model on the examples of one domain."""
     probabilities = model.predict_proba(x)
-    is_class = labels[:, None].astype(str) == model.classes_
+    is_class = labels[:, None] == model.classes_
     y_true = is_class.argmax(axis=1)
     accuracy = np.mean(probabilities.argmax(axis=1) == y_true)
     low = model.header_["expectation"]["low"]

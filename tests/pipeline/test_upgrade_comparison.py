@@ -78,7 +78,7 @@ def test_every_model_is_exported_again_from_its_stored_refit(project, version):
         again = Path("results/models", file.relative_to("stored"))
         assert read_arrays(again)[1].keys() == read_arrays(file)[1].keys()
         inputs = "table.csv" if "table" in file.parts else "images/a"
-        old_model = dgflow.load(file)
+        old_model = dgflow.load(file, accept=["other_version"])
         new_model = dgflow.load(again)
         assert old_model.header_["method_kind"] == new_model.header_["method_kind"]
         np.testing.assert_allclose(

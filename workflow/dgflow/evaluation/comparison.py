@@ -9,9 +9,10 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.optimize import brentq
+from scipy.special import stdtrit
 
-from dgflow.evaluation.intervals import Interval
+from dgflow.evaluation.intervals import NO_ERROR, Interval, SamplingError, joint_half_width
 from dgflow.theory.risk_variance import Floats
 
 CONFIDENCE_LEVEL = 0.95
@@ -24,12 +25,14 @@ TOLERANCE_DECIMALS = 12
 MAX_STANDARD_ERRORS = 3
 # With this many degrees of freedom, Student's distribution is the normal one.
 NORMAL_DEGREES_OF_FREEDOM = 1e9
+SMALLEST_P_VALUE = 1e-15
 
 
 class Difference(NamedTuple):
     """The paired difference between two candidates' scores, on a fixed set of domains.
 
-    Each seed's mean over the domains counts as one observation.
+    Each seed's mean over the domains counts as one observation. The seeds share their test
+    examples, so the chance that lies in those is a second source of error.
 
     Parameters
     ----------
@@ -37,14 +40,19 @@ class Difference(NamedTuple):
         The mean and the standard deviation of the observations. One seed has a deviation of NaN.
     seeds : int
         The number of observations.
+    example_error : SamplingError
+        How much the mean depends on which examples the domains happen to have.
     """
 
     mean: float
     deviation: float
     seeds: int
+    example_error: SamplingError
 
     @classmethod
-    def of(cls, grid: Floats, resolution: float) -> "Difference":
+    def of(
+        cls, grid: Floats, resolution: float, example_error: SamplingError = NO_ERROR
+    ) -> "Difference":
         """Summarise a grid of differences.
 
         Parameters
@@ -53,6 +61,7 @@ class Difference(NamedTuple):
             One candidate's scores minus the other's.
         resolution : float
             How much one test example can change an entry of the grid.
+        example_error : SamplingError, optional
 
         Returns
         -------
@@ -65,41 +74,51 @@ class Difference(NamedTuple):
         # difference certain.
         if deviation < TOLERANCE and np.abs(grid).max() > TOLERANCE:
             deviation = resolution / math.sqrt(n_domains)
-        return cls(float(seed_means.mean()), float(deviation), n_seeds)
+        return cls(float(seed_means.mean()), float(deviation), n_seeds, example_error)
 
     @property
-    def standard_error(self) -> float:
-        """The standard error of the mean."""
-        return self.deviation / math.sqrt(self.seeds)
-
-    @property
-    def t_quantile(self) -> float:
-        """The number of standard errors from the mean to either end of its interval."""
-        return float(stdtrit(self.seeds - 1, (1 + CONFIDENCE_LEVEL) / 2))
+    def seed_error(self) -> SamplingError:
+        """How much the mean depends on the seeds."""
+        return SamplingError(self.deviation / math.sqrt(self.seeds), self.seeds - 1)
 
     @property
     def interval(self) -> Interval:
-        """Student's t interval for the mean, at the confidence level `CONFIDENCE_LEVEL`."""
-        half_width = self.t_quantile * self.standard_error
+        """The interval over seeds and test examples, at the confidence level `CONFIDENCE_LEVEL`."""
+        half_width = joint_half_width([self.seed_error, self.example_error], 1 - CONFIDENCE_LEVEL)
         return Interval(self.mean, self.mean - half_width, self.mean + half_width)
 
     @property
     def p_value(self) -> float:
-        """The p-value of the two-sided t-test that the true difference is zero."""
-        if self.deviation < TOLERANCE:
-            return 1.0
-        t_statistic = abs(self.mean) / self.standard_error
-        return float(2 * stdtr(self.seeds - 1, -t_statistic))
+        """The p-value of the two-sided test that the true difference is zero."""
+        if self.seeds == 1:
+            return math.nan
+        return p_value(self.mean, [self.seed_error, self.example_error])
 
     def is_clearly_above(self, margin: float) -> bool:
-        """Return whether the difference exceeds the margin by more than its uncertainty.
+        """Return whether the difference exceeds the margin by more than the seeds can explain.
 
-        One seed gives no estimate of the uncertainty, so there the mean alone decides.
+        One seed gives no estimate of that, so there the mean alone decides.
         """
         uncertainty = 0.0
         if self.seeds > 1:
-            uncertainty = min(self.t_quantile, MAX_STANDARD_ERRORS) * self.standard_error
+            error = self.seed_error
+            half_width = error.half_width(1 - CONFIDENCE_LEVEL)
+            uncertainty = min(half_width, MAX_STANDARD_ERRORS * error.standard_error)
         return self.mean - uncertainty > margin + TOLERANCE
+
+
+def p_value(effect: float, errors: Sequence[SamplingError]) -> float:
+    """Return the significance level at which an effect's two-sided interval just reaches zero."""
+    if abs(effect) < TOLERANCE:
+        return 1.0
+
+    def overshoot(log_alpha: float) -> float:
+        return joint_half_width(errors, math.exp(log_alpha)) - abs(effect)
+
+    lowest = math.log(SMALLEST_P_VALUE)
+    if overshoot(lowest) <= 0:
+        return SMALLEST_P_VALUE
+    return math.exp(brentq(overshoot, lowest, 0))
 
 
 def holm(p_values: Sequence[float]) -> Floats:
@@ -123,7 +142,9 @@ def holm(p_values: Sequence[float]) -> Floats:
     return np.minimum(adjusted, 1)[original_order]
 
 
-def seeds_needed(deviation: float, effect: float, alpha: float) -> float:
+def seeds_needed(
+    deviation: float, effect: float, alpha: float, example_error: SamplingError = NO_ERROR
+) -> float:
     """Return how many seeds a two-sided t-test needs to detect an effect with 80% power.
 
     Parameters
@@ -134,19 +155,30 @@ def seeds_needed(deviation: float, effect: float, alpha: float) -> float:
         The size of the difference to detect.
     alpha : float
         The test's significance level.
+    example_error : SamplingError, optional
+        The error that comes from the test examples, which more seeds do not reduce.
 
     Returns
     -------
     float
-        A whole number of at least 2, or NaN if the deviation is unknown or the effect is zero.
+        A whole number of at least 2, or NaN if the deviation is unknown or the effect is zero. It
+        is infinite if the test examples are too few for any number of seeds.
     """
     if math.isnan(deviation) or effect == 0:
         return math.nan
 
+    def standard_errors_needed(degrees_of_freedom: float) -> float:
+        return stdtrit(degrees_of_freedom, 1 - alpha / 2) + stdtrit(degrees_of_freedom, POWER)
+
+    hidden_by_examples = example_error.standard_error * standard_errors_needed(
+        example_error.degrees_of_freedom
+    )
+    if hidden_by_examples >= effect:
+        return math.inf
+    remaining_effect = math.sqrt(effect**2 - hidden_by_examples**2)
+
     def sample_size(degrees_of_freedom: float) -> float:
-        significance_quantile = stdtrit(degrees_of_freedom, 1 - alpha / 2)
-        power_quantile = stdtrit(degrees_of_freedom, POWER)
-        return ((significance_quantile + power_quantile) * deviation / effect) ** 2
+        return (standard_errors_needed(degrees_of_freedom) * deviation / remaining_effect) ** 2
 
     # The degrees of freedom depend on the answer, so count up from the normal approximation.
     n_seeds = max(2, math.floor(sample_size(NORMAL_DEGREES_OF_FREEDOM)))
@@ -217,6 +249,8 @@ def expected_score(scores: Floats, tiers: Sequence[int], margin: float, resoluti
         left_out_scores.append(scores[choice, seed, domain])
 
     # Selection can only have inflated the recommended candidate's observed score, so an estimate
-    # above that score is noise.
+    # above that score is noise. So is one below its score on every one of several domains.
     recommended = recommend(scores, tiers, margin, resolution)
-    return float(min(np.mean(left_out_scores), scores[recommended].mean()))
+    by_domain = scores[recommended].mean(axis=0)
+    lowest = by_domain.min() if n_domains > 1 else -math.inf
+    return float(np.clip(np.mean(left_out_scores), lowest, by_domain.mean()))

@@ -13,6 +13,10 @@ from dgflow.evaluation.temperature import Floats
 RANGE_LEVEL = 0.9
 # With fewer domains, not knowing their spread widens the range by a sixth or more.
 FEW_DOMAINS = 10
+# A range from few domains tells a reader nothing if it spans more than half of the scale from 0 to
+# 1 or, for a loss, if its ends differ by more than this factor.
+WIDEST_USEFUL_SPAN = 0.5
+WIDEST_USEFUL_RATIO = 5
 
 
 @dataclass(frozen=True)
@@ -74,14 +78,32 @@ class Expectation:
     def __str__(self) -> str:
         if self.low is None or self.high is None:
             return self.caveat
-        if metric := METRICS.get(self.metric):
-            low = metric.format_value(self.low, with_unit=False)
-            scores = f"{low} to {metric.format_value(self.high)} {metric.title}"
-        else:
+        metric = METRICS.get(self.metric)
+        if metric is None:
             # The model may come from someone who has added a metric of their own.
             scores = f"{self.low:.3g} to {self.high:.3g} {self.metric}"
+        elif len(self.by_domain) < FEW_DOMAINS and _is_too_wide(self.low, self.high, metric):
+            observed = format_range(list(self.by_domain.values()), metric)
+            return (
+                f"{len(self.by_domain)} test domains are too few to predict the {metric.title} on "
+                f"one new domain. On those it ranged from {observed}."
+            )
+        else:
+            scores = f"{format_range([self.low, self.high], metric)} {metric.title}"
         odds = f"{100 * self.level:.0f} times in 100"
         return f"On one new domain like these, expect {scores}, {odds}. {self.caveat}".strip()
+
+
+def format_range(scores: Sequence[float], metric: Metric) -> str:
+    """Return the lowest and the highest of some scores as text, such as "40.6 to 94.2%"."""
+    lowest = metric.format_value(min(scores), with_unit=False)
+    return f"{lowest} to {metric.format_value(max(scores))}"
+
+
+def _is_too_wide(low: float, high: float, metric: Metric) -> bool:
+    if metric.is_fraction:
+        return high - low > WIDEST_USEFUL_SPAN
+    return low > 0 and high > WIDEST_USEFUL_RATIO * low
 
 
 def new_domain_range(

@@ -1,8 +1,8 @@
 """Confidence intervals for paired differences, and the verdicts that they support.
 
 The differences form a grid with one row for each seed and one column for each held-out domain.
-An interval *over seeds* says what other seeds would give on these same domains. An interval *over
-domains* also allows for new domains, so it is usually wider.
+An interval *over seeds* says what other seeds and other test examples would give on these same
+domains. An interval *over domains* also allows for new domains, so it is never narrower.
 """
 
 import math
@@ -29,20 +29,51 @@ class Interval(NamedTuple):
     high: float = math.nan
 
 
-def paired_interval(differences: Floats, over: Over, alpha: float, noise_floor: float) -> Interval:
-    """Return Student's t interval for the mean of a grid of differences.
+class SamplingError(NamedTuple):
+    """The standard error of a mean that comes from one source of chance, such as the seeds."""
+
+    standard_error: float
+    degrees_of_freedom: float
+
+    def half_width(self, alpha: float) -> float:
+        """Return half the width of Student's two-sided interval at this significance level."""
+        return float(stdtrit(self.degrees_of_freedom, 1 - alpha / 2)) * self.standard_error
+
+
+NO_ERROR = SamplingError(0, 1)
+
+
+def joint_half_width(errors: Sequence[SamplingError], alpha: float) -> float:
+    """Return half the width of an interval that covers several independent sources of chance.
+
+    The sources' own half-widths are added in quadrature. Unlike Welch's approximation, this
+    (Banerjee's interval) still covers enough when one source has only one degree of freedom.
+    """
+    return math.hypot(*(error.half_width(alpha) for error in errors))
+
+
+def paired_interval(
+    differences: Floats,
+    over: Over,
+    alpha: float,
+    noise_floor: float,
+    example_error: SamplingError = NO_ERROR,
+) -> Interval:
+    """Return a confidence interval for the mean of a grid of differences.
 
     Parameters
     ----------
     differences : array of shape (seeds, domains)
         One method's scores minus another's.
     over : {"seeds", "domains"}
-        Whether the interval covers only new seeds, or new domains as well.
+        Whether the interval covers only these domains, or new domains as well.
     alpha : float
         One minus the confidence level.
     noise_floor : float
         The smallest standard deviation that one difference is assumed to have. Scores are
         discrete, so a few of them can agree exactly by chance.
+    example_error : SamplingError
+        How much the mean depends on which examples the domains happen to have.
 
     Returns
     -------
@@ -56,13 +87,17 @@ def paired_interval(differences: Floats, over: Over, alpha: float, noise_floor: 
     if n_seeds < 2 or (over == "domains" and n_domains < 2):
         return Interval(effect)
 
-    if over == "seeds":
-        variance = seed_deviation(differences, noise_floor) ** 2 / n_seeds
-        degrees_of_freedom = n_seeds - 1.0
-    else:
+    seed_error = SamplingError(
+        standard_error=seed_deviation(differences, noise_floor) / math.sqrt(n_seeds),
+        degrees_of_freedom=n_seeds - 1,
+    )
+    half_width = joint_half_width([seed_error, example_error], alpha)
+    if over == "domains":
+        # The spread of the domains already includes that of their examples. But a few domains can
+        # agree by chance, and new ones cannot be better known than these.
         variance, degrees_of_freedom = _random_effects_variance(differences, noise_floor)
-    t_quantile = float(stdtrit(degrees_of_freedom, 1 - alpha / 2))
-    half_width = t_quantile * math.sqrt(variance)
+        crossed_error = SamplingError(math.sqrt(variance), degrees_of_freedom)
+        half_width = max(half_width, crossed_error.half_width(alpha))
     return Interval(effect, effect - half_width, effect + half_width)
 
 
@@ -113,6 +148,7 @@ def extreme_interval(
     over: Over,
     alpha: float,
     noise_floor: float,
+    example_errors: Sequence[SamplingError] = (),
 ) -> Interval:
     """Return an interval for the largest or the smallest of several effects.
 
@@ -124,6 +160,8 @@ def extreme_interval(
         Which of the effects to estimate.
     over, alpha, noise_floor
         See `paired_interval`. Bonferroni's correction divides `alpha` among the comparisons.
+    example_errors : sequence of SamplingError, optional
+        The `example_error` of each comparison.
 
     Returns
     -------
@@ -133,7 +171,11 @@ def extreme_interval(
     if not comparisons:
         return Interval()
     corrected_alpha = alpha / len(comparisons)
-    intervals = [paired_interval(grid, over, corrected_alpha, noise_floor) for grid in comparisons]
+    errors = example_errors or [NO_ERROR] * len(comparisons)
+    intervals = [
+        paired_interval(grid, over, corrected_alpha, noise_floor, error)
+        for grid, error in zip(comparisons, errors, strict=True)
+    ]
     extremes = np.max(intervals, axis=0) if extreme == "max" else np.min(intervals, axis=0)
     return Interval(*extremes.tolist())
 
@@ -161,3 +203,24 @@ def verdict(interval: Interval, holds: Literal["above", "below"], threshold: flo
     if interval.high < threshold:
         return "supported" if holds == "below" else "contradicted"
     return "inconclusive"
+
+
+def format_interval(low: float, high: float, decimals: int, threshold: float = 0) -> str:
+    """Return an interval as text, in which each end shows its side of the threshold.
+
+    An end that would be rounded to the threshold gets as many more decimal places as it needs.
+
+    Examples
+    --------
+    >>> format_interval(-1.26, -0.03, decimals=1)
+    '-1.3 to -0.03'
+    """
+
+    def format_end(end: float) -> str:
+        places = decimals
+        is_at_threshold = math.isclose(end, threshold, abs_tol=1e-9)
+        while not is_at_threshold and round(end, places) == round(threshold, places):
+            places += 1
+        return f"{end:+z.{places}f}"
+
+    return f"{format_end(low)} to {format_end(high)}"

@@ -4,11 +4,18 @@ import math
 from collections.abc import Iterator
 
 from dgflow.core.names import join_names
-from dgflow.evaluation.comparison import seeds_needed
+from dgflow.evaluation.expectation import format_range
+from dgflow.evaluation.metrics import METRICS
 from dgflow.studies.compare.leaderboard import Leaderboard
+from dgflow.studies.compare.left_out import LeftOutPredictions
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.compare.tables import leaderboard_table
 from dgflow.studies.shared.results import Answer, ReportData
+
+# Accuracy hides a class that has under half of an even share of the examples, and whose recall is
+# this far below the accuracy.
+RARE_FRACTION = 0.5
+HIDDEN_SHORTFALL = 0.25
 
 
 def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
@@ -17,7 +24,13 @@ def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
         sentence = recommendation(leaderboard)
         if results.partial:
             sentence = f"So far: {sentence}"
-        details = [_describe_expected_score(leaderboard), *_describe_uncertainty(leaderboard)]
+        if leaderboard.learners and not leaderboard.better_than_guessing:
+            details = _describe_guessing(leaderboard)
+        else:
+            details = [_describe_expected_score(leaderboard), *_describe_uncertainty(leaderboard)]
+        if rare_class_warning := _describe_hidden_class(leaderboard):
+            sentence = f"{sentence} {rare_class_warning}"
+            details.append("If every class matters equally, set `metric: balanced_accuracy`.")
         yield Answer(
             dataset=leaderboard.dataset,
             title=leaderboard.title,
@@ -30,25 +43,34 @@ def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
 
 def recommendation(leaderboard: Leaderboard) -> str:
     """Return a sentence that says which candidate to use, and why."""
+    if leaderboard.learners and not leaderboard.better_than_guessing:
+        return "No method is shown to beat guessing."
+
     metric = leaderboard.metric
     chosen = leaderboard.recommended
-    best = leaderboard.ranking[0]
     name = leaderboard.name(chosen)
+    if len(leaderboard.eligible) == 1:
+        if not leaderboard.learners:
+            return f"Use {name}, the only candidate."
+        return f"Use {name}, the only candidate that is shown to beat guessing."
+
+    best = leaderboard.better_than_guessing[0]
     margin = metric.format_difference(leaderboard.margin)
-    n_candidates = len(leaderboard.candidates)
+    n_candidates = len(leaderboard.eligible)
     n_seeds = len(leaderboard.seeds)
-    is_simplest = leaderboard.simplicities[chosen] == min(leaderboard.simplicities)
+    simplicities = [leaderboard.simplicities[index] for index in leaderboard.eligible]
+    is_simplest = leaderboard.simplicities[chosen] == min(simplicities)
     if metric.greater_is_better:
         better, worse, scores_best = "higher", "lower", "it scores highest"
     else:
         better, worse, scores_best = "lower", "higher", f"it has the lowest {metric.title}"
 
-    if n_candidates == 1:
-        return f"Use {name}, the only candidate."
     if _are_all_alike(leaderboard):
         seeds = f"{n_seeds} seeds" if n_seeds > 1 else "one seed"
         why = "no other is simpler" if is_simplest else f"simpler ones score over {margin} {worse}"
-        finding = f"The {n_candidates} candidates cannot be told apart with {seeds}"
+        finding = (
+            f"The {n_candidates} candidates that beat guessing cannot be told apart with {seeds}"
+        )
         return f"{finding}; use {name}, as {why}."
     if chosen != best:
         lead = metric.format_difference(abs(leaderboard.means[best] - leaderboard.means[chosen]))
@@ -57,8 +79,51 @@ def recommendation(leaderboard: Leaderboard) -> str:
             f"is not shown to be better by more than {margin}."
         )
     if is_simplest:
-        return f"Use {name}: {scores_best}, and no other candidate is simpler."
+        return f"Use {name}: {scores_best}, and nothing simpler beats guessing."
     return f"Use {name}: {scores_best}, and every simpler candidate is over {margin} behind."
+
+
+def _describe_guessing(leaderboard: Leaderboard) -> list[str]:
+    """Return sentences on how close the best method came to guessing, and on what may help."""
+    metric = leaderboard.metric
+    best = leaderboard.learners[0]
+    best_score = f"{metric.format_value(leaderboard.means[best])} {metric.title}"
+    sentences = [f"The best, {leaderboard.name(best)}, has {best_score}."]
+    if leaderboard.constant is not None:
+        guess_score = metric.format_value(leaderboard.means[leaderboard.constant])
+        sentences.append(
+            f"Always giving the commonest class of the training examples has {guess_score}, and "
+            "that constant is the model that is exported."
+        )
+    sentences.append("More examples or more informative features may help.")
+    return sentences
+
+
+def _describe_hidden_class(leaderboard: Leaderboard) -> str:
+    """Return a sentence on a rare class that accuracy hides, or "" if there is none."""
+    if leaderboard.metric.name != "accuracy":
+        return ""
+    index = leaderboard.recommended
+    confusions = LeftOutPredictions(leaderboard).confusions()
+    counts = confusions.groupby("label").examples.sum()
+    n_right = confusions.examples.where(confusions.label == confusions.predicted, 0)
+    recalls = n_right.groupby(confusions.label).sum() / counts
+    shares = counts / counts.sum()
+
+    is_rare = shares < RARE_FRACTION / len(shares)
+    is_hidden = is_rare & (recalls < leaderboard.means[index] - HIDDEN_SHORTFALL)
+    if not is_hidden.any():
+        return ""
+    label = recalls[is_hidden].idxmin()
+    candidate = leaderboard.candidates[index]
+    balanced = METRICS["balanced_accuracy"]
+    balanced_accuracy = candidate.score_table(balanced).loc[leaderboard.seeds].mean(axis=None)
+    return (
+        f"Accuracy hides the rare class '{leaderboard.display_name(label)}' ({shares[label]:.1%} "
+        f"of the examples): {leaderboard.name(index)} finds {recalls[label]:.0%} of it, and has "
+        f"{balanced.format_value(balanced_accuracy)} balanced accuracy beside its "
+        f"{leaderboard.metric.format_value(leaderboard.means[index])} accuracy."
+    )
 
 
 def _describe_expected_score(leaderboard: Leaderboard) -> str:
@@ -69,11 +134,9 @@ def _describe_expected_score(leaderboard: Leaderboard) -> str:
     if len(leaderboard.domains) == 1:
         return f"Expect about {score} on {leaderboard.display_name(leaderboard.domains[0])}."
     by_domain = leaderboard.scores[leaderboard.recommended].mean(axis=0)
-    lowest = metric.format_value(by_domain.min(), with_unit=False)
-    highest = metric.format_value(by_domain.max())
     return (
-        f"Expect about {score} on a new domain like these; on the {len(by_domain)} test domains it "
-        f"scored from {lowest} to {highest}."
+        f"Expect about {score} on average over domains like these; on the {len(by_domain)} test "
+        f"domains it scored from {format_range(by_domain.tolist(), metric)}."
     )
 
 
@@ -81,27 +144,34 @@ def _describe_uncertainty(leaderboard: Leaderboard) -> list[str]:
     """Return sentences on the candidates that may be as good, and on how to find out."""
     chosen = leaderboard.recommended
     rivals = leaderboard.indistinguishable_from(chosen)
+    useless = [index for index in leaderboard.learners if index not in leaderboard.eligible]
+    sentences = []
+    if useless:
+        names = join_names([leaderboard.name(index) for index in useless])
+        sentences.append(f"Not shown to beat guessing, and so not considered: {names}.")
+    rivals = [rival for rival in rivals if rival not in useless]
     if not rivals:
-        return []
+        return sentences
     n_seeds = len(leaderboard.seeds)
     if n_seeds == 1:
-        return ["One seed gives no interval: run five."]
+        return [*sentences, "One seed gives no interval: run five."]
 
-    sentences = []
     # If all of them are alike, the recommendation has already said so.
     if not _are_all_alike(leaderboard):
         names = join_names([leaderboard.name(rival) for rival in rivals])
         sentences.append(f"It cannot be told from {names}.")
-    deviation = max(leaderboard.difference(chosen, rival).deviation for rival in rivals)
-    n_needed = seeds_needed(deviation, leaderboard.margin, leaderboard.alpha)
-    if n_needed > n_seeds:
-        margin = leaderboard.metric.format_difference(leaderboard.margin)
+    n_needed = max(leaderboard.seeds_needed(chosen, rival) for rival in rivals)
+    margin = leaderboard.metric.format_difference(leaderboard.margin)
+    if math.isinf(n_needed):
+        sentences.append(f"Finding a difference of {margin} needs more test examples, not seeds.")
+    elif n_needed > n_seeds:
         sentences.append(f"About {n_needed:,.0f} seeds would find a difference of {margin}.")
     return sentences
 
 
 def _are_all_alike(leaderboard: Leaderboard) -> bool:
-    n_others = len(leaderboard.candidates) - 1
-    return all(
-        len(leaderboard.indistinguishable_from(index)) == n_others for index in leaderboard.ranking
+    """Return whether several candidates beat guessing, of which no two are shown to differ."""
+    eligible = set(leaderboard.eligible)
+    return len(eligible) > 1 and all(
+        eligible - {index} <= set(leaderboard.indistinguishable_from(index)) for index in eligible
     )

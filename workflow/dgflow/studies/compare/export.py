@@ -45,6 +45,7 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         normalise=run.normalised,
         feature_names=source.feature_names,
         table=spec.table,
+        label_type=spec.label_type,
         calibration=_calibration(selected, leaderboard),
         choice=_choice(selected, refits, leaderboard),
         expectation=leaderboard.expectation,

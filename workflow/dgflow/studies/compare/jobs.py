@@ -22,6 +22,8 @@ class ExportCandidate(Spec):
         How the dataset's table was read, so that new tables are read in the same way.
     alpha : float
         The config's significance level, at which a candidate must be shown to beat guessing.
+    label_type : str
+        The type in which the dataset gives its labels, and in which the model returns them.
     """
 
     KIND = "model"
@@ -34,6 +36,7 @@ class ExportCandidate(Spec):
     margin: float
     table: TableOptions
     alpha: float = 0.05
+    label_type: str = "text"
 
 
 class ExportRecommended(ExportCandidate):

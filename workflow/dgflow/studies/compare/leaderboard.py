@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -23,7 +22,9 @@ from dgflow.evaluation.comparison import (
 )
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.intervals import paired_interval
-from dgflow.experiments.unit import MethodSpec
+from dgflow.methods.base import Simplicity
+from dgflow.studies.compare.candidate import Candidate
+from dgflow.studies.compare.guessing import p_value_of_dependence, p_value_of_lead
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData
 
@@ -50,31 +51,9 @@ COLUMNS = [
     "reduced",
     "runs",
     "failed_runs",
+    "beats_guessing",
 ]
 """The columns of leaderboard.csv, which docs/outputs.md describes."""
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A method on a backbone."""
-
-    unit: CompareResults
-    method: MethodSpec
-
-    @property
-    def name(self) -> str:
-        """The name of its method."""
-        return self.method.algorithm
-
-    def score_table(self) -> pd.DataFrame:
-        """Return its scores by seed and test domain, for the seeds that finished every split."""
-        unit = self.unit
-        rows = unit.scores[unit.scores.method == self.name]
-        n_finished_splits = rows.groupby("seed").split.transform("nunique")
-        rows = rows[n_finished_splits == len(unit.splits)]
-        # Several splits may test on one domain.
-        means = rows.groupby(["seed", "held_out"])[unit.metric.name].mean()
-        return means.unstack("held_out").reindex(columns=unit.held_out)
 
 
 class Leaderboard:
@@ -103,7 +82,7 @@ class Leaderboard:
     scores : array of shape (candidates, seeds, domains)
     """
 
-    def __init__(self, units: Sequence[CompareResults], margin: float, alpha: float = 0) -> None:
+    def __init__(self, units: Sequence[CompareResults], margin: float, alpha: float) -> None:
         first_unit = units[0]
         self.units = units
         self.settings = first_unit.settings
@@ -148,12 +127,12 @@ class Leaderboard:
         return join_labels(self.display_name(self.dataset), self.heading)
 
     def name(self, index: int) -> str:
-        """Return a candidate's name, with its backbone unless every backbone is `raw`."""
+        """Return a candidate's name, with its backbone where that matters."""
         candidate = self.candidates[index]
         name = self.display_name(candidate.name)
         if candidate.method.adjective:
             name = f"{candidate.method.adjective} {name}"
-        if all(unit.backbone == "raw" for unit in self.units):
+        if candidate.is_constant or all(unit.backbone == "raw" for unit in self.units):
             return name
         return f"{name} on {self.display_name(candidate.unit.backbone)}"
 
@@ -177,17 +156,45 @@ class Leaderboard:
         return sorted(range(len(self.candidates)), key=place)
 
     @cached_property
+    def constant(self) -> int | None:
+        """The method `constant`, if it has finished."""
+        return next((index for index in self.ranking if self.candidates[index].is_constant), None)
+
+    @property
+    def learners(self) -> list[int]:
+        """The candidates other than `constant`, from best to worst."""
+        return [index for index in self.ranking if not self.candidates[index].is_constant]
+
+    @cached_property
+    def better_than_guessing(self) -> list[int]:
+        """The candidates that are shown to beat guessing, after Holm's correction, best first."""
+        p_values = holm([self._p_value_against_guessing(index) for index in self.learners])
+        return [index for index, p in zip(self.learners, p_values, strict=True) if p <= self.alpha]
+
+    @cached_property
+    def eligible(self) -> list[int]:
+        """The candidates that may be recommended: those that beat guessing, or else `constant`."""
+        if len(self.candidates) == 1:
+            return [0]
+        if self.better_than_guessing:
+            return sorted(self.better_than_guessing)
+        if self.constant is None:
+            return sorted(self.learners)
+        return [self.constant]
+
+    @cached_property
     def recommended(self) -> int:
-        """The simplest candidate that is not shown to be more than the margin behind the best."""
-        return recommend(self._signed_scores, self.simplicities, self.margin, self.resolution)
+        """The simplest eligible candidate that is not clearly over the margin behind the best."""
+        scores = self._signed_scores[self.eligible]
+        simplicities = [self.simplicities[index] for index in self.eligible]
+        return self.eligible[recommend(scores, simplicities, self.margin, self.resolution)]
 
     @cached_property
     def expected_score(self) -> float:
         """The recommended candidate's score, corrected for the luck of having been chosen."""
-        signed = expected_score(
-            self._signed_scores, self.simplicities, self.margin, self.resolution
-        )
-        return self.metric.sign * signed
+        scores = self._signed_scores[self.eligible]
+        simplicities = [self.simplicities[index] for index in self.eligible]
+        return self.metric.sign * expected_score(scores, simplicities, self.margin, self.resolution)
 
     @property
     def expectation(self) -> Expectation:
@@ -197,9 +204,10 @@ class Leaderboard:
 
     @cached_property
     def baseline(self) -> str:
-        """The name of the baseline. Unless the config names one, it is ERM or the first method."""
-        methods = self.units[0].methods
-        names = [method.algorithm for method in methods if method.skip_reason is None]
+        """The name of the baseline. By default it is ERM, or else the first method that learns."""
+        methods = [method for method in self.units[0].methods if method.skip_reason is None]
+        methods.sort(key=lambda method: method.simplicity == Simplicity.CONSTANT)
+        names = [method.algorithm for method in methods]
         wanted = normalise_name(self.settings.baseline or "ERM")
         return next((name for name in names if normalise_name(name) == wanted), names[0])
 
@@ -217,16 +225,33 @@ class Leaderboard:
         return math.sqrt(np.mean([1 / size**2 for size in self.domain_sizes]))
 
     def difference(self, first: int, second: int) -> Difference:
-        """Return the first candidate's score minus the second's, paired by seed."""
-        return Difference.of(self.scores[first] - self.scores[second], self.resolution)
+        """Return the first candidate's score minus the second's, paired by seed and example."""
+        changes = self._score_changes[first] - self._score_changes[second]
+        example_error = self.units[0].jackknife.error(changes)
+        grid = self.scores[first] - self.scores[second]
+        return Difference.of(grid, self.resolution, example_error)
+
+    def seeds_needed(self, first: int, second: int) -> float:
+        """Return how many seeds would show two candidates to be the margin apart, if any would."""
+        difference = self.difference(first, second)
+        return seeds_needed(difference.deviation, self.margin, self.alpha, difference.example_error)
+
+    def majority_shares(self) -> dict[str, float]:
+        """Return the share of each test domain's examples that are of its own commonest class."""
+        examples = self.units[0].examples
+        shares = {}
+        for domain in self.held_out:
+            counts = np.bincount(examples.label[examples.within([domain])])
+            shares[domain] = float(counts.max() / counts.sum())
+        return shares
 
     def worst_domain(self, index: int) -> int:
         """Return the position in `domains` of the domain on which a candidate does worst."""
         return int(self._signed_scores[index].mean(axis=0).argmin())
 
     def indistinguishable_from(self, index: int) -> list[int]:
-        """Return the other candidates that are not shown to differ from this one, best first."""
-        others = [other for other in self.ranking if other != index]
+        """Return the other learners that are not shown to differ from this one, best first."""
+        others = [other for other in self.learners if other != index]
         return [other for other in others if {index, other} not in self._pairs_that_differ]
 
     @cached_property
@@ -236,7 +261,9 @@ class Leaderboard:
         frame = pd.DataFrame(rows, index=self.ranking, columns=COLUMNS)
         is_tested = frame.p_value.notna()
         frame.loc[is_tested, "p_value"] = holm(frame.p_value[is_tested].tolist())
-        return frame.astype({"seeds_needed": "Int64"})
+        # Where no number of seeds would do, the column is left empty.
+        frame["seeds_needed"] = frame.seeds_needed.replace(math.inf, math.nan).astype("Int64")
+        return frame
 
     @property
     def _signed_scores(self) -> NDArray[np.float64]:
@@ -244,25 +271,42 @@ class Leaderboard:
         return self.metric.sign * self.scores
 
     @cached_property
+    def _score_changes(self) -> list[NDArray[np.float64]]:
+        """How each candidate's mean score changes without each block of test examples."""
+        return [candidate.score_changes(self.seeds, self.domains) for candidate in self.candidates]
+
+    def _p_value_against_guessing(self, index: int) -> float:
+        """Return the larger p-value of the two tests that `guessing.py` describes."""
+        p_values = [p_value_of_dependence(self.candidates[index], self.seeds, self.domains)]
+        if self.constant is not None:
+            lead = self.difference(index, self.constant)
+            one_example = self.resolution / math.sqrt(len(self.domains))
+            signed_lead = self.metric.sign * lead.mean
+            p_values.append(p_value_of_lead(signed_lead, lead.example_error, one_example))
+        return max(p_values)
+
+    @cached_property
     def _pairs_that_differ(self) -> list[set[int]]:
         """The pairs of candidates that differ significantly.
 
         That is after Holm's correction over all pairs, or else in the test against the baseline.
         """
-        pairs = list(combinations(self.ranking, 2))
+        pairs = list(combinations(self.learners, 2))
         p_values = holm([self.difference(*pair).p_value for pair in pairs])
         differing = [set(pair) for pair, p in zip(pairs, p_values, strict=True) if p <= self.alpha]
         for index in self.frame.index[self.frame.p_value <= self.alpha]:
-            baseline = self._baseline_of(index)
+            baseline = self.baseline_of(index)
             assert baseline is not None
             differing.append({index, baseline})
         return differing
 
-    def _baseline_of(self, index: int) -> int | None:
+    def baseline_of(self, index: int) -> int | None:
         """Return the baseline on the same backbone as a candidate, if it has finished."""
         unit = self.candidates[index].unit
         for other, candidate in enumerate(self.candidates):
-            if candidate.unit is unit and candidate.name == self.baseline:
+            # The method `constant` is the same on every backbone.
+            is_comparable = candidate.unit is unit or candidate.is_constant
+            if is_comparable and candidate.name == self.baseline:
                 return other
         return None
 
@@ -288,11 +332,12 @@ class Leaderboard:
             "reduced": bool(unit.reductions),
             "runs": len(has_failed),
             "failed_runs": int(has_failed.sum()),
+            "beats_guessing": index in self.better_than_guessing,
         }
 
     def _baseline_columns(self, index: int) -> dict[str, Any]:
         """Return the columns that compare a candidate with the baseline."""
-        baseline = self._baseline_of(index)
+        baseline = self.baseline_of(index)
         if baseline is None:
             return {"difference": math.nan}
         if baseline == index:
@@ -302,7 +347,11 @@ class Leaderboard:
         # Two candidates that agree everywhere get an interval of no width.
         resolution = self.resolution if by_seed_and_domain.any() else 0.0
         on_new_domains = paired_interval(
-            by_seed_and_domain, "domains", 1 - CONFIDENCE_LEVEL, resolution
+            by_seed_and_domain,
+            "domains",
+            1 - CONFIDENCE_LEVEL,
+            resolution,
+            difference.example_error,
         )
         return {
             "difference": difference.mean,
@@ -311,7 +360,7 @@ class Leaderboard:
             "p_value": difference.p_value,
             "new_domains_low": on_new_domains.low,
             "new_domains_high": on_new_domains.high,
-            "seeds_needed": seeds_needed(difference.deviation, self.margin, self.alpha),
+            "seeds_needed": self.seeds_needed(index, baseline),
         }
 
 
@@ -326,7 +375,7 @@ def _tables_on_common_seeds(
     for unit in units:
         for method in unit.methods:
             candidate = Candidate(unit, method)
-            table = candidate.score_table()
+            table = candidate.score_table(unit.metric)
             if len(table):
                 tables[candidate] = table
     seeds = list(min((table.index for table in tables.values()), key=len, default=[]))

@@ -6,6 +6,7 @@ from dgflow.core.errors import config_error, suggest
 from dgflow.core.names import normalise_name, slug
 from dgflow.jobs.job import check_job_limit
 from dgflow.methods.base import Method
+from dgflow.methods.constant import Constant
 from dgflow.methods.registry import METHOD_KINDS
 from dgflow.studies.compare.splits import ComparePlan, make_splits
 
@@ -19,10 +20,11 @@ def plan(unit: ComparePlan) -> None:
     test_domains = {domain for split in unit.splits.values() for domain in split.test}
     unit.held_out = [domain for domain in unit.domains if domain in test_domains]
     _check_metric(unit)
-    check_job_limit(len(unit.splits) * len(experiment.seeds) * len(experiment.methods))
+    methods = find_methods(unit)
+    check_job_limit(len(unit.splits) * len(experiment.seeds) * len(methods))
     unit.note_reduction("seeds", len(experiment.seeds), DEFAULT_SEEDS)
 
-    for method in find_methods(unit):
+    for method in methods:
         unit.methods.append(method.spec())
         if method.skip_reason() is None:
             _add_runs(unit, method)
@@ -32,7 +34,8 @@ def plan(unit: ComparePlan) -> None:
 def find_methods(unit: ComparePlan) -> list[Method]:
     """Return the methods that the setting `methods` names, in the order of the tables.
 
-    One name can mean methods of several kinds, as ERM does with `finetune: both`.
+    One name can mean methods of several kinds, as ERM does with `finetune: both`. The method
+    `constant` is always among those of the first backbone, since the others must beat it.
     """
     methods = {}
     for name in unit.experiment.methods:
@@ -43,6 +46,11 @@ def find_methods(unit: ComparePlan) -> list[Method]:
             raise config_error(f"{unit.config_path}.methods", f"unknown method '{name}'. {advice}")
         for method in matches:
             methods[method.name] = method
+
+    is_first_backbone = unit.names.backbone == unit.experiment.backbones[0]
+    constant = Constant.find(unit, Constant.kind)
+    if constant and is_first_backbone:
+        methods[constant.name] = constant
 
     def place_in_tables(method: Method) -> tuple[int, int]:
         return METHOD_KINDS.index(type(method)), method.rank
@@ -69,13 +77,14 @@ def _check_metric(unit: ComparePlan) -> None:
 
 
 def _check_methods(unit: ComparePlan) -> None:
-    """Raise a config error if no method can run, or if the baseline cannot."""
-    if not unit.runs:
-        first = unit.methods[0]
+    """Raise a config error if no method but `constant` can run, or if the baseline cannot."""
+    skipped = [method for method in unit.methods if method.skip_reason]
+    if skipped and unit.runs_by_method.keys() <= {Constant.kind}:
+        first = skipped[0]
         raise config_error(f"{unit.config_path}.methods", f"{first.algorithm} {first.skip_reason}.")
 
     baseline = unit.experiment.baseline
-    if baseline is None:
+    if baseline is None or normalise_name(baseline) == Constant.kind:
         return
     key = f"{unit.config_path}.baseline"
     methods = {normalise_name(method.algorithm): method for method in unit.methods}

@@ -29,6 +29,7 @@ def plan_models(units: Sequence[ComparePlan], margin: float, alpha: float) -> No
     first_unit = units[0]
     dataset = first_unit.inputs.datasets[first_unit.names.dataset]
     table = dataset.runtime().reading.table
+    label_type = first_unit.inputs.contents(first_unit.names.dataset).survey.label_type
 
     all_refits: JobsByName = {}
     for unit in units:
@@ -37,13 +38,14 @@ def plan_models(units: Sequence[ComparePlan], margin: float, alpha: float) -> No
         for method in find_methods(unit):
             if method.skip_reason() is not None:
                 continue
-            spec = ExportCandidate([replace(description, methods=[method.spec()])], margin, table)
+            alone = replace(description, methods=[method.spec()])
+            spec = ExportCandidate([alone], margin, table, label_type=label_type)
             runs = {backbone: unit.runs_by_method[method.name]}
             refits = {candidate_key(backbone, method.name): _plan_refits(unit, method)}
             _add_export(unit, spec, unit.names, runs, refits, method=_file_name(method))
             all_refits |= refits
 
-    spec = ExportRecommended([unit.describe() for unit in units], margin, table, alpha)
+    spec = ExportRecommended([unit.describe() for unit in units], margin, table, alpha, label_type)
     runs = {unit.names.backbone: unit.runs for unit in units}
     names = replace(first_unit.names, backbone="")
     first_unit.reported_models.append(_add_export(first_unit, spec, names, runs, all_refits))

@@ -86,6 +86,11 @@ class CompareResults(NetworkResults[CompareExperiment]):
         """The number of examples in each test domain."""
         return sizes_of_test_domains(self.all_runs)
 
+    @property
+    def trains_on_test_domains(self) -> bool:
+        sources = {name for split in self.splits.values() for name in split.sources(self.domains)}
+        return not sources.isdisjoint(self.held_out)
+
     def predictions(self) -> Iterator[Predictions]:
         for model in self.selected_models:
             yield from self.predictions_of(model)

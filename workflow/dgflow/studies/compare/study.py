@@ -65,8 +65,8 @@ REPORT_ITEMS = (
         title="Differences from the baseline",
         caption=(
             "The difference from the baseline on the same backbone, with 95% intervals. Thick "
-            "bars cover other seeds on these domains, and thin ones new domains too. Scores are "
-            "on the right."
+            "bars cover other seeds and test examples from these domains, and thin ones new "
+            "domains too. Scores are on the right."
         ),
     ),
     ReportItem(

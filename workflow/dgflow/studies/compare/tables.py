@@ -3,11 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import pandas as pd
 
 from dgflow.core.names import join_labels, join_names
 from dgflow.evaluation.calibration import N_BINS
+from dgflow.evaluation.expectation import format_range
+from dgflow.evaluation.intervals import format_interval
 from dgflow.evaluation.metrics import METRICS, Metric
 from dgflow.report.table import MISSING, Entry, Number, Table
 from dgflow.studies.compare.leaderboard import COLUMNS, Leaderboard
@@ -16,6 +19,8 @@ from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData
 
 SMALLEST_P_VALUE = 0.001
+MOST_DOMAINS_IN_A_NOTE = 6
+MORE_DATA = "more data"
 
 
 def compare_runs(results: ReportData[CompareResults]) -> pd.DataFrame:
@@ -42,6 +47,7 @@ def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
     notes = []
     for leaderboard in leaderboards:
         rows += _leaderboard_rows(leaderboard, has_failures)
+        notes.append(_describe_majority_shares(leaderboard))
         undefined = [name for name in leaderboard.held_out if name not in leaderboard.domains]
         if undefined:
             notes.append(f"Left out, as AUROC needs two classes: {join_names(undefined)}.")
@@ -50,16 +56,20 @@ def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
     caption = (
         f"Means{_percent_note(leaderboards)} over seeds and test domains; * marks the "
         "recommendation. The difference is from the baseline on the same backbone, paired by seed. "
-        "Its 95% interval covers other seeds on these domains, and p is adjusted by Holm's method. "
-        "The interval for new domains also counts how domains differ. Seeds needed is the number "
-        f"that would detect a difference of {join_names(sorted(margins))} with 80% power."
+        "Its 95% interval covers other seeds and other test examples from these domains, and p is "
+        "adjusted by Holm's method. The interval for new domains also counts how domains differ. "
+        "Seeds needed is the number that would detect a difference of "
+        f"{join_names(sorted(margins))} with 80% power; '{MORE_DATA}' means that the test examples "
+        "are too few for any number."
     )
     columns = ["Comparison", "Candidate", "Score", "Worst domain", "Difference", "95% interval"]
     columns += ["p", "New domains", "Seeds needed"]
     if has_failures:
         caption += " Failed runs count every trial, selected or not."
         columns.append("Failed runs")
-    return Table("Leaderboard", caption, columns, rows, heading_columns=1, notes=notes)
+    return Table(
+        "Leaderboard", caption, columns, rows, heading_columns=1, notes=list(dict.fromkeys(notes))
+    )
 
 
 def compare_by_domain(results: ReportData[CompareResults]) -> Table:
@@ -77,10 +87,13 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
             means = [_mean_over_seeds(column, leaderboard.metric, spread) for column in columns]
             candidate = leaderboard.candidates[index]
             rows.append([_heading(leaderboard), candidate.unit.backbone, candidate.name, *means])
+    if leaderboards:
+        rows.append(_majority_row(leaderboards, results.held_out))
     return Table(
         f"Candidates on {results.dataset_title}, by test domain",
         f"The mean{_percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
-        "several splits test has their mean, and compare_runs.csv has each.",
+        "several splits test has their mean, and compare_runs.csv has each. The last row is "
+        "the accuracy of knowing each test domain's own commonest class, which no method is told.",
         ["Comparison", "Backbone", "Method", *results.held_out, "Average", "Worst"],
         rows,
         heading_columns=1,
@@ -173,7 +186,7 @@ def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[lis
     metric = leaderboard.metric
     heading = f"{_heading(leaderboard)}, against {leaderboard.display_name(leaderboard.baseline)}"
     rows = []
-    for row in leaderboard.frame.astype({"seeds_needed": float}).itertuples():
+    for row in leaderboard.frame.itertuples():
         name = leaderboard.name(row.Index)
         difference = Number(metric.display_factor * row.difference, form=f"+.{metric.decimals}f")
         is_tiny_p = row.p_value < SMALLEST_P_VALUE
@@ -186,12 +199,45 @@ def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[lis
             _interval(row.low, row.high, metric),
             f"<{SMALLEST_P_VALUE}" if is_tiny_p else Number(row.p_value, form=".3f"),
             _interval(row.new_domains_low, row.new_domains_high, metric),
-            Number(row.seeds_needed, form=".0f"),
+            _seeds_needed(leaderboard, row.Index),
         ]
         if with_failures:
             entries.append(f"{row.failed_runs} of {row.runs}")
         rows.append(entries)
     return rows
+
+
+def _seeds_needed(leaderboard: Leaderboard, index: int) -> Entry:
+    baseline = leaderboard.baseline_of(index)
+    if baseline is None or baseline == index:
+        return Number(math.nan)
+    n_seeds = leaderboard.seeds_needed(index, baseline)
+    return MORE_DATA if math.isinf(n_seeds) else Number(n_seeds, form=".0f")
+
+
+def _describe_majority_shares(leaderboard: Leaderboard) -> str:
+    """Return a sentence that gives each test domain's majority share, or their range if many."""
+    accuracy = METRICS["accuracy"]
+    shares = leaderboard.majority_shares()
+    if len(shares) > MOST_DOMAINS_IN_A_NOTE:
+        listed = format_range(list(shares.values()), accuracy)
+    else:
+        listed = ", ".join(
+            f"{accuracy.format_value(share)} in {leaderboard.display_name(domain)}"
+            for domain, share in shares.items()
+        )
+    return f"The share of a test domain's own commonest class is {listed}."
+
+
+def _majority_row(leaderboards: Sequence[Leaderboard], domains: Sequence[str]) -> list[Entry]:
+    """Return the row of `compare_by_domain` that has each test domain's majority share."""
+    shares: dict[str, float] = {}
+    for leaderboard in leaderboards:
+        shares |= leaderboard.majority_shares()
+    values = [shares.get(domain, math.nan) for domain in domains]
+    values += [fmean(shares.values()), min(shares.values())]
+    numbers = [Number(100 * value) for value in values]
+    return ["for reference (%)", MISSING, "majority share", *numbers]
 
 
 def _worst_class_entries(confusions: pd.DataFrame) -> list[Entry]:
@@ -240,8 +286,8 @@ def _mean_over_seeds(scores: pd.Series, metric: Metric, spread: str) -> Number:
 def _interval(low: float, high: float, metric: Metric) -> str:
     if math.isnan(low):
         return MISSING
-    form = f"+z.{metric.decimals}f"
-    return f"{metric.display_factor * low:{form}} to {metric.display_factor * high:{form}}"
+    factor = metric.display_factor
+    return format_interval(factor * low, factor * high, metric.decimals)
 
 
 def _heading(leaderboard: Leaderboard) -> str:

@@ -34,7 +34,7 @@ class ComplexityResults(NetworkResults[ComplexityExperiment]):
         point along the long ERM run. The complexity is NaN where it was not measured.
         """
         measurements = self._read_measurements()
-        snapshots = list(self._snapshots_to_measure())
+        snapshots = list(self.snapshots_to_measure())
         kinds = []
         complexities = []
         for snapshot in snapshots:
@@ -56,7 +56,7 @@ class ComplexityResults(NetworkResults[ComplexityExperiment]):
                 complexities[run_file, measurement.trial, measurement.step] = measurement.complexity
         return complexities
 
-    def _snapshots_to_measure(self) -> Iterator[Snapshot]:
+    def snapshots_to_measure(self) -> Iterator[Snapshot]:
         """Yield each trial's best checkpoint, and every saved checkpoint of the long ERM runs."""
         for run in self.runs:
             if run.settings.is_curve:

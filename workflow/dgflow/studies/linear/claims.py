@@ -1,7 +1,16 @@
 """The claims that the study `linear` tests, and the evidence for them."""
 
+import pandas as pd
+
 from dgflow.studies.linear.results import LinearResults
-from dgflow.studies.shared.verdicts import PAIRING_KEYS, Claim, Evidence, to_seed_domain_grid
+from dgflow.studies.shared.resampling import (
+    PAIRING_KEYS,
+    changes_frame,
+    complete_seeds,
+    example_error,
+    example_error_from_domains,
+)
+from dgflow.studies.shared.verdicts import Claim, Evidence, to_seed_domain_grid
 from dgflow.theory.risk_variance import Floats
 
 NOVEL_DOMAINS_NEED_SMALLER_C = Claim(
@@ -57,6 +66,7 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
     """Compare domain-wise with instance-wise selection, in their C and in their accuracy."""
     c_comparisons = []
     accuracy_comparisons = []
+    example_errors = []
     if {"domain_wise", "instance_wise"}.issubset(unit.settings.selection):
         runs = unit.selections().set_index(PAIRING_KEYS).sort_index()
         domain_wise = runs[runs.selection == "domain_wise"]
@@ -65,6 +75,8 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
         accuracy_differences = domain_wise.accuracy - instance_wise.accuracy
         c_comparisons.append(to_seed_domain_grid(c_differences, unit))
         accuracy_comparisons.append(100 * to_seed_domain_grid(accuracy_differences, unit))
+        changes = _accuracy_changes(unit, "domain_wise") - _accuracy_changes(unit, "instance_wise")
+        example_errors.append(example_error(complete_seeds(changes, unit), unit))
     if_none = "both kinds of selection must be run"
     return [
         _smaller_c_evidence(DOMAIN_WISE_PICKS_SMALLER_C, c_comparisons, unit, if_none),
@@ -74,8 +86,21 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
             holds="above",
             threshold=-margin,
             if_none=if_none,
+            example_errors=example_errors,
         ),
     ]
+
+
+def _accuracy_changes(unit: LinearResults, rule: str) -> pd.DataFrame:
+    """Return the jackknife's changes of one rule's held-out accuracies, in points."""
+    changes = {}
+    for predictions in unit.predictions():
+        if predictions.selection == rule:
+            assert predictions.rows is not None
+            is_right = predictions.predicted == predictions.labels
+            change = unit.jackknife.changes_of_mean(is_right, predictions.rows)
+            changes[predictions.seed, predictions.held_out] = 100 * change
+    return changes_frame(changes)
 
 
 def _domain_count_evidence(unit: LinearResults) -> list[Evidence]:
@@ -86,7 +111,12 @@ def _domain_count_evidence(unit: LinearResults) -> list[Evidence]:
     accuracy_differences = 100 * to_seed_domain_grid(most.accuracy - fewest.accuracy, unit)
     c_differences = to_seed_domain_grid(fewest.best_log2_c - most.best_log2_c, unit)
     return [
-        Evidence(MORE_DOMAINS_ARE_MORE_ACCURATE, [accuracy_differences], holds="above"),
+        Evidence(
+            MORE_DOMAINS_ARE_MORE_ACCURATE,
+            [accuracy_differences],
+            holds="above",
+            example_errors=[example_error_from_domains(accuracy_differences)],
+        ),
         _smaller_c_evidence(FEWER_DOMAINS_NEED_SMALLER_C, [c_differences], unit),
     ]
 

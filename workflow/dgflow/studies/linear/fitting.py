@@ -157,7 +157,8 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
 def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
     """Export the refitted SVC, with the accuracy that domain-wise selection gave on new domains."""
     model = SavedModel.read(context.input("refit"))
-    model = replace(model, table=context.runtime.datasets[context.names.dataset].reading.table)
+    table = context.runtime.datasets[context.names.dataset].reading.table
+    model = replace(model, table=table, label_type=spec.label_type)
     runs = [jobs.LinearRun.read(path) for path in context.inputs("runs")]
     if expectation := _expectation(runs):
         by_domain = expectation.by_domain

@@ -140,6 +140,7 @@ class RefitPath(Spec):
     model: SvcPath
 
 
+@dataclass(frozen=True)
 class ExportModel(Spec):
     """Saves the refitted SVC together with its preprocessing and its expected accuracy."""
 
@@ -147,3 +148,6 @@ class ExportModel(Spec):
     OUTPUTS = ("results/models/{experiment}/{dataset}/{backbone}.npz",)
     RUN = "dgflow.studies.linear.fitting:export_model"
     DERIVED = True
+
+    label_type: str = "text"
+    """The type in which the dataset gives its labels, and in which the model returns them."""

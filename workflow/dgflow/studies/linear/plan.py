@@ -82,7 +82,8 @@ def _add_exported_model(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> Non
     refit_cost = unit.cost_of_paths(fit_time * n_domains, fit_time * 1.5 * n_domains)
     refit = unit.jobs.add(RefitPath(model), unit.names, inputs, cost=refit_cost)
     export_inputs = {"refit": [refit], "runs": list(unit.runs)}
-    unit.jobs.add(ExportModel(), unit.names, export_inputs, cost=Cost(seconds=1.5))
+    export = ExportModel(unit.inputs.contents(unit.names.dataset).survey.label_type)
+    unit.jobs.add(export, unit.names, export_inputs, cost=Cost(seconds=1.5))
 
 
 def _add_domain_count_runs(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> None:

@@ -43,15 +43,13 @@ def _to_table(predictions: Predictions, dataset: Dataset) -> pa.Table:
         "predicted": class_names[predictions.predicted],
     }
     if predictions.probabilities is not None:
-        probabilities = _pad_classes(
-            predictions.probabilities, predictions.classes, dataset.classes
-        )
+        probabilities = pad_classes(predictions.probabilities, predictions.classes, dataset.classes)
         columns["split"] = pa.repeat(predictions.split, n_examples)
         columns["probabilities"] = to_column(probabilities)
     return pa.table(columns)
 
 
-def _pad_classes(
+def pad_classes(
     probabilities: NDArray[np.floating], model_classes: list[str], all_classes: list[str]
 ) -> NDArray[np.float32]:
     """Return probabilities for all of a dataset's classes, with 0 for any that the split lacks."""

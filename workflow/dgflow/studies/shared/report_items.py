@@ -43,8 +43,9 @@ REPORT_ITEMS = (
         in_report="first",
         title="The effect behind each claim",
         caption=(
-            "Bars are intervals over seeds on these domains. A claim is supported if its bar lies "
-            "wholly on the side of the threshold to which the arrowhead points."
+            "Bars are intervals on these domains, over seeds and, for effects in points, over test "
+            "examples. A claim is supported if its bar lies wholly on the side of the threshold to "
+            "which the arrowhead points."
         ),
     ),
 )

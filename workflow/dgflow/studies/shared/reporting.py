@@ -166,7 +166,9 @@ def _summary_lines(
     lines = _headline_lines(results) + results.notes()
     for answer in answers:
         lines += ["", f"Leaderboard on {answer.title} ({answer.score_unit}):", answer.table.plain()]
-        lines += ["", answer.sentence, textwrap.fill(answer.details, TERMINAL_WIDTH)]
+        lines += [textwrap.fill(note, TERMINAL_WIDTH) for note in answer.table.notes]
+        lines += ["", textwrap.fill(answer.sentence, TERMINAL_WIDTH)]
+        lines += [textwrap.fill(answer.details, TERMINAL_WIDTH)]
     for model in models:
         lines += ["", f"Model: {model.path}", textwrap.fill(model.expectation, TERMINAL_WIDTH)]
     for message in _describe_failures(results):

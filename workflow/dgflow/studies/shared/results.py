@@ -16,8 +16,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dgflow.core.names import displayed, join_labels, join_names
+from dgflow.data.dataset import Dataset
+from dgflow.evaluation.jackknife import Jackknife
 from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit
+from dgflow.jobs.index import Index
 from dgflow.jobs.job import Names
 from dgflow.report.gallery import Mistake
 from dgflow.report.table import Table
@@ -193,6 +196,23 @@ class StudyResults(Generic[ExperimentT]):
         """The unit's full label, such as `pacs, resnet18`, in display names."""
         label = join_labels(self.dataset, self.setting)
         return self.display_name(label or self.names.experiment)
+
+    @cached_property
+    def examples(self) -> Dataset:
+        """The dataset's examples, without their features."""
+        assert self.manifest_index is not None
+        return Index.read(self.manifest_index).read_dataset()
+
+    @cached_property
+    def jackknife(self) -> Jackknife:
+        """The blocks of examples with which an interval allows for other test examples."""
+        examples = self.examples
+        return Jackknife(examples.units, examples.domain, self.trains_on_test_domains)
+
+    @property
+    def trains_on_test_domains(self) -> bool:
+        """Whether a domain that one split tests on is a source of another."""
+        return len(self.held_out) > 1
 
     def caveats(self) -> list[str]:
         """Return notes on what makes these numbers differ from others on the same domains."""

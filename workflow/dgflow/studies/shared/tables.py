@@ -12,14 +12,14 @@ from dgflow.data.manifest import IDENTITY_COLUMNS
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.results import AnyReportData, StudyResults
-from dgflow.studies.shared.verdicts import describe_scope, judge_claims
+from dgflow.studies.shared.verdicts import CLAIM_COLUMNS, describe_scope, judge_claims
 
 MAX_DOMAINS_SHOWN = 10
 
 
 def claims(results: AnyReportData) -> pd.DataFrame:
     """List the effect, the intervals and the verdicts of each claim in each unit."""
-    return judge_claims(results)
+    return judge_claims(results)[CLAIM_COLUMNS]
 
 
 def verdicts(results: AnyReportData) -> Table:
@@ -31,7 +31,7 @@ def verdicts(results: AnyReportData) -> Table:
                 results.title_of(row),
                 f"{row.claim}. {row.statement}",
                 Number(row.effect, form=".2f"),
-                row.note or f"{row.low:z.2f} to {row.high:z.2f}",
+                row.note or row.interval,
                 row.verdict,
                 row.new_domains_verdict,
             ]

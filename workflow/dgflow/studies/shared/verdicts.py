@@ -7,7 +7,7 @@ confidence interval of that mean is wholly on one side. Otherwise it is inconclu
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal
@@ -16,12 +16,18 @@ import numpy as np
 import pandas as pd
 
 from dgflow.evaluation.comparison import seeds_needed
-from dgflow.evaluation.intervals import Interval, Over, extreme_interval, seed_deviation, verdict
+from dgflow.evaluation.intervals import (
+    NO_ERROR,
+    Interval,
+    Over,
+    SamplingError,
+    extreme_interval,
+    format_interval,
+    seed_deviation,
+    verdict,
+)
 from dgflow.studies.shared.results import AnyReportData, StudyResults
 from dgflow.theory.risk_variance import Floats
-
-PAIRING_KEYS = ["seed", "held_out"]
-"""Two runs are compared with each other if they agree in these columns."""
 
 CLAIM_COLUMNS = [
     "claim",
@@ -46,6 +52,7 @@ CLAIM_COLUMNS = [
 ]
 
 MIN_USEFUL_SEEDS = 3
+DECIMALS = 2
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,8 @@ class Evidence:
         that are needed is shown in its place.
     if_none
         The explanation to show if there are no comparisons.
+    example_errors
+        For an effect in points, how much each comparison's mean depends on the test examples.
     """
 
     claim: Claim
@@ -95,6 +104,7 @@ class Evidence:
     max_effect: float = 100
     max_useful_width: float = 20
     if_none: str = ""
+    example_errors: Sequence[SamplingError] = ()
 
 
 def to_seed_domain_grid(differences: pd.Series, unit: StudyResults[Any]) -> Floats:
@@ -114,17 +124,18 @@ def describe_scope(results: AnyReportData) -> str:
     margin = results.options.margin
     return (
         f"Intervals hold at {level:g}% for all claims on a dataset and backbone together. They "
-        "cover other seeds on these same domains and examples. The verdict on new domains also "
-        "counts how held-out domains differ, and with few of them is seldom decisive. Claims 3 and "
-        f"5 allow a margin of {margin:g} in points of accuracy. Inconclusive does not mean equal."
+        "cover other seeds on these same domains and, for effects in points, other test examples. "
+        "The verdict on new domains also counts how held-out domains differ, and with few of them "
+        f"is seldom decisive. Claims 3 and 5 allow a margin of {margin:g} in points of accuracy. "
+        "Inconclusive does not mean equal."
     )
 
 
 def judge_claims(results: AnyReportData) -> pd.DataFrame:
-    """Return a row for each claim in each unit, with the `CLAIM_COLUMNS`.
+    """Return a row for each claim in each unit, with the `CLAIM_COLUMNS` and `interval` as text.
 
-    The column `verdict` is about new seeds on the same domains, and `new_domains_verdict` is about
-    new domains too.
+    The column `verdict` is about other seeds and examples from the same domains, and
+    `new_domains_verdict` is about new domains too.
     """
     margin = results.options.margin
     tests = []
@@ -140,7 +151,9 @@ def judge_claims(results: AnyReportData) -> pd.DataFrame:
         alpha = results.options.alpha / max(1, n_tested[unit.dataset, unit.backbone])
         rows.append(_judge_claim(unit, evidence, alpha, margin))
 
-    claims = pd.DataFrame(rows, columns=CLAIM_COLUMNS).astype({"seeds_needed": "Int64"})
+    claims = pd.DataFrame(rows, columns=[*CLAIM_COLUMNS, "interval"]).astype(
+        {"seeds_needed": "Int64"}
+    )
     return claims.sort_values(["dataset", "backbone", "claim"], kind="stable")
 
 
@@ -176,14 +189,20 @@ def _judge_claim(
         "reduced": bool(unit.reductions),
         "unit": evidence.claim.unit,
         "holds": evidence.holds,
-        "seeds_needed": n_seeds_needed,
+        "seeds_needed": n_seeds_needed if math.isfinite(n_seeds_needed) else math.nan,
+        "interval": format_interval(interval.low, interval.high, DECIMALS, evidence.threshold),
     }
 
 
 def _confidence_interval(evidence: Evidence, over: Over, alpha: float) -> Interval:
     """Return the effect and its interval, clipped to the values that the effect can take."""
     interval = extreme_interval(
-        evidence.comparisons, evidence.extreme, over, alpha, evidence.noise_floor
+        evidence.comparisons,
+        evidence.extreme,
+        over,
+        alpha,
+        evidence.noise_floor,
+        evidence.example_errors,
     )
     clipped = np.clip(interval, -evidence.max_effect, evidence.max_effect)
     return Interval(*clipped.tolist())
@@ -195,18 +214,22 @@ def _estimate_seeds_needed(
     """Return the number of seeds that would decide an inconclusive claim, or NaN for any other.
 
     The effect is assumed to stay as it is. If it is closer to the threshold than the margin, the
-    result is the number of seeds that would detect an effect as large as the margin.
+    result is the number of seeds that would detect an effect as large as the margin. It is
+    infinite if the test examples are too few for any number of seeds.
     """
     is_decided = verdict(interval, evidence.holds, evidence.threshold) != "inconclusive"
     if is_decided or math.isnan(interval.effect):
         return math.nan
-    if math.isnan(interval.low):
-        return MIN_USEFUL_SEEDS
     grids = evidence.comparisons
-    deviation = max(seed_deviation(grid, evidence.noise_floor) for grid in grids)
+    if min(len(grid) for grid in grids) < 2:
+        return MIN_USEFUL_SEEDS
+    if math.isnan(interval.low):
+        return math.inf
     # No number of seeds detects an effect of zero, so a margin of 0 is replaced by 1.
     effect_size = max(abs(interval.effect - evidence.threshold), margin or 1)
-    n_seeds_needed = seeds_needed(deviation, effect_size, alpha / len(grids))
+    deviation = max(seed_deviation(grid, evidence.noise_floor) for grid in grids)
+    example_error = max(evidence.example_errors, default=NO_ERROR)
+    n_seeds_needed = seeds_needed(deviation, effect_size, alpha / len(grids), example_error)
     n_seeds_run = max(len(grid) for grid in grids)
     return max(n_seeds_needed, n_seeds_run + 1)
 
@@ -218,8 +241,12 @@ def _explain_missing_interval(evidence: Evidence, interval: Interval, n_seeds_ne
     if math.isnan(interval.effect):
         return "no seed has finished for every held-out domain"
     if math.isnan(interval.low):
+        if math.isinf(n_seeds_needed):
+            return "one held-out domain gives no interval"
         return f"one seed gives no interval: it needs {n_seeds_needed} or more"
     is_inconclusive = not math.isnan(n_seeds_needed)
     if is_inconclusive and interval.high - interval.low > evidence.max_useful_width:
+        if math.isinf(n_seeds_needed):
+            return "too few test examples for any number of seeds"
         return f"too few seeds: it needs about {n_seeds_needed:,}"
     return ""

@@ -1,7 +1,13 @@
 """The variance paper's claims, and the evidence on which each is judged."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
 
+import pandas as pd
+
+from dgflow.studies.networks.resampling import changes_by_method, in_distribution_changes
+from dgflow.studies.shared.resampling import complete_seeds, example_error
 from dgflow.studies.shared.verdicts import Claim, Evidence, to_seed_domain_grid
 from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
 from dgflow.theory.risk_variance import Floats
@@ -22,45 +28,73 @@ WEIGHTING_CORRECTION = ("WeightingCorrection", "proportional")
 ERM = ("ERM", "proportional")
 RIVAL_ALGORITHMS = {"VREx", "RVP"}
 
-GainsByMethod = Mapping[tuple[str, str], Floats]
+
+class Gain(NamedTuple):
+    """Weighting correction's in-distribution accuracy minus another method's, in points."""
+
+    grid: Floats
+    """It has the shape (seeds, domains)."""
+    changes: pd.DataFrame
+    """These are the jackknife's changes of each entry of the grid."""
+
+
+GainsByMethod = Mapping[tuple[str, str], Gain]
 
 
 def evidence_of(unit: VarianceResults, margin: float) -> Iterator[Evidence]:
     """Yield the evidence for claims 6 and 7. Neither of them uses the `margin`."""
     gains = _gains_of_weighting_correction(unit)
     yield _evidence_against_rivals(unit, gains)
-    yield _evidence_against_erm(gains)
+    yield _evidence_against_erm(unit, gains)
 
 
 def _gains_of_weighting_correction(unit: VarianceResults) -> GainsByMethod:
-    """Return its in-distribution accuracy minus each method's, as (seeds, domains) grids."""
+    """Return its gain over each method."""
     accuracies = unit.points("id_accuracy")
     if WEIGHTING_CORRECTION not in accuracies:
         return {}
-    return {
-        method: to_seed_domain_grid(accuracies[WEIGHTING_CORRECTION] - accuracy, unit)
-        for method, accuracy in accuracies.items()
-    }
+    is_pooled = unit.settings.id_accuracy == "pooled"
+    changes = changes_by_method(unit, partial(in_distribution_changes, unit, is_pooled=is_pooled))
+    gains = {}
+    for method, accuracy in accuracies.items():
+        gains[method] = Gain(
+            grid=to_seed_domain_grid(accuracies[WEIGHTING_CORRECTION] - accuracy, unit),
+            changes=complete_seeds(changes[WEIGHTING_CORRECTION] - changes[method], unit),
+        )
+    return gains
 
 
 def _evidence_against_rivals(unit: VarianceResults, gains: GainsByMethod) -> Evidence:
     if unit.has_equal_domains:
         return Evidence(BEATS_RIVALS, [], "above", if_none=f"not applicable: {NOT_APPLICABLE}")
     algorithms = {algorithm for algorithm, _ in gains}
-    grids = []
+    rivals = []
     if algorithms.issuperset(RIVAL_ALGORITHMS):
-        grids = [grid for (algorithm, _), grid in gains.items() if algorithm in RIVAL_ALGORITHMS]
+        rivals = [gain for (algorithm, _), gain in gains.items() if algorithm in RIVAL_ALGORITHMS]
     return Evidence(
-        BEATS_RIVALS, grids, "above", if_none="it needs weighting correction, V-REx and RVP"
+        BEATS_RIVALS,
+        [gain.grid for gain in rivals],
+        holds="above",
+        if_none="it needs weighting correction, V-REx and RVP",
+        example_errors=[example_error(gain.changes, unit) for gain in rivals],
     )
 
 
-def _evidence_against_erm(gains: GainsByMethod) -> Evidence:
+def _evidence_against_erm(unit: VarianceResults, gains: GainsByMethod) -> Evidence:
     # To beat ERM consistently is to beat it whichever domain is held out, so each domain is a
     # comparison with a grid of one column.
     grids = []
+    example_errors = []
     if ERM in gains:
-        grids = [domain_gains.reshape(-1, 1) for domain_gains in gains[ERM].T]
+        grid, changes = gains[ERM]
+        for column, domain in enumerate(unit.held_out):
+            grids.append(grid[:, [column]])
+            is_of_domain = changes.index.get_level_values("held_out") == domain
+            example_errors.append(example_error(changes[is_of_domain], unit))
     return Evidence(
-        DOES_NOT_BEAT_ERM, grids, "below", if_none="it needs weighting correction and ERM"
+        DOES_NOT_BEAT_ERM,
+        grids,
+        holds="below",
+        if_none="it needs weighting correction and ERM",
+        example_errors=example_errors,
     )
