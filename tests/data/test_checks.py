@@ -80,13 +80,89 @@ def test_a_value_that_overflows_is_named_by_row_and_column():
     assert "t.npz, row 5, column 0" in refusal("t.npz")
 
 
-@pytest.mark.parametrize(
-    ("classes", "warnings"),
-    [("-1 1", 0), ("+ -", 0), ("train car", 0), ("-2 -1 0 1 2", 0), ("-1 0 1", 1), ("NA EU", 1)],
-)
-def test_real_classes_that_look_like_markers_or_splits_are_read(classes, warnings):
+@pytest.mark.parametrize("classes", ["-1 1", "+ -", "train car", "-2 -1 0 1 2", "NA EU"])
+def test_real_classes_that_look_like_markers_or_splits_are_read(classes):
     survey = surveyed(relabelled(*classes.split()))
-    assert set(survey.classes) == set(classes.split()) and len(survey.warnings) == warnings
+    assert set(survey.classes) == set(classes.split()) and not survey.warnings
+
+
+@pytest.mark.parametrize("classes", ["-1 0 1", "NA yes no", "None mild severe", "unknown cat dog"])
+def test_a_class_that_is_as_often_a_marker_as_real_stops_until_the_user_says_which(classes):
+    _, *real_classes = classes.split()
+    message = refusal(relabelled(*classes.split()))
+    assert set(surveyed("t.csv", **offered(message, "ignore_classes")[0]).classes) == {
+        *real_classes
+    }
+    survey = surveyed("t.csv", **offered(message, "accept")[0])
+    assert len(survey.classes) == 3 and not survey.warnings
+
+
+def test_advice_keeps_what_a_setting_already_has():
+    message = refusal(relabelled("-1", "?", "0", "1"), ignore_classes=["?"], accept=["masks"])
+    assert offered(message, "ignore_classes") == [{"ignore_classes": ["?", "-1"]}]
+    assert offered(message, "accept") == [{"accept": ["masks", "unlabelled"]}]
+
+
+def test_a_value_beyond_float32_cannot_be_accepted():
+    saved(f2=TABLE.f2.mask(IS_FIRST, 1e39))
+    assert "1e+39 is too large for a 32-bit float" in refusal("t.csv", accept=["huge_values"])
+
+
+def quantities(name):
+    rng = np.random.default_rng(0)
+    return {
+        "fractions": rng.normal(10, 2, 300).round(1),
+        "prices": rng.integers(50, 900, 300) * 1000,
+        "counts from 0": rng.geometric(0.15, 3000) - 1,
+        "counts with a peak": rng.binomial(16, 0.5, 3000),
+        "ages": rng.integers(18, 90, 3000),
+        "with a missing value": [*rng.integers(0, 10**4, 299), "NA"],
+        "ratings": rng.integers(1, 6, 300),
+        "half stars": rng.integers(1, 11, 300) / 2,
+        "1,000 class numbers": rng.integers(0, 1000, 8000),
+        "numbered from the commonest": np.repeat(
+            np.arange(40), np.geomspace(200, 5, 40).astype(int)
+        ),
+        "codes": rng.choice(rng.choice(9999, 30), 1500),
+        "balanced": np.repeat(np.arange(100, 150), 6),
+    }[name]
+
+
+def saved_with_label(labels):
+    rng = np.random.default_rng(1)
+    domains, x = np.resize(["a", "b"], len(labels)), rng.normal(size=len(labels))
+    pd.DataFrame({"domain": domains, "label": labels, "x": x}).to_csv("t.csv", index=False)
+    return "t.csv"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["fractions", "prices", "counts from 0", "counts with a peak", "ages", "with a missing value"],
+)
+def test_a_quantity_as_the_label_is_refused_in_one_line(name):
+    (line,) = refusal(saved_with_label(quantities(name))).splitlines()
+    assert "label" in line and "regression" in line
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ratings",
+        "half stars",
+        "1,000 class numbers",
+        "numbered from the commonest",
+        "codes",
+        "balanced",
+    ],
+)
+def test_classes_that_have_numbers_are_read(name):
+    labels = quantities(name)
+    assert len(surveyed(saved_with_label(labels)).classes) == len(set(labels))
+
+
+def test_numbers_that_look_like_a_quantity_can_be_accepted_as_classes():
+    (setting,) = offered(refusal(saved_with_label(quantities("ages"))), "accept")
+    assert len(surveyed("t.csv", **setting).classes) == 72
 
 
 def test_the_smallest_domain_that_passes_can_be_run():

@@ -130,7 +130,69 @@ def test_a_name_with_two_readings_is_warned_of_once():
         write_files(DATA, laid_out("{d}/{n}_big_{c}.png")), layout="{domain}/*_{label}.png"
     )
     (warning,) = survey.warnings
-    assert "big_cup, but could be north and cup (and 23 more)" in warning
+    assert "is read as 'big_cup', but could be 'cup' (and 1 more)" in warning
+
+
+def test_two_readings_that_give_different_classes_stop_a_run():
+    write_files(DATA, laid_out("{d}/{c}_{d}_{n}.png"))
+    assert "accept: [two_readings]" in refusal(DATA, layout="{domain}/{label}_*.png")
+    assert contents(DATA, judged=True, layout="{domain}/{label}_*_*.png") == CLEAN
+
+
+def test_numbered_subfolders_that_could_be_the_classes_stop_a_run():
+    message = refusal(write_files(DATA, laid_out("{d}/{c}/grade{half}/{n}.png")))
+    readings = [surveyed(DATA, **setting).classes for setting in offered(message, "layout")]
+    assert ["grade1", "grade2"] in readings and ["cup", "train"] in readings
+
+
+def test_a_few_photos_that_cannot_be_read_stop_a_run_until_they_are_left_out():
+    write_files(DATA, laid_out("{d}/{c}/{n}.png") | {"north/key/1.HEIC": b"photo"})
+    assert "convert it to JPEG" in refusal(DATA)
+    assert contents(DATA, judged=True, ignore_files=["*.heic"]) == CLEAN
+
+
+def numbered_list(pattern, renumber):
+    """Write a list of paths and class numbers, of which `renumber` changes some."""
+    table = listed(pattern)
+    numbers = (table.label == "train").astype(int)
+    lines = table.path + " " + renumber(numbers, table).astype(str)
+    Path("data/all.txt").write_text("\n".join(lines))
+    return DATA / "all.txt"
+
+
+@pytest.mark.parametrize("pattern", ["{d}/{c}/{n}.png", "v1/{d}/{c}/images/{n}.png"])
+@pytest.mark.parametrize(
+    "renumber",
+    [
+        lambda numbers, table: numbers.mask(table.domain == "west", 1 - numbers),
+        lambda numbers, table: numbers.mask(table.domain == "north", numbers + 1),
+        lambda numbers, table: numbers.mask(table.index == 0, 1),
+    ],
+    ids=["swapped", "from 1", "one line"],
+)
+def test_class_numbers_that_contradict_the_paths_stop_a_run(pattern, renumber):
+    path = numbered_list(pattern, renumber)
+    message = refusal(path)
+    assert "'cup' is 0" in message and "'cup' is 1" in message
+    assert contents(path, judged=True, **offered(message, "layout")[0]) == CLEAN
+    assert surveyed(path, **offered(message, "accept")[0]).warnings
+
+
+def test_lists_for_each_domain_must_agree_too():
+    table = listed("{c}/{n}.png")
+    for domain, rows in table.groupby("domain"):
+        numbers = (rows.label == "cup") ^ (domain == "west")
+        (DATA / f"{domain}.txt").write_text(
+            "\n".join(rows.path + " " + numbers.astype(int).astype(str))
+        )
+    assert contents(DATA, judged=True, **offered(refusal(DATA), "layout")[0]) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{d}/{c}/{n}.png", "{d}/{split}/{n}.png", "{d}/{d}_{c}/{n}.png", "{d}/{n}/1.png"]
+)
+def test_class_numbers_that_no_folder_contradicts_are_read(pattern):
+    assert surveyed(numbered_list(pattern, lambda numbers, _: numbers)).classes == ["0", "1"]
 
 
 @pytest.mark.parametrize("pattern", ["{d}/{c}/{n}.png", "kfold/{split}/{d}/my {n}.png"])

@@ -136,11 +136,36 @@ def test_16_bit_colour_in_planes_is_refused_as_pillow_garbles_it():
         images.decode(content)
 
 
-def test_dropped_pages_are_warned_of():
-    page = picture(np.random.default_rng(1))
-    pages = {"b/cat/stack.tif": encoded(page, "TIFF", save_all=True, append_images=[page])}
-    (warning,) = surveyed(write_files(Path("data"), FILES | pages)).warnings
-    assert "pages after the first are dropped from 1 of the images, such as b/cat/stack" in warning
+def with_pages(kind, *sizes):
+    rng = np.random.default_rng(1)
+    first, *others = [picture(rng, size=size) for size in sizes]
+    return encoded(first, kind, save_all=True, append_images=others)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [[(8, 8), (8, 8)], [(8, 8), (32, 32)], [(32, 32), (16, 16), (32, 32)], [(32, 32), (16, 4)]],
+)
+def test_a_tiff_whose_other_pages_would_be_lost_stops_a_run(sizes):
+    write_files(Path("data"), FILES | {"b/cat/stack.tif": with_pages("TIFF", *sizes)})
+    message = refusal("data")
+    assert "pages after the first are dropped from 1 of the images, such as b/cat/stack" in message
+    assert surveyed("data", **offered(message, "accept")[0]).warnings
+
+
+def test_pyramids_and_a_cameras_second_picture_lose_nothing():
+    files = {
+        "b/cat/slide.tif": with_pages("TIFF", (41, 30), (20, 15), (10, 7)),
+        "b/dog/camera.jpg": with_pages("MPO", (12, 8), (12, 8)),
+    }
+    assert not surveyed(write_files(Path("data"), FILES | files)).warnings
+
+
+def test_a_stray_animation_is_warned_of_and_many_stop_a_run():
+    files = image_files() | {"b/cat/0.gif": with_pages("GIF", (8, 8), (8, 8))}
+    assert "b/cat/0.gif" in surveyed(write_files(Path("data"), files)).warnings[0]
+    clips = {f"b/cat/{side}.gif": with_pages("GIF", (side, 8), (side, 8)) for side in (9, 10)}
+    assert "extra_pages" in refusal(write_files(Path("data"), clips))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

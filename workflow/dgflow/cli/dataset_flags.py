@@ -30,6 +30,8 @@ FLAGS = {
         "ROLE=NAME", "the column for a role, as domain=site label=diagnosis", nargs="+"
     ),
     "ignore_columns": Flag("NAME", "columns that are not to be used", nargs="+"),
+    "keep_columns": Flag("NAME", "columns that are features, whatever they look like", nargs="+"),
+    "ignore_files": Flag("NAME", "files or folders to leave out, as '*_mask.png'", nargs="+"),
     "ignore_classes": Flag("NAME", "classes to leave out", nargs="+"),
     "ignore_domains": Flag("NAME", "domains to leave out", nargs="+"),
     "rename": Flag("OLD=NEW", "merge or rename classes and domains", nargs="+"),

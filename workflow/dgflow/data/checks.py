@@ -7,7 +7,13 @@ from pathlib import Path
 
 from dgflow.core.names import join_names, quoted
 from dgflow.data.example import Example, Reading
+from dgflow.data.label_leaks import FeatureSample, check_label_leaks
 from dgflow.data.links import LinkFinder
+from dgflow.data.masks import MaskFinder
+from dgflow.data.messages import list_setting
+from dgflow.data.numeric_target import refuse_numeric_target
+from dgflow.data.readers.infer_columns import check_column_settings
+from dgflow.data.readers.layout import check_name_readings
 from dgflow.data.readers.words import split_names_among
 from dgflow.data.survey import Inspect, Survey, count_mismatches, take_survey
 
@@ -60,18 +66,29 @@ def check_dataset(
     -------
     Survey
         The counts, with all warnings and notes.
+
+    Raises
+    ------
+    DgflowError
+        If the files cannot be read at all, or if the label is a quantity and not a class.
     """
     if finder is None:
         finder = LinkFinder(files, reading)
+    sample = FeatureSample()
+    masks = MaskFinder(reading)
 
     def visit(example: Example, content: bytes) -> None:
         finder.add(example, content)
+        sample.add(example)
+        masks.add(example, content)
         if inspect:
             inspect(example, content)
 
     survey = take_survey(files, reading, visit)
     if survey.domains:
-        _run_checks(survey, reading)
+        refuse_numeric_target(survey, reading)
+        _run_checks(survey, sample, reading)
+        masks.report()
     elif not reading.problems:
         _report_no_examples(reading)
     survey.links, link_warnings = finder.find()
@@ -89,12 +106,14 @@ def _report_no_examples(reading: Reading) -> None:
     reading.problems.add(message, reading.layout_hint())
 
 
-def _run_checks(survey: Survey, reading: Reading) -> None:
+def _run_checks(survey: Survey, sample: FeatureSample, reading: Reading) -> None:
     """Run every check on a dataset that has examples."""
     was_read_completely = not reading.problems
     _check_names("classes", survey.classes, reading)
     _check_names("domains", list(survey.domains), reading)
     _check_missing_label_markers(survey.classes, reading)
+    check_name_readings(reading)
+    check_column_settings(reading)
 
     # A reading with problems lacks rows. Errors that only follow from that would distract.
     if was_read_completely:
@@ -103,6 +122,7 @@ def _run_checks(survey: Survey, reading: Reading) -> None:
         if len(survey.domains) > 1:
             _check_domain_sizes(survey, reading)
             _check_shared_classes(survey, reading)
+            check_label_leaks(sample, reading)
 
     _note_absent_classes(survey, reading)
     for mismatch in count_mismatches(survey, reading):
@@ -141,21 +161,24 @@ def _check_names(kind: str, names: list[str], reading: Reading) -> None:
 
 def _check_missing_label_markers(classes: list[str], reading: Reading) -> None:
     """Report classes, such as "-1" or "?", that probably stand for a missing label."""
-    is_scale = _is_symmetric_scale(classes)
+    # Beside only one other class, as in "+" and "-", a marker must be a real class, or there would
+    # be nothing to learn. So must the -1 of the scale -2, -1, 0, 1, 2. That of -1, 0, 1 need not.
+    may_be_scale = _is_symmetric_scale(classes)
+    if len(classes) <= 2 or (may_be_scale and len(classes) > 3):
+        return
     for name in classes:
         is_marker = name.casefold().strip("_") in MISSING_LABEL_MARKERS
-        # Beside only one other class, as in "+" and "-", a marker must be a real class, or there
-        # would be nothing to learn. So must the -1 of a scale such as -2, -1, 0, 1, 2.
-        is_likely = is_marker and len(classes) > 2 and not is_scale
-        # The scale -1, 0, 1 could also be two classes and a marker.
-        is_possible = name.casefold() in AMBIGUOUS_MARKERS or (is_marker and len(classes) == 3)
-
-        message = f"the class '{name}' may only mark examples that have no label"
-        remedy = f"Leave them out with `ignore_classes: [{quoted(name)}]`."
-        if is_likely:
-            reading.add_overridable_error("unlabelled", message, remedy)
-        elif is_possible and "unlabelled" not in reading.accept:
-            reading.warnings.add(message, remedy)
+        if not is_marker and name.casefold() not in AMBIGUOUS_MARKERS:
+            continue
+        is_often_real = may_be_scale or not is_marker
+        if is_often_real and "unlabelled" in reading.accept:
+            continue
+        to_ignore = list_setting("ignore_classes", reading.ignore_classes, [name])
+        reading.add_overridable_error(
+            "unlabelled",
+            f"the class '{name}' may only mark examples that have no label",
+            f"Leave them out with {to_ignore}.",
+        )
 
 
 def _check_several_classes(survey: Survey, reading: Reading) -> None:

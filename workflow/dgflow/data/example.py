@@ -1,10 +1,11 @@
 """The types that all readers share: each takes a `Reading` and yields `Example` objects."""
 
 import hashlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, fields
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,12 @@ OverridableError = Literal[
     "passed_over",
     "dark_images",
     "images_unused",
+    "label_in_features",
+    "numeric_classes",
+    "masks",
+    "class_numbers",
+    "extra_pages",
+    "two_readings",
 ]
 """These errors stop a run, unless the user lists them in the dataset's `accept` setting."""
 
@@ -110,6 +117,10 @@ class ReadingOptions:
         The name of the column that has each role, as in ``{"domain": "hospital"}``.
     ignore_columns : list of str
         The columns that are not features.
+    keep_columns : list of str
+        The columns that are features, whatever they look like.
+    ignore_files : list of str
+        Patterns for the names of the files and folders that are left out, such as "*_mask.png".
     decimal, encoding : str or None
         A text table's decimal mark and character encoding. None lets the reader detect them.
     rename : dict
@@ -140,6 +151,21 @@ class ReadingOptions:
     duplicates: str = "keep"
     pixel_range: tuple[float, ...] | None = None
     accept: list[str] = field(default_factory=list)
+    keep_columns: list[str] = field(default_factory=list)
+    ignore_files: list[str] = field(default_factory=list)
+
+    @property
+    def is_benchmark(self) -> bool:
+        """Return whether the dataset is a published one, whose examples are taken as they are."""
+        return bool(self.domains)
+
+    def ignores_file(self, parts: Sequence[str]) -> bool:
+        """Return whether `ignore_files` names any part of a path, in upper or lower case."""
+        return any(
+            fnmatchcase(tidy(name).casefold(), tidy(pattern).casefold())
+            for pattern in self.ignore_files
+            for name in parts
+        )
 
     @property
     def table(self) -> TableOptions:
@@ -151,6 +177,17 @@ class ReadingOptions:
             encoding=self.encoding,
             layout=self.layout,
         )
+
+
+class NameReading(NamedTuple):
+    """The value that a layout finds in a path for a role, and the one that it could also find.
+
+    The two are equal if the path is unambiguous.
+    """
+
+    role: str
+    chosen: str
+    alternative: str
 
 
 def _no_layout_hint() -> str:
@@ -169,6 +206,10 @@ class Reading(ReadingOptions):
         The domains to read, or None to read them all.
     feature_names : list of str
         The names of a table's feature columns, which its reader fills in.
+    column_names : set of str
+        The names of all columns in all tables, which their reader fills in.
+    name_readings : dict
+        Each `NameReading` that a layout gave, with the first path that had it.
     label_types : set of str
         The types of the labels in tables and arrays, which their readers fill in.
     problems : Messages
@@ -184,6 +225,8 @@ class Reading(ReadingOptions):
 
     only_domains: Container[str] | None = None
     feature_names: list[str] = field(default_factory=list)
+    column_names: set[str] = field(default_factory=set)
+    name_readings: dict[NameReading, str] = field(default_factory=dict)
     label_types: set[LabelType] = field(default_factory=set)
     problems: Messages = field(default_factory=Messages)
     warnings: Messages = field(default_factory=Messages)
@@ -251,7 +294,7 @@ class Reading(ReadingOptions):
         if kind in self.accept:
             self.warnings.add(message, topic=topic)
         else:
-            remedy += f" If it is meant, set `accept: [{kind}]`."
+            remedy += f" If it is meant, set `accept: [{', '.join([*self.accept, kind])}]`."
             self.problems.add(message, remedy.strip(), topic)
 
     def raise_problems(self, subject: str) -> None:

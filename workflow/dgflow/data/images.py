@@ -10,11 +10,12 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, ImageSequence
 
 from dgflow.core.limits import PIXELS_PER_IMAGE
 
@@ -53,6 +54,16 @@ SIDEWAYS_ORIENTATIONS = {5, 6, 7, 8}
 
 # A TIFF has this PlanarConfiguration if it stores its channels one after another.
 SEPARATE_PLANES = 2
+# These bits of a TIFF page's NewSubfileType mark a smaller version and a transparency mask.
+PREVIEW_OR_TRANSPARENCY = 0b101
+# A level of a pyramid has about half the size or less, and its shape to within this many pixels.
+MAX_SCALE_OF_PREVIEW = 0.6
+PYRAMID_TOLERANCE = 2
+
+ANIMATION_FORMATS = {"AVIF", "FLI", "GIF", "PNG", "WEBP"}
+# The first picture in these is the whole one. A camera's MPO adds a preview, a depth map or a
+# second view, and Photoshop adds the layers that the picture was made from.
+FORMATS_WITH_WHOLE_FIRST_PICTURE = {"MPO", "PSD"}
 
 PixelRange = Sequence[float] | None
 """This gives the levels of black and white in high-depth images. None means the default."""
@@ -70,7 +81,9 @@ class ImageHeader(NamedTuple):
     is_grey: bool
     is_high_depth: bool
     has_pages: bool
-    """This is true of animations and of TIFFs with several pages."""
+    """This is true if decoding drops pages or frames that are more than previews of the first."""
+    is_animation: bool
+    """This is true if those are the frames of a GIF or the like, and not the pages of a stack."""
 
 
 def is_image(name: str) -> bool:
@@ -176,7 +189,7 @@ def read_image_header(content: bytes | Image.Image, upright: bool = False) -> Im
     width, height = image.size
     # Pillow forgets the stored bit depth once it has decoded an image, so this is read first.
     is_high_depth = _is_high_depth(image)
-    has_pages = _has_pages(image)
+    has_pages = _has_pages(content, image)
 
     # Pillow already gives the upright size of a TIFF.
     may_need_turning = upright and width != height and image.format != "TIFF"
@@ -187,6 +200,7 @@ def read_image_header(content: bytes | Image.Image, upright: bool = False) -> Im
         is_grey=image.mode in GREY_MODES,
         is_high_depth=is_high_depth,
         has_pages=has_pages,
+        is_animation=has_pages and image.format in ANIMATION_FORMATS,
     )
 
 
@@ -253,15 +267,33 @@ def _read_orientation(image: Image.Image) -> int:
     return UPRIGHT_ORIENTATION
 
 
-def _has_pages(image: Image.Image) -> bool:
-    """Return whether an image has pages or frames after the first, which decoding drops."""
-    # The other frames of an MPO photo are only a preview or a depth map.
-    if image.format == "MPO":
+def _has_pages(content: bytes | Image.Image, image: Image.Image) -> bool:
+    """Return whether an image that was opened from `content` has pages that decoding would lose."""
+    if image.format in FORMATS_WITH_WHOLE_FIRST_PICTURE:
         return False
     try:
-        return getattr(image, "is_animated", False)
+        if not getattr(image, "is_animated", False):
+            return False
     except Exception:  # Pillow may look for a second frame, which fails in a damaged file.
         return False
+    # Turning the pages changes an image, so it is done only to one that can be opened again.
+    if image.format != "TIFF" or not isinstance(content, bytes):
+        return True
+    try:
+        later_pages = islice(ImageSequence.Iterator(_open(content)), 1, None)
+        return not all(_is_preview(page, image.size) for page in later_pages)
+    except Exception:  # A page that cannot be read is lost too.
+        return True
+
+
+def _is_preview(page: Any, full_size: tuple[int, int]) -> bool:
+    """Return whether a TIFF's page is a thumbnail, or a lower level of a pyramid."""
+    if page.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & PREVIEW_OR_TRANSPARENCY:
+        return True
+    full_width, full_height = full_size
+    scale = max(page.size) / max(full_size)
+    misfit = max(abs(page.width - scale * full_width), abs(page.height - scale * full_height))
+    return bool(scale <= MAX_SCALE_OF_PREVIEW and misfit <= PYRAMID_TOLERANCE)
 
 
 def _to_grey_or_rgb(image: Image.Image) -> Image.Image:

@@ -1,8 +1,17 @@
 """A collection of messages about a dataset that stays short however many examples are faulty."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dgflow.core.names import quoted
+
 MAX_TOPICS = 200
+
+
+def list_setting(setting: str, present: Sequence[str], added: Sequence[str]) -> str:
+    """Return a line of config that adds names to a setting, and keeps those that it has."""
+    names = ", ".join(quoted(name) for name in dict.fromkeys([*present, *added]))
+    return f"`{setting}: [{names}]`"
 
 
 @dataclass

@@ -41,8 +41,12 @@ class PixelTally:
         The extreme values among the images of more than 8 bits.
     all_integers : bool
         Whether all of those images store integers.
+    n_images : int
+        The number of images of any kind.
     with_pages : int
-        The number of images that have several pages.
+        The number of images that have several pages or frames.
+    n_animations : int
+        The number of those that are animations.
     first_misfit, first_with_pages : str
         The name of the first image of each kind, for messages.
     """
@@ -54,11 +58,16 @@ class PixelTally:
     lowest: float = math.inf
     highest: float = -math.inf
     all_integers: bool = True
+    n_images: int = 0
     with_pages: int = 0
+    n_animations: int = 0
     first_with_pages: str = ""
 
     def add(self, name: str, content: bytes | Image.Image, header: ImageHeader) -> None:
         """Count an image, given its name, its content and its header."""
+        self.n_images += 1
+        if header.is_animation:
+            self.n_animations += 1
         if header.has_pages:
             self.with_pages += 1
             if not self.first_with_pages:

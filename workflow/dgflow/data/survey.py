@@ -22,6 +22,9 @@ Inspect = Callable[[Example, bytes], object]
 
 # A run stops if more than this share of a domain's high-bit-depth images misfit the pixel range.
 MAX_MISFIT_SHARE = 0.1
+# Pictures from the web include a few animations, for which the first frame can stand. A run stops
+# if more than this share of a domain's images are animated, as their motion may then be the point.
+MAX_ANIMATED_SHARE = 0.1
 
 
 @dataclass
@@ -195,8 +198,14 @@ def _record_image(survey: Survey, tally: PixelTally, example_id: str, content: b
 def _report_lost_pixels(domain: str, tally: PixelTally, reading: Reading) -> None:
     """Report the images of a domain that lose pages or contrast when they are decoded."""
     if tally.with_pages:
-        remedy = "If those are channels, save them as one RGB image."
-        reading.warnings.add(f"in '{domain}', {tally.about_pages()}", remedy)
+        message = f"in '{domain}', {tally.about_pages()}"
+        has_stacks = tally.with_pages > tally.n_animations
+        has_clips = tally.n_animations > MAX_ANIMATED_SHARE * tally.n_images
+        if (has_stacks or has_clips) and not reading.is_benchmark:
+            remedy = "Save channels as one RGB image, and slices or frames as a file each."
+            reading.add_overridable_error("extra_pages", message, remedy)
+        else:
+            reading.warnings.add(message)
     if tally.misfits:
         message = f"in '{domain}', {tally.about_range()}"
         remedy = f"Say what black and white are: `pixel_range: {tally.suggest_range()}`."

@@ -48,11 +48,17 @@ class _Member(NamedTuple):
 
 def read_archive(archive: Path, reading: Reading) -> Iterator[Example]:
     """Yield the images in an archive, with domains and labels taken from their paths."""
-    inventory = ImageInventory.from_files(parts for parts, _ in walk_archive(archive))
+
+    def wanted_files() -> Iterator[tuple[PathParts, LoadBytes]]:
+        for parts, load in walk_archive(archive):
+            if not reading.ignores_file(parts):
+                yield parts, load
+
+    inventory = ImageInventory.from_files(parts for parts, _ in wanted_files())
     has_images = bool(inventory.images_per_folder)
     if not has_images and any(is_data_file(parts[-1]) for parts, _ in walk_archive(archive)):
         raise DgflowError(f"{archive} holds no images. To read its tables or arrays, unpack it.")
-    for image, load in label_images(walk_archive(archive), inventory, reading):
+    for image, load in label_images(wanted_files(), inventory, reading):
         yield image.to_example(load())
 
 

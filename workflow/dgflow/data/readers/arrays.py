@@ -59,6 +59,8 @@ def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
             required_roles.append("domain")
         if "label" not in source.path_values:
             required_roles.append("label")
+        # A role that the user assigned must not be lost to a misspelt name.
+        required_roles += [role for role in ("group", "id") if role in reading.columns]
         data = _load_named_arrays(source.path, reading.columns, required_roles)
 
     reading.label_types.add("text" if "label" in source.path_values else data.label_type)

@@ -4,6 +4,7 @@ There may be one file, several shards, partition folders, or a file for each dom
 chooses the files, and `labelled_table` and `arrays` read them.
 """
 
+import glob
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,9 @@ from urllib.parse import unquote
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
+from dgflow.data.messages import list_setting
 from dgflow.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
+from dgflow.data.readers.class_numbers import ClassNumbers
 from dgflow.data.readers.labelled_table import read_table
 from dgflow.data.readers.layout import (
     PATHS_SAMPLED,
@@ -36,7 +39,6 @@ from dgflow.data.readers.walking import join_parts
 
 # A file with one of these suffixes may hold data, although it is not being read.
 OTHER_DATA_SUFFIXES = {
-    ".txt",
     ".xls",
     ".ods",
     ".dat",
@@ -89,6 +91,8 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
     fallback_domains = infer_domains_from_paths([relative_paths[file] for file in values_by_file])
 
     rows_per_domain: Counter[str] = Counter()
+    class_numbers = ClassNumbers(reading)
+    empty_files = []
     for file, fallback_domain in zip(values_by_file, fallback_domains, strict=True):
         source = SourceFile(
             path=file,
@@ -98,9 +102,12 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
             rows_per_domain=rows_per_domain,
             label_file=label_files.get(file),
         )
+        rows_before = rows_per_domain.total()
         try:
             if is_table(file.name):
-                yield from read_table(source, image_layout, reading)
+                for example in read_table(source, image_layout, reading):
+                    class_numbers.add(example, source)
+                    yield example
             else:
                 yield from read_arrays(source, reading)
         except MissingDomainError as error:
@@ -108,11 +115,27 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
                 raise
             hint = reading.layout_hint() or f"Set {suggest_layout_for_file(relative_paths[file])}."
             raise DgflowError(f"{error} Or do the files' names give the domains? {hint}") from error
+        if rows_per_domain.total() == rows_before:
+            empty_files.append(source)
 
+    class_numbers.report()
+    for source in empty_files:
+        _report_empty_domain(source, reading)
     domains = set(rows_per_domain)
     domains_in_file_names = {reading.domain(name) for name in fallback_domains}
     if not file_layout and domains and domains.issubset(domains_in_file_names):
         _report_unread_neighbours({*values_by_file, *label_files.values()}, reading)
+
+
+def _report_empty_domain(source: SourceFile, reading: Reading) -> None:
+    """Report a file without rows, if it is named after a domain that no other file has either."""
+    domain = reading.domain(source.path_values.get("domain", source.fallback_domain))
+    if domain and domain not in source.rows_per_domain and domain not in reading.ignore_domains:
+        to_ignore = list_setting("ignore_domains", reading.ignore_domains, [domain])
+        reading.problems.add(
+            f"{source.path.name} has no rows, so the domain '{domain}' is missing",
+            f"Save it again, or set {to_ignore}.",
+        )
 
 
 def _interpret_layout(
@@ -169,11 +192,16 @@ def _select_by_format(relative_paths: dict[Path, str], reading: Reading) -> list
     if not selected:
         selected = [file for file in files if len(files) == 1 or not _is_document(file)]
 
+    selected_stems = {file.name.partition(".")[0] for file in selected}
     for file in sorted(set(files) - set(selected)):
-        messages = reading.notes if _is_document(file) else reading.warnings
-        messages.add(
-            f"ignored, as the data are in other files: {relative_paths[file]}", topic="other kind"
-        )
+        path = relative_paths[file]
+        is_other_format_of_selected = file.name.partition(".")[0] in selected_stems
+        if _is_document(file) or is_other_format_of_selected:
+            reading.notes.add(
+                f"ignored, as the data are in other files: {path}", topic="other kind"
+            )
+        else:
+            _report_passed_over(file, reading)
     return selected
 
 
@@ -201,13 +229,19 @@ def _report_unread_neighbours(read_files: set[Path], reading: Reading) -> None:
     for folder in sorted(folders):
         for file in sorted(folder.glob("[!.]*")):
             may_hold_data = file.suffix.casefold() in OTHER_DATA_SUFFIXES and not _is_document(file)
-            if may_hold_data and file not in read_files:
-                reading.add_overridable_error(
-                    "passed_over",
-                    f"each file is a domain, but {file.name} is passed over",
-                    "Save it as the others are.",
-                    topic="other file",
-                )
+            if may_hold_data and not reading.ignores_file([file.name]):
+                _report_passed_over(file, reading)
+
+
+def _report_passed_over(file: Path, reading: Reading) -> None:
+    """Report a file that may hold examples, but whose format is not that of the files read."""
+    to_ignore = list_setting("ignore_files", reading.ignore_files, [glob.escape(file.name)])
+    reading.add_overridable_error(
+        "passed_over",
+        f"{file.name} is passed over, as the other data are in another format",
+        f"Save it as they are, or set {to_ignore} if it holds no examples.",
+        topic="other file",
+    )
 
 
 def _is_document(file: Path) -> bool:

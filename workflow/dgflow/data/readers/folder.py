@@ -22,7 +22,7 @@ def read_folder(folder: Path, reading: Reading) -> Iterator[Example]:
 
     def walk_and_collect_metadata() -> Iterator[PathParts]:
         # One walk serves both purposes, because a folder may hold a million files.
-        for parts in walk(folder):
+        for parts in _walk_wanted(folder, reading):
             if parts[-1] in METADATA_NAMES:
                 metadata_files.append(folder.joinpath(*parts))
             yield parts
@@ -30,7 +30,7 @@ def read_folder(folder: Path, reading: Reading) -> Iterator[Example]:
     inventory = ImageInventory.from_files(walk_and_collect_metadata())
     data_files = _choose_data_files(folder, metadata_files, inventory, reading)
     if not data_files:
-        files = ((parts, parts) for parts in walk(folder))
+        files = ((parts, parts) for parts in _walk_wanted(folder, reading))
         for image, parts in label_images(files, inventory, reading):
             yield image.to_example(Path(*parts))
         return
@@ -49,19 +49,27 @@ def _choose_data_files(
 ) -> list[Path]:
     """Return the tables and arrays to read, or no files if the images' paths are to be read."""
     if reading.layout and is_data_file(reading.layout):
-        return _list_data_files(folder)
+        return _list_data_files(folder, reading)
     if metadata_files and all(_describes_images(file, reading) for file in metadata_files):
         return metadata_files
     if inventory.could_be_domains_and_classes:
         return []
-    if reading.layout and inventory.images_per_folder:
+    # A layout without a domain can only add to what tables say.
+    has_domain_field = "domain" in PathPattern(reading.layout or "").fields
+    if has_domain_field and inventory.images_per_folder:
         return []
-    return _list_data_files(folder)
+    return _list_data_files(folder, reading)
 
 
-def _list_data_files(folder: Path) -> list[Path]:
+def _walk_wanted(folder: Path, reading: Reading) -> Iterator[PathParts]:
+    """Return the files in a folder and its subfolders that the user has not left out."""
+    return (parts for parts in walk(folder) if not reading.ignores_file(parts))
+
+
+def _list_data_files(folder: Path, reading: Reading) -> list[Path]:
     """Return every table and array in a folder and its subfolders."""
-    return [folder.joinpath(*parts) for parts in walk(folder) if is_data_file(parts[-1])]
+    files = _walk_wanted(folder, reading)
+    return [folder.joinpath(*parts) for parts in files if is_data_file(parts[-1])]
 
 
 def _describes_images(metadata_file: Path, reading: Reading) -> bool:

@@ -12,6 +12,7 @@ worked out, and the second pass labels the images.
 """
 
 import heapq
+import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -40,6 +41,8 @@ FileHandle = TypeVar("FileHandle")
 LEVELS_NEEDED = 2
 # Subfolders may be the true classes if each of their names occurs in this many classes on average.
 MIN_SUBFOLDER_RECURRENCE = 1.5
+
+_BATCH_NAME = re.compile(r"(batch|part|shard|chunk|fold|set|folder)[-_ .]?\d+", re.IGNORECASE)
 
 
 class LabelledImage(NamedTuple):
@@ -304,17 +307,18 @@ def _check_subfolders(folders: list[list[str]], reading: Reading) -> None:
         and len(nested_folders) >= len(folders) / 2
     )
     if not could_be_classes:
-        reading.notes.add(f"{subject} count as their class")
+        remedy = 'If each is one patient or video, set `layout: "{domain}/{label}/{group}/*"`.'
+        reading.notes.add(f"{subject} count as their class", remedy)
     elif all(_looks_like_batch(label, subfolder) for label, subfolder in class_subfolder_pairs):
-        reading.warnings.add(f"{subject} count as their class", reading.layout_hint())
+        reading.notes.add(f"{subject} count as their class", reading.layout_hint())
     else:
         remedy = reading.layout_hint() or 'Say which with `layout`, as "{domain}/{label}/*".'
         reading.problems.add(f"{subject} could be the classes, or could lie within them", remedy)
 
 
 def _looks_like_batch(label: str, subfolder: str) -> bool:
-    """Return whether a subfolder is named like `batch1`, and so is unlikely to be a class.
+    """Return whether a subfolder is named like `batch1`, which unlike `grade1` is no class.
 
     It may still be one if the folder above it is a bare number.
     """
-    return subfolder[-1].isdigit() and not subfolder.isdigit() and not label.isdigit()
+    return _BATCH_NAME.fullmatch(subfolder) is not None and not label.isdigit()

@@ -8,26 +8,37 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import islice
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import join_names, quoted
+from dgflow.core.names import join_names, normalise_name, quoted
+from dgflow.data.example import Reading
+from dgflow.data.messages import list_setting
 from dgflow.data.readers.nearby_images import guess_layout_from_columns
 from dgflow.data.readers.numbers import parse_number
-from dgflow.data.readers.table import ExampleTable, column_key, make_feature_filter
+from dgflow.data.readers.table import ExampleTable, column_key, column_keys, make_feature_filter
 from dgflow.data.readers.table_formats import TableFile
 from dgflow.data.readers.words import common_prefix, strip_split_name
 
-ROWS_SAMPLED_FOR_LABELS = 1000
+ROWS_SAMPLED = 1000
 # In a shorter table, a real feature could look like row numbers by chance.
 MIN_NUMBERED_ROWS = 8
 # A column that repeats a value from this many first rows is ruled out as row numbers at once.
 ROWS_REMEMBERED = 20
 # The row numbers of a filtered table are taken to rise by less than this on average.
 MAX_MEAN_STEP = 4
+# A name that is this similar to a column's, on difflib's scale, is taken for a misspelling.
+MIN_SIMILARITY = 0.8
 
 # A column with such a name probably describes the example, and is not a measurement.
 _METADATA_KEY = re.compile(r"(split|fold|label|class|target|domain)(e?s|_?(id|idx|index|code))?")
+# A column with such a name is an index, provided that its values count the rows too.
+_INDEX_NAME = re.compile(
+    r"(row|record|line|case|sample|serial|obs|observation|s|sl|sr)?(no|nr|num|number|index|idx|id)"
+    r"|row|record|serial|obs"
+)
+_ID_ENDING = re.compile(r"([\W_](?i:id)|[a-z](Id|ID))$")
 
 
 def is_positional_name(name: str) -> bool:
@@ -41,7 +52,7 @@ def infer_label_column(file: TableFile) -> str:
     It is the last or the first column, provided that only one of those two could hold labels.
     """
     width = len(file.header)
-    rows = [cells for _, cells in islice(file.rows(), ROWS_SAMPLED_FOR_LABELS)]
+    rows = [cells for _, cells in islice(file.rows(), ROWS_SAMPLED)]
     complete_rows = [cells for cells in rows if len(cells) >= width]
     decimal_mark = file.decimal_mark(list(range(width)))
 
@@ -85,26 +96,28 @@ def infer_domain_level(table: ExampleTable) -> int | None:
 def select_features(table: ExampleTable) -> None:
     """Drop the row numbers from the features of a dataset's first table, and check the rest.
 
-    The dataset's later tables must have the same features.
+    A column is dropped only if both its name and its values show that it is an index. The
+    dataset's later tables must have the same features.
     """
     reading = table.reading
-    file_name = table.file.path.name
-    row_number_columns = _find_row_number_columns(table, table.feature_columns, MIN_NUMBERED_ROWS)
-    table.set_feature_columns(
-        [index for index in table.feature_columns if index not in row_number_columns]
-    )
-    for index in row_number_columns:
+    kept_keys = column_keys(reading.keep_columns)
+    undecided = [
+        index for index in table.feature_columns if column_key(table.header[index]) not in kept_keys
+    ]
+    counting_columns = _find_row_number_columns(table, undecided)
+    for index in undecided:
         name = table.header[index]
-        reading.notes.add(f"'{name}' numbers the rows of {file_name}, and is no feature")
-
-    keys = {column_key(name) for name in table.header}
-    for name in reading.ignore_columns:
-        if column_key(name) not in keys:
-            reading.notes.add(f"`ignore_columns` names '{name}', which {file_name} does not have")
-    for name in reading.feature_names:
-        if _METADATA_KEY.fullmatch(column_key(name)):
-            remedy = "If it is none, name it in `ignore_columns`."
-            reading.warnings.add(f"the column '{name}' is taken as a feature", remedy)
+        if index in counting_columns and _is_named_like_index(name):
+            reading.notes.add(
+                f"'{name}' numbers the rows of {table.file.path.name}, and is no feature"
+            )
+            table.set_feature_columns([other for other in table.feature_columns if other != index])
+        elif index in counting_columns:
+            _ask_whether_feature(name, "counts up as row numbers do", reading)
+        elif _METADATA_KEY.fullmatch(column_key(name)):
+            _ask_whether_feature(name, "is named like bookkeeping, and not a measurement", reading)
+    for name in _find_misnamed_measurements(table):
+        _ask_whether_feature(name, "is named like row numbers, but holds other numbers", reading)
 
     if "features" in table.role_columns:
         return
@@ -116,26 +129,84 @@ def select_features(table: ExampleTable) -> None:
         raise DgflowError(f"{table.file.path} has neither a 'path' column nor feature columns.")
 
 
+def _is_named_like_index(name: str) -> bool:
+    """Return whether a name such as "Row No." or "PassengerId" is that of an index."""
+    return bool(_INDEX_NAME.fullmatch(normalise_name(name)) or _ID_ENDING.search(name))
+
+
+def _find_misnamed_measurements(table: ExampleTable) -> list[str]:
+    """Return the columns named like `index` whose numbers are fractions or mostly repeat."""
+    reading = table.reading
+    decided_keys = column_keys([*reading.keep_columns, *reading.ignore_columns])
+    names = []
+    for index, name in enumerate(table.header):
+        # Only people choose these names. Others, such as "Unnamed: 0", prove that it is an index.
+        is_ambiguous = column_key(name) in {"index", "idx", "#"} - decided_keys
+        if not is_ambiguous or index in table.role_columns.values() or not table.feature_columns:
+            continue
+        values = []
+        for _, cells in islice(table.rows(), ROWS_SAMPLED):
+            number = parse_number(cells[index], table.decimal_mark)
+            if not math.isnan(number):
+                values.append((table.role_text(cells, "domain"), number))
+        has_fractions = any(not number.is_integer() for _, number in values)
+        if has_fractions or len(set(values)) < len(values) / 2:
+            names.append(name)
+    return names
+
+
+def _ask_whether_feature(name: str, doubt: str, reading: Reading) -> None:
+    """Record the problem that a column may or may not be a feature, with both answers."""
+    to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
+    to_keep = list_setting("keep_columns", reading.keep_columns, [name])
+    reading.problems.add(
+        f"the column '{name}' {doubt}", f"Set {to_keep} if it is a feature, or else {to_ignore}."
+    )
+
+
 def report_extra_columns(table: ExampleTable) -> None:
     """Report the columns of a later table that could be features, but that the first one lacks."""
-    could_be_feature = make_feature_filter(table.reading.table)
+    reading = table.reading
+    could_be_feature = make_feature_filter(reading.table)
     feature_columns = set(table.feature_columns)
-    extra_columns = [
-        index
+    names = [
+        name
         for index, name in enumerate(table.header)
-        if could_be_feature(name) and index not in feature_columns
+        if could_be_feature(name)
+        and index not in feature_columns
+        and not _is_named_like_index(name)
     ]
-    row_number_columns = _find_row_number_columns(table, extra_columns, min_rows=1)
-    names = [table.header[index] for index in extra_columns if index not in row_number_columns]
     if not names:
         return
 
     message = f"{table.file.path.name} has columns that the first file lacks: {join_names(names)}"
-    if is_positional_name(names[0]):
-        # Without real names, nothing shows that the other columns are the same as before.
-        table.reading.problems.add(message, topic="more")
-    else:
-        table.reading.warnings.add(message, topic="more")
+    remedy = ""
+    # Without real names, nothing shows that the other columns are the same as before.
+    if not is_positional_name(names[0]):
+        to_ignore = list_setting("ignore_columns", reading.ignore_columns, names)
+        remedy = f"Add them to every file, or set {to_ignore}."
+    reading.problems.add(message, remedy, topic=f"extra {names}")
+
+
+def check_column_settings(reading: Reading) -> None:
+    """Report the names in `ignore_columns` and `keep_columns` that had no effect on any table."""
+    feature_keys = column_keys(reading.feature_names)
+    for name in reading.keep_columns:
+        if column_key(name) not in feature_keys:
+            message = f"`keep_columns` names '{name}', which is not among the features"
+            reading.problems.add(message, "Correct the name, or remove it.")
+
+    known_keys = column_keys(reading.column_names)
+    for name in reading.ignore_columns:
+        if column_key(name) in known_keys:
+            continue
+        message = f"`ignore_columns` names '{name}', which no table has"
+        # After a slip of the keyboard, the column that was meant would still be a feature.
+        similar_keys = get_close_matches(column_key(name), feature_keys, n=1, cutoff=MIN_SIMILARITY)
+        if similar_keys:
+            reading.problems.add(message, f"Correct it to '{similar_keys[0]}', or remove it.")
+        else:
+            reading.notes.add(message)
 
 
 def _report_unused_images(table: ExampleTable) -> None:
@@ -210,9 +281,9 @@ class _RowNumberDetector:
         self._overall.add(value)
         self._by_domain[domain].add(value)
 
-    def numbers_the_rows(self, min_rows: int) -> bool:
+    def numbers_the_rows(self) -> bool:
         """Return whether the values count all rows, or count each domain's rows from 0 or 1."""
-        if self._overall.count < min_rows:
+        if self._overall.count < MIN_NUMBERED_ROWS:
             return False
         if self._overall.is_consecutive or self._overall.rises_in_small_steps:
             return True
@@ -222,8 +293,8 @@ class _RowNumberDetector:
         )
 
 
-def _find_row_number_columns(table: ExampleTable, columns: list[int], min_rows: int) -> list[int]:
-    """Return those of the columns that only number the rows, in a table of at least `min_rows`."""
+def _find_row_number_columns(table: ExampleTable, columns: list[int]) -> list[int]:
+    """Return those of the columns whose values look like row numbers."""
     if not columns:
         return []
     detectors = {column: _RowNumberDetector() for column in columns}
@@ -238,4 +309,4 @@ def _find_row_number_columns(table: ExampleTable, columns: list[int], min_rows: 
         # Real features are usually ruled out within a few rows, and the rest need not be read.
         if not detectors:
             break
-    return [column for column, detector in detectors.items() if detector.numbers_the_rows(min_rows)]
+    return [column for column, detector in detectors.items() if detector.numbers_the_rows()]

@@ -21,6 +21,7 @@ from dgflow.data.readers.table import (
     ROLES,
     ExampleTable,
     column_key,
+    column_keys,
     count_known_columns,
 )
 from dgflow.data.readers.table_formats import (
@@ -75,6 +76,7 @@ def read_table(
     file, file_reading = _open_source(source, reading)
     # Features are found by name, so a shard whose columns are in another order is read correctly.
     table = ExampleTable(file, file_reading, reading.feature_names, path_layout=layout_to_fill)
+    reading.column_names.update(table.header)
     labeller = _RowLabeller(table, source, layout_to_match)
     if not table.lists_images:
         if reading.feature_names:
@@ -208,7 +210,7 @@ class _RowLabeller:
 def _require_roles(table: ExampleTable, available_roles: set[str]) -> None:
     """Raise an error if the domain, the label or a role that the user assigned is unavailable."""
     reading = table.reading
-    ignored_keys = {column_key(name) for name in reading.ignore_columns}
+    ignored_keys = column_keys(reading.ignore_columns)
     assigned_columns = {
         role: name for role, name in reading.columns.items() if column_key(name) not in ignored_keys
     }
@@ -273,7 +275,7 @@ def _read_rows(
         if not reading.wants(domain, label, location):
             continue
         content = table.content(location, cells)
-        if content is None:
+        if content is None or (isinstance(content, Path) and reading.ignores_file(content.parts)):
             continue
 
         example_id = table.example_id(cells) or default_id

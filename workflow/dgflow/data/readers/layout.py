@@ -14,7 +14,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from dgflow.core.names import join_names, natural_order, quoted, tidy
-from dgflow.data.example import Reading
+from dgflow.data.example import NameReading, Reading
 from dgflow.data.images import is_image
 from dgflow.data.readers.skipped_files import LARGE_SHARE
 from dgflow.data.readers.words import CONTAINER_NAMES, split_names_among
@@ -129,19 +129,49 @@ class PathPattern:
 
 
 def match_layout(path: str, layout: PathPattern, reading: Reading) -> RoleValues | None:
-    """Return the likeliest match of a path, or None if it has none. Warn if it is ambiguous."""
+    """Return the likeliest match of a path, or None if it has none.
+
+    Any other match is recorded for `check_name_readings`.
+    """
     matches = layout.matches(path)
     if not matches:
         return None
-    if len(matches) > 1:
-        chosen = join_names(list(matches[0].values()))
-        alternative = join_names(list(matches[1].values()))
-        reading.warnings.add(
-            f"{path} is read as {chosen}, but could be {alternative}",
-            "Spell out more of the `layout`.",
-            topic="two readings",
-        )
+    for role in ("domain", "label", "group"):
+        if role in layout.fields:
+            name_reading = NameReading(role, matches[0][role], matches[-1][role])
+            reading.name_readings.setdefault(name_reading, path)
     return matches[0]
+
+
+def check_name_readings(reading: Reading) -> None:
+    """Report the paths that fit the layout in two ways.
+
+    That is a problem if the two ways sort the examples differently, as "dog_left_1.jpg" and
+    "dog_right_1.jpg" are two classes or one. If only the names differ, it is a warning.
+    """
+    chosen_by_alternative = defaultdict(set)
+    alternatives_by_chosen = defaultdict(set)
+    ambiguous = {}
+    for (role, chosen, alternative), path in reading.name_readings.items():
+        name = reading.name(chosen)
+        if name in (*reading.ignore_classes, *reading.ignore_domains):
+            continue
+        # A name that the user has renamed is one that they have seen, and have settled.
+        other_name = name if chosen in reading.rename else reading.name(alternative)
+        chosen_by_alternative[role, other_name].add(name)
+        alternatives_by_chosen[role, name].add(other_name)
+        if name != other_name:
+            ambiguous[NameReading(role, name, other_name)] = path
+
+    for (role, name, other_name), path in ambiguous.items():
+        message = f"the {role} of {path} is read as '{name}', but could be '{other_name}'"
+        remedy = "If it is the latter, spell out more of the `layout`."
+        would_merge = len(chosen_by_alternative[role, other_name]) > 1
+        would_divide = len(alternatives_by_chosen[role, name]) > 1
+        if would_merge or would_divide:
+            reading.add_overridable_error("two_readings", message, remedy, topic="two readings")
+        else:
+            reading.warnings.add(message, remedy, topic="two names")
 
 
 class _DomainsAndClasses(NamedTuple):

@@ -16,6 +16,7 @@ from dgflow.data.images import is_image
 MAX_CHARACTERS_SHOWN = 40
 # A cell may hold a whole image, so only its start is looked at for a message.
 MAX_CHARACTERS_EXAMINED = 200
+HUGE_VALUE_REMEDY = "If it stands for a missing value, fill that in; else rescale the column."
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -98,8 +99,14 @@ def to_feature_vector(
             reading.add_overridable_error(
                 "huge_values",
                 f"{cell_location}: {text} is so large that sums of squares overflow",
-                "If it stands for a missing value, fill that in; else rescale the column.",
+                HUGE_VALUE_REMEDY,
                 topic=f"huge {column}",
+            )
+        elif np.isfinite(numbers[index]):
+            reading.problems.add(
+                f"{cell_location}: {text} is too large for a 32-bit float",
+                HUGE_VALUE_REMEDY,
+                topic=f"overflow {column}",
             )
         else:
             problem = f"'{text}' is not a finite number" if text else "the feature is empty"

@@ -101,10 +101,12 @@ class SkippedFiles:
         remedy = " ".join(dict.fromkeys(remedies))
 
         is_large_share = n_lost >= MIN_FILES_TO_STOP and n_lost > LARGE_SHARE * n_files
+        # A small share of the images may still be all of a class, or all from one camera.
+        n_images = sum(self._lost_per_suffix[suffix] for suffix in suffixes if is_image(suffix))
+        loses_images = n_images >= MIN_FILES_TO_STOP or bool(remedy)
         # A benchmark is checked against its published counts, whatever else its archive holds.
-        is_benchmark = bool(reading.domains)
-        if (lost_folders or is_large_share) and not is_benchmark:
-            if not remedy and any(is_image(suffix) for suffix in suffixes):
+        if (lost_folders or is_large_share or loses_images) and not reading.is_benchmark:
+            if not remedy and n_images:
                 remedy = reading.layout_hint()
             reading.add_overridable_error("passed_over", message, remedy)
         elif n_lost >= MIN_FILES_TO_STOP or remedy:

@@ -41,12 +41,17 @@ def column_key(name: str) -> str:
     return re.sub(r"\s+", "_", tidy(name).casefold())
 
 
+def column_keys(names: Iterable[str]) -> set[str]:
+    """Return the `column_key` of each of these names."""
+    return {column_key(name) for name in names}
+
+
 def count_known_columns(names: Iterable[str]) -> HeaderScorer:
     """Return a function that counts how many of these column names a row holds."""
-    known_keys = {column_key(name) for name in names}
+    known_keys = column_keys(names)
 
     def count(cells: list[str]) -> int:
-        return len(known_keys & {column_key(cell) for cell in cells})
+        return len(known_keys & column_keys(cells))
 
     return count
 
@@ -57,7 +62,7 @@ def make_feature_filter(options: TableOptions) -> Callable[[str], bool]:
     It cannot be one if it has a role, is ignored, or is named like a column of row numbers.
     """
     reserved_names = [*ROLES, *options.columns.values(), *options.ignore_columns]
-    reserved_keys = {column_key(name) for name in reserved_names}
+    reserved_keys = column_keys(reserved_names)
 
     def could_be_feature(name: str) -> bool:
         key = column_key(name)
@@ -266,7 +271,14 @@ class ExampleTable:
         entries than there are other candidate columns.
         """
         could_be_feature = make_feature_filter(self.reading.table)
-        candidates = [index for index, name in enumerate(self.header) if could_be_feature(name)]
+        kept_keys = column_keys(self.reading.keep_columns) - column_keys(
+            self.reading.ignore_columns
+        )
+        candidates = []
+        for index, name in enumerate(self.header):
+            is_kept = self._keys[index] in kept_keys and index != self.role_columns.get("label")
+            if is_kept or could_be_feature(name):
+                candidates.append(index)
 
         _, first_row = next(self.rows(), ("", []))
         list_lengths = {}
@@ -289,7 +301,7 @@ def _find_role_columns(
     keys: Sequence[str], roles: Iterable[str], options: TableOptions
 ) -> dict[str, int]:
     """Return the index of each role's column, for the roles that have one which is not ignored."""
-    usable_keys = set(keys) - {column_key(name) for name in options.ignore_columns}
+    usable_keys = set(keys) - column_keys(options.ignore_columns)
     key_by_role = {role: column_key(options.columns.get(role, role)) for role in roles}
 
     has_content_column = any(key in usable_keys for key in ("path", "image", "features"))

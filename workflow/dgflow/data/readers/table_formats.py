@@ -99,12 +99,14 @@ class PathList(TableFile):
 
 
 class JsonLines(TableFile):
-    """A file with one JSON object on each line. The first object's keys are the columns."""
+    """A file with one JSON object on each line. The keys of all objects are the columns."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        _, first_record = next(self._records(), (0, {}))
-        self.header = list(first_record)
+        names: dict[str, None] = {}
+        for _, record in self._records():
+            names.update(dict.fromkeys(record))
+        self.header = list(names)
 
     def rows(self) -> Iterator[tuple[int, list[Any]]]:
         """Yield each object's values in the order of the header, with None for a missing key."""

@@ -1,0 +1,110 @@
+"""Features that are the label in another form, and honest ones that are not. All are synthetic."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import datasets
+
+from dgflow.data import label_leaks
+from dgflow.data.example import Example
+from helpers import offered, refusal, surveyed
+
+pytestmark = pytest.mark.usefixtures("project")
+MEASURES = ["depth", "speed", "mass"]
+
+
+def table(labels, gap=1.0):
+    """Return three domains, and three measures that rise by `gap` from class to class."""
+    noise = np.random.default_rng(1).normal(size=(len(labels), 3))
+    domains = np.arange(len(labels)) * 3 // len(labels)
+    frame = pd.DataFrame(noise + gap * np.asarray(labels)[:, None], columns=MEASURES)
+    return frame.assign(domain=domains, label=labels)
+
+
+def saved(frame):
+    frame.to_csv("t.csv", index=False)
+    return "t.csv"
+
+
+RAIN = np.random.default_rng(0).exponential(size=600)
+BINARY = (RAIN > 1).astype(int)
+GRADES = np.digitize(RAIN, [0.3, 0.8, 1.6])
+IS_MISTAKE = np.arange(600) % 90 == 0
+LEAKS = {
+    "a code": (BINARY, {"code": 7 - 5 * BINARY}),
+    "a code in another order": (GRADES, {"code": np.array([20, 0, 30, 10])[GRADES]}),
+    "a code with mistakes": (BINARY, {"code": BINARY ^ IS_MISTAKE}),
+    "a finer code": (BINARY, {"code": np.arange(600) % 9 * 2 + BINARY}),
+    "one-hot": (GRADES, {f"is_{name}": grade == GRADES for grade, name in enumerate("abcd")}),
+    "one-hot without the first": (GRADES, {"b": GRADES == 1, "c": GRADES == 2, "d": GRADES == 3}),
+    "one-hot of two classes": (BINARY, {"wet": BINARY, "dry": 1 - BINARY}),
+    "a cut": (BINARY, {"rain": RAIN}),
+    "a cut with mistakes": (BINARY ^ IS_MISTAKE, {"rain": RAIN}),
+    "a cut in a small table": (BINARY[:80], {"rain": RAIN[:80]}),
+    "several cuts": (GRADES, {"rain": RAIN}),
+    "outside a band": (np.isin(GRADES, [0, 3]).astype(int), {"rain": RAIN}),
+    "in three units": (BINARY, {"mm": RAIN, "inches": RAIN / 25.4, "log": np.log(RAIN)}),
+    "two consequences": (BINARY, {"days": BINARY * RAIN, "cost": BINARY * RAIN[::-1]}),
+}
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_the_label_in_another_form_is_named_with_the_setting_that_drops_it(name):
+    labels, columns = LEAKS[name]
+    (setting,) = offered(refusal(saved(table(labels).assign(**columns))), "ignore_columns")
+    assert setting == {"ignore_columns": list(columns)}
+    survey = surveyed("t.csv", **setting)
+    assert survey.feature_names == MEASURES and not survey.warnings
+
+
+def test_a_leak_that_is_meant_becomes_a_warning():
+    (accept,) = offered(refusal(saved(table(BINARY).assign(rain=RAIN))), "accept")
+    for setting in (accept, {"keep_columns": ["Rain"]}):
+        assert "'rain' gives the label away" in surveyed("t.csv", **setting).warnings[0]
+
+
+def test_a_leak_in_an_array_is_named_by_its_position():
+    frame = table(BINARY)
+    np.savez("t.npz", X=np.c_[frame[MEASURES], BINARY], label=BINARY, domain=frame.domain)
+    assert "'column 3' gives the label away" in refusal("t.npz")
+
+
+def test_a_rare_class_survives_the_sampling(monkeypatch):
+    monkeypatch.setattr(label_leaks, "MAX_ROWS_SAMPLED", 200)
+    labels = (np.arange(4000) % 200 == 1).astype(int)
+    # This test catches every case, but most of its alarms are false.
+    screening = (labels == 1) | (np.arange(4000) % 19 == 0)
+    message = refusal(saved(table(labels).assign(refund=labels, screening=screening)))
+    assert offered(message, "ignore_columns") == [{"ignore_columns": ["refund"]}]
+
+
+def test_the_sample_stays_small():
+    sample = label_leaks.FeatureSample()
+    vector = np.zeros(1000, np.float32)
+    for number in range(10_000):
+        sample.add(Example("a", str(number % 7), "", vector))
+    sizes = [len(one_class.examples) for one_class in sample.classes.values()]
+    assert min(sizes) > 100 and sum(sizes) * len(vector) <= label_leaks.VALUES_SAMPLED
+
+
+PATIENTS = np.arange(600) // 50
+HONEST = {
+    "a tiny table": table(np.arange(12) % 2).assign(smokes=np.arange(12) % 2),
+    "a few groups": table(PATIENTS % 2).assign(group=PATIENTS, sex=PATIENTS % 2),
+    "a value for each patient": table(PATIENTS % 2).assign(height=150 + PATIENTS**2 / 4),
+    "one good measure": table(BINARY).assign(depth=table(BINARY, gap=3).depth),
+    "nearly separate classes": table(BINARY, gap=4),
+    "separate classes": table(GRADES, gap=20),
+}
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_honest_tables_are_read(name):
+    assert surveyed(saved(HONEST[name])).width >= 3
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])
+def test_easy_textbook_data_are_read(name):
+    data = getattr(datasets, f"load_{name}")(as_frame=True)
+    frame = data.data.assign(label=data.target, domain=data.data.index % 3)
+    assert surveyed(saved(frame)).feature_names == list(data.data)
