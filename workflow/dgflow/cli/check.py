@@ -10,7 +10,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
 from dgflow.core.progress import progress
 from dgflow.data.checks import check_dataset
-from dgflow.data.copies import KINDS, DuplicateIndex, kinds_of
+from dgflow.data.copies import DuplicateIndex, kinds_of
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import UnreadableImage, decode, salvage
 from dgflow.data.links import LinkFinder
@@ -24,6 +24,11 @@ from dgflow.pipeline.config import load_config
 MAX_FEATURES_SHOWN = 40
 LAST_FEATURES_SHOWN = 5
 MAX_COPIES_SHOWN = 20
+COPY_TITLES = {
+    "across": "Copies across domains",
+    "labels": "Copies whose labels conflict",
+    "within": "Copies within a domain",
+}
 
 
 def check(name_or_path: str, settings: DatasetSettings) -> int:
@@ -172,14 +177,14 @@ def _print_class_counts(survey: Survey) -> None:
 
 
 def _print_copies(copies: DuplicateIndex) -> None:
-    """Print the sets of identical examples, in one section for each kind of duplicate."""
-    messages_by_kind = {kind: Messages() for kind in KINDS}
-    for identical in copies.sets():
-        line = " = ".join(copy.id for copy in identical[:MAX_COPIES_SHOWN])
-        for kind in kinds_of(identical):
+    """Print the sets of copies, in one section for each kind."""
+    messages_by_kind = {kind: Messages() for kind in COPY_TITLES}
+    for copy_set in copies.sets():
+        line = " = ".join(copy.id for copy in copy_set[:MAX_COPIES_SHOWN])
+        for kind in kinds_of(copy_set):
             messages_by_kind[kind].add(line)
     for kind, messages in messages_by_kind.items():
-        _print_section(KINDS[kind].capitalize(), messages.lines())
+        _print_section(COPY_TITLES[kind], messages.lines())
 
 
 def _print_section(title: str, lines: list[str]) -> None:

@@ -32,6 +32,13 @@ MAX_CROWDED_MISMATCH = 0.025
 
 So where many pictures are alike, as handwritten ones are, a copy must match more closely.
 """
+MIN_CONTRAST = 20
+"""A picture with a smaller range of grey levels is blank, and would match others by chance."""
+
+GRAIN_SIDE = 3
+NEGLIGIBLE_GRAIN = 0.25
+MAX_UNRELATED_GRAIN = 0.3
+
 COLOUR_SIDE = 4
 MAX_COLOUR_DIFFERENCE = 8
 
@@ -101,12 +108,18 @@ def _are_copies(first: Image.Image, second: Image.Image, relative_distance: floa
     """Return whether two pictures differ only as saving and resizing would make them."""
     if np.abs(_colours(first) - _colours(second)).max() > MAX_COLOUR_DIFFERENCE:
         return False
+    first, second = first.convert("L"), second.convert("L")
+    if min(np.ptp(first), np.ptp(second)) < MIN_CONTRAST:
+        return False
+
     # Halving the size removes most of the noise that compression adds.
     width, height = np.minimum(first.size, second.size) // 2
     size = (width.clip(PATCH_SIDE, COMPARED_SIDE), height.clip(PATCH_SIDE, COMPARED_SIDE))
-    for one, other in _resized_versions(first.convert("L"), second.convert("L")):
-        mismatch = _mismatch(_shrink(one, size), _shrink(other, size))
-        if mismatch <= MAX_MISMATCH and mismatch * relative_distance <= MAX_CROWDED_MISMATCH:
+    for one, other in _resized_versions(first, second):
+        pixels = _shrink(one, size), _shrink(other, size)
+        mismatch = _mismatch(*pixels)
+        is_close = mismatch <= MAX_MISMATCH and mismatch * relative_distance <= MAX_CROWDED_MISMATCH
+        if is_close and _unrelated_grain(*pixels) <= MAX_UNRELATED_GRAIN:
             return True
     return False
 
@@ -129,6 +142,20 @@ def _mismatch(first: Pixels, second: Pixels) -> float:
     squared_difference = uniform_filter((first - second) ** 2, PATCH_SIDE)
     contrast = np.sqrt(variance.clip(0)) + FLAT_CONTRAST
     return float((np.sqrt(squared_difference.clip(0)) / contrast).max())
+
+
+def _unrelated_grain(first: Pixels, second: Pixels) -> float:
+    """Return the share of the smoother picture's fine grain that the other lacks, in a usual patch.
+
+    Compression only removes grain, whereas two shots of one scene each have their own.
+    """
+    first_grain = first - uniform_filter(first, GRAIN_SIDE)
+    second_grain = second - uniform_filter(second, GRAIN_SIDE)
+    weaker = np.minimum(
+        uniform_filter(first_grain**2, PATCH_SIDE), uniform_filter(second_grain**2, PATCH_SIDE)
+    )
+    shared = uniform_filter(first_grain * second_grain, PATCH_SIDE)
+    return float(np.median((weaker - shared) / (weaker + NEGLIGIBLE_GRAIN)))
 
 
 def _shrink(picture: Image.Image, size: tuple[int, int]) -> Pixels:
