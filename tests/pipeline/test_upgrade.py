@@ -175,7 +175,9 @@ def test_its_models_still_predict(stored, capsys, model, given, expected):
     assert main(["predict", f"results/models/linear/{model}.npz", given]) == 0
     Path("found.csv").write_text(capsys.readouterr().out)
     pd.testing.assert_frame_equal(
-        pd.read_csv("found.csv", usecols=["id", "label", "score"]), pd.read_csv(PROJECT / f"expected/{expected}.csv"), atol=1e-4
+        pd.read_csv("found.csv", usecols=["id", "label", "score"]),
+        pd.read_csv(PROJECT / f"expected/{expected}.csv"),
+        atol=1e-4,
     )
 
 

@@ -30,6 +30,24 @@ SMALLEST_PROBABILITY = 1e-15
 NEARLY_CERTAIN = 0.999
 
 
+class Outputs(NamedTuple):
+    """A model's probabilities for some examples, with each example's label and group."""
+
+    labels: Labels
+    probabilities: Probabilities
+    groups: Labels
+
+    def at(self, rows: NDArray[Any]) -> "Outputs":
+        """Return the outputs of some of the examples, given by a mask or by their positions."""
+        return Outputs(self.labels[rows], self.probabilities[rows], self.groups[rows])
+
+    def with_temperature(self, temperature: float) -> "Outputs":
+        """Return the outputs with a further temperature applied to their probabilities."""
+        if temperature == 1:
+            return self
+        return self._replace(probabilities=rescale_probabilities(self.probabilities, temperature))
+
+
 @dataclass(frozen=True)
 class Metric:
     """A measure of how well a model's probabilities match the labels of one domain.
@@ -49,6 +67,12 @@ class Metric:
     needs_calibration : bool
         Whether it judges the size of the probabilities and not only their order. It is then
         given calibrated probabilities, like those of an exported model.
+    judges_labels : bool
+        Whether it looks only at which class is predicted. It is then given outputs whose greatest
+        value marks the class that the model's decision rule predicts.
+    class_balance : float
+        How far the decision rule should make up for unequal classes, from 0 (not at all) to 1
+        (every class counts equally). See `evaluation.decision`.
     """
 
     name: str
@@ -57,6 +81,13 @@ class Metric:
     greater_is_better: bool = True
     is_fraction: bool = True
     needs_calibration: bool = False
+    judges_labels: bool = True
+    class_balance: float = 0
+
+    @property
+    def adjusts_models(self) -> bool:
+        """Whether models may need a repair or offsets. Accuracy takes them as they were trained."""
+        return self.class_balance > 0 or not self.judges_labels
 
     @property
     def sign(self) -> int:
@@ -90,15 +121,15 @@ class Metric:
 METRICS: dict[str, Metric] = {}
 
 
-def register(title: str, **properties: bool) -> Callable[[MetricFunction], MetricFunction]:
+def register(title: str, **properties: Any) -> Callable[[MetricFunction], MetricFunction]:
     """Return a decorator that adds a function to `METRICS`, under the function's own name.
 
     Parameters
     ----------
     title : str
         The words for the metric in a sentence.
-    **properties : bool
-        Any of `greater_is_better`, `is_fraction` and `needs_calibration`; see `Metric`.
+    **properties
+        Any further attributes of `Metric`, such as `greater_is_better` or `class_balance`.
 
     Examples
     --------
@@ -120,28 +151,28 @@ def accuracy(labels: Labels, probabilities: Probabilities) -> float:
     return float(np.mean(predicted_classes(probabilities) == labels))
 
 
-@register("balanced accuracy")
+@register("balanced accuracy", class_balance=1)
 def balanced_accuracy(labels: Labels, probabilities: Probabilities) -> float:
     """Return the mean of the classes' recalls."""
     counts = _count_by_class(labels, probabilities)
     return float(np.mean(counts.correct / counts.actual))
 
 
-@register("macro-F1")
+@register("macro-F1", class_balance=0.5)
 def macro_f1(labels: Labels, probabilities: Probabilities) -> float:
     """Return the mean of the classes' F1 scores."""
     counts = _count_by_class(labels, probabilities)
     return float(np.mean(2 * counts.correct / (counts.actual + counts.predicted)))
 
 
-@register("worst-class accuracy")
+@register("worst-class accuracy", class_balance=1)
 def worst_class(labels: Labels, probabilities: Probabilities) -> float:
     """Return the lowest of the classes' recalls."""
     counts = _count_by_class(labels, probabilities)
     return float(np.min(counts.correct / counts.actual))
 
 
-@register("AUROC")
+@register("AUROC", judges_labels=False)
 def auroc(labels: Labels, probabilities: Probabilities) -> float:
     """Return the mean area under the ROC curve of each class against the rest."""
     classes = np.unique(labels)
@@ -159,7 +190,13 @@ def auroc(labels: Labels, probabilities: Probabilities) -> float:
     return fmean(areas)
 
 
-@register("log loss", greater_is_better=False, is_fraction=False, needs_calibration=True)
+@register(
+    "log loss",
+    greater_is_better=False,
+    is_fraction=False,
+    needs_calibration=True,
+    judges_labels=False,
+)
 def log_loss(labels: Labels, probabilities: Probabilities) -> float:
     """Return the mean of −ln p, where p is the probability given to an example's true class."""
     true_class = probabilities[np.arange(len(labels)), labels].astype(np.float64)

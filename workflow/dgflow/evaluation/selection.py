@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 from dgflow.evaluation.metrics import METRICS, Metric, MetricValues
 
 ROUNDING = 1e-12
+USABLE_LOSS_FACTOR = 1.1
+USABLE_LOSS_SLACK = 0.01
+USABLE_ACCURACY_SLACK = 0.02
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,21 @@ def select(validations: Sequence[MetricValues], metric: Metric) -> int:
 def select_by_each(validations: Sequence[MetricValues]) -> list[int]:
     """Return the sorted indices of the configurations that any of the metrics would select."""
     return sorted({select(validations, metric) for metric in METRICS.values()})
+
+
+def with_usable_probabilities(validations: Sequence[MetricValues]) -> list[int]:
+    """Return the indices of the configurations whose log loss is close to the best.
+
+    AUROC judges only the order of the examples, so its best configuration may give them all one
+    label. Accuracy stands in for runs that recorded no log loss.
+    """
+    if all("log_loss" in validation for validation in validations):
+        losses = -np.array(_rounded_scores(validations, METRICS["log_loss"]))
+        is_usable = losses <= USABLE_LOSS_FACTOR * losses.min() + USABLE_LOSS_SLACK
+    else:
+        accuracies = np.array(_rounded_scores(validations, METRICS["accuracy"]))
+        is_usable = accuracies >= accuracies.max() - USABLE_ACCURACY_SLACK
+    return np.flatnonzero(is_usable).tolist()
 
 
 def _rounded_scores(validations: Sequence[MetricValues], metric: Metric) -> list[float]:

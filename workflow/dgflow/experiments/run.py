@@ -5,31 +5,34 @@ selected from them only when a table or an export needs one, so a change of metr
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from dgflow.core.store import Arrays, array_names
 from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
 from dgflow.data.splits import Split
+from dgflow.evaluation.decision import Decision, balancing_offsets, fit_decision, shifted_values
 from dgflow.evaluation.metrics import (
     METRICS,
-    Labels,
     Metric,
     MetricValues,
-    Probabilities,
+    Outputs,
     mean_over_groups,
     score_by_domain,
     score_by_group,
 )
-from dgflow.evaluation.selection import select
-from dgflow.evaluation.temperature import rescale_probabilities
+from dgflow.evaluation.selection import select, with_usable_probabilities
 from dgflow.experiments.unit import MethodId
 from dgflow.jobs.record import Record
 
 MOST_STORED_OUTPUTS = 250_000
 """The most probabilities, a megabyte of them, for which a run keeps every configuration."""
+
+LEAST_IMBALANCE = 0.02
+"""A model favours common classes if its accuracy exceeds its balanced accuracy by this much."""
 
 VALIDATION_LABELS = "validation/labels"
 VALIDATION_GROUPS = "validation/groups"
@@ -79,6 +82,13 @@ class Configuration:
     has_validation_outputs: bool = True
 
     @property
+    def favours_common_classes(self) -> bool:
+        """Whether its likeliest class is right more often for common classes than for rare ones."""
+        accuracy = self.validation["accuracy"] or 0
+        balanced_accuracy = self.validation["balanced_accuracy"] or 0
+        return accuracy - balanced_accuracy > LEAST_IMBALANCE
+
+    @property
     def test_array(self) -> str:
         """The name of the array of its probabilities for the test examples."""
         return f"probabilities/{self.trial}/{self.setting}"
@@ -92,14 +102,6 @@ class Configuration:
     def weights_prefix(self) -> str:
         """The start of the names of its weights' arrays, in a run that keeps weights."""
         return f"trial{self.trial}/{self.setting}/"
-
-
-class Outputs(NamedTuple):
-    """A model's probabilities for some examples, with each example's label and group."""
-
-    labels: Labels
-    probabilities: Probabilities
-    groups: Labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +143,8 @@ class Run(Record):
         The metrics whose best configuration may lie beyond the grid that was searched.
     stopped_weak_trials : bool
         Whether successive halving was used.
+    class_counts : list of int
+        The number of training examples of each class, or an empty list if that is not known.
     """
 
     method: MethodId
@@ -158,6 +162,7 @@ class Run(Record):
     is_calibrated_on_left_out_domains: bool = False
     at_edge: list[str] = field(default_factory=list)
     stopped_weak_trials: bool = False
+    class_counts: list[int] = field(default_factory=list)
 
     def test_outputs(self, configuration: Configuration) -> Outputs:
         """Read a configuration's probabilities for the test examples, grouped by domain."""
@@ -180,19 +185,48 @@ class Run(Record):
         if not new_metrics:
             return stored
         outputs = self.test_outputs(configuration)
-        temperature = self._temperature(configuration)
+        temperature = self.temperature(configuration)
         values = score_by_domain(*outputs, self.domains, new_metrics, temperature)
         return {domain: values[domain] | stored[domain] for domain in stored}
 
-    def validation_values(self, configuration: Configuration, metric: Metric) -> MetricValues:
-        """Return a configuration's validation values, with this metric's if it can be had."""
-        stored = configuration.validation
-        if metric.name in stored or not configuration.has_validation_outputs:
-            return stored
+    def validation_outputs(self, configuration: Configuration) -> Outputs:
+        """Read a configuration's probabilities for the sample of validation examples."""
         arrays = self.arrays(VALIDATION_LABELS, configuration.validation_array, VALIDATION_GROUPS)
-        outputs = Outputs(*arrays.values())
-        by_group = score_by_group(*outputs, [metric], self._temperature(configuration))
-        return stored | mean_over_groups(by_group)
+        return Outputs(*arrays.values())
+
+    def validation_values(self, configuration: Configuration, metric: Metric) -> MetricValues:
+        """Return a configuration's validation values, with this metric's if it can be had.
+
+        That metric's value is the one that the configuration reaches when it is aimed at it.
+        """
+        values = configuration.validation
+        is_final = metric.name in values and not metric.class_balance
+        if is_final or not configuration.has_validation_outputs:
+            return values
+        outputs = self.validation_outputs(configuration)
+        temperature = self.temperature(configuration)
+        if metric.name not in values:
+            values = values | mean_over_groups(score_by_group(*outputs, [metric], temperature))
+        calibrated = outputs.with_temperature(temperature)
+        return values | shifted_values(calibrated, self._class_counts(outputs), [metric])
+
+    def decision(self, configuration: Configuration, metric: Metric) -> Decision:
+        """Return what aims a configuration's stored probabilities at a metric.
+
+        Without validation outputs to check it on, that is the metric's usual multiple of
+        −ln(class share), for a model that favours the common classes.
+        """
+        if not metric.adjusts_models:
+            return Decision()
+        temperature = self.temperature(configuration)
+        if configuration.has_validation_outputs:
+            outputs = self.validation_outputs(configuration).with_temperature(temperature)
+            return fit_decision(outputs, self._class_counts(outputs), metric).scaled(temperature)
+        if not (self.class_counts and configuration.favours_common_classes):
+            return Decision()
+        strength = metric.class_balance if metric.judges_labels else 1
+        offsets = strength * balancing_offsets(self.class_counts)
+        return Decision(offsets=offsets.tolist()).scaled(temperature)
 
     def model_arrays(self, configuration: Configuration) -> Arrays:
         """Read the arrays of a configuration's model, which a refit keeps."""
@@ -205,8 +239,15 @@ class Run(Record):
         names = [name for name in array_names(self.path) if name in ARRAY_NAMES]
         return Preprocessing(self.normalised, self.arrays(*names))
 
-    def _temperature(self, configuration: Configuration) -> float:
+    def temperature(self, configuration: Configuration) -> float:
+        """Return the temperature that calibrates a configuration's stored probabilities."""
         return calibrating_temperature(configuration, self.is_calibrated_on_left_out_domains)
+
+    def _class_counts(self, validation: Outputs) -> list[int]:
+        """Return the training examples' counts, or else those of the validation sample."""
+        if self.class_counts:
+            return self.class_counts
+        return np.bincount(validation.labels, minlength=len(self.classes)).tolist()
 
 
 def calibrating_temperature(
@@ -234,15 +275,23 @@ class SelectedModel:
     metric : Metric
     validation : float or None
         Its validation value of the metric.
-    is_chosen_by_accuracy : bool
-        Whether accuracy had to stand in, because the metric has no validation value.
+    chosen_by : Metric
+        The metric itself, or the one that had to stand in for want of validation values.
+    new_domain_factor : float
+        The factor by which its temperature grows on a new domain, if that is known.
     """
 
     run: Run
     configuration: Configuration
     metric: Metric
     validation: float | None
-    is_chosen_by_accuracy: bool
+    chosen_by: Metric
+    new_domain_factor: float = 1.0
+
+    @cached_property
+    def decision(self) -> Decision:
+        """The repair and the offsets that aim its stored probabilities at the metric."""
+        return self.run.decision(self.configuration, self.metric)
 
     @property
     def trial(self) -> Trial:
@@ -251,10 +300,16 @@ class SelectedModel:
     @property
     def flags(self) -> list[str]:
         """The names of anything that went wrong in its training or its search."""
-        flags = list(self.trial.flags)
-        if self.metric.name in self.run.at_edge:
+        flags = self.relevant_flags(self.trial.flags)
+        if self.metric.name in self.run.at_edge and self.decision.offsets is None:
             flags.append("edge_of_grid")
         return flags + self.configuration.flags
+
+    def relevant_flags(self, flags: list[str]) -> list[str]:
+        """Return a trial's flags, without those on its likeliest class if offsets replace that."""
+        if self.decision.offsets is None:
+            return list(flags)
+        return [flag for flag in flags if flag not in ("no_better_than_majority", "collapsed")]
 
     @property
     def is_chosen_from_kept_subset(self) -> bool:
@@ -262,20 +317,38 @@ class SelectedModel:
         is_new_metric = self.metric.name not in self.configuration.validation
         return is_new_metric and not self.run.has_all_configurations
 
+    def test_outputs(self) -> Outputs:
+        """Read its test outputs, with any repair but with no offsets or further temperature."""
+        outputs = self.run.test_outputs(self.configuration)
+        return outputs._replace(probabilities=self.decision.repair(outputs.probabilities))
+
     def scored_outputs(self) -> Outputs:
         """Read its test outputs in the form in which its metric scores them."""
-        outputs = self.run.test_outputs(self.configuration)
-        if not self.metric.needs_calibration:
-            return outputs
-        temperature = calibrating_temperature(
-            self.configuration, self.run.is_calibrated_on_left_out_domains
-        )
-        calibrated = rescale_probabilities(outputs.probabilities, temperature)
-        return outputs._replace(probabilities=calibrated)
+        return self._as_scored_by(self.metric, self.test_outputs())
+
+    def test_values(self, metrics: Sequence[Metric]) -> dict[str, MetricValues]:
+        """Return its metrics by test domain, with the labels that it gives under its own metric."""
+        if self.decision == Decision() and self.new_domain_factor == 1:
+            return self.run.test_values(self.configuration, metrics)
+        outputs = self.test_outputs()
+        values: dict[str, MetricValues] = {domain: {} for domain in self.configuration.test}
+        for metric in metrics:
+            scored = self._as_scored_by(metric, outputs)
+            for domain, value in score_by_domain(*scored, self.run.domains, [metric]).items():
+                values[domain] |= value
+        return values
 
     def setting(self, name: str) -> int | None:
         """Return its "step" or its "log2_c", or None if its method has no such setting."""
         return self.configuration.setting if self.run.setting_name == name else None
+
+    def _as_scored_by(self, metric: Metric, outputs: Outputs) -> Outputs:
+        if metric.needs_calibration:
+            temperature = self.run.temperature(self.configuration)
+            return outputs.with_temperature(temperature * self.new_domain_factor)
+        if metric.judges_labels:
+            return outputs._replace(probabilities=self.decision.shift(outputs.probabilities))
+        return outputs
 
 
 def select_model(runs: Sequence[Run], metric: Metric) -> SelectedModel:
@@ -294,13 +367,20 @@ def select_model(runs: Sequence[Run], metric: Metric) -> SelectedModel:
     ]
     is_computed_for_all = all(metric.name in values for values in validations)
     is_defined_for_any = any(values.get(metric.name) is not None for values in validations)
-    has_metric = is_computed_for_all and is_defined_for_any
-    index = select(validations, metric if has_metric else METRICS["accuracy"])
-    run, configuration = candidates[index]
-    return SelectedModel(
-        run=run,
-        configuration=configuration,
-        metric=metric,
-        validation=validations[index].get(metric.name),
-        is_chosen_by_accuracy=not has_metric,
-    )
+    chosen_by = metric if is_computed_for_all and is_defined_for_any else METRICS["accuracy"]
+
+    def best_by(criterion: Metric) -> SelectedModel:
+        eligible = list(range(len(candidates)))
+        if not criterion.judges_labels and not criterion.needs_calibration:
+            eligible = with_usable_probabilities(validations)
+        best = eligible[select([validations[index] for index in eligible], criterion)]
+        run, configuration = candidates[best]
+        value = validations[best].get(metric.name)
+        return SelectedModel(run, configuration, metric, value, chosen_by=criterion)
+
+    selected = best_by(chosen_by)
+    has_outputs = selected.configuration.has_validation_outputs
+    if metric.class_balance and not has_outputs and selected.decision.offsets:
+        # The stored values are those before the offsets, whereas AUROC holds for any offsets.
+        return replace(best_by(METRICS["auroc"]), validation=None)
+    return selected

@@ -16,7 +16,8 @@ from dgflow.evaluation.cross_validation import (
     ValidationResult,
     cross_validate,
 )
-from dgflow.evaluation.metrics import METRICS, Metric, score_by_domain
+from dgflow.evaluation.decision import shifted_values
+from dgflow.evaluation.metrics import METRICS, Metric, Outputs, score_by_domain
 from dgflow.evaluation.selection import select_by_each
 from dgflow.evaluation.temperature import fit_temperature, to_probabilities
 from dgflow.experiments.run import (
@@ -60,7 +61,8 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
     search = spec.search(examples, context.runtime)
     rule, folds = make_folds(dataset, rows.train, spec)
     tried = run_search(search, folds, list(METRICS.values()), dataset.domain)
-    kept = _choose_what_to_keep(tried, rows, spec)
+    class_counts = np.bincount(dataset.label[rows.train], minlength=examples.n_classes).tolist()
+    kept = _choose_what_to_keep(tried, rows, spec, class_counts)
     configurations = [configuration for configuration, _ in kept]
 
     has_left_out_domains = rule != "instance_wise"
@@ -85,6 +87,7 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
         n_tried=len(tried),
         normalised=preprocessing.kind,
         is_calibrated_on_left_out_domains=has_left_out_domains,
+        class_counts=class_counts,
     )
     run = search.complete_run(run, [configuration for configuration, _ in tried])
     context.write(run, {**arrays, **preprocessing.arrays})
@@ -123,7 +126,9 @@ def run_search(
     return tried
 
 
-def _choose_what_to_keep(tried: list[Validated], rows: Rows, spec: FitMethod) -> list[Validated]:
+def _choose_what_to_keep(
+    tried: list[Validated], rows: Rows, spec: FitMethod, class_counts: list[int]
+) -> list[Validated]:
     """Return every configuration if their outputs are small, or else those that a metric selects.
 
     A refit always keeps only the latter, because it stores whole models.
@@ -131,7 +136,10 @@ def _choose_what_to_keep(tried: list[Validated], rows: Rows, spec: FitMethod) ->
     n_sampled, n_classes = tried[0].result.outputs.shape
     if spec.split != REFIT and can_keep_all(len(tried), n_sampled + len(rows.test), n_classes):
         return tried
-    validations = [entry.configuration.validation for entry in tried]
+    validations = []
+    for configuration, result in tried:
+        outputs = Outputs(result.labels, result.probabilities, result.groups)
+        validations.append(configuration.validation | shifted_values(outputs, class_counts))
     return [tried[index] for index in select_by_each(validations)]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dgflow.core.store import Arrays
+from dgflow.evaluation.decision import LEAST_VARIETY
 from dgflow.evaluation.metrics import Labels
 from dgflow.networks.jobs import NetworkRun, TrialSummary
 
@@ -14,8 +15,6 @@ FLAG_RULES = 2
 """Raise this when the rules change. Runs flagged by other rules are judged again, not redone."""
 EXPLOSION_FACTOR = 100
 """A trial has exploded if its validation loss ever reaches this many times the usual one."""
-LEAST_VARIETY = 0.1
-"""A trial has collapsed if its predictions vary less than this share of what the labels do."""
 
 
 def flag_trials(run: NetworkRun, arrays: Arrays) -> NetworkRun:

@@ -40,6 +40,9 @@ class History:
         The outputs on the test domains and on the validation sample, for each step that is kept.
     temperatures : dict
         The temperature fitted at each step.
+    shifted_values : dict
+        For each step, the validation values of the metrics that use offsets, with those offsets.
+        They are needed only to choose which checkpoints to keep.
     """
 
     trial: int
@@ -53,6 +56,7 @@ class History:
     probabilities: dict[int, Tensor] = field(default_factory=dict)
     validation_probabilities: dict[int, Tensor] = field(default_factory=dict)
     temperatures: dict[int, float] = field(default_factory=dict)
+    shifted_values: dict[int, MetricValues] = field(default_factory=dict)
 
     @classmethod
     def begin(cls, number: int, trial: Trial, spec: Training) -> Self:
@@ -151,6 +155,10 @@ class History:
                 configurations.append(configuration)
         return configurations
 
+    def selection_values(self, configuration: Configuration) -> MetricValues:
+        """Return a checkpoint's validation values as selection will see them."""
+        return configuration.validation | self.shifted_values.get(configuration.setting, {})
+
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Return the predictions, losses and weights, by the names that the run stores them as."""
         tensors = {"predictions": torch.stack(self.predictions), "losses": torch.stack(self.losses)}
@@ -159,7 +167,10 @@ class History:
         return {f"trial{self.trial}/{name}": tensor.numpy() for name, tensor in tensors.items()}
 
     def _keep_outputs(self, step: int, logits: Tensor, scoring: Scoring) -> list[int]:
-        """Score and keep a checkpoint's outputs, and return the steps that some metric selects."""
+        """Score and keep a checkpoint's outputs, and return the steps whose weights are needed.
+
+        Those are the steps that some metric selects. A run that keeps every output has no weights.
+        """
         is_finite = logits.isfinite().all(dim=1, keepdim=True)
         probabilities = logits.softmax(dim=1).where(is_finite, torch.nan)
         temperature = scoring.temperature(logits.numpy())
@@ -168,12 +179,16 @@ class History:
         self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
         self.validation_probabilities[step] = probabilities[scoring.validation_sample.tolist()]
 
-        competing = self.competing
-        best_steps = [competing[index].step for index in select_by_each(self.validations)]
-        if not keeps_every_checkpoint(self.spec, scoring):
-            for beaten_step in self.probabilities.keys() - set(best_steps):
-                del self.probabilities[beaten_step]
-                self.validation_probabilities.pop(beaten_step, None)
+        if keeps_every_checkpoint(self.spec, scoring):
+            return []
+
+        self.shifted_values[step] = scoring.shifted_values(probabilities.numpy(), temperature)
+        kept = self.configurations()
+        values = [self.selection_values(configuration) for configuration in kept]
+        best_steps = [kept[index].setting for index in select_by_each(values)]
+        for beaten_step in self.probabilities.keys() - set(best_steps):
+            del self.probabilities[beaten_step]
+            self.validation_probabilities.pop(beaten_step, None)
         return best_steps
 
     def _keep_weights(self, step: int, best_steps: list[int], trial: Trial) -> None:

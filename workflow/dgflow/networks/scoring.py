@@ -12,8 +12,10 @@ from torch.nn.functional import cross_entropy
 from dgflow.data.dataset import Dataset, Partition
 from dgflow.data.splits import Split
 from dgflow.evaluation.cross_validation import sample_stride
+from dgflow.evaluation.decision import shifted_values
 from dgflow.evaluation.metrics import (
     MetricValues,
+    Outputs,
     Probabilities,
     mean_over_groups,
     score_by_domain,
@@ -55,6 +57,8 @@ class Scoring:
         Whether it is from a test domain.
     is_validation : array of bool
         Whether it selects checkpoints. Those of the validation domains do, or else the sources'.
+    class_counts : list of int
+        The number of training examples of each class.
     """
 
     def __init__(self, dataset: Dataset, partition: Partition, split: Split) -> None:
@@ -62,7 +66,10 @@ class Scoring:
         self.n_classes = len(dataset.classes)
         self.split = split
         is_held_out = dataset.within(split.held_out) & ~partition.leaking
-        is_held_back = partition.test & dataset.within(split.sources(dataset.domains))
+        is_in_source = dataset.within(split.sources(dataset.domains))
+        is_held_back = partition.test & is_in_source
+        training_labels = dataset.label[partition.train & is_in_source]
+        self.class_counts = np.bincount(training_labels, minlength=self.n_classes).tolist()
         self.rows = np.flatnonzero(is_held_back | is_held_out)
         self.labels = dataset.label[self.rows]
         self.domain = dataset.domain[self.rows]
@@ -111,6 +118,11 @@ class Scoring:
             self.labels[rows], probabilities[rows], self.domain[rows], temperature=temperature
         )
         return mean_over_groups(by_domain)
+
+    def shifted_values(self, probabilities: Probabilities, temperature: float) -> MetricValues:
+        """Return the validation values of the metrics that use offsets, each with its own."""
+        outputs = Outputs(self.labels, probabilities, self.domain).at(self.validation_sample)
+        return shifted_values(outputs.with_temperature(temperature), self.class_counts)
 
     def test_values(
         self, target_probabilities: Probabilities, temperature: float

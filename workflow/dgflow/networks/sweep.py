@@ -224,11 +224,11 @@ class Sweep:
     ) -> tuple[list[Configuration], dict[str, NDArray[Any]]]:
         """Return the checkpoints that the run keeps, with test metrics, and their outputs."""
         candidates = [c for history in histories for c in history.configurations()]
+        history_of_trial = {history.trial: history for history in histories}
         if not keeps_every_checkpoint(self.spec, self.scoring):
-            validations = [configuration.validation for configuration in candidates]
+            validations = [history_of_trial[c.trial].selection_values(c) for c in candidates]
             candidates = [candidates[index] for index in select_by_each(validations)]
 
-        history_of_trial = {history.trial: history for history in histories}
         configurations = []
         arrays = {}
         for configuration in candidates:
@@ -261,6 +261,7 @@ class Sweep:
             n_tried=len(histories),
             setting_name="step",
             stopped_weak_trials=spec.halving,
+            class_counts=self.scoring.class_counts,
             settings=spec,
             train_sizes=dict(zip(self.sources, train_sizes, strict=True)),
             device=self.device.type,

@@ -6,9 +6,10 @@ from dgflow.core.errors import DgflowError
 from dgflow.evaluation.selection import Choice
 from dgflow.experiments.run import Run, SelectedModel, select_model
 from dgflow.jobs.context import JobContext
-from dgflow.methods.registry import method_kind, read_run
+from dgflow.methods.registry import method_kind
 from dgflow.models.export import write_model
 from dgflow.models.record import Calibration, FittedBackbone, SavedModel
+from dgflow.studies.compare.export_check import checked_decision
 from dgflow.studies.compare.jobs import ExportCandidate, candidate_key
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import LeftOutPredictions
@@ -29,11 +30,21 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
     backbone_name = candidate.unit.backbone
 
     key = candidate_key(backbone_name, candidate.name)
-    refits = [read_run(path) for path in context.demand(key)]
+    refits = [candidate.unit.read_run(path) for path in context.demand(key)]
     selected = select_model(refits, leaderboard.metric)
     run = selected.run
     method = method_kind(run.method.kind)
-    source = method.feature_source(selected, context.request.on_demand[key][0])
+    refit_job = context.request.on_demand[key][0]
+    source = method.feature_source(selected, refit_job)
+    predictor = method.predictor(selected)
+    has_varied_runs = not candidate.unit.has_collapsed(candidate.name)
+    decision = checked_decision(selected, predictor, refit_job, has_varied_runs)
+    calibration = _calibration(selected, leaderboard)
+    # The decision is for the stored probabilities, whose temperature may be another.
+    decision = decision.scaled(selected.configuration.temperature / calibration.temperature)
+    repaired_calibration = Calibration(
+        calibration.temperature / decision.slope, calibration.domains, decision.biases
+    )
 
     model = SavedModel(
         classes=run.classes,
@@ -46,7 +57,8 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         feature_names=source.feature_names,
         table=spec.table,
         label_type=spec.label_type,
-        calibration=_calibration(selected, leaderboard),
+        calibration=repaired_calibration,
+        class_offsets=decision.offsets,
         choice=_choice(selected, refits, leaderboard),
         expectation=leaderboard.expectation,
     )
@@ -54,7 +66,7 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         context,
         model,
         run.preprocessing(),
-        method.predictor(selected),
+        predictor,
         embed_backbone=True,
         tuned_weights=source.tuned_weights,
     )
@@ -65,7 +77,7 @@ def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibrati
     configuration = selected.configuration
     if selected.run.is_calibrated_on_left_out_domains:
         return Calibration(configuration.temperature, selected.run.domains)
-    factor = LeftOutPredictions(leaderboard).factor()
+    factor = LeftOutPredictions(leaderboard).factor.fit()
     return Calibration(configuration.in_domain_temperature * factor, leaderboard.held_out)
 
 
@@ -73,8 +85,10 @@ def _choice(selected: SelectedModel, refits: Sequence[Run], leaderboard: Leaderb
     """Return the record of how the candidate and its configuration were chosen."""
     run = selected.run
     configuration = selected.configuration
-    metric = "accuracy" if selected.is_chosen_by_accuracy else selected.metric.name
-    validation = configuration.validation.get(metric, selected.validation)
+    metric = selected.chosen_by.name
+    validation = selected.validation
+    if selected.chosen_by != selected.metric:
+        validation = configuration.validation.get(metric)
 
     candidates = {}
     if len(leaderboard.candidates) > 1:

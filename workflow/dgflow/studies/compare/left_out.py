@@ -17,15 +17,13 @@ from dgflow.evaluation.metrics import log_loss
 from dgflow.evaluation.temperature import Floats, to_probabilities, to_scores
 from dgflow.experiments.run import SelectedModel
 from dgflow.studies.compare.leaderboard import Leaderboard
+from dgflow.studies.compare.new_domain_factor import NewDomainFactor
 from dgflow.studies.shared.results import Predictions
 
 # A temperature can be fitted on any of these. The exported model's is fitted on the first.
 LEFT_OUT_DOMAINS = "left-out domains"
 RANDOM_FOLDS = "random folds"
 NOTHING = "nothing"
-
-FACTOR_SAMPLE_SIZE = 1000
-"""About this many of a run's examples in one domain are used to fit the factor."""
 
 
 class DomainOutputs(NamedTuple):
@@ -45,13 +43,7 @@ class CalibrationQuality(NamedTuple):
 
 
 class LeftOutPredictions:
-    """The test predictions of a leaderboard's recommended candidate.
-
-    Some methods leave out domains to select a model, and so already have a temperature for a new
-    domain. Networks do not, and they cannot share one, since those that stop at different steps
-    are unequally confident. Each has a temperature from a random part of its source domains. What
-    they do share is the factor by which that temperature must grow on a new domain.
-    """
+    """The test predictions of a leaderboard's recommended candidate."""
 
     def __init__(self, leaderboard: Leaderboard) -> None:
         self.leaderboard = leaderboard
@@ -64,15 +56,11 @@ class LeftOutPredictions:
             scores = to_scores(predictions.probabilities) * model.configuration.temperature
             yield DomainOutputs(model, predictions, scores)
 
-    def factor(self, without: str | None = None) -> float:
-        """Return the factor that best suits the test domains, each of which counts equally.
-
-        The domain `without` is not used. If that leaves none, the result is NaN.
-        """
-        curves = [curve for domain, curve in self._loss_curves.items() if domain != without]
-        if not curves:
-            return math.nan
-        return calibration.best_factor(np.mean(curves, axis=0))
+    @cached_property
+    def factor(self) -> NewDomainFactor:
+        """What fits the factor by which the candidate's temperature grows on a new domain."""
+        n_examples = sum(self.candidate.unit.domain_sizes.values())
+        return NewDomainFactor(self._models(self.leaderboard.seeds), n_examples)
 
     def temperature(self, outputs: DomainOutputs, fitted_on: str = LEFT_OUT_DOMAINS) -> float:
         """Return a temperature for these outputs that was fitted on no example of their domain."""
@@ -127,29 +115,18 @@ class LeftOutPredictions:
         totals = frame.groupby(["held_out", "label"]).examples.transform("sum")
         return frame.assign(share=frame.examples / totals)
 
+    def _models(self, seeds: Sequence[int]) -> list[SelectedModel]:
+        models = self.candidate.unit.models_of(self.candidate.method.id)
+        return [model for model in models if model.run.seed in seeds]
+
     def _predictions(self, seeds: Sequence[int]) -> Iterator[tuple[SelectedModel, Predictions]]:
-        unit = self.candidate.unit
-        for model in unit.selected_models:
-            if model.run.method == self.candidate.method.id and model.run.seed in seeds:
-                for predictions in unit.predictions_of(model):
-                    yield model, predictions
+        for model in self._models(seeds):
+            for predictions in self.candidate.unit.predictions_of(model):
+                yield model, predictions
 
     @cached_property
     def _factors_without_each_domain(self) -> dict[str, float]:
-        return {domain: self.factor(without=domain) for domain in self._loss_curves}
-
-    @cached_property
-    def _loss_curves(self) -> dict[str, Floats]:
-        """The runs' mean loss at each factor, by test domain."""
-        n_examples = sum(self.candidate.unit.domain_sizes.values())
-        curves = defaultdict(list)
-        for model, predictions, scores in self.outputs():
-            stride = 1 + len(scores) // FACTOR_SAMPLE_SIZE
-            scaled_scores = scores[::stride] / model.configuration.in_domain_temperature
-            labels = predictions.labels[::stride]
-            curve = calibration.loss_by_factor(scaled_scores, labels, n_examples)
-            curves[predictions.held_out].append(curve)
-        return {domain: np.mean(runs, axis=0) for domain, runs in curves.items()}
+        return {domain: self.factor.fit(without=[domain]) for domain in self.leaderboard.held_out}
 
 
 def mean_quality(qualities: Sequence[CalibrationQuality]) -> CalibrationQuality:

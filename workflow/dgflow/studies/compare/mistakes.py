@@ -77,11 +77,12 @@ def _most_confident_in_each_run(left_out: LeftOutPredictions) -> Iterator[WrongP
         temperature = left_out.temperature(outputs)
         if math.isnan(temperature):
             temperature = left_out.temperature(outputs, RANDOM_FOLDS)
-        confidence = to_probabilities(outputs.scores, temperature).max(axis=1)
+        probabilities = to_probabilities(outputs.scores, temperature)
 
         predictions = outputs.predictions
         y_true = predictions.labels
         y_pred = predictions.predicted
+        confidence = probabilities[np.arange(len(y_pred)), y_pred]
         # A network that has diverged predicts −1, which is no confident mistake.
         rows = np.flatnonzero((y_pred != y_true) & (y_pred >= 0))
         by_confidence = np.argsort(-confidence[rows], kind="stable")

@@ -69,6 +69,11 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
     if subject := method.describe_choice(choice):
         examples = _describe_validation(choice, leaderboard)
         sentences.append(f"{subject} had the best {METRICS[choice.metric].title} on {examples}.")
+    if model.class_offsets:
+        sentences.append(
+            "Its labels are shifted by an offset for each class, so a label is not always the "
+            "likeliest class."
+        )
     if choice.flags:
         flags = join_names(choice.flags).replace("_", " ")
         sentences.append(f"It is flagged: {flags}.")

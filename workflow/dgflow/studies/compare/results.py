@@ -1,17 +1,23 @@
 """A comparison's runs on one backbone, and the model that the metric selects from each."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dgflow.core.names import join_names
+from dgflow.evaluation.decision import has_collapsed
 from dgflow.evaluation.metrics import METRICS, Metric, predicted_classes
 from dgflow.experiments.run import Run, SelectedModel, select_model
-from dgflow.experiments.unit import MethodSpec
+from dgflow.experiments.unit import MethodId, MethodSpec
 from dgflow.methods.registry import read_run
 from dgflow.networks.jobs import NetworkRun
+from dgflow.studies.compare.new_domain_factor import NewDomainFactor
 from dgflow.studies.compare.settings import CompareExperiment
 from dgflow.studies.networks.results import NetworkResults, Snapshot, sizes_of_test_domains
 from dgflow.studies.shared.results import Predictions, StudyResults
@@ -36,7 +42,19 @@ class CompareResults(NetworkResults[CompareExperiment]):
     @cached_property
     def all_runs(self) -> list[Run]:
         """The finished runs of every method."""
-        return [read_run(file) for file in self.files]
+        return [self.read_run(file) for file in self.files]
+
+    def read_run(self, path: Path) -> Run:
+        """Read a run or a refit, with the classes' sizes if the metric needs them."""
+        run = read_run(path)
+        can_be_aimed = run.class_counts or run.configurations[0].has_validation_outputs
+        if can_be_aimed or not self.metric.adjusts_models:
+            return run
+        dataset = self.examples
+        source_labels = dataset.label[dataset.within(run.split.sources(run.domains))]
+        counts = np.bincount(source_labels, minlength=len(dataset.classes)).tolist()
+        count_of_class = dict(zip(dataset.classes, counts, strict=True))
+        return replace(run, class_counts=[count_of_class[name] for name in run.classes])
 
     def method_spec(self, run: Run) -> MethodSpec:
         """Return the method that a run belongs to."""
@@ -52,7 +70,51 @@ class CompareResults(NetworkResults[CompareExperiment]):
         groups = defaultdict(list)
         for run in self.all_runs:
             groups[run.method, run.split, run.seed].append(run)
-        return [select_model(runs, self.metric) for runs in groups.values()]
+        models = [select_model(runs, self.metric) for runs in groups.values()]
+        return self._with_new_domain_factors(models) if self.metric.needs_calibration else models
+
+    def models_of(self, method: MethodId) -> list[SelectedModel]:
+        """Return one method's selected model for each split and seed."""
+        return [model for model in self.selected_models if model.run.method == method]
+
+    def has_collapsed(self, method_name: str) -> bool:
+        """Return whether a method gives nearly all test examples one label, with most seeds."""
+        method = next(method for method in self.methods if method.algorithm == method_name)
+        labels = defaultdict(list)
+        predicted = defaultdict(list)
+        for model in self.models_of(method.id):
+            for predictions in self.predictions_of(model):
+                # Splits may number their classes differently. A diverged network predicts −1.
+                names = np.array([*predictions.classes, ""])
+                labels[predictions.seed].append(names[predictions.labels])
+                predicted[predictions.seed].append(names[predictions.predicted])
+        collapses = [
+            has_collapsed(np.concatenate(labels[seed]), np.concatenate(predicted[seed]))
+            for seed in labels
+        ]
+        return sum(collapses) > len(collapses) / 2
+
+    def _with_new_domain_factors(self, models: list[SelectedModel]) -> list[SelectedModel]:
+        """Calibrate networks as an export does, but each without its own test domains."""
+        models_by_method = defaultdict(list)
+        for model in models:
+            if isinstance(model.run, NetworkRun):
+                models_by_method[model.run.method].append(model)
+        n_examples = sum(self.domain_sizes.values())
+        factors = {
+            method: NewDomainFactor(own_models, n_examples)
+            for method, own_models in models_by_method.items()
+        }
+
+        calibrated = []
+        for model in models:
+            run = model.run
+            if isinstance(run, NetworkRun):
+                factor = factors[run.method].fit(without=run.split.test)
+                if not math.isnan(factor):
+                    model = replace(model, new_domain_factor=factor)
+            calibrated.append(model)
+        return calibrated
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -60,7 +122,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
         rows = []
         for model in self.selected_models:
             run = model.run
-            by_domain = run.test_values(model.configuration, list(METRICS.values()))
+            by_domain = model.test_values(list(METRICS.values()))
             for domain, values in by_domain.items():
                 rows.append(
                     {
@@ -99,7 +161,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
         """Yield a selected model's predictions for each of its test domains."""
         run = model.run
         method = self.method_spec(run)
-        outputs = run.test_outputs(model.configuration)
+        outputs = model.test_outputs()
         for domain in model.configuration.test:
             in_domain = outputs.groups == run.domains.index(domain)
             probabilities = outputs.probabilities[in_domain]
@@ -113,21 +175,23 @@ class CompareResults(NetworkResults[CompareExperiment]):
                 classes=run.classes,
                 rows=None,
                 labels=outputs.labels[in_domain],
-                predicted=predicted_classes(probabilities),
+                predicted=predicted_classes(model.decision.shift(probabilities)),
                 split=self.split_name(run),
                 probabilities=probabilities,
             )
 
     def flags(self) -> pd.DataFrame:
         """Return a row for every trial. A selected one also has its configuration's flags."""
-        selected_flags = {
-            (model.run.path, model.configuration.trial): model.flags
+        selected = {
+            (model.run.method, model.run.split, model.run.seed): model
             for model in self.selected_models
         }
         rows = []
         for run in self.all_runs:
+            model = selected[run.method, run.split, run.seed]
             for trial in run.trials:
-                flags = selected_flags.get((run.path, trial.trial), trial.flags)
+                is_selected = model.run.path == run.path and model.trial.trial == trial.trial
+                flags = model.flags if is_selected else model.relevant_flags(trial.flags)
                 method = self.method_spec(run).algorithm
                 rows.append([method, self.split_name(run), " ".join(flags)])
         return pd.DataFrame(rows, columns=["name", "held_out", "flags"])
@@ -208,7 +272,14 @@ class CompareResults(NetworkResults[CompareExperiment]):
 def _describe_limit_on_selection(model: SelectedModel) -> str:
     """Return why the metric could not choose among all configurations, or "" if it could."""
     title = model.metric.title
-    if model.is_chosen_by_accuracy:
+    has_outputs = model.configuration.has_validation_outputs
+    if model.metric.class_balance and not has_outputs and model.chosen_by != model.metric:
+        return (
+            "the runs kept no validation outputs, so models were selected by "
+            f"{model.chosen_by.title}, and their labels were shifted by the classes' sizes alone. "
+            f"Delete those runs to select and check them by {title}."
+        )
+    if model.chosen_by != model.metric:
         fallback = f"models are scored by {title} but were selected by accuracy"
         if model.metric.name in model.configuration.validation:
             return f"{fallback}, because {title} is undefined on their validation examples."

@@ -15,8 +15,9 @@ from dgflow.studies.shared.results import Predictions, StudyResults
 def export_predictions(spec: ExportPredictions, context: JobContext) -> None:
     """Write one unit's predictions as a Parquet file, with a row for each model and example."""
     run_files = Index.read(context.input("runs")).files
-    unit = StudyResults.of(spec.unit, run_files, display_names={})
-    dataset = Dataset.read(Index.read(context.input("manifests")).by_domain)
+    manifests = context.input("manifests")
+    unit = StudyResults.of(spec.unit, run_files, display_names={}, manifest_index=manifests)
+    dataset = Dataset.read(Index.read(manifests).by_domain)
     header = context.header(ExportedPredictions(dataset.classes))
     # A generator keeps only one model's predictions in memory at a time.
     tables = (_to_table(predictions, dataset) for predictions in unit.predictions())
