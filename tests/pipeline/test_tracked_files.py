@@ -9,8 +9,10 @@ import pytest
 import torch
 
 from dgflow.core.errors import DgflowError
+from dgflow.jobs.code import code_digest
 from dgflow.jobs.read_guard import guarded_job, require_tracked_reads
 from dgflow.jobs.user_files import UserFiles
+from dgflow.networks.jobs import TrainHeads
 from dgflow.networks.loading import import_afresh
 from helpers import (
     OWN_ESTIMATOR,
@@ -112,7 +114,7 @@ def test_a_file_that_a_hook_reads_is_declared_and_then_an_edit_trains_again():
         run_here(config_with(SCALED_LOSS), "trials")
     config = config_with(advice_in(error) + SCALED_LOSS)
     plan = run_here(config, "trials")
-    (run,) = plan.units[0].runs
+    (run,) = plan.jobs.of(TrainHeads)
     run_name = run.output.removeprefix("results/")
     assert listing("trials").id_accuracy[0] > 0.7
 
@@ -151,6 +153,21 @@ def test_a_tracked_folder_covers_its_files_wherever_the_project_is():
     assert UserFiles(moved).version() == first
     write_files(Path("moved/tables"), {"deep/b.csv": b"1"})
     assert UserFiles(moved).version() != first
+
+
+@pytest.mark.parametrize(
+    ("source", "keeps_key"),
+    [
+        ("open('log.txt', 'a').write('x')", True),
+        ("network.load_state_dict(json.loads('{}'))", True),
+        ("open('scale.txt').read()", False),
+        ("np.load('w.npy')", False),
+        ("pd.read_csv('t.csv')", False),
+    ],
+)
+def test_only_code_that_reads_files_loses_the_runs_that_no_guard_watched(source, keeps_key):
+    FILE.write_text(source)
+    assert (UserFiles(FILE).version() == code_digest([FILE])) == keeps_key
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ COMPILED_READERS = {
 }
 """These functions are wrapped if the user's code imports the library that they are listed under."""
 PATH_KEYWORDS = ("source", "path", "path_or_paths", "input_file", "filename", "f")
-"""Those functions give these names to their first parameter."""
+"""The wrapped functions give these names to their first parameter."""
 
 SYSTEM_FOLDERS = ("/dev", "/etc", "/lib", "/proc", "/sys", "/usr", "/System", "/Library")
 CACHE_VARIABLES = (

@@ -1,5 +1,6 @@
 """List the files that a user's algorithm or estimator consists of, and give them one version."""
 
+import ast
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,11 @@ from dgflow.core.digest import digest, file_digest
 from dgflow.core.errors import DgflowError
 from dgflow.core.memo import cached
 from dgflow.data.readers.walking import walk
-from dgflow.jobs.code import code_digest, read_names, with_local_imports
+from dgflow.jobs.code import code_digest, parsed, read_names, with_local_imports
+
+# Calls of these names read a file, and so do those of `open` and of names such as `read_csv`.
+READING_FUNCTIONS = ("load", "load_file", "loadtxt", "genfromtxt", "fromfile", "import_module")
+WRITING_MODES = ("w", "wb", "wt", "w+", "a", "ab", "at", "a+", "x", "xb")
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,9 @@ class UserFiles:
         """Return a digest of the code and of the tracked files' contents, for use in keys."""
         code_version = code_digest(self.modules)
         if not self.tracked:
-            return code_version
+            # Code that seems to read files must not keep runs that `read_guard` never watched.
+            seems_to_read = any(_calls_a_reader(module) for module in self.modules)
+            return digest(code_version, "guarded") if seems_to_read else code_version
         question = ["tracked files", str(self.file), list(self.tracked)]
         contents = cached(question, self.tracked.values(), lambda: (self._hash_tracked(), []))
         return digest(code_version, contents)
@@ -72,3 +79,22 @@ class UserFiles:
             raise DgflowError(
                 f"{self.file}: cannot read {error.filename} of TRACKED_FILES: {error.strerror}."
             ) from error
+
+
+def _calls_a_reader(module: Path) -> bool:
+    """Return whether a module calls a function whose name says that it reads a file."""
+    for node in ast.walk(parsed(module)):
+        if not isinstance(node, ast.Call):
+            continue
+        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        if name in READING_FUNCTIONS or name.startswith("read_"):
+            return True
+        if name == "open" and not _has_writing_mode(node):
+            return True
+    return False
+
+
+def _has_writing_mode(call: ast.Call) -> bool:
+    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+    literals = [argument.value for argument in arguments if isinstance(argument, ast.Constant)]
+    return any(literal in WRITING_MODES for literal in literals)
