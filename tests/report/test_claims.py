@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import ttest_1samp
+from scipy.stats import sem, t, ttest_1samp
 
 from dgflow.evaluation.intervals import Interval, extreme_interval, paired_interval, verdict
 from dgflow.studies.complexity.claims import error_saved
@@ -86,15 +86,24 @@ def test_effects_are_paired_differences_of_the_run_tables(project):
     np.savez("toy.npz", **blobs())
     studies = (experiment("linear"), experiment("variance", trials=1, search={"lr": 0.02}))
     config = config_for("toy.npz", *studies, seeds=[0, 1, 2])
-    run_here(config, "claims", "linear_runs", "variance_runs")
+    run_here(config, "claims", "linear_runs", "variance_runs", "predictions")
     claims = listing("claims").set_index("claim")
 
     runs = listing("linear_runs").groupby(["selection", "seed"])[["log2_c", "accuracy"]].mean()
     gains = runs.loc["domain_wise"] - runs.loc["instance_wise"]
     assert claims.effect[2] == pytest.approx(gains.log2_c.mean())
-    # Five claims share the 5%.
-    interval = ttest_1samp(100 * gains.accuracy, 0).confidence_interval(0.99)
-    assert (claims.low[3], claims.high[3]) == pytest.approx(tuple(interval))
+    assert claims.effect[3] == pytest.approx(100 * gains.accuracy.mean())
+
+    # Five claims share the 5%. The error from the examples is that of a stratified sample, twice.
+    over_seeds = t.ppf(0.995, 2) * sem(100 * gains.accuracy)
+    said = pd.read_parquet("results/predictions/linear/toy/raw.parquet")
+    said["points"] = 100.0 * (said.label == said.predicted)
+    points = said.pivot_table("points", ["held_out", "id"], "selection")
+    errors = (points.domain_wise - points.instance_wise).groupby("held_out").sem()
+    over_examples = t.ppf(0.995, 39) * np.sqrt(2 * np.sum(errors**2)) / 3
+    half_width = claims.high[3] - claims.effect[3]
+    assert np.sqrt(half_width**2 - over_seeds**2) == pytest.approx(over_examples, rel=0.25)
+    assert (claims.new_domains_low.dropna() <= claims.low[claims.new_domains_low.notna()]).all()
 
     runs = listing("variance_runs")
     means = 100 * runs.groupby(["method", "batches", "held_out"]).id_accuracy.mean()
@@ -109,5 +118,7 @@ def test_a_claim_with_too_few_seeds_says_how_many_it_needs(project):
     run_here(config_for("toy.npz", seeds=[0, 1]), "claims", "verdicts")
     claims, shown = listing("claims"), listing("verdicts").Interval
     is_vague = (claims.high - claims.low > [12, 12, 20]) & (claims.verdict == "inconclusive")
-    assert is_vague.any() and (claims.seeds_needed[is_vague] > 2).all()
-    assert shown.str.startswith("too few seeds: it needs about").tolist() == is_vague.tolist()
+    needs_seeds = is_vague & claims.seeds_needed.notna()
+    assert needs_seeds.any() and (claims.seeds_needed[needs_seeds] > 2).all()
+    assert shown.str.startswith("too few seeds: it needs about").tolist() == needs_seeds.tolist()
+    assert (shown[is_vague & ~needs_seeds] == "too few test examples for any number of seeds").all()

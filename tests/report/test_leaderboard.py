@@ -10,6 +10,7 @@ import pytest
 from scipy.stats import ttest_rel
 from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
+from dgflow.evaluation.jackknife import Jackknife
 from dgflow.pipeline.plan import inspect_results
 from dgflow.pipeline.presentation import plan_partial
 from dgflow.studies.compare.answer import recommendation
@@ -55,7 +56,7 @@ def test_every_metric_follows_from_the_predictions(results):
     runs = listing("compare_runs").set_index(["method", "split", "held_out", "seed"])
     said = pd.read_parquet("results/predictions/compare/toy/raw.parquet")
     groups = said.groupby(["algorithm", "split", "held_out", "seed"])
-    assert len(runs) == len(groups) == 4 * 3 * 3
+    assert len(runs) == len(groups) == 5 * 3 * 3
     for key, own in groups:
         present, probabilities = sorted(set(own.label)), np.stack(own.probabilities)
         right = own.label == own.predicted
@@ -71,16 +72,16 @@ def test_every_metric_follows_from_the_predictions(results):
 
 def test_the_leaderboard_follows_from_the_runs(results):
     runs, board = listing("compare_runs"), listing("leaderboard").set_index("method")
-    by_seed, p_values = runs.groupby(["method", "seed"]).macro_f1.mean(), {}
+    by_seed = runs.groupby(["method", "seed"]).macro_f1.mean()
     for method in ("linear", "SD"):
         test, row = ttest_rel(by_seed[method], by_seed["ERM"]), board.loc[method]
         by_domain = runs[runs.method == method].groupby("held_out").macro_f1.mean()
         assert (row.score, row.worst_domain) == pytest.approx((by_domain.mean(), by_domain.min()))
-        assert (row.low, row.high) == pytest.approx(tuple(test.confidence_interval()))
-        assert row.new_domains_low < row.difference < row.new_domains_high
-        p_values[method] = test.pvalue
-    assert board.p_value.linear == pytest.approx(3 * p_values["linear"])
-    assert pytest.approx(min(1, 2 * p_values["SD"])) == board.p_value.SD
+        over_seeds = test.confidence_interval()
+        assert row.difference == pytest.approx(np.mean(over_seeds))
+        assert row.new_domains_low <= row.low < over_seeds.low
+        assert row.new_domains_high >= row.high > over_seeds.high
+        assert row.p_value > test.pvalue
     assert board.loc["_mine", ["difference", "low", "high", "p_value"]].tolist() == [0, 0, 0, 1]
     assert board.score.is_monotonic_decreasing and set(board.metric) == {"macro_f1"}
     assert board.index[board.recommended].tolist() == ["ERM"]
@@ -94,7 +95,7 @@ def test_the_report_and_the_summary_give_the_answer_by_display_names(results):
     page, summary = (Path("results", name).read_text() for name in ("report.html", "summary.txt"))
     order = [
         "What to use on toy",
-        "Use Plain &amp; simple",
+        "use Plain &amp; simple",
         "has no example of: 2",
         "<img",
         "<table",
@@ -139,9 +140,10 @@ def test_candidates_that_cannot_be_told_apart_are_said_to_be(project, seeds, sai
     Path("twin.py").write_text(TWIN)
     run_here(compare(["_mine", "ERM"], seeds, held_out=["a"]), "report")
     sentence = (
-        f"The 2 candidates cannot be told apart with {said}; use ERM, as no other is simpler."
+        f"The 2 candidates that beat guessing cannot be told apart with {said}; use ERM, as no "
+        "other is simpler."
     )
-    assert sentence in Path("results/summary.txt").read_text()
+    assert sentence in " ".join(Path("results/summary.txt").read_text().split())
 
 
 def test_auroc_leaves_out_a_domain_of_one_class(project):
@@ -149,7 +151,7 @@ def test_auroc_leaves_out_a_domain_of_one_class(project):
     data["label"][data["domain"] == "a"] = 0
     np.savez("toy.npz", **data)
     run_here(compare(["linear"], [0], metric="auroc"))
-    runs = listing("compare_runs").set_index("held_out")
+    runs = listing("compare_runs").query("method == 'linear'").set_index("held_out")
     assert listing("leaderboard").score[0] == pytest.approx(runs.auroc[["b", "c"]].mean())
     assert "AUROC needs two classes: a." in Path("results/report.html").read_text()
 
@@ -164,7 +166,7 @@ def test_a_partial_report_compares_whole_seeds_only_and_draws_no_empty_axes(
         file.unlink()
     plan = plan_of(config)
     run_job(plan, plan_partial(plan.jobs, inspect_results(plan)))
-    assert listing("leaderboard", "results/partial").seeds.tolist() == [seeds] * 2 * seeds
+    assert listing("leaderboard", "results/partial").seeds.tolist() == [seeds] * 3 * seeds
     assert Path("results/partial/figures/compare_differences_toy.png").exists() == bool(seeds)
     assert ("So far: " in Path("results/partial/report.html").read_text()) == bool(seeds)
 
@@ -175,8 +177,8 @@ def test_a_partial_report_compares_whole_seeds_only_and_draws_no_empty_axes(
         # p is 0.042 against the baseline, and above 0.05 over all three pairs.
         ([-7.1, -5.3, -8.9], [0.1, -0.2, 0.4], "Use ERM: CORAL scores 0.1 points higher, but"),
         ([-7, -7.1, -7.2], [-1, -2, -3], "Use ERM: it scores highest, and every simpler"),
-        ([2, 2.1, 2.2], [0, 1, -1], "Use linear: it scores highest, and no other"),
-        ([1, -2, 0], [-1, 2, 1], "The 3 candidates cannot be told apart with 3 seeds; use linear"),
+        ([2, 2.1, 2.2], [0, 1, -1], "Use linear: it scores highest, and nothing simpler"),
+        ([1, -2, 0], [-1, 2, 1], "The 3 candidates that beat guessing cannot be told apart"),
     ],
 )
 def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):
@@ -199,4 +201,8 @@ def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):
         ),
     )
     standings = Leaderboard([cell], margin=1, alpha=0.05)
+    # These made-up scores all beat guessing, and do not depend on the examples.
+    standings.better_than_guessing = standings.learners
+    standings._score_changes = np.zeros((3, 2))
+    cell.jackknife = Jackknife(np.arange(2), np.zeros(2, int), is_reused=False)
     assert recommendation(standings).startswith(said)

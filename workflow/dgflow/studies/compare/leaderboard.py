@@ -355,11 +355,11 @@ class Leaderboard:
         )
         return {
             "difference": difference.mean,
-            "low": difference.interval.low,
-            "high": difference.interval.high,
+            "low": low,
+            "high": high,
             "p_value": difference.p_value,
-            "new_domains_low": on_new_domains.low,
-            "new_domains_high": on_new_domains.high,
+            "new_domains_low": np.minimum(on_new_domains.low, low),
+            "new_domains_high": np.maximum(on_new_domains.high, high),
             "seeds_needed": self.seeds_needed(index, baseline),
         }
 
