@@ -307,7 +307,7 @@ def _check_subfolders(folders: list[list[str]], reading: Reading) -> None:
         and len(nested_folders) >= len(folders) / 2
     )
     if not could_be_classes:
-        remedy = 'If each is one patient or video, set `layout: "{domain}/{label}/{group}/*"`.'
+        remedy = "If each is one patient or video, make it the `{group}` of a `layout`."
         reading.notes.add(f"{subject} count as their class", remedy)
     elif all(_looks_like_batch(label, subfolder) for label, subfolder in class_subfolder_pairs):
         reading.notes.add(f"{subject} count as their class", reading.layout_hint())

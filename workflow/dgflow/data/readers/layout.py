@@ -16,7 +16,7 @@ from typing import NamedTuple
 from dgflow.core.names import join_names, natural_order, quoted, tidy
 from dgflow.data.example import NameReading, Reading
 from dgflow.data.images import is_image
-from dgflow.data.readers.skipped_files import LARGE_SHARE
+from dgflow.data.readers.skipped_files import MIN_FILES_TO_STOP
 from dgflow.data.readers.words import CONTAINER_NAMES, split_names_among
 
 RoleValues = dict[str, str]
@@ -211,7 +211,7 @@ def suggest_layouts(paths: Sequence[str]) -> str:
         return ""
 
     sentence = f"Set {'; or '.join(suggestions.values())}."
-    if len(paths) - len(typical_paths) > LARGE_SHARE * len(paths):
+    if len(paths) - len(typical_paths) >= MIN_FILES_TO_STOP:
         sentence += " The other files then need `accept: [passed_over]`."
     return sentence
 
