@@ -78,6 +78,13 @@ def test_a_rare_class_survives_the_sampling(monkeypatch):
     assert offered(message, "ignore_columns") == [{"ignore_columns": ["refund"]}]
 
 
+def test_domains_that_take_turns_all_reach_the_sample(monkeypatch):
+    monkeypatch.setattr(label_leaks, "MAX_ROWS_SAMPLED", 200)
+    labels = np.sort(BINARY)
+    frame = table(labels).assign(domain=np.arange(600) % 2, code=labels)
+    assert "'code' gives the label away" in refusal(saved(frame))
+
+
 def test_the_sample_stays_small():
     sample = label_leaks.FeatureSample()
     vector = np.zeros(1000, np.float32)

@@ -70,8 +70,9 @@ def test_masks_that_a_table_lists_are_found_too():
         laid_out("{d}/label_0/{n}.png", flat=True) | laid_out("{d}/label_1/{n}.png"),
         laid_out("{d}/{c}/{n}.jpg") | laid_out("sketch/{c}/{n}.png", flat=True),
         laid_out("{d}/{c}/{n}.png") | laid_out("{d}/{c}/gas_mask_{n}.png", flat=True),
+        laid_out("{d}/lesion/{n}.png", flat=True) | laid_out("{d}/normal/{n}.png", flat=True),
     ],
-    ids=["class", "photos", "only masks", "numbered classes", "sketches", "clip art"],
+    ids=["class", "photos", "only masks", "numbered classes", "sketches", "clip art", "dark"],
 )
 def test_other_images_are_not_taken_for_masks(files):
     survey = surveyed(write_files(Path("data"), files))

@@ -7,6 +7,7 @@ carry over to other domains, and so is not found.
 """
 
 import math
+import random
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -50,10 +51,9 @@ Integers = NDArray[np.intp]
 
 @dataclass
 class _ClassSample:
-    """Every `step`-th example of one class."""
+    """A random sample of one class, which holds one in `step` of its examples."""
 
     examples: list[Example] = field(default_factory=list)
-    n_seen: int = 0
     step: int = 1
 
 
@@ -63,6 +63,8 @@ class FeatureSample:
     def __init__(self) -> None:
         self.classes: dict[str, _ClassSample] = {}
         self._n_rows = 0
+        # Taking every second row could miss a domain, as a table may list the domains in turn.
+        self._random = random.Random(0)
 
     def add(self, example: Example) -> None:
         """Offer an example to the sample. Images are passed over."""
@@ -78,18 +80,19 @@ class FeatureSample:
             self.classes[example.label] = _ClassSample()
 
         sample = self.classes[example.label]
-        if sample.n_seen % sample.step == 0:
+        if self._random.randrange(sample.step) == 0:
             # A row of an array is a view, which would keep its whole file in memory.
             sample.examples.append(replace(example, content=example.content.copy()))
             self._n_rows += 1
-        sample.n_seen += 1
         if self._n_rows > max_rows:
             self._halve_largest_class()
 
     def _halve_largest_class(self) -> None:
         largest = max(self.classes.values(), key=lambda sample: len(sample.examples))
-        self._n_rows -= len(largest.examples) // 2
-        largest.examples = largest.examples[::2]
+        n_dropped = len(largest.examples) // 2
+        self._random.shuffle(largest.examples)
+        del largest.examples[:n_dropped]
+        self._n_rows -= n_dropped
         largest.step *= 2
 
 

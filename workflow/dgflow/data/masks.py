@@ -10,12 +10,13 @@ from array import array
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dgflow.data.example import Example, Reading
-from dgflow.data.images import UnreadableImage, decode
+from dgflow.data.images import UnreadableImage, decode, is_image
 from dgflow.data.messages import list_setting
 
 IMAGES_DECODED_PER_PATTERN = 8
@@ -64,6 +65,8 @@ class _Family:
         For each image, two names that its original could have if it is a mask.
     has_mask_word : bool
         Whether the pattern has a word such as "mask", and is not just a format such as "*.png".
+    may_be_class : bool
+        Whether the name of their class has such a word too, as "lesion" does.
     first_path : str
         The first image, for messages.
     are_flat : list of bool
@@ -73,6 +76,7 @@ class _Family:
     names: "array[int]" = field(default_factory=lambda: array("q"))
     wanted: "array[int]" = field(default_factory=lambda: array("q"))
     has_mask_word: bool = False
+    may_be_class: bool = False
     first_path: str = ""
     are_flat: list[bool] = field(default_factory=list)
 
@@ -93,9 +97,8 @@ class MaskFinder:
         """Include an example, given its content as bytes."""
         if isinstance(example.content, np.ndarray) or self._reading.is_benchmark:
             return
-        is_file = isinstance(example.content, Path)
-        path = PurePosixPath(example.content if is_file else example.id)  # type: ignore[arg-type]
-        if not path.suffix:
+        path = example.content if isinstance(example.content, Path) else Path(example.id)
+        if not is_image(path.name):
             return
 
         name = _bare_name(path.stem)
@@ -105,6 +108,7 @@ class MaskFinder:
         family.names.extend([name, place])
         if pattern:
             family.has_mask_word = True
+            family.may_be_class = _MASK_WORD.search(example.label) is not None
             # The mask "7_mask_2.png" belongs to "7.png".
             start_of_name = _MASK_WORD.split(path.stem)[0] or path.stem
             family.wanted.extend([name, _bare_name(start_of_name)])
@@ -128,7 +132,8 @@ class MaskFinder:
         for pattern, family in flat.items():
             wanted = np.reshape(family.wanted, (-1, 2))
             if family.has_mask_word:
-                are_masks = _share_found(wanted, originals + unnamed) > 0
+                candidates = originals if family.may_be_class else originals + unnamed
+                are_masks = _share_found(wanted, candidates) > 0
             else:
                 are_masks = _share_found(wanted, originals) >= MIN_PAIRED_SHARE_WITHOUT_WORD
             if are_masks:
@@ -149,7 +154,7 @@ class MaskFinder:
         return sum(histogram[-MAX_SHADES:]) >= MIN_COVERED_SHARE * sum(histogram)
 
 
-def _mask_pattern(path: PurePosixPath) -> str:
+def _mask_pattern(path: Path) -> str:
     """Return a pattern for the part of a path that is named like a mask, or "" if none is.
 
     For example, "7_mask_2.png" gives "*_mask_*.png", and "masks/7.png" gives "masks".
@@ -178,7 +183,7 @@ def _bare_name(stem: str) -> int:
     return hash(tuple(word for word in words if word not in _IMAGE_WORDS))
 
 
-def _share_found(wanted: np.ndarray, names: "list[array[int]]") -> float:
+def _share_found(wanted: NDArray[np.int64], names: "list[array[int]]") -> float:
     """Return the share of the rows of `wanted` that hold one of these names."""
     if not names:
         return 0.0
