@@ -28,6 +28,7 @@ from dgflow.backbones.portable import pack_backbone, unpack_backbone
 from dgflow.backbones.preprocessing import IMAGENET, with_statistics
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import to_matrix
+from dgflow.core.store import read_json
 from dgflow.core.typed_json import encode
 from dgflow.inputs.jobs import ExtractFeatures, FetchWeights
 from dgflow.migrate.recipes import choose_image_size
@@ -246,7 +247,7 @@ def test_sharded_and_bin_weights_load_from_the_hub_and_from_disk(hub, form):
 def age_receipt(field):
     """Make the record of the fetched weights look as it did before it had this field."""
     file = Path("results/weights/own.json")
-    receipt = json.loads(file.read_text())
+    receipt = read_json(file)
     del receipt[field]
     file.write_text(json.dumps(receipt))
 

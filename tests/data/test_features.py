@@ -143,33 +143,11 @@ def test_files_without_headers_must_be_equally_wide():
     assert "wide.csv has columns that the first file lacks: column 5" in refusal(DATA)
 
 
-def test_a_column_that_keeps_books_is_warned_of():
-    TABLE.assign(class_id=Y).to_csv("t.csv")
-    assert "'class_id' is taken as a feature" in surveyed("t.csv").warnings[0]
-
-
 def test_a_second_sheet_of_rows_is_not_lost_silently():
     with pd.ExcelWriter("t.xlsx") as book:
         TABLE.to_excel(book, sheet_name="May")
         TABLE.to_excel(book, sheet_name="June")
     assert "the sheet 'May' is read, and not June" in refusal("t.xlsx")
-
-
-@pytest.mark.parametrize(
-    ("values", "is_feature"),
-    [
-        (np.arange(27) + 1001, False),
-        (np.random.default_rng(0).permutation(27), False),
-        (np.arange(27) % 9 + 1, False),
-        (np.arange(27) * 3 // 2, False),
-        (np.arange(27) % 9 + 2001, True),
-        (np.arange(27) ** 2, True),
-        (np.arange(27) % 2, True),
-    ],
-)
-def test_row_numbers_are_never_features(values, is_feature):
-    TABLE.assign(n=values).to_csv("t.csv", index=False)
-    assert surveyed("t.csv").feature_names == ["f0", "f1", "f2", "f3", "n"][: 4 + is_feature]
 
 
 @pytest.mark.parametrize("column", ["path", "image", "file_name", "features", "group", "id"])

@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dgflow.core.errors import DgflowError
+
 FeatureMatrix = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
@@ -68,6 +70,18 @@ class Preprocessing:
             features /= self.arrays["scale"]
         if self.kind == "l2":
             normalise_rows(features)
+        return features
+
+    def transform_dataset(self, features: FeatureMatrix) -> FeatureMatrix:
+        """Transform all of a dataset's features in place, or raise an error if one overflows."""
+        with np.errstate(over="ignore"):
+            features = self.transform(features)
+        largest = np.maximum(features.max(axis=0), -features.min(axis=0))
+        if np.isinf(largest).any():
+            raise DgflowError(
+                f"feature {largest.argmax() + 1} has a value that overflows when it is "
+                "standardised. If that stands for a missing value, fill it in; else rescale it."
+            )
         return features
 
 

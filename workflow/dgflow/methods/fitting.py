@@ -56,7 +56,9 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
     features = dataset.read_features()
     is_training_row = np.isin(np.arange(len(features)), rows.train)
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
-    examples = Examples(preprocessing.transform(features), dataset.label, len(dataset.classes))
+    examples = Examples(
+        preprocessing.transform_dataset(features), dataset.label, len(dataset.classes)
+    )
 
     search = spec.search(examples, context.runtime)
     rule, folds = make_folds(dataset, rows.train, spec)

@@ -28,7 +28,7 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
     is_training_row = dataset.training_mask(spec.split, spec.seed, spec.partitioning)
     features = dataset.read_features()
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
-    features = preprocessing.transform(features)
+    features = preprocessing.transform_dataset(features)
 
     can_share_gpu = features.size <= MOST_VALUES_ON_A_SHARED_GPU
     device = claim_device(context.runtime.device, can_share_gpu)

@@ -171,7 +171,8 @@ def _check_contents(
         raise TransferFailed("; ".join(reading.problems.lines(MAX_PROBLEMS_SHOWN)))
 
     # The published counts do not apply if the user leaves examples out.
-    if options.ignore_classes or options.ignore_domains or options.duplicates == "drop":
+    ignored = [*options.ignore_classes, *options.ignore_domains, *options.ignore_files]
+    if ignored or options.duplicates == "drop":
         return reading.warnings.lines()
 
     mismatches = count_mismatches(survey, reading)

@@ -71,9 +71,9 @@ class Candidate:
         """Yield the outputs of one seed's selected models on each of these domains."""
         unit = self.unit
         n_splits = Counter(domain for split in unit.splits.values() for domain in split.test)
-        for model in unit.selected_models:
+        for model in unit.models_of(self.method.id):
             run = model.run
-            if run.method != self.method.id or run.seed != seed:
+            if run.seed != seed:
                 continue
             outputs = model.scored_outputs()
             for domain in run.split.test:

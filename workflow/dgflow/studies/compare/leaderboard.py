@@ -276,8 +276,14 @@ class Leaderboard:
         return [candidate.score_changes(self.seeds, self.domains) for candidate in self.candidates]
 
     def _p_value_against_guessing(self, index: int) -> float:
-        """Return the larger p-value of the two tests that `guessing.py` describes."""
-        p_values = [p_value_of_dependence(self.candidates[index], self.seeds, self.domains)]
+        """Return the larger p-value of the two tests that `guessing.py` describes.
+
+        A candidate that gives nearly every example one label is a guess, whatever its score.
+        """
+        candidate = self.candidates[index]
+        if candidate.unit.has_collapsed(candidate.name):
+            return 1.0
+        p_values = [p_value_of_dependence(candidate, self.seeds, self.domains)]
         if self.constant is not None:
             lead = self.difference(index, self.constant)
             one_example = self.resolution / math.sqrt(len(self.domains))
@@ -353,6 +359,7 @@ class Leaderboard:
             resolution,
             difference.example_error,
         )
+        _, low, high = difference.interval
         return {
             "difference": difference.mean,
             "low": low,
