@@ -149,7 +149,7 @@ def test_nearest_neighbours_keep_their_labels_and_are_never_certain(data):
     model = dgflow.load(RECOMMENDED)
     new = blobs(seed=1)["X"]
     expected = KNeighborsClassifier(1).fit(data["X"], data["label"]).predict(new)
-    assert model.predict(new).astype(int).tolist() == expected.tolist()
+    assert model.predict(new).tolist() == expected.tolist()
     assert model.predict_proba(new).max() < 0.99
 
 
@@ -173,7 +173,7 @@ def test_a_model_gives_the_labels_that_its_estimator_does(imports, expression, n
     write_estimator(imports, expression)
     run_here(compare(), "models")
     saved = skops.io.loads(read_arrays(Path(RECOMMENDED))[1]["estimator"].tobytes())
-    labels = dgflow.load(RECOMMENDED).predict(data["X"]).astype(int)
+    labels = dgflow.load(RECOMMENDED).predict(data["X"])
     # An SVC's own prediction breaks a tie of votes otherwise than its decision function does.
     assert np.mean(labels == saved.predict(data["X"])) > 0.98
     assert np.mean(labels == data["label"]) > 0.6

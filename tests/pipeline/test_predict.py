@@ -226,6 +226,14 @@ def test_unnamed_features_need_an_accepted_order_if_the_model_knows_names():
         assert (load("named", accept=["column_order"]).predict_proba(form) == expected).all()
 
 
+@pytest.mark.parametrize("model", ["linear/{}/raw.npz", "compare/{}/recommended.npz"])
+@pytest.mark.parametrize("dataset", ["named", "unnamed"])
+def test_whole_number_labels_can_be_compared_with_the_predictions(models, model, dataset):
+    y_pred = dgflow.load(models / model.format(dataset)).predict(FRAME)
+    assert y_pred.dtype.kind == "i"
+    assert (y_pred == DATA["label"][:20]).mean() > 0.6
+
+
 def test_a_frame_of_predictions_has_the_index_of_its_inputs():
     model = load("named")
     shuffled = FRAME.sample(frac=1, random_state=0)
