@@ -100,7 +100,7 @@ def test_an_estimator_is_selected_by_leaving_out_each_source():
     assert len(set(scores)) > 1
     assert [c.validation["accuracy"] for c in run.configurations] == pytest.approx(scores)
 
-    (row,) = listing("compare_runs").itertuples()
+    (row,) = listing("compare_runs").query("method == 'Mine'").itertuples()
     best = estimators[np.argmax(scores)].fit(x[is_train], y[is_train])
     assert row.trial == np.argmax(scores)
     assert row.accuracy == pytest.approx(best.score(x[is_test], y[is_test]))
@@ -186,7 +186,7 @@ def test_a_class_that_only_the_test_domain_has_is_never_predicted(data):
     run = read_run(Path(RUN))
     probabilities = run.test_outputs(run.configurations[0]).probabilities
     assert (probabilities[:, run.classes.index("7")] == 0).all()
-    assert listing("compare_runs").worst_class[0] == 0
+    assert listing("compare_runs").query("method == 'Mine'").worst_class.item() == 0
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,7 @@ def test_a_heads_temperature_grows_by_what_left_out_domains_asked_of_its_runs(pr
     config = config_for("toy.npz", experiment("compare", methods=["ERM"], **quick))
     run_here(config, "models", "predictions", "model_probabilities_toy")
     said = pd.read_parquet("results/predictions/compare/toy/raw.parquet")
+    said = said[said.algorithm == "ERM"]
 
     def own_temperature(path):
         return read_header(Path("results", path))["finalists"][-1]["random_temperature"]
@@ -196,7 +197,7 @@ def test_a_candidate_that_only_diverges_gives_no_model(project):
     )
     study = experiment("compare", methods=["Nan"], held_out=["a"], steps=1, trials=1)
     with pytest.raises(dgflow.DgflowError, match="Nan diverged in every trial"):
-        run_here(config_for("toy.npz", study, algorithms={"Nan": {"path": "nan.py"}}), "models")
+        run_here(config_for("toy.npz", study, algorithms={"Nan": {"path": "nan.py"}}), "candidates")
 
 
 @pytest.mark.parametrize("library", ["timm", "torchvision", "transformers"])
