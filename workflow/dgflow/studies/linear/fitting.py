@@ -34,6 +34,7 @@ from dgflow.methods.rows import folds_without_leaks
 from dgflow.models.export import write_model
 from dgflow.models.record import Calibration, ExpectedAccuracy, FittedBackbone, SavedModel
 from dgflow.studies.linear import jobs
+from dgflow.studies.linear.export_check import checked_model, refit_offsets
 from dgflow.svc.path import Svc
 from dgflow.svc.search import PathFitter, fold_accuracies
 
@@ -150,6 +151,7 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
         normalise=spec.model.normalise,
         feature_names=extraction.feature_names,
         calibration=Calibration(chosen.temperature, dataset.domains),
+        class_offsets=refit_offsets(predictor, chosen.temperature, features, dataset),
     )
     context.write(model, predictor.to_arrays())
 
@@ -160,7 +162,10 @@ def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
     table = context.runtime.datasets[context.names.dataset].reading.table
     model = replace(model, table=table, label_type=spec.label_type)
     runs = [jobs.LinearRun.read(path) for path in context.inputs("runs")]
-    if expectation := _expectation(runs):
+    model = checked_model(model, runs)
+    expectation = _expectation(runs)
+    # The runs' accuracy does not describe a model whose labels have been shifted.
+    if expectation and model.class_offsets is None:
         by_domain = expectation.by_domain
         accuracy = ExpectedAccuracy(expectation.mean, min(by_domain.values()), by_domain)
         model = replace(model, expectation=expectation, expected_accuracy=accuracy)

@@ -161,6 +161,7 @@ class ExportPredictions(Spec):
     """Writes the predictions of one unit's selected models on their held-out examples."""
 
     KIND = "predictions"
+    REVISION = 2
     OUTPUTS = ("results/predictions/{experiment}/{dataset}/{backbone}.parquet",)
     RUN = "dgflow.studies.shared.predictions:export_predictions"
     DERIVED = True
