@@ -189,6 +189,18 @@ def test_the_check_finds_what_a_run_would_not_name(cli, source, said):
     assert said in cli("check", "mine.py", status=2 if "syntax" in said else 1)
 
 
+def test_a_stacked_loss_that_counts_its_padding_stops_a_run():
+    stacked = "STACKABLE = True\nSTATIC_LOSS = True\n" + LOSS
+    source = stacked + "    return batch.losses(network(batch.x)).mean()"
+    with pytest.raises(DgflowError, match="its loss changes when trials are stacked"):
+        run_here(config_with(source, trials=2), "trials")
+
+    source = stacked + "    return batch.mean(batch.losses(network(batch.x)))"
+    run_here(config_with(source, ["ERM", "Mine"], trials=2), "trials")
+    for name in ("trial0/losses", "trial1/losses"):
+        np.testing.assert_allclose(run_of("Mine")[1][name], run_of("ERM")[1][name], rtol=1e-5)
+
+
 SOUND = {
     "a scale for one step": LOSS + "    scale = torch.tensor(1.0, requires_grad=True)\n"
     "    risk = batch.mean(batch.losses(network(batch.x) * scale))\n"

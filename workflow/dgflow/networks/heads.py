@@ -6,13 +6,16 @@ from functools import partial
 import numpy as np
 import torch
 
+from dgflow.core.errors import DgflowError
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing, column_moments
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.device import claim_device, precision_on
 from dgflow.jobs.index import Index
 from dgflow.networks.jobs import MOST_VALUES_ON_A_SHARED_GPU, TrainHeads
 from dgflow.networks.loading import load_algorithm
+from dgflow.networks.smoke_test import SmokeTest
 from dgflow.networks.sweep import Sweep
+from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Features
 from dgflow.training.network import two_layer_network
 
@@ -42,11 +45,26 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
         mixed_precision=is_mixed,
     )
     algorithm = load_algorithm(spec.algorithm, context.runtime)
+    _require_padding_left_out(spec, algorithm, device)
     examples = Features(torch.from_numpy(features).to(device), torch.from_numpy(dataset.label))
 
     run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run()
     run = replace(run, normalised=preprocessing.kind, mixed_precision=is_mixed)
     context.write(run, {**arrays, **preprocessing.arrays}, precision)
+
+
+def _require_padding_left_out(spec: TrainHeads, algorithm: Algorithm, device: torch.device) -> None:
+    """Stop a user's algorithm whose trials would be stacked and then learn from their padding."""
+    main_file, *_ = spec.algorithm.parts or [spec.algorithm]
+    is_users = main_file.module is None
+    will_stack = algorithm.static or (algorithm.stackable and device.type == "cuda")
+    if not (is_users and will_stack and len(spec.trials) > 1):
+        return
+    if SmokeTest(lambda: algorithm, spec.batching.kind, on_images=False).counts_padding():
+        raise DgflowError(
+            f"{algorithm.name}: its loss changes when trials are stacked. Leave out the padding "
+            "with `batch.mean` and `batch.domain_means`, or drop STACKABLE."
+        )
 
 
 def _choose_precision(requested: str, device: torch.device, features: FeatureMatrix) -> str:

@@ -93,6 +93,16 @@ class SmokeTest:
         if trial.can_be_stacked:
             yield Verdict("stacked trials train as they do alone", self._check_stacking())
 
+    def counts_padding(self) -> bool:
+        """Return whether stacking changes the losses, as it does if they include the padding."""
+        try:
+            alone = torch.cat([self._first_losses([0]), self._first_losses([1])], dim=1)
+            together = self._first_losses([0, 1])
+        except Exception:
+            # An algorithm may work only on its own data. Real training reports any other error.
+            return False
+        return not torch.allclose(together, alone, rtol=1e-3, atol=1e-4, equal_nan=True)
+
     def _check_resuming(self, uninterrupted: TrainingRecord) -> str | None:
         """Return a fault if training from a snapshot differs from training without a break."""
         for step, snapshot in uninterrupted.snapshots.items():
