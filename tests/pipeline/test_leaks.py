@@ -28,6 +28,7 @@ from helpers import (
     run_here,
     run_job,
     stale,
+    stored_project,
     surveyed,
     write_files,
 )
@@ -208,6 +209,15 @@ def test_fine_tuning_reads_the_same_links_from_the_manifests():
     origins = origin[dataset.id.astype(int)]
     assert dataset.has_links
     assert ((dataset.units[:, None] == dataset.units) == (origins[:, None] == origins)).all()
+
+
+@pytest.mark.parametrize("version", ["format_1", "format_3"])
+def test_stored_runs_are_redone_if_their_data_turns_out_to_have_links(version, monkeypatch):
+    stored_project(Path(), version)
+    monkeypatch.setattr("dgflow.inputs.plan.links_digest", lambda links, domains: "some links")
+    redone = stale()
+    assert "runs/linear/table/raw/a/seed0/linear.npz" in redone
+    assert not any(name.startswith(("features/table", "manifests/table")) for name in redone)
 
 
 def test_a_local_copy_of_a_benchmark_keeps_its_protocol():

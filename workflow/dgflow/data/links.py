@@ -18,7 +18,7 @@ from dgflow.data.readers import base_folder, read_examples
 
 @dataclass(frozen=True, order=True)
 class Member:
-    """Those examples of a linked set that have one domain and one name.
+    """A member stands for the examples of a linked set that have one domain and one name.
 
     The `name` is their group's if `is_group` is true, and otherwise the hash of their content.
     """

@@ -27,7 +27,7 @@ class Neighbours(NamedTuple):
     indices: NDArray[np.int32]
     distances: NDArray[np.float32]
 
-    def close_pairs(self, max_distance: float = np.inf) -> tuple[Indices, NDArray[np.float32]]:
+    def close_pairs(self, max_distance: float = np.inf) -> tuple[Indices, NDArray[np.floating]]:
         """Return the pairs that are much closer than their other neighbours, the closest first.
 
         Points in an evenly spread crowd are in no pair.

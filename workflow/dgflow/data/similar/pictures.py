@@ -108,8 +108,9 @@ def _are_copies(first: Image.Image, second: Image.Image, relative_distance: floa
     """Return whether two pictures differ only as saving and resizing would make them."""
     if np.abs(_colours(first) - _colours(second)).max() > MAX_COLOUR_DIFFERENCE:
         return False
-    first, second = first.convert("L"), second.convert("L")
-    if min(np.ptp(first), np.ptp(second)) < MIN_CONTRAST:
+    first = first.convert("L")
+    second = second.convert("L")
+    if any(np.ptp(np.asarray(picture)) < MIN_CONTRAST for picture in (first, second)):
         return False
 
     # Halving the size removes most of the noise that compression adds.

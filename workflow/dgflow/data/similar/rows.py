@@ -111,7 +111,7 @@ def _match_up_to_rounding(rows: NDArray[np.float32], pairs: Indices, block_size:
 def _rounds_to(exact: Values, rounded: Values) -> NDArray[np.bool_]:
     """Return whether each row of `rounded` could have come from rounding that row of `exact`."""
     tolerance = _rounding_steps(rounded) / 2 + 2 * FLOAT32_ERROR * np.abs(rounded)
-    return (np.abs(exact - rounded) <= tolerance).all(axis=1)
+    return np.all(np.abs(exact - rounded) <= tolerance, axis=1)
 
 
 def _rounding_steps(values: Values) -> Values:
