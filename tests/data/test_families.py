@@ -347,7 +347,7 @@ def test_a_timm_model_is_extracted_tuned_and_exported_at_its_own_size(monkeypatc
     forward = Backbone.forward
 
     def watched_forward(backbone, batch):
-        shapes.add((backbone.training, *batch.shape[2:]))
+        shapes.add((torch.is_grad_enabled(), *batch.shape[2:]))
         return forward(backbone, batch)
 
     monkeypatch.setattr(Backbone, "forward", watched_forward)

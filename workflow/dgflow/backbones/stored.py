@@ -133,7 +133,7 @@ def _allowed_options(config_class: Any, options: Json) -> Json:
     names -= {field.name for field in fields(PreTrainedConfig)}
     names.update(UNDECLARED_OPTIONS)
 
-    allowed = {}
+    allowed: Json = {}
     for name, value in options.items():
         if name in config_class.sub_configs and value is not None:
             allowed[name] = _allowed_sub_config(config_class.sub_configs[name], value)

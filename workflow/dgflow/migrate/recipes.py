@@ -45,10 +45,8 @@ def choose_image_size(encoding: Encoding, local_path: Path | None, weights_job: 
     ----------
     encoding
         The backbone. Its `image_size` is the user's, or `OWN_SIZE` if they have set none.
-    local_path
-        The user's file or folder of weights, if there is one.
-    weights_job
-        The job that fetches the weights, whose stored result shows which release ran it.
+    local_path, weights_job
+        These have the same meaning as in `choose_recipe`.
 
     Returns
     -------
