@@ -8,6 +8,7 @@ import pytest
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Reading
+from dgflow.data.preprocessing import Preprocessing
 from dgflow.data.readers import read_examples
 from helpers import (
     blobs,
@@ -217,3 +218,10 @@ def test_a_group_in_two_domains_is_warned_of():
     assert surveyed(saved(group=groups), duplicates="allow").warnings == [
         "these groups link a held-out domain to the sources: both"
     ]
+
+
+def test_an_accepted_value_that_overflows_when_it_is_standardised_stops_a_run():
+    features = np.float32([[1, 0.01], [2, 0.02], [3, 3e38]])
+    preprocessing = Preprocessing.fit(features, np.array([True, True, False]), "standard")
+    with pytest.raises(DgflowError, match="feature 2 has a value that overflows"):
+        preprocessing.transform_dataset(features)
