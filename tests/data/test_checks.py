@@ -170,7 +170,8 @@ def test_the_smallest_domain_that_passes_can_be_run():
     saved(domain=TABLE.domain.mask(TABLE.index < 2, "tiny"))
     studies = experiment("linear"), experiment("compare", methods=["linear", "CORAL"], trials=1)
     run_here(config_for("t.csv", *studies), "linear_runs", "leaderboard")
-    assert "tiny" in set(listing("linear_runs").held_out) and len(listing("leaderboard")) == 2
+    assert "tiny" in set(listing("linear_runs").held_out)
+    assert set(listing("leaderboard").method) == {"linear", "CORAL", "constant"}
 
 
 FILES = image_files(each=4)
