@@ -83,7 +83,7 @@ def test_images_that_would_decode_flat_or_dark_stop_with_the_range_that_reads_th
 
 def test_one_dark_frame_among_full_ones_is_only_a_warning():
     files = {name: tiff(levels.astype(int) * 257, "u2") for name, levels in GREY.items()}
-    files |= {f"a/cat/more{n}.tif": tiff(np.eye(8) * (60000 - n), "u2") for n in range(4)}
+    files |= {f"a/cat/more{n}.tif": tiff(np.eye(8, k=n) * 60000, "u2") for n in range(4)}
     assert not surveyed(write_files(Path("data"), files)).warnings
     Path("data/a/cat/night.tif").write_bytes(tiff(GREY["a/cat/0.png"], "u2"))
     assert "such as a/cat/night.tif" in surveyed("data").warnings[0]
