@@ -131,7 +131,8 @@ def quantities(name):
 
 def saved_with_label(labels):
     rng = np.random.default_rng(1)
-    domains, x = np.resize(["a", "b"], len(labels)), rng.normal(size=len(labels))
+    domains = np.resize(["a", "b"], len(labels))
+    x = rng.normal(size=len(labels))
     pd.DataFrame({"domain": domains, "label": labels, "x": x}).to_csv("t.csv", index=False)
     return "t.csv"
 

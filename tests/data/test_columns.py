@@ -52,7 +52,8 @@ def test_a_column_is_dropped_if_both_its_name_and_its_values_show_an_index(name)
 )
 def test_a_column_that_may_be_no_feature_stops_until_the_user_says(name, values):
     message = refusal(saved(name, values))
-    (keep,), (ignore,) = offered(message, "keep_columns"), offered(message, "ignore_columns")
+    (keep,) = offered(message, "keep_columns")
+    (ignore,) = offered(message, "ignore_columns")
     assert surveyed("t.csv", **keep).feature_names == [*FEATURES, name]
     assert surveyed("t.csv", **ignore).feature_names == FEATURES
 

@@ -41,7 +41,7 @@ def tiff(levels, dtype):
 
 
 def colour_png(levels):
-    """Of 16 bits a channel, which Pillow cannot write."""
+    """Return an image of 16 bits a channel, which Pillow cannot write."""
     rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in np.dstack([levels] * 3))
     header = struct.pack(">2I5B", *levels.shape[::-1], 16, 2, 0, 0, 0)
     chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
@@ -70,11 +70,11 @@ def with_deep_domain(form, folder="data"):
 
 @pytest.mark.parametrize("form", DEEP)
 def test_images_that_would_decode_flat_or_dark_stop_with_the_range_that_reads_them(form):
-    said = refusal(with_deep_domain(form))
-    assert "in 'c', 8 of 8 images" in said
-    (setting,) = offered(said, "pixel_range")
+    message = refusal(with_deep_domain(form))
+    assert "in 'c', 8 of 8 images" in message
+    (setting,) = offered(message, "pixel_range")
     assert not surveyed("data", **setting).warnings
-    assert surveyed("data", **offered(said, "accept")[0]).warnings
+    assert surveyed("data", **offered(message, "accept")[0]).warnings
     found = images.decode(Path("data/c/cat/0.png").read_bytes(), **setting).convert("L")
     assert np.abs(np.asarray(found, int) - GREY["c/cat/0.png"]).max() <= 6 * (
         form == "small floats"
@@ -93,7 +93,8 @@ def test_the_range_reaches_features_fine_tuning_and_the_model():
     entry = {"path": str(with_deep_domain("12 bits")), "pixel_range": [0, 4095]}
     run_here(config_for(entry, experiment("linear", held_out=["a"])), "models")
     stored = pd.read_parquet("results/features/toy/raw/c.parquet").set_index("id").features
-    expected, file = GREY["c/dog/0.png"], Path("data/c/dog/0.png")
+    expected = GREY["c/dog/0.png"]
+    file = Path("data/c/dog/0.png")
     np.testing.assert_allclose(stored["c/dog/0.png"] * 255, expected.ravel(), atol=1e-4)
     assert "features/toy/raw/c.parquet" in stale(config_for(entry | {"pixel_range": [0, 4000]}))
 
@@ -175,7 +176,8 @@ def test_an_image_is_turned_as_pillow_turns_it_whatever_its_other_tags(orientati
         exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
         return encoded(picture(np.random.default_rng(0), size=(8, 4)), "JPEG", exif=exif)
 
-    turn, resolution_as_text = (274, 3, 1, bytes([orientation])), (282, 2, 3, b"72")
+    turn = (274, 3, 1, bytes([orientation]))
+    resolution_as_text = (282, 2, 3, b"72")
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg(turn))))
     odd = jpeg(turn, resolution_as_text)
     assert np.array_equal(images.decode(odd), expected)
