@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 
 import dgflow
 from dgflow.core.errors import DgflowError
+from dgflow.core.store import read_arrays, write_arrays
 from dgflow.evaluation.metrics import METRICS
 from dgflow.experiments.run import select_model
 from dgflow.methods.registry import read_run
@@ -96,7 +97,7 @@ def test_runs_and_models_match_a_class_weighted_svc(results, method):
     assert score == pytest.approx(balanced_accuracy_score(predictions.label, predictions.predicted))
 
     model = dgflow.load(MODELS / f"raw/{method}.npz")
-    exported = balanced_accuracy_score(NEW["label"], model.predict(NEW["X"]).astype(int))
+    exported = balanced_accuracy_score(NEW["label"], model.predict(NEW["X"]))
     assert exported > weighted_svc_score(RARE, NEW) - 0.03
     assert model.predict_proba(RARE["X"])[:, 1].mean() == pytest.approx(0.05, abs=0.02)
 
@@ -157,7 +158,7 @@ def test_a_tiny_c_on_uncentred_features_gives_good_labels_and_probabilities(
     model = dgflow.load(MODELS / "recommended.npz")
     # The best possible accuracy is 0.85, and the best possible log loss 0.34.
     new = table([500, 500], gap=1.2, centre=10, seed=1)
-    assert accuracy_score(new["label"], model.predict(new["X"]).astype(int)) > 0.82
+    assert accuracy_score(new["label"], model.predict(new["X"])) > 0.82
     assert log_loss(new["label"], model.predict_proba(new["X"])) < 0.4
 
 
@@ -169,3 +170,34 @@ def test_a_model_that_only_memorises_its_examples_is_not_exported(project):
     Path("logistic.py").write_text(source)
     with pytest.raises(DgflowError, match="Take Logistic out of `methods`"):
         run_here(None, str(MODELS / "raw/Logistic.npz"))
+
+
+def test_the_study_linear_repairs_a_model_that_never_predicts_the_rare_class(project):
+    np.savez("toy.npz", **RARE)
+    write_config(project, config_for("toy.npz", experiment("linear", held_out=["a"])))
+    run_here(None, "models")
+    path = Path("results/models/linear/toy/raw.npz")
+    model = dgflow.load(path)
+    score = balanced_accuracy_score(NEW["label"], model.predict(NEW["X"]))
+    assert score > weighted_svc_score(RARE, NEW) - 0.03
+    assert model.header_["expectation"] is None
+
+    # A refit without `class_offsets` was never checked.
+    refit = Path("results/runs/linear/toy/raw/refit.npz")
+    header, arrays = read_arrays(refit)
+    write_arrays(refit, header | {"class_offsets": None}, arrays)
+    with pytest.raises(DgflowError, match=f"Delete {refit} and run again"):
+        run_what_is_outdated("models")
+    refit.unlink()
+    run_what_is_outdated("models")
+    assert dgflow.load(path).header_["class_offsets"] == model.header_["class_offsets"]
+
+
+def test_the_study_linear_reports_without_a_model_if_its_features_never_vary(project):
+    data = table([12, 8], gap=0)
+    np.savez("toy.npz", **data | {"X": np.ones_like(data["X"])})
+    write_config(project, config_for("toy.npz", experiment("linear", held_out=["a"])))
+    with pytest.raises(DgflowError, match="`dgflow run report` makes the results without it"):
+        run_here(None, "models")
+    run_what_is_outdated("report")
+    assert Path("results/report.html").exists()

@@ -109,12 +109,15 @@ def test_a_kind_of_job_gives_its_revisions_numbers(made, kind):
     compare(kind, jobs[0].spec.REVISION, found, f"{kind}.REVISION")
 
 
-def test_a_comparisons_jobs_give_their_revisions_numbers(project):
+def test_a_comparisons_jobs_give_their_revisions_numbers(project, monkeypatch):
+    # The decision rule changes which configurations a refit keeps, and none of their numbers.
+    monkeypatch.setattr("dgflow.methods.fitting.shifted_values", lambda *arguments: {})
     np.savez("toy.npz", **blobs(sizes=(10, 20, 20, 30)))
     quick = {"held_out": ["a"], "steps": 5, "domains_per_batch": 2, "search": {"lr": [0.05, 0.02]}}
     study = experiment("compare", methods=["linear", "GroupDRO"], log2_c=[0, 4], **quick)
     plan = run_here(config_for("toy.npz", study), "models", "candidates")
-    (linear, network), (exported, head, best) = plan.units[0].runs, plan.jobs.of(ExportCandidate)
+    _, linear, network = plan.units[0].runs
+    _, exported, head, best = plan.jobs.of(ExportCandidate)
     jobs = linear, *exported.on_demand["raw/linear"], head, best, network
     for name, job in zip([*OF_A_COMPARISON, "TrainHeads.finalists"], jobs, strict=True):
         header, more = read_header(Path(job.output)), ("calibration", "expectation", "choice")
