@@ -189,26 +189,33 @@ class Run(Record):
         values = score_by_domain(*outputs, self.domains, new_metrics, temperature)
         return {domain: values[domain] | stored[domain] for domain in stored}
 
-    def validation_outputs(self, configuration: Configuration) -> Outputs:
-        """Read a configuration's probabilities for the sample of validation examples."""
-        arrays = self.arrays(VALIDATION_LABELS, configuration.validation_array, VALIDATION_GROUPS)
-        return Outputs(*arrays.values())
+    def validation_outputs(self, *configurations: Configuration) -> list[Outputs]:
+        """Read each configuration's probabilities for the sample of validation examples."""
+        names = [configuration.validation_array for configuration in configurations]
+        arrays = self.arrays(VALIDATION_LABELS, VALIDATION_GROUPS, *names)
+        labels = arrays[VALIDATION_LABELS]
+        return [Outputs(labels, arrays[name], arrays[VALIDATION_GROUPS]) for name in names]
 
-    def validation_values(self, configuration: Configuration, metric: Metric) -> MetricValues:
-        """Return a configuration's validation values, with this metric's if it can be had.
+    def validation_values(self, metric: Metric) -> list[MetricValues]:
+        """Return each configuration's validation values, with this metric's if it can be had.
 
-        That metric's value is the one that the configuration reaches when it is aimed at it.
+        That metric's value is the one that a configuration reaches when it is aimed at it.
         """
-        values = configuration.validation
-        is_final = metric.name in values and not metric.class_balance
-        if is_final or not configuration.has_validation_outputs:
-            return values
-        outputs = self.validation_outputs(configuration)
-        temperature = self.temperature(configuration)
-        if metric.name not in values:
-            values = values | mean_over_groups(score_by_group(*outputs, [metric], temperature))
-        calibrated = outputs.with_temperature(temperature)
-        return values | shifted_values(calibrated, self._class_counts(outputs), [metric])
+        configurations = self.configurations
+        stored = [configuration.validation for configuration in configurations]
+        is_final = not metric.class_balance and all(metric.name in values for values in stored)
+        if is_final or not any(c.has_validation_outputs for c in configurations):
+            return stored
+
+        readable = [c for c in configurations if c.has_validation_outputs]
+        unread_outputs = iter(self.validation_outputs(*readable))
+        validations = []
+        for configuration in configurations:
+            values = configuration.validation
+            if configuration.has_validation_outputs:
+                values = values | self._aimed_value(configuration, next(unread_outputs), metric)
+            validations.append(values)
+        return validations
 
     def decision(self, configuration: Configuration, metric: Metric) -> Decision:
         """Return what aims a configuration's stored probabilities at a metric.
@@ -220,7 +227,8 @@ class Run(Record):
             return Decision()
         temperature = self.temperature(configuration)
         if configuration.has_validation_outputs:
-            outputs = self.validation_outputs(configuration).with_temperature(temperature)
+            (outputs,) = self.validation_outputs(configuration)
+            outputs = outputs.with_temperature(temperature)
             return fit_decision(outputs, self._class_counts(outputs), metric).scaled(temperature)
         if not (self.class_counts and configuration.favours_common_classes):
             return Decision()
@@ -242,6 +250,17 @@ class Run(Record):
     def temperature(self, configuration: Configuration) -> float:
         """Return the temperature that calibrates a configuration's stored probabilities."""
         return calibrating_temperature(configuration, self.is_calibrated_on_left_out_domains)
+
+    def _aimed_value(
+        self, configuration: Configuration, outputs: Outputs, metric: Metric
+    ) -> MetricValues:
+        """Return a metric's validation value, unless the stored one already holds."""
+        temperature = self.temperature(configuration)
+        calibrated = outputs.with_temperature(temperature)
+        values = shifted_values(calibrated, self._class_counts(outputs), [metric])
+        if values or metric.name in configuration.validation:
+            return values
+        return mean_over_groups(score_by_group(*outputs, [metric], temperature))
 
     def _class_counts(self, validation: Outputs) -> list[int]:
         """Return the training examples' counts, or else those of the validation sample."""
@@ -362,9 +381,7 @@ def select_model(runs: Sequence[Run], metric: Metric) -> SelectedModel:
     metric : Metric
     """
     candidates = [(run, configuration) for run in runs for configuration in run.configurations]
-    validations = [
-        run.validation_values(configuration, metric) for run, configuration in candidates
-    ]
+    validations = [values for run in runs for values in run.validation_values(metric)]
     is_computed_for_all = all(metric.name in values for values in validations)
     is_defined_for_any = any(values.get(metric.name) is not None for values in validations)
     chosen_by = metric if is_computed_for_all and is_defined_for_any else METRICS["accuracy"]

@@ -56,7 +56,7 @@ def _own_outputs(selected: SelectedModel, predictor: Predictor, refit: JobReques
     configuration = selected.configuration
     if "features" not in refit.inputs:
         if configuration.has_validation_outputs:
-            return run.validation_outputs(configuration)
+            return run.validation_outputs(configuration)[0]
         return _stored_predictions(selected)
 
     dataset = Index.read(refit.inputs["features"][0]).read_dataset()
@@ -99,7 +99,7 @@ def _check_validation_outputs(selected: SelectedModel, has_varied_runs: bool) ->
     """Stop at a model that has memorised its training examples, and collapses on any others."""
     if not selected.configuration.has_validation_outputs:
         return
-    outputs = selected.run.validation_outputs(selected.configuration)
+    (outputs,) = selected.run.validation_outputs(selected.configuration)
     n_rare_examples = len(outputs.labels) - np.bincount(outputs.labels).max()
     if n_rare_examples < FEWEST_RARE_EXAMPLES:
         return
