@@ -263,6 +263,7 @@ def _belongs_to_library(path: Path, user_folders: list[Path]) -> bool:
 
 def _library_folders() -> set[Path]:
     """Return the folders of Python, of the system, and of the caches that libraries keep."""
-    folders = [sys.prefix, sys.base_prefix, sysconfig.get_path("stdlib"), PACKAGE, *SYSTEM_FOLDERS]
+    folders = [sys.prefix, sys.base_prefix, sysconfig.get_path("stdlib"), str(PACKAGE)]
+    folders += SYSTEM_FOLDERS
     folders += [os.environ[variable] for variable in CACHE_VARIABLES if os.environ.get(variable)]
     return {Path(folder).expanduser().resolve() for folder in folders}
