@@ -32,6 +32,7 @@ from dgflow.core.store import read_json
 from dgflow.core.typed_json import encode
 from dgflow.inputs.jobs import ExtractFeatures, FetchWeights
 from dgflow.migrate.recipes import choose_image_size
+from dgflow.networks.jobs import FineTune
 from helpers import (
     config_for,
     experiment,
@@ -354,9 +355,11 @@ def test_a_timm_model_is_extracted_tuned_and_exported_at_its_own_size(monkeypatc
     write_files(Path("data"), image_files(each=5))
     settings = {"methods": ["ERM"], "finetune": True, "held_out": ["a"], "steps": 1, "trials": 1}
     config["experiments"] = [experiment("compare", backbones=["own"], **settings)]
-    run_here(config, "results/models/compare/toy/own/ERM.npz")
-    exported = dgflow.load("results/models/compare/toy/own/ERM.npz")
-    assert len(exported.predict(images)) == len(images)
+    run_here(config, plan_of(config).jobs.of(FineTune)[0].output)
+
+    config["experiments"] = [experiment("compare", backbones=["own"], methods=["linear"])]
+    run_here(config, model_file := "results/models/compare/toy/own/linear.npz")
+    assert len(dgflow.load(model_file).predict(images)) == len(images)
     assert shapes == {(True, 160, 160), (False, 160, 160)}
 
 
