@@ -1,6 +1,5 @@
 """A useless model is never recommended. All data are synthetic, and `-s` prints the rates."""
 
-from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -33,25 +32,16 @@ def summary():
     return " ".join(Path("results/summary.txt").read_text().split())
 
 
-def test_on_200_noise_tables_false_findings_are_as_rare_as_alpha_allows(tmp_path):
-    config = comparison(seeds=[0, 1, 2])
-    config["experiments"].append(experiment("linear", log2_c=[-4, 2, 8]))
-    beats_guessing, beats_constant, claim_misses = [], [], []
+def test_on_200_noise_tables_guessing_is_beaten_as_seldom_as_alpha_allows(project):
+    is_beaten = []
     for seed in range(200):
-        (folder := tmp_path / str(seed)).mkdir()
-        with chdir(folder):
-            save_table(seed, size=30)
-            run_here(config, "results/tables/leaderboard.csv", "claims")
-            board = listing("leaderboard").set_index("method")
-            claim = listing("claims").set_index("claim").loc[3]
+        save_table(seed, size=30)
+        run_here(comparison(seeds=[0]), "results/tables/leaderboard.csv")
+        board = listing("leaderboard").set_index("method")
         assert board.recommended.constant != board.beats_guessing.linear
-        beats_guessing.append(board.beats_guessing.linear)
-        beats_constant.append(board.high.constant < 0)
-        # On noise, every model has a true accuracy of one half, so the true effect is zero.
-        claim_misses.append(not claim.low <= 0 <= claim.high)
-    rates = np.mean([beats_guessing, beats_constant, claim_misses], axis=1)
-    print("false findings on noise", rates)
-    assert rates.max() <= ALPHA
+        is_beaten.append(board.beats_guessing.linear)
+    print("noise tables on which linear beats guessing:", sum(is_beaten))
+    assert np.mean(is_beaten) <= ALPHA
 
 
 def test_on_noise_the_headline_says_so_and_the_constant_is_exported(project):

@@ -22,6 +22,7 @@ from dgflow.evaluation.comparison import (
 )
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.intervals import paired_interval
+from dgflow.evaluation.temperature import Floats
 from dgflow.methods.base import Simplicity
 from dgflow.studies.compare.candidate import Candidate
 from dgflow.studies.compare.guessing import p_value_of_dependence, p_value_of_lead
@@ -271,7 +272,7 @@ class Leaderboard:
         return self.metric.sign * self.scores
 
     @cached_property
-    def _score_changes(self) -> list[NDArray[np.float64]]:
+    def _score_changes(self) -> list[Floats]:
         """How each candidate's mean score changes without each block of test examples."""
         return [candidate.score_changes(self.seeds, self.domains) for candidate in self.candidates]
 

@@ -73,7 +73,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
         models = [select_model(runs, self.metric) for runs in groups.values()]
         return self._with_new_domain_factors(models) if self.metric.needs_calibration else models
 
-    def models_of(self, method: MethodId) -> list[SelectedModel]:
+    def models_of(self, method: MethodId | None) -> list[SelectedModel]:
         """Return one method's selected model for each split and seed."""
         return [model for model in self.selected_models if model.run.method == method]
 
