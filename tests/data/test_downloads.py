@@ -281,6 +281,19 @@ def test_each_published_layout_is_downloaded_and_then_needs_no_network(server, n
     )
 
 
+def test_a_download_of_ones_own_with_copies_stops_with_advice_that_works(server):
+    files = image_files()
+    files["b/cat/again.png"] = files["a/cat/0.png"]
+    server.files["mine.zip"] = packed(files, "mine.zip")
+    source = {"files": [{"name": "mine.zip", "urls": [f"{server.url}/mine.zip"]}]}
+    entry = {"domains": dict.fromkeys("abc"), "sources": [source]}
+    with pytest.raises(DgflowError, match=r"`path: data/toy/mine.zip`.*`duplicates: allow`"):
+        run_here(config_for(entry), "downloads")
+    run_here(config_for(entry | {"duplicates": "allow"}), "downloads")
+    plan = run_here(config_for(entry | {"path": "data/toy/mine.zip"}), "features")
+    assert plan.units[0].inputs.contents("toy").survey.links
+
+
 def test_unnamed_shards_are_listed_from_the_hub(server):
     files, tree = list(small("office_home").items()), []
     for index, half in enumerate((files[:130], files[130:])):

@@ -220,8 +220,10 @@ def test_stored_runs_are_redone_if_their_data_turns_out_to_have_links(version, m
     assert not any(name.startswith(("features/table", "manifests/table")) for name in redone)
 
 
-def test_a_local_copy_of_a_benchmark_keeps_its_protocol():
+@pytest.mark.parametrize(("name", "has_links"), [("pacs", False), ("mine", True)])
+def test_only_a_built_in_benchmark_keeps_its_protocol(name, has_links):
     linked_table()
-    benchmark = {"path": "data.npz", "domains": dict.fromkeys("abcde", 60)}
-    indexes = plan_of(config_for(benchmark)).jobs.of(IndexFeatures)
-    assert [index.spec.links_digest for index in indexes] == [""]
+    entry = {"path": "data.npz", "domains": dict.fromkeys("abcde", 60)}
+    config = {"datasets": {name: entry}, "experiments": [experiment("linear", [name])]}
+    (index,) = plan_of(config).jobs.of(IndexFeatures)
+    assert bool(index.spec.links_digest) == has_links

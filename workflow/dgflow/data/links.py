@@ -35,8 +35,8 @@ LinkedSet = list[Member]
 class LinkFinder:
     """This is given each example of a dataset, and then finds the links among them.
 
-    A benchmark keeps its published protocol, so it has no links, and neither has a dataset with
-    `duplicates: allow`. Their identical examples and shared groups are only warned of.
+    A dataset with `duplicates: allow`, such as a built-in benchmark, has no links. Its identical
+    examples and shared groups are only warned of.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class LinkFinder:
     def __init__(self, files: Sequence[Path], reading: Reading) -> None:
         self.index = DuplicateIndex()
         self._search = None
-        if not reading.domains and reading.duplicates != "allow":
+        if reading.duplicates != "allow":
             # This imports SciPy, which is slow and which planning needs only after data changes.
             from dgflow.data.similar.search import CopySearch
 

@@ -169,6 +169,14 @@ def _check_contents(
     survey = check_dataset(files, reading)
     if reading.problems:
         raise TransferFailed("; ".join(reading.problems.lines(MAX_PROBLEMS_SHOWN)))
+    if survey.links:
+        # Links are found while planning, when a download's files are not there yet.
+        path = files[0] if len(files) == 1 else files[0].parent
+        raise DgflowError(
+            "it has copies, or groups that span domains, which would leak into the test examples. "
+            f"To keep them apart, give the dataset `path: {path}`. To follow a "
+            "published protocol that lets them leak, give it `duplicates: allow`."
+        )
 
     # The published counts do not apply if the user leaves examples out.
     ignored = [*options.ignore_classes, *options.ignore_domains, *options.ignore_files]
