@@ -7,10 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 from sklearn.metrics import log_loss, matthews_corrcoef
 
 import dgflow
 from dgflow.evaluation.metrics import METRICS, register
+from dgflow.experiments.run import select_model
+from dgflow.methods.registry import read_run
 from helpers import (
     blobs,
     config_for,
@@ -97,6 +101,26 @@ def test_log_loss_selects_other_models_and_follows_from_their_predictions(by_acc
             expected = log_loss(predictions.label, np.stack(predictions.probabilities))
             assert runs.log_loss[key] == pytest.approx(expected, rel=1e-5)
     assert runs.log_loss["constant"].mean() == pytest.approx(np.log(3), abs=0.01)
+
+
+def test_a_networks_log_loss_uses_the_temperature_factor_of_the_other_test_domains(by_log_loss):
+    def loss(domain, seed, factor):
+        path = Path(f"results/runs/compare/toy/raw/{domain}/seed{seed}/ERM.balanced.npz")
+        configuration = select_model([read_run(path)], METRICS["log_loss"]).configuration
+        rows = by_run.get_group(("ERM", domain, seed))
+        scores = np.log(np.stack(rows.probabilities), dtype=float)
+        temperature = configuration.in_domain_temperature * factor
+        return log_loss(rows.label, softmax(scores / temperature, axis=1))
+
+    def loss_on_others(factor):
+        return sum(loss(domain, seed, factor) for domain in "bc" for seed in (0, 1))
+
+    by_run = predictions_by_run()
+    factor = minimize_scalar(loss_on_others, bounds=(0.2, 5), options={"xatol": 0.005}).x
+    found = (
+        listing("compare_runs").set_index(["method", "held_out", "seed"]).log_loss["ERM", "a", 0]
+    )
+    assert abs(found - loss("a", 0, factor)) < abs(found - loss("a", 0, 1)) / 5
 
 
 def test_the_lowest_log_loss_leads_and_the_highest_domain_is_the_worst(by_log_loss):

@@ -30,6 +30,8 @@ from dgflow.evaluation.temperature import Floats, to_probabilities, to_scores
 
 STRENGTHS = (0, 0.25, 0.5, 0.75, 1)
 """The multiples of −ln(class share) that are tried as offsets."""
+LEAST_GAIN = 0.01
+"""An unusual multiple must gain this beyond its standard error, to allow for domains' quirks."""
 LEAST_VARIETY = 0.1
 """A model has collapsed if its predictions vary less than this share of what the labels do."""
 N_EQUALISING_STEPS = 30
@@ -184,7 +186,7 @@ def _best_shift(validation: Outputs, class_counts: ArrayLike, metric: Metric) ->
     """Return the multiple of `balancing_offsets` that suits a metric.
 
     The metric's own `class_balance` is right for calibrated probabilities. Another multiple is
-    taken only if it gains more than a standard error, as for a model that weighs classes itself.
+    taken only if it is clearly better, as for a model that weighs classes itself.
     """
     labels, probabilities, groups = validation
     scores = to_scores(probabilities)
@@ -202,7 +204,7 @@ def _best_shift(validation: Outputs, class_counts: ArrayLike, metric: Metric) ->
     others = [shift_by(strength) for strength in STRENGTHS if strength != metric.class_balance]
     best = max(others, key=lambda shift: metric.sign * shift.value)
     gain = metric.sign * (best.value - usual.value)
-    return best if gain > _standard_error_of_mean_recall(labels) else usual
+    return best if gain > LEAST_GAIN + _standard_error_of_mean_recall(labels) else usual
 
 
 def _standard_error_of_mean_recall(labels: Labels) -> float:

@@ -112,6 +112,12 @@ def _check_validation_outputs(selected: SelectedModel, has_varied_runs: bool) ->
 def _collapse_error(selected: SelectedModel, can_be_shifted: bool) -> DgflowError:
     name = selected.run.method.name
     fault = f"{name} gives nearly every example the same label, so it was not exported."
+    if not selected.configuration.has_validation_outputs:
+        return DgflowError(
+            f"{fault} Its refit kept no validation outputs to repair it with. Delete the folder "
+            f"{selected.run.path.parent} and set `metric: balanced_accuracy`, or take {name} out "
+            "of `methods`."
+        )
     if can_be_shifted:
         return DgflowError(
             f"{fault} Set `metric: balanced_accuracy` to make it find the rarer classes, which "
