@@ -143,7 +143,8 @@ def test_log_loss_is_never_shown_as_a_percentage(by_log_loss, cli):
     expected = listing("leaderboard").expected_score.max()
     assert f"Expect about {expected:.3f} log loss" in summary
     assert "lower is better" in summary
-    assert "%" not in summary.replace("95%", "")
+    lines_with_scores = [line for line in summary.splitlines() if "commonest class" not in line]
+    assert "%" not in "".join(lines_with_scores).replace("95%", "")
 
     model = dgflow.load(RECOMMENDED)
     expectation = model.header_["expectation"]

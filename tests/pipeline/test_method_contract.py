@@ -242,4 +242,4 @@ def test_a_new_kind_reaches_the_report_and_prediction(project, with_centroid):
 
     model = dgflow.load("results/models/compare/toy/recommended.npz")
     expected = NearestCentroid().fit(data["X"], data["label"]).predict(data["X"])
-    assert model.predict(data["X"]).tolist() == expected.astype(str).tolist()
+    assert model.predict(data["X"]).tolist() == expected.tolist()
