@@ -23,8 +23,9 @@ MOST_BLOCKS = 40
 REUSE_FACTOR = 2
 """The factor by which the variance grows when the domains take turns at training and testing.
 
-If two domains resemble each other by chance, that helps each of them when it is tested. On data
-with no signal, such luck is therefore counted twice.
+If two domains resemble each other by chance, that helps each of them when it is tested, so their
+errors are correlated. On data with no signal that doubles the variance, and with a signal it does
+less. The worst case is assumed.
 """
 
 

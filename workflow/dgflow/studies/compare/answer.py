@@ -67,7 +67,11 @@ def recommendation(leaderboard: Leaderboard) -> str:
 
     if _are_all_alike(leaderboard):
         seeds = f"{n_seeds} seeds" if n_seeds > 1 else "one seed"
-        why = "no other is simpler" if is_simplest else f"simpler ones score over {margin} {worse}"
+        why = (
+            "none of them is simpler"
+            if is_simplest
+            else f"simpler ones score over {margin} {worse}"
+        )
         finding = (
             f"The {n_candidates} candidates that beat guessing cannot be told apart with {seeds}"
         )
@@ -79,12 +83,12 @@ def recommendation(leaderboard: Leaderboard) -> str:
             f"is not shown to be better by more than {margin}."
         )
     if is_simplest:
-        return f"Use {name}: {scores_best}, and nothing simpler beats guessing."
+        return f"Use {name}: {scores_best}, and no simpler candidate is shown to beat guessing."
     return f"Use {name}: {scores_best}, and every simpler candidate is over {margin} behind."
 
 
 def _describe_guessing(leaderboard: Leaderboard) -> list[str]:
-    """Return sentences on how close the best method came to guessing, and on what may help."""
+    """Return sentences on why the best method counts as a guess, and on what is exported."""
     metric = leaderboard.metric
     best = leaderboard.learners[0]
     best_score = f"{metric.format_value(leaderboard.means[best])} {metric.title}"
@@ -95,7 +99,11 @@ def _describe_guessing(leaderboard: Leaderboard) -> list[str]:
             f"Always giving the commonest class of the training examples has {guess_score}, and "
             "that constant is the model that is exported."
         )
-    sentences.append("More examples or more informative features may help.")
+    candidate = leaderboard.candidates[best]
+    if candidate.unit.has_collapsed(candidate.name):
+        sentences.insert(1, "It gives nearly every example the same label.")
+    else:
+        sentences.insert(1, "Luck or random answers could score as much on these test examples.")
     return sentences
 
 
@@ -154,18 +162,20 @@ def _describe_uncertainty(leaderboard: Leaderboard) -> list[str]:
         return sentences
     n_seeds = len(leaderboard.seeds)
     if n_seeds == 1:
-        return [*sentences, "One seed gives no interval: run five."]
+        return [*sentences, "One seed gives no interval. Use five to get one."]
 
     # If all of them are alike, the recommendation has already said so.
     if not _are_all_alike(leaderboard):
         names = join_names([leaderboard.name(rival) for rival in rivals])
-        sentences.append(f"It cannot be told from {names}.")
+        sentences.append(f"It cannot be told apart from {names}.")
     n_needed = max(leaderboard.seeds_needed(chosen, rival) for rival in rivals)
     margin = leaderboard.metric.format_difference(leaderboard.margin)
     if math.isinf(n_needed):
-        sentences.append(f"Finding a difference of {margin} needs more test examples, not seeds.")
+        sentences.append(f"Detecting a difference of {margin} needs more test examples, not seeds.")
     elif n_needed > n_seeds:
-        sentences.append(f"About {n_needed:,.0f} seeds would find a difference of {margin}.")
+        sentences.append(
+            f"About {n_needed:,.0f} seeds are needed to detect a difference of {margin}."
+        )
     return sentences
 
 

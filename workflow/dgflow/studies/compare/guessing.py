@@ -1,8 +1,9 @@
 """Tests whether a candidate does better than guessing.
 
-A candidate must pass two tests. It must score better than the method `constant`, and its
-probabilities must depend on the labels. The first alone is not enough, because random answers beat
-`constant` on macro-F1, and also on accuracy if the test domain has another commonest class.
+A candidate that has not collapsed to one label must pass two tests. It must score better than the
+method `constant`, and its probabilities must depend on the labels. The first alone is not enough,
+because random answers beat `constant` on macro-F1, and also on accuracy if the test domain has
+another commonest class.
 
 Both tests are about the models that were trained, so they allow for other test examples and need
 no second seed.
