@@ -93,17 +93,17 @@ def _describe_guessing(leaderboard: Leaderboard) -> list[str]:
     best = leaderboard.learners[0]
     best_score = f"{metric.format_value(leaderboard.means[best])} {metric.title}"
     sentences = [f"The best, {leaderboard.name(best)}, has {best_score}."]
+    candidate = leaderboard.candidates[best]
+    if candidate.unit.has_collapsed(candidate.name):
+        sentences.append("It gives nearly every example the same label.")
+    else:
+        sentences.append("Luck or random answers could score as much on these test examples.")
     if leaderboard.constant is not None:
         guess_score = metric.format_value(leaderboard.means[leaderboard.constant])
         sentences.append(
-            f"Always giving the commonest class of the training examples has {guess_score}, and "
+            f"Always giving the commonest class of the training examples scores {guess_score}, and "
             "that constant is the model that is exported."
         )
-    candidate = leaderboard.candidates[best]
-    if candidate.unit.has_collapsed(candidate.name):
-        sentences.insert(1, "It gives nearly every example the same label.")
-    else:
-        sentences.insert(1, "Luck or random answers could score as much on these test examples.")
     return sentences
 
 
