@@ -189,6 +189,11 @@ def listing(name, folder="results"):
     return pd.read_csv(Path(folder, "tables", f"{name}.csv"), dtype=text).fillna({"flags": ""})
 
 
+def learners(name):
+    """A comparison's listing, without the rows of the method `constant`."""
+    return listing(name).query("method != 'constant'").reset_index(drop=True)
+
+
 def rows_of(printed):
     return list(csv.DictReader(io.StringIO(printed)))
 

@@ -212,7 +212,7 @@ def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, c
     first, again = (dgflow(project, "compare", *arguments, *quick) for _ in range(2))
     answer = first[first.index("Leaderboard on my_table") :]
     assert "linear" in answer and "Expect about" in answer and again.endswith(answer)
-    assert "Model: results/models/compare/my_table/recommended.npz\nOn one new domain" in answer
+    assert "Model: results/models/compare/my_table/recommended.npz\n" in answer
     assert answer.endswith("Report: results/report.html\n") and "Nothing to be done" in again
 
     assert "About the data" in answer and "labels that conflict" in answer

@@ -20,6 +20,7 @@ from helpers import (
     dataset_of,
     edit_config,
     experiment,
+    learners,
     listing,
     plan_of,
     run_here,
@@ -68,7 +69,8 @@ def test_c_is_chosen_by_leaving_out_each_source_as_scikit_learn_would():
         cross_val_score(Scaled(C=2**c), x[train], y[train], **folds).mean() for c in run.log2_c
     ]
     assert [each["accuracy"] for each in run.validations] == pytest.approx(curve)
-    (row,), best = listing("compare_runs").itertuples(), run.log2_c[np.argmax(curve)]
+    (row,) = learners("compare_runs").itertuples()
+    best = run.log2_c[np.argmax(curve)]
     accuracy = Scaled(C=2**best).fit(x[train], y[train]).score(x[is_test], y[is_test])
     assert (row.log2_c, row.accuracy) == (best, pytest.approx(accuracy))
 
@@ -116,7 +118,7 @@ def test_validation_domains_select_and_test_domains_do_not(data):
         labels[here] = np.random.default_rng(0).permutation(labels[here])
         np.savez("toy.npz", **data | {"label": labels})
         run_here(compare(splits=STUDIO), "compare_runs")
-        found.append(listing("compare_runs")[["trial", "step", "log2_c", "validation"]])
+        found.append(learners("compare_runs")[["trial", "step", "log2_c", "validation"]])
     pd.testing.assert_frame_equal(found[0], found[1])
     assert (found[0].validation > 0.6).all() and (found[2].validation < 0.5).all()
     run = run_of("studio", "ERM.balanced")
@@ -144,9 +146,9 @@ def test_a_single_source_has_a_result_for_each_target_and_coral_says_that_it_nee
     run_here(
         compare(splits="single_source", methods=["linear", "ERM", "CORAL"]), "report", "tables"
     )
-    runs = listing("compare_runs")
+    runs = learners("compare_runs")
     assert len(runs) == 2 * 5 * 4 and (runs.split != runs.held_out).all()
-    assert set(runs.method) == set(listing("leaderboard").method) == {"linear", "ERM"}
+    assert set(runs.method) == set(learners("leaderboard").method) == {"linear", "ERM"}
     assert list(run_of("b", "ERM.balanced").train_sizes) == ["b"]
     for file in ("report.html", "summary.txt", "tables/leaderboard_toy.tex"):
         assert (
@@ -183,7 +185,7 @@ def test_with_many_domains_every_kind_of_algorithm_trains_on_bounded_batches(pro
     run_here(
         config | {"algorithms": {"Watch": {"path": "watch.py"}}}, "leaderboard", "compare_runs"
     )
-    assert len(listing("compare_runs")) == 5 * 60 and (listing("leaderboard").score > 0.6).all()
+    assert len(learners("compare_runs")) == 5 * 60 and (learners("leaderboard").score > 0.6).all()
 
 
 def test_a_fine_tuning_job_asks_for_no_more_memory_with_hundreds_of_domains():
@@ -200,7 +202,7 @@ def test_frozen_and_fine_tuned_candidates_meet_on_several_backbones(project):
     study |= {"finetune": "both", "splits": [{"train": ["b"], "test": ["a"]}], "keep_weights": True}
     edit_config(stored_project(project), lambda config: config.update(experiments=[study]))
     run_here(None)
-    methods = {"linear", "ERM", "Focal", "ERM+finetune", "Focal+finetune"}
+    methods = {"constant", "linear", "ERM", "Focal", "ERM+finetune", "Focal+finetune"}
     assert sorted(listing("leaderboard").method) == sorted(methods)
     assert (
         set(pd.read_parquet("results/predictions/compare/images/vit.parquet").algorithm) == methods

@@ -86,10 +86,10 @@ def test_a_rate_of_100_is_flagged_counted_logged_and_told_at_the_end(capsys):
     assert trials["ERM"][1].str.contains("exploded").all()
     assert {*trials["SD"], *trials["ERM"][0]} == {""}
     board = listing("leaderboard").set_index("method").sort_index()
-    assert board[["failed_runs", "runs"]].to_numpy().tolist() == [[2, 4], [0, 4], [0, 2]]
+    assert board[["failed_runs", "runs"]].to_numpy().tolist() == [[2, 4], [0, 4], [0, 2], [0, 2]]
     summary = Path("results/summary.txt").read_text()
     assert re.search(r"^ *ERM.* 2 of 4$", summary, re.MULTILINE)
-    said = "2 of 10 runs failed in compare on toy, raw (2 exploded"
+    said = "2 of 12 runs failed in compare on toy, raw (2 exploded"
     assert said in summary.split("\n\n")[-1] and said in Path("results/report.html").read_text()
 
     log = capsys.readouterr().out

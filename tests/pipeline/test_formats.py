@@ -11,6 +11,7 @@ from dgflow.core.digest import file_digest
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import read_chunks, read_metadata, write_parquet
 from dgflow.core.store import read_arrays, write_arrays, write_json
+from dgflow.inputs.jobs import ListDomains
 from dgflow.jobs.record import read_header
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.plan import build_plan
@@ -39,9 +40,10 @@ def test_each_file_carries_its_provenance(released):
 
 
 def test_stored_runs_give_the_tables_that_they_gave(released):
-    assert stale() == set()
+    # The model gave whole-number labels as text, so it is exported again from its stored refit.
+    assert stale() == {"models/linear/toy/raw.npz"}
     plan = build_plan(load_config())
-    for index in plan.jobs.of(IndexRuns):
+    for index in (*plan.jobs.of(ListDomains), *plan.jobs.of(IndexRuns)):
         run_job(plan, index)
     for name in ("linear_runs", "complexity_runs", "variance_runs", "variance_risks"):
         run_job(plan, plan.jobs.by_output[f"results/tables/{name}.csv"])

@@ -21,6 +21,7 @@ from dgflow.jobs.record import read_header
 from dgflow.networks.algorithms import Algorithms
 from dgflow.networks.jobs import TrainHeads
 from dgflow.studies.compare.jobs import ExportCandidate
+from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.linear.jobs import VaryDomains
 from dgflow.studies.shared.jobs import Presentation
 from helpers import (
@@ -112,6 +113,8 @@ def test_a_kind_of_job_gives_its_revisions_numbers(made, kind):
 def test_a_comparisons_jobs_give_their_revisions_numbers(project, monkeypatch):
     # The decision rule changes which configurations a refit keeps, and none of their numbers.
     monkeypatch.setattr("dgflow.methods.fitting.shifted_values", lambda *arguments: {})
+    # Ten test examples cannot show that anything beats guessing, and the constant says little.
+    monkeypatch.setattr(Leaderboard, "_p_value_against_guessing", lambda *arguments: 0.0)
     np.savez("toy.npz", **blobs(sizes=(10, 20, 20, 30)))
     quick = {"held_out": ["a"], "steps": 5, "domains_per_batch": 2, "search": {"lr": [0.05, 0.02]}}
     study = experiment("compare", methods=["linear", "GroupDRO"], log2_c=[0, 4], **quick)

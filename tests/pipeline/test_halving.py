@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dgflow.networks.jobs import NetworkRun
+from dgflow.networks.jobs import NetworkRun, TrainHeads
 from dgflow.training.halving import cuts, share_of_steps, survivors
 from helpers import blobs, config_for, experiment, plan_of, run_here
 
@@ -60,7 +60,8 @@ def test_a_trial_whose_penalty_is_yet_to_begin_is_spared(project):
     [("ERM", {"trials": 5}), ("ERM+SWAD", {}), ("ERM", {"study": "variance"})],
 )
 def test_these_searches_are_never_cut(project, method, settings):
-    assert not any(job.spec.halving for job in plan_of(config(method, **settings)).units[0].runs)
+    jobs = plan_of(config(method, **settings)).jobs.of(TrainHeads)
+    assert {job.spec.halving for job in jobs} == {False}
 
 
 def test_the_report_says_that_trials_were_stopped(project):

@@ -124,7 +124,7 @@ def test_a_class_that_was_never_seen_is_no_overflow():
 
 @pytest.mark.parametrize("kind", ["constant", "linear", "head", "estimator"])
 @pytest.mark.parametrize(
-    ("value", "message"), [(1e36, "--accept huge_values"), (-1e300, "is not a finite number")]
+    ("value", "message"), [(1e36, "--accept huge_values"), (-1e300, "too large for a 32-bit float")]
 )
 def test_a_huge_feature_is_not_labelled(cli, kind, value, message):
     FRAME[:3].assign(f0=[0, value, 0]).to_csv("new.csv")

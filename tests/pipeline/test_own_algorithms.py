@@ -329,14 +329,16 @@ def test_swad_is_selected_and_exported_as_it_ends_and_sees_no_test_label():
     settings = {"steps": 60, "checkpoint_interval": 5, "trials": 2, "keep_weights": True}
     for _ in range(2):
         np.savez("toy.npz", **data)
-        run_here(config_with(ERM, ["CORAL+SWAD"], "compare", **settings), "compare_runs", "models")
+        run_here(
+            config_with(ERM, ["CORAL+SWAD"], "compare", **settings), "compare_runs", "candidates"
+        )
         found.append(run_of("CORAL+SWAD", "compare")[1]["trial1/59/head.weight"])
         np.random.default_rng(0).shuffle(data["label"][:60])
     np.testing.assert_array_equal(*found)
-    assert listing("compare_runs").step.tolist() == [59]
-    model = dgflow.load("results/models/compare/toy/recommended.npz")
+    assert listing("compare_runs").step.dropna().tolist() == [59]
+    model = dgflow.load("results/models/compare/toy/raw/CORAL+SWAD.npz")
     assert (model.header_["method"], model.header_["choice"]["step"]) == ("CORAL+SWAD", 59)
-    assert (model.predict(data["X"][60:]) == data["label"][60:].astype(str)).mean() > 0.8
+    assert (model.predict(data["X"][60:]) == data["label"][60:]).mean() > 0.8
 
 
 @pytest.mark.parametrize("study", ["complexity", "variance"])
@@ -384,7 +386,7 @@ def test_what_needs_a_backbone_is_only_fine_tuned_when_both_ways_are_asked(proje
     study = experiment("compare", backbones=["resnet18"], methods=methods, finetune="both")
     plan = plan_of(config_for("images", study))
     names = [row.algorithm for row in plan.units[0].methods]
-    assert names == ["ERM+SMA", "MIRO+finetune", "ERM+SMA+finetune"]
+    assert names == ["constant", "ERM+SMA", "MIRO+finetune", "ERM+SMA+finetune"]
     assert {job.spec.algorithm.name for job in plan.jobs.of(FineTune)} == set(methods)
 
 

@@ -41,6 +41,8 @@ TRIAL = Path("results/runs/variance/images/vit/a/seed0/VREx.balanced/trial1.npz"
 FOCAL = {
     f"runs/complexity/table/raw/a/seed0/Focal.balanced.{end}" for end in ("npz", "complexity.json")
 }
+# This model gave the labels 0, 1 and 2 as text, so it is exported again from its stored refit.
+RETYPED = {"models/linear/table/raw.npz"}
 VERSIONS = ["format_1", "format_2", "format_3"]
 
 
@@ -75,6 +77,7 @@ def test_snakemake_computes_nothing_again_and_the_tables_keep_their_values(relea
         Path(".snakemake/metadata"), {n: json.dumps(r).encode() for n, r in records.items()}
     )
     kept = [f for f in Path("results").rglob("*.*") if f.is_file() and "predictions" not in f.parts]
+    kept = [file for file in kept if file.relative_to("results").as_posix() not in RETYPED]
     before = [(file.stat().st_mtime_ns, file_digest(file)) for file in kept]
     snakemake(released)
     assert [(file.stat().st_mtime_ns, file_digest(file)) for file in kept] == before
@@ -96,7 +99,7 @@ def test_a_dry_run_judges_old_results_without_writing(released):
     listed = scheduled(snakemake(released, "--dry-run"))
     assert file_states(released) == before
     folders = {output.split("/")[0] for output in listed}
-    assert folders == {"indexes", "tables", "figures", "predictions", "report.html"}
+    assert folders == {"indexes", "tables", "figures", "predictions", "models", "report.html"}
 
 
 def test_accepted_results_need_neither_another_judgement_nor_their_inputs(released):
@@ -118,13 +121,13 @@ def test_what_one_config_rejects_or_does_not_plan_is_accepted_under_a_later_one(
     upgrade()
     assert "runs/linear/shapes/vit/x/seed0/linear.npz" in stale()
     Path("config.yaml").write_text(original)
-    assert stale() == set()
+    assert stale() - RETYPED == set()
 
 
 def test_an_accepted_result_is_outdated_by_a_later_change(released):
     upgrade()
     Path("focal.py").write_text(Path("focal.py").read_text().replace("return ", "return 2 * "))
-    assert stale() == FOCAL
+    assert stale() - RETYPED == FOCAL
 
 
 def test_a_damaged_record_of_accepted_results_is_made_again(released):
@@ -160,11 +163,11 @@ def test_old_headers_keep_the_substance_that_derived_results_recorded(
     for module in ("migrate.headers", "jobs.record"):
         monkeypatch.setattr(f"dgflow.{module}.FORMAT_VERSION", latest + 1)
     assert substances() == recorded
-    assert stale() == set()
+    assert stale() - RETYPED == set()
 
 
 def test_every_stored_result_is_fresh(stored):
-    assert stale() == set(), "A key has moved, which would discard users' results."
+    assert stale() == RETYPED, "A key has moved, which would discard users' results."
 
 
 @pytest.mark.parametrize(
@@ -207,7 +210,9 @@ def test_settings_that_decide_nothing_discard_nothing(stored):
             experiment["anchor"] = {"b": 2, "c": 1}
 
     edit_config(stored, edit)
-    assert stale() == {"runs/variance/table/raw/a/seed0/WeightingCorrection.proportional.npz"}
+    assert stale() - RETYPED == {
+        "runs/variance/table/raw/a/seed0/WeightingCorrection.proportional.npz"
+    }
 
 
 def test_what_changed_before_the_upgrade_is_redone(stored):
@@ -215,7 +220,7 @@ def test_what_changed_before_the_upgrade_is_redone(stored):
     edit_config(stored, lambda config: config["experiments"][1].update(log2_c=[-2, 2, 8]))
     Path("images/b/cat/0.png").unlink()
     cell = "runs/linear/shapes/vit"
-    assert stale() == FOCAL | {
+    assert stale() - RETYPED == FOCAL | {
         f"{cell}/x/seed0/linear.npz",
         f"{cell}/refit.npz",
         "models/linear/shapes/vit.npz",
@@ -229,7 +234,7 @@ def test_a_run_of_a_built_in_algorithm_that_had_been_edited_is_not_taken_over(re
     header, arrays = read_arrays(path)
     edited = json.dumps(header | {"key": "of other code"}).encode()
     np.savez(path, header=np.frombuffer(edited, np.uint8), **arrays)
-    assert stale() == {path.relative_to("results").as_posix()}
+    assert stale() - RETYPED == {path.relative_to("results").as_posix()}
 
 
 def test_other_weights_under_the_same_name_outdate_all_that_used_them(project):
@@ -239,7 +244,7 @@ def test_other_weights_under_the_same_name_outdate_all_that_used_them(project):
     used = {
         str(f.relative_to("results")) for f in Path("results").rglob("*.[np]*") if "vit" in str(f)
     }
-    assert stale() == {name for name in used if not name.startswith("predictions")}
+    assert stale() - RETYPED == {name for name in used if not name.startswith("predictions")}
 
 
 def test_a_new_seed_joins_the_releases_runs(released):

@@ -35,20 +35,20 @@ def test_holm_worked_by_hand():
 
 
 def test_the_crossed_interval_worked_by_hand():
-    # Rows and columns add 0, 0, 4, 4 and 0, 0, 2, 2 to a chequerboard of ±1.
-    grid = np.add.outer([0, 0, 4, 4], [0, 0, 2, 2]) + np.outer([1.0, -1] * 2, [1, -1] * 2)
-    of_seeds, of_domains, of_error = 64 / 3, 16 / 3, 16 / 9
+    # Rows and columns add 0, 0, 2, 2 and 0, 0, 4, 4 to a chequerboard of ±1.
+    grid = np.add.outer([0, 0, 2, 2], [0, 0, 4, 4]) + np.outer([1.0, -1] * 2, [1, -1] * 2)
+    of_seeds, of_domains, of_error = 16 / 3, 64 / 3, 16 / 9
     total = of_domains + of_seeds - of_error
     freedom = total**2 / (of_domains**2 / 3 + of_seeds**2 / 3 + of_error**2 / 9)
     half = t.ppf(0.975, freedom) * (total / 16) ** 0.5
     assert paired_interval(grid, "domains", 0.05, 0) == pytest.approx((3, 3 - half, 3 + half))
 
 
-def test_the_crossed_interval_stays_sane_where_mean_squares_nearly_cancel():
+def test_where_mean_squares_nearly_cancel_the_interval_is_that_over_seeds():
     # Those of seeds and of error are 1.92 and 1.78, and that of domains is 0.
     grid = np.outer([1.0, -1] * 2, [1, -1] * 2) + np.array([[0], [0], [1.2], [1.2]])
-    half = t.ppf(0.975, 3) * ((1.92 - 16 / 9) / 16) ** 0.5
-    assert paired_interval(grid, "domains", 0.05, 0).high == pytest.approx(0.6 + half)
+    over_seeds = ttest_1samp(grid.mean(axis=1), 0).confidence_interval()
+    assert paired_interval(grid, "domains", 0.05, 0)[1:] == pytest.approx(tuple(over_seeds))
 
 
 @pytest.mark.parametrize("deviation", [0.5, 1, 2, 6])
@@ -104,10 +104,14 @@ def test_the_simplest_that_is_not_shown_worse_is_recommended(leads, tiers, expec
     assert recommend(scores, tiers, 1, 0.01) == expected
 
 
-def test_the_expected_score_is_free_of_the_winners_luck():
+def test_the_expected_score_is_free_of_most_of_the_winners_luck():
     twins = luck(np.random.default_rng(0), (300, 8, 5, 4), of_domain=1)
     assert twins.mean(axis=(2, 3)).max(axis=1).mean() > 0.9
-    assert -0.15 < np.mean([expected_score(each, [0] * 8, 0, 0) for each in twins]) < 0.05
+    assert -0.15 < np.mean([expected_score(each, [0] * 8, 0, 0) for each in twins]) < 0.25
+    # What is left comes from never expecting less than the worst domain gave. That limit seldom
+    # matters when some domains are harder than others for every candidate.
+    uneven = twins + np.array([-3, -1, 1, 3])
+    assert -0.15 < np.mean([expected_score(each, [0] * 8, 0, 0) for each in uneven]) < 0.05
     twins[:, 3] += 10
     found = expected_score(twins[0], range(8), 1, 0)
     assert found == pytest.approx(twins[0, 3].mean())

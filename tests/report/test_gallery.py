@@ -28,7 +28,9 @@ def test_it_shows_the_mislabelled_images_surest_first_and_only_so_many(project):
     files = {name: encoded(Image.new("RGB", (300, 150), rgb)) for name, rgb in colours.items()}
     Path("toy.zip").write_bytes(packed(files, "toy.zip"))
     study = experiment("compare", methods=["linear"], log2_c=[4])
-    run_here(config_for("toy.zip", study, backbones={"raw": {"image_size": 2}}), "report")
+    # Every domain has the same plain colours.
+    dataset = {"path": "toy.zip", "duplicates": "allow"}
+    run_here(config_for(dataset, study, backbones={"raw": {"image_size": 2}}), "report")
 
     page = Path("results/report.html").read_text()
     shown = [list(map(html.unescape, entry)) for entry in re.findall(ENTRY, page, re.DOTALL)]

@@ -51,7 +51,7 @@ class Jackknife:
         self.n_blocks = min(MOST_BLOCKS, n_units)
         block_of_unit = np.argsort(dealing_order) % self.n_blocks
         self.blocks = block_of_unit[unit_of_example]
-        self.variance_factor = REUSE_FACTOR if is_reused else 1
+        self.is_reused = is_reused
         # Each domain uses up one unit to estimate its own mean.
         n_spare_units = n_units - len(np.unique(domains))
         self.degrees_of_freedom = max(1, min(self.n_blocks - 1, n_spare_units))
@@ -89,7 +89,9 @@ class Jackknife:
                 changes[block] = score(is_kept) - whole
         return np.nan_to_num(changes)
 
-    def error(self, changes: Floats) -> SamplingError:
+    def error(self, changes: Floats, allow_for_reuse: bool = True) -> SamplingError:
         """Return the standard error of a score, from its changes without each block."""
         variance = (self.n_blocks - 1) * changes.var()
-        return SamplingError(math.sqrt(self.variance_factor * variance), self.degrees_of_freedom)
+        if self.is_reused and allow_for_reuse:
+            variance *= REUSE_FACTOR
+        return SamplingError(math.sqrt(variance), self.degrees_of_freedom)

@@ -18,7 +18,7 @@ from dgflow.studies.compare.results import CompareResults
 
 def export_model(spec: ExportCandidate, context: JobContext) -> None:
     """Rank the spec's candidates, refit the recommended one, and write its model."""
-    manifests = context.input("manifests")
+    manifests = next(iter(context.inputs("manifests")), None)
     units = []
     for unit in spec.units:
         runs = context.inputs(f"runs/{unit.names.backbone}")

@@ -42,6 +42,7 @@ class ExportCandidate(Spec):
 class ExportRecommended(ExportCandidate):
     """Does the same for the candidate that the leaderboard recommends, across all backbones."""
 
+    REVISION = 2
     OUTPUTS = ("results/models/{experiment}/{dataset}/recommended.npz",)
     ONLY_IN = ""
 

@@ -286,10 +286,12 @@ class Leaderboard:
             return 1.0
         p_values = [p_value_of_dependence(candidate, self.seeds, self.domains)]
         if self.constant is not None:
-            lead = self.difference(index, self.constant)
+            lead = self.metric.sign * (self.means[index] - self.means[self.constant])
+            changes = self._score_changes[index] - self._score_changes[self.constant]
+            # Reuse matters where there is no signal, and the other test rules that out.
+            error = self.units[0].jackknife.error(changes, allow_for_reuse=False)
             one_example = self.resolution / math.sqrt(len(self.domains))
-            signed_lead = self.metric.sign * lead.mean
-            p_values.append(p_value_of_lead(signed_lead, lead.example_error, one_example))
+            p_values.append(p_value_of_lead(lead, error, one_example))
         return max(p_values)
 
     @cached_property

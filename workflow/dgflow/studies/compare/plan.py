@@ -20,9 +20,9 @@ def plan(unit: ComparePlan) -> None:
     test_domains = {domain for split in unit.splits.values() for domain in split.test}
     unit.held_out = [domain for domain in unit.domains if domain in test_domains]
     _check_metric(unit)
+    unit.note_reduction("seeds", len(experiment.seeds), DEFAULT_SEEDS)
     methods = find_methods(unit)
     check_job_limit(len(unit.splits) * len(experiment.seeds) * len(methods))
-    unit.note_reduction("seeds", len(experiment.seeds), DEFAULT_SEEDS)
 
     for method in methods:
         unit.methods.append(method.spec())

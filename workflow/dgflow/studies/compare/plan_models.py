@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from dgflow.core.names import slug
+from dgflow.evaluation.metrics import METRICS
 from dgflow.jobs.job import Cost, Job, Names
 from dgflow.methods.base import REFIT, Method
 from dgflow.studies.compare.jobs import ExportCandidate, ExportRecommended, candidate_key
@@ -76,7 +77,9 @@ def _add_export(
 ) -> Job:
     """Add an export, whose inputs are the runs that it chooses by and all that its refits read."""
     inputs = {f"runs/{backbone}": jobs for backbone, jobs in runs_by_backbone.items()}
-    inputs["manifests"] = [unit.inputs.manifests(names.dataset)]
+    # The manifests serve to test against guessing, and to aim labels at a metric.
+    if isinstance(spec, ExportRecommended) or METRICS[unit.experiment.metric].adjusts_models:
+        inputs["manifests"] = [unit.inputs.manifests(names.dataset)]
     for jobs in refits.values():
         for role, sources in jobs[0].inputs.items():
             without_repeats = dict.fromkeys([*inputs.get(role, []), *sources])

@@ -145,7 +145,6 @@ class ExportModel(Spec):
     """Saves the refitted SVC together with its preprocessing and its expected accuracy."""
 
     KIND = "model"
-    REVISION = 2
     OUTPUTS = ("results/models/{experiment}/{dataset}/{backbone}.npz",)
     RUN = "dgflow.studies.linear.fitting:export_model"
     DERIVED = True
