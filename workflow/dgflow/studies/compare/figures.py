@@ -43,7 +43,7 @@ def compare_differences(results: ReportData[CompareResults]) -> Figure:
     leaderboards = list(Leaderboard.of(results))
     row_labels = []
     for leaderboard in leaderboards:
-        names = [leaderboard.name(index) for index in leaderboard.ranking]
+        names = [leaderboard.name(index) for index in _candidates_to_plot(leaderboard)]
         row_labels.append([textwrap.fill(name, CANDIDATE_NAME_WIDTH) for name in names])
     figure, all_axes = labelled_row_panels(row_labels)
     for leaderboard, axes in zip(leaderboards, all_axes, strict=False):
@@ -86,9 +86,17 @@ def model_confusion(results: ReportData[CompareResults]) -> Figure:
     return figure
 
 
+def _candidates_to_plot(leaderboard: Leaderboard) -> list[int]:
+    """Return the ranking without `constant` if all beat it, since it would dwarf the other gaps."""
+    learners = leaderboard.learners
+    if learners and learners == leaderboard.better_than_guessing:
+        return learners
+    return leaderboard.ranking
+
+
 def _plot_differences(axes: Axes, leaderboard: Leaderboard) -> None:
     metric = leaderboard.metric
-    frame = leaderboard.frame.reset_index(drop=True)
+    frame = leaderboard.frame.loc[_candidates_to_plot(leaderboard)].reset_index(drop=True)
     rows = frame.index
     columns = ["difference", "low", "high", "new_domains_low", "new_domains_high"]
     values = metric.display_factor * frame[columns]

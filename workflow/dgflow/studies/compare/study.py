@@ -66,7 +66,7 @@ REPORT_ITEMS = (
         caption=(
             "The difference from the baseline on the same backbone, with 95% intervals. Thick "
             "bars cover other seeds and test examples from these domains, and thin ones new "
-            "domains too. Scores are on the right."
+            "domains too. Scores are on the right. The constant is left out if all beat it."
         ),
     ),
     ReportItem(
