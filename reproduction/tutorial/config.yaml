@@ -12,5 +12,5 @@ experiments:
 studies:
   compare:
     methods: [linear, ERM, CORAL] # or any other algorithm, or your own
-    metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc
+    metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc, log_loss
     splits: auto # or leave_one_out, single_source, {folds: 5}, or a list of your own

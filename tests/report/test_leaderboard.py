@@ -95,7 +95,7 @@ def test_the_report_and_the_summary_give_the_answer_by_display_names(results):
     page, summary = (Path("results", name).read_text() for name in ("report.html", "summary.txt"))
     order = [
         "What to use on toy",
-        "use Plain &amp; simple",
+        "Use Plain &amp; simple",
         "has no example of: 2",
         "<img",
         "<table",
@@ -140,8 +140,8 @@ def test_candidates_that_cannot_be_told_apart_are_said_to_be(project, seeds, sai
     Path("twin.py").write_text(TWIN)
     run_here(compare(["_mine", "ERM"], seeds, held_out=["a"]), "report")
     sentence = (
-        f"The 2 candidates that beat guessing cannot be told apart with {said}; use ERM, as "
-        "none of them is simpler."
+        f"Use ERM: the 2 candidates that beat guessing cannot be told apart with {said}, and none "
+        "of them is simpler."
     )
     assert sentence in " ".join(Path("results/summary.txt").read_text().split())
 
@@ -178,7 +178,7 @@ def test_a_partial_report_compares_whole_seeds_only_and_draws_no_empty_axes(
         ([-7.1, -5.3, -8.9], [0.1, -0.2, 0.4], "Use ERM: CORAL scores 0.1 points higher, but"),
         ([-7, -7.1, -7.2], [-1, -2, -3], "Use ERM: it scores highest, and every simpler"),
         ([2, 2.1, 2.2], [0, 1, -1], "Use linear: it scores highest, and no simpler"),
-        ([1, -2, 0], [-1, 2, 1], "The 3 candidates that beat guessing cannot be told apart"),
+        ([1, -2, 0], [-1, 2, 1], "Use linear: the 3 candidates that beat guessing cannot be"),
     ],
 )
 def test_the_sentence_agrees_with_the_leaderboard(project, linear, coral, said):

@@ -72,10 +72,8 @@ def recommendation(leaderboard: Leaderboard) -> str:
             if is_simplest
             else f"simpler ones score over {margin} {worse}"
         )
-        finding = (
-            f"The {n_candidates} candidates that beat guessing cannot be told apart with {seeds}"
-        )
-        return f"{finding}; use {name}, as {why}."
+        finding = f"the {n_candidates} candidates that beat guessing cannot be told apart"
+        return f"Use {name}: {finding} with {seeds}, and {why}."
     if chosen != best:
         lead = metric.format_difference(abs(leaderboard.means[best] - leaderboard.means[chosen]))
         return (

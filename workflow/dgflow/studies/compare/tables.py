@@ -209,7 +209,7 @@ def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[lis
 
 def _seeds_needed(leaderboard: Leaderboard, index: int) -> Entry:
     baseline = leaderboard.baseline_of(index)
-    if baseline is None or baseline == index:
+    if baseline is None or index in (baseline, leaderboard.constant):
         return Number(math.nan)
     n_seeds = leaderboard.seeds_needed(index, baseline)
     return MORE_DATA if math.isinf(n_seeds) else Number(n_seeds, form=".0f")
