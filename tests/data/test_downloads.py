@@ -341,7 +341,7 @@ def test_a_downloads_duplicates_are_reported_and_can_be_dropped(server):
     server.files["d.zip"] = packed(files | {"b/cat/copy.png": files["a/cat/0.png"]}, "d.zip")
     source = {"files": [{"name": "d.zip", "urls": [f"{server.url}/d.zip"]}]}
     entry = {"domains": dict.fromkeys("abc"), "sources": [source]}
-    run_here(config_for(entry), "data_problems")
+    run_here(config_for(entry | {"duplicates": "allow"}), "data_problems")
     assert "2 examples are identical across domains" in listing("data_problems").Detail[0]
     run_here(config_for(entry | {"duplicates": "drop"}), "data_problems")
     assert listing("data_problems").Detail[1:].tolist() == [
