@@ -15,7 +15,7 @@ import dgflow
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays, write_arrays
 from dgflow.evaluation.metrics import METRICS
-from dgflow.experiments.run import select_model
+from dgflow.experiments.selected import select_model
 from dgflow.methods.registry import read_run
 from helpers import (
     OWN_ESTIMATOR,

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss, matthews_corrcoef
 
 import dgflow
 from dgflow.evaluation.metrics import METRICS, register
-from dgflow.experiments.run import select_model
+from dgflow.experiments.selected import select_model
 from dgflow.methods.registry import read_run
 from helpers import (
     blobs,

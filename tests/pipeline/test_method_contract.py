@@ -18,7 +18,8 @@ from sklearn.neighbors import NearestCentroid
 import dgflow
 from dgflow.core.store import read_arrays
 from dgflow.evaluation.metrics import METRICS
-from dgflow.experiments.run import Configuration, select_model
+from dgflow.experiments.run import Configuration
+from dgflow.experiments.selected import select_model
 from dgflow.experiments.unit import MethodId
 from dgflow.methods.cross_validated import CrossValidatedMethod, FitMethod, Search
 from dgflow.methods.dense import DensePredictor

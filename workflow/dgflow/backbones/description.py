@@ -17,7 +17,7 @@ MODULES = {
 USUAL_SIZE = 224
 MAX_SIZE = 4096
 OWN_SIZE = 0
-"""As an `image_size`, this stands for the size that the backbone was trained at."""
+"""This value of `image_size` means the size that the backbone was trained at."""
 
 Check = Literal["unchecked_family", "no_processor"]
 """These problems stop a run, unless the user lists them in the backbone's `accept` setting."""

@@ -1,12 +1,11 @@
-"""The record of one method on one split and seed, and the selection of a model from it.
+"""The record of one method on one split and seed.
 
 A run lists configurations, each with its outputs on the validation and test examples. A model is
 selected from them only when a table or an export needs one, so a change of metric trains nothing.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
 from dgflow.data.splits import Split
 from dgflow.evaluation.decision import Decision, balancing_offsets, fit_decision, shifted_values
 from dgflow.evaluation.metrics import (
-    METRICS,
     Metric,
     MetricValues,
     Outputs,
@@ -24,7 +22,6 @@ from dgflow.evaluation.metrics import (
     score_by_domain,
     score_by_group,
 )
-from dgflow.evaluation.selection import select, with_usable_probabilities
 from dgflow.experiments.unit import MethodId
 from dgflow.jobs.record import Record
 
@@ -281,123 +278,3 @@ def calibrating_temperature(
 def can_keep_all(n_configurations: int, n_examples: int, n_classes: int) -> bool:
     """Return whether the outputs of every configuration are small enough to store."""
     return n_configurations * n_examples * n_classes <= MOST_STORED_OUTPUTS
-
-
-@dataclass(frozen=True)
-class SelectedModel:
-    """The configuration that a metric selects, with the run that it belongs to.
-
-    Attributes
-    ----------
-    run : Run
-    configuration : Configuration
-    metric : Metric
-    validation : float or None
-        Its validation value of the metric.
-    chosen_by : Metric
-        The metric itself, or the one that had to stand in for want of validation values.
-    new_domain_factor : float
-        The factor by which its temperature grows on a new domain, if that is known.
-    """
-
-    run: Run
-    configuration: Configuration
-    metric: Metric
-    validation: float | None
-    chosen_by: Metric
-    new_domain_factor: float = 1.0
-
-    @cached_property
-    def decision(self) -> Decision:
-        """The repair and the offsets that aim its stored probabilities at the metric."""
-        return self.run.decision(self.configuration, self.metric)
-
-    @property
-    def trial(self) -> Trial:
-        return next(trial for trial in self.run.trials if trial.trial == self.configuration.trial)
-
-    @property
-    def flags(self) -> list[str]:
-        """The names of anything that went wrong in its training or its search."""
-        flags = self.relevant_flags(self.trial.flags)
-        if self.metric.name in self.run.at_edge and self.decision.offsets is None:
-            flags.append("edge_of_grid")
-        return flags + self.configuration.flags
-
-    def relevant_flags(self, flags: list[str]) -> list[str]:
-        """Return a trial's flags, without those on its likeliest class if offsets replace that."""
-        if self.decision.offsets is None:
-            return list(flags)
-        return [flag for flag in flags if flag not in ("no_better_than_majority", "collapsed")]
-
-    @property
-    def is_chosen_from_kept_subset(self) -> bool:
-        """Whether the metric is newer than the run, which did not keep every configuration."""
-        is_new_metric = self.metric.name not in self.configuration.validation
-        return is_new_metric and not self.run.has_all_configurations
-
-    def test_outputs(self) -> Outputs:
-        """Read its test outputs, with any repair but with no offsets or further temperature."""
-        outputs = self.run.test_outputs(self.configuration)
-        return outputs._replace(probabilities=self.decision.repair(outputs.probabilities))
-
-    def scored_outputs(self) -> Outputs:
-        """Read its test outputs in the form in which its metric scores them."""
-        return self._as_scored_by(self.metric, self.test_outputs())
-
-    def test_values(self, metrics: Sequence[Metric]) -> dict[str, MetricValues]:
-        """Return its metrics by test domain, with the labels that it gives under its own metric."""
-        if self.decision == Decision() and self.new_domain_factor == 1:
-            return self.run.test_values(self.configuration, metrics)
-        outputs = self.test_outputs()
-        values: dict[str, MetricValues] = {domain: {} for domain in self.configuration.test}
-        for metric in metrics:
-            scored = self._as_scored_by(metric, outputs)
-            for domain, value in score_by_domain(*scored, self.run.domains, [metric]).items():
-                values[domain] |= value
-        return values
-
-    def setting(self, name: str) -> int | None:
-        """Return its "step" or its "log2_c", or None if its method has no such setting."""
-        return self.configuration.setting if self.run.setting_name == name else None
-
-    def _as_scored_by(self, metric: Metric, outputs: Outputs) -> Outputs:
-        if metric.needs_calibration:
-            temperature = self.run.temperature(self.configuration)
-            return outputs.with_temperature(temperature * self.new_domain_factor)
-        if metric.judges_labels:
-            return outputs._replace(probabilities=self.decision.shift(outputs.probabilities))
-        return outputs
-
-
-def select_model(runs: Sequence[Run], metric: Metric) -> SelectedModel:
-    """Select the configuration with the best validation value of a metric.
-
-    Parameters
-    ----------
-    runs : sequence of Run
-        The runs of one method on one split and seed. Most methods have one, and fine-tuning has
-        one for each trial.
-    metric : Metric
-    """
-    candidates = [(run, configuration) for run in runs for configuration in run.configurations]
-    validations = [values for run in runs for values in run.validation_values(metric)]
-    is_computed_for_all = all(metric.name in values for values in validations)
-    is_defined_for_any = any(values.get(metric.name) is not None for values in validations)
-    chosen_by = metric if is_computed_for_all and is_defined_for_any else METRICS["accuracy"]
-
-    def best_by(criterion: Metric) -> SelectedModel:
-        eligible = list(range(len(candidates)))
-        if not criterion.judges_labels and not criterion.needs_calibration:
-            eligible = with_usable_probabilities(validations)
-        best = eligible[select([validations[index] for index in eligible], criterion)]
-        run, configuration = candidates[best]
-        value = validations[best].get(metric.name)
-        return SelectedModel(run, configuration, metric, value, chosen_by=criterion)
-
-    selected = best_by(chosen_by)
-    has_outputs = selected.configuration.has_validation_outputs
-    if metric.class_balance and not has_outputs and selected.decision.offsets:
-        # The stored values are those before the offsets, whereas AUROC holds for any offsets.
-        return replace(best_by(METRICS["auroc"]), validation=None)
-    return selected

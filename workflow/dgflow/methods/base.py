@@ -22,7 +22,8 @@ from dgflow.data.splits import Indices, Partitioning, Split
 from dgflow.evaluation.selection import Choice
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.plan import RunPlan, UnitPlan
-from dgflow.experiments.run import Run, SelectedModel
+from dgflow.experiments.run import Run
+from dgflow.experiments.selected import SelectedModel
 from dgflow.experiments.unit import MethodId, MethodSpec
 from dgflow.inputs.jobs import Extraction
 from dgflow.jobs.context import JobRequest

@@ -14,7 +14,7 @@ from dgflow.core.names import normalise_name
 from dgflow.core.typed_json import decode
 from dgflow.data.splits import Split
 from dgflow.experiments.plan import RunPlan
-from dgflow.experiments.run import SelectedModel
+from dgflow.experiments.selected import SelectedModel
 from dgflow.experiments.unit import MethodId, MethodSpec
 from dgflow.jobs.context import JobRequest
 from dgflow.methods.base import REFIT, FeatureSource, Method, MethodPlan, Simplicity

@@ -40,6 +40,7 @@ SOURCES = (
     "report/*.py",
     "evaluation/*.py",
     "experiments/run.py",
+    "experiments/selected.py",
     "methods/*.py",
     "studies/*/*.py",
     "theory/*.py",

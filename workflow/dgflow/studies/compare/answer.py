@@ -24,7 +24,7 @@ def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
         sentence = recommendation(leaderboard)
         if results.partial:
             sentence = f"So far: {sentence}"
-        if leaderboard.learners and not leaderboard.better_than_guessing:
+        if leaderboard.only_guesses:
             details = _describe_guessing(leaderboard)
         else:
             details = [_describe_expected_score(leaderboard), *_describe_uncertainty(leaderboard)]
@@ -43,7 +43,7 @@ def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
 
 def recommendation(leaderboard: Leaderboard) -> str:
     """Return a sentence that says which candidate to use, and why."""
-    if leaderboard.learners and not leaderboard.better_than_guessing:
+    if leaderboard.only_guesses:
         return "No method is shown to beat guessing."
 
     metric = leaderboard.metric

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from dgflow.core.errors import DgflowError
 from dgflow.evaluation.selection import Choice
-from dgflow.experiments.run import Run, SelectedModel, select_model
+from dgflow.experiments.run import Run
+from dgflow.experiments.selected import SelectedModel, select_model
 from dgflow.jobs.context import JobContext
 from dgflow.methods.registry import method_kind
 from dgflow.models.export import write_model

@@ -9,7 +9,7 @@ from dgflow.evaluation.collapse import gives_one_label, remedy, rows_to_check
 from dgflow.evaluation.decision import LEAST_VARIETY, Decision, depends_on_input
 from dgflow.evaluation.metrics import Outputs, accuracy
 from dgflow.evaluation.temperature import to_probabilities
-from dgflow.experiments.run import SelectedModel
+from dgflow.experiments.selected import SelectedModel
 from dgflow.jobs.context import JobRequest
 from dgflow.jobs.index import Index
 from dgflow.methods.base import Predictor

@@ -172,6 +172,11 @@ class Leaderboard:
         p_values = holm([self._p_value_against_guessing(index) for index in self.learners])
         return [index for index, p in zip(self.learners, p_values, strict=True) if p <= self.alpha]
 
+    @property
+    def only_guesses(self) -> bool:
+        """Whether there are learners, and none of them is shown to beat guessing."""
+        return bool(self.learners) and not self.better_than_guessing
+
     @cached_property
     def eligible(self) -> list[int]:
         """The candidates that may be recommended: those that beat guessing, or else `constant`."""
@@ -362,6 +367,7 @@ class Leaderboard:
             resolution,
             difference.example_error,
         )
+        # The two intervals floor the seeds' deviation differently, so the wider end is taken.
         _, low, high = difference.interval
         return {
             "difference": difference.mean,

@@ -15,7 +15,7 @@ import pandas as pd
 from dgflow.evaluation import calibration
 from dgflow.evaluation.metrics import log_loss
 from dgflow.evaluation.temperature import Floats, to_probabilities, to_scores
-from dgflow.experiments.run import SelectedModel
+from dgflow.experiments.selected import SelectedModel
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.new_domain_factor import NewDomainFactor
 from dgflow.studies.shared.results import Predictions

@@ -14,7 +14,7 @@ import numpy as np
 
 from dgflow.evaluation import calibration
 from dgflow.evaluation.temperature import to_scores
-from dgflow.experiments.run import SelectedModel
+from dgflow.experiments.selected import SelectedModel
 
 FACTOR_SAMPLE_SIZE = 1000
 """About this many of a run's examples in one domain are used to fit the factor."""

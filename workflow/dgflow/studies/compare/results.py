@@ -13,7 +13,8 @@ import pandas as pd
 from dgflow.core.names import join_names
 from dgflow.evaluation.decision import has_collapsed
 from dgflow.evaluation.metrics import METRICS, Metric, predicted_classes
-from dgflow.experiments.run import Run, SelectedModel, select_model
+from dgflow.experiments.run import Run
+from dgflow.experiments.selected import SelectedModel, select_model
 from dgflow.experiments.unit import MethodId, MethodSpec
 from dgflow.methods.registry import read_run
 from dgflow.networks.jobs import NetworkRun
