@@ -153,13 +153,24 @@ def test_a_tiny_c_on_uncentred_features_gives_good_labels_and_probabilities(
     project, metric, log2_c
 ):
     data = table([60, 60], gap=1.2, centre=10)
-    compare_on(project, data, methods=["linear"], metric=metric, log2_c=log2_c)
+    compare_on(project, data, methods=["linear"], metric=metric, log2_c=log2_c, normalise="none")
     run_here(None, "models")
     model = dgflow.load(MODELS / "recommended.npz")
     # The best possible accuracy is 0.85, and the best possible log loss 0.34.
     new = table([500, 500], gap=1.2, centre=10, seed=1)
     assert accuracy_score(new["label"], model.predict(new["X"])) > 0.82
     assert log_loss(new["label"], model.predict_proba(new["X"])) < 0.4
+
+
+def test_by_default_a_head_learns_from_columns_far_from_zero(project):
+    centred = table([380, 20], gap=0.8, centre=0)
+    shifted = centred | {"X": centred["X"] + 10}
+    scores = []
+    for data, normalise in ((centred, "standard"), (shifted, "auto")):
+        compare_on(project, data, methods=["ERM"], metric="balanced_accuracy", normalise=normalise)
+        run_here(None, "compare_runs")
+        scores.append(listing("compare_runs").set_index("method").balanced_accuracy.ERM)
+    assert scores[1] == pytest.approx(scores[0], abs=0.01) and scores[1] > 0.65
 
 
 def test_a_model_that_only_memorises_its_examples_is_not_exported(project):

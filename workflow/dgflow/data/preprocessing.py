@@ -19,6 +19,8 @@ Mask = NDArray[np.bool_]
 WIDEST_RATIO_OF_COLUMNS = 20
 SMALLEST_USUAL_DEVIATION = 0.02
 LARGEST_USUAL_DEVIATION = 5
+# This is in standard deviations. A head learns little from columns that lie further from zero.
+LARGEST_USUAL_MEAN = 3
 
 ROWS_PER_BLOCK = 4096
 ARRAY_NAMES = ("centre", "scale")
@@ -109,7 +111,7 @@ def normalise_rows(features: NDArray[Any]) -> NDArray[Any]:
 
 
 def _needs_scaling(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> bool:
-    """Return whether the largest column dwarfs the smaller ones, or all are huge or tiny."""
+    """Return whether the largest column dwarfs the rest, or most are huge, tiny or off-centre."""
     varying = deviation[deviation > 0]
     if not len(varying):
         return False
@@ -117,4 +119,5 @@ def _needs_scaling(mean: NDArray[np.float64], deviation: NDArray[np.float64]) ->
     small, typical = np.quantile(varying, [0.05, 0.5], method="lower")
     largest = np.hypot(mean, deviation).max()
     is_usual_size = SMALLEST_USUAL_DEVIATION < typical < LARGEST_USUAL_DEVIATION
-    return bool(largest > WIDEST_RATIO_OF_COLUMNS * small or not is_usual_size)
+    is_off_centre = np.median(np.abs(mean[deviation > 0]) / varying) > LARGEST_USUAL_MEAN
+    return bool(largest > WIDEST_RATIO_OF_COLUMNS * small or not is_usual_size or is_off_centre)
