@@ -163,14 +163,14 @@ def test_a_tiny_c_on_uncentred_features_gives_good_labels_and_probabilities(
 
 
 def test_by_default_a_head_learns_from_columns_far_from_zero(project):
-    centred = table([380, 20], gap=0.8, centre=0)
-    shifted = centred | {"X": centred["X"] + 10}
-    scores = []
-    for data, normalise in ((centred, "standard"), (shifted, "auto")):
+    data = table([380, 20], gap=0.8, centre=10)
+    scores = {}
+    for normalise in ("none", "standard", "auto"):
         compare_on(project, data, methods=["ERM"], metric="balanced_accuracy", normalise=normalise)
         run_here(None, "compare_runs")
-        scores.append(listing("compare_runs").set_index("method").balanced_accuracy.ERM)
-    assert scores[1] == pytest.approx(scores[0], abs=0.01) and scores[1] > 0.65
+        scores[normalise] = listing("compare_runs").set_index("method").balanced_accuracy.ERM
+    # The best possible balanced accuracy is 0.76.
+    assert scores["auto"] == scores["standard"] > 0.65 > scores["none"]
 
 
 def test_a_model_that_only_memorises_its_examples_is_not_exported(project):
