@@ -113,6 +113,8 @@ def test_the_grid_of_c_widens_where_a_better_one_may_lie(scores, wanted):
         (1e4, 0, "standard"),
         (1, [0, 0, 2000], "standard"),
         ([1, 1, 0], 0, "none"),
+        (1, 2, "none"),
+        (1, -10, "standard"),
     ],
 )
 def test_a_table_is_scaled_where_it_needs_it_and_by_its_training_rows(scale, shift, expected):

@@ -16,6 +16,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays, write_arrays
 from dgflow.evaluation.metrics import METRICS
 from dgflow.experiments.selected import select_model
+from dgflow.methods.base import Method
 from dgflow.methods.registry import read_run
 from helpers import (
     OWN_ESTIMATOR,
@@ -25,6 +26,7 @@ from helpers import (
     listing,
     run_here,
     run_what_is_outdated,
+    stale,
     write_config,
 )
 
@@ -171,6 +173,30 @@ def test_by_default_a_head_learns_from_columns_far_from_zero(project):
         scores[normalise] = listing("compare_runs").set_index("method").balanced_accuracy.ERM
     # The best possible balanced accuracy is 0.76.
     assert scores["auto"] == scores["standard"] > 0.65 > scores["none"]
+
+
+@pytest.mark.parametrize(
+    ("centres", "scale", "is_redone"),
+    [
+        ([0, 0, 0], 1, False),
+        ([10, 10, 10], 1, True),
+        ([0, 6, 6], 1, True),  # Only the split's sources are off centre.
+        ([10, 10, 10], 100, False),  # Its scales have always had it standardised.
+    ],
+)
+def test_stored_runs_are_redone_only_if_they_left_a_table_off_centre(
+    project, monkeypatch, centres, scale, is_redone
+):
+    data = table([30, 30], gap=0.8)
+    data["X"] = scale * (data["X"] + np.repeat(np.float32(centres), 60)[:, None])
+    compare_on(project, data)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(Method, "normalise", "auto")
+        run_here(None, "compare_runs")
+    redone = {Path(name).name for name in stale() if name.startswith("runs/")}
+    stored = {file.name for file in RUNS.glob("*.npz")}
+    assert len(stored) == 4
+    assert redone - {"constant.npz"} == (stored - {"constant.npz"} if is_redone else set())
 
 
 def test_a_model_that_only_memorises_its_examples_is_not_exported(project):

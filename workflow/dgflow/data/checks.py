@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
+import numpy as np
+
 from dgflow.core.names import join_names, quoted
 from dgflow.data.example import Example, Reading
 from dgflow.data.label_leaks import FeatureSample, check_label_leaks
@@ -12,6 +14,7 @@ from dgflow.data.links import LinkFinder
 from dgflow.data.masks import MaskFinder
 from dgflow.data.messages import list_setting
 from dgflow.data.numeric_target import refuse_numeric_target
+from dgflow.data.preprocessing import is_only_off_centre
 from dgflow.data.readers.infer_columns import check_column_settings
 from dgflow.data.readers.layout import check_name_readings
 from dgflow.data.readers.words import split_names_among
@@ -39,6 +42,8 @@ MISSING_LABEL_MARKERS = {
 # These may mean the same, but are just as often real classes.
 AMBIGUOUS_MARKERS = {"na", "none", "unknown", "missing"}
 MAX_NAMES_SHOWN = 20
+# Fewer rows than this can lie close together, and so far from zero, by chance.
+MIN_ROWS_TO_JUDGE_MEANS = 5
 
 
 def check_dataset(
@@ -89,12 +94,24 @@ def check_dataset(
         refuse_numeric_target(survey, reading)
         _run_checks(survey, sample, reading)
         masks.report()
+        survey.is_off_centre = not reading.problems and _is_any_part_off_centre(sample)
     elif not reading.problems:
         _report_no_examples(reading)
     survey.links, link_warnings = finder.find()
     survey.warnings = link_warnings + reading.warnings.lines()
     survey.notes = reading.notes.lines()
     return survey
+
+
+def _is_any_part_off_centre(sample: FeatureSample) -> bool:
+    """Return whether the table or any domain is off centre, as a split may train on either."""
+    rows_by_domain = defaultdict(list)
+    for example in sample.examples:
+        rows_by_domain[example.domain].append(example.content)
+    parts = [[example.content for example in sample.examples], *rows_by_domain.values()]
+    return any(
+        is_only_off_centre(np.array(rows)) for rows in parts if len(rows) >= MIN_ROWS_TO_JUDGE_MEANS
+    )
 
 
 def _report_no_examples(reading: Reading) -> None:

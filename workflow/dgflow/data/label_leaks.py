@@ -66,6 +66,11 @@ class FeatureSample:
         # Taking every second row could miss a domain, as a table may list the domains in turn.
         self._random = random.Random(0)
 
+    @property
+    def examples(self) -> list[Example]:
+        """The sampled examples, class by class."""
+        return [example for one_class in self.classes.values() for example in one_class.examples]
+
     def add(self, example: Example) -> None:
         """Offer an example to the sample. Images are passed over."""
         if not isinstance(example.content, np.ndarray):
@@ -182,7 +187,7 @@ def _are_described(names: Sequence[str]) -> bool:
 def _to_arrays(sample: FeatureSample) -> tuple[NDArray[np.float32], _Rows]:
     """Return the sample's features, of shape (rows, columns), and the rest of its rows."""
     classes = list(sample.classes.values())
-    examples = [example for one_class in classes for example in one_class.examples]
+    examples = sample.examples
     labels = np.repeat(np.arange(len(classes)), [len(one_class.examples) for one_class in classes])
     steps = np.array([one_class.step for one_class in classes])
     groups = [example.group or f"row {index}" for index, example in enumerate(examples)]

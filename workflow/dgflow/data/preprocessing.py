@@ -49,13 +49,15 @@ class Preprocessing:
         ----------
         features : array of shape (examples, features)
         is_training_row : boolean array of shape (examples,)
-        normalise : {"auto", "none", "l2", "standard"}
-            With "auto", features are standardised only if their scales call for it.
+        normalise : {"auto", "auto_off_centre", "none", "l2", "standard"}
+            With "auto", features are standardised only if their scales or means call for it.
+            "auto_off_centre" does the same, and differs only in the key of its job.
         """
         if normalise in ("none", "l2"):
             return cls(normalise)
         mean, deviation = column_moments(features, is_training_row)
-        if normalise == "auto" and not _needs_scaling(mean, deviation):
+        needs_scaling = _has_unusual_scales(mean, deviation) or _is_off_centre(mean, deviation)
+        if normalise != "standard" and not needs_scaling:
             return cls("none")
         return cls("standard", {"centre": mean, "scale": np.where(deviation > 0, deviation, 1)})
 
@@ -110,8 +112,22 @@ def normalise_rows(features: NDArray[Any]) -> NDArray[Any]:
     return np.divide(features, lengths, out=features, where=lengths > 0)
 
 
-def _needs_scaling(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> bool:
-    """Return whether the largest column dwarfs the rest, or most are huge, tiny or off-centre."""
+def is_only_off_centre(features: FeatureMatrix) -> bool:
+    """Return whether these rows call for standardising by their means, and not by their scales."""
+    mean, deviation = column_moments(features, np.ones(len(features), dtype=bool))
+    return _is_off_centre(mean, deviation) and not _has_unusual_scales(mean, deviation)
+
+
+def _is_off_centre(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> bool:
+    """Return whether most of the columns that vary lie far from zero."""
+    varies = deviation > 0
+    if not varies.any():
+        return False
+    return bool(np.median(np.abs(mean[varies]) / deviation[varies]) > LARGEST_USUAL_MEAN)
+
+
+def _has_unusual_scales(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> bool:
+    """Return whether the largest column dwarfs the smaller ones, or all are huge or tiny."""
     varying = deviation[deviation > 0]
     if not len(varying):
         return False
@@ -119,5 +135,4 @@ def _needs_scaling(mean: NDArray[np.float64], deviation: NDArray[np.float64]) ->
     small, typical = np.quantile(varying, [0.05, 0.5], method="lower")
     largest = np.hypot(mean, deviation).max()
     is_usual_size = SMALLEST_USUAL_DEVIATION < typical < LARGEST_USUAL_DEVIATION
-    is_off_centre = np.median(np.abs(mean[deviation > 0]) / varying) > LARGEST_USUAL_MEAN
-    return bool(largest > WIDEST_RATIO_OF_COLUMNS * small or not is_usual_size or is_off_centre)
+    return bool(largest > WIDEST_RATIO_OF_COLUMNS * small or not is_usual_size)

@@ -81,6 +81,8 @@ class Survey:
         The number of features, or None for a dataset of images.
     feature_names : list of str
         The names of the features, if they have any.
+    is_off_centre : bool
+        Whether the table, or one of its domains, needs standardising only because of its means.
     image_sizes : list of [width, height]
         The first two different image sizes. A single entry means that all images have that size.
     grey : bool
@@ -96,6 +98,7 @@ class Survey:
     domains: dict[str, DomainSummary] = field(default_factory=dict)
     width: int | None = None
     feature_names: list[str] = field(default_factory=list)
+    is_off_centre: bool = False
     image_sizes: list[list[int]] = field(default_factory=list)
     grey: bool = True
     label_type: LabelType = "text"

@@ -212,9 +212,13 @@ class Method(ABC):
     def normalise(self) -> str:
         """The setting `normalise`, where "auto" is kept only for a table.
 
-        Pixels and a backbone's features share one scale, and never need it.
+        Pixels and a backbone's features share one scale, and never need it. Stored runs with
+        "auto" may have left an off-centre table as it was, so such a table's jobs get another key.
         """
-        n_columns = self.unit.inputs.contents(self.unit.names.dataset).survey.width
-        is_table = bool(n_columns)
         normalise = self.unit.experiment.normalise
-        return "none" if normalise == "auto" and not is_table else normalise
+        if normalise != "auto":
+            return normalise
+        survey = self.unit.inputs.contents(self.unit.names.dataset).survey
+        if not survey.width:
+            return "none"
+        return "auto_off_centre" if survey.is_off_centre else "auto"
