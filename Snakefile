@@ -11,6 +11,11 @@ min_version("9.27")
 # A checkout runs its own code. In a wheel this folder has no package, so the installed one is used.
 sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
+from dgflow.pipeline.supervision import Supervisor
+
+# This locks the project, and sees to it that the jobs end with the run.
+supervisor = Supervisor(workflow)
+
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/inputs.smk"
@@ -22,15 +27,18 @@ include: "workflow/rules/report.smk"
 
 
 onstart:
-    pipeline.start()
+    if supervisor.may_tidy():
+        pipeline.start()
 
 
 onsuccess:
-    pipeline.finish()
+    if supervisor.may_tidy():
+        pipeline.finish()
 
 
 onerror:
-    pipeline.finish()
+    if supervisor.may_tidy():
+        pipeline.finish()
 
 
 # Each name that can be asked for, such as `all`, `features` or one table, is a rule of its own.

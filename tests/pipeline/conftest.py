@@ -21,8 +21,10 @@ def moved(finished, tmp_path):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Gives what a command printed, or its error. Its standard error is kept as `cli.said`."""
+    # Pytest must keep its own signal handlers.
+    monkeypatch.setattr("dgflow.pipeline.stopping.stop_on_signals", lambda: None)
 
     def call(*words, status=0):
         capsys.readouterr()

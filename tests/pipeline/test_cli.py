@@ -1,14 +1,14 @@
 import logging
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.svm import LinearSVC
-from snakemake.cli import parse_args
 
-from dgflow.cli.main import main
+from dgflow.cli.run import SnakemakeCall
 from dgflow.core.store import read_arrays
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.plan import build_plan
@@ -74,20 +74,19 @@ def test_progress_tells_the_time_remaining(monkeypatch, capsys):
 
 
 @pytest.fixture
-def snakemake_sees(project, monkeypatch):
-    """Return a function that parses the command of `dgflow run` with Snakemake's own parser."""
-    Path("config.yaml").touch()
+def snakemake_sees(cli, monkeypatch):
+    """Return a function that gives the settings with which a command would run Snakemake."""
     Path("mine").mkdir()
     Path("mine/config.yaml").write_text("rerun-triggers: [params]")
 
-    def parsed(*words):
-        def stop(program, command):
-            raise SystemExit(parse_args(command[3:])[1])
+    calls = []
+    monkeypatch.setattr(SnakemakeCall, "execute", lambda call: calls.append(call) or 0)
 
-        monkeypatch.setattr("os.execv", stop)
-        with pytest.raises(SystemExit) as stopped:
-            main(["run", *words])
-        return stopped.value.code
+    def parsed(*words, command="run"):
+        if command == "run":
+            Path("config.yaml").touch()
+        cli(command, *words)
+        return calls.pop().settings
 
     return parsed
 
@@ -106,11 +105,98 @@ def test_a_users_own_rerun_triggers_win(snakemake_sees, words, triggers):
     assert {trigger.name for trigger in snakemake_sees(*words).rerun_triggers} == triggers
 
 
-def test_a_run_takes_as_many_gpu_jobs_as_there_are_cards(snakemake_sees, monkeypatch):
+@pytest.mark.parametrize(
+    ("words", "changes"),
+    [
+        ("report", {}),
+        ("--restart-times 2", {}),
+        ("--profile mine", {}),
+        ("--resources mem_mb=900", {"mem_mb": 900}),
+        ("--resources gpu=1", {"gpu": 1}),
+        ("--res gpu=1 gpu_shares=2", {"gpu": 1, "gpu_shares": 2}),
+        ("--resou=gpu_shares=2", {"gpu_shares": 2}),
+    ],
+)
+def test_a_run_takes_as_many_gpu_jobs_as_there_are_cards(
+    snakemake_sees, monkeypatch, words, changes
+):
     monkeypatch.setattr("dgflow.cli.run.visible_cards", lambda: ["a", "b"])
-    assert snakemake_sees("report").resources["gpu"].value == 2
-    assert snakemake_sees("report").resources["gpu_shares"].value == 8
-    assert snakemake_sees("--resources", "gpu=1").resources["gpu"].value == 1
+    resources = snakemake_sees(*words.split()).resources
+    limits = {name: resource.value for name, resource in resources.items()}
+    assert limits == {"gpu": 2, "gpu_shares": 8} | changes
+
+
+def test_the_login_nodes_cards_do_not_limit_a_cluster(snakemake_sees, monkeypatch):
+    monkeypatch.setattr("dgflow.cli.run.visible_cards", lambda: ["a", "b"])
+    assert not snakemake_sees("--profile", "slurm").resources
+
+
+@pytest.mark.parametrize(
+    ("words", "cores", "is_brief"),
+    [
+        ("", 64, True),
+        ("-kc4", 4, True),
+        ("--core=3", 3, True),
+        ("--jobscript=script.sh", 64, True),
+        ("-Rreport_of_main", 64, True),
+        ("-nc2", 2, False),
+        ("--verb", 64, False),
+    ],
+)
+def test_flags_are_read_as_snakemake_reads_them(
+    snakemake_sees, monkeypatch, words, cores, is_brief
+):
+    monkeypatch.setattr("dgflow.cli.run.available_cpu_count", lambda: 64)
+    settings = snakemake_sees(*words.split())
+    assert settings.cores == cores
+    assert settings.logger == (["dgflow"] if is_brief else [])
+
+
+def test_compare_takes_its_arguments_in_every_order(snakemake_sees, monkeypatch):
+    Path("data.csv").touch()
+    Path("more.yaml").touch()
+    monkeypatch.setattr("dgflow.cli.compare.render_config", lambda *given: repr(given[:2]))
+    parts = ["data.csv", "--cores 1", "--columns domain=site label=y", "--configfile more.yaml"]
+    for order in permutations(parts):
+        settings = snakemake_sees("report", *" ".join(order).split(), command="compare")
+        assert (settings.targets, settings.cores) == (["report"], 1)
+        assert list(map(str, settings.configfile)) == ["more.yaml"]
+        columns = {"columns": {"domain": "site", "label": "y"}}
+        assert Path("config.yaml").read_text() == repr((Path("data.csv"), columns))
+        Path("config.yaml").unlink()
+
+
+def test_targets_may_stand_on_both_sides_of_an_option(snakemake_sees):
+    assert snakemake_sees("trials", "-c", "1", "report").targets == ["trials", "report"]
+    assert snakemake_sees("--config", "seeds=[1]", "--", "report").targets == ["report"]
+
+
+@pytest.mark.parametrize("command", ["run", "compare"])
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--coers 1", "unknown option --coers. Did you mean '--cores'?"),
+        ("--keep-goign=1", "Did you mean '--keep-going'?"),
+        ("-Z", "unknown option -Z. See --help"),
+        ("--cores many", "must be integer or 'all'"),
+        ("--scheduler fast", "invalid choice: 'fast'"),
+        ("--config seeds", "name=value"),
+        ("--retries", "expected one argument"),
+    ],
+)
+def test_a_wrong_option_gets_one_line_and_nothing_is_written(cli, command, words, message):
+    np.savez("toy.npz", **blobs())
+    if command == "run":
+        Path("config.yaml").touch()
+    before = set(Path().iterdir())
+    printed = cli(command, "toy.npz", *words.split(), status=2)
+    assert message in printed and printed.count("\n") == 1
+    assert set(Path().iterdir()) == before
+
+
+def test_compare_without_a_dataset_asks_for_one(cli):
+    assert "Name your dataset" in cli("compare", "--cores", "1", status=2)
+    assert "Did you mean '--columns'" in cli("compare", "--colums", "a=b", status=2)
 
 
 def test_check_shows_counts_every_problem_and_copies(cli):

@@ -1,52 +1,21 @@
 """After any fault, the next run gives the right tables or says exactly what to do."""
 
-import os
-import random
 import re
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from helpers import dgflow, listing, small_project, snakemake, snakemake_command, tables_in
+from helpers import dgflow, listing, snakemake, tables_in
 
 pytestmark = pytest.mark.xdist_group("finished")
-TARGETS = ("linear_runs", "complexity_runs", "linear_selection")
 FIT = "results/runs/linear/toy/raw/a/seed0/linear.npz"
 FEATURES = "results/features/toy/raw/b.parquet"
 
 
 def run(folder, *arguments, **options):
     return snakemake(folder, *arguments, checkout=folder / "code", **options)
-
-
-def test_a_run_that_is_killed_again_and_again_ends_with_the_right_tables(finished, tmp_path):
-    folder, rng = small_project(tmp_path), random.Random(0)
-    for kills in range(4):
-        command = snakemake_command(*TARGETS, "--rerun-incomplete")
-        options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-        with subprocess.Popen(command, cwd=folder, **options) as process:
-            jobs_left = rng.randint(1, 4)
-            for line in process.stderr:
-                jobs_left -= line.startswith("Finished job")
-                if not jobs_left:
-                    break
-            time.sleep(rng.uniform(0, 0.4))
-            os.killpg(process.pid, signal.SIGKILL)
-        # A fast machine gets to the end, where there may be nothing left to refuse.
-        if kills >= 2 and tables_in(folder):
-            dgflow(folder, "run", "--unlock")
-            break
-        assert process.returncode == -signal.SIGKILL
-        assert "`dgflow run --unlock`" in dgflow(folder, "run", *TARGETS, succeeds=False)
-        dgflow(folder, "run", "--unlock")
-    dgflow(folder, "run", *TARGETS)
-    assert len(tables_in(folder)) == 5
-    assert tables_in(folder).items() <= tables_in(finished).items()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

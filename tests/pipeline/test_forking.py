@@ -1,13 +1,12 @@
 """Jobs that are forked from one process must behave as if each had started its own."""
 
-import os
-import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from helpers import OWN_ALGORITHM, blobs, config_for, dgflow, experiment, write_config
@@ -57,21 +56,15 @@ def test_jobs_share_their_imports_and_nothing_else_and_leave_no_process(project)
     until(lambda: is_gone(seen[0][0]))
 
 
-@pytest.mark.parametrize("stop", ["Ctrl-C", "its stand-in is killed"])
-def test_a_job_stops_and_only_a_kill_is_put_down_to_memory(project, stop):
+def test_a_job_dies_with_its_stand_in_and_that_is_put_down_to_memory(project):
     prepare(project, SLEEPER, held_out=["a"])
-    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    # A shell's background job would hand down that Ctrl-C is ignored.
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen([sys.executable, "-m", "dgflow", "run", "trials"], **options) as run:
+    command = [sys.executable, "-m", "dgflow", "run", "trials"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         until(Path("began").exists)
-        if stop == "Ctrl-C":
-            os.killpg(run.pid, signal.SIGINT)
-        else:
-            for threads in Path(f"/proc/{run.pid}/task").glob("*/children"):
-                for stand_in in threads.read_text().split():
-                    os.kill(int(stand_in), signal.SIGKILL)
+        for child in psutil.Process(run.pid).children():
+            if any(word.endswith("launch.py") for word in child.cmdline()):
+                child.kill()
         said = run.stderr.read()
-    assert ("lack of memory" in said) == (stop != "Ctrl-C") and "Traceback" not in said, said
+    assert "lack of memory" in said and "Traceback" not in said, said
     assert run.returncode
     until(lambda: is_gone(Path("began").read_text()))

@@ -17,20 +17,16 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 SECONDS_BETWEEN_LINES = 30
 # Snakemake gives these messages no event type, so they are recognised by how they start.
-SHOWN_INFO = ("Nothing to be done", "Creating conda environment", "Terminating processes")
+SHOWN_INFO = ("Nothing to be done", "Creating conda environment")
 HIDDEN_WARNINGS = (
     "Workflow defines that rule",
     "Exiting because a job",
+    "Failed to setup log file",
     "WorkflowError:\nAt least one job",
     "RuleException:\nCalled",
 )
-INTERRUPTED_MESSAGE = re.compile(r"^Terminating processes|exit status 130\b|Signals\.SIGINT")
 # A job's log matches this if the job itself has told the user why it stopped.
 EXPLAINED_FAILURE = re.compile(rb"dgflow: cannot make|\bInterrupted\n\Z")
-LOCKED_MESSAGE = (
-    "dgflow: this folder is locked. If no other run is using it, an earlier one was killed: "
-    "`dgflow run --unlock`, then run again."
-)
 
 
 class LogHandler(LogHandlerBase):
@@ -47,12 +43,9 @@ class LogHandler(LogHandlerBase):
         self._start_time = time.monotonic()
         self._last_progress_time = self._start_time
         self._output_by_job_id: dict[int, str] = {}
-        self._is_interrupted = False
 
     def emit(self, record: logging.LogRecord) -> None:
         """Take note of a record, and print it if the user needs to see it."""
-        if INTERRUPTED_MESSAGE.search(record.getMessage()):
-            self._is_interrupted = True
         self._update_forecast(record)
         text = self._format_record(record)
         if text:
@@ -79,12 +72,10 @@ class LogHandler(LogHandlerBase):
         if event == LogEvent.PROGRESS:
             return self._format_progress(record.done, record.total)
         if event == LogEvent.JOB_ERROR:
-            return None if self._is_interrupted else _explain_killed_job(record.log)
+            return _explain_killed_job(record.log)
 
         message = record.getMessage()
         exception = getattr(record, "exception", None)
-        if exception == "LockException":
-            return LOCKED_MESSAGE
         if exception == "WorkflowError" and "\ndgflow: " in message:
             return _extract_dgflow_error(message)
         if record.levelno >= logging.WARNING:

@@ -1,16 +1,23 @@
 """`dgflow compare` writes a config for one dataset, runs it, and prints the recommendation."""
 
-import signal
-import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgflow.cli.dataset_flags import DatasetSettings, make_dataset_entry
+from dgflow.cli.arguments import BriefParser, CommandLine, join_options, split_arguments
+from dgflow.cli.dataset_flags import (
+    FLAGS,
+    DatasetSettings,
+    add_dataset_flags,
+    flag_name,
+    make_dataset_entry,
+    read_dataset_flags,
+)
 from dgflow.cli.init import render_config
-from dgflow.cli.run import CONFIG_FILE, has_option, snakemake_command
+from dgflow.cli.project import CONFIG_FILE
+from dgflow.cli.run import prepare_snakemake
 from dgflow.core.errors import DgflowError
-from dgflow.core.files import write_text
+from dgflow.core.files import require_writable, write_text
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import experiments_of, load_config
 from dgflow.studies.shared.jobs import WriteReport
@@ -25,10 +32,9 @@ studies:
     metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc, log_loss
     splits: auto # or leave_one_out, single_source, {{folds: 5}}, or a list of your own
 """
-DRY_RUN_OPTIONS = r"-[a-zA-Z]*n[a-zA-Z]*$|--dry"
 
 
-def compare(path: Path, settings: DatasetSettings, snakemake_arguments: Sequence[str]) -> int:
+def compare(arguments: Sequence[str]) -> int:
     """Compare methods on a dataset, and return Snakemake's exit status.
 
     The current folder becomes the project. If it has a config.yaml already, that file is run as it
@@ -36,18 +42,24 @@ def compare(path: Path, settings: DatasetSettings, snakemake_arguments: Sequence
 
     Parameters
     ----------
-    path : Path
-        The dataset's folder or file.
-    settings : dict
-        How to read the dataset.
-    snakemake_arguments : sequence of str
-        Targets and options, as for `dgflow run`.
+    arguments : sequence of str
+        The dataset's path, the flags that say how to read it, and any targets and options of
+        `dgflow run`, in any order.
     """
+    flag_parser = BriefParser(add_help=False)
+    add_dataset_flags(flag_parser)
+    command_line = split_arguments(arguments, flag_parser)
+    path = _take_dataset_path(command_line)
+    flags = command_line.take([flag_name(setting) for setting in FLAGS])
+    settings = read_dataset_flags(flag_parser.parse_args(join_options(flags)))
+    snakemake = prepare_snakemake(command_line)
+
     if Path.cwd().is_relative_to(path.resolve()):
         raise DgflowError(f"results would be written among the data in {path}. Run this elsewhere.")
     if CONFIG_FILE.exists():
         _require_matching_config(path, settings)
     else:
+        require_writable(Path())
         write_text(CONFIG_FILE, render_config(path, settings, COMPARISON_TEMPLATE))
         print(
             f"Wrote {CONFIG_FILE}. To change the comparison, edit it and run this again.",
@@ -55,10 +67,31 @@ def compare(path: Path, settings: DatasetSettings, snakemake_arguments: Sequence
         )
 
     start_time = time.time()
-    status = _run_snakemake(snakemake_arguments)
-    if status == 0 and not has_option(snakemake_arguments, DRY_RUN_OPTIONS):
+    status = snakemake.execute()
+    if status == 0 and not snakemake.settings.dryrun:
         _print_earlier_summary(start_time)
     return status
+
+
+def _take_dataset_path(command_line: CommandLine) -> Path:
+    """Remove the dataset's path from the command line, and return it."""
+    positionals = command_line.positionals
+    for word in positionals:
+        if Path(word).exists():
+            positionals.remove(word)
+            return Path(word)
+
+    # An option that takes a list has swallowed the path in `--columns label=y data.csv`.
+    for option in reversed(command_line.options):
+        if option.can_spare_a_value() and Path(option.values[-1]).exists():
+            return Path(option.values.pop())
+
+    if not positionals:
+        raise DgflowError(
+            "no argument is the path of a folder, archive or table. "
+            "Name your dataset, as in `dgflow compare table.csv`."
+        )
+    return Path(positionals.pop(0))
 
 
 def _require_matching_config(path: Path, settings: DatasetSettings) -> None:
@@ -90,15 +123,6 @@ def _find_compared_entries(path: Path) -> list[DatasetEntry]:
             if entry_path and entry_path.resolve() == path.resolve():
                 entries.append(entry)
     return entries
-
-
-def _run_snakemake(arguments: Sequence[str]) -> int:
-    """Run Snakemake in a child process, and return its exit status."""
-    with subprocess.Popen(snakemake_command(arguments)) as snakemake:
-        # Ctrl-C reaches Snakemake too, which needs time to stop its jobs.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
-        return snakemake.wait()
 
 
 def _print_earlier_summary(start_time: float) -> None:

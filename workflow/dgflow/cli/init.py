@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from dgflow.cli.dataset_flags import SETTINGS_HINT, DatasetSettings, flag_name, make_dataset_entry
-from dgflow.cli.run import CONFIG_FILE, PROJECT_SLURM_PROFILE
+from dgflow.cli.project import CONFIG_FILE, PROJECT_SLURM_PROFILE
 from dgflow.core.errors import DgflowError
-from dgflow.core.files import write_text
+from dgflow.core.files import require_writable, write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
 from dgflow.core.names import join_names, quoted
 from dgflow.data.checks import check_dataset
@@ -67,6 +67,7 @@ def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSe
     """
     if settings and not data:
         raise DgflowError(f"{flag_name(min(settings))} needs --data.")
+    require_writable(Path())
 
     files = {}
     if slurm:

@@ -101,7 +101,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     Returns
     -------
     int
-        The subcommand's own status, or 2 after an error, or 130 after Ctrl-C.
+        The subcommand's own status, or 2 after an error, or 130 after Ctrl-C. A run that is stopped
+        by another signal exits with 128 plus its number.
     """
     arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -125,7 +126,7 @@ def _dispatch(arguments: list[str]) -> int:
     """Call the subcommand that the first argument names."""
     asks_for_help = "-h" in arguments or "--help" in arguments
     if arguments and not asks_for_help:
-        # These two bypass the parser, so that Snakemake's options reach it as they were typed.
+        # These two bypass the parser, because they take Snakemake's options too.
         if arguments[0] == "run":
             return _run(arguments[1:])
         if arguments[0] == "compare":
@@ -134,22 +135,22 @@ def _dispatch(arguments: list[str]) -> int:
     return options.handler(options)
 
 
-def _run(snakemake_arguments: list[str]) -> int:
+def _run(arguments: list[str]) -> int:
+    from dgflow.pipeline.stopping import stop_on_signals
+
+    stop_on_signals()
     from dgflow.cli.run import run
 
-    run(snakemake_arguments)
+    return run(arguments)
 
 
 def _compare(arguments: list[str]) -> int:
-    """Take out the dataset's flags and its path, and leave the other arguments for Snakemake."""
+    from dgflow.pipeline.stopping import stop_on_signals
+
+    stop_on_signals()
     from dgflow.cli.compare import compare
 
-    flag_parser = argparse.ArgumentParser("dgflow compare", add_help=False, allow_abbrev=False)
-    add_dataset_flags(flag_parser)
-    flags, remaining = flag_parser.parse_known_args(arguments)
-    # The full parser reads the path, because it prints the usage if the path is missing.
-    path = _build_parser().parse_args(["compare", *remaining[:1]]).path
-    return compare(path, read_dataset_flags(flags), snakemake_arguments=remaining[1:])
+    return compare(arguments)
 
 
 def _init(options: argparse.Namespace) -> int:

@@ -1,86 +1,127 @@
-"""`dgflow run` starts Snakemake on the packaged workflow, with defaults that suit dgflow."""
+"""`dgflow run` runs Snakemake on the packaged workflow, with defaults that suit dgflow.
 
+Snakemake runs in this very process, so a signal to the command is a signal to the run.
+"""
+
+import argparse
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple
+from unittest.mock import patch
 
+import snakemake.cli
+from snakemake.common.argparse import ArgumentParser as SnakemakeParser
+from snakemake.utils import available_cpu_count
+
+from dgflow.cli.arguments import BriefParser, CommandLine, Option, join_options, split_arguments
+from dgflow.cli.project import PROJECT_SLURM_PROFILE, require_config
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.layout import DEFAULT_PROFILE, PROFILES, WORKFLOW
 
-CONFIG_FILE = Path("config.yaml")
-PROJECT_SLURM_PROFILE = Path("workflow/profiles/slurm")
 # Snakemake uses this profile without being asked, if the project has it.
 PROJECT_DEFAULT_PROFILE = Path("profiles/default")
 
-# These patterns match the start of an argument. Short options can be combined, as in `-kc4`.
-CONFIG_OPTIONS = r"--configfile|--directory|-d$|--config\b|-C$"
-CORES_OPTIONS = r"--cores|--jobs|-[a-zA-Z]*[cj](\d*|all)$"
-RESOURCES_OPTION = r"--res"
+CONFIG_OPTIONS = ("--configfile", "--config", "--directory")
 # With any of these, the user wants to see Snakemake's own output.
 VERBOSE_OPTIONS = (
-    r"-[a-zA-Z]*[npqe]$"
-    r"|--(dry|verbose|quiet|print|profile|workflow-profile|executor|report|lint|list|unlock|logger)"
+    "--dry-run",
+    "--executor",
+    "--lint",
+    "--list-changes",
+    "--list-conda-envs",
+    "--list-input-changes",
+    "--list-params-changes",
+    "--list-rules",
+    "--list-target-rules",
+    "--list-untracked",
+    "--logger",
+    "--print-compilation",
+    "--printshellcmds",
+    "--quiet",
+    "--report",
+    "--reporter",
+    "--unlock",
+    "--verbose",
+    "--workflow-profile",
 )
 
 
-def run(arguments: Sequence[str]) -> NoReturn:
-    """Replace this process with Snakemake, and pass the user's arguments on to it."""
-    os.execv(sys.executable, snakemake_command(arguments))
+class SnakemakeCall(NamedTuple):
+    """Snakemake's parser, and the settings that it has read from the flags and the profiles."""
+
+    parser: argparse.ArgumentParser
+    settings: argparse.Namespace
+
+    def execute(self) -> int:
+        """Run Snakemake, and return its exit status."""
+        # Snakemake looks on the PATH for programs that are installed beside this interpreter.
+        programs = Path(sys.executable).parent
+        os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ.get('PATH', '')}"
+        try:
+            has_succeeded = snakemake.cli.args_to_api(self.settings, self.parser)
+        except Exception as error:
+            # Snakemake reports a run's errors itself, so this one is about its settings.
+            raise DgflowError(str(error)) from error
+        return 0 if has_succeeded else 1
 
 
-def require_config() -> None:
-    """Raise an error unless the current folder has a config.yaml."""
-    if not CONFIG_FILE.exists():
-        raise DgflowError("there is no config.yaml in this folder. Write one with `dgflow init`.")
-
-
-def has_option(arguments: Sequence[str], pattern: str) -> bool:
-    """Return whether any argument starts with a match of the regular expression."""
-    return any(re.match(pattern, argument) for argument in arguments)
-
-
-def snakemake_command(arguments: Sequence[str]) -> list[str]:
-    """Return the command line that runs Snakemake, and prepare this process's PATH for it.
-
-    dgflow's defaults come before the user's arguments, so that the user's flags and profiles win.
-    """
-    if not has_option(arguments, CONFIG_OPTIONS):
+def run(arguments: Sequence[str]) -> int:
+    """Run Snakemake with the user's targets and options, and return its exit status."""
+    command_line = split_arguments(arguments)
+    if not command_line.has(*CONFIG_OPTIONS):
         require_config()
-
-    has_profile = has_option(arguments, "--profile") or "SNAKEMAKE_PROFILE" in os.environ
-    options = _profile_options(arguments, has_profile)
-    if not has_profile:
-        options += _local_options(arguments)
-    options += ["--snakefile", str(WORKFLOW / "Snakefile")]
-    options += _resolve_slurm_profile(arguments)
-
-    # Snakemake looks on the PATH for programs that are installed beside this interpreter.
-    programs = Path(sys.executable).parent
-    os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ.get('PATH', '')}"
-    return [sys.executable, "-m", "snakemake", *options]
+    return prepare_snakemake(command_line).execute()
 
 
-def _profile_options(arguments: Sequence[str], has_profile: bool) -> list[str]:
-    """Return the options that apply dgflow's default profile beneath any of the user's."""
-    has_workflow_profile = _has_default_profile() or has_option(arguments, "--workflow-profile")
+def prepare_snakemake(command_line: CommandLine) -> SnakemakeCall:
+    """Check the user's options, and add dgflow's defaults for whatever they leave open."""
+    profiles = [option.values[0] for option in command_line.options if option.name == "--profile"]
+    if not profiles and "SNAKEMAKE_PROFILE" in os.environ:
+        profiles = [os.environ["SNAKEMAKE_PROFILE"]]
+
+    # dgflow's defaults come before the user's options, so that the user's win.
+    options = [Option("--snakefile", [str(WORKFLOW / "Snakefile")])]
+    options += _profile_options(command_line, profiles)
+    if not profiles and not command_line.has(*VERBOSE_OPTIONS):
+        options.append(Option("--logger", ["dgflow"]))
+    options += [option for option in command_line.options if option.name != "--profile"]
+
+    call = _parse([*command_line.positionals, *join_options(options)])
+    if call.settings.executor in (None, "local"):
+        _use_whole_machine(call.settings)
+    return call
+
+
+def _parse(arguments: list[str]) -> SnakemakeCall:
+    """Let Snakemake parse its arguments, and turn any complaint into a short error."""
+    try:
+        with patch.object(SnakemakeParser, "error", BriefParser.error):
+            call = SnakemakeCall(*snakemake.cli.parse_args(arguments))
+        snakemake.cli.parse_config(call.settings.config)
+    except Exception as error:  # Each option's parser raises a class of its own.
+        raise DgflowError(str(error)) from error
+    return call
+
+
+def _profile_options(command_line: CommandLine, profiles: list[str]) -> list[Option]:
+    """Return the options that apply the user's profiles, with dgflow's defaults beneath them."""
+    has_workflow_profile = _has_default_profile() or command_line.has("--workflow-profile")
     options = []
     if not has_workflow_profile:
         # As a workflow profile, dgflow's defaults would override the user's `--profile`.
-        options += ["--workflow-profile", "none"]
+        options.append(Option("--workflow-profile", ["none"]))
 
-    if not has_profile and not has_workflow_profile:
+    if not profiles and not has_workflow_profile:
         # With no other profile to give way to, the defaults can be plain flags.
-        options += ["--rerun-triggers", "mtime", "--rerun-incomplete", "--scheduler", "greedy"]
-    elif "none" not in arguments:
-        options += ["--profile", str(DEFAULT_PROFILE)]
-        if has_profile and not has_option(arguments, "--profile"):
-            # The flag above would otherwise hide the profile that this variable names.
-            options += ["--profile", os.environ["SNAKEMAKE_PROFILE"]]
-    return options
+        options.append(Option("--rerun-triggers", ["mtime"]))
+        options.append(Option("--rerun-incomplete", []))
+        options.append(Option("--scheduler", ["greedy"]))
+    elif "none" not in profiles:
+        options.append(Option("--profile", [str(DEFAULT_PROFILE)]))
+    return options + [Option("--profile", [_find_profile(name)]) for name in profiles]
 
 
 def _has_default_profile() -> bool:
@@ -88,33 +129,6 @@ def _has_default_profile() -> bool:
     if not PROJECT_DEFAULT_PROFILE.exists():
         return False
     return not PROJECT_DEFAULT_PROFILE.samefile(DEFAULT_PROFILE)
-
-
-def _local_options(arguments: Sequence[str]) -> list[str]:
-    """Return the defaults for a run on this machine: a quiet terminal, all cores and all GPUs."""
-    options = []
-    if not has_option(arguments, VERBOSE_OPTIONS):
-        options += ["--logger", "dgflow"]
-    if not has_option(arguments, CORES_OPTIONS):
-        options += ["--cores", "all"]
-    if not has_option(arguments, RESOURCES_OPTION):
-        n_gpus = len(visible_cards())
-        if n_gpus:
-            options += ["--resources", f"gpu={n_gpus}", f"gpu_shares={SHARES_OF_A_CARD * n_gpus}"]
-    return options
-
-
-def _resolve_slurm_profile(arguments: Sequence[str]) -> list[str]:
-    """Return the arguments with the name in `--profile slurm` replaced by the profile's folder."""
-    resolved: list[str] = []
-    for argument in arguments:
-        if argument.startswith("--profile="):
-            resolved += ["--profile", _find_profile(argument.removeprefix("--profile="))]
-        elif resolved and resolved[-1] == "--profile":
-            resolved.append(_find_profile(argument))
-        else:
-            resolved.append(argument)
-    return resolved
 
 
 def _find_profile(name: str) -> str:
@@ -125,3 +139,15 @@ def _find_profile(name: str) -> str:
         if folder.is_dir():
             return str(folder)
     return str(PROFILES / "slurm")
+
+
+def _use_whole_machine(settings: argparse.Namespace) -> None:
+    """Give a local run all cores and all GPUs, except where a flag or a profile sets a limit."""
+    if settings.cores is None and settings.jobs is None:
+        settings.cores = available_cpu_count()
+
+    n_gpus = len(visible_cards())
+    if n_gpus:
+        limits = {"gpu": n_gpus, "gpu_shares": SHARES_OF_A_CARD * n_gpus}
+        for name in limits.keys() - set(settings.resources):
+            settings.resources[name] = limits[name]

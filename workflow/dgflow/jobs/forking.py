@@ -28,7 +28,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
 RUN_VARIABLE = "DGFLOW_RUN"
-"""Forking is used only if this variable is set. It holds Snakemake's process id and a token."""
+"""Forking is used only on Linux, if this is set. It holds Snakemake's process id and a token."""
 IDLE_SECONDS = 120
 POLLS_PER_SECOND = 4
 STANDARD_STREAMS = (0, 1, 2)
@@ -42,7 +42,7 @@ JobRunner = Callable[[Sequence[str], str], int]
 
 def run_forked(run_job: JobRunner, arguments: Sequence[str], request_json: str) -> int:
     """Call `run_job` in a worker if possible, or else in this process, and return its status."""
-    if RUN_VARIABLE not in os.environ:
+    if RUN_VARIABLE not in os.environ or sys.platform != "linux":
         return run_job(arguments, request_json)
 
     modules = json.loads(request_json)["modules"]
@@ -85,8 +85,6 @@ def _submit(address: str, message: dict[str, Any]) -> int | None:
                 return None
         except OSError:
             return None
-        # Ctrl-C also reaches the worker, which should have time to clean up.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
         reply = connection.recv(1)
     return reply[0] if reply else EXIT_KILLED
 

@@ -9,6 +9,7 @@ only hands the job to a server that has done the slow imports already (see `fork
 
 import errno
 import importlib.util
+import io
 import json
 import os
 import sys
@@ -91,6 +92,9 @@ def _redirect_output(log: Path) -> None:
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A job that is stopped is killed, and whatever is in a buffer would be lost.
+        sys.stdout.reconfigure(line_buffering=True)
 
 
 def _peak_mb() -> int:

@@ -1,0 +1,110 @@
+"""Make Ctrl-C, SIGTERM and SIGHUP end a run in the same way, and leave none of its jobs behind.
+
+A signal raises `SystemExit`, on which Snakemake cancels the jobs that it has sent to a cluster.
+Local jobs are killed by a separate process, `watchdog.py`, which also works after SIGKILL.
+"""
+
+import atexit
+import logging
+import os
+import signal
+import subprocess
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from dgflow.core.progress import STDERR_DESCRIPTOR
+from dgflow.pipeline import watchdog
+from dgflow.pipeline.watchdog import STOP_SIGNALS
+
+_received_signal: int | None = None
+
+
+def stop_on_signals() -> None:
+    """Let each of `STOP_SIGNALS` stop the run, unless it is ignored, as SIGHUP is under `nohup`."""
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+
+
+def stop(number: int, frame: object) -> None:
+    """Handle a signal by printing one line and exiting. Further signals change nothing."""
+    global _received_signal
+    if _received_signal is not None:
+        return
+    _received_signal = number
+
+    # Snakemake would report each killed job as a failure, and Python each abandoned coroutine.
+    logging.disable()
+    warnings.simplefilter("ignore")
+    sys.unraisablehook = lambda unraisable: None
+
+    name = signal.Signals(number).name
+    message = f"dgflow: stopped by {name}. Finished jobs are kept; run again to continue.\n"
+    # The signal may have interrupted `print`, and after SIGHUP there may be no terminal.
+    with suppress(OSError):
+        os.write(STDERR_DESCRIPTOR, message.encode())
+    exit_if_stopped()
+
+
+def is_stopped() -> bool:
+    """Return whether a signal has told the run to stop."""
+    return _received_signal is not None
+
+
+def exit_if_stopped() -> None:
+    """Exit if a signal has come, with the status that a shell gives for it, such as 130."""
+    if _received_signal is not None:
+        sys.exit(128 + _received_signal)
+
+
+class Watchdog:
+    """Start the process that kills the run's jobs when this process ends or is told to stop.
+
+    Parameters
+    ----------
+    files_to_remove
+        The watchdog removes these files once the run and its jobs are gone.
+
+    Attributes
+    ----------
+    job_group
+        The process group in which jobs must be started.
+    """
+
+    def __init__(self, files_to_remove: Sequence[Path]) -> None:
+        read_end, self._pipe = os.pipe()
+        command = [sys.executable, "-I", "-S", watchdog.__file__, str(os.getpid())]
+
+        # The watchdog inherits this mask, so that it outlasts a signal that is sent to everyone.
+        old_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*STOP_SIGNALS, signal.SIGTSTP])
+        self._process = subprocess.Popen(
+            [*command, *files_to_remove], stdin=read_end, stdout=subprocess.PIPE, process_group=0
+        )
+        os.close(read_end)
+        self.job_group = self._process.pid
+        # Python writes each signal to the pipe at once, even if this process is stuck in a C call.
+        os.set_blocking(self._pipe, False)
+        signal.set_wakeup_fd(self._pipe)
+        signal.pthread_sigmask(signal.SIG_SETMASK, old_mask)
+
+        # To the terminal, the jobs' group is in the background. These two lines let Ctrl-Z reach
+        # the jobs all the same, and let them write messages whatever the terminal's settings.
+        signal.signal(signal.SIGTSTP, self._pause)
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        atexit.register(self._close)
+
+    def _pause(self, number: int, frame: object) -> None:
+        """Suspend the jobs and this process, and let the jobs continue when this process does."""
+        with suppress(OSError):
+            os.killpg(self.job_group, signal.SIGTSTP)
+            os.kill(os.getpid(), signal.SIGSTOP)
+            os.killpg(self.job_group, signal.SIGCONT)
+
+    def _close(self) -> None:
+        """Tell the watchdog that the run is over, and wait until it has cleaned up."""
+        signal.set_wakeup_fd(-1)
+        os.close(self._pipe)
+        self._process.communicate()  # Its output stays open until its child has ended too.
