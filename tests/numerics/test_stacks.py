@@ -14,6 +14,7 @@ from dgflow.jobs.device import available_device
 from dgflow.training.loop import group_trials, train
 from dgflow.training.network import two_layer_network
 from dgflow.training.stack import Stack
+from dgflow.training.state import copy_to_cpu
 from dgflow.training.tape import NotStaticError, Tape
 from helpers import needs_cuda
 
@@ -72,6 +73,22 @@ def test_a_trial_goes_on_in_another_stack(name):
     losses_of(second, steps=4)
     later = [losses for _, losses in train(second[1:], range(4, 8))]
     torch.testing.assert_close(torch.stack(later), losses_of(first)[4:, 1:])
+
+
+@pytest.mark.parametrize("name", ["group_dro", "mmd"])
+def test_a_stack_resumes_to_the_same_bits_from_the_middle_of_its_replays(name):
+    # Only products of a realistic size round differently when they are transposed.
+    examples = features(90, (512,), torch.zeros(()))
+    model = partial(two_layer_network, 512, 256, 7)
+    search = Search(built_in(name), examples, model, {"batch_size": [32, 20]})
+    undisturbed, resumed = (list(map(search.trial, range(2))) for _ in range(2))
+    for step, _ in train(undisturbed, range(8)):
+        if step == 3:
+            for source, target in zip(undisturbed, resumed, strict=True):
+                target.restore(copy_to_cpu(source.snapshot()))
+    list(train(resumed, range(4, 8)))
+    for actual, expected in zip(resumed, undisturbed, strict=True):
+        assert all(map(torch.equal, actual.network.weights(), expected.network.weights()))
 
 
 @pytest.mark.parametrize("may_replay", [False, True])

@@ -8,7 +8,6 @@ import torchvision
 
 from dgflow.core.store import read_arrays
 from dgflow.networks.algorithms import Algorithms
-from dgflow.networks.resume import ResumeFile
 from helpers import (
     config_for,
     experiment,
@@ -18,6 +17,7 @@ from helpers import (
     run_here,
     write_files,
 )
+from interruptions import stopping_at_save
 
 ALGORITHMS = ["ERM+" * known.is_add_on + known.name for known in Algorithms({}).known.values()]
 
@@ -88,7 +88,7 @@ def test_every_algorithm_can_be_fine_tuned_and_weights_are_not_kept(small):
         ("MIRO+LPFT+SMA", "complexity"),
     ],
 )
-def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, algorithm, study):
+def test_a_stopped_trial_resumes_to_the_same_result(small, capsys, algorithm, study):
     config, output = small([algorithm], keep_weights=True), trial_file(f"{algorithm}.balanced")
     if study == "compare":
         (own,) = config["experiments"]
@@ -97,19 +97,12 @@ def test_a_stopped_trial_resumes_to_the_same_result(small, monkeypatch, capsys, 
     unbroken_header, unbroken = read_arrays(output)
     output.unlink()
 
-    save = ResumeFile.save
-
-    def save_and_stop(self, trial, history):
-        save(self, trial, history)
-        if len(history.checkpoints) == 2:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ResumeFile, "save", save_and_stop)
+    # The stop comes between the checkpoints of steps 4 and 8.
+    with stopping_at_save(7):
         run_here(config, "trials")
     # With loader processes this time, which must change nothing.
     run_here(config, "trials", threads=2)
-    assert re.search("step 0: .*\n.*step 4: .*\nResuming after step 4", capsys.readouterr().out)
+    assert re.search("step 0: .*\n.*step 4: .*\nResuming after step 6", capsys.readouterr().out)
     header, resumed = read_arrays(output)
     assert all(header[name] == unbroken_header[name] for name in ("trials", "finalists"))
     np.testing.assert_equal(dict(resumed), dict(unbroken))

@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dgflow.core.store import read_arrays
 from dgflow.networks.jobs import NetworkRun, TrainHeads
 from dgflow.training.halving import cuts, share_of_steps, survivors
-from helpers import blobs, config_for, experiment, plan_of, run_here
+from helpers import blobs, config_for, experiment, plan_of, run_here, run_job
+from interruptions import stopping_at_save
 
 SEARCH = {"lr": [1e-5, 0.03, 1e-5, 1e-4, 0.01, 1e-5, 1e-5, 1e-4, 0.003]}
 
@@ -67,3 +69,37 @@ def test_these_searches_are_never_cut(project, method, settings):
 def test_the_report_says_that_trials_were_stopped(project):
     run_here(config("ERM"), "report")
     assert "Weak trials were stopped early" in Path("results/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("method", "steps_per_part"), [("GroupDRO", 2), ("VREx", 5), ("CDANN", 7), ("ERM+SWAD", 6)]
+)
+def test_a_search_in_many_parts_gives_every_bit_of_the_undisturbed_one(
+    project, monkeypatch, capsys, method, steps_per_part
+):
+    # Such batches make several stacks, whose products round differently if they are regrouped.
+    monkeypatch.setattr("dgflow.training.loop.STACK_OVERHEAD", 20_000)
+    search = SEARCH | {"batch_size": [40, 9, 38, 8, 20, 5], "VREx.anneal_steps": [3, 10]}
+    search |= {"CDANN.adversary_dropout": 0.5, "CDANN.adversary_width": 8, "dropout": [0, 0.5]}
+    plan = run_here(config(method, trials=6, steps=14, hidden_units=64, search=search), "trials")
+    (job,) = plan.jobs.of(TrainHeads)
+    output = Path(job.output)
+    expected_header, expected = read_arrays(output)
+    output.unlink()
+
+    for _ in range(3):
+        with stopping_at_save(steps_per_part):
+            run_job(plan, job)
+    capsys.readouterr()
+    run_job(plan, job)
+    assert "Resuming after step" in capsys.readouterr().out
+    header, arrays = read_arrays(output)
+    assert header["trials"] == expected_header["trials"]
+    np.testing.assert_equal(dict(arrays), dict(expected))
+    assert not output.with_suffix(".resume").exists()
+
+
+def test_a_short_search_saves_nothing(project, monkeypatch):
+    saves = []
+    monkeypatch.setattr("dgflow.networks.resume.ResumeFile.save", saves.append)
+    assert max(last_steps(run_of("ERM"))) == 35 and not saves

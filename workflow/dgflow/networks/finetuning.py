@@ -20,7 +20,7 @@ from dgflow.jobs.device import choose_kernels, claim_device, precision_on
 from dgflow.jobs.index import Index
 from dgflow.networks.jobs import FineTune
 from dgflow.networks.loading import load_algorithm
-from dgflow.networks.resume import ResumeFile
+from dgflow.networks.resume import ResumeFile, interrupted_precision
 from dgflow.networks.sweep import Sweep
 from dgflow.training.network import Classifier
 
@@ -45,9 +45,7 @@ def finetune(spec: FineTune, context: JobContext) -> None:
     if device.type == "cuda":
         backbone.to(memory_format=torch.channels_last)
 
-    # The checkpoint is not a declared output, because Snakemake deletes those when a job fails.
-    checkpoint = context.output.with_suffix(".resume")
-    precision = _choose_precision(context, device, checkpoint)
+    precision = interrupted_precision(context) or precision_on(device, context.request.precision)
     is_mixed = precision == "bfloat16"
     new_model = partial(Classifier, backbone, width, len(dataset.classes), mixed_precision=is_mixed)
 
@@ -57,11 +55,11 @@ def finetune(spec: FineTune, context: JobContext) -> None:
     pixel_range = spec.encoding.pixel_range
     images = Images(read_image, labels, image_size, device, workers, cache_bytes, pixel_range)
 
-    resume = ResumeFile(checkpoint, context.key(precision))
+    resume = ResumeFile.of(context, precision)
     algorithm = load_algorithm(spec.algorithm, runtime)
     run, arrays = Sweep(spec, algorithm, dataset, images, new_model, device).run(resume)
     context.write(replace(run, weights=weights, mixed_precision=is_mixed), arrays, precision)
-    checkpoint.unlink()
+    resume.path.unlink(missing_ok=True)
 
 
 def _image_reader(dataset: Dataset, folder: Path) -> Callable[[int], bytes]:
@@ -74,18 +72,3 @@ def _image_reader(dataset: Dataset, folder: Path) -> Callable[[int], bytes]:
         return image_bytes(example, folder)
 
     return read_image
-
-
-def _choose_precision(context: JobContext, device: torch.device, checkpoint: Path) -> str:
-    """Return the precision to train in.
-
-    Under `auto`, an interrupted trial continues in the precision that it began in, even on other
-    hardware.
-    """
-    preferred = precision_on(device, context.request.precision)
-    if context.request.precision == "auto":
-        alternative = "float32" if preferred == "bfloat16" else "bfloat16"
-        for precision in (preferred, alternative):
-            if ResumeFile(checkpoint, context.key(precision)).fits():
-                return precision
-    return preferred

@@ -13,6 +13,7 @@ from dgflow.jobs.device import claim_device, precision_on
 from dgflow.jobs.index import Index
 from dgflow.networks.jobs import MOST_VALUES_ON_A_SHARED_GPU, TrainHeads
 from dgflow.networks.loading import load_algorithm
+from dgflow.networks.resume import ResumeFile, interrupted_precision
 from dgflow.networks.smoke_test import SmokeTest
 from dgflow.networks.sweep import Sweep
 from dgflow.training.algorithm import Algorithm
@@ -24,7 +25,7 @@ MOST_DEVIATIONS_FROM_ZERO = 32
 
 
 def train_heads(spec: TrainHeads, context: JobContext) -> None:
-    """Train a two-layer network for each trial, and write the run."""
+    """Train a two-layer network for each trial, from where it was interrupted, and store them."""
     dataset = Index.read(context.input("features")).read_dataset()
     if not spec.keeps_outputs:  # The run belongs to one of the papers' studies.
         dataset.require_every_source(spec.split)
@@ -35,7 +36,7 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
 
     can_share_gpu = features.size <= MOST_VALUES_ON_A_SHARED_GPU
     device = claim_device(context.runtime.device, can_share_gpu)
-    precision = _choose_precision(context.request.precision, device, features)
+    precision = _choose_precision(context, device, features)
     is_mixed = precision == "bfloat16"
     new_model = partial(
         two_layer_network,
@@ -48,9 +49,11 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
     _require_padding_left_out(spec, algorithm, device)
     examples = Features(torch.from_numpy(features).to(device), torch.from_numpy(dataset.label))
 
-    run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run()
+    resume = ResumeFile.of(context, precision)
+    run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run(resume)
     run = replace(run, normalised=preprocessing.kind, mixed_precision=is_mixed)
     context.write(run, {**arrays, **preprocessing.arrays}, precision)
+    resume.path.unlink(missing_ok=True)
 
 
 def _require_padding_left_out(spec: TrainHeads, algorithm: Algorithm, device: torch.device) -> None:
@@ -67,8 +70,9 @@ def _require_padding_left_out(spec: TrainHeads, algorithm: Algorithm, device: to
         )
 
 
-def _choose_precision(requested: str, device: torch.device, features: FeatureMatrix) -> str:
+def _choose_precision(context: JobContext, device: torch.device, features: FeatureMatrix) -> str:
     """Resolve `auto` to bfloat16 only where that is faster and does not blur a feature."""
+    requested = interrupted_precision(context) or context.request.precision
     if requested != "auto":
         return requested
     # A GPU spends its time waiting for the host, so faster products would gain nothing there.

@@ -1,5 +1,6 @@
 """What is kept of one trial at each of its checkpoints."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -21,7 +22,7 @@ INITIAL_WEIGHTS = "initial"
 
 @dataclass
 class History:
-    """The record of one trial so far. A fine-tune saves these attributes by name, to resume.
+    """The record of one trial so far. A job saves these attributes by name, to resume.
 
     Attributes
     ----------
@@ -65,6 +66,11 @@ class History:
         if spec.keep_weights != "none":
             history.weights[INITIAL_WEIGHTS] = _copy_weights(trial)
         return history
+
+    def copy(self) -> Self:
+        """Return a history that stays as it is when this one records more checkpoints."""
+        # An entry of a list or dict is never changed in place, so the two can share entries.
+        return type(self)(**{name: copy.copy(value) for name, value in vars(self).items()})
 
     def record(
         self, step: int, loss: float, logits: Tensor, trial: Trial, scoring: Scoring

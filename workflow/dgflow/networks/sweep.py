@@ -1,8 +1,7 @@
 """A sweep, which trains the trials of one algorithm on one split and with one seed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,15 +20,13 @@ from dgflow.networks.flags import flag_trials
 from dgflow.networks.history import History, keeps_every_checkpoint
 from dgflow.networks.jobs import NetworkRun, Training
 from dgflow.networks.resume import ResumeFile
+from dgflow.networks.rounds import Rounds
 from dgflow.networks.scoring import Scoring
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Examples
-from dgflow.training.halving import cuts, survivors
-from dgflow.training.hooks import Validation
-from dgflow.training.loop import group_trials, train
 from dgflow.training.network import Classifier
 from dgflow.training.sampling import Sampler, SubsetSampler, proportional_sizes
-from dgflow.training.search import SPACES, draw_hyperparameters
+from dgflow.training.search import SPACES, Hyperparameters, draw_hyperparameters
 from dgflow.training.state import seed_generators
 from dgflow.training.trial import Trial
 
@@ -79,18 +76,15 @@ class Sweep:
         # Adam's moments for idle units decay into denormal numbers, which are very slow.
         torch.set_flush_denormal(True)
 
-    def run(self, resume: ResumeFile | None = None) -> tuple[NetworkRun, Arrays]:
-        """Train every trial, and return the run with its arrays.
-
-        A sweep of one trial can be given a file in which to save its progress.
-        """
+    def run(self, resume: ResumeFile) -> tuple[NetworkRun, Arrays]:
+        """Train every trial, saving progress in `resume`, and return the run with its arrays."""
         spec = self.spec
         where = (
             f"without {join_names(spec.split.held_out)}" if spec.split.test else "on every domain"
         )
         description = f"Training {spec.algorithm.name} {where}"
         with progress(description, len(spec.trials) * spec.steps, "steps") as bar:
-            histories = self._train_in_rounds(resume, bar)
+            histories = Rounds(self, resume, bar).train()
 
         arrays = self.scoring.arrays(with_validation_sample=spec.keeps_outputs)
         for history in histories:
@@ -107,11 +101,16 @@ class Sweep:
                 )
         return run, arrays
 
-    def trial(self, number: int) -> Trial:
-        """Draw a trial's hyperparameters, and set up its network and its batches."""
+    def hyperparameters(self, number: int) -> Hyperparameters:
+        """Draw a trial's hyperparameters. The same number always gives the same ones."""
         spec = self.spec
         space = {**SPACES[spec.space], **self.algorithm.search}
-        hp = draw_hyperparameters(space, spec.search, spec.seed, number, spec.step_scale)
+        return draw_hyperparameters(space, spec.search, spec.seed, number, spec.step_scale)
+
+    def trial(self, number: int) -> Trial:
+        """Set up a trial's network and its batches."""
+        spec = self.spec
+        hp = self.hyperparameters(number)
         if spec.batching.anchor:
             anchor = [spec.batching.anchor[name] for name in self.sources]
         else:
@@ -130,82 +129,6 @@ class Sweep:
             seed,
             by_class=spec.batching.by_class,
         )
-
-    def _train_in_rounds(self, resume: ResumeFile | None, bar: Any) -> list[History]:
-        """Train in rounds, after each of which weak trials stop. Without halving there is one."""
-        spec = self.spec
-        histories: list[History] = []
-        running: dict[Trial, History] = {}
-
-        def begin_trials() -> Iterator[Trial]:
-            # A trial is set up only in its turn, so that few networks are in memory at once.
-            for number in spec.trials:
-                trial = self.trial(number)
-                running[trial] = History.begin(number, trial, spec)
-                histories.append(running[trial])
-                yield trial
-
-        trials = begin_trials()
-        first_step = 0
-        round_ends = cuts(spec.steps, spec.interval) if spec.halving else []
-        for last_step in round_ends:
-            for group in group_trials(trials):
-                self._train(group, running, range(first_step, last_step + 1), resume, bar)
-            first_step = last_step + 1
-            n_stopped = self._stop_weak_trials(running, last_step)
-            bar.update(n_stopped * (spec.steps - first_step))
-            trials = iter(list(running))
-
-        for group in group_trials(trials):
-            self._train(group, running, range(first_step, spec.steps), resume, bar)
-            for trial in group:
-                del running[trial]  # This frees its network.
-        return histories
-
-    def _stop_weak_trials(self, running: dict[Trial, History], step: int) -> int:
-        """Remove the weaker half of the running trials, and return how many were removed."""
-        # Some algorithms switch their penalty on partway through training. Such a trial is not
-        # stopped until its penalty has been on for one interval.
-        too_recent = range(step - self.spec.interval + 1, self.spec.steps)
-        spared = [trial for trial in running if trial.hp.get("anneal_steps") in too_recent]
-        scores = {trial: history.halving_score for trial, history in running.items()}
-        kept = survivors(scores, spared)
-        stopped = [trial for trial in running if trial not in kept]
-        for trial in stopped:
-            history = running.pop(trial)
-            print(f"Trial {history.trial} stops after step {step}, among the weaker ones")
-        return len(stopped)
-
-    def _train(
-        self,
-        group: Sequence[Trial],
-        histories: dict[Trial, History],
-        steps: range,
-        resume: ResumeFile | None,
-        bar: Any,
-    ) -> None:
-        """Train one group of trials together for these steps, and record each checkpoint."""
-        interval = self.spec.interval
-        first = group[0]
-        if resume:
-            steps = range(resume.restore(first, histories[first]), steps.stop)
-            bar.update(steps.start)
-        with first.using_trial_generators():
-            for step, losses in train(group, steps, interval, may_replay=True):
-                bar.update(len(group))
-                is_checkpoint = step % interval == 0 or step == self.spec.steps - 1
-                if not is_checkpoint:
-                    continue
-                for trial, loss in zip(group, losses.tolist(), strict=True):
-                    with trial.evaluating(partial(self._validation, trial, step)):
-                        logits = trial.logits(self.scoring.rows)
-                        histories[trial].record(step, loss, logits, trial, self.scoring)
-                if resume:
-                    resume.save(first, histories[first])
-
-    def _validation(self, trial: Trial, step: int) -> Validation:
-        rows = self.scoring.rows[self.scoring.is_validation]
-        return self.scoring.validation(step, trial.logits(rows))
 
     def _sampler(self, batch_size: int) -> Sampler:
         batching = self.spec.batching

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from dgflow.training.tape import Tape
+from dgflow.training.tape import ReplayRounding, Tape
 
 NamedTensors = dict[str, Tensor]
 
@@ -42,7 +42,7 @@ class Replay:
     def __call__(self, inputs: NamedTensors) -> Tensor:
         self._calls += 1
         if self._calls == 1:
-            with self._on_capture_stream():
+            with self._on_capture_stream(), ReplayRounding():
                 self._output = self._take_step(inputs)
         elif self._calls == 2:
             self._inputs = {name: values.clone() for name, values in inputs.items()}
@@ -59,7 +59,7 @@ class Replay:
         # A tape is recorded on a GPU too. It rejects what a CUDA graph could not hold, and gives
         # a clearer error.
         self._recording = Tape(self._inputs.values())
-        with self._on_capture_stream(), self._recording:
+        with self._on_capture_stream(), ReplayRounding(), self._recording:
             losses = self._take_step(self._inputs).detach()
         self._output = losses
         if self._stream:

@@ -53,9 +53,9 @@ class Stack:
         self._hp = {}
         for name in first.hp:
             self._hp[name] = first.anchor.new_tensor([trial.hp[name] for trial in trials])
-        self._state = {}
+        self._state: State = {}
         for name in first.state:
-            self._state[name] = torch.stack([trial.state[name] for trial in trials])
+            self._share_state(name, torch.stack([trial.state[name] for trial in trials]))
 
         optimisers = [trial.network.optimiser for trial in trials]
         on_gpu = first.device.type == "cuda"
@@ -64,7 +64,7 @@ class Stack:
     def steps(self, steps: range, interval: int) -> Iterator[Tensor]:
         """Take the steps one at a time, and yield the trials' losses after each.
 
-        The trials' own `state` is brought up to date at least at every multiple of `interval`.
+        Random draws are made in advance, but never beyond the next multiple of `interval`.
         """
         take_step: Callable[[NamedTensors], Tensor] = self._take_step
         if self._algorithm.static:
@@ -87,7 +87,6 @@ class Stack:
                 if step == chunk[-1]:
                     # Draw the next chunk now, while a GPU is still working through this one.
                     chunk_draws = next(draws_by_chunk, {})
-                    self._return_state_to_trials()
                 yield losses
 
     def _take_step(self, draws: NamedTensors) -> Tensor:
@@ -151,12 +150,13 @@ class Stack:
                 # A replay always reads the same memory, so the state must change in place.
                 self._state[name].copy_(values.detach())
             else:
-                self._state[name] = values.detach().clone()
+                self._share_state(name, values.detach().clone())
 
-    def _return_state_to_trials(self) -> None:
-        for name, stacked_values in self._state.items():
-            for trial, values in zip(self._trials, stacked_values.unbind(), strict=True):
-                trial.state[name] = values
+    def _share_state(self, name: str, stacked_values: Tensor) -> None:
+        """Keep an entry of the state, and give each trial a view of its own part."""
+        self._state[name] = stacked_values
+        for trial, values in zip(self._trials, stacked_values.unbind(), strict=True):
+            trial.state[name] = values
 
 
 def _stacked_layout(trials: Sequence[Trial]) -> Layout:

@@ -1,5 +1,6 @@
 """Saves and restores an algorithm's `state` and the global random number generators."""
 
+import copy
 import io
 import pickle
 import random
@@ -31,6 +32,16 @@ def load_plain(file: Any) -> Any:
     """Load what `torch.save` wrote, accepting only tensors, arrays and plain Python values."""
     with torch.serialization.safe_globals(NUMPY_CONSTRUCTORS):
         return torch.load(file, map_location="cpu", weights_only=True)
+
+
+def copy_to_cpu(snapshot: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a deep copy of a snapshot, with its tensors on the CPU."""
+    # `deepcopy` itself would keep a tensor's device, and copy the whole stack that it is a view of.
+    copies_by_id = {
+        id(tensor): tensor.detach().to("cpu", copy=True).requires_grad_(tensor.requires_grad)
+        for tensor in _tensors_in(snapshot)
+    }
+    return copy.deepcopy(dict(snapshot), copies_by_id)
 
 
 class StateKeeper:
@@ -96,6 +107,7 @@ class StateKeeper:
 
     def snapshot(self) -> State:
         """Return the state in a form that `torch.save` can write and `load_plain` can read."""
+        self.require_savable()
         return {
             key: value.state_dict() if _has_state_dict(value) else value
             for key, value in self.state.items()

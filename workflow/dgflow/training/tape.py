@@ -36,7 +36,29 @@ class Operation(NamedTuple):
     is_in_place: bool
 
 
-class Tape(TorchDispatchMode):
+class EagerMode(TorchDispatchMode):
+    """A base class for seeing each operator that runs inside a `with` block."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Otherwise torch would import its compiler, which takes seconds.
+        return False
+
+
+class ReplayRounding(EagerMode):
+    """Makes the operations inside a `with` block round exactly as a replay of them would.
+
+    A resumed job takes ordinary steps where an undisturbed one replays, and must get the same bits.
+    """
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        if _is_narrow_product(op, _tensors_in(result)):
+            _transposed_product_into(result, *args)()
+        return result
+
+
+class Tape(EagerMode):
     """Records the tensor operations inside a `with` block, so that they can be replayed.
 
     Parameters
@@ -81,11 +103,6 @@ class Tape(TorchDispatchMode):
                 varying_memory |= operation.writes
                 operations.append(operation)
         return operations
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        # Otherwise torch would import its compiler, which takes seconds.
-        return False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Run one operator and record it. Torch calls this for every operator in the block."""
@@ -136,10 +153,8 @@ def _rerun_into(outputs: list[Tensor], op: Any, args: Any, kwargs: Any) -> Calla
     if op is aten._to_copy.default or op is aten.clone.default:
         return partial(outputs[0].copy_, args[0])
 
-    if op is aten.bmm.default:
-        _, rows, columns = outputs[0].shape
-        if columns < MIN_FAST_COLUMNS <= rows:
-            return _transposed_product_into(outputs[0], *args)
+    if _is_narrow_product(op, outputs):
+        return _transposed_product_into(outputs[0], *args)
 
     out_variant, out_names = _find_out_variant(op)
     if len(out_names) == len(outputs):
@@ -152,6 +167,14 @@ def _rerun_into(outputs: list[Tensor], op: Any, args: Any, kwargs: Any) -> Calla
             output.copy_(result)
 
     return run_and_copy
+
+
+def _is_narrow_product(op: Any, outputs: list[Tensor]) -> bool:
+    """Return whether this is a matrix product that a CPU computes faster as its transpose."""
+    if op is not aten.bmm.default or not outputs[0].is_cpu:
+        return False
+    _, rows, columns = outputs[0].shape
+    return columns < MIN_FAST_COLUMNS <= rows
 
 
 def _transposed_product_into(output: Tensor, left: Tensor, right: Tensor) -> Callable[[], object]:
