@@ -30,10 +30,7 @@ NO_ACCESS = (errno.EACCES, errno.EPERM, errno.EROFS)
 class Supervisor:
     """Take charge of how a run begins and ends. Create this before the run is planned.
 
-    Parameters
-    ----------
-    workflow
-        Snakemake's `workflow` object.
+    Its argument is Snakemake's `workflow` object. In a job on a cluster, it does nothing.
     """
 
     def __init__(self, workflow: Any) -> None:
@@ -71,6 +68,7 @@ class Supervisor:
 
     def _execute(self, **arguments: Any) -> Any:
         """Lock the project, and let Snakemake run the jobs."""
+        stopping.exit_if_stopped()  # Python ignores an exit that is raised in a finaliser.
         settings = self._workflow.execution_settings
         try:
             if not self._workflow.output_settings.dryrun:

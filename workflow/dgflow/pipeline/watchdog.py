@@ -20,7 +20,8 @@ from pathlib import Path
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GRACE_SECONDS = 7
 """A run that is still there this long after it was told to stop is killed."""
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.5
+"""This gives a stopped run time to notice its signal, so that it reports no job as failed."""
 PIPE = 0
 
 
