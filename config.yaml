@@ -238,6 +238,7 @@ datasets:
     classes: 10
     duplicates: allow
     domains: {location_38: 9767, location_43: 4020, location_46: 6122, location_100: 4879}
+    other_totals: [24330] # today's download; the copy with the sizes above is no longer available
     sources:
       - files:
           - name: eccv_18_all_images_sm.tar.gz

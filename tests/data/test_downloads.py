@@ -13,15 +13,18 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+from dgflow.cli.init import init
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Reading
 from dgflow.data.fetch import transfer
 from dgflow.data.fetch.source import RemoteFile
 from dgflow.data.readers import mnist
 from dgflow.data.readers.camera_traps import ARCHIVE_NAMES
+from dgflow.data.survey import DomainSummary, Survey, count_mismatches
 from dgflow.pipeline.config import load_config
 from helpers import (
     config_for,
+    encoded,
     experiment,
     hub_parquet,
     image_files,
@@ -29,6 +32,9 @@ from helpers import (
     packed,
     plan_of,
     run_here,
+    run_what_is_outdated,
+    stale,
+    write_config,
     write_files,
 )
 
@@ -381,6 +387,57 @@ def test_camera_traps_can_keep_bursts_together(project):
         benchmark("terra_incognita", path="copy", columns={"group": "seq_id"}), "features"
     )
     assert pq.read_table(plan.targets["features"][0])["group"].to_pylist()[:3] == ["s0"] * 3
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_published"),
+    [
+        ((9767, 4020, 6122, 4879), True),
+        ((6000, 6000, 6000, 6330), True),
+        ((6000, 6000, 6000, 6331), False),
+        ((6000, 6000, 12330), False),
+    ],
+)
+def test_both_copies_of_terra_incognita_are_the_benchmark(project, sizes, is_published):
+    init(preset=None, data=None, slurm=False, settings={})
+    reading = Reading.of(load_config().datasets["terra_incognita"].runtime().reading)
+    domains = zip(reading.domains, sizes, strict=False)
+    survey = Survey(domains={name: DomainSummary({"cat": size}) for name, size in domains})
+    assert reading.published_totals == [24_788, 24_330]
+    assert (count_mismatches(survey, reading) == []) == is_published
+
+
+def test_the_log_and_the_report_name_the_copy_even_of_an_earlier_download(server, capsys):
+    sizes = dict.fromkeys(CATALOGUE["terra_incognita"].domains, 11)
+    entry = {"domains": sizes, "sources": [served_source(server, "terra_incognita", 0)]}
+    run_here(benchmark("terra_incognita", **entry, other_totals=[]), "data_problems")
+    assert "should have 11" in " ".join(listing("data_problems").Detail)
+
+    config = benchmark("terra_incognita", **entry, other_totals=[40])
+    write_config(Path(), config)
+    assert run_what_is_outdated("data_problems") == {"presentation"}
+    note = "this is the published copy with 40 examples, not the one with 44"
+    details = listing("data_problems").Detail
+    assert details[0] == note and "should have" not in " ".join(details)
+
+    run_here(config, "features")
+    assert note in capsys.readouterr().out
+    assert json.loads(Path("results/downloads/terra_incognita.json").read_text())["warnings"] == []
+
+
+def test_results_of_one_copy_are_not_taken_for_the_others(project):
+    files = small("terra_incognita")
+    extra = {f"{name}.png": encoded(Image.new("RGB", (8, 8))) for name in list(files)[:1]}
+    write_files(project / "smaller", files)
+    write_files(project / "larger", files | extra)
+    smaller, larger = (
+        benchmark("terra_incognita", path=path, other_totals=[41]) for path in ("smaller", "larger")
+    )
+    run_here(smaller, "features")
+    features = "features/terra_incognita/raw/location_38.parquet"
+    assert features not in stale(smaller) and features in stale(larger)
+    run_here(larger, "data_problems")
+    assert "with 41 examples, not the one with 40" in listing("data_problems").Detail[0]
 
 
 def test_a_copy_with_other_counts_is_used_and_noted(project, real_data):

@@ -113,6 +113,8 @@ class ReadingOptions:
     domains : dict
         A benchmark's domains, each with its published number of examples if that is known.
         It is empty for a user's own dataset.
+    other_totals : list of int
+        The number of examples in each other published copy of the benchmark.
     columns : dict
         The name of the column that has each role, as in ``{"domain": "hospital"}``.
     ignore_columns : list of str
@@ -153,6 +155,15 @@ class ReadingOptions:
     accept: list[str] = field(default_factory=list)
     keep_columns: list[str] = field(default_factory=list)
     ignore_files: list[str] = field(default_factory=list)
+    other_totals: list[int] = field(default_factory=list)
+
+    @property
+    def published_totals(self) -> list[int]:
+        """Return the number of examples in each published copy, if there are several copies."""
+        sizes = [size for size in self.domains.values() if size]
+        if self.other_totals and len(sizes) == len(self.domains):
+            return [sum(sizes), *self.other_totals]
+        return self.other_totals
 
     @property
     def is_benchmark(self) -> bool:

@@ -165,6 +165,11 @@ def take_survey(files: Sequence[Path], reading: Reading, inspect: Inspect | None
 
 def count_mismatches(survey: Survey, reading: Reading) -> list[str]:
     """Return a message for each domain of a benchmark that is absent or has the wrong size."""
+    has_every_domain = survey.domains.keys() == reading.domains.keys()
+    n_examples = sum(summary.size for summary in survey.domains.values())
+    if has_every_domain and n_examples in reading.other_totals:
+        return []
+
     mismatches = []
     for name, published_size in reading.domains.items():
         is_present = name in survey.domains

@@ -20,6 +20,7 @@ from dgflow.data.messages import Messages
 from dgflow.data.readers import base_folder, locate, read_examples
 from dgflow.inputs.indexes import index_domains
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
+from dgflow.inputs.published_copies import describe_copy
 from dgflow.jobs.context import JobContext, JobRequest
 from dgflow.jobs.record import Provenance
 from dgflow.jobs.runtime import RuntimeConfig
@@ -60,6 +61,13 @@ def list_domains(spec: ListDomains, context: JobContext) -> None:
     if pending:
         _write_manifests(context, pending)
     index_domains(spec, context)
+
+    name = context.names.dataset
+    manifests = [Manifest.read(request.outputs[0]) for request in context.request.parts]
+    if note := describe_copy(manifests, context.runtime.datasets[name].reading.published_totals):
+        message = f"dgflow: dataset '{name}': {note}."
+        print(message, flush=True)
+        terminal.write(message)
 
 
 def image_folder(runtime: RuntimeConfig, dataset: str) -> Path:

@@ -101,6 +101,10 @@ class InputPlanner:
             return math.prod(shape)
         return self.contents(dataset).survey.width or self.widths.get(backbone, GUESSED_WIDTH)
 
+    def published_totals(self, dataset: str) -> list[int]:
+        """Return the number of examples in each published copy of a dataset that has several."""
+        return self.datasets[dataset].runtime().reading.published_totals
+
     def _choose_encoding(self, dataset: str, backbone: str) -> Encoding:
         """Return the settings that decide a backbone's features on a dataset."""
         entry = self.backbones[backbone]
@@ -245,7 +249,14 @@ def _options_that_affect_examples(options: ReadingOptions) -> ReadingOptions:
     domains_without_sizes = dict.fromkeys(options.domains)
     if options.duplicates == "allow":
         options = replace(options, duplicates="keep")
-    return replace(options, folder=None, domains=domains_without_sizes, accept=[], pixel_range=None)
+    return replace(
+        options,
+        folder=None,
+        domains=domains_without_sizes,
+        other_totals=[],
+        accept=[],
+        pixel_range=None,
+    )
 
 
 def _listing_cost(contents: DatasetSummary) -> Cost:

@@ -104,6 +104,7 @@ class DatasetEntry(Strict):
     format: Literal["auto", "mnist", "mlxtend", "camera_traps"] = "auto"
     folder: str | None = None
     domains: dict[Name, Count | None] = {}
+    other_totals: list[Count] = []
     classes: Count | None = None
     sources: list[SourceEntry] = []
 

@@ -146,6 +146,9 @@ class _PresentationPlanner:
             display_names=self.config.display_names,
             data_notes={dataset: survey.notes for dataset, survey in surveys.items()},
             data_warnings={dataset: survey.warnings for dataset, survey in surveys.items()},
+            published_totals={
+                dataset: self.inputs.published_totals(dataset) for dataset in datasets
+            },
         )
 
         run_indexes = [self.run_indexes[unit.names] for unit in units]

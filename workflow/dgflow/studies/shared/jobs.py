@@ -85,6 +85,8 @@ class Presentation(Spec):
     """The remarks that planning made about each dataset, if an item reads manifests."""
     data_warnings: dict[str, list[str]]
     """The warnings that planning gave about the same datasets."""
+    published_totals: dict[str, list[int]]
+    """The sizes of the published copies of each dataset that has several."""
 
     @property
     def libraries(self) -> tuple[str, ...]:

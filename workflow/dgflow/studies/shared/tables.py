@@ -10,6 +10,7 @@ from dgflow.core.parquet import read_chunks
 from dgflow.data.copies import DuplicateIndex
 from dgflow.data.manifest import IDENTITY_COLUMNS
 from dgflow.inputs.jobs import Manifest
+from dgflow.inputs.published_copies import describe_copy, is_about_domain_size
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.results import AnyReportData, StudyResults
 from dgflow.studies.shared.verdicts import CLAIM_COLUMNS, describe_scope, judge_claims
@@ -177,6 +178,10 @@ def find_data_problems(results: AnyReportData) -> list[DataProblem]:
     for dataset, planning_notes in results.options.data_notes.items():
         manifests = [Manifest.read(path) for path in results.manifests[dataset]]
         warnings = results.options.data_warnings.get(dataset) or _download_warnings(manifests)
+        if copy := describe_copy(manifests, results.options.published_totals.get(dataset, [])):
+            problems.append(DataProblem(dataset, "note", copy))
+            # The download may have been checked before the config listed this copy.
+            warnings = [warning for warning in warnings if not is_about_domain_size(warning)]
         problems += [DataProblem(dataset, "warning", warning) for warning in warnings]
 
         if not all(manifest.verified for manifest in manifests):
