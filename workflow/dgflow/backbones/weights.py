@@ -4,7 +4,13 @@ import json
 from pathlib import Path
 
 from dgflow.backbones.description import Encoding, Origin, Weights
-from dgflow.backbones.hub import PREPROCESSOR_CONFIG, PROCESSOR_CONFIG, download_error, hub_file
+from dgflow.backbones.hub import (
+    PREPROCESSOR_CONFIG,
+    PROCESSOR_CONFIG,
+    download_error,
+    hub_file,
+    require_download_allowed,
+)
 from dgflow.backbones.registries import timm_config, torchvision_weights
 from dgflow.core.digest import digest, tree_digest
 from dgflow.core.errors import DgflowError
@@ -40,9 +46,14 @@ def fetch_weights(origin: Origin, local: Path | None) -> Weights:
     if local:
         return Weights(sha256=tree_digest(local), revision=origin.revision)
     file = _fetch_published_weights(origin, origin.revision)
-    # The Hub's cache names a file's folder after its commit. torchvision does not use the Hub.
-    revision = origin.revision if origin.library == "torchvision" else file.parent.name
-    return Weights(sha256=_hash_weights(file), revision=revision)
+    if origin.library == "torchvision":
+        return Weights(sha256=_hash_weights(file), revision=origin.revision)
+
+    # The Hub's cache names a file's folder after its commit.
+    commit = file.parent.name
+    # Later jobs search at this commit. Doing so now leaves all their answers in the cache.
+    _fetch_published_weights(origin, commit)
+    return Weights(sha256=_hash_weights(file), revision=commit)
 
 
 def weights_path(encoding: Encoding, weights: Weights, local: Path | None) -> Path:
@@ -129,6 +140,7 @@ def _fetch_torchvision_file(url: str) -> Path:
     if file.is_file():
         return file
 
+    require_download_allowed(str(file))
     # torchvision puts the start of each file's SHA-256 in its name.
     match = torch.hub.HASH_REGEX.search(name)
     hash_prefix = match[1] if match else None

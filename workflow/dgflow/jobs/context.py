@@ -1,5 +1,6 @@
 """Define what a running job is given, and how it stores its result."""
 
+import os
 import platform
 import sys
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from dgflow.backbones.hub import downloads_allowed
 from dgflow.core.digest import file_digest
 from dgflow.core.store import FORMAT_VERSION, Arrays, Json, write_arrays, write_json
 from dgflow.core.typed_json import decode, encode
@@ -141,7 +143,9 @@ class JobContext:
             # A separate header is written first, so that a new table never has an old header.
             write_json(header_path, self.header(Record()))
         function = resolve_name(spec.RUN)
-        with guarded_job():
+        # A compute node may have no network, and an attempt to use it would hang until a timeout.
+        may_download = spec.RESOLVES or "SLURM_JOB_ID" not in os.environ
+        with guarded_job(), downloads_allowed(may_download):
             function(spec, self)
         record_checksums(checked_files)
 
