@@ -1,29 +1,44 @@
 """Feature extraction, which runs a backbone over many images in batches and on several threads."""
 
 import sys
-import threading
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
-from dgflow.backbones.encoder import LoadImage, OnProgress, resized
+from dgflow.backbones.encoder import Encoder, FeatureStream, LoadImage, resized
 from dgflow.backbones.networks import Backbone
+from dgflow.backbones.probe import PROBE_IMAGE, to_probe
 from dgflow.core.errors import DgflowError
 from dgflow.data.images import PixelRange, decode
+
+T = TypeVar("T")
 
 # A CPU is fastest with small batches, because they stay in its cache.
 BATCH_SIZES = {"cpu": 8, "cuda": 128}
 
+# These limit the batches that are under way at once, and so the memory that extraction takes.
+BATCHES_AHEAD_PER_THREAD = 2
+MAX_BATCHES_AHEAD_OF_GPU = 8
 
-class Extractor:
-    """A function from images to their features under a frozen backbone.
 
-    Each thread takes whole batches, so the features do not depend on the number of threads.
+class _DecodingBatch(NamedTuple):
+    """The pixels of a batch, which are complete once all the tasks that decode it have ended."""
+
+    pixels: torch.Tensor
+    tasks: list[Future[None]]
+
+
+class Extractor(Encoder):
+    """An encoder that runs a frozen backbone.
+
+    All threads decode, one image at a time, and work a few batches ahead. On a CPU they also run
+    the network, each on a whole batch, so the features do not depend on the number of threads.
 
     Parameters
     ----------
@@ -32,7 +47,7 @@ class Extractor:
     device : str
         Either "cpu" or "cuda".
     threads : int
-        The number of batches that are worked on at once.
+        The number of threads.
     batch_size : int or None
         The number of images in a batch, or None for the device's entry in `BATCH_SIZES`.
     pixel_range : sequence of float, optional
@@ -59,66 +74,73 @@ class Extractor:
         self.mixed_precision = precision == "bfloat16"
         # This is halved whenever the GPU runs out of memory.
         self._images_per_forward = self.batch_size
-        # The threads decode in parallel, but take turns on a GPU.
-        self._device_lock = threading.Lock() if device == "cuda" else nullcontext()
 
-    def __call__(
-        self, items: Sequence[Any], load: LoadImage, advance: OnProgress
-    ) -> NDArray[np.float32]:
-        """Compute the features of some images.
+    def stream(self, batches: Iterable[Sequence[Any]], load: LoadImage) -> FeatureStream:
+        workers = _thread_pool(self.threads)
+        network_pool = workers
+        n_ahead = BATCHES_AHEAD_PER_THREAD * self.threads
+        if self.device != "cpu":
+            # A thread of its own waits for the GPU, so that the workers never stop decoding.
+            network_pool = _thread_pool(1)
+            n_ahead = min(n_ahead, MAX_BATCHES_AHEAD_OF_GPU)
 
-        Parameters
-        ----------
-        items : sequence
-            One entry of any type for each image.
-        load : callable
-            A function that returns an item's image, either encoded or open.
-        advance : callable
-            A function that is called with the size of each batch when it is finished.
+        decoding = (self._start_decoding(items, load, workers) for items in batches)
+        # A pool takes tasks in order. With the next batch's images queued before this batch's
+        # forward pass, that pass seldom has to wait for its own images.
+        passes = (network_pool.submit(self._extract, batch) for batch in _ahead(decoding, 1))
+        try:
+            for forward_pass in _ahead(passes, n_ahead):
+                yield forward_pass.result()
+        finally:
+            workers.shutdown(cancel_futures=True)
+            network_pool.shutdown(cancel_futures=True)
 
-        Returns
-        -------
-        ndarray of shape (n_items, n_features)
-            The features, in the order of the items.
-        """
+    def probe(self) -> list[float]:
+        pixels = torch.tensor(self._decode(PROBE_IMAGE.read_bytes())[None])
+        # The probe is always in float32, because the noise of bfloat16 would hide real differences.
+        features = self._forward_within_memory(pixels, mixed_precision=False)
+        return to_probe(features[0])
 
-        def extract_batch(start: int) -> NDArray[np.float32]:
-            pixels = self._load_batch(items[start : start + self.batch_size], load)
-            with self._device_lock:
-                batch_features = self._forward_within_memory(pixels)
-            advance(len(batch_features))
-            return batch_features
-
-        starts = range(0, len(items), self.batch_size)
-        # The batches already run in parallel, so torch gets one thread for each.
-        pool = ThreadPoolExecutor(self.threads, initializer=torch.set_num_threads, initargs=(1,))
-        with pool:
-            features = np.concatenate(list(pool.map(extract_batch, starts)))
-        if not np.isfinite(features).all():
-            raise DgflowError("the backbone gave features that are not finite. Check its weights.")
-        return features
-
-    def _load_batch(self, items: Sequence[Any], load: LoadImage) -> torch.Tensor:
-        """Decode and resize images into a tensor of bytes of shape (n_items, 3, size, size)."""
+    def _start_decoding(
+        self, items: Sequence[Any], load: LoadImage, workers: ThreadPoolExecutor
+    ) -> _DecodingBatch:
+        """Give the workers one task for each image of a batch."""
         size = self.backbone.image_size
         pixels = torch.empty(
             (len(items), size, size, 3), dtype=torch.uint8, pin_memory=self.device == "cuda"
         )
-        for slot, item in zip(pixels.numpy(), items, strict=True):
-            image = decode(load(item), self.pixel_range).convert("RGB")
-            slot[:] = resized(image, (size, size))
-        return pixels.permute(0, 3, 1, 2)
+        slots = pixels.numpy()
 
-    def _forward_within_memory(self, pixels: torch.Tensor) -> NDArray[np.float32]:
+        def fill_slot(index: int, item: Any) -> None:
+            slots[index] = self._decode(load(item))
+
+        tasks = [workers.submit(fill_slot, index, item) for index, item in enumerate(items)]
+        return _DecodingBatch(pixels, tasks)
+
+    def _decode(self, content: bytes | Image.Image) -> NDArray[np.uint8]:
+        """Return an image's pixels at the backbone's size, with the shape (size, size, 3)."""
+        size = self.backbone.image_size
+        return resized(decode(content, self.pixel_range).convert("RGB"), (size, size))
+
+    def _extract(self, batch: _DecodingBatch) -> NDArray[np.float32]:
+        """Wait until a batch is decoded, and return its features."""
+        for task in batch.tasks:
+            task.result()
+        return self._forward_within_memory(batch.pixels, self.mixed_precision)
+
+    def _forward_within_memory(
+        self, pixels: torch.Tensor, mixed_precision: bool
+    ) -> NDArray[np.float32]:
         """Return a batch's features, retrying in smaller parts if the GPU runs out of memory."""
         while True:
             try:
-                return self._forward(pixels)
+                return self._forward(pixels, mixed_precision)
             except torch.OutOfMemoryError as error:
-                if self._images_per_forward == 1:
+                n_images = min(len(pixels), self._images_per_forward)
+                if n_images == 1:
                     raise DgflowError("the GPU is out of memory even for one image.") from error
             # This follows the `except` block, because the exception keeps the failed tensors alive.
-            self._images_per_forward //= 2
+            self._images_per_forward = n_images // 2
             torch.cuda.empty_cache()
             print(
                 f"Out of GPU memory; going on with batches of {self._images_per_forward}",
@@ -126,11 +148,29 @@ class Extractor:
             )
 
     @torch.inference_mode()
-    def _forward(self, pixels: torch.Tensor) -> NDArray[np.float32]:
+    def _forward(self, pixels: torch.Tensor, mixed_precision: bool) -> NDArray[np.float32]:
         """Run the backbone on a batch, in parts of at most `_images_per_forward` images."""
-        features = []
-        with torch.autocast(self.device, torch.bfloat16, enabled=self.mixed_precision):
-            for part in pixels.split(self._images_per_forward):
+        parts = []
+        with torch.autocast(self.device, torch.bfloat16, enabled=mixed_precision):
+            for part in pixels.permute(0, 3, 1, 2).split(self._images_per_forward):
                 part_on_device = part.to(self.device, non_blocking=True)
-                features.append(self.backbone(part_on_device / 255))
-        return torch.cat(features).float().cpu().numpy()
+                parts.append(self.backbone(part_on_device / 255))
+        features = torch.cat(parts).float().cpu().numpy()
+        if not np.isfinite(features).all():
+            raise DgflowError("the backbone gave features that are not finite. Check its weights.")
+        return features
+
+
+def _thread_pool(threads: int) -> ThreadPoolExecutor:
+    """Return a pool in each of whose threads torch computes on one core."""
+    return ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+
+
+def _ahead(items: Iterable[T], count: int) -> Iterator[T]:
+    """Yield the items in order, each only after `count` later ones have been taken."""
+    waiting: deque[T] = deque()
+    for item in items:
+        waiting.append(item)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    yield from waiting

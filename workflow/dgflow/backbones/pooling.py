@@ -77,6 +77,8 @@ class Pooled(nn.Module):
 
         try:
             return self.model(pixel_values=images, **options)
+        except torch.OutOfMemoryError:
+            raise  # Its message may mention a size too, but the remedy is a smaller batch.
         except (RuntimeError, ValueError) as error:
             is_about_size = "size" in str(error) or "shape" in str(error)
             if self.native_size and self.is_other_size and is_about_size:

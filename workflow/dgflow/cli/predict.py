@@ -33,7 +33,7 @@ def predict(
     """
     # Hugging Face's progress bars would garble our own.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    scorer = Scorer(model, weights, partial(_choose_device, device), accept)
+    scorer = Scorer(model, weights, partial(_choose_device, device), accept, _warn)
     if probabilities:
         scorer.require_calibration()
 

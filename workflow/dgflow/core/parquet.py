@@ -65,15 +65,38 @@ def read_metadata(path: Path) -> Json:
         return header | totals | {"rows": stored.num_rows}
 
 
-def read_chunks(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    """Yield the file's row groups with the given columns (by default all), verifying checksums."""
-    rows_left = read_metadata(path)["rows"]  # This refuses a file of an unknown format version.
+def column_names(path: Path) -> list[str]:
+    """Return the names of the file's columns."""
+    with reading(path):
+        return pq.read_schema(path).names
+
+
+def read_chunks(
+    path: Path, columns: list[str] | None = None, first_row: int = 0
+) -> Iterator[pa.Table]:
+    """Yield the file's row groups, verifying their checksums.
+
+    Parameters
+    ----------
+    path
+        The file.
+    columns
+        The columns to read. By default, all of them are read.
+    first_row
+        The number of rows to leave out at the start.
+    """
+    n_rows = read_metadata(path)["rows"]  # This refuses a file of an unknown format version.
     with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as stored:
+        start = 0
         for index in range(stored.num_row_groups):
+            length = stored.metadata.row_group(index).num_rows
+            if start < first_row and start + length <= first_row:
+                start += length
+                continue
             chunk = stored.read_row_group(index, columns, use_threads=False)
-            rows_left -= len(chunk)
-            yield chunk
-        if rows_left:
+            yield chunk.slice(max(first_row - start, 0))
+            start += len(chunk)
+        if start != n_rows:
             raise ValueError("some of its rows are missing")
 
 

@@ -1,23 +1,31 @@
 """Fetch a backbone's weights, and compute the features of one domain's examples."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from dgflow.backbones.encoder import encoder
+from dgflow.backbones.encoder import Encoder, FeatureStream, OnProgress, encoder
 from dgflow.backbones.weights import fetch_weights
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
-from dgflow.core.parquet import read_chunks, to_column, write_parquet
+from dgflow.core.parquet import column_names, read_chunks, to_column, write_parquet
 from dgflow.core.progress import progress
+from dgflow.core.store import Json
 from dgflow.data.manifest import IDENTITY_COLUMNS, image_bytes
 from dgflow.inputs.examples import image_folder
 from dgflow.inputs.jobs import ExtractFeatures, Extraction, FetchedWeights, FetchWeights, Manifest
+from dgflow.inputs.saved_features import SavedFeatures
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.record import Provenance
+from dgflow.jobs.resuming import SaveTimer, resume_path
 
 
 def fetch(spec: FetchWeights, context: JobContext) -> None:
@@ -40,10 +48,18 @@ def extract(spec: ExtractFeatures, context: JobContext) -> None:
     else:
         weights = None
         device, precision = "cpu", "float32"
+    record = Extraction(spec, weights, device, manifest.settings.feature_names)
 
+    def write(header: Json, chunks: Iterable[pa.Table]) -> None:
+        write_parquet(context.output, header, chunks, lambda: {"seconds": context.seconds})
+
+    if "features" in column_names(manifest.path):
+        write(context.header(record, precision), read_chunks(manifest.path))
+        return
+
+    timer = SaveTimer()
     backbone = context.runtime.backbones[names.backbone]
-    folder = image_folder(context.runtime, names.dataset)
-    compute_features = encoder(
+    image_encoder = encoder(
         spec.encoding,
         weights,
         backbone.path,
@@ -52,23 +68,65 @@ def extract(spec: ExtractFeatures, context: JobContext) -> None:
         backbone.batch_size,
         precision,
     )
+    header = context.header(replace(record, probe=image_encoder.probe()), precision)
+    saved = SavedFeatures(resume_path(context.output), header)
+    if saved.n_rows:
+        print(f"Continuing after {saved.n_rows:,} of {manifest.rows:,} images", flush=True)
 
-    def read_image(row: dict[str, Any]) -> bytes:
-        return image_bytes(row, folder)
+    folder = image_folder(context.runtime, names.dataset)
+    title = f"Extracting {names.dataset}/{manifest.settings.domain} with {names.backbone}"
+    with (
+        progress(title, manifest.rows, "images", done=saved.n_rows) as bar,
+        closing(encode_manifest(image_encoder, manifest.path, folder, saved.n_rows)) as computed,
+    ):
+        batches = chain(saved.read(), saved.save_when_due(_counted(computed, bar.update), timer))
+        write(header, with_identities(manifest.path, batches))
+    saved.remove()
 
-    def chunks() -> Iterator[pa.Table]:
-        title = f"Extracting {names.dataset}/{manifest.settings.domain} with {names.backbone}"
-        with progress(title, manifest.rows, "images") as bar:
-            for chunk in read_chunks(manifest.path):
-                if "features" in chunk.column_names:
-                    yield chunk
-                    continue
-                features = compute_features(chunk.to_pylist(), read_image, bar.update)
-                yield chunk.select(IDENTITY_COLUMNS).append_column("features", to_column(features))
 
-    record = Extraction(spec, weights, device, manifest.settings.feature_names)
-    header = context.header(record, precision)
-    write_parquet(context.output, header, chunks(), lambda: {"seconds": context.seconds})
+def encode_manifest(
+    image_encoder: Encoder, manifest: Path, folder: Path, first_row: int = 0
+) -> FeatureStream:
+    """Return the features of a manifest's images from `first_row` on, one batch at a time.
+
+    The paths of the images are relative to `folder`. No batch spans two chunks of the manifest.
+    """
+    batch_size = image_encoder.batch_size
+
+    def batches() -> Iterator[list[dict[str, Any]]]:
+        for chunk in read_chunks(manifest, first_row=first_row):
+            for start in range(0, len(chunk), batch_size):
+                yield chunk.slice(start, batch_size).to_pylist()
+
+    return image_encoder.stream(batches(), partial(image_bytes, folder=folder))
+
+
+def with_identities(manifest: Path, batches: Iterator[NDArray[np.float32]]) -> Iterator[pa.Table]:
+    """Yield the chunks of a file of features, given the features of a manifest in batches."""
+    for identities in read_chunks(manifest, IDENTITY_COLUMNS):
+        yield identities.append_column("features", to_column(_take_rows(batches, len(identities))))
+
+
+def _take_rows(batches: Iterator[NDArray[np.float32]], n_rows: int) -> NDArray[np.float32]:
+    """Join the next batches into one matrix with this number of rows."""
+    first = next(batches)
+    features = np.empty((n_rows, first.shape[1]), np.float32)
+    features[: len(first)] = first
+    n_filled = len(first)
+    while n_filled < n_rows:
+        batch = next(batches)
+        features[n_filled : n_filled + len(batch)] = batch
+        n_filled += len(batch)
+    return features
+
+
+def _counted(
+    batches: Iterable[NDArray[np.float32]], advance: OnProgress
+) -> Iterator[NDArray[np.float32]]:
+    """Yield the batches, and report the size of each."""
+    for batch in batches:
+        advance(len(batch))
+        yield batch
 
 
 def _prepare_device(context: JobContext) -> tuple[str, str]:

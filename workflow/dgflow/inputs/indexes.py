@@ -1,12 +1,16 @@
 """Write the index of a dataset's manifests or features, with the links among their examples."""
 
 from dgflow.core.errors import DgflowError
+from dgflow.inputs.environments import require_one_environment
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import IndexFiles, write_index
 
 
 def index_domains(spec: IndexFiles, context: JobContext) -> None:
     """Write an index that has one file for each domain."""
+    # Every run reads its features through an index, so none can train on a mixture.
+    if files := context.inputs("files"):
+        require_one_environment(context.names.dataset, dict(zip(spec.domains, files, strict=True)))
     links = _planned_links(spec, context) if spec.links_digest else []
     write_index(spec, context, links)
 

@@ -121,6 +121,8 @@ class Extraction(Record):
     weights: Weights | None
     device: str
     feature_names: tuple[str, ...]
+    probe: list[float] = field(default_factory=list)
+    """These are features of a fixed image (see `dgflow.backbones.probe`). A table has none."""
 
 
 class IndexFeatures(IndexFiles):

@@ -96,17 +96,25 @@ class FeatureSource:
         The columns of a table.
     tuned_weights : mapping
         The backbone's weights after fine-tuning, if it was fine-tuned.
+    probe : list of float
+        The probe of the frozen features, if they have one.
     """
 
     encoding: Encoding
     pretrained: Weights | None
     feature_names: tuple[str, ...] = ()
     tuned_weights: Arrays = field(default_factory=dict)
+    probe: list[float] = field(default_factory=list)
 
     @classmethod
     def of_extraction(cls, extraction: Extraction) -> Self:
         """Return the source of the features in one feature file."""
-        return cls(extraction.settings.encoding, extraction.weights, extraction.feature_names)
+        return cls(
+            extraction.settings.encoding,
+            extraction.weights,
+            extraction.feature_names,
+            probe=extraction.probe,
+        )
 
 
 class Method(ABC):

@@ -31,6 +31,9 @@ class FittedBackbone:
     architecture : dict or None
         What is needed to build the network, if the model's file holds its weights.
     finetuned : bool
+    probe : list of float
+        The probe of the features that the model was fitted on (see `dgflow.backbones.probe`). It
+        is empty for a table and for a fine-tuned backbone.
     """
 
     name: str
@@ -39,6 +42,7 @@ class FittedBackbone:
     path: Path | None = None
     architecture: dict[str, Any] | None = None
     finetuned: bool = False
+    probe: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

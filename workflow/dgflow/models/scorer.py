@@ -5,6 +5,7 @@ through the predictor of the model's kind of method.
 """
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,7 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from dgflow.backbones.encoder import Encode, encoder, resized
+from dgflow.backbones.encoder import Encoder, encoder, resized
+from dgflow.backbones.probe import TOLERANCE, probe_distance
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
 from dgflow.core.limits import FEATURE_MAGNITUDE
@@ -69,6 +71,8 @@ class Scorer:
         Returns "cpu" or "cuda". It is called only when a backbone has to run.
     accept : collection of str
         The assumptions that the user allows; see `core/assumptions.py`.
+    warn : callable
+        Is given the message if this environment computes other features than the model's did.
 
     Attributes
     ----------
@@ -83,11 +87,13 @@ class Scorer:
         weights: Path | None,
         choose_device: Callable[[], str],
         accept: Collection[str] = (),
+        warn: Callable[[str], object] = warnings.warn,
     ) -> None:
         self._model = load_model(path, accept_other_version="other_version" in accept)
         self.saved = self._model.saved
         self._local_weights = weights
         self._choose_device = choose_device
+        self._warn = warn
 
         backbone = self.saved.backbone
         # Features from any other network would mean nothing to a fine-tuned model.
@@ -267,8 +273,20 @@ class Scorer:
             raise DgflowError("this model's features are pixels from 0 to 1. Divide them by 255.")
 
     @cached_property
-    def _encode(self) -> Encode:
+    def _encode(self) -> Encoder:
         """The function that turns images into features. The backbone is loaded on first use."""
+        image_encoder = self._load_encoder()
+        if fitted_probe := self.saved.backbone.probe:
+            distance = probe_distance(fitted_probe, image_encoder.probe())
+            if distance > TOLERANCE:
+                self._warn(
+                    f"the features of a fixed image differ by {distance:.1%} from those that "
+                    f"{self.saved.path} was fitted on, so it may be less accurate here. Use the "
+                    "versions of Pillow, torch and the backbone's library that extracted them."
+                )
+        return image_encoder
+
+    def _load_encoder(self) -> Encoder:
         backbone = self.saved.backbone
         device = self._choose_device() if backbone.weights else "cpu"
         if backbone.architecture is None:

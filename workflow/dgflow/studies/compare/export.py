@@ -53,7 +53,9 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         method_kind=method.kind,
         log2_c=selected.setting("log2_c"),
         converged="not_converged" not in selected.flags and "diverged" not in selected.flags,
-        backbone=FittedBackbone(backbone_name, source.encoding, source.pretrained),
+        backbone=FittedBackbone(
+            backbone_name, source.encoding, source.pretrained, probe=source.probe
+        ),
         normalise=run.normalised,
         feature_names=source.feature_names,
         table=spec.table,

@@ -147,7 +147,9 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
         classes=dataset.classes,
         log2_c=chosen.setting,
         converged=not search.flags(chosen),
-        backbone=FittedBackbone(backbone_name, extraction.settings.encoding, extraction.weights),
+        backbone=FittedBackbone(
+            backbone_name, extraction.settings.encoding, extraction.weights, probe=extraction.probe
+        ),
         normalise=spec.model.normalise,
         feature_names=extraction.feature_names,
         calibration=Calibration(chosen.temperature, dataset.domains),
