@@ -15,6 +15,7 @@ SUITES = (
     "sweep",
     "search",
     "extraction",
+    "decoding",
     "augmentation",
     "photos",
     "scaling",

@@ -62,6 +62,11 @@ def _run_benchmarks(device: torch.device) -> None:
     )
 
     large_files = [photo(seed, (1024, 750)) for seed in range(DISTINCT_PHOTOS)]
+    _print_table(
+        "Extraction, 1,024 × 750 (ms an image)",
+        images_speed.extraction(Photos(large_files, count=2048, size=IMAGE_SIZE), device, WORKERS),
+    )
+
     large_photos = Photos(large_files, count=960, size=IMAGE_SIZE, augments=True)
     _print_table(
         "Fine-tuning, 1,024 × 750 (ms a step of 96)",

@@ -1,10 +1,12 @@
 """Time feature extraction and fine-tuning of a ResNet-50, in dgflow and in plain PyTorch."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from dgflow.backbones.extractor import BATCH_SIZES, Extractor
 from dgflow.backbones.loading import Images
 from dgflow.backbones.networks import Backbone
 from dgflow.backbones.preprocessing import IMAGENET
+from dgflow.gpu_check.photo_files import extract_to_file, write_manifest, write_photos
 from dgflow.gpu_check.samples import N_CLASSES, N_DOMAINS, Search, built_in, make_labels
 from dgflow.gpu_check.timing import Timing, milliseconds_on
 from dgflow.jobs.device import choose_kernels, precision_on
@@ -37,8 +40,8 @@ class Photos(Dataset[tuple[Tensor, int]]):
 
     Parameters
     ----------
-    files : sequence of bytes
-        The contents of the image files. They are repeated as often as is needed to reach `count`.
+    files : sequence of bytes or Path
+        The image files, or their contents. They are repeated as often as is needed for `count`.
     count : int
         The length of the dataset.
     size : int
@@ -47,7 +50,7 @@ class Photos(Dataset[tuple[Tensor, int]]):
         Whether to apply DomainBed's augmentation. Otherwise the images are only resized.
     """
 
-    files: Sequence[bytes]
+    files: Sequence[bytes | Path]
     count: int
     size: int
     augments: bool = False
@@ -69,7 +72,8 @@ class Photos(Dataset[tuple[Tensor, int]]):
 
     def read(self, row: int) -> bytes:
         """Return the contents of an example's file."""
-        return self.files[row % len(self.files)]
+        file = self.files[row % len(self.files)]
+        return file.read_bytes() if isinstance(file, Path) else file
 
 
 def domainbed_steps(size: int) -> list[Any]:
@@ -83,32 +87,43 @@ def domainbed_steps(size: int) -> list[Any]:
 
 
 def extraction(photos: Photos, device: torch.device, workers: int) -> Iterator[Timing]:
-    """Yield the milliseconds to extract one image's features, in each precision that dgflow has."""
+    """Yield the milliseconds to extract one image's features, in each precision that dgflow has.
+
+    The photos are written to a temporary folder, from which plain PyTorch reads them. dgflow does
+    all that its extraction job does, from a manifest to a file of features. It reads that folder,
+    and then a manifest that holds the images themselves, as that of an archive does.
+    """
     batch_size = BATCH_SIZES[device.type]
     network = _make_backbone(photos.size).to(device)
 
-    @torch.inference_mode()
-    def extract_plainly(rows: range) -> None:
-        for x, _ in _make_loader(photos, rows, batch_size, device, workers):
-            network(x.to(device, non_blocking=True)).cpu()
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        paths = write_photos(map(photos.read, range(photos.count)), folder)
+        stored_photos = replace(photos, files=paths)
 
-    def time_per_image(extract: Callable[[range], object]) -> float:
+        @torch.inference_mode()
+        def extract_plainly(rows: range) -> None:
+            for x, _ in _make_loader(stored_photos, rows, batch_size, device, workers):
+                network(x.to(device, non_blocking=True)).cpu()
+
+        _use_plain_kernels(device)
         warmup_rows = range(min(batch_size, photos.count))
-        extract(warmup_rows)
-        return milliseconds_on(device, partial(extract, range(photos.count))) / photos.count
+        extract_plainly(warmup_rows)
+        plain_time = milliseconds_on(device, partial(extract_plainly, range(photos.count)))
 
-    _use_plain_kernels(device)
-    plain_time = time_per_image(extract_plainly)
-
-    _use_dgflow_kernels(device, deterministic=True)
-    precisions = ["float32"]
-    if precision_on(device, "auto") == "bfloat16":
-        precisions.append("bfloat16")
-    for precision in precisions:
-        backbone = _make_backbone(photos.size)
-        extractor = Extractor(backbone, device.type, workers, None, precision=precision)
-        our_time = time_per_image(partial(extractor, load=photos.read, advance=lambda count: None))
-        yield Timing(precision, plain_time, our_time)
+        manifests = {
+            "a folder": write_manifest(paths, folder / "folder.parquet", embed=False),
+            "an archive": write_manifest(paths, folder / "archive.parquet", embed=True),
+        }
+        _use_dgflow_kernels(device, deterministic=True)
+        for precision in dict.fromkeys(["float32", precision_on(device, "auto")]):
+            backbone = _make_backbone(photos.size)
+            extractor = Extractor(backbone, device.type, workers, None, precision=precision)
+            extractor(warmup_rows, photos.read, lambda count: None)
+            for source, manifest in manifests.items():
+                our_time = milliseconds_on(device, partial(extract_to_file, extractor, manifest))
+                title = f"{precision}, from {source}"
+                yield Timing(title, plain_time / photos.count, our_time / photos.count)
 
 
 def fine_tuning(
