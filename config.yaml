@@ -7,6 +7,8 @@ precision: auto # auto, float32 or bfloat16, for backbones and for compare's net
 deterministic: true # false lets a GPU take faster kernels, whose last digits vary between runs
 workers: 4 # the cores of a job that passes images through a backbone
 image_cache_gb: 4 # of decoded images, in each job that fine-tunes
+max_memory_gb: null # the most that a job asks a cluster for; null gives 64, or its estimate if more
+max_hours: 24 # the longest time limit that a job asks for; longer training is done in parts
 seeds: null # for all experiments; null gives 5 for compare and linear, 10 for simulation, else 3
 
 # A reduced run of the papers' studies and a comparison, on real digits that need no download.

@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
-# Usage: unshare --net bash one_node_slurm.sh STATE_FOLDER COMMAND...
-# Runs the command beside a one-node SLURM with two fake GPUs, on loopback alone. Leaves the
-# description of each job in STATE_FOLDER/jobs.txt, and nothing outside that folder.
+# Usage: unshare --net bash one_node_slurm.sh STATE_FOLDER
+# Runs a one-node SLURM with two fake GPUs, on loopback alone, until standard input is closed. It
+# prints "ready" once it takes jobs, and leaves nothing outside the state folder.
 set -euo pipefail
 state=$1
-shift
 host=$(hostname -s)
 
 ip link set lo up
@@ -26,23 +25,26 @@ TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 MpiDefault=none
 SelectType=select/cons_tres
-SchedulerParameters=sched_min_interval=0,batch_sched_delay=0
+SchedulerParameters=sched_min_interval=0,batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MinJobAge=3000
 GresTypes=gpu
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 NodeName=$host NodeAddr=127.0.0.1 CPUs=4 RealMemory=64000 Gres=gpu:fake:2
 PartitionName=usual Nodes=ALL Default=YES State=UP
 PartitionName=chosen Nodes=ALL State=UP
+PartitionName=brief Nodes=ALL State=UP MaxTime=1
+PartitionName=urgent Nodes=ALL State=UP PriorityTier=2
 CONF
 printf 'Name=gpu Type=fake File=%s\n' /dev/zero /dev/full >"$state/gres.conf"
 
-# Snakemake's job step drops SLURM_CONF before it calls srun.
+# Snakemake's job step, which runs a user's own groups, drops SLURM_CONF before it calls srun.
 mkdir -p "$state/bin" "$state/spool"
 printf '#!/bin/sh\nSLURM_CONF=%q exec %q "$@"\n' "$SLURM_CONF" "$(command -v srun)" >"$state/bin/srun"
 chmod +x "$state/bin/srun"
-export PATH=$state/bin:$PATH
 
-trap 'kill $(jobs -p); wait' EXIT
+trap 'scancel --me; sleep 1; kill $(jobs -p); wait' EXIT
 mungekey --create --keyfile "$state/munge.key"
 munged --foreground --force --key-file "$state/munge.key" --socket "$state/munge.socket" \
     --pid-file "$state/munged.pid" --seed-file "$state/munge.seed" >"$state/munged.log" 2>&1 &
@@ -54,5 +56,5 @@ for _ in {1..60}; do
     sleep 1
 done
 
-"$@"
-scontrol --oneliner show jobs >"$state/jobs.txt"
+echo ready
+cat >/dev/null

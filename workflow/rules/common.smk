@@ -12,21 +12,26 @@
 #   job_request(FitPath)           The spec, key and files as JSON, for the job's process.
 #   run_function(FitPath, name)    The command that starts that process, which calls the function
 #                                  as function(spec, context). The name must equal FitPath.RUN.
-#   pipeline.resources(FitPath)    Memory, time and GPUs, from the job's estimated cost. Its
+#   scheduling.resources(FitPath)  Memory, time and GPUs, from the job's estimated cost. Its
 #                                  priority, threads and conda environment come the same way.
 #
-# All of them are defined in dgflow/pipeline/binding.py. A rule also serves the subclasses of its
-# class, as long as they inherit OUTPUTS and RUN.
+# The first four are defined in dgflow/pipeline/binding.py, and the last in scheduling.py beside it.
+# A rule also serves the subclasses of its class, as long as they inherit OUTPUTS and RUN.
 
 from dgflow.core.errors import DgflowError
 from dgflow.methods.cross_validated import FitMethod
 from dgflow.pipeline.binding import Pipeline, fetched_weights
+from dgflow.pipeline.scheduling import Scheduling
+from dgflow.pipeline.slurm.executor import replace_slurm_executor
 from dgflow.studies.shared.jobs import DrawFigure, WriteListing, WriteTable
 
 try:
     pipeline = Pipeline(workflow)
 except DgflowError as error:
     raise WorkflowError(f"dgflow: {error}") from None
+
+scheduling = Scheduling(workflow, pipeline)
+replace_slurm_executor(pipeline.plan)
 
 planned = pipeline.planned
 rerun_if_stale = pipeline.rerun_if_stale

@@ -13,11 +13,11 @@ rule fit_method:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{run_name}.npz.log",
     cache: True
-    priority: pipeline.priority(FitMethod)
+    priority: scheduling.priority(FitMethod)
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(FitMethod),
+        **scheduling.resources(FitMethod),
     params:
         job=job_request(FitMethod),
     shell:
@@ -37,10 +37,10 @@ rule export_recommended:
     log:
         "results/logs/models/{experiment}/{dataset}/recommended.npz.log",
     conda:
-        pipeline.environment
-    threads: pipeline.threads(ExportRecommended)
+        scheduling.environment
+    threads: scheduling.threads(ExportRecommended)
     resources:
-        **pipeline.resources(ExportRecommended),
+        **scheduling.resources(ExportRecommended),
     params:
         job=job_request(ExportRecommended),
     shell:
@@ -60,10 +60,10 @@ rule export_candidate:
     log:
         "results/logs/models/{experiment}/{dataset}/{backbone}/{method}.npz.log",
     conda:
-        pipeline.environment
-    threads: pipeline.threads(ExportCandidate)
+        scheduling.environment
+    threads: scheduling.threads(ExportCandidate)
     resources:
-        **pipeline.resources(ExportCandidate),
+        **scheduling.resources(ExportCandidate),
     params:
         job=job_request(ExportCandidate),
     shell:

@@ -18,12 +18,12 @@ rule download_dataset:
         "results/downloads/{dataset}.json",
     log:
         "results/logs/downloads/{dataset}.json.log",
-    priority: pipeline.priority(DownloadDataset)
+    priority: scheduling.priority(DownloadDataset)
     localrule: True
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(DownloadDataset),
+        **scheduling.resources(DownloadDataset),
     params:
         job=job_request(DownloadDataset),
     shell:
@@ -43,11 +43,11 @@ rule list_domains:
         "results/indexes/manifests/{dataset}.json",
     log:
         "results/logs/indexes/manifests/{dataset}.json.log",
-    priority: pipeline.priority(ListDomains)
+    priority: scheduling.priority(ListDomains)
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(ListDomains),
+        **scheduling.resources(ListDomains),
     params:
         job=job_request(ListDomains),
     shell:
@@ -71,12 +71,12 @@ rule fetch_weights:
         "results/weights/{backbone}.json",
     log:
         "results/logs/weights/{backbone}.json.log",
-    priority: pipeline.priority(FetchWeights)
+    priority: scheduling.priority(FetchWeights)
     localrule: True
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(FetchWeights),
+        **scheduling.resources(FetchWeights),
     params:
         job=job_request(FetchWeights),
     shell:
@@ -94,12 +94,12 @@ rule extract_features:
     log:
         "results/logs/features/{dataset}/{backbone}/{domain}.parquet.log",
     cache: True
-    priority: pipeline.priority(ExtractFeatures)
+    priority: scheduling.priority(ExtractFeatures)
     conda:
-        pipeline.environment
-    threads: pipeline.threads(ExtractFeatures)
+        scheduling.environment
+    threads: scheduling.threads(ExtractFeatures)
     resources:
-        **pipeline.resources(ExtractFeatures),
+        **scheduling.resources(ExtractFeatures),
     params:
         job=job_request(ExtractFeatures),
         weights=fetched_weights,
@@ -116,12 +116,12 @@ rule index_features:
         "results/indexes/features/{dataset}/{backbone}.json",
     log:
         "results/logs/indexes/features/{dataset}/{backbone}.json.log",
-    priority: pipeline.priority(IndexFeatures)
+    priority: scheduling.priority(IndexFeatures)
     localrule: True
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(IndexFeatures),
+        **scheduling.resources(IndexFeatures),
     params:
         job=job_request(IndexFeatures),
     shell:
@@ -138,12 +138,12 @@ rule index_subset:
         "results/indexes/subsets/{dataset}/{subset}.json",
     log:
         "results/logs/indexes/subsets/{dataset}/{subset}.json.log",
-    priority: pipeline.priority(IndexSubset)
+    priority: scheduling.priority(IndexSubset)
     localrule: True
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(IndexSubset),
+        **scheduling.resources(IndexSubset),
     params:
         job=job_request(IndexSubset),
     shell:

@@ -19,11 +19,11 @@ rule fit_linear:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/linear.npz.log",
     cache: True
-    priority: pipeline.priority(FitPath)
+    priority: scheduling.priority(FitPath)
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(FitPath),
+        **scheduling.resources(FitPath),
     params:
         job=job_request(FitPath),
     shell:
@@ -40,11 +40,11 @@ rule vary_domains:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/seed{seed}.domain_counts.json.log",
     cache: True
-    priority: pipeline.priority(VaryDomains)
+    priority: scheduling.priority(VaryDomains)
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(VaryDomains),
+        **scheduling.resources(VaryDomains),
     params:
         job=job_request(VaryDomains),
     shell:
@@ -62,9 +62,9 @@ rule refit_linear:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/refit.npz.log",
     cache: True
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(RefitPath),
+        **scheduling.resources(RefitPath),
     params:
         job=job_request(RefitPath),
     shell:
@@ -84,9 +84,9 @@ rule export_model:
     wildcard_constraints:
         backbone=EXPORTED_BACKBONE,
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(ExportModel),
+        **scheduling.resources(ExportModel),
     params:
         job=job_request(ExportModel),
     shell:

@@ -15,11 +15,11 @@ rule train_heads:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.npz.log",
     cache: True
-    priority: pipeline.priority(TrainHeads)
+    priority: scheduling.priority(TrainHeads)
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(TrainHeads),
+        **scheduling.resources(TrainHeads),
     params:
         job=job_request(TrainHeads),
     shell:
@@ -38,12 +38,12 @@ rule finetune_backbone:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}/trial{trial}.npz.log",
     cache: True
-    priority: pipeline.priority(FineTune)
+    priority: scheduling.priority(FineTune)
     conda:
-        pipeline.environment
-    threads: pipeline.threads(FineTune)
+        scheduling.environment
+    threads: scheduling.threads(FineTune)
     resources:
-        **pipeline.resources(FineTune),
+        **scheduling.resources(FineTune),
     params:
         job=job_request(FineTune),
         weights=fetched_weights,
@@ -64,11 +64,11 @@ rule measure_complexity:
     log:
         "results/logs/runs/{experiment}/{dataset}/{backbone}/{held_out}/seed{seed}/{algorithm}.{variant}.complexity.json.log",
     cache: True
-    priority: pipeline.priority(MeasureComplexity)
+    priority: scheduling.priority(MeasureComplexity)
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(MeasureComplexity),
+        **scheduling.resources(MeasureComplexity),
     params:
         job=job_request(MeasureComplexity),
     shell:

@@ -22,9 +22,9 @@ rule index_runs:
         "results/logs/indexes/runs/{unit}.json.log",
     localrule: True
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(IndexRuns),
+        **scheduling.resources(IndexRuns),
     params:
         job=job_request(IndexRuns),
     shell:
@@ -42,9 +42,9 @@ rule write_listing:
     log:
         "results/logs/tables/{listing}.csv.log",
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(WriteListing),
+        **scheduling.resources(WriteListing),
     params:
         job=job_request(WriteListing),
     shell:
@@ -64,9 +64,9 @@ rule write_table:
     log:
         "results/logs/tables/{table}.tex.log",
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(WriteTable),
+        **scheduling.resources(WriteTable),
     params:
         job=job_request(WriteTable),
     shell:
@@ -85,9 +85,9 @@ rule draw_figure:
     log:
         "results/logs/figures/{figure}.png.log",
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(DrawFigure),
+        **scheduling.resources(DrawFigure),
     params:
         job=job_request(DrawFigure),
     shell:
@@ -107,9 +107,9 @@ rule export_predictions:
     log:
         "results/logs/predictions/{experiment}/{dataset}/{backbone}.parquet.log",
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(ExportPredictions),
+        **scheduling.resources(ExportPredictions),
     params:
         job=job_request(ExportPredictions),
     shell:
@@ -131,9 +131,9 @@ rule write_report:
     log:
         "results/logs/report.html.log",
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(WriteReport),
+        **scheduling.resources(WriteReport),
     params:
         job=job_request(WriteReport),
     shell:
@@ -150,9 +150,9 @@ rule partial:
         "results/logs/partial.log",
     localrule: True
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(ReportPartial),
+        **scheduling.resources(ReportPartial),
     params:
         job=job_request(ReportPartial),
     shell:

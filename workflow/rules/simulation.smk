@@ -12,11 +12,11 @@ rule simulate:
     log:
         "results/logs/runs/{experiment}/seed{seed}.simulation.json.log",
     cache: True
-    priority: pipeline.priority(Simulate)
+    priority: scheduling.priority(Simulate)
     conda:
-        pipeline.environment
+        scheduling.environment
     resources:
-        **pipeline.resources(Simulate),
+        **scheduling.resources(Simulate),
     params:
         job=job_request(Simulate),
     shell:

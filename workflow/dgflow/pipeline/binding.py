@@ -8,7 +8,6 @@ Two things make Snakemake follow the headers:
 """
 
 import json
-import math
 import os
 import re
 import sys
@@ -26,8 +25,7 @@ from snakemake.io import ancient, strip_wildcard_constraints
 from dgflow.core import memo
 from dgflow.core.digest import canonical_json
 from dgflow.core.errors import DgflowError, suggest
-from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
-from dgflow.core.layout import PACKAGE, WORKFLOW
+from dgflow.core.layout import PACKAGE
 from dgflow.core.names import join_names
 from dgflow.core.typed_json import encode
 from dgflow.jobs import forking
@@ -74,7 +72,7 @@ class Pipeline:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         is_dry_run = workflow.output_settings.dryrun
-        if is_dry_run:
+        if is_dry_run or not workflow.is_main_process:
             memo.stop_writing()
 
         # The config files are read again, because Snakemake's own `config` has already turned
@@ -89,9 +87,10 @@ class Pipeline:
             if not is_dry_run:
                 _save_accepted_results()
         else:
-            # Each job on a cluster reads the Snakefile again. It uses what the main process has
-            # accepted, and reads only the headers that concern it.
+            # Under any cluster executor but SLURM's, each job reads the Snakefile again. It uses
+            # what the main process has accepted, and reads only the headers that concern it.
             self._freshness = Freshness()
+            os.environ.pop(forking.RUN_VARIABLE, None)
 
         # A part has no rule of its own, so Snakemake must wait for the job that contains it.
         self._owners = {part: job for job in self.plan.jobs.of(Spec) for part in job.parts}
@@ -103,6 +102,17 @@ class Pipeline:
         os.environ["DGFLOW_PYTHON"] = sys.executable
         os.environ["DGFLOW_OUTER_CONDA"] = os.environ.get("CONDA_PREFIX", "")
 
+    def find_job(self, spec: type[Spec], wildcards: Wildcards) -> Job:
+        """Return the planned job that a rule's wildcards stand for."""
+        jobs = self.plan.jobs.by_output
+        output = spec.OUTPUTS[0].format(**wildcards)
+        if output in jobs and isinstance(jobs[output].spec, spec):
+            return jobs[output]
+        if spec is ReportPartial:
+            return plan_partial(self.plan.jobs, self._freshness)
+        # Two rules can match one file's name. After this error, Snakemake tries the other.
+        raise WorkflowError(f"this config does not make {output}. {suggest(output, jobs)}")
+
     def planned(self, spec: type[Spec], pattern: str) -> Callable[[Wildcards], list[str]]:
         """Return an input function for those of a job's planned inputs that match `pattern`.
 
@@ -110,7 +120,7 @@ class Pipeline:
         """
 
         def inputs(wildcards: Wildcards) -> list[str]:
-            job = self._job(spec, wildcards)
+            job = self.find_job(spec, wildcards)
             producers = self._matching_inputs(job, pattern.format(**wildcards))
             if not self._is_fresh(job) or self._is_forced(job):
                 return list(producers)
@@ -135,7 +145,7 @@ class Pipeline:
         """
 
         def force_if_stale(wildcards: Wildcards) -> list[str]:
-            job = self._job(spec, wildcards)
+            job = self.find_job(spec, wildcards)
             has_result = any(Path(output).exists() for output in job.outputs)
             if has_result and not self._is_fresh(job):
                 self._force(job.outputs)
@@ -147,7 +157,7 @@ class Pipeline:
         """Return a params function that gives a job's `JobRequest` as JSON."""
 
         def request(wildcards: Wildcards) -> str:
-            job = self._job(spec, wildcards)
+            job = self.find_job(spec, wildcards)
             if not self._workflow.is_main_process:
                 self._require_current_inputs(job)
             return canonical_json(encode(JobRequest.from_job(job)))
@@ -168,68 +178,6 @@ class Pipeline:
                     f"but {spec_class.__name__}.RUN is {spec_class.RUN}."
                 )
         return LAUNCH_COMMAND
-
-    def resources(self, spec: type[Spec]) -> dict[str, Callable[..., int]]:
-        """Return a rule's resource functions. Memory and time double with each attempt."""
-
-        def gpu_shares(wildcards: Wildcards) -> int:
-            cost = self._job(spec, wildcards).cost
-            if cost.gpu_minutes is None or self.plan.config.device == "cpu":
-                return 0
-            if cost.can_share_gpu and not self._is_on_cluster():
-                return 1
-            return SHARES_OF_A_CARD
-
-        def gpu(wildcards: Wildcards) -> int:
-            return gpu_shares(wildcards) // SHARES_OF_A_CARD
-
-        def mem_mb(wildcards: Wildcards, attempt: int) -> int:
-            cost = self._job(spec, wildcards).cost
-            return math.ceil(cost.mem_mb) * 2 ** (attempt - 1)
-
-        def runtime(wildcards: Wildcards, attempt: int) -> int:
-            cost = self._job(spec, wildcards).cost
-            minutes = cost.minutes
-            if cost.gpu_minutes and gpu_shares(wildcards):
-                minutes = cost.gpu_minutes
-            return math.ceil(minutes) * 2 ** (attempt - 1)
-
-        functions: dict[str, Callable[..., int]] = {"mem_mb": mem_mb, "runtime": runtime}
-        if any(job.cost.gpu_minutes for job in self.plan.jobs.of(spec)):
-            functions["gpu"] = gpu
-            functions["gpu_shares"] = gpu_shares
-        return functions
-
-    def threads(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
-        """Return a threads function. Only jobs that run a backbone use more than one thread."""
-
-        def threads(wildcards: Wildcards) -> int:
-            runs_backbone = bool(self._job(spec, wildcards).inputs.get("weights"))
-            return self.plan.config.workers if runs_backbone else 1
-
-        return threads
-
-    def priority(self, spec: type[Spec]) -> Callable[[Wildcards], int]:
-        """Return a priority function that puts jobs without a seed first, then one seed at a time.
-
-        A partial report can then compare methods on the same seeds.
-        """
-        seeds = {unit.names: unit.experiment.seeds for unit in self.plan.units}
-        first_seed_priority = max(len(unit_seeds) for unit_seeds in seeds.values())
-
-        def priority(wildcards: Wildcards) -> int:
-            seed = wildcards.get("seed")
-            if seed is None:
-                return first_seed_priority + 1
-            job = self._job(spec, wildcards)
-            return first_seed_priority - seeds[job.names].index(int(seed))
-
-        return priority
-
-    def environment(self, wildcards: Wildcards) -> str:
-        """Return the file of the conda environment that all jobs use."""
-        name = "cuda.yaml" if self._expects_gpu else "cpu.yaml"
-        return str(WORKFLOW / "envs" / name)
 
     def names_pattern(self, spec: type[Spec]) -> str:
         """Return a regular expression for the planned file names, without suffix, of a spec."""
@@ -256,8 +204,7 @@ class Pipeline:
         jobs = [planned_jobs[output] for output in outputs if output in planned_jobs]
         forecast.expect(jobs)
 
-        if sys.platform == "linux" and not self._is_on_cluster():
-            os.environ[forking.RUN_VARIABLE] = f"{os.getpid()} {uuid.uuid4().hex}"
+        os.environ[forking.RUN_VARIABLE] = f"{os.getpid()} {uuid.uuid4().hex}"
 
         tidying.remove_outdated_documents(self.plan, self._freshness)
         tidying.remove_partial_report()
@@ -312,17 +259,6 @@ class Pipeline:
                     "algorithm changed during this run. Run again."
                 )
 
-    def _job(self, spec: type[Spec], wildcards: Wildcards) -> Job:
-        """Return the planned job that a rule's wildcards stand for."""
-        jobs = self.plan.jobs.by_output
-        output = spec.OUTPUTS[0].format(**wildcards)
-        if output in jobs and isinstance(jobs[output].spec, spec):
-            return jobs[output]
-        if spec is ReportPartial:
-            return plan_partial(self.plan.jobs, self._freshness)
-        # Two rules can match one file's name. After this error, Snakemake tries the other.
-        raise WorkflowError(f"this config does not make {output}. {suggest(output, jobs)}")
-
     def _matching_inputs(self, job: Job, pattern: str) -> dict[str, Job]:
         """Return the job's input files that match a pattern, each with the job that makes it."""
         producers = {}
@@ -353,17 +289,6 @@ class Pipeline:
         for rule in self._workflow.dag.forcerules:
             patterns.update(strip_wildcard_constraints(output) for output in rule.output)
         return patterns
-
-    def _is_on_cluster(self) -> bool:
-        # Snakemake gives default resources to every job on a cluster, and to no local one.
-        return bool(self._workflow.resource_settings.default_resources)
-
-    @cached_property
-    def _expects_gpu(self) -> bool:
-        device = self.plan.config.device
-        if device == "auto":
-            return self._is_on_cluster() or bool(visible_cards())
-        return device == "cuda"
 
 
 def fetched_weights(wildcards: Wildcards, input: Any) -> list[str]:

@@ -47,6 +47,8 @@ class Config(Strict):
     deterministic: bool = True
     workers: Count = 4
     image_cache_gb: Annotated[float, Field(ge=0)] = 4
+    max_memory_gb: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    max_hours: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 24
     seeds: Choices[Seed] | None = None
     experiments: Annotated[list[dict[str, Any]], Field(min_length=1)]
     """The entries are kept as the user wrote them. `experiments_of` completes and checks them."""
@@ -56,6 +58,11 @@ class Config(Strict):
     datasets: dict[Name, DatasetEntry] = {}
     backbones: dict[Name, BackboneEntry] = {}
     algorithms: dict[Name, AlgorithmEntry] = {}
+
+    @property
+    def max_minutes(self) -> int:
+        """Return `max_hours` in whole minutes, which is the unit of a job's time limit."""
+        return max(1, round(self.max_hours * 60))
 
 
 def load_config(files: Iterable[Path] = (), overrides: Mapping[str, Any] | None = None) -> Config:
