@@ -33,7 +33,7 @@ pytestmark = [
 TABLES = ("linear_runs", "complexity_runs")
 # This algorithm trains slowly for as long as the project has a file named "slow".
 SLOW_ALGORITHM = "import os, time\n" + OWN_ALGORITHM.replace(
-    "    losses =", "    if os.path.exists('slow'):\n        time.sleep(0.5)\n    losses ="
+    "    losses =", "    if os.path.exists('slow'):\n        time.sleep(2)\n    losses ="
 )
 
 
@@ -48,7 +48,7 @@ def printed_by(folder):
 
 
 def of_rule(jobs, rule):
-    return [job for job in jobs if job["Comment"].startswith(f"rule_{rule}")]
+    return [job for job in jobs if job.get("Comment", "").startswith(f"rule_{rule}")]
 
 
 def test_a_workflow_on_slurm_asks_for_what_it_needs_and_gives_the_local_tables(
@@ -124,7 +124,7 @@ def test_offline_a_fine_tune_outlives_preemption_and_a_time_limit(slurm, tmp_pat
     (folder / "slow.py").write_text(SLOW_ALGORITHM)
     study = experiment("complexity", backbones=["resnet18_a1"], algorithms=["Slow"], trials=1)
     study |= {"finetune": True, "keep_weights": True, "held_out": ["a"], "curve_steps": 0}
-    study |= {"steps": 260, "checkpoint_interval": 260, "search": {"batch_size": 2}}
+    study |= {"steps": 70, "checkpoint_interval": 70, "search": {"batch_size": 2}}
     config = config_for(
         "images",
         study,
@@ -163,7 +163,7 @@ def test_offline_a_fine_tune_outlives_preemption_and_a_time_limit(slurm, tmp_pat
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_whatever_ends_a_run_empties_the_queue(slurm, tmp_path, ending):
     folder = small_project(tmp_path)
-    (folder / "focal.py").write_text(SLOW_ALGORITHM.replace("sleep(0.5)", "sleep(600)"))
+    (folder / "focal.py").write_text(SLOW_ALGORITHM.replace("sleep(2)", "sleep(600)"))
     (folder / "slow").touch()
     output = "results/runs/complexity/toy/raw/a/seed0/Focal.balanced.npz"
     dgflow(folder, "run", "features")
