@@ -15,7 +15,7 @@ import torch
 from dgflow.core import gpus
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import lease_card, visible_cards
-from dgflow.jobs.device import claim_device
+from dgflow.jobs.device import available_device, claim_device
 from helpers import (
     FIXTURES,
     PROJECT,
@@ -39,12 +39,43 @@ sys.stdin.read()
 without_cuda = pytest.mark.skipif(torch.cuda.is_available(), reason="torch can use the GPU")
 
 
+NVIDIA_SMI = """#!/bin/sh
+case $1 in
+  -L) echo "$FAKE_LISTING" ;;
+  --query-gpu=*) echo "$FAKE_MEMORY" ;;
+  --query-compute-apps=*) echo "$FAKE_PROCESSES" ;;
+esac
+"""
+WITH_MIG = """\
+GPU 0: NVIDIA A100-SXM4-40GB (UUID: GPU-aaaa)
+  MIG 3g.20gb     Device  0: (UUID: MIG-1111)
+  MIG 3g.20gb     Device  1: (UUID: MIG-GPU-aaaa/2/0)
+GPU 1: NVIDIA A100-SXM4-40GB (UUID: GPU-bbbb)"""
+
+
+def set_free_memory(monkeypatch, a, b, mode="Default"):
+    monkeypatch.setenv("FAKE_MEMORY", f"GPU-a, {a}, 40000, {mode}\nGPU-b, {b}, 40000, {mode}")
+
+
+@pytest.fixture
+def start_job():
+    """Starts a process that keeps its lease, and gives what it made visible to CUDA, or "waits"."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+    def start(size, **variables):
+        command = [sys.executable, "-c", HOLDER, size]
+        holder = subprocess.Popen(command, env=os.environ | variables, **pipes)
+        return running.enter_context(holder).stdout.readline().strip()
+
+    with ExitStack() as running:
+        yield start
+
+
 @pytest.fixture(autouse=True)
 def two_cards(project, monkeypatch):
+    monkeypatch.setenv("FAKE_LISTING", "GPU 0: Fake (UUID: GPU-a)\nGPU 1: Fake (UUID: GPU-b)")
     tool = project / "nvidia-smi"
-    tool.write_text(
-        "#!/bin/sh\necho 'GPU 0: Fake (UUID: GPU-a)'\necho 'GPU 1: Fake (UUID: GPU-b)'\n"
-    )
+    tool.write_text(NVIDIA_SMI)
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", f"{project}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("TMPDIR", str(project))
@@ -65,14 +96,84 @@ def test_cards_that_the_user_hid_are_not_used(monkeypatch, allowed, cards):
         ("small large small small small small", "GPU-a GPU-b GPU-a GPU-a GPU-a waits"),
     ],
 )
-def test_small_jobs_share_a_card_and_a_large_one_has_its_own(jobs, expected):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with ExitStack() as running:
-        holders = (
-            running.enter_context(subprocess.Popen([sys.executable, "-c", HOLDER, job], **pipes))
-            for job in jobs.split()
-        )
-        assert [holder.stdout.readline().strip() for holder in holders] == expected.split()
+def test_small_jobs_share_a_card_and_a_large_one_has_its_own(start_job, jobs, expected):
+    assert [start_job(job) for job in jobs.split()] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("allowed", "cards"),
+    [
+        ("0,1", ["MIG-1111", "MIG-GPU-aaaa/2/0", "GPU-bbbb"]),
+        ("MIG-1111", ["MIG-1111"]),
+        ("GPU-bb,-1,0", ["GPU-bbbb"]),
+    ],
+)
+def test_each_mig_instance_is_a_card(monkeypatch, allowed, cards):
+    monkeypatch.setenv("FAKE_LISTING", WITH_MIG)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", allowed)
+    assert visible_cards() == cards
+
+
+def test_each_mig_instance_has_its_own_locks(monkeypatch, start_job):
+    monkeypatch.setenv("FAKE_LISTING", WITH_MIG)
+    leased = [start_job("large") for _ in range(4)]
+    assert leased == ["MIG-1111", "MIG-GPU-aaaa/2/0", "GPU-bbbb", "waits"]
+
+
+def test_jobs_take_turns_inside_an_allocation_of_one_gpu_but_not_between_allocations(start_job):
+    def allocation(number):
+        listing = "GPU 0: Fake (UUID: GPU-a)"
+        slurm = {"SLURM_JOB_ID": number, "SLURM_STEP_GPUS": "0", "CUDA_VISIBLE_DEVICES": "0"}
+        return slurm | {"FAKE_LISTING": listing}
+
+    assert start_job("small", **allocation("7")) == "0"
+    assert start_job("small", **allocation("7")) == "0"
+    assert start_job("large", **allocation("7")) == "waits"
+    assert start_job("large", **allocation("8")) == "0"
+
+
+@pytest.mark.parametrize(
+    ("free", "jobs", "expected"),
+    [
+        ((30000, 40000), "large large", "GPU-b GPU-a"),
+        ((100, 40000), "small small", "GPU-b GPU-b"),
+        ((9000, 40000), "large large small", "GPU-b waits GPU-a"),
+        ((9000, 100), "large", "GPU-a"),
+    ],
+)
+def test_a_card_that_others_have_filled_is_passed_over(
+    monkeypatch, start_job, free, jobs, expected
+):
+    set_free_memory(monkeypatch, *free)
+    assert [start_job(job) for job in jobs.split()] == expected.split()
+
+
+def test_an_exclusive_card_that_is_in_use_is_passed_over(monkeypatch, start_job):
+    set_free_memory(monkeypatch, 39000, 39000, mode="Exclusive_Process")
+    assert start_job("large", FAKE_PROCESSES="GPU-a") == "GPU-b"
+
+
+def test_predict_waits_for_full_cards_and_then_stops(project, monkeypatch, cli):
+    set_free_memory(monkeypatch, 100, 100)
+    monkeypatch.setattr("tempfile.tempdir", str(project))
+    monkeypatch.setattr("dgflow.core.gpus.time", SimpleNamespace(sleep=lambda _: None))
+    monkeypatch.setattr("dgflow.core.gpus.PAUSE_SECONDS", 300)
+    said = cli("predict", FIXTURES / "models/linear.npz", PROJECT / "sources/images/a", status=2)
+    assert re.search("no room .* Waiting for up to 10 minutes.\n.* did not change in 10 min", said)
+    assert "CPU" not in said and not gpus._held_locks
+
+
+@pytest.mark.parametrize(
+    "error", ["out of memory", "CUDA-capable device(s) is/are busy or unavailable"]
+)
+def test_a_card_that_is_taken_at_the_first_probe_is_no_reason_for_the_cpu(monkeypatch, error):
+    def fail():
+        raise RuntimeError(f"CUDA error: {error}\nCompile with `TORCH_USE_CUDA_DSA`.")
+
+    monkeypatch.setattr("dgflow.jobs.device._compute_on_gpu", fail)
+    monkeypatch.setattr("dgflow.core.gpus.time", SimpleNamespace(sleep=lambda _: None))
+    with pytest.raises(DgflowError, match=r"^other programs leave no room on the GPU"):
+        available_device("auto", "a test")
 
 
 @without_cuda

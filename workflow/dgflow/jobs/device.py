@@ -6,12 +6,21 @@ import warnings
 import torch
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.gpus import is_given_by_cluster, lease_card, release_card, visible_cards
+from dgflow.core.gpu_memory import first_sentence, is_out_of_memory
+from dgflow.core.gpus import (
+    BoundedWait,
+    is_given_by_cluster,
+    lease_card,
+    release_card,
+    visible_cards,
+)
 from dgflow.core.progress import terminal
 
 GPU_REQUIREMENTS = (
     "The pinned build needs NVIDIA's driver 580 or later, and a card newer than the V100."
 )
+# CUDA says this of a GPU in an exclusive compute mode that another process is using.
+BUSY_PHRASE = "busy or unavailable"
 
 
 def claim_device(setting: str, can_share: bool = False) -> torch.device:
@@ -46,7 +55,8 @@ def available_device(setting: str, reason: str, suggest_cpu: bool = True) -> tor
     Raises
     ------
     DgflowError
-        If a GPU is required, or a cluster has allocated one, and torch cannot use it.
+        If a GPU is required, or a cluster has allocated one, and torch cannot use it. Also if
+        other programs leave no room on it, which is never a reason to use the CPU.
     """
     if setting == "cpu":
         return torch.device("cpu")
@@ -77,18 +87,27 @@ def available_device(setting: str, reason: str, suggest_cpu: bool = True) -> tor
 
 
 def _find_cuda_error() -> str | None:
-    """Return why torch cannot compute on a GPU, or None if it can."""
-    try:
-        # Any warning here would only repeat the error that follows it.
-        with warnings.catch_warnings(action="ignore"):
-            # A GPU that is too old fails only when a kernel runs on it.
-            torch.ones(1, device="cuda").add_(1).item()
-    except (RuntimeError, AssertionError) as error:
-        first_line = str(error).strip().splitlines()[0]
-        first_sentence = first_line.split(". ")[0]
-        build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
-        return f"torch {torch.__version__}, built for {build}: {first_sentence}"
-    return None
+    """Return why torch cannot compute on a GPU, or None if it can. This waits for a full GPU."""
+    wait = BoundedWait()
+    while True:
+        try:
+            _compute_on_gpu()
+        except (RuntimeError, AssertionError) as error:
+            cause = first_sentence(error)
+            is_occupied = is_out_of_memory(error) or BUSY_PHRASE in cause
+        else:
+            return None
+        if not is_occupied:
+            build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
+            return f"torch {torch.__version__}, built for {build}: {cause}"
+        wait.pause(f"other programs leave no room on the GPU ({cause})")
+
+
+def _compute_on_gpu() -> None:
+    # Any warning here would only repeat the error that follows it.
+    with warnings.catch_warnings(action="ignore"):
+        # A GPU that is too old fails only when a kernel runs on it.
+        torch.ones(1, device="cuda").add_(1).item()
 
 
 def precision_on(device: torch.device, setting: str) -> str:
@@ -119,5 +138,8 @@ def choose_kernels(device: torch.device, deterministic: bool) -> None:
     # cuBLAS is deterministic only with a fixed workspace.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     # An operation with no deterministic kernel only warns, so it cannot stop a user's algorithm.
+    # In this mode, torch also leaves attention as it is. `training/determinism.py` sees to that.
     torch.use_deterministic_algorithms(deterministic, warn_only=True)
+    # cuDNN's attention has no deterministic gradient. The other kernels of attention have one.
+    torch.backends.cuda.enable_cudnn_sdp(not deterministic)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
