@@ -5,7 +5,8 @@ names as sentences. A "stack" is several trials that train together as one batch
 """
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 
 import numpy as np
@@ -24,7 +25,9 @@ from dgflow.training import algorithms
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.loop import train
 from dgflow.training.network import Classifier, two_layer_network
+from dgflow.training.recomputation import checkpoint_activations
 from dgflow.training.search import Override
+from dgflow.training.state import copy_to_cpu
 from dgflow.training.trial import Trial
 
 CPU = torch.device("cpu")
@@ -44,6 +47,7 @@ N_PHOTOS = 24
 PHOTO_SIZES = ((96, 64), (40, 40), (300, 50), (30, 120))
 IMAGE_SIZE = 32
 RESNET18_WIDTH = 512
+TRANSFORMER_WIDTH = 32
 
 
 def stacks_train_as_single_trials_do(device: torch.device) -> None:
@@ -120,16 +124,37 @@ def fine_tuning_resumes_exactly(device: torch.device) -> None:
     uninterrupted = search.trial(2)
     stopped = search.trial(2)
     resumed = search.trial(2)
-    choose_kernels(device, deterministic=True)
-    try:
+    with _deterministic_kernels(device):
         _train([uninterrupted], range(4))
         _train([stopped], range(2))
-        resumed.restore(stopped.snapshot())
+        resumed.restore(copy_to_cpu(stopped.snapshot()))
         _train([resumed], range(2, 4))
-    finally:
-        # Some deterministic kernels wait for the CPU, which would break a later CUDA graph.
-        choose_kernels(device, deterministic=False)
     assert_close(resumed.network.weights(), uninterrupted.network.weights(), rtol=0, atol=0)
+
+
+def a_transformer_repeats_exactly_with_activation_checkpointing(device: torch.device) -> None:
+    """Test that attention and resized position embeddings give the same bits in each training."""
+
+    def trained_weights(mixed_precision: bool, checkpoints_activations: bool) -> list[Tensor]:
+        def new_model() -> Classifier:
+            body = _Transformer().eval()
+            if checkpoints_activations:
+                checkpoint_activations(body, torch.zeros(1, *image_shape))
+            return Classifier(body, TRANSFORMER_WIDTH, N_CLASSES, mixed_precision).to(device)
+
+        examples = features(30, image_shape, like=torch.zeros((), device=device))
+        trial = Search(built_in("erm"), examples, new_model, {"batch_size": 1}).trial(0)
+        _train([trial], range(2))
+        return trial.network.weights()
+
+    # Each pixel is a token, and a GPU divides attention among threads only if there are many.
+    image_shape = (3, 20, 20)
+    with _deterministic_kernels(device):
+        # The precision decides which kernel of attention runs.
+        for mixed_precision in (False, True):
+            plain = trained_weights(mixed_precision, checkpoints_activations=False)
+            recomputed = trained_weights(mixed_precision, checkpoints_activations=True)
+            assert_close(recomputed, plain, rtol=0, atol=0)
 
 
 TESTS: tuple[Callable[[torch.device], None], ...] = (
@@ -139,7 +164,37 @@ TESTS: tuple[Callable[[torch.device], None], ...] = (
     augmentation_is_the_cpus,
     features_are_the_cpus,
     fine_tuning_resumes_exactly,
+    a_transformer_repeats_exactly_with_activation_checkpointing,
 )
+
+
+class _Transformer(nn.Module):
+    """A tiny vision transformer, which resizes its position embeddings as DINOv2 does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Conv2d(3, TRANSFORMER_WIDTH, kernel_size=1)
+        self.positions = nn.Parameter(torch.randn(1, TRANSFORMER_WIDTH, 7, 7))
+        layers = [
+            nn.TransformerEncoderLayer(TRANSFORMER_WIDTH, 1, TRANSFORMER_WIDTH, batch_first=True)
+            for _ in range(2)
+        ]
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, images: Tensor) -> Tensor:
+        positions = nn.functional.interpolate(self.positions, images.shape[2:], mode="bicubic")
+        tokens = (self.embedding(images) + positions).flatten(2).mT
+        return self.layers(tokens).mean(dim=1)
+
+
+@contextmanager
+def _deterministic_kernels(device: torch.device) -> Iterator[None]:
+    choose_kernels(device, deterministic=True)
+    try:
+        yield
+    finally:
+        # Some deterministic kernels wait for the CPU, which would break a later CUDA graph.
+        choose_kernels(device, deterministic=False)
 
 
 def _all_algorithms() -> list[Algorithm]:

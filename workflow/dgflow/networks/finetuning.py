@@ -1,15 +1,16 @@
 """Train one trial of one algorithm on images, updating the backbone as well as the head."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import torch
 
 from dgflow.backbones.loading import Images
-from dgflow.backbones.networks import load_backbone
+from dgflow.backbones.networks import Backbone, load_backbone
+from dgflow.core.gpu_memory import BYTES_PER_GB
 from dgflow.core.parquet import read_chunks
 from dgflow.data.dataset import Dataset
 from dgflow.data.manifest import image_bytes
@@ -23,8 +24,58 @@ from dgflow.networks.loading import load_algorithm
 from dgflow.networks.resume import ResumeFile, interrupted_precision
 from dgflow.networks.sweep import Sweep
 from dgflow.training.network import Classifier
+from dgflow.training.recomputation import checkpoint_activations
 
-BYTES_PER_GB = 1e9
+# A GPU that is short of memory scores this many images at once.
+FEWEST_ROWS_PER_EVALUATION = 8
+
+
+class Networks:
+    """Makes the networks of a fine-tuning job, with less use of memory each time that it runs out.
+
+    Parameters
+    ----------
+    backbone : Backbone
+        The pretrained backbone. It stays on the CPU, and each network trains a copy of it.
+    images : Images
+        The loader of the job's images.
+    n_classes : int
+    mixed_precision : bool
+    """
+
+    def __init__(
+        self, backbone: Backbone, images: Images, n_classes: int, mixed_precision: bool
+    ) -> None:
+        self._backbone = backbone
+        self._images = images
+        self._n_classes = n_classes
+        self._mixed_precision = mixed_precision
+        self._checkpoints_activations = False
+        self._example = torch.zeros(1, 3, backbone.image_size, backbone.image_size)
+        with torch.no_grad():
+            self._width = backbone(self._example).shape[1]
+
+    def new(self) -> Classifier:
+        """Return the pretrained backbone with an untrained head."""
+        body = deepcopy(self._backbone)
+        model = Classifier(body, self._width, self._n_classes, self._mixed_precision)
+        if self._checkpoints_activations:
+            checkpoint_activations(body, self._example)
+        if self._images.device.type == "cuda":
+            body.to(memory_format=torch.channels_last)
+        return model
+
+    def shrink(self) -> bool:
+        """Make the next network need less memory, and return whether that was possible."""
+        if not self._checkpoints_activations:
+            self._checkpoints_activations = True
+            print("Out of GPU memory; going on with activation checkpointing")
+            return True
+        if self._images.rows_per_evaluation > FEWEST_ROWS_PER_EVALUATION:
+            self._images.rows_per_evaluation = FEWEST_ROWS_PER_EVALUATION
+            print("Out of GPU memory; going on with smaller batches for scoring")
+            return True
+        return False
 
 
 def finetune(spec: FineTune, context: JobContext) -> None:
@@ -40,14 +91,8 @@ def finetune(spec: FineTune, context: JobContext) -> None:
 
     backbone = load_backbone(spec.encoding, weights, runtime.backbones[context.names.backbone].path)
     image_size = backbone.image_size
-    with torch.no_grad():
-        width = backbone(torch.zeros(1, 3, image_size, image_size)).shape[1]
-    if device.type == "cuda":
-        backbone.to(memory_format=torch.channels_last)
-
     precision = interrupted_precision(context) or precision_on(device, context.request.precision)
     is_mixed = precision == "bfloat16"
-    new_model = partial(Classifier, backbone, width, len(dataset.classes), mixed_precision=is_mixed)
 
     labels = torch.from_numpy(dataset.label)
     workers = context.threads - 1
@@ -57,7 +102,9 @@ def finetune(spec: FineTune, context: JobContext) -> None:
 
     resume = ResumeFile.of(context, precision)
     algorithm = load_algorithm(spec.algorithm, runtime)
-    run, arrays = Sweep(spec, algorithm, dataset, images, new_model, device).run(resume)
+    networks = Networks(backbone, images, len(dataset.classes), is_mixed)
+    sweep = Sweep(spec, algorithm, dataset, images, networks.new, device)
+    run, arrays = sweep.run(resume, networks.shrink)
     context.write(replace(run, weights=weights, mixed_precision=is_mixed), arrays, precision)
     resume.path.unlink(missing_ok=True)
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.gpu_memory import BYTES_PER_GB, within_gpu_memory
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing, column_moments
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.device import claim_device, precision_on
@@ -47,13 +48,21 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
     )
     algorithm = load_algorithm(spec.algorithm, context.runtime)
     _require_padding_left_out(spec, algorithm, device)
-    examples = Features(torch.from_numpy(features).to(device), torch.from_numpy(dataset.label))
+    examples = Features(_move_to(device, features), torch.from_numpy(dataset.label))
 
     resume = ResumeFile.of(context, precision)
     run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run(resume)
     run = replace(run, normalised=preprocessing.kind, mixed_precision=is_mixed)
     context.write(run, {**arrays, **preprocessing.arrays}, precision)
     resume.path.unlink(missing_ok=True)
+
+
+def _move_to(device: torch.device, features: FeatureMatrix) -> torch.Tensor:
+    failure = (
+        f"the GPU has too little memory for {features.nbytes / BYTES_PER_GB:.1f} GB of features. "
+        "Use a larger GPU, or set `device: cpu`."
+    )
+    return within_gpu_memory(lambda: torch.from_numpy(features).to(device), failure)
 
 
 def _require_padding_left_out(spec: TrainHeads, algorithm: Algorithm, device: torch.device) -> None:

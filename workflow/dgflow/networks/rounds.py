@@ -1,17 +1,19 @@
 """Train a sweep's trials group by group, in a way that can stop and continue after any step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any, Protocol
 
+from dgflow.core.gpu_memory import within_gpu_memory
 from dgflow.jobs.resuming import SaveTimer
 from dgflow.networks.history import History
 from dgflow.networks.jobs import FineTune, Training
 from dgflow.networks.resume import ResumeFile, SavedTrial
 from dgflow.networks.scoring import Scoring
 from dgflow.training.algorithm import Algorithm
+from dgflow.training.determinism import restoring_deterministic_mode
 from dgflow.training.halving import cuts, survivors
 from dgflow.training.hooks import Validation
 from dgflow.training.loop import MAX_TRIALS_PER_STACK, group_trials, train
@@ -38,6 +40,9 @@ class Rounds:
     A trial is set up only in its turn, so that few networks are in memory at once. Between its
     turns, `Progress` holds a copy of it. That copy is also what an interrupted job continues from.
 
+    A step that runs out of GPU memory may have changed some tensors and not others. The trials are
+    then thrown away, and training continues from their copies in a way that needs less memory.
+
     Parameters
     ----------
     sweep : Sweep
@@ -46,20 +51,47 @@ class Rounds:
         The file in which progress is saved, and from which it is loaded if it exists.
     bar : tqdm
         Counts the steps of all trials.
+    shrink_trial : callable
+        Makes the trials that are set up from now on need less memory, and returns whether it could.
     """
 
-    def __init__(self, sweep: TrialSource, resume: ResumeFile, bar: Any) -> None:
+    def __init__(
+        self, sweep: TrialSource, resume: ResumeFile, bar: Any, shrink_trial: Callable[[], bool]
+    ) -> None:
         self._sweep = sweep
         self._spec = sweep.spec
         self._resume = resume
         self._bar = bar
+        self._shrink_trial = shrink_trial
         self._timer = SaveTimer()
         self._progress = resume.load(sweep.spec)
         # These are the trials that are set up, by their numbers.
         self._trials: dict[int, Trial] = {}
+        self._max_trials_at_once = MAX_TRIALS_PER_STACK
 
     def train(self) -> list[History]:
         """Train whatever is left of every trial, and return their histories."""
+        failure = (
+            "the GPU has too little memory for one trial, even with every saving that dgflow can "
+            "make. Lower `batch_size` under `search`, or use a smaller network or a larger GPU."
+        )
+        within_gpu_memory(self._train_remaining_rounds, failure, self._use_less_memory)
+        return [self._progress.trials[number].history for number in self._spec.trials]
+
+    def _use_less_memory(self) -> bool:
+        """Throw away the trials that ran out of memory, and return whether the next need less."""
+        n_trials = len(self._trials)
+        self._trials.clear()
+        if n_trials <= 1:
+            return self._shrink_trial()
+        self._max_trials_at_once = n_trials // 2
+        print(
+            f"Out of GPU memory; going on with {self._max_trials_at_once} of the trials at a time"
+        )
+        return True
+
+    @restoring_deterministic_mode()
+    def _train_remaining_rounds(self) -> None:
         spec = self._spec
         progress = self._progress
         last_steps = cuts(spec.steps, spec.interval) if spec.halving else []
@@ -68,7 +100,6 @@ class Rounds:
             self._stop_weak_trials(last_step)
             progress.finished_rounds += 1
         self._train_round(spec.steps)
-        return [progress.trials[number].history for number in spec.trials]
 
     def _train_round(self, stop: int) -> None:
         """Train every trial that is still running up to the step before `stop`."""
@@ -77,7 +108,8 @@ class Rounds:
         for first_step, numbers in self._trials_by_next_step():
             if first_step >= stop:
                 continue
-            for group in group_trials(self._set_up(number) for number in numbers):
+            trials = (self._set_up(number) for number in numbers)
+            for group in group_trials(trials, min(len(numbers), self._max_trials_at_once)):
                 self._train_group(group, range(first_step, stop))
                 group.clear()  # This frees its networks before the next ones are set up.
 
@@ -128,7 +160,8 @@ class Rounds:
 
         for trial in group:
             # Setting up an unstackable trial again would repeat its `before_training`.
-            if trial.can_be_stacked or steps.stop == spec.steps:
+            is_worth_keeping = not trial.can_be_stacked and steps.stop < spec.steps
+            if not is_worth_keeping or len(self._trials) >= self._max_trials_at_once:
                 del self._trials[number_of[trial]]
 
     def _history(self, number: int, trial: Trial) -> History:

@@ -76,15 +76,17 @@ class Sweep:
         # Adam's moments for idle units decay into denormal numbers, which are very slow.
         torch.set_flush_denormal(True)
 
-    def run(self, resume: ResumeFile) -> tuple[NetworkRun, Arrays]:
-        """Train every trial, saving progress in `resume`, and return the run with its arrays."""
+    def run(
+        self, resume: ResumeFile, shrink_trial: Callable[[], bool] = lambda: False
+    ) -> tuple[NetworkRun, Arrays]:
+        """Train every trial, and return the run and its arrays. See `Rounds` for the arguments."""
         spec = self.spec
         where = (
             f"without {join_names(spec.split.held_out)}" if spec.split.test else "on every domain"
         )
         description = f"Training {spec.algorithm.name} {where}"
         with progress(description, len(spec.trials) * spec.steps, "steps") as bar:
-            histories = Rounds(self, resume, bar).train()
+            histories = Rounds(self, resume, bar, shrink_trial).train()
 
         arrays = self.scoring.arrays(with_validation_sample=spec.keeps_outputs)
         for history in histories:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from dgflow.core.errors import DgflowError
+from dgflow.training.autograd_graph import leaf_tensors
 from dgflow.training.learner import Learner
 from dgflow.training.network import LiveNetwork
 from dgflow.training.trial import Trial
@@ -57,7 +58,7 @@ class Audit:
             self._check()
 
     def _observe(self, loss: Tensor) -> None:
-        outside_network = _leaf_tensors(loss).difference(self._network_of, self._stacked_weights)
+        outside_network = leaf_tensors(loss).difference(self._network_of, self._stacked_weights)
         # An algorithm may leave part of the network alone, but not with an unapplied gradient.
         unapplied = {parameter for parameter in self._network_of if parameter.grad is not None}
         for tensor in outside_network | unapplied:
@@ -107,19 +108,3 @@ class Audit:
         if holder.optimiser.updates:
             return None
         return f"{problem} Call its descend(loss) within {WATCHED_STEPS} steps of its first use."
-
-
-def _leaf_tensors(loss: Tensor) -> set[Tensor]:
-    """Return the tensors to which `loss.backward()` would give a gradient."""
-    leaves = set()
-    visited = set()
-    to_visit = [loss.grad_fn]
-    while to_visit:
-        node = to_visit.pop()
-        if node is None or node in visited:
-            continue
-        visited.add(node)
-        if hasattr(node, "variable"):
-            leaves.add(node.variable)
-        to_visit.extend(earlier for earlier, _ in node.next_functions)
-    return leaves

@@ -5,6 +5,7 @@ from itertools import islice
 
 from torch import Tensor
 
+from dgflow.core.gpu_memory import usable_bytes
 from dgflow.training.audit import Audit
 from dgflow.training.stack import Stack
 from dgflow.training.trial import Trial
@@ -12,6 +13,8 @@ from dgflow.training.trial import Trial
 MAX_TRIALS_PER_STACK = 64
 # On a CPU, one more stack costs about as much time per step as this many multiplications.
 STACK_OVERHEAD = 5_000_000
+# A stack plans to fill this much of a GPU's usable memory. Its draws and CUDA itself need the rest.
+STACK_MEMORY_FRACTION = 0.7
 
 
 def train(
@@ -64,11 +67,16 @@ def train(
         yield step, losses
 
 
-def group_trials(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+def group_trials(
+    trials: Iterable[Trial], max_trials: int = MAX_TRIALS_PER_STACK
+) -> Iterator[list[Trial]]:
     """Divide a search's trials into the groups that train together.
 
     Trials that cannot be stacked are taken from `trials` one at a time. If `trials` is a
     generator, only one large network then needs to be in memory.
+
+    No group has more than `max_trials`. On a GPU, a stack is also limited by the memory that its
+    first trial needs, so the trials with the largest batches should come first.
     """
     remaining = iter(trials)
     for trial in remaining:
@@ -78,11 +86,19 @@ def group_trials(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
         if not (trial.can_be_stacked and stacking_is_faster):
             yield [trial]
             continue
-        stack = [trial, *islice(remaining, MAX_TRIALS_PER_STACK - 1)]
         if on_gpu:
-            yield stack
+            yield [trial, *islice(remaining, _trials_that_fit(trial, max_trials) - 1)]
         else:
-            yield from _split_by_batch_size(stack)
+            yield from _split_by_batch_size([trial, *islice(remaining, max_trials - 1)])
+
+
+def _trials_that_fit(trial: Trial, max_trials: int) -> int:
+    """Return how many trials like this one the GPU has room for, from 1 to `max_trials`."""
+    if max_trials == 1:
+        return 1
+    bytes_per_trial = Stack([trial]).measure_bytes()
+    n_trials = int(STACK_MEMORY_FRACTION * usable_bytes() / bytes_per_trial)
+    return min(max(1, n_trials), max_trials)
 
 
 def _split_by_batch_size(trials: list[Trial]) -> Iterator[list[Trial]]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from dgflow.training.batch import Network
+from dgflow.training.determinism import make_gradient_deterministic
 from dgflow.training.learner import Tensors, Trainable
 from dgflow.training.optimiser import Adam, AdamSettings
 from dgflow.training.stages import recording_stages
@@ -47,6 +48,7 @@ class Classifier(nn.Module):
                 features = self.body(x)
         else:
             features = self.body(x)
+        make_gradient_deterministic(features)
         return features.to(self.head.weight.dtype)
 
 

@@ -65,7 +65,8 @@ class Replay:
         if self._stream:
             self._recording = torch.cuda.CUDAGraph()
             # Capturing a graph runs nothing, so this does not take the step a second time.
-            with torch.cuda.graph(self._recording, stream=self._stream):
+            # The outer block restores the current stream even if ending the capture fails.
+            with self._on_capture_stream(), torch.cuda.graph(self._recording, stream=self._stream):
                 self._output = self._take_step(self._inputs).detach()
             self._output.copy_(losses)
 

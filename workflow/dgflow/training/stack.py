@@ -17,8 +17,11 @@ from dgflow.training.examples import Features
 from dgflow.training.optimiser import StackedAdam
 from dgflow.training.replay import NamedTensors, Replay
 from dgflow.training.stack_draws import HOOK_PREFIX, StackDraws
-from dgflow.training.tape import NotStaticError
+from dgflow.training.tape import AllocationCounter, NotStaticError
 from dgflow.training.trial import Trial
+
+# A trial has its weights, their initial values and two moments, and Adam's update makes five more.
+COPIES_OF_THE_WEIGHTS = 9
 
 
 class Stack:
@@ -89,8 +92,26 @@ class Stack:
                     chunk_draws = next(draws_by_chunk, {})
                 yield losses
 
+    def measure_bytes(self) -> int:
+        """Return the most memory that a step takes, from a dry run that changes no trial."""
+        draws = {name: values[0] for name, values in self._draws.draw(range(1)).items()}
+        state = {name: values.clone() for name, values in self._state.items()}
+        with AllocationCounter() as counter:
+            self._differentiate(draws, state)
+        weights_bytes = sum(weights.nbytes for weights in self.adam.weights)
+        return counter.total_bytes + COPIES_OF_THE_WEIGHTS * weights_bytes
+
     def _take_step(self, draws: NamedTensors) -> Tensor:
         """Compute every trial's loss, update the weights, and return the losses."""
+        losses, gradients, state = self._differentiate(draws, self._state)
+        self.adam.step(gradients)
+        self._store_state(state)
+        return losses
+
+    def _differentiate(
+        self, draws: NamedTensors, state: State
+    ) -> tuple[Tensor, Sequence[Tensor], State]:
+        """Return the trials' losses, their stacked gradients, and their new state."""
         inputs = dict(draws)
         step_tensor = inputs.pop("step")
         rows = inputs.pop("rows")
@@ -103,12 +124,10 @@ class Stack:
         step = step_tensor if self._algorithm.static else self._step_number
         stacked_loss = vmap(self._loss_of_one_trial, in_dims=(0, 0, 0, 0, 0, None))
         weights = self.adam.weights
-        losses, state = stacked_loss(weights, inputs, self._layout, self._hp, self._state, step)
+        losses, new_state = stacked_loss(weights, inputs, self._layout, self._hp, state, step)
 
         gradients = torch.autograd.grad(losses.sum(), weights, materialize_grads=True)
-        self.adam.step(gradients)
-        self._store_state(state)
-        return losses
+        return losses, gradients, new_state
 
     def _loss_of_one_trial(
         self,

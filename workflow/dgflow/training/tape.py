@@ -58,6 +58,24 @@ class ReplayRounding(EagerMode):
         return result
 
 
+class AllocationCounter(EagerMode):
+    """Adds up the memory of all new tensors inside a `with` block. A `Tape` keeps all of them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.total_bytes = 0
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        result = op(*args, **kwargs)
+        old_memory = _addresses([args, *kwargs.values()])
+        for tensor in _tensors_in(result):
+            storage = tensor.untyped_storage()
+            if storage.data_ptr() not in old_memory:
+                self.total_bytes += storage.nbytes()
+        return result
+
+
 class Tape(EagerMode):
     """Records the tensor operations inside a `with` block, so that they can be replayed.
 
