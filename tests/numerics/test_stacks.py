@@ -162,4 +162,4 @@ def test_the_gpu_checks_benchmarks_run_on_a_cpu():
         *images_speed.extraction(photos(), CPU, workers=1),
         *images_speed.fine_tuning(photos(augments=True), CPU, workers=1, batch_size=1, steps=1),
     ]
-    assert len(rows) == 9 + 1 + 3 and all(row.plain > 0 < row.ours for row in rows)
+    assert len(rows) == 9 + 2 + 3 and all(row.plain > 0 < row.ours for row in rows)
