@@ -167,6 +167,25 @@ def test_a_run_that_is_stopped_at_many_moments_ends_with_the_right_tables(tmp_pa
     assert tables_in(folder) == tables_in(undisturbed) != {}
 
 
+def test_a_run_with_jobs_on_a_cluster_gets_to_cancel_them(tmp_path):
+    cluster_run = """
+import signal
+from dgflow.pipeline import stopping
+stopping.stop_on_signals()
+with stopping.cleanup_on_stop():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except SystemExit:
+        signal.raise_signal(signal.SIGINT)
+        print("cancelled", flush=True)
+print("went on", flush=True)
+"""
+    with started([sys.executable, "-c", cluster_run], tmp_path) as run:
+        message, *rest = run.stdout.read().splitlines()
+    assert message.startswith("dgflow: stopped by SIGTERM") and rest == ["cancelled"]
+    assert run.returncode == 128 + SIGTERM
+
+
 def test_a_run_that_cannot_react_is_killed(tmp_path):
     stuck_run = """
 import ctypes

@@ -1,7 +1,8 @@
 """Make Ctrl-C, SIGTERM and SIGHUP end a run in the same way, and leave none of its jobs behind.
 
-A signal raises `SystemExit`, on which Snakemake cancels the jobs that it has sent to a cluster.
-Local jobs are killed by a separate process, `watchdog.py`, which also works after SIGKILL.
+A signal ends the process at once, because an exception at an arbitrary line can leave Snakemake's
+event loop stuck. Local jobs are then killed by a separate process, `watchdog.py`, just as they are
+after SIGKILL. Only a run that has jobs on a cluster gets an exception first, to cancel them.
 """
 
 import atexit
@@ -11,15 +12,17 @@ import signal
 import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
 from dgflow.core.progress import STDERR_DESCRIPTOR
 from dgflow.pipeline import watchdog
 from dgflow.pipeline.watchdog import STOP_SIGNALS
 
 _received_signal: int | None = None
+_needs_cleanup = False
 
 
 def stop_on_signals() -> None:
@@ -46,18 +49,28 @@ def stop(number: int, frame: object) -> None:
     # The signal may have interrupted `print`, and after SIGHUP there may be no terminal.
     with suppress(OSError):
         os.write(STDERR_DESCRIPTOR, message.encode())
-    exit_if_stopped()
+    if _needs_cleanup:
+        raise SystemExit
+    _exit_now(number)
 
 
-def is_stopped() -> bool:
-    """Return whether a signal has told the run to stop."""
-    return _received_signal is not None
+@contextmanager
+def cleanup_on_stop() -> Iterator[None]:
+    """Let a signal raise `SystemExit` within this block, and end the process only after it."""
+    global _needs_cleanup
+    _needs_cleanup = True
+    try:
+        yield
+    finally:
+        _needs_cleanup = False
+        if _received_signal is not None:
+            _exit_now(_received_signal)
 
 
-def exit_if_stopped() -> None:
-    """Exit if a signal has come, with the status that a shell gives for it, such as 130."""
-    if _received_signal is not None:
-        sys.exit(128 + _received_signal)
+def _exit_now(signal_number: int) -> NoReturn:
+    """Exit without waiting for any thread, with the status that shells use for this signal."""
+    atexit._run_exitfuncs()  # These remove the temporary folders.
+    os._exit(128 + signal_number)
 
 
 class Watchdog:
@@ -105,6 +118,8 @@ class Watchdog:
 
     def _close(self) -> None:
         """Tell the watchdog that the run is over, and wait until it has cleaned up."""
+        if _received_signal is not None:
+            return  # Other threads can still start jobs, so the pipe must close only when they die.
         signal.set_wakeup_fd(-1)
         os.close(self._pipe)
         self._process.communicate()  # Its output stays open until its child has ended too.

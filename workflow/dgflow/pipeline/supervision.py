@@ -62,13 +62,16 @@ class Supervisor:
         """Return whether this run may remove outdated files.
 
         A partial report beside a run must not, because a file that the other run is still writing
-        looks outdated. A stopped run has no time for it, and leaves it to the next.
+        looks outdated.
         """
-        return not stopping.is_stopped() and not self._run_lock.other_claims()
+        return not self._run_lock.other_claims()
 
     def _execute(self, **arguments: Any) -> Any:
         """Lock the project, and let Snakemake run the jobs."""
-        stopping.exit_if_stopped()  # Python ignores an exit that is raised in a finaliser.
+        if not arguments["executor_plugin"].common_settings.local_exec:
+            # On `SystemExit`, the scheduler cancels the jobs that it has submitted.
+            JobScheduler.schedule = stopping.cleanup_on_stop()(JobScheduler.schedule)
+
         settings = self._workflow.execution_settings
         try:
             if not self._workflow.output_settings.dryrun:
@@ -83,9 +86,6 @@ class Supervisor:
             if error.errno not in NO_ACCESS or not error.filename:
                 raise
             raise WorkflowError(f"dgflow: {error.filename}: {error.strerror}.") from None
-        finally:
-            # Snakemake turns the exit into an ordinary failure, once it has cancelled its jobs.
-            stopping.exit_if_stopped()
 
     def _choose_lock(self) -> ProjectLock:
         targets = set(self._workflow.dag_settings.targets)
