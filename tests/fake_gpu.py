@@ -11,7 +11,6 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -210,6 +209,11 @@ def _require_one_device(op, args, kwargs):
         raise RuntimeError(f"{MIXED_DEVICES}, but {op} got cuda:0 and cpu")
 
 
+class Stream:
+    def wait_stream(self, other):
+        """Does nothing, because all work is done in order."""
+
+
 class Graph(Tape):
     """Like a CUDA graph, this changes nothing while it is captured, and replays everything."""
 
@@ -244,10 +248,9 @@ def _copy_off_the_gpu(tensor):
 def fake_gpu():
     """Gives this thread, and the threads of any pool, a CUDA device. Yields its `FakeGpu`."""
     gpu = FakeGpu()
-    stream = SimpleNamespace(wait_stream=lambda other: None)
     cuda_functions = {
-        "Stream": lambda: stream,
-        "current_stream": lambda: stream,
+        "Stream": Stream,
+        "current_stream": Stream,
         "stream": lambda stream: nullcontext(),
         "CUDAGraph": Graph,
         "graph": lambda graph, stream: graph,
