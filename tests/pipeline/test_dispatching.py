@@ -14,7 +14,7 @@ from dgflow.pipeline.scheduling import requested_mb, requested_minutes
 from dgflow.pipeline.slurm.batches import Batch, Task, form_batches
 from dgflow.pipeline.slurm.cluster import RefusedError, Status, SubmissionId
 from dgflow.pipeline.slurm.dispatcher import Dispatcher, Request
-from dgflow.pipeline.slurm.executor import BATCH_SCRIPT
+from dgflow.pipeline.slurm.sbatch import BATCH_SCRIPT
 from dgflow.pipeline.slurm.tasks import expected_seconds
 from helpers import plan_of
 

@@ -1,37 +1,29 @@
 """Stand in for the executor of Snakemake's SLURM plugin, and hand its jobs to the dispatcher."""
 
 import queue
-import shlex
 import shutil
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from snakemake.io import wait_for_files
-from snakemake.iocontainers import ResourceList
 from snakemake_executor_plugin_slurm import Executor
-from snakemake_executor_plugin_slurm.submit_string import get_submit_command
-from snakemake_executor_plugin_slurm.utils import get_job_wildcards, set_gres_string
-from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
 from dgflow.jobs.job import Job
-from dgflow.jobs.resuming import DEFAULT_SAVE_SECONDS
 from dgflow.pipeline.plan import Plan
+from dgflow.pipeline.slurm import output_cache
 from dgflow.pipeline.slurm.batches import Batch, Task
-from dgflow.pipeline.slurm.cluster import Cluster, SubmissionId, cancel_run, partition_limits
+from dgflow.pipeline.slurm.cluster import Cluster, SubmissionId, cancel_run
 from dgflow.pipeline.slurm.dispatcher import Dispatcher, Request
+from dgflow.pipeline.slurm.sbatch import SbatchCommands, cluster_name
 from dgflow.pipeline.slurm.tasks import foreign_task, planned_task
 
-BATCH_SCRIPT = Path(__file__).with_name("run_batch.sh")
 SECONDS_BETWEEN_STEPS = 0.5
-SAVES_PER_TIME_LIMIT = 4
 STOP_TIMEOUT_SECONDS = 1
 
 
@@ -55,12 +47,12 @@ class SlurmExecutor(Executor):
         self._is_stopping = threading.Event()
         self._dead_runs: set[str] = set()
         self._warnings_shown: set[str] = set()
-        self._account_options: dict[Hashable, str] = {}
         self._slurm_logs: dict[Task, Path] = {}
         self._has_jobs = False
         self._has_failed = False
         super().__init__(workflow, logger)
         self._cluster = Cluster(self.run_uuid)
+        self._sbatch = SbatchCommands(self, self.plan.config.max_minutes)
 
     # Snakemake calls these.
 
@@ -71,7 +63,8 @@ class SlurmExecutor(Executor):
             planned = self._find_planned(job)
             if planned is None:
                 self._new_tasks.put(foreign_task(job, self.format_job_exec(job)))
-            elif self._fetch_from_cache(job):
+            elif output_cache.fetch(job, self.workflow):
+                self.run_job_pre(job)
                 self.report_job_success(SubmittedJobInfo(job))
             else:
                 self._new_tasks.put(planned_task(job, planned, self.workflow))
@@ -136,43 +129,11 @@ class SlurmExecutor(Executor):
 
     def request(self, batch: Batch, folder: Path) -> Request:
         """Return the sbatch command that runs a batch whose scripts are in `folder`."""
-        first_job = batch.tasks[0].job
-        validate_slurm_extra(first_job)
-        cluster = _cluster_name(first_job)
-        minutes = batch.minutes(self.plan.config.max_minutes)
-        mem_mb = batch.mem_mb
-        partition_option = self.get_partition_arg(_resized(first_job, minutes, mem_mb))
-
-        # A quality of service may allow more than its partition does.
-        if not (first_job.resources.get("qos") or self.workflow.executor_settings.qos):
-            limits = partition_limits(partition_option, cluster)
-            minutes = min(minutes, limits.minutes or minutes)
-            mem_mb = min(mem_mb, limits.mem_mb or mem_mb)
-
-        if batch.placement not in self._account_options:
-            self._account_options[batch.placement] = next(self.get_account_arg(first_job))
-        log = self._log_pattern(batch)
-        log.parent.mkdir(parents=True, exist_ok=True)
-        parameters = {
-            "run_uuid": self.run_uuid,
-            "slurm_logfile": log,
-            "comment_str": _describe(batch),
-            "account": self._account_options[batch.placement],
-            "partition": partition_option,
-            "workdir": self.workflow.workdir_init,
-        }
-        job = _resized(first_job, minutes, mem_mb)
-        settings = self.workflow.executor_settings
-        sbatch = get_submit_command(job, parameters, settings, self._failed_nodes)
-
-        latency_wait = self.workflow.execution_settings.latency_wait
-        arguments = [BATCH_SCRIPT, folder, len(batch.tasks), latency_wait, _save_seconds(minutes)]
-        command = f"{sbatch}{set_gres_string(job)} {shlex.join(map(str, arguments))}"
-        return Request(command, cluster, minutes, mem_mb)
+        return self._sbatch.request(batch, folder)
 
     def on_submitted(self, batch: Batch, submission: SubmissionId) -> None:
         """Print a batch's jobs, and let Snakemake mark their outputs as incomplete."""
-        log = self._log_pattern(batch).with_stem(submission.number)
+        log = self._sbatch.log_pattern(batch).with_stem(submission.number)
         for task in batch.tasks:
             self._slurm_logs[task] = log
             self.run_job_pre(task.job)
@@ -185,7 +146,7 @@ class SlurmExecutor(Executor):
     def on_success(self, task: Task) -> None:
         """Tell Snakemake that a job has finished."""
         try:
-            self._store_in_cache(task.job)
+            output_cache.store(task.job, self.workflow)
         except (WorkflowError, OSError) as error:
             self.on_failure(task, f"its result could not be stored in the cache: {error}")
             return
@@ -214,10 +175,6 @@ class SlurmExecutor(Executor):
             self._warnings_shown.add(message)
             self.logger.warning(f"dgflow: {message}")
 
-    def _log_pattern(self, batch: Batch) -> Path:
-        """Return the path of SLURM's log, in which SLURM replaces %j with the job's number."""
-        return self.slurm_logdir / f"rule_{batch.tasks[0].job.name}" / "%j.log"
-
     def _find_planned(self, job: Any) -> Job | None:
         """Return the plan's job for one of Snakemake's, unless the user has added it."""
         if job.is_group() or not job.output:
@@ -227,7 +184,7 @@ class SlurmExecutor(Executor):
     def _cancel_dead_run(self, job: Any) -> None:
         """Cancel the jobs of an earlier run that was making this job's output.
 
-        That run is dead, or else it would still hold Snakemake's lock. Its jobs have outlived it
+        That run is dead, or else it would still hold the project's lock. Its jobs have outlived it
         only if its watchdog died too, as when the login node is restarted.
         """
         for member in job.jobs if job.is_group() else [job]:
@@ -235,63 +192,10 @@ class SlurmExecutor(Executor):
                 run_name, _, _ = external_id.rpartition("/")
                 if run_name and run_name not in {self.run_uuid, *self._dead_runs}:
                     self._dead_runs.add(run_name)
-                    cancel_run(run_name, _cluster_name(job))
-
-    def _uses_cache(self, job: Any) -> bool:
-        """Return whether `--cache` was given, and covers the job's rule."""
-        if self.workflow.workflow_settings.cache is None or job.is_group():
-            return False
-        return bool(job.rule.cache and job.rule.cache.output)
-
-    def _fetch_from_cache(self, job: Any) -> bool:
-        """Take a job's result from Snakemake's cache, and return whether it was there."""
-        run = self.workflow.async_run
-        if not self._uses_cache(job) or not run(job.rule.cache.exists(job)):
-            return False
-        self.run_job_pre(job)
-        run(job.prepare())
-        run(job.rule.cache.fetch(job))
-        return True
-
-    def _store_in_cache(self, job: Any) -> None:
-        run = self.workflow.async_run
-        if self._uses_cache(job) and not Path(job.output[0]).is_symlink():
-            run(wait_for_files(job.output, self.workflow.execution_settings.latency_wait))
-            run(job.rule.cache.store(job))
-
-
-def _resized(job: Any, minutes: int, mem_mb: int) -> SimpleNamespace:
-    """Return a stand-in for a job, which asks for this time and memory."""
-    resources = dict(job.resources.items()) | {"runtime": minutes, "mem_mb": mem_mb}
-    return SimpleNamespace(
-        name=job.name, threads=job.threads, resources=ResourceList(fromdict=resources)
-    )
-
-
-def _cluster_name(job: Any) -> str:
-    """Return the cluster that the job is sent to, which is empty for the default one."""
-    resources = job.resources
-    name = resources.get("cluster") or resources.get("clusters") or resources.get("slurm_cluster")
-    return str(name or "")
+                    cancel_run(run_name, cluster_name(job))
 
 
 def _name(task: Task) -> str:
     """Return the words for a task in a message."""
     job = task.job
     return f"The job for {job.output[0]}" if job.output else f"The job {job.name}"
-
-
-def _describe(batch: Batch) -> str:
-    """Return the comment that `squeue --format %k` shows for a batch."""
-    first_job = batch.tasks[0].job
-    if len(batch.tasks) > 1:
-        return f"rule_{first_job.name}_and_{len(batch.tasks) - 1}_more"
-    wildcards = get_job_wildcards(first_job)
-    return f"rule_{first_job.name}_wildcards_{wildcards}" if wildcards else f"rule_{first_job.name}"
-
-
-def _save_seconds(minutes: int) -> int:
-    """Return how often a long job must save its progress, so that it does so within its limit."""
-    if not minutes:
-        return DEFAULT_SAVE_SECONDS
-    return min(DEFAULT_SAVE_SECONDS, 60 * minutes // SAVES_PER_TIME_LIMIT)
