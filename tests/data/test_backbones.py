@@ -1,6 +1,7 @@
 """Backbones against their libraries' own forward pass. Two tests download real weights."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,6 +17,7 @@ from dgflow.backbones.extractor import Extractor
 from dgflow.backbones.networks import Backbone
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import read_metadata, to_matrix
+from fake_gpu import fake_gpu
 from helpers import (
     config_for,
     encoded,
@@ -167,6 +169,21 @@ def test_running_out_of_memory_lowers_the_batch_size():
     extractor = Extractor(Backbone(Cramped(), ([0] * 3, [1] * 3), 4), "cpu", 1, batch_size=8)
     features = extractor(contents, lambda content: content, lambda count: None)
     np.testing.assert_allclose(255 * features[:, 0], range(11), atol=1e-4)
+
+
+# The GPU is too full either for the backbone or for an image.
+@pytest.mark.parametrize("free_bytes", [0, 100])
+def test_extraction_waits_for_a_gpu_that_others_have_filled(monkeypatch, capsys, free_bytes):
+    contents = [encoded(Image.new("RGB", (4, 4), (level,) * 3)) for level in range(3)]
+    backbone = Backbone(torch.nn.AdaptiveAvgPool2d(1), ([0] * 3, [1] * 3), 4)
+    with fake_gpu() as gpu:
+        gpu.held_by_others = gpu.total - free_bytes
+        clock = SimpleNamespace(sleep=lambda _: setattr(gpu, "held_by_others", 0))
+        monkeypatch.setattr("dgflow.core.gpus.time", clock)
+        extractor = Extractor(backbone, "cuda", 1, batch_size=2)
+        features = extractor(contents, lambda content: content, lambda count: None)
+    np.testing.assert_allclose(255 * features[:, 0], range(3), atol=1e-4)
+    assert "other programs hold about 80 GB of it. Waiting" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("extra", "width"), [(None, 8 * 8 * 3), ((1, 1), 32 * 32 * 3)])

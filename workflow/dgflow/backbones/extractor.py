@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from dgflow.backbones.encoder import Encoder, FeatureStream, LoadImage, resized
 from dgflow.backbones.networks import Backbone
 from dgflow.backbones.probe import PROBE_IMAGE, to_probe
 from dgflow.core.errors import DgflowError
+from dgflow.core.gpu_memory import within_gpu_memory
 from dgflow.data.images import PixelRange, decode
 
 T = TypeVar("T")
@@ -25,6 +27,8 @@ BATCH_SIZES = {"cpu": 8, "cuda": 128}
 # These limit the batches that are under way at once, and so the memory that extraction takes.
 BATCHES_AHEAD_PER_THREAD = 2
 MAX_BATCHES_AHEAD_OF_GPU = 8
+
+MEMORY_REMEDY = "Use a larger GPU, or set the device to `cpu`."
 
 
 class _DecodingBatch(NamedTuple):
@@ -65,7 +69,10 @@ class Extractor(Encoder):
         pixel_range: PixelRange = None,
         precision: str = "float32",
     ) -> None:
-        backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        within_gpu_memory(
+            work=partial(backbone.to, device, memory_format=torch.channels_last),
+            failure=f"the GPU has too little memory for the backbone. {MEMORY_REMEDY}",
+        )
         self.backbone = backbone.eval()
         self.device = device
         self.threads = threads
@@ -132,20 +139,23 @@ class Extractor(Encoder):
         self, pixels: torch.Tensor, mixed_precision: bool
     ) -> NDArray[np.float32]:
         """Return a batch's features, retrying in smaller parts if the GPU runs out of memory."""
-        while True:
-            try:
-                return self._forward(pixels, mixed_precision)
-            except torch.OutOfMemoryError as error:
-                n_images = min(len(pixels), self._images_per_forward)
-                if n_images == 1:
-                    raise DgflowError("the GPU is out of memory even for one image.") from error
-            # This follows the `except` block, because the exception keeps the failed tensors alive.
-            self._images_per_forward = n_images // 2
-            torch.cuda.empty_cache()
-            print(
-                f"Out of GPU memory; going on with batches of {self._images_per_forward}",
-                file=sys.stderr,
-            )
+        return within_gpu_memory(
+            work=partial(self._forward, pixels, mixed_precision),
+            failure=f"the GPU is out of memory even for one image. {MEMORY_REMEDY}",
+            use_less_memory=partial(self._halve_forward_passes, len(pixels)),
+        )
+
+    def _halve_forward_passes(self, batch_size: int) -> bool:
+        """Halve the number of images in a forward pass, and return False if it is one already."""
+        n_images = min(batch_size, self._images_per_forward)
+        if n_images == 1:
+            return False
+        self._images_per_forward = n_images // 2
+        print(
+            f"Out of GPU memory; going on with batches of {self._images_per_forward}",
+            file=sys.stderr,
+        )
+        return True
 
     @torch.inference_mode()
     def _forward(self, pixels: torch.Tensor, mixed_precision: bool) -> NDArray[np.float32]:
