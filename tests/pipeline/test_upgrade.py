@@ -296,6 +296,18 @@ def test_a_fine_tune_goes_on_from_the_releases_checkpoint_if_it_fits(
         assert "Starting over" in capsys.readouterr().out
 
 
+def test_a_fine_tune_goes_on_from_a_checkpoint_of_format_2(project, capsys):
+    stored_project(project, "format_2")
+    _, expected = read_arrays(TRIAL)
+    TRIAL.unlink()
+    shutil.copy(PROJECT / "format_2.resume", TRIAL.with_suffix(".resume"))
+    plan = plan_of()
+    run_job(plan, plan.jobs.by_output[str(TRIAL)])
+    assert "Resuming after step 2" in capsys.readouterr().out
+    found = read_arrays(TRIAL)[1]["trial1/losses"]
+    np.testing.assert_allclose(found, expected["trial1/losses"], atol=1e-4)
+
+
 def test_an_estimator_pickled_by_the_release_loads():
     data = blobs()
     model = DomainSVCCV([1.0]).fit(data["X"], data["label"], data["domain"])
