@@ -28,17 +28,17 @@ include: "workflow/rules/report.smk"
 
 onstart:
     if supervisor.may_tidy():
-        pipeline.start()
+        hooks.start()
 
 
 onsuccess:
     if supervisor.may_tidy():
-        pipeline.finish()
+        hooks.finish()
 
 
 onerror:
     if supervisor.may_tidy():
-        pipeline.finish()
+        hooks.finish()
 
 
 # Each name that can be asked for, such as `all`, `features` or one table, is a rule of its own.
@@ -50,4 +50,4 @@ for target, files in pipeline.plan.targets.items():
         default_target: target == "all"
         input:
             files,
-            pipeline.tidy_if_needed,
+            hooks.tidy_if_needed,

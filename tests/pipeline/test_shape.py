@@ -139,7 +139,7 @@ def test_code_that_is_edited_during_a_run_is_not_mixed_in():
 def test_only_the_default_rate_limiter_is_dropped(project, flags, limited):
     snakefile = project / "Snakefile"
     snakefile.write_text(
-        "from dgflow.pipeline.binding import drop_default_rate_limiter\n"
+        "from dgflow.pipeline.hooks import drop_default_rate_limiter\n"
         "onstart:\n"
         "    assert workflow.scheduler.job_rate_limiter\n"
         "    drop_default_rate_limiter(workflow)\n"

@@ -21,6 +21,7 @@
 from dgflow.core.errors import DgflowError
 from dgflow.methods.cross_validated import FitMethod
 from dgflow.pipeline.binding import Pipeline, fetched_weights
+from dgflow.pipeline.hooks import Hooks
 from dgflow.pipeline.scheduling import Scheduling
 from dgflow.pipeline.slurm.executor import replace_slurm_executor
 from dgflow.studies.shared.jobs import DrawFigure, WriteListing, WriteTable
@@ -30,6 +31,7 @@ try:
 except DgflowError as error:
     raise WorkflowError(f"dgflow: {error}") from None
 
+hooks = Hooks(workflow, pipeline)
 scheduling = Scheduling(workflow, pipeline)
 replace_slurm_executor(pipeline.plan)
 

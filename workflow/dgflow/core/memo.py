@@ -23,7 +23,7 @@ _may_write = True
 
 
 def stop_writing() -> None:
-    """Keep this process from adding to the cache, as a dry run must. It is still read."""
+    """Keep this process from adding to the cache, as jobs and dry runs must. It is still read."""
     global _may_write
     _may_write = False
 
@@ -58,7 +58,7 @@ def cached(question: object, watched: Iterable[Path], compute: Callable[[], Answ
             "listed": [str(file) for file in further_files],
             "answer": answer,
         }
-        with suppress(OSError):  # Another job may be writing the same file.
+        with suppress(OSError):
             write_text(cache_file, json.dumps(entry))
     return answer
 

@@ -40,6 +40,7 @@ def run_job(arguments: Sequence[str], request_json: str) -> int:
     Everything that the job prints goes to its log. The cause of a failure is also shown in the
     terminal.
     """
+    from dgflow.core import memo
     from dgflow.core.errors import DgflowError
     from dgflow.core.progress import terminal
     from dgflow.core.typed_json import decode
@@ -51,6 +52,7 @@ def run_job(arguments: Sequence[str], request_json: str) -> int:
     runtime = decode(RuntimeConfig, json.loads(os.environ["DGFLOW_RUNTIME"]))
     context = JobContext(request, runtime, int(threads))
     terminal.keep()
+    memo.stop_writing()
     try:
         _redirect_output(Path(log))
         context.run()

@@ -11,8 +11,6 @@ import json
 import os
 import re
 import sys
-import time
-import uuid
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -26,28 +24,19 @@ from dgflow.core import memo
 from dgflow.core.digest import canonical_json
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.layout import PACKAGE
-from dgflow.core.names import join_names
 from dgflow.core.typed_json import encode
 from dgflow.jobs import forking
 from dgflow.jobs.context import JobRequest
 from dgflow.jobs.freshness import Freshness
-from dgflow.jobs.integrity import is_altered
 from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
 from dgflow.migrate.accepted import RECORD_FILE, load_accepted
-from dgflow.pipeline import tidying
-from dgflow.pipeline.changes import changed_inputs
 from dgflow.pipeline.config import load_config
-from dgflow.pipeline.forecast import forecast
 from dgflow.pipeline.plan import build_plan, inspect_results
 from dgflow.pipeline.presentation import plan_partial
-from dgflow.studies.shared.jobs import ReportPartial, WriteReport
+from dgflow.studies.shared.jobs import ReportPartial
 
 Wildcards = Mapping[str, str]
-
-TIDY_OUTPUT = "results/.tidied"
-SNAKEMAKE_DEFAULT_RATE = (100, 1)
-"""Snakemake starts at most 100 jobs in 1 second, unless it is told otherwise."""
 
 # A job runs in the conda environment that Snakemake activated for it, or else in the Python that
 # runs Snakemake. Its request arrives on standard input.
@@ -67,6 +56,13 @@ class Pipeline:
     ----------
     workflow
         Snakemake's `workflow` object.
+
+    Attributes
+    ----------
+    plan
+        Every job that the config asks for.
+    freshness
+        The state of their results before the run.
     """
 
     def __init__(self, workflow: Any) -> None:
@@ -80,16 +76,15 @@ class Pipeline:
         settings = workflow.config_settings
         config = load_config(map(Path, settings.configfiles), settings.config)
         self.plan = build_plan(config)
-        self._start_time = time.time()
 
         if workflow.is_main_process:
-            self._freshness = inspect_results(self.plan)
+            self.freshness = inspect_results(self.plan)
             if not is_dry_run:
                 _save_accepted_results()
         else:
             # Under any cluster executor but SLURM's, each job reads the Snakefile again. It uses
             # what the main process has accepted, and reads only the headers that concern it.
-            self._freshness = Freshness()
+            self.freshness = Freshness()
             os.environ.pop(forking.RUN_VARIABLE, None)
 
         # A part has no rule of its own, so Snakemake must wait for the job that contains it.
@@ -109,7 +104,7 @@ class Pipeline:
         if output in jobs and isinstance(jobs[output].spec, spec):
             return jobs[output]
         if spec is ReportPartial:
-            return plan_partial(self.plan.jobs, self._freshness)
+            return plan_partial(self.plan.jobs, self.freshness)
         # Two rules can match one file's name. After this error, Snakemake tries the other.
         raise WorkflowError(f"this config does not make {output}. {suggest(output, jobs)}")
 
@@ -148,7 +143,7 @@ class Pipeline:
             job = self.find_job(spec, wildcards)
             has_result = any(Path(output).exists() for output in job.outputs)
             if has_result and not self._is_fresh(job):
-                self._force(job.outputs)
+                self.force(job.outputs)
             return []
 
         return force_if_stale
@@ -184,67 +179,9 @@ class Pipeline:
         names = {Path(job.output).stem for job in self.plan.jobs.of(spec)}
         return "|".join(re.escape(name) for name in sorted(names)) or "none_planned"
 
-    def tidy_if_needed(self, wildcards: Wildcards) -> list[str]:
-        """Return the output of the rule `tidy` if there are outdated files to remove.
-
-        `start` removes them, but Snakemake calls it only if the run has at least one job.
-        """
-        has_partial_report = tidying.PARTIAL_REPORT.exists()
-        if has_partial_report or tidying.outdated_documents(self.plan, self._freshness):
-            self._force([TIDY_OUTPUT])
-            return [TIDY_OUTPUT]
-        return []
-
-    def start(self) -> None:
-        """Prepare a real run, just before its first job."""
-        drop_default_rate_limiter(self._workflow)
-
-        planned_jobs = self.plan.jobs.by_output
-        outputs = [str(job.output[0]) for job in self._workflow.dag.needrun_jobs() if job.output]
-        jobs = [planned_jobs[output] for output in outputs if output in planned_jobs]
-        forecast.expect(jobs)
-
-        os.environ[forking.RUN_VARIABLE] = f"{os.getpid()} {uuid.uuid4().hex}"
-
-        tidying.remove_outdated_documents(self.plan, self._freshness)
-        tidying.remove_partial_report()
-        exports = [job for job in jobs if job.spec.KIND in tidying.EXPORT_KINDS]
-        tidying.set_aside_altered(Path(job.output) for job in exports)
-
-        warnings = [warning for unit in self.plan.units for warning in unit.warnings]
-        for warning in dict.fromkeys(warnings):
-            print(f"dgflow: warning: {warning}", file=sys.stderr, flush=True)
-
-    def finish(self) -> None:
-        """Remove what the run has made outdated, and print its summary or its warnings."""
-        self._require_unchanged_inputs()
-        freshness = Freshness()  # The run has changed the results.
-        tidying.remove_outdated_documents(self.plan, freshness)
-
-        report, summary = map(Path, WriteReport.OUTPUTS)
-        if summary.exists() and summary.stat().st_mtime >= self._start_time:
-            tidying.remove_partial_report()
-            print(f"\n{summary.read_text(encoding='utf-8')}Report: {report}", flush=True)
-        else:
-            for dataset, warnings in self.plan.data_warnings.items():
-                for warning in warnings:
-                    print(f"dgflow: warning: dataset '{dataset}': {warning}", file=sys.stderr)
-
-        for job in tidying.outdated_exports(self.plan, freshness):
-            remedy = f"`dgflow run {job.output}`" if job.spec.ONLY_IN else "A full run"
-            state = "damaged or edited" if is_altered(Path(job.output)) else "outdated"
-            print(f"dgflow: {job.output} is {state}. {remedy} makes it again.", file=sys.stderr)
-
-    def _require_unchanged_inputs(self) -> None:
-        """Fail the run, and leave no report, if its results are of data or code that has gone."""
-        changed = changed_inputs(self.plan)
-        if changed:
-            tidying.remove_all_documents(self.plan)
-            raise WorkflowError(
-                f"dgflow: {join_names(changed)} changed during this run, so its tables, figures "
-                "and report were removed, and its models may be outdated. Run again; only the "
-                "work that depends on the change is repeated."
-            )
+    def force(self, outputs: list[str]) -> None:
+        """Make Snakemake run the job of these files, as it does for an incomplete job."""
+        self._workflow.dag.forcefiles.update(outputs)
 
     def _require_current_inputs(self, job: Job) -> None:
         """Stop a cluster's job whose inputs were made for another plan than its own.
@@ -253,7 +190,7 @@ class Pipeline:
         run began, it would store a result of the old inputs under the key of the new ones.
         """
         for upstream in job.upstream:
-            if self._freshness.is_outdated(upstream):
+            if self.freshness.is_outdated(upstream):
                 raise WorkflowError(
                     f"dgflow: {upstream.output} is outdated, because the data, the config or an "
                     "algorithm changed during this run. Run again."
@@ -271,11 +208,7 @@ class Pipeline:
 
     def _is_fresh(self, job: Job) -> bool:
         # A partial report shows whatever has finished by now, so it is always made again.
-        return not isinstance(job.spec, ReportPartial) and self._freshness.is_fresh(job)
-
-    def _force(self, outputs: list[str]) -> None:
-        """Make Snakemake run the job of these files, as it does for an incomplete job."""
-        self._workflow.dag.forcefiles.update(outputs)
+        return not isinstance(job.spec, ReportPartial) and self.freshness.is_fresh(job)
 
     def _is_forced(self, job: Job) -> bool:
         """Return whether Snakemake will run the job anyway, as with `--forcerun`."""
@@ -300,17 +233,6 @@ def fetched_weights(wildcards: Wildcards, input: Any) -> list[str]:
         return [Provenance.read(Path(receipt)).identity for receipt in input.weights]
     except DgflowError:
         return []
-
-
-def drop_default_rate_limiter(workflow: Any) -> None:
-    """Remove Snakemake's limit on job starts, unless the user has set one.
-
-    The limiter leaves one more timer running for each finished job, until a long sweep spends a
-    whole core on them. No flag or profile turns it off, and its default rate is never reached.
-    """
-    rate = workflow.scheduling_settings.max_jobs_per_timespan
-    if rate and (rate.max_jobs, rate.timespan) == SNAKEMAKE_DEFAULT_RATE:
-        workflow.scheduler.job_rate_limiter = None
 
 
 def _save_accepted_results() -> None:

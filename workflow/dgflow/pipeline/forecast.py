@@ -85,4 +85,4 @@ class Forecast:
 
 
 forecast = Forecast()
-"""`Pipeline.start` gives this forecast the run's jobs, and the logger plugin reports on them."""
+"""`Hooks.start` gives this forecast the run's jobs, and the logger plugin reports on them."""
