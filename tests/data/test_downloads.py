@@ -416,7 +416,7 @@ def test_the_log_and_the_report_name_the_copy_even_of_an_earlier_download(server
     config = benchmark("terra_incognita", **entry, other_totals=[40])
     write_config(Path(), config)
     assert run_what_is_outdated("data_problems") == {"presentation"}
-    note = "this is the published copy with 40 examples, not the one with 44"
+    note = "this is the copy with 40 examples, not the one with 44"
     details = listing("data_problems").Detail
     assert details[0] == note and "should have" not in " ".join(details)
 

@@ -1,6 +1,7 @@
 """The dispatcher against a mock of SLURM. tests/system/test_slurm.py uses the real one."""
 
 import itertools
+import os
 import subprocess
 
 import pytest
@@ -12,7 +13,13 @@ from dgflow.jobs.job import Cost, Spec
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.scheduling import requested_mb, requested_minutes
 from dgflow.pipeline.slurm.batches import Batch, Task, form_batches
-from dgflow.pipeline.slurm.cluster import RefusedError, Status, SubmissionId
+from dgflow.pipeline.slurm.cluster import (
+    Cluster,
+    RefusedError,
+    Status,
+    SubmissionId,
+    partition_limits,
+)
 from dgflow.pipeline.slurm.dispatcher import Dispatcher, Request
 from dgflow.pipeline.slurm.sbatch import BATCH_SCRIPT
 from dgflow.pipeline.slurm.tasks import expected_seconds
@@ -197,6 +204,7 @@ def test_a_submission_that_squeue_has_forgotten_is_judged_by_its_files(site):
         f"AssocGrpSubmitJobsLimit {POLICY}",
         "Batch job submission failed: Socket timed out on send/recv operation",
         "Batch job submission failed: Unable to contact slurm controller (connect failure)",
+        "Batch job submission failed: Required partition not available (inactive or drain)",
     ],
 )
 def test_a_passing_refusal_is_waited_out(site, refusal):
@@ -245,6 +253,50 @@ def test_a_submission_that_sbatch_never_confirmed_is_cancelled(site):
     site.listed[SubmissionId("77")] = Status("PENDING")
     site.step()
     assert site.cancelled == ["77"]
+
+
+@pytest.fixture
+def mock_command(tmp_path, monkeypatch):
+    """Puts a shell script on the PATH under the name of one of SLURM's commands."""
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+
+    def write(name, script):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    return write
+
+
+def test_a_mistyped_cluster_hides_no_job_of_another(mock_command, tmp_path, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "other")
+    fails_for_typo = 'case "$* $SQUEUE_PARTITION" in *typo*|*other*) exit 1;; esac; '
+    mock_command("squeue", fails_for_typo + "echo 'CLUSTER: real'; echo '7|RUNNING|None'")
+    mock_command("scancel", f'echo "$*" >>{tmp_path}/cancelled')
+    cluster = Cluster("run")
+    assert cluster.submit("echo '7;real'", "real") == SubmissionId("7", "real")
+    with pytest.raises(RefusedError, match="No cluster"):
+        cluster.submit("echo No cluster >&2; exit 1", "typo")
+    assert cluster.statuses() == {SubmissionId("7", "real"): Status("RUNNING", "None")}
+    mock_command("squeue", "exit 1")
+    assert cluster.statuses() is None
+    cluster.close()
+    assert (
+        f"--name run --user {os.getuid()} --clusters real" in (tmp_path / "cancelled").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "limits"),
+    [
+        ("echo '1-12:00:00|64000'; echo '1-12:00:00|256000'", (2160, 256_000)),
+        ("echo '30:00|8000'", (30, 8000)),
+        ("echo 'infinite|1'", (None, None)),
+        ("exit 1", None),
+    ],
+)
+def test_a_partitions_limits_are_read_from_sinfo(mock_command, script, limits):
+    mock_command("sinfo", script)
+    assert partition_limits(" -p gpu", "") == limits
 
 
 def test_the_batch_script_goes_on_after_a_failure_and_repeats_no_finished_job(tmp_path):

@@ -14,6 +14,7 @@ from dgflow.core.gpu_memory import is_out_of_memory, usable_bytes
 from dgflow.core.store import read_arrays
 from dgflow.networks import rounds
 from dgflow.networks.jobs import FineTune, TrainHeads
+from dgflow.networks.sweep import Sweep
 from dgflow.training.optimiser import Adam, StackedAdam
 from fake_gpu import fake_gpu
 from helpers import (
@@ -86,10 +87,11 @@ def fail_after(monkeypatch, owner, method, failing_call):
     calls = []
 
     def call_and_fail(*arguments):
-        original(*arguments)
+        result = original(*arguments)
         calls.append(method)
         if len(calls) == failing_call:
             raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`")
+        return result
 
     monkeypatch.setattr(owner, method, call_and_fail)
 
@@ -133,6 +135,17 @@ def test_a_stack_that_runs_out_halfway_through_a_step_is_halved(
         job.assert_is_the_cpus(job.run_on_gpu())
     assert stack_sizes[:3] == ([6, 3, 1] if failing_update == 4 else [6, 3, 3])
     assert capsys.readouterr().out.count("Out of GPU memory; going on with") == 1
+
+
+def test_running_out_while_the_second_trial_is_set_up_leads_to_one_at_a_time(
+    project, monkeypatch, stack_sizes
+):
+    job = heads("ERM", trials=2)
+    stack_sizes.clear()
+    fail_after(monkeypatch, Sweep, "trial", 2)
+    with fake_gpu():
+        job.assert_is_the_cpus(job.run_on_gpu())
+    assert stack_sizes == [1, 1]
 
 
 def test_a_fine_tune_that_runs_out_goes_on_with_activation_checkpointing(

@@ -17,6 +17,7 @@ from dgflow.backbones.networks import Backbone
 from dgflow.backbones.probe import PROBE_IMAGE, to_probe
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpu_memory import within_gpu_memory
+from dgflow.core.gpus import BoundedWait
 from dgflow.data.images import PixelRange, decode
 
 T = TypeVar("T")
@@ -81,6 +82,7 @@ class Extractor(Encoder):
         self.mixed_precision = precision == "bfloat16"
         # This is halved whenever the GPU runs out of memory.
         self._images_per_forward = self.batch_size
+        self._wait_for_gpu = BoundedWait()
 
     def stream(self, batches: Iterable[Sequence[Any]], load: LoadImage) -> FeatureStream:
         workers = _thread_pool(self.threads)
@@ -143,12 +145,15 @@ class Extractor(Encoder):
             work=partial(self._forward, pixels, mixed_precision),
             failure=f"the GPU is out of memory even for one image. {MEMORY_REMEDY}",
             use_less_memory=partial(self._halve_forward_passes, len(pixels)),
+            wait=self._wait_for_gpu,
         )
 
     def _halve_forward_passes(self, batch_size: int) -> bool:
         """Halve the number of images in a forward pass, and return False if it is one already."""
         n_images = min(batch_size, self._images_per_forward)
         if n_images == 1:
+            # If the job now waits for other programs to leave, it starts afresh afterwards.
+            self._images_per_forward = self.batch_size
             return False
         self._images_per_forward = n_images // 2
         print(

@@ -57,7 +57,10 @@ def usable_bytes() -> float:
 
 
 def within_gpu_memory(
-    work: Callable[[], T], failure: str, use_less_memory: Callable[[], bool] = lambda: False
+    work: Callable[[], T],
+    failure: str,
+    use_less_memory: Callable[[], bool] = lambda: False,
+    wait: BoundedWait | None = None,
 ) -> T:
     """Return the result of `work`, calling it again whenever the GPU runs out of memory.
 
@@ -72,13 +75,15 @@ def within_gpu_memory(
         The message if the GPU is simply too small. It should name the remedy.
     use_less_memory : callable, optional
         Makes the next call of `work` need less memory, and returns False if that is impossible.
+    wait : BoundedWait, optional
+        Calls that are given the same one share its limit on the time spent waiting.
 
     Raises
     ------
     DgflowError
         If the work does not fit.
     """
-    wait = BoundedWait()
+    wait = wait or BoundedWait()
     while True:
         try:
             return work()

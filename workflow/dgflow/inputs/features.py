@@ -102,7 +102,10 @@ def encode_manifest(
 
 
 def with_identities(manifest: Path, batches: Iterator[NDArray[np.float32]]) -> Iterator[pa.Table]:
-    """Yield the chunks of a file of features, given the features of a manifest in batches."""
+    """Yield the chunks of a file of features, given the features of a manifest in batches.
+
+    No batch may span two chunks of the manifest, whether it was just computed or saved earlier.
+    """
     for identities in read_chunks(manifest, IDENTITY_COLUMNS):
         yield identities.append_column("features", to_column(_take_rows(batches, len(identities))))
 
@@ -161,7 +164,8 @@ def _agree_on_precision(folder: Path, requested: str, best_for_device: str) -> s
             precision = note.read_text(encoding="utf-8")
         else:
             precision = best_for_device
-        write_text(note, precision)
+        if not note.exists() or note.read_text(encoding="utf-8") != precision:
+            write_text(note, precision)
     return precision
 
 

@@ -15,7 +15,7 @@ def describe_copy(manifests: Sequence[Manifest], published_totals: Sequence[int]
     if n_examples not in published_totals:
         return ""
 
-    note = f"this is the published copy with {n_examples:,} examples"
+    note = f"this is the copy with {n_examples:,} examples"
     if other_totals := [f"{total:,}" for total in published_totals if total != n_examples]:
         note += f", not the one with {join_names(other_totals)}"
     return note

@@ -82,9 +82,9 @@ class Rounds:
         """Throw away the trials that ran out of memory, and return whether the next need less."""
         n_trials = len(self._trials)
         self._trials.clear()
-        if n_trials <= 1:
+        if self._max_trials_at_once == 1 or len(self._spec.trials) == 1:
             return self._shrink_trial()
-        self._max_trials_at_once = n_trials // 2
+        self._max_trials_at_once = max(1, min(n_trials, self._max_trials_at_once) // 2)
         print(
             f"Out of GPU memory; going on with {self._max_trials_at_once} of the trials at a time"
         )
@@ -119,7 +119,8 @@ class Rounds:
         if self._sweep.algorithm.stackable:
             # A stack pads every batch to its largest, so similar batches belong together.
             numbers.sort(key=lambda number: -self._sweep.hyperparameters(number)["batch_size"])
-        # The parts are fixed, so that a resumed job forms the same stacks and rounds the same way.
+        # Stacks are formed within fixed slices of this list. A resumed job thus forms the same
+        # stacks as an undisturbed one, and has the same floating-point errors.
         for start in range(0, len(numbers), MAX_TRIALS_PER_STACK):
             part = numbers[start : start + MAX_TRIALS_PER_STACK]
             part.sort(key=self._progress.next_step, reverse=True)
@@ -159,7 +160,7 @@ class Rounds:
                     self._timer.restart()
 
         for trial in group:
-            # Setting up an unstackable trial again would repeat its `before_training`.
+            # Keeping an unstackable trial saves the time that its `before_training` takes.
             is_worth_keeping = not trial.can_be_stacked and steps.stop < spec.steps
             if not is_worth_keeping or len(self._trials) >= self._max_trials_at_once:
                 del self._trials[number_of[trial]]

@@ -74,7 +74,7 @@ def _exit_now(signal_number: int) -> NoReturn:
 
 
 class Watchdog:
-    """Start the process that kills the run's jobs when this process ends or is told to stop.
+    """Start `watchdog.py`, which kills the local jobs when this process ends or is told to stop.
 
     Parameters
     ----------

@@ -32,9 +32,9 @@ def make_gradient_deterministic(features: Tensor) -> None:
         return
     for node in nodes_behind(features):
         if node.name().startswith(ATTENTION_NODE_PREFIX):
-            _run_in_mode(node, "error")
+            _run_in_mode(node, "error")  # This is torch's name for the strict mode.
         elif node.name() in INTERPOLATION_OF_NODE:
-            # Torch need not warn of a gradient that is going to be replaced.
+            # In the mode "default", torch does not warn of this gradient, which is replaced anyway.
             _run_in_mode(node, "default")
             _replace_interpolation_gradient(node)
 

@@ -48,7 +48,8 @@ class _OriginalForward(nn.Module):
 def _forward_with_checkpoint(original: _OriginalForward, *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return original(*args, **kwargs)
-    # `network.at(weights)` swaps the weights only during the forward pass, so they are noted now.
+    # An algorithm can run the network with other weights, which are swapped in only during the
+    # forward pass. The recomputation must use the same ones, so they are noted now.
     weights: dict[str, Tensor] = dict(original.named_parameters())
     # Flattening copies any list of inputs, to which a network like DenseNet appends afterwards.
     inputs, structure = tree_flatten((args, kwargs))
@@ -61,7 +62,10 @@ def _forward_with_checkpoint(original: _OriginalForward, *args: Any, **kwargs: A
 
 
 def _blocks(module: nn.Module) -> Iterator[nn.Module]:
-    """Yield the largest parts of a network that have several layers but no repeated blocks."""
+    """Yield the largest parts of a network that have several layers but no repeated blocks.
+
+    These are a ResNet's residual blocks, for example, or a transformer's layers.
+    """
     for child in module.children():
         if any(_repeats_a_block(part) for part in child.modules()):
             yield from _blocks(child)

@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import Any
 
 FULL_BATCH_SECONDS = 120
-"""A batch is filled until it is expected to take this long. That is a minute on a fast node."""
+"""A batch is filled until it is expected to take this long on the reference core of `Cost`.
+
+Even a node that is twice as fast then has a minute of work.
+"""
 TIME_LIMIT_MARGIN = 5
 """A batch's time limit allows each further job this many times its expected duration."""
 

@@ -6,20 +6,23 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 from snakemake_executor_plugin_slurm.utils import time_to_seconds
 from snakemake_executor_plugin_slurm.validation import validate_or_get_slurm_job_id
 
 COMMAND_TIMEOUT_SECONDS = 300
-CANCEL_TIMEOUT_SECONDS = 6
+CANCEL_TIMEOUT_SECONDS = 4
 
 # This script waits until its input is closed, and then cancels the run's submissions on each
-# cluster that a line of the input has named. An empty line stands for the default cluster.
+# cluster that a line of the input has named. An empty line stands for the default cluster. If
+# SLURM does not answer, it keeps trying for about ten minutes.
 WATCHDOG_SCRIPT = """
 sort -u | while read -r cluster; do
-    scancel --name "$0" --user "$(id -un)" ${cluster:+--clusters "$cluster"}
+    for attempt in $(seq 20); do
+        scancel --name "$0" --user "$(id -u)" ${cluster:+--clusters "$cluster"} && break
+        sleep 30
+    done
 done
 """
 
@@ -63,7 +66,9 @@ class Cluster:
 
     def __init__(self, run_name: str) -> None:
         self._run_name = run_name
-        self._clusters: set[str] = set()
+        # The empty name stands for the default cluster.
+        self._clusters_tried: set[str] = set()
+        self._clusters_in_use: set[str] = set()
         self._watchdog = subprocess.Popen(
             ["sh", "-c", WATCHDOG_SCRIPT, run_name],
             stdin=subprocess.PIPE,
@@ -78,8 +83,8 @@ class Cluster:
 
     def submit(self, command: str, cluster: str) -> SubmissionId:
         """Run an sbatch command line, and raise a `RefusedError` if it fails."""
-        if cluster not in self._clusters:
-            self._clusters.add(cluster)
+        if cluster not in self._clusters_tried:
+            self._clusters_tried.add(cluster)
             self._watchdog_input.write(f"{cluster}\n".encode())
             self._watchdog_input.flush()
         # The watchdog's input stays open while sbatch runs, so it cannot miss this submission.
@@ -89,19 +94,22 @@ class Cluster:
         )
         if process.returncode != 0:
             raise RefusedError(" ".join((process.stderr or process.stdout).split()))
+        self._clusters_in_use.add(cluster)
         number, _, _ = process.stdout.strip().partition(";")
         return SubmissionId(validate_or_get_slurm_job_id(number, process.stdout), cluster)
 
     def statuses(self) -> dict[SubmissionId, Status] | None:
         """Return the status of each submission that SLURM remembers, or None if it is down."""
         statuses = {}
-        for cluster in self._clusters:
+        for cluster in self._clusters_tried:
             # The option --all includes hidden partitions.
             options = ["--all", "--states=all", f"--name={self._run_name}", "--format=%i|%T|%r"]
             output = _output_of(["squeue", "--noheader", *options], cluster)
-            if output is None:
+            # A cluster that has never accepted a job may not exist, so it is not waited for.
+            if output is None and cluster in self._clusters_in_use:
                 return None
-            for number, state, reason in re.findall(r"^(\d+)\|(\w+)\|(.*)$", output, re.MULTILINE):
+            rows = re.findall(r"^(\d+)\|(\w+)\|(.*)$", output or "", re.MULTILINE)
+            for number, state, reason in rows:
                 statuses[SubmissionId(number, cluster)] = Status(state, reason)
         return statuses
 
@@ -122,13 +130,12 @@ def cancel_run(run_name: str, cluster: str) -> None:
     _output_of(["scancel", "--name", run_name, "--user", str(os.getuid())], cluster)
 
 
-@cache
-def partition_limits(partition_option: str, cluster: str) -> PartitionLimits:
-    """Return the limits of the partition that an option such as `-p gpu` names."""
+def partition_limits(partition_option: str, cluster: str) -> PartitionLimits | None:
+    """Return the limits of the partition that an option such as `-p gpu` names, if SLURM says."""
     command = ["sinfo", "--noheader", "--exact", "--format=%l|%m", *shlex.split(partition_option)]
     rows = re.findall(r"^(\S+)\|(\d+)", _output_of(command, cluster) or "", re.MULTILINE)
     if not rows:
-        return PartitionLimits(None, None)
+        return None
 
     # sinfo prints "infinite" for no time limit, and 1 MB where the site has set no memory size.
     seconds = [time_to_seconds(time_limit) for time_limit, _ in rows]

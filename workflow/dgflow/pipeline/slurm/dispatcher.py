@@ -20,9 +20,9 @@ MISSES_UNTIL_FORGOTTEN = 3
 """Some sites cache the output of squeue, so a submission may be missing from it at first."""
 
 PASSING_REFUSAL = re.compile(
-    r"(Max|Grp)Submit|temporarily|timed out|Unable to contact", re.IGNORECASE
+    r"(Max|Grp)Submit|temporarily|timed out|Unable to contact|inactive or drain", re.IGNORECASE
 )
-"""If sbatch prints this, the user has reached a submit limit, or SLURM is busy or down."""
+"""If sbatch prints this, the user has reached a submit limit, or the cluster is busy or down."""
 LASTING_REFUSAL = re.compile(r"invalid|not available|not be satisfied", re.IGNORECASE)
 """If sbatch prints this, it will never accept the submission."""
 TOO_LARGE = re.compile(r"PartitionTimeLimit|PerJob|PerNode")
@@ -145,10 +145,13 @@ class Dispatcher:
 
         if may_pass:
             self._refused.add(batch.placement)
-            self._client.warn(f"SLURM accepts no more jobs for now, so they wait: {message}")
+            self._client.warn(
+                f"SLURM accepts no more jobs for now, so they wait: {message}. If this lasts while "
+                "you have none in the queue, check the account and the partition in the profile."
+            )
             return
         self._stop_waiting(batch)
-        cause = f"SLURM refused it: {message}"
+        cause = f"it could not be submitted: {message}"
         if TOO_LARGE.search(message):
             cause = _describe_too_large(message)
         for task in batch.tasks:

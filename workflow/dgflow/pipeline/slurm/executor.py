@@ -102,7 +102,7 @@ class SlurmExecutor(Executor):
         next_poll = time.monotonic() + poll_seconds
         while not self._is_stopping.wait(SECONDS_BETWEEN_STEPS):
             if not self._has_jobs:
-                continue
+                continue  # The base class starts this thread before `__init__` has finished.
             while not self._new_tasks.empty():
                 self._dispatcher.add(self._new_tasks.get())
             self._withdraw_after_failure()

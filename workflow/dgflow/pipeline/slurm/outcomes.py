@@ -25,7 +25,7 @@ FINAL_STATES = (
 STATUS_TERMINATED = 128 + signal.SIGTERM
 STATUS_KILLED = 128 + signal.SIGKILL
 MOST_PARTS = 200
-"""A task that is stopped more often than this has failed, even if it seems to make progress."""
+"""Progress earns a task at most this many submissions, in case it starts over in each of them."""
 
 
 class Outcome(NamedTuple):
@@ -88,7 +88,9 @@ class Submission:
             return Outcome("resubmit", f"its batch ended early, in the state {state}")
 
         has_progressed = progress_state(task) != self.progress_before[task]
-        if has_progressed and state != "CANCELLED" and task.parts_done < MOST_PARTS:
+        if has_progressed and task.parts_done >= MOST_PARTS:
+            return Outcome("fail", f"it is still unfinished after {MOST_PARTS} submissions")
+        if has_progressed and state != "CANCELLED":
             return Outcome("resubmit", f"it saved its progress before it ended as {state}")
         if state == "TIMEOUT":
             return Outcome("fail", self._describe_lack_of_time())
@@ -101,13 +103,15 @@ class Submission:
     def _describe_lack_of_time(self) -> str:
         return (
             f"it reached its {self.minutes}-minute time limit. "
-            "Each retry doubles the limit, up to `max_hours` or the partition's maximum"
+            "Unless you set it yourself, each retry doubles the limit, "
+            "up to `max_hours` or the partition's maximum"
         )
 
     def _describe_lack_of_memory(self) -> str:
         return (
             f"it was killed, probably for using more than its {self.mem_mb:,} MB of memory. "
-            "Each retry doubles the memory, up to `max_memory_gb` or the size of a node"
+            "Unless you set it yourself, each retry doubles the memory, "
+            "up to `max_memory_gb` or the size of a node"
         )
 
     def _exit_status(self, index: int) -> int | None:

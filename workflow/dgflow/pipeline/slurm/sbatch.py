@@ -13,7 +13,7 @@ from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
 
 from dgflow.jobs.resuming import DEFAULT_SAVE_SECONDS
 from dgflow.pipeline.slurm.batches import Batch
-from dgflow.pipeline.slurm.cluster import partition_limits
+from dgflow.pipeline.slurm.cluster import PartitionLimits, partition_limits
 from dgflow.pipeline.slurm.dispatcher import Request
 
 BATCH_SCRIPT = Path(__file__).with_name("run_batch.sh")
@@ -35,7 +35,8 @@ class SbatchCommands:
         self._executor = executor
         self._workflow = executor.workflow
         self._max_minutes = max_minutes
-        # The plugin asks SLURM's database about an account each time, so its answers are kept.
+        # SLURM is asked about each account and partition only until it has answered.
+        self._limits: dict[tuple[str, str], PartitionLimits] = {}
         self._account_options: dict[Hashable, str] = {}
 
     def request(self, batch: Batch, folder: Path) -> Request:
@@ -50,7 +51,7 @@ class SbatchCommands:
 
         # A quality of service may allow more than its partition does.
         if not (first_job.resources.get("qos") or settings.qos):
-            limits = partition_limits(partition_option, cluster)
+            limits = self._partition_limits(partition_option, cluster)
             minutes = min(minutes, limits.minutes or minutes)
             mem_mb = min(mem_mb, limits.mem_mb or mem_mb)
 
@@ -65,7 +66,8 @@ class SbatchCommands:
             "workdir": self._workflow.workdir_init,
         }
         job = _resized(first_job, minutes, mem_mb)
-        sbatch = get_submit_command(job, parameters, settings, self._executor._failed_nodes)
+        excluded_nodes = self._executor._failed_nodes  # These are the user's to list.
+        sbatch = get_submit_command(job, parameters, settings, excluded_nodes)
 
         latency_wait = self._workflow.execution_settings.latency_wait
         arguments = [BATCH_SCRIPT, folder, len(batch.tasks), latency_wait, _save_seconds(minutes)]
@@ -75,6 +77,15 @@ class SbatchCommands:
     def log_pattern(self, batch: Batch) -> Path:
         """Return the path of SLURM's log, in which SLURM replaces %j with the job's number."""
         return self._executor.slurm_logdir / f"rule_{batch.tasks[0].job.name}" / "%j.log"
+
+    def _partition_limits(self, partition_option: str, cluster: str) -> PartitionLimits:
+        partition = (partition_option, cluster)
+        if partition not in self._limits:
+            limits = partition_limits(partition_option, cluster)
+            if limits is None:
+                return PartitionLimits(minutes=None, mem_mb=None)
+            self._limits[partition] = limits
+        return self._limits[partition]
 
     def _account_option(self, batch: Batch) -> str:
         if batch.placement not in self._account_options:

@@ -24,7 +24,7 @@ STARTUP_SECONDS = 2
 ASSUMED_GPU_SPEEDUP = 20
 """This guess, relative to one core, decides only which GPU jobs share a submission."""
 
-# A batch asks for enough memory and time for all of its tasks, and SLURM is not told of the rest.
+# A batch asks for enough memory and time for all of its tasks. Disk space is never asked for.
 RESOURCES_THAT_MAY_DIFFER = (
     *("mem", "mem_mb", "mem_mib", "runtime"),
     *("disk", "disk_mb", "disk_mib", "tmpdir"),
@@ -49,6 +49,7 @@ def foreign_task(job: Any, snakemake_command: str) -> Task:
 
 
 def _task(job: Any, script: str, seconds: float, progress_files: tuple[Path, ...]) -> Task:
+    # Without this variable a job runs by itself, and not in a fork that only a local run has.
     return Task(
         job=job,
         script=f"unset {RUN_VARIABLE}\n{script}\n",
@@ -87,7 +88,7 @@ def _script(job: Any, workflow: Any) -> str:
     folders = sorted({str(Path(file).parent) for file in (*job.output, *job.log)})
     lines = [
         f"cd {shlex.quote(str(Path.cwd()))} || exit",
-        f"wait_for {_quote_all(job.input)}",
+        f"wait_for {_quote_all(job.input)}",  # run_batch.sh defines this command.
         f"rm -f {_quote_all([*job.output, *job.log])}",
         f"mkdir -p {_quote_all(folders)}",
     ]
