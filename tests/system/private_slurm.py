@@ -34,7 +34,8 @@ class Slurm:
     def inside(self, *command):
         """The command, as it runs in SLURM's namespace, which has no network."""
         path = f"PATH={self.state / 'bin'}{os.pathsep}{os.environ['PATH']}"
-        environment = ["env", f"SLURM_CONF={self.state / 'slurm.conf'}", path]
+        # A shell ignores SIGINT for what it starts in the background, and the tests may be that.
+        environment = ["env", "--default-signal", f"SLURM_CONF={self.state / 'slurm.conf'}", path]
         return ["nsenter", f"--net=/proc/{self.pid}/ns/net", *environment, *map(str, command)]
 
     def call(self, *command, folder=None, **options):
