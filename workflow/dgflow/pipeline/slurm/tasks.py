@@ -21,6 +21,8 @@ from dgflow.pipeline.slurm.batches import FULL_BATCH_SECONDS, Task
 
 STARTUP_SECONDS = 2
 """Starting Python and importing a job's libraries adds about this much to its time."""
+GPU_STARTUP_SECONDS = 8
+"""A job on a GPU also imports torch and starts CUDA."""
 ASSUMED_GPU_SPEEDUP = 20
 """This guess, relative to one core, decides only which GPU jobs share a submission."""
 
@@ -39,8 +41,9 @@ def planned_task(job: Any, planned: Job, workflow: Any) -> Task:
 
 def expected_seconds(cost: Cost, on_gpu: bool) -> float:
     """Return the time that a job is expected to take on a compute node."""
-    speedup = ASSUMED_GPU_SPEEDUP if on_gpu else 1
-    return STARTUP_SECONDS + cost.seconds / speedup
+    if on_gpu:
+        return GPU_STARTUP_SECONDS + cost.seconds / ASSUMED_GPU_SPEEDUP
+    return STARTUP_SECONDS + cost.seconds
 
 
 def foreign_task(job: Any, snakemake_command: str) -> Task:
