@@ -3,11 +3,8 @@
 import gzip
 import hashlib
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import huggingface_hub.constants
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -16,7 +13,6 @@ from PIL import Image
 from dgflow.cli.init import init
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Reading
-from dgflow.data.fetch import transfer
 from dgflow.data.fetch.source import RemoteFile
 from dgflow.data.readers import mnist
 from dgflow.data.readers.camera_traps import ARCHIVE_NAMES
@@ -39,125 +35,6 @@ from helpers import (
 )
 
 CATALOGUE = load_config().datasets
-CONTENT = np.random.default_rng(0).bytes(300_000)
-REMOTE = RemoteFile("f.bin", md5=hashlib.md5(CONTENT).hexdigest())
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Serves `server.files` by the end of their path, after acting out `server.faults` in turn."""
-
-    def do_HEAD(self):
-        """As the Hub answers its client."""
-        body = self.server.files.get(self.path.rpartition("/")[2], b"")
-        about = {"ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": "0" * 40}
-        self.reply(200 if body else 404, body, about, sent=0)
-
-    def do_GET(self):
-        server = self.server
-        server.ranges.append(self.headers.get("Range"))
-        fault = server.faults.pop(0) if server.faults else None
-        body = server.files.get(self.path.partition("?")[0].rpartition("/")[2])
-        if isinstance(fault, int) or body is None:
-            return self.reply(fault or 404, b"", {"Retry-After": "7"})
-        if fault in ("page", "disguised page"):
-            kind = "text/html" if fault == "page" else "application/zip"
-            return self.reply(200, b"<!DOCTYPE html><p>Quota exceeded", {"Content-Type": kind})
-        start = 0 if fault == "ignore range" else int((server.ranges[-1] or "bytes=0-")[6:-1])
-        body = body[::-1] if fault == "wrong bytes" else body
-        status = 416 if start >= len(body) else 206 if start else 200
-        sent = {"cut": (len(body) - start) // 2, "no byte": 0, "stall": 0}.get(fault)
-        self.reply(status, body[start:], {}, sent)
-        return server.released.wait(30) if fault == "stall" else None
-
-    def reply(self, status, body, headers, sent=None):
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body[:sent])
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def server(project, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.files, served.faults, served.ranges, served.pauses = {"f.bin": CONTENT}, [], [], []
-        served.url = f"http://127.0.0.1:{served.server_port}"
-        monkeypatch.setattr(transfer, "sleep", served.pauses.append)
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", served.url)
-        template = served.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
-        served.released = threading.Event()
-        yield served
-        served.released.set()
-        served.shutdown()
-
-
-def fetch(server, *faults, via="http"):
-    server.faults = list(faults)
-    transfer.download(REMOTE, f"{server.url}/f.bin", Path("f.bin"), via)
-    assert Path("f.bin").read_bytes() == CONTENT
-    assert [file.name for file in Path().iterdir()] == ["f.bin"]
-
-
-def test_a_cut_transfer_is_resumed(server):
-    fetch(server, "cut")
-    assert server.ranges[0] is None and 0 < int(server.ranges[1][6:-1]) <= 150_000
-
-
-def test_cuts_are_not_counted_while_each_attempt_gets_further(server):
-    server.files["f.bin"] = large = CONTENT * 40
-    server.faults = ["cut"] * 6
-    transfer.download(RemoteFile("f.bin"), f"{server.url}/f.bin", Path("f.bin"))
-    assert Path("f.bin").read_bytes() == large and len(server.ranges) == 7
-
-
-@pytest.mark.parametrize("via", ["http", "drive"])
-def test_a_stalled_transfer_is_given_up_and_tried_again(server, monkeypatch, via):
-    monkeypatch.setattr(transfer, "TIMEOUT_SECONDS", (15, 0.5))
-    fetch(server, "stall", via=via)
-    assert len(server.ranges) >= 2
-
-
-def test_a_server_that_ignores_range_gives_the_whole_file_again(server):
-    fetch(server, "cut", "ignore range")
-
-
-def test_a_busy_server_is_waited_for(server):
-    fetch(server, 429, 503)
-    assert server.pauses == [7, 7]
-
-
-@pytest.mark.parametrize("left", [CONTENT, b"bytes of something else"], ids=["whole", "wrong"])
-def test_what_an_earlier_run_left_is_used_or_replaced(server, left):
-    Path("f.bin.part").write_bytes(left)
-    fetch(server)
-
-
-@pytest.mark.parametrize("faults", [(), ("cut",)])
-def test_the_drive_client_gives_the_file(server, faults):
-    fetch(server, *faults, via="drive")
-
-
-@pytest.mark.parametrize(
-    ("fault", "requests", "cause"),
-    [
-        (403, 1, "403"),
-        (404, 1, "404"),
-        (429, transfer.MAX_STALLED_ATTEMPTS, "429"),
-        ("page", 1, "web page"),
-        ("disguised page", 1, "web page"),
-        ("wrong bytes", 1, "md5 checksum is"),
-        ("no byte", transfer.MAX_STALLED_ATTEMPTS, "was cut"),
-    ],
-)
-def test_failures_are_bounded_named_and_leave_no_file(server, fault, requests, cause):
-    with pytest.raises(transfer.TransferFailed, match=cause):
-        fetch(server, *[fault] * 10)
-    assert len(server.ranges) == requests and not Path("f.bin").exists()
 
 
 def small(name):

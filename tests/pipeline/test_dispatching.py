@@ -44,8 +44,8 @@ class Site:
         self._numbers = itertools.count(1)
 
     def start(self, *tasks):
-        for each in tasks:
-            self.dispatcher.add(each)
+        for member in tasks:
+            self.dispatcher.add(member)
         self.dispatcher.submit(LATE)
 
     def step(self):
@@ -61,7 +61,7 @@ class Site:
 
     @property
     def submitted(self):
-        return [[each.job for each in batch.tasks] for batch in self.batches.values()]
+        return [[member.job for member in batch.tasks] for batch in self.batches.values()]
 
     def submit(self, command, cluster):
         if self.refusal:
@@ -114,11 +114,13 @@ def task(name, seconds=1, placement="cpu", mem_mb=2000, minutes=20, **fields):
 def test_every_task_is_in_one_batch_and_no_batch_is_needlessly_short_or_long(drawn):
     tasks = [task(None, seconds, place, priority=rank) for seconds, place, rank in drawn]
     batches = form_batches(tasks)
-    assert sorted(id(each) for batch in batches for each in batch.tasks) == sorted(map(id, tasks))
+    assert sorted(id(member) for batch in batches for member in batch.tasks) == sorted(
+        map(id, tasks)
+    )
     for batch in batches:
-        assert len({each.placement for each in batch.tasks}) == 1
+        assert len({member.placement for member in batch.tasks}) == 1
         if len(batch.tasks) > 1:
-            assert batch.seconds < 360 and max(each.seconds for each in batch.tasks) < 120
+            assert batch.seconds < 360 and max(member.seconds for member in batch.tasks) < 120
     short = [batch.placement for batch in batches if batch.seconds < 120]
     assert len(short) == len(set(short))
     priorities = [batch.tasks[0].priority for batch in batches]
@@ -365,7 +367,7 @@ def test_few_of_the_paper_presets_submissions_are_expected_to_take_under_a_minut
 
     seconds = [batch.seconds for batch in site.batches.values()]
     short_jobs = [
-        each for batch in site.batches.values() for each in batch.tasks if each.seconds < 60
+        member for batch in site.batches.values() for member in batch.tasks if member.seconds < 60
     ]
     assert len(short_jobs) > 1000
-    assert sum(each < 60 for each in seconds) <= 5
+    assert sum(duration < 60 for duration in seconds) <= 5

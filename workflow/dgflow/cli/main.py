@@ -125,32 +125,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: list[str]) -> int:
     """Call the subcommand that the first argument names."""
     asks_for_help = "-h" in arguments or "--help" in arguments
-    if arguments and not asks_for_help:
+    if arguments and arguments[0] in ("run", "compare") and not asks_for_help:
         # These two bypass the parser, because they take Snakemake's options too.
-        if arguments[0] == "run":
-            return _run(arguments[1:])
-        if arguments[0] == "compare":
-            return _compare(arguments[1:])
+        return _start_run(arguments[0], arguments[1:])
     options = _build_parser().parse_args(arguments)
     return options.handler(options)
 
 
-def _run(arguments: list[str]) -> int:
+def _start_run(command: str, arguments: list[str]) -> int:
+    """Call `dgflow run` or `dgflow compare`, which a signal can stop even while they import."""
     from dgflow.pipeline.stopping import stop_on_signals
 
     stop_on_signals()
+    if command == "compare":
+        from dgflow.cli.compare import compare
+
+        return compare(arguments)
+
     from dgflow.cli.run import run
 
     return run(arguments)
-
-
-def _compare(arguments: list[str]) -> int:
-    from dgflow.pipeline.stopping import stop_on_signals
-
-    stop_on_signals()
-    from dgflow.cli.compare import compare
-
-    return compare(arguments)
 
 
 def _init(options: argparse.Namespace) -> int:

@@ -18,6 +18,7 @@ from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Job, Spec
 from dgflow.jobs.record import Provenance
+from dgflow.jobs.resuming import resume_path
 from dgflow.migrate.accepted import load_accepted
 from dgflow.migrate.format_1 import AS_RELEASED
 from dgflow.migrate.format_1_keys import checkpoint_key, has_released_key, input_files
@@ -81,7 +82,7 @@ class _Judge:
         """Record the old key that a checkpoint must have if this job is to continue from it."""
         if not isinstance(job.spec, FineTune):
             return
-        checkpoint = Path(job.output).with_suffix(".resume")
+        checkpoint = resume_path(Path(job.output))
         if not checkpoint.exists():
             return
         algorithm = job.spec.algorithm

@@ -67,10 +67,8 @@ def _blocks(module: nn.Module) -> Iterator[nn.Module]:
     These are a ResNet's residual blocks, for example, or a transformer's layers.
     """
     for child in module.children():
-        if any(_repeats_a_block(part) for part in child.modules()):
-            yield from _blocks(child)
-        elif isinstance(child, nn.ModuleList | nn.ModuleDict):
-            # Such a container is never called itself.
+        is_never_called = isinstance(child, nn.ModuleList | nn.ModuleDict)
+        if is_never_called or any(_repeats_a_block(part) for part in child.modules()):
             yield from _blocks(child)
         elif any(child.children()) and _count_matrices(child) > 0:
             yield child

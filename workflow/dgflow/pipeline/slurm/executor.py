@@ -187,7 +187,8 @@ class SlurmExecutor(Executor):
         That run is dead, or else it would still hold the project's lock. Its jobs have outlived it
         only if its watchdog died too, as when the login node is restarted.
         """
-        for member in job.jobs if job.is_group() else [job]:
+        members = job.jobs if job.is_group() else [job]
+        for member in members:
             for external_id in self.workflow.persistence.external_jobids(member):
                 run_name, _, _ = external_id.rpartition("/")
                 if run_name and run_name not in {self.run_uuid, *self._dead_runs}:

@@ -28,8 +28,14 @@ ASSUMED_GPU_SPEEDUP = 20
 
 # A batch asks for enough memory and time for all of its tasks. Disk space is never asked for.
 RESOURCES_THAT_MAY_DIFFER = (
-    *("mem", "mem_mb", "mem_mib", "runtime"),
-    *("disk", "disk_mb", "disk_mib", "tmpdir"),
+    "mem",
+    "mem_mb",
+    "mem_mib",
+    "runtime",
+    "disk",
+    "disk_mb",
+    "disk_mib",
+    "tmpdir",
 )
 
 
