@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import normalise_name, tidy
+from dgflow.data.columns import Column
 from dgflow.data.label_types import LabelType
 from dgflow.data.messages import Messages
 
@@ -34,6 +35,8 @@ OverridableError = Literal[
 """These errors stop a run, unless the user lists them in the dataset's `accept` setting."""
 
 MAX_PROBLEMS_SHOWN = 10
+# This key of the option `missing` stands for every feature column.
+EVERY_COLUMN = "*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +75,7 @@ class Example:
         return self.content.tobytes()
 
 
-def content_digest(content: bytes) -> str:
+def content_digest(content: bytes | memoryview) -> str:
     """Return the 128-bit hash by which copies and changes of an example are recognised."""
     return hashlib.sha256(content).hexdigest()[:32]
 
@@ -98,6 +101,7 @@ class TableOptions:
     decimal: str | None = None
     encoding: str | None = None
     layout: str | None = None
+    missing: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -121,6 +125,12 @@ class ReadingOptions:
         The columns that are not features.
     keep_columns : list of str
         The columns that are features, whatever they look like.
+    categorical : list of str
+        The columns that are categories, even if they hold numbers.
+    missing : dict
+        The values that mean "missing", keyed by the name of their column or by `EVERY_COLUMN`.
+    day_first : bool or None
+        Whether a date such as 01/02/2024 is the first of February. None lets the dates show it.
     ignore_files : list of str
         Patterns for the names of the files and folders that are left out, such as "*_mask.png".
     decimal, encoding : str or None
@@ -156,6 +166,9 @@ class ReadingOptions:
     keep_columns: list[str] = field(default_factory=list)
     ignore_files: list[str] = field(default_factory=list)
     other_totals: list[int] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    missing: dict[str, list[str]] = field(default_factory=dict)
+    day_first: bool | None = None
 
     @property
     def published_totals(self) -> list[int]:
@@ -187,6 +200,7 @@ class ReadingOptions:
             decimal=self.decimal,
             encoding=self.encoding,
             layout=self.layout,
+            missing=self.missing,
         )
 
 
@@ -217,6 +231,11 @@ class Reading(ReadingOptions):
         The domains to read, or None to read them all.
     feature_names : list of str
         The names of a table's feature columns, which its reader fills in.
+    feature_columns : list of Column
+        The same columns with their types, which are final only after the last row.
+    column_roles : dict
+        The role of each column in any table, keyed by its name and in the tables' order. Besides
+        those of the setting `columns`, the roles are "feature", "ignored" and "row number".
     column_names : set of str
         The names of all columns in all tables, which their reader fills in.
     name_readings : dict
@@ -236,6 +255,8 @@ class Reading(ReadingOptions):
 
     only_domains: Container[str] | None = None
     feature_names: list[str] = field(default_factory=list)
+    feature_columns: list[Column] = field(default_factory=list)
+    column_roles: dict[str, str] = field(default_factory=dict)
     column_names: set[str] = field(default_factory=set)
     name_readings: dict[NameReading, str] = field(default_factory=dict)
     label_types: set[LabelType] = field(default_factory=set)

@@ -1,7 +1,8 @@
 """The rows of a manifest, which is a Parquet file that lists one domain's usable examples.
 
-Every row has the `IDENTITY_COLUMNS`. A row of a table also has its `features`. A row of an image
-has either a `path` relative to the dataset's folder, or the encoded `image` itself.
+Every row has the `IDENTITY_COLUMNS`. A row of a table also has its `features`, and a column of
+text for each feature that is a category. A row of an image has either a `path` relative to the
+dataset's folder, or the encoded `image` itself.
 """
 
 import os
@@ -26,6 +27,11 @@ from dgflow.data.survey import DomainSummary
 IDENTITY_COLUMNS = ["id", "label", "group", "digest"]
 ROWS_PER_CHUNK = 1024
 BYTES_PER_CHUNK = 32 * 2**20
+
+
+def category_column(position: int) -> str:
+    """Return the name of the column that holds the text of the feature at this position."""
+    return f"category_{position}"
 
 
 class HashedExample(NamedTuple):

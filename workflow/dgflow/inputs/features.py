@@ -48,7 +48,9 @@ def extract(spec: ExtractFeatures, context: JobContext) -> None:
     else:
         weights = None
         device, precision = "cpu", "float32"
-    record = Extraction(spec, weights, device, manifest.settings.feature_names)
+    record = Extraction(
+        spec, weights, device, manifest.settings.feature_names, columns=manifest.columns
+    )
 
     def write(header: Json, chunks: Iterable[pa.Table]) -> None:
         write_parquet(context.output, header, chunks, lambda: {"seconds": context.seconds})

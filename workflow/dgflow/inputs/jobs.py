@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from dgflow.backbones.description import MODULES, Encoding, Origin, Weights
+from dgflow.data.columns import Column
 from dgflow.data.example import ReadingOptions, UnreadableImageRecord
 from dgflow.data.fetch.source import RemoteFile, Source
 from dgflow.jobs.index import IndexFiles
@@ -46,6 +47,8 @@ class ListDomain(Spec):
     feature_names: tuple[str, ...] = ()
     pixel_range: tuple[float, ...] | None = None
     """This is set only for `bad_images: salvage`, which stores an image as it was decoded."""
+    feature_types: tuple[str, ...] = ()
+    """This is set only for a table that has categories or dates."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Manifest(Record):
     warnings: list[str] = field(default_factory=list)
     """Only a download has warnings and notes here. For a user's data, planning finds them."""
     notes: list[str] = field(default_factory=list)
+    columns: tuple[Column, ...] = ()
+    """These are listed only for a table that has categories or dates."""
 
 
 class ListDomains(IndexFiles):
@@ -123,6 +128,8 @@ class Extraction(Record):
     feature_names: tuple[str, ...]
     probe: list[float] = field(default_factory=list)
     """These are features of a fixed image (see `dgflow.backbones.probe`). A table has none."""
+    columns: tuple[Column, ...] = ()
+    """These are listed only for a table that has categories or dates."""
 
 
 class IndexFeatures(IndexFiles):

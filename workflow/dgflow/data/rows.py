@@ -1,0 +1,57 @@
+"""A batch of examples from a table or an array, which is held a column at a time."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dgflow.data.example import content_digest
+
+Names = NDArray[np.object_]
+"""This array holds one string for each row."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some examples that have ready features.
+
+    Attributes
+    ----------
+    domain, label, id, group : array of str, of shape (n_rows,)
+        These have the same meaning as in an `Example`.
+    features : array of shape (n_rows, n_features)
+        The cells, as `data/columns.py` describes. A category has no index until a whole dataset is
+        known, so its cell holds a hash of its text, which is a whole number below 2**24.
+    categories : dict
+        The text of each categorical column, keyed by the column's position in `features`. A
+        column may be absent if all of these rows lack a value in it.
+    """
+
+    domain: Names
+    label: Names
+    id: Names
+    group: Names
+    features: NDArray[np.float32]
+    categories: dict[int, pa.DictionaryArray] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """The hash of each row's features."""
+        return [content_digest(row.data) for row in np.ascontiguousarray(self.features)]
+
+    def take(self, positions: NDArray[Any]) -> "Rows":
+        """Return the rows at these positions."""
+        return Rows(
+            domain=self.domain[positions],
+            label=self.label[positions],
+            id=self.id[positions],
+            group=self.group[positions],
+            features=self.features[positions],
+            categories={index: texts.take(positions) for index, texts in self.categories.items()},
+        )
