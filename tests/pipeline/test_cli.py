@@ -166,6 +166,16 @@ def test_compare_takes_its_arguments_in_every_order(snakemake_sees, monkeypatch)
         Path("config.yaml").unlink()
 
 
+@pytest.mark.parametrize("command", ["init --data", "compare"])
+def test_missing_values_of_both_forms_reach_the_config(cli, monkeypatch, command):
+    monkeypatch.setattr(SnakemakeCall, "execute", lambda call: 0)
+    flags = "--missing -9999 f1=0 -999.9 --missing -1 --day-first false"
+    cli(*command.split(), *sites(), "--accept", "unlabelled", *flags.split())
+    entry = load_config().datasets["sites"]
+    assert entry.missing == {"*": ["-1", "-999.9", "-9999"], "f1": ["0"]}
+    assert entry.day_first is False
+
+
 def test_targets_may_stand_on_both_sides_of_an_option(snakemake_sees):
     assert snakemake_sees("trials", "-c", "1", "report").targets == ["trials", "report"]
     assert snakemake_sees("--config", "seeds=[1]", "--", "report").targets == ["report"]
@@ -235,6 +245,8 @@ def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cl
         (["--pixel-range", "9", "0"], "--pixel-range: should be the value of black"),
         (["--layout", "{domain/*"], "--layout: its braces"),
         (["--accept", "unlabeled"], "Did you mean 'unlabelled'"),
+        (["--missing", "f0="], "--missing takes [NAME=]VALUE"),
+        (["--day-first", "maybe"], "--day-first: should be a valid boolean"),
         (["--columns", "site"], "--columns takes ROLE=NAME"),
     ],
 )

@@ -83,6 +83,22 @@ def test_yaml_scalars_mean_what_the_user_meant(project):
     assert runs[0].spec.search == {"lr": 0.001}
 
 
+@pytest.mark.parametrize(
+    ("written", "missing"),
+    [
+        ("[]", {}),
+        ("-9999", {"*": ["-9999"]}),
+        ("[-999.90, refused]", {"*": ["-999.90", "refused"]}),
+        ("{chol: 0, '*': [-9]}", {"chol": ["0"], "*": ["-9"]}),
+    ],
+)
+def test_missing_values_are_for_every_column_or_by_column(project, written, missing):
+    entry = f"{{path: t.csv, missing: {written}, categorical: ward, day_first: no}}"
+    (project / "config.yaml").write_text(f"datasets: {{toy: {entry}}}")
+    reading = load_config().datasets["toy"].runtime().reading
+    assert (reading.missing, reading.categorical, reading.day_first) == (missing, ["ward"], False)
+
+
 def test_config_yaml_shows_every_default_of_the_models():
     written = yaml.safe_load((ROOT / "config.yaml").read_text())
     defaults = Config(experiments=written["experiments"]).model_dump()

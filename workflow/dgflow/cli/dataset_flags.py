@@ -31,6 +31,11 @@ FLAGS = {
     ),
     "ignore_columns": Flag("NAME", "columns that are not to be used", nargs="+"),
     "keep_columns": Flag("NAME", "columns that are features, whatever they look like", nargs="+"),
+    "categorical": Flag("NAME", "columns whose numbers are codes for categories", nargs="+"),
+    "missing": Flag(
+        "[NAME=]VALUE", "values that mean 'missing', as -9999, or chol=0 for one column", nargs="+"
+    ),
+    "day_first": Flag("true|false", "whether a date such as 01/02/2024 is the first of February"),
     "ignore_files": Flag("NAME", "files or folders to leave out, as '*_mask.png'", nargs="+"),
     "ignore_classes": Flag("NAME", "classes to leave out", nargs="+"),
     "ignore_domains": Flag("NAME", "domains to leave out", nargs="+"),
@@ -74,6 +79,8 @@ def read_dataset_flags(options: argparse.Namespace) -> DatasetSettings:
             continue
         if setting in MAPPING_SETTINGS:
             value = _parse_mapping(setting, value)
+        elif setting == "missing":
+            value = _parse_missing_values(value)
         settings[setting] = value
     return settings
 
@@ -94,6 +101,17 @@ def _parse_mapping(setting: str, arguments: list[str]) -> dict[str, str]:
         key, value = item.split("=", 1)
         mapping[key] = value
     return mapping
+
+
+def _parse_missing_values(arguments: list[str]) -> dict[str, list[str]]:
+    """Parse arguments such as `-9999 chol=0`, in which a value alone is for every column."""
+    values_by_column: dict[str, list[str]] = {}
+    for argument in arguments:
+        column, _, value = argument.rpartition("=")
+        if not value:
+            raise DgflowError(f"--missing takes {FLAGS['missing'].metavar}, not '{argument}'.")
+        values_by_column.setdefault(column or "*", []).append(value)
+    return values_by_column
 
 
 def make_dataset_entry(

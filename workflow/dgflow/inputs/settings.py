@@ -4,13 +4,13 @@ import codecs
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dgflow.backbones.description import MAX_SIZE, Check
 from dgflow.core.names import tidy
 from dgflow.core.schema import ChoicesOrNone, Count, Name, Positive, Strict
 from dgflow.core.typed_json import decode
-from dgflow.data.example import OverridableError, ReadingOptions
+from dgflow.data.example import EVERY_COLUMN, OverridableError, ReadingOptions
 from dgflow.data.fetch.source import Source
 from dgflow.data.readers.layout import PathPattern
 from dgflow.jobs.runtime import BackboneRuntime, DatasetRuntime
@@ -44,6 +44,13 @@ def _check_pixel_range(pixel_range: tuple[float, float]) -> tuple[float, float]:
     return pixel_range
 
 
+def _key_by_column(missing: object) -> object:
+    """Turn `missing: [-9999]` into the mapping `{"*": [-9999]}`, which means the same."""
+    if isinstance(missing, dict):
+        return missing
+    return {EVERY_COLUMN: missing} if missing != [] else {}
+
+
 def _expand_path(path: str | None) -> Path | None:
     return Path(path).expanduser() if path else None
 
@@ -52,6 +59,9 @@ Role = Literal["domain", "label", "group", "id", "path", "image", "features"]
 """The meanings that a column of a table can have."""
 
 NameOrEmpty = Annotated[str, AfterValidator(tidy)]
+
+MissingValues = Annotated[dict[Name, ChoicesOrNone[Name]], BeforeValidator(_key_by_column)]
+"""The values that mean "missing", keyed by the name of their column or by `EVERY_COLUMN`."""
 
 
 class FileEntry(Strict):
@@ -89,6 +99,9 @@ class DatasetEntry(Strict):
     columns: dict[Role, Name] = {}
     ignore_columns: list[Name] = []
     keep_columns: list[Name] = []
+    categorical: ChoicesOrNone[Name] = []
+    missing: MissingValues = {}
+    day_first: bool | None = None
     ignore_files: list[Name] = []
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[Name, AfterValidator(_normalize_encoding)] | None = None
