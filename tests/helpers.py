@@ -295,7 +295,10 @@ def contents(path, judged=False, **settings):
     (check_dataset if judged else take_survey)(
         locate(path, reading),
         reading,
-        lambda e, content: found.append((e.domain, e.label, content)),
+        inspect=lambda e, content: found.append((e.domain, e.label, content)),
+        inspect_rows=lambda rows: found.extend(
+            zip(rows.domain, rows.label, map(np.ndarray.tobytes, rows.features), strict=True)
+        ),
     )
     reading.raise_problems("data")
     return sorted(found)

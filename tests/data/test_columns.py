@@ -104,7 +104,8 @@ def test_json_lines_keep_a_group_that_the_first_row_lacks():
     records = TABLE.assign(group=groups).to_dict("records")
     del records[0]["group"]
     Path("t.jsonl").write_text("\n".join(map(json.dumps, records)))
-    assert [example.group for example in read_examples([Path("t.jsonl")], Reading())] == groups
+    (rows,) = read_examples([Path("t.jsonl")], Reading())
+    assert list(rows.group) == groups
 
 
 def test_a_group_that_an_array_file_lacks_is_not_passed_over():

@@ -89,7 +89,7 @@ def test_the_sample_stays_small():
     sample = label_leaks.FeatureSample()
     vector = np.zeros(1000, np.float32)
     for number in range(10_000):
-        sample.add(Example("a", str(number % 7), "", vector))
+        sample._add(Example("a", str(number % 7), "", vector))
     sizes = [len(one_class.examples) for one_class in sample.classes.values()]
     assert min(sizes) > 100 and sum(sizes) * len(vector) <= label_leaks.VALUES_SAMPLED
 

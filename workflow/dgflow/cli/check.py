@@ -3,8 +3,6 @@
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
-
 from dgflow.cli.dataset_flags import SETTINGS_HINT, DatasetSettings, make_dataset_entry
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
@@ -113,14 +111,14 @@ def _read_all_examples(path: Path, reading: Reading, finder: LinkFinder, bad_ima
 
         def inspect(example: Example, content: bytes) -> None:
             bar.update()
-            is_image = not isinstance(example.content, np.ndarray)
-            if not is_image or _check_image(example.id, content, reading, bad_images):
+            if _check_image(example.id, content, reading, bad_images):
                 usable[example.domain].add(example, "")
 
-        survey = check_dataset(locate(path, reading), reading, inspect, finder)
+        files = locate(path, reading)
+        survey = check_dataset(files, reading, inspect, finder, lambda rows: bar.update(len(rows)))
 
     for name, domain in survey.domains.items():
-        if domain.can_be_split and not usable[name].can_be_split:
+        if not survey.width and domain.can_be_split and not usable[name].can_be_split:
             reading.problems.add(f"the domain '{name}' has too few images that can be read")
     return survey
 

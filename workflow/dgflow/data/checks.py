@@ -18,7 +18,8 @@ from dgflow.data.preprocessing import is_only_off_centre
 from dgflow.data.readers.infer_columns import check_column_settings
 from dgflow.data.readers.layout import check_name_readings
 from dgflow.data.readers.words import split_names_among
-from dgflow.data.survey import Inspect, Survey, count_mismatches, take_survey
+from dgflow.data.rows import Rows
+from dgflow.data.survey import Inspect, InspectRows, Survey, count_mismatches, take_survey
 
 # These class names usually mean that an example has no label.
 MISSING_LABEL_MARKERS = {
@@ -51,6 +52,7 @@ def check_dataset(
     reading: Reading,
     inspect: Inspect | None = None,
     finder: LinkFinder | None = None,
+    inspect_rows: InspectRows | None = None,
 ) -> Survey:
     """Read a dataset once, count its examples and run every check on it.
 
@@ -63,9 +65,11 @@ def check_dataset(
     reading : Reading
         The options for reading. Problems are added to `reading.problems` and are not raised.
     inspect : callable, optional
-        A function that is called with every example and its content as bytes.
+        A function that is called with every image's example and its content as bytes.
     finder : LinkFinder, optional
         An empty finder to fill, for a caller who wants to list the duplicates afterwards.
+    inspect_rows : callable, optional
+        A function that is called with every batch of examples that have ready features.
 
     Returns
     -------
@@ -84,12 +88,17 @@ def check_dataset(
 
     def visit(example: Example, content: bytes) -> None:
         finder.add(example, content)
-        sample.add(example)
         masks.add(example, content)
         if inspect:
             inspect(example, content)
 
-    survey = take_survey(files, reading, visit)
+    def visit_rows(rows: Rows) -> None:
+        finder.add_rows(rows)
+        sample.add(rows)
+        if inspect_rows:
+            inspect_rows(rows)
+
+    survey = take_survey(files, reading, visit, visit_rows)
     if survey.domains:
         refuse_numeric_target(survey, reading)
         _run_checks(survey, sample, reading)

@@ -12,6 +12,7 @@ category  Its index in `Column.categories`, or `UNSEEN` if it is not one of thos
 `Preprocessing` turns these numbers into what a model can learn from.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,3 +41,8 @@ class Column:
     type: ColumnType = "number"
     categories: tuple[str, ...] = ()
     day_first: bool | None = None
+
+
+def needs_encoding(columns: Iterable[Column]) -> bool:
+    """Return whether any of the columns is a category or a date, and so is no amount."""
+    return any(column.type in ("category", "date") for column in columns)

@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from dgflow.core.names import join_names
+from dgflow.data.rows import Rows
 
 KINDS = {
     "across": "identical across domains, which leaks the held-out domain",
@@ -79,6 +80,11 @@ class DuplicateIndex:
         number = self._domain_sizes[domain]
         row = (digest, domain, name, number, label, group or None)
         self._database.execute(_INSERT_EXAMPLE, row)
+
+    def add_rows(self, rows: Rows) -> None:
+        """Add a batch of a table's rows to the index."""
+        for example, digest in zip(rows.examples(), rows.digests, strict=True):
+            self.add(digest, example.domain, example.label, example.id, example.group)
 
     def define_sets(self, sets: Iterable[list[str]]) -> None:
         """Say which content hashes are copies of each other. By default, only equal ones are."""

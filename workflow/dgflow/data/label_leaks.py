@@ -21,6 +21,7 @@ from dgflow.core.names import join_names
 from dgflow.data.example import Example, Reading
 from dgflow.data.messages import list_setting
 from dgflow.data.readers.table import column_key, column_keys
+from dgflow.data.rows import Rows
 
 # The sample holds this many values, within these bounds on its number of rows.
 VALUES_SAMPLED = 2_000_000
@@ -71,7 +72,12 @@ class FeatureSample:
         """The sampled examples, class by class."""
         return [example for one_class in self.classes.values() for example in one_class.examples]
 
-    def add(self, example: Example) -> None:
+    def add(self, rows: Rows) -> None:
+        """Offer a batch of rows to the sample."""
+        for example in rows.examples():
+            self._add(example)
+
+    def _add(self, example: Example) -> None:
         """Offer an example to the sample. Images are passed over."""
         if not isinstance(example.content, np.ndarray):
             return

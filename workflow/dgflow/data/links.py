@@ -14,6 +14,7 @@ from dgflow.core.names import join_names
 from dgflow.data.copies import MAX_IDS_SHOWN, DuplicateIndex, kinds_of
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.readers import base_folder, read_examples
+from dgflow.data.rows import Rows
 
 
 @dataclass(frozen=True, order=True)
@@ -52,7 +53,11 @@ class LinkFinder:
             from dgflow.data.similar.search import CopySearch
 
             self._search = CopySearch(
-                read_again=lambda: read_examples(files, Reading.of(reading)),
+                read_again=lambda: (
+                    item
+                    for item in read_examples(files, Reading.of(reading))
+                    if isinstance(item, Example)
+                ),
                 folder=base_folder(files),
                 pixel_range=reading.pixel_range,
             )
@@ -63,6 +68,11 @@ class LinkFinder:
         self.index.add(content_hash, example.domain, example.label, example.id, example.group)
         if self._search and content_hash:
             self._search.add(example, content, content_hash)
+
+    def add_rows(self, rows: Rows) -> None:
+        """Add a batch of a table's rows."""
+        for example in rows.examples():
+            self.add(example, example.load(Path()))
 
     def find(self) -> tuple[list[LinkedSet], list[str]]:
         """Return the linked sets, and the messages that tell the user about them."""

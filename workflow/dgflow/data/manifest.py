@@ -9,7 +9,7 @@ import os
 import pickle
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -19,9 +19,11 @@ import pyarrow as pa
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import to_column
+from dgflow.data.columns import Column
 from dgflow.data.example import Example, UnreadableImageRecord, content_digest
 from dgflow.data.images import PixelRange, UnreadableImage, decode, salvage
 from dgflow.data.messages import Messages
+from dgflow.data.rows import Rows
 from dgflow.data.survey import DomainSummary
 
 IDENTITY_COLUMNS = ["id", "label", "group", "digest"]
@@ -81,8 +83,6 @@ class Screening:
 
     def _screen(self, example: Example, content: bytes) -> Example | None:
         """Return the example, a salvaged version of it, or None if it cannot be used."""
-        if isinstance(example.content, np.ndarray):
-            return example
         try:
             decode(content)
         except UnreadableImage as error:
@@ -106,12 +106,12 @@ class Screening:
         return None
 
 
-def by_domain(examples: Iterable[Example], spool: IO[bytes]) -> dict[str, Iterator[Example]]:
+def by_domain(examples: Iterable[Example | Rows], spool: IO[bytes]) -> dict[str, Iterator[Any]]:
     """Group examples by domain, without holding them in memory.
 
     Parameters
     ----------
-    examples : iterable of Example
+    examples : iterable of Example or Rows
         The examples of all domains, in any order. They are all consumed before this returns.
     spool : binary file
         A temporary file in which the examples wait. It must stay open while the result is used.
@@ -123,11 +123,19 @@ def by_domain(examples: Iterable[Example], spool: IO[bytes]) -> dict[str, Iterat
     """
     # An array of 64-bit integers takes far less memory than a list.
     offsets_by_domain: dict[str, array[int]] = defaultdict(lambda: array("q"))
-    for example in examples:
-        offsets_by_domain[example.domain].append(spool.tell())
-        pickle.dump(example, spool)
 
-    def read_back(offsets: Iterable[int]) -> Iterator[Example]:
+    def store(domain: str, item: Example | Rows) -> None:
+        offsets_by_domain[domain].append(spool.tell())
+        pickle.dump(item, spool, pickle.HIGHEST_PROTOCOL)
+
+    for item in examples:
+        if isinstance(item, Rows):
+            for domain, positions in item.positions_by_domain().items():
+                store(domain, item.take(positions))
+        else:
+            store(item.domain, item)
+
+    def read_back(offsets: Iterable[int]) -> Iterator[Example | Rows]:
         for offset in offsets:
             spool.seek(offset)
             yield pickle.load(spool)
@@ -136,7 +144,7 @@ def by_domain(examples: Iterable[Example], spool: IO[bytes]) -> dict[str, Iterat
 
 
 def in_chunks(examples: Iterable[HashedExample]) -> Iterator[pa.Table]:
-    """Yield the rows of a manifest as tables that are small enough to hold in memory."""
+    """Yield the rows of a manifest of images as tables that are small enough to hold in memory."""
     rows: list[HashedExample] = []
     n_bytes = 0
     for row in examples:
@@ -148,6 +156,24 @@ def in_chunks(examples: Iterable[HashedExample]) -> Iterator[pa.Table]:
             n_bytes = 0
     if rows:
         yield _to_table(rows)
+
+
+def rows_in_chunks(
+    batches: Iterable[Rows], columns: Sequence[Column], summary: DomainSummary
+) -> Iterator[pa.Table]:
+    """Yield the rows of a table's manifest in chunks, and add them to their domain's summary."""
+    tables = []
+    n_rows = 0
+    for rows in batches:
+        summary.add_rows(rows, np.arange(len(rows)))
+        tables.append(_rows_to_table(rows, columns))
+        n_rows += len(rows)
+        if n_rows >= ROWS_PER_CHUNK:
+            yield pa.concat_tables(tables)
+            tables = []
+            n_rows = 0
+    if tables:
+        yield pa.concat_tables(tables)
 
 
 def image_bytes(row: dict[str, Any], folder: Path) -> bytes:
@@ -169,15 +195,27 @@ def image_bytes(row: dict[str, Any], folder: Path) -> bytes:
 
 def _stored_bytes(example: Example) -> int:
     """Return the size of the content that an example puts into the manifest."""
-    if isinstance(example.content, Path):
-        return 0
-    if isinstance(example.content, bytes):
-        return len(example.content)
-    return example.content.nbytes
+    return len(example.content) if isinstance(example.content, bytes) else 0
+
+
+def _rows_to_table(rows: Rows, columns: Sequence[Column]) -> pa.Table:
+    """Return a batch of rows as a table with a manifest's columns."""
+    table = {
+        "id": rows.id,
+        "label": rows.label,
+        "group": rows.group,
+        "digest": rows.digests,
+        "features": to_column(rows.features),
+    }
+    for position, column in enumerate(columns):
+        if column.type == "category":
+            texts = rows.categories.get(position, pa.nulls(len(rows)))
+            table[category_column(position)] = texts.cast(pa.string())
+    return pa.table(table)
 
 
 def _to_table(rows: list[HashedExample]) -> pa.Table:
-    """Return the examples as a table with a manifest's columns."""
+    """Return the images as a table with a manifest's columns."""
     columns = {
         "id": [row.example.id for row in rows],
         "label": [row.example.label for row in rows],
@@ -185,10 +223,6 @@ def _to_table(rows: list[HashedExample]) -> pa.Table:
         "digest": [row.digest for row in rows],
     }
     contents: list[Any] = [row.example.content for row in rows]
-    if isinstance(contents[0], np.ndarray):
-        columns["features"] = to_column(np.stack(contents))
-        return pa.table(columns)
-
     # Paths are stored as bytes, because a file name need not be valid UTF-8.
     paths = [os.fsencode(content) if isinstance(content, Path) else None for content in contents]
     images = [content if isinstance(content, bytes) else None for content in contents]

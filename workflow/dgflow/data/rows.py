@@ -1,5 +1,6 @@
 """A batch of examples from a table or an array, which is held a column at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dgflow.data.example import content_digest
+from dgflow.data.example import Example, content_digest
 
 Names = NDArray[np.object_]
 """This array holds one string for each row."""
@@ -44,6 +45,21 @@ class Rows:
     def digests(self) -> list[str]:
         """The hash of each row's features."""
         return [content_digest(row.data) for row in np.ascontiguousarray(self.features)]
+
+    def positions_by_domain(self) -> dict[str, NDArray[np.intp]]:
+        """Return the positions of each domain's rows."""
+        domains = pa.array(self.domain).dictionary_encode()
+        codes = domains.indices.to_numpy()
+        ends = np.cumsum(np.bincount(codes))
+        positions = np.split(np.argsort(codes, kind="stable"), ends)[:-1]
+        return dict(zip(domains.dictionary.to_pylist(), positions, strict=True))
+
+    def examples(self) -> Iterator[Example]:
+        """Yield the rows one at a time."""
+        for domain, label, name, vector, group in zip(
+            self.domain, self.label, self.id, self.features, self.group, strict=True
+        ):
+            yield Example(domain, label, name, vector, group)
 
     def take(self, positions: NDArray[Any]) -> "Rows":
         """Return the rows at these positions."""

@@ -1,24 +1,31 @@
 """A summary of what a dataset holds, made in one pass over it and in constant memory."""
 
-from collections import defaultdict
+import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from json.encoder import encode_basestring_ascii as to_json
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dgflow.core.digest import digest
 from dgflow.core.names import natural_order
+from dgflow.data.columns import Column
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.images import UnreadableImage, read_image_header
 from dgflow.data.label_types import LabelType, common_label_type
 from dgflow.data.links import LinkedSet
 from dgflow.data.pixels import PixelTally
 from dgflow.data.readers import base_folder, read_examples
+from dgflow.data.rows import Rows
 
 Inspect = Callable[[Example, bytes], object]
-"""This function is called with an example and its content as bytes."""
+"""This function is called with an image's example and its content as bytes."""
+InspectRows = Callable[[Rows], object]
+"""This function is called with each batch of a table's rows."""
 
 # A run stops if more than this share of a domain's high-bit-depth images misfit the pixel range.
 MAX_MISFIT_SHARE = 0.1
@@ -54,9 +61,35 @@ class DomainSummary:
         example_hash = digest(example.id, example.label, example.group, path, content_hash)
         self.fingerprint = (self.fingerprint + int(example_hash, 16)) % 2**128
 
-        is_new_group = not example.group or example.group not in self.first_groups
+        self._note_group(example.group)
+
+    def add_rows(self, rows: Rows, positions: NDArray[np.intp]) -> None:
+        """Add the rows at these positions, which must be the domain's own."""
+        labels = rows.label[positions].tolist()
+        groups = rows.group[positions].tolist()
+        for label, count in Counter(labels).items():
+            self.counts[label] = self.counts.get(label, 0) + count
+
+        # This is the hash that `add` takes, with its JSON written out because that is much faster.
+        ids = rows.id[positions].tolist()
+        content_hashes = map(rows.digests.__getitem__, positions.tolist())
+        total = self.fingerprint
+        for name, label, group, content_hash in zip(
+            ids, labels, groups, content_hashes, strict=True
+        ):
+            text = f'[{to_json(name)},{to_json(label)},{to_json(group)},null,"{content_hash}"]'
+            total += int.from_bytes(hashlib.sha256(text.encode()).digest())
+        self.fingerprint = total % 2**128
+
+        for group in groups:
+            if self.can_be_split:
+                break
+            self._note_group(group)
+
+    def _note_group(self, group: str) -> None:
+        is_new_group = not group or group not in self.first_groups
         if is_new_group and not self.can_be_split:
-            self.first_groups.append(example.group)
+            self.first_groups.append(group)
 
     @property
     def size(self) -> int:
@@ -81,6 +114,10 @@ class Survey:
         The number of features, or None for a dataset of images.
     feature_names : list of str
         The names of the features, if they have any.
+    feature_columns : list of Column
+        The same features with their types.
+    n_categories : dict
+        The number of different values in each categorical feature, keyed by its name.
     is_off_centre : bool
         Whether the table, or one of its domains, needs standardising only because of its means.
     image_sizes : list of [width, height]
@@ -98,6 +135,8 @@ class Survey:
     domains: dict[str, DomainSummary] = field(default_factory=dict)
     width: int | None = None
     feature_names: list[str] = field(default_factory=list)
+    feature_columns: list[Column] = field(default_factory=list)
+    n_categories: dict[str, int] = field(default_factory=dict)
     is_off_centre: bool = False
     image_sizes: list[list[int]] = field(default_factory=list)
     grey: bool = True
@@ -115,7 +154,9 @@ class Survey:
         return sorted(labels, key=natural_order)
 
 
-def take_survey(files: Sequence[Path], reading: Reading, inspect: Inspect | None = None) -> Survey:
+def take_survey(
+    files: Sequence[Path], reading: Reading, inspect: Inspect, inspect_rows: InspectRows
+) -> Survey:
     """Read every example of a dataset, and summarise them.
 
     Parameters
@@ -124,8 +165,10 @@ def take_survey(files: Sequence[Path], reading: Reading, inspect: Inspect | None
         The dataset's folder or files.
     reading : Reading
         The options for reading. Problems are added to `reading.problems` and are not raised.
-    inspect : callable, optional
-        A function that is called with every example and its content as bytes.
+    inspect : callable
+        A function that is called with every image's example and its content as bytes.
+    inspect_rows : callable
+        A function that is called with every batch of examples that have ready features.
 
     Returns
     -------
@@ -136,29 +179,29 @@ def take_survey(files: Sequence[Path], reading: Reading, inspect: Inspect | None
     folder = base_folder(files)
     domains: dict[str, DomainSummary] = defaultdict(DomainSummary)
     tallies: dict[str, PixelTally] = defaultdict(lambda: PixelTally(reading.pixel_range))
-    has_features = False
-    has_images = False
 
-    for example in read_examples(files, reading):
-        content = example.load(folder)
-        domains[example.domain].add(example, content_digest(content))
-        if inspect:
-            inspect(example, content)
-        if isinstance(example.content, np.ndarray):
-            has_features = True
-            _record_width(survey, example.id, len(example.content), reading)
-        else:
-            has_images = True
-            # An unreadable image is reported later, when its domain's manifest is written.
-            with suppress(UnreadableImage):
-                _record_image(survey, tallies[example.domain], example.id, content)
+    for item in read_examples(files, reading):
+        if isinstance(item, Rows):
+            for domain, positions in item.positions_by_domain().items():
+                domains[domain].add_rows(item, positions)
+            if _has_usual_width(survey, item, reading):
+                inspect_rows(item)
+            continue
+        content = item.load(folder)
+        domains[item.domain].add(item, content_digest(content))
+        inspect(item, content)
+        tally = tallies[item.domain]
+        # An unreadable image is reported later, when its domain's manifest is written.
+        with suppress(UnreadableImage):
+            _record_image(survey, tally, item.id, content)
 
-    if has_features and has_images:
+    if survey.width and tallies:
         reading.problems.add("some files hold images, and others ready features")
     for domain, tally in tallies.items():
         _report_lost_pixels(domain, tally, reading)
     survey.domains = {name: domains[name] for name in sorted(domains, key=natural_order)}
     survey.feature_names = reading.feature_names
+    survey.feature_columns = reading.feature_columns
     survey.label_type = common_label_type(reading.label_types, survey.classes)
     return survey
 
@@ -181,13 +224,15 @@ def count_mismatches(survey: Survey, reading: Reading) -> list[str]:
     return mismatches
 
 
-def _record_width(survey: Survey, example_id: str, width: int, reading: Reading) -> None:
-    """Record the first example's number of features, and report examples that differ from it."""
+def _has_usual_width(survey: Survey, rows: Rows, reading: Reading) -> bool:
+    """Record the first rows' number of features, and report later rows that differ from it."""
+    width = rows.features.shape[1]
     if not survey.width:
         survey.width = width
     if width != survey.width:
-        message = f"{example_id} has {width} features, the first {survey.width}"
+        message = f"{rows.id[0]} has {width} features, the first {survey.width}"
         reading.problems.add(message, topic="width")
+    return width == survey.width
 
 
 def _record_image(survey: Survey, tally: PixelTally, example_id: str, content: bytes) -> None:

@@ -1,10 +1,12 @@
 """Download a dataset, check its examples, and write each domain's manifest."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,11 +15,13 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import write_parquet
 from dgflow.core.progress import terminal
 from dgflow.core.typed_json import decode, encode
-from dgflow.data.example import Example, Reading
+from dgflow.data.columns import needs_encoding
+from dgflow.data.example import Reading
 from dgflow.data.fetch.source import RemoteFile
-from dgflow.data.manifest import Screening, by_domain, in_chunks
+from dgflow.data.manifest import Screening, by_domain, in_chunks, rows_in_chunks
 from dgflow.data.messages import Messages
 from dgflow.data.readers import base_folder, locate, read_examples
+from dgflow.data.rows import Rows
 from dgflow.inputs.indexes import index_domains
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
 from dgflow.inputs.published_copies import describe_copy
@@ -95,7 +99,7 @@ def _write_manifests(context: JobContext, pending: dict[str, JobRequest]) -> Non
         reading.raise_problems(f"dataset '{name}'")
         for domain, request in pending.items():
             domain_context = JobContext(request, context.runtime, context.threads)
-            domain_examples = examples.get(domain, ())
+            domain_examples = examples.get(domain, iter(()))
             # Go on after a failure, so that one run names the bad images of every domain.
             with suppress(_UnreadableImagesError):
                 _write_manifest(domain_context, domain_examples, folder, reading, bad_images)
@@ -127,7 +131,7 @@ def _dataset_files(context: JobContext, reading: Reading) -> list[Path]:
 
 def _write_manifest(
     context: JobContext,
-    examples: Iterable[Example],
+    examples: Iterator[Any],
     folder: Path,
     reading: Reading,
     bad_images: Messages,
@@ -138,7 +142,12 @@ def _write_manifest(
     screening = Screening(folder, spec.bad_images, spec.pixel_range, refused=bad_images)
 
     def chunks() -> Iterator[pa.Table]:
-        yield from in_chunks(screening.passed(examples))
+        first = next(examples, None)
+        if isinstance(first, Rows):
+            batches = chain([first], examples)
+            yield from rows_in_chunks(batches, reading.feature_columns, screening.summary)
+        elif first:
+            yield from in_chunks(screening.passed(chain([first], examples)))
         # These checks come before the file is complete, so a failure leaves no manifest.
         if bad_images:
             raise _UnreadableImagesError
@@ -153,6 +162,8 @@ def _write_manifest(
 
     downloads = [Download.read(receipt) for receipt in context.inputs("download")]
     manifest = Manifest(spec, verified=all(download.verified for download in downloads))
+    if needs_encoding(reading.feature_columns):
+        manifest = replace(manifest, columns=tuple(reading.feature_columns))
     is_users_data = spec.fingerprint is not None
     if not is_users_data:
         warnings = [warning for download in downloads for warning in download.warnings]

@@ -8,6 +8,7 @@ from pathlib import Path
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
+from dgflow.data.columns import Column
 from dgflow.data.example import Reading, TableOptions
 from dgflow.data.images import PixelRange, is_image
 from dgflow.data.readers.delimited import DelimitedFile, looks_like_data
@@ -46,6 +47,9 @@ class InputSchema:
         The values of black and white in images of more than 8 bits.
     accept : collection of str
         The assumptions that the user allows; see `core/assumptions.py`.
+    columns : sequence of Column
+        The features' types, with the categories that the model knows. If it is empty, every
+        feature is a number.
     """
 
     width: int | None
@@ -54,6 +58,7 @@ class InputSchema:
     table: TableOptions
     pixel_range: PixelRange = None
     accept: Collection[str] = ()
+    columns: Sequence[Column] = ()
 
     def allow_unnamed_features(self, source: Path | str) -> None:
         """Raise an error if the model knows its features' names, unless the order is accepted."""
