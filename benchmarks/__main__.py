@@ -18,6 +18,7 @@ SUITES = (
     "decoding",
     "augmentation",
     "photos",
+    "tables",
     "scaling",
     "startup",
     "jobs",

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.harness import (
     RealData,
@@ -19,6 +18,7 @@ from benchmarks.harness import (
 COLUMNS = ("Job", "Examples", "Features (MB)", "Time (s)", "Peak memory (MB)")
 SIZES = (10_000, 100_000)
 N_DOMAINS = 4
+SMALL_DOMAIN_SIZE = 20
 IMAGE_SIZE = 16
 MANIFEST = "indexes/manifests/data.json"
 
@@ -28,7 +28,6 @@ def run(test_data: RealData) -> Rows:
     for n_examples in SIZES:
         yield measure_linear_fit(n_examples)
         yield from measure_image_jobs(n_examples)
-        yield measure_table_manifest(n_examples)
 
 
 def measure_linear_fit(n_rows: int) -> list[str]:
@@ -46,8 +45,8 @@ def measure_image_jobs(n_images: int) -> Rows:
     """Yield the costs of listing one large domain of images, and of extracting its pixels."""
     rng = np.random.default_rng(0)
     with project(make_config("data", "linear", seeds=[0], selection=["oracle"])) as folder:
-        # A dataset needs two domains, so the two negative numbers make a small one.
-        for number in range(-2, n_images):
+        # A dataset needs two domains, so the negative numbers make a small one.
+        for number in range(-SMALL_DOMAIN_SIZE, n_images):
             domain = "small" if number < 0 else "large"
             label = str(number % 10)
             write_noise_image(folder / "data" / domain / label / f"{number}.png", IMAGE_SIZE, rng)
@@ -59,17 +58,6 @@ def measure_image_jobs(n_images: int) -> Rows:
     n_bytes = n_images * n_features * np.dtype(np.float32).itemsize
     yield ["manifest", f"{n_images:,}", "–", *manifest_cost]
     yield ["extraction, `raw`", f"{n_images:,}", format_megabytes(n_bytes), *extraction_cost]
-
-
-def measure_table_manifest(n_rows: int) -> list[str]:
-    """Return the cost of reading a gzipped CSV file into a manifest."""
-    x, y = gaussian_classes(n_rows, n_features=64, n_classes=7, separation=0.1)
-    table = pd.DataFrame(x).add_prefix("f").assign(label=y, domain=np.arange(n_rows) % N_DOMAINS)
-    with project(make_config("data.csv.gz", "linear", seeds=[0])) as folder:
-        table.to_csv(folder / "data.csv.gz", float_format="%.4f")
-        snakemake(folder, f"results/{MANIFEST}")
-        cost = read_cost(folder, MANIFEST)
-    return ["manifest of a table", f"{n_rows:,}", format_megabytes(x.nbytes), *cost]
 
 
 def read_cost(folder: Path, output: str) -> list[str]:
