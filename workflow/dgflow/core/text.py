@@ -1,6 +1,7 @@
 """Open a user's text file, which may be compressed, and detect its encoding."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -8,7 +9,8 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from dgflow.core.errors import DgflowError
 # These are the errors that reading a missing or damaged file raises, compressed or not.
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 LINES_SAMPLED = 200
+REMEDY = "Save it as CSV in UTF-8, or name its encoding, as in `encoding: gbk`."
 
 # UTF-16 starts with a byte-order mark, or has a zero byte beside each ASCII character.
 _LOOKS_LIKE_UTF16 = re.compile(rb"\A(\xff\xfe|\xfe\xff)|(\0[^\0]){3}")
@@ -40,14 +43,29 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
-    """Open a file as text, decompressing it if needed and leaving its line endings as they are."""
-    if encoding == "utf_8":
-        encoding = "utf-8-sig"  # This also skips a byte-order mark, if there is one.
-    return io.TextIOWrapper(_open_binary(path), encoding, newline="")
+def format_suffix(path: Path) -> str:
+    """Return the suffix that names a file's format, which is ".csv" for "a.CSV.gz"."""
+    if path.suffix.casefold() in DECOMPRESSORS:
+        path = path.with_suffix("")
+    return path.suffix.casefold()
 
 
-def encoding_of(path: Path, remedy: str = "Save it as UTF-8.") -> str:
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
+    """Open a file as text, decompressing it if needed and leaving its line endings as they are.
+
+    Any failure to read or decode it becomes a `DgflowError`.
+    """
+    is_utf_8 = codecs.lookup(encoding).name == "utf-8"
+    codec = "utf-8-sig" if is_utf_8 else encoding  # This skips a byte-order mark, if there is one.
+    try:
+        with open_binary(path) as file:
+            yield io.TextIOWrapper(file, codec, newline="")
+    except UnicodeError as error:
+        raise DgflowError(f"{path} is not {encoding} throughout ({error}). {REMEDY}") from error
+
+
+def encoding_of(path: Path, remedy: str = REMEDY) -> str:
     """Detect whether a text file is in UTF-8, UTF-16 or Windows-1252.
 
     Parameters
@@ -62,7 +80,7 @@ def encoding_of(path: Path, remedy: str = "Save it as UTF-8.") -> str:
     str
         The name of a Python codec, such as "utf_8" or "cp1252".
     """
-    with _open_binary(path) as file:
+    with open_binary(path) as file:
         # A line of plain ASCII says nothing about the encoding.
         informative_lines = (line for line in file if not line.isascii() or b"\0" in line)
         sample = b"".join(islice(informative_lines, LINES_SAMPLED))
@@ -90,9 +108,12 @@ def _plausible_encodings(sample: bytes) -> list[str]:
     return ["utf_8", "cp1252"]
 
 
-def _open_binary(path: Path) -> Any:
+@contextmanager
+def open_binary(path: Path) -> Iterator[Any]:
     """Open a file as bytes, decompressing it if its suffix calls for that."""
-    suffix = path.suffix.casefold()
-    if suffix in DECOMPRESSORS:
-        return DECOMPRESSORS[suffix](path)
-    return path.open("rb")
+    decompress = DECOMPRESSORS.get(path.suffix.casefold())
+    try:
+        with decompress(path) if decompress else path.open("rb") as file:
+            yield file
+    except READ_ERRORS as error:
+        raise DgflowError(f"{path} cannot be read: {error}") from error

@@ -48,7 +48,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     An empty file gives an empty mapping. Anything else raises a `DgflowError`.
     """
     try:
-        text = path.read_text(encoding=encoding_of(path))
+        text = path.read_text(encoding=encoding_of(path, "Save it as UTF-8."))
         # Text pasted from a web page is often indented with no-break spaces.
         content = yaml.load(text.replace(_NO_BREAK_SPACE, " "), _ConfigLoader)
     except yaml.MarkedYAMLError as error:

@@ -49,20 +49,23 @@ class ArrayData(NamedTuple):
     label_type: LabelType = "text"
 
 
+def load_labelled_arrays(source: SourceFile, reading: Reading) -> ArrayData:
+    """Load one file of a dataset, with every role that its path does not give."""
+    if source.path.suffix.casefold() == ".npy":
+        return _load_npy(source, reading.columns.get("label"))
+    required_roles = []
+    if not source.has_domain:
+        required_roles.append("domain")
+    if "label" not in source.path_values:
+        required_roles.append("label")
+    # A role that the user assigned must not be lost to a misspelt name.
+    required_roles += [role for role in ("group", "id") if role in reading.columns]
+    return _load_named_arrays(source.path, reading.columns, required_roles)
+
+
 def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
     """Yield the examples in one `.npz`, `.mat` or `.npy` file of a dataset."""
-    if source.path.suffix.casefold() == ".npy":
-        data = _load_npy(source, reading.columns.get("label"))
-    else:
-        required_roles = []
-        if not source.has_domain:
-            required_roles.append("domain")
-        if "label" not in source.path_values:
-            required_roles.append("label")
-        # A role that the user assigned must not be lost to a misspelt name.
-        required_roles += [role for role in ("group", "id") if role in reading.columns]
-        data = _load_named_arrays(source.path, reading.columns, required_roles)
-
+    data = load_labelled_arrays(source, reading)
     reading.label_types.add("text" if "label" in source.path_values else data.label_type)
     for index, row in enumerate(data.features):
         values = {"domain": source.fallback_domain}

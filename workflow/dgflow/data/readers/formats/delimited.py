@@ -1,0 +1,196 @@
+"""Read CSV and its relatives as people, spreadsheets and R save them.
+
+pyarrow parses each stretch of lines that is regular. Python's csv module, which is several times
+slower, parses a stretch that has rows of unequal length or a line break within a cell.
+"""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from dgflow.core.errors import DgflowError
+from dgflow.core.text import encoding_of, format_suffix, open_text
+from dgflow.data.readers.formats.base import (
+    Block,
+    HeaderScorer,
+    NumberedRow,
+    TableFile,
+    block_bytes,
+    gather_blocks,
+)
+from dgflow.data.readers.formats.header import (
+    BLANK_CHARACTERS,
+    find_header,
+    is_blank,
+    is_number,
+    looks_like_data,
+    resembles_rows_below,
+    split_rows,
+)
+
+
+class DelimitedFile(TableFile):
+    """A table in a text file, with commas, semicolons, tabs, bars or spaces between its cells.
+
+    Parameters
+    ----------
+    path : Path
+        The file, which may be compressed.
+    score_header : callable
+        Rates a row as the header. The first row with the highest score is taken.
+    encoding : str or None
+        The file's encoding, or None to detect it.
+    """
+
+    def __init__(self, path: Path, score_header: HeaderScorer, encoding: str | None) -> None:
+        self.path = path
+        self.encoding = encoding or encoding_of(path)
+        self._found = find_header(path, self.encoding, score_header)
+        self.delimiter = self._found.delimiter
+        self.header = self._found.cells
+        self._header_line = self._found.line_number
+        if self._has_row_names():
+            self.header = ["", *self.header]
+
+    @property
+    def lacks_header(self) -> bool:
+        """Whether the row that was taken for the header looks like data."""
+        if format_suffix(self.path) == ".data" and resembles_rows_below(self._found):
+            return True
+        return looks_like_data(self._found.cells)
+
+    def treat_header_as_data(self) -> None:
+        """Read the first row as data, and name the columns "column 1", "column 2" and so on."""
+        cells = self._found.cells
+        if not self._found.is_first_row:
+            raise DgflowError(
+                f"{self.path}: row {self._header_line} has {len(cells)} numbers, and what "
+                "stands above it is neither such a row nor a header that names as many columns."
+            )
+        # Columns at the end that are empty in all the first rows come from a trailing delimiter.
+        width = len(cells)
+        first_rows = [cells, *self._found.rows_below]
+        while all(is_blank(row[width - 1 : width]) for row in first_rows):
+            width -= 1
+        self.header = [f"column {index + 1}" for index in range(width)]
+        self._header_line = 0
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows in blocks, without empty rows and repeated headers."""
+        with open_text(self.path, self.encoding) as file:
+            lines_read = len(list(islice(file, self._header_line)))
+            while text := file.read(block_bytes(len(self.header))) + file.readline():
+                if "\0" in text:
+                    raise DgflowError(
+                        f"{self.path} holds a NUL byte, so it is damaged or is not text."
+                    )
+                columns = self._parse_regular(text)
+                if columns:
+                    row_numbers = lines_read + 1 + np.arange(len(columns[0]))
+                    blocks = [Block(row_numbers, columns, {})]
+                else:
+                    rows = self._parse_irregular(text, file, lines_read)
+                    blocks = list(gather_blocks(rows, len(self.header)))
+                lines_read = int(blocks[-1].row_numbers[-1])
+                for block in map(self._keep_examples, blocks):
+                    if len(block.row_numbers) > 0:
+                        yield block
+
+    def _has_row_names(self) -> bool:
+        """Return whether each row starts with a name that has no header above it, as in R."""
+        rows = self._found.rows_below
+        if {len(cells) for cells in rows} != {len(self.header) + 1}:
+            return False
+        if len({cells[0] for cells in rows}) < len(rows) or is_blank([cells[-1] for cells in rows]):
+            return False
+        if self.delimiter in " \t":
+            return all(cells[0].isdigit() or not is_number(cells[0]) for cells in rows)
+        # A stray comma gives a surplus cell too, so here the names must be quoted, as R does.
+        with open_text(self.path, self.encoding) as file:
+            return next(islice(file, self._header_line, None)).startswith('"')
+
+    def _parse_regular(self, text: str) -> list[pa.Array] | None:
+        """Return the columns of some lines, or None unless each line is one complete row."""
+        has_quotes = '"' in text
+        has_padding = " " in text and self.delimiter + " " in text
+        # pyarrow does not see a quote that follows a space.
+        if has_padding and (self.delimiter == " " or f'{self.delimiter} "' in text):
+            return None
+        data = text.encode()
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, autogenerate_column_names=True
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+        [batch] = table.combine_chunks().to_batches()
+        columns = batch.columns
+
+        width = len(self.header)
+        if len(columns) < width or not _rows_equal_to([""] * len(columns), columns[width:]).all():
+            return None
+        if has_quotes:
+            ends_within_quotes = any(_ends_with_line_break(column) for column in columns)
+            if ends_within_quotes or len(batch) != len(data.splitlines()):
+                return None
+        if has_padding:
+            return [pc.ascii_ltrim(column, " ") for column in columns[:width]]
+        return columns[:width]
+
+    def _parse_irregular(
+        self, text: str, file: io.TextIOWrapper, lines_read: int
+    ) -> Iterator[NumberedRow]:
+        """Yield the rows in some lines, and read on in the file if the last one is incomplete."""
+        lines = io.StringIO(text, newline="").readlines()
+        line_number = 0
+        try:
+            for line_number, cells in split_rows(chain(lines, file), self.delimiter):
+                yield lines_read + line_number, cells
+                if line_number >= len(lines):
+                    return
+        except csv.Error as error:
+            raise DgflowError(
+                f"{self.path}, row {lines_read + line_number + 1}: {error}. Is a quote not closed?"
+            ) from error
+
+    def _keep_examples(self, block: Block) -> Block:
+        """Return a block without its empty rows and its copies of the header."""
+        is_dropped = _rows_equal_to([""] * len(self.header), block.columns)
+        # Under a header of numbers, such as "0,1", a row may equal the header and still be data.
+        if self._header_line > 0 and not all(map(is_number, self.header)):
+            is_dropped |= _rows_equal_to(self._found.cells, block.columns)
+        is_dropped[list(block.faults)] = False
+        if not is_dropped.any():
+            return block
+        kept = np.flatnonzero(~is_dropped)
+        faults = {int(kept.searchsorted(row)): fault for row, fault in block.faults.items()}
+        return Block(block.row_numbers[kept], [cells.take(kept) for cells in block.columns], faults)
+
+
+def _rows_equal_to(cells: list[str], columns: list[pa.Array]) -> NDArray[np.bool_]:
+    """Return which rows hold these cells, apart from blanks around them."""
+    is_equal = np.ones(len(columns[0]) if columns else 0, dtype=bool)
+    for cell, column in zip(cells, columns, strict=False):
+        texts = pc.utf8_trim(column, BLANK_CHARACTERS).fill_null("")
+        is_equal &= pc.equal(texts, cell.strip(BLANK_CHARACTERS)).to_numpy(zero_copy_only=False)
+        if not is_equal.any():
+            break
+    return is_equal
+
+
+def _ends_with_line_break(column: pa.Array) -> bool:
+    """Return whether a column's last cell ends with a line break."""
+    return column[-1].as_py().endswith(("\n", "\r"))
