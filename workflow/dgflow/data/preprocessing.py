@@ -1,9 +1,10 @@
 """Preprocessing of features, which is fitted on a split's training rows and saved in the model.
 
-At present that is scaling: each column is standardised, or each row is scaled to length 1.
+A table's categories, dates and missing values are first turned into numbers, as
+`table_encoding.py` describes. Then the columns may be standardised, or each row scaled to length 1.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
-
-FeatureMatrix = NDArray[np.float32]
-Mask = NDArray[np.bool_]
+from dgflow.data.columns import Column
+from dgflow.data.table_encoding import ROWS_PER_BLOCK, FeatureMatrix, Mask, TableEncoding
 
 # Networks' embeddings stay well within these limits. Measurements in their own units seldom do.
 WIDEST_RATIO_OF_COLUMNS = 20
@@ -22,7 +22,6 @@ LARGEST_USUAL_DEVIATION = 5
 # This is in standard deviations. A head learns little from columns that lie further from zero.
 LARGEST_USUAL_MEAN = 3
 
-ROWS_PER_BLOCK = 4096
 ARRAY_NAMES = ("centre", "scale")
 
 
@@ -36,39 +35,58 @@ class Preprocessing:
     arrays : mapping
         What was fitted, as it is stored in a run or a model: each column's `centre` and `scale`
         if features are standardised, and otherwise nothing.
+    table_encoding : TableEncoding
+        What comes before the scaling. It is stored in the header of a run or a model.
     """
 
     kind: str = "none"
     arrays: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    table_encoding: TableEncoding = field(default_factory=TableEncoding)
 
     @classmethod
-    def fit(cls, features: FeatureMatrix, is_training_row: Mask, normalise: str) -> Self:
+    def fit(
+        cls,
+        features: FeatureMatrix,
+        is_training_row: Mask,
+        normalise: str,
+        columns: Sequence[Column] = (),
+    ) -> Self:
         """Fit the preprocessing on the training rows alone.
 
         Parameters
         ----------
-        features : array of shape (examples, features)
+        features : array of shape (examples, columns)
         is_training_row : boolean array of shape (examples,)
-        normalise : {"auto", "auto_off_centre", "none", "l2", "standard"}
-            With "auto", features are standardised only if their scales or means call for it.
-            "auto_off_centre" does the same, and differs only in the key of its job.
+        normalise : {"auto", "auto_off_centre", "if_mixed", "none", "l2", "standard"}
+            With "if_mixed", only a mixed table is standardised. With "auto", other features are
+            too if their scales or means call for it. "auto_off_centre" does the same, and differs
+            only in the key of its job.
+        columns : sequence of Column, optional
+            The columns of a table, if they have names.
         """
+        encoding = TableEncoding.fit(features, is_training_row, columns)
         if normalise in ("none", "l2"):
-            return cls(normalise)
+            return cls(normalise, {}, encoding)
+        if encoding.is_mixed:
+            encoded = encoding.transform(encoding.recode(features[is_training_row], columns))
+            return cls("standard", _scaling_of_mixed_table(encoded), encoding)
+        if normalise == "if_mixed":
+            return cls("none", {}, encoding)
+
         mean, deviation = column_moments(features, is_training_row)
         needs_scaling = _has_unusual_scales(mean, deviation) or _is_off_centre(mean, deviation)
         if normalise != "standard" and not needs_scaling:
-            return cls("none")
-        return cls("standard", {"centre": mean, "scale": np.where(deviation > 0, deviation, 1)})
-
-    @classmethod
-    def from_arrays(cls, kind: str, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Restore the preprocessing from a model's arrays, among which are its own."""
-        return cls(kind, {name: arrays[name] for name in ARRAY_NAMES if name in arrays})
+            return cls("none", {}, encoding)
+        scale = np.where(deviation > 0, deviation, 1)
+        return cls("standard", {"centre": mean, "scale": scale}, encoding)
 
     def transform(self, features: FeatureMatrix) -> FeatureMatrix:
-        """Transform the features in place, to save memory, and return them."""
-        # The study `linear` folds its standardising into its coefficients, and has no arrays.
+        """Return the features of some rows, whose categories are those of `table_encoding`.
+
+        Complete numbers are transformed in place, to save memory.
+        """
+        features = self.table_encoding.transform(features)
+        # The study `linear` can fold its standardising into its coefficients, and keep no arrays.
         if self.kind == "standard" and self.arrays:
             features -= self.arrays["centre"]
             features /= self.arrays["scale"]
@@ -76,17 +94,32 @@ class Preprocessing:
             normalise_rows(features)
         return features
 
-    def transform_dataset(self, features: FeatureMatrix) -> FeatureMatrix:
-        """Transform all of a dataset's features in place, or raise an error if one overflows."""
+    def transform_dataset(
+        self, features: FeatureMatrix, columns: Sequence[Column] = ()
+    ) -> FeatureMatrix:
+        """Transform a dataset's rows, which have these columns, and stop if a value overflows."""
         with np.errstate(over="ignore"):
-            features = self.transform(features)
+            features = self.transform(self.table_encoding.recode(features, columns))
         largest = np.maximum(features.max(axis=0), -features.min(axis=0))
         if np.isinf(largest).any():
+            name = self.describe_source(int(largest.argmax()), [column.name for column in columns])
             raise DgflowError(
-                f"feature {largest.argmax() + 1} has a value that overflows when it is "
-                "standardised. If that stands for a missing value, fill it in; else rescale it."
+                f"{name} has a value that overflows when it is standardised. If that stands for a "
+                "missing value, list it under the dataset's `missing`; else rescale it."
             )
         return features
+
+    def describe_source(self, feature: int, column_names: Sequence[str]) -> str:
+        """Return a phrase for the column that a transformed feature is made from."""
+        encoding = self.table_encoding
+        if not encoding.is_mixed:
+            return describe_column(feature, column_names)
+        return describe_column(encoding.source_positions()[encoding.kept[feature]], column_names)
+
+
+def describe_column(position: int, column_names: Sequence[str]) -> str:
+    """Return "the column 'age'" for a message, or "feature 3" if the columns have no names."""
+    return f"the column '{column_names[position]}'" if column_names else f"feature {position + 1}"
 
 
 def column_moments(
@@ -116,6 +149,16 @@ def is_only_off_centre(features: FeatureMatrix) -> bool:
     """Return whether these rows call for standardising by their means, and not by their scales."""
     mean, deviation = column_moments(features, np.ones(len(features), dtype=bool))
     return _is_off_centre(mean, deviation) and not _has_unusual_scales(mean, deviation)
+
+
+def _scaling_of_mixed_table(encoded: FeatureMatrix) -> dict[str, NDArray[np.float64]]:
+    """Return the `centre` and `scale` that standardise all but the features of 0 and 1.
+
+    Those are only centred, since dividing a rare one by its small deviation would make it huge.
+    """
+    mean, deviation = column_moments(encoded, np.ones(len(encoded), dtype=bool))
+    is_binary = ((encoded == 0) | (encoded == 1)).all(axis=0)
+    return {"centre": mean, "scale": np.where(is_binary, 1, deviation)}
 
 
 def _is_off_centre(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> bool:

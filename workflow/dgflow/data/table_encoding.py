@@ -2,20 +2,21 @@
 
 The input is a matrix of cells, as `columns.py` describes them. There are two stages:
 
-1. `with_common_categories` chooses the categories that a model knows, and `recode` replaces all
-   others by `UNSEEN`. The matrix keeps its shape and its missing values.
-2. `encode` fills in missing numbers, and spreads categories and dates over columns of 0 and 1.
-
-Where `columns` is empty, every column is a number.
+1. `TableEncoding.recode` replaces the categories that were not common in training by `UNSEEN`.
+   The matrix keeps its shape and its missing values. The readers give new rows in this form.
+2. `TableEncoding.transform` fills in missing numbers, and spreads categories and dates over
+   columns of 0 and 1.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dgflow.data.columns import UNSEEN, Column
+from dgflow.core.errors import DgflowError
+from dgflow.data.columns import UNSEEN, Column, needs_encoding
 
 FeatureMatrix = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -30,61 +31,123 @@ WEEKDAY_OF_FIRST_DAY = 3  # 1 January 1970 was a Thursday, and Monday is 0.
 ROWS_PER_BLOCK = 4096
 
 
-def has_categories_or_dates(columns: Sequence[Column]) -> bool:
-    """Return whether any of the columns is not a plain number or a boolean."""
-    return not all(_is_number(column) for column in columns)
+@dataclass(frozen=True)
+class TableEncoding:
+    """What was learnt about a table's columns from its training rows. It is stored as JSON.
 
+    A table is *mixed* if it has a category or a date, or if its training rows lack a value.
 
-def with_common_categories(
-    features: FeatureMatrix, is_training_row: Mask, columns: Sequence[Column]
-) -> tuple[Column, ...]:
-    """Return the columns with only the categories that are common in the training rows.
-
-    Those are listed from the commonest down, and alphabetically where their counts are equal.
+    Attributes
+    ----------
+    columns : tuple of Column
+        The columns, with the categories that were common in training. It is empty if they are all
+        numbers and booleans.
+    medians : tuple of float
+        The number that stands in for a missing one in each column. It is empty if missing values
+        cannot be filled in, as for a backbone's features.
+    kept : tuple of int
+        For a mixed table, the positions of the possible features that varied in training. In order,
+        those are the numbers, the one-hot levels of each category or date, and an indicator of
+        missing values for every column. Any other table keeps its columns as they are.
     """
-    known_columns = list(columns)
-    for position, column in enumerate(columns):
-        if column.type != "category":
-            continue
-        cells = features[is_training_row, position]
-        codes, counts = np.unique(cells[cells >= 0].astype(np.intp), return_counts=True)
-        count_by_text = {
-            column.categories[code]: count
-            for code, count in zip(codes, counts, strict=True)
-            if count >= MIN_CATEGORY_COUNT
-        }
-        ranked = sorted(count_by_text, key=lambda text: (-count_by_text[text], text))
-        known_columns[position] = replace(column, categories=tuple(ranked[:MAX_CATEGORIES]))
-    return tuple(known_columns)
 
+    columns: tuple[Column, ...] = ()
+    medians: tuple[float, ...] = ()
+    kept: tuple[int, ...] = ()
 
-def recode(
-    features: FeatureMatrix, columns: Sequence[Column], known_columns: Sequence[Column]
-) -> FeatureMatrix:
-    """Return a copy in which categories are indices into `known_columns` and not `columns`."""
-    recoded = features.copy()
-    for position, (column, known) in enumerate(zip(columns, known_columns, strict=True)):
-        if column.type != "category":
-            continue
-        code_by_text = {text: code for code, text in enumerate(known.categories)}
-        new_codes = np.array([code_by_text.get(text, UNSEEN) for text in column.categories])
-        cells = recoded[:, position]
-        has_category = cells >= 0
-        cells[has_category] = new_codes[cells[has_category].astype(np.intp)]
-    return recoded
+    @classmethod
+    def fit(cls, features: FeatureMatrix, is_training_row: Mask, columns: Sequence[Column]) -> Self:
+        """Fit the encoding on the training rows alone.
 
+        Parameters
+        ----------
+        features : array of shape (examples, columns)
+        is_training_row : boolean array of shape (examples,)
+        columns : sequence of Column
+            It is empty if the features have no names.
+        """
+        is_incomplete_row = _is_incomplete_row(features)
+        if not columns and not is_incomplete_row.any():
+            return cls()
+        if not needs_encoding(columns):
+            columns = ()
+        medians = _medians(features, is_training_row, columns)
+        if not columns and not is_incomplete_row[is_training_row].any():
+            return cls(medians=medians)
 
-def column_medians(
-    features: FeatureMatrix, is_training_row: Mask, columns: Sequence[Column]
-) -> NDArray[np.float32]:
-    """Return each column's median over the training rows, or 0 if it has no numbers there."""
-    medians = np.zeros(features.shape[1], np.float32)
-    for position in _number_positions(columns, features.shape[1]):
-        cells = features[is_training_row, position].astype(np.float64)
-        numbers = cells[~np.isnan(cells)]
-        if len(numbers):
-            medians[position] = np.median(numbers)
-    return medians
+        training_rows = features[is_training_row]
+        encoding = cls(_with_common_categories(training_rows, columns), medians)
+        kept = encoding._varying_features(encoding.recode(training_rows, columns))
+        if not kept:
+            raise DgflowError(
+                "no feature varies among the training examples, so there is nothing to learn from. "
+                "`dgflow check` shows how each column is read."
+            )
+        return replace(encoding, kept=kept)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether the table's columns are turned into other features."""
+        return bool(self.kept)
+
+    def recode(self, features: FeatureMatrix, columns: Sequence[Column]) -> FeatureMatrix:
+        """Return the cells with each index into the categories of `columns` changed to its own."""
+        if not self.columns:
+            return features
+        recoded = features.copy()
+        for position, (column, known) in enumerate(zip(columns, self.columns, strict=True)):
+            if column.type != "category":
+                continue
+            code_by_text = {text: code for code, text in enumerate(known.categories)}
+            new_codes = np.array([code_by_text.get(text, UNSEEN) for text in column.categories])
+            cells = recoded[:, position]
+            has_category = cells >= 0
+            cells[has_category] = new_codes[cells[has_category].astype(np.intp)]
+        return recoded
+
+    def transform(self, features: FeatureMatrix) -> FeatureMatrix:
+        """Return the features of recoded cells. Complete numbers are returned without a copy."""
+        if self.is_mixed:
+            encoded = np.empty((len(features), len(self.kept)), np.float32)
+            for rows in _blocks(len(features)):
+                encoded[rows] = self._possible_features(features[rows]).take(self.kept, axis=1)
+            return encoded
+        if self.medians and _is_incomplete_row(features).any():
+            return self._filled(features)
+        return features
+
+    def source_positions(self) -> list[int]:
+        """Return the position of the column that each possible feature is made from."""
+        n_columns = len(self.medians)
+        positions = _number_positions(self.columns, n_columns)
+        for position, column in enumerate(self.columns):
+            positions += [position] * _n_levels(column, len(column.categories))
+        return [*positions, *range(n_columns)]
+
+    def _filled(self, features: FeatureMatrix) -> FeatureMatrix:
+        return np.where(np.isnan(features), np.array(self.medians, np.float32), features)
+
+    def _possible_features(self, features: FeatureMatrix) -> FeatureMatrix:
+        """Return all the features that `kept` chooses from."""
+        numbers = self._filled(features)[:, _number_positions(self.columns, features.shape[1])]
+        one_hots = []
+        for position, column in enumerate(self.columns):
+            cells = features[:, position]
+            if column.type == "category":
+                levels = np.array([*range(len(column.categories)), UNSEEN])
+                one_hots.append(cells[:, None] == levels)
+            elif column.type == "date":
+                for part, values in calendar_parts(cells).items():
+                    one_hots.append(values[:, None] == np.arange(CALENDAR_LEVELS[part]))
+        return np.hstack([numbers, *one_hots, np.isnan(features)], dtype=np.float32)
+
+    def _varying_features(self, features: FeatureMatrix) -> tuple[int, ...]:
+        """Return the positions of the possible features that are not constant over these rows."""
+        first_row = self._possible_features(features[:1])
+        varies = np.zeros(first_row.size, bool)
+        for rows in _blocks(len(features)):
+            varies |= (self._possible_features(features[rows]) != first_row).any(axis=0)
+        return tuple(np.flatnonzero(varies).tolist())
 
 
 def calendar_parts(hours: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
@@ -104,46 +167,6 @@ def calendar_parts(hours: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]
         part: np.where(is_missing, np.nan, counts[part] % n_levels).astype(np.float32)
         for part, n_levels in CALENDAR_LEVELS.items()
     }
-
-
-def encode(
-    features: FeatureMatrix, columns: Sequence[Column], medians: NDArray[np.float32], kept: Mask
-) -> FeatureMatrix:
-    """Return the features that a model learns from, which have no missing value.
-
-    Parameters
-    ----------
-    features : array of shape (examples, columns)
-    columns : sequence of Column
-    medians : array of shape (columns,)
-        The number that stands in for a missing one in each column.
-    kept : boolean array
-        Which of the possible features to return. In order, those are the numbers, the one-hot
-        levels of each category or date, and an indicator of missing values for every column.
-    """
-    encoded = np.empty((len(features), np.count_nonzero(kept)), np.float32)
-    for rows in _blocks(len(features)):
-        encoded[rows] = _possible_features(features[rows], columns, medians)[:, kept]
-    return encoded
-
-
-def varying_features(
-    features: FeatureMatrix, columns: Sequence[Column], medians: NDArray[np.float32]
-) -> Mask:
-    """Return a mask of the possible features that are not constant over these rows."""
-    first_row = _possible_features(features[:1], columns, medians)
-    varies = np.zeros(first_row.size, bool)
-    for rows in _blocks(len(features)):
-        varies |= (_possible_features(features[rows], columns, medians) != first_row).any(axis=0)
-    return varies
-
-
-def source_positions(columns: Sequence[Column], n_columns: int) -> NDArray[np.intp]:
-    """Return the position of the column that each possible feature is made from."""
-    positions = _number_positions(columns, n_columns)
-    for position, column in enumerate(columns):
-        positions += [position] * _n_levels(column, len(column.categories))
-    return np.array([*positions, *range(n_columns)])
 
 
 def encoded_width(columns: Sequence[Column], n_categories: Mapping[str, int]) -> int:
@@ -166,24 +189,45 @@ def encoded_width(columns: Sequence[Column], n_categories: Mapping[str, int]) ->
     return n_numbers + n_levels + n_indicators
 
 
-def _possible_features(
-    features: FeatureMatrix, columns: Sequence[Column], medians: NDArray[np.float32]
-) -> FeatureMatrix:
-    """Return all the features that `encode` chooses from."""
-    is_missing = np.isnan(features)
-    filled = np.where(is_missing, medians, features)
-    numbers = filled[:, _number_positions(columns, features.shape[1])]
+def _with_common_categories(
+    features: FeatureMatrix, columns: Sequence[Column]
+) -> tuple[Column, ...]:
+    """Return the columns with only the categories that are common in these rows.
 
-    one_hots = []
+    Those are listed from the commonest down, and alphabetically where their counts are equal.
+    """
+    known_columns = list(columns)
     for position, column in enumerate(columns):
+        if column.type != "category":
+            continue
         cells = features[:, position]
-        if column.type == "category":
-            levels = np.array([*range(len(column.categories)), UNSEEN])
-            one_hots.append(cells[:, None] == levels)
-        elif column.type == "date":
-            for part, values in calendar_parts(cells).items():
-                one_hots.append(values[:, None] == np.arange(CALENDAR_LEVELS[part]))
-    return np.hstack([numbers, *one_hots, is_missing], dtype=np.float32)
+        codes, counts = np.unique(cells[cells >= 0].astype(np.intp), return_counts=True)
+        count_by_text = {
+            column.categories[code]: count
+            for code, count in zip(codes, counts, strict=True)
+            if count >= MIN_CATEGORY_COUNT
+        }
+        ranked = sorted(count_by_text, key=lambda text: (-count_by_text[text], text))
+        known_columns[position] = replace(column, categories=tuple(ranked[:MAX_CATEGORIES]))
+    return tuple(known_columns)
+
+
+def _medians(
+    features: FeatureMatrix, is_training_row: Mask, columns: Sequence[Column]
+) -> tuple[float, ...]:
+    """Return each column's median over the training rows, or 0 if it has no numbers there."""
+    medians = np.zeros(features.shape[1], np.float32)
+    for position in _number_positions(columns, features.shape[1]):
+        cells = features[is_training_row, position].astype(np.float64)
+        numbers = cells[~np.isnan(cells)]
+        if len(numbers):
+            medians[position] = np.median(numbers)
+    return tuple(medians.tolist())
+
+
+def _is_incomplete_row(features: FeatureMatrix) -> Mask:
+    # The maximum is NaN if any cell is, and it needs no temporary array of the full size.
+    return np.isnan(features.max(axis=1))
 
 
 def _n_levels(column: Column, n_categories: int) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from dgflow.core.store import Arrays, array_names
 from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
 from dgflow.data.splits import Split
+from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.decision import Decision, balancing_offsets, fit_decision, shifted_values
 from dgflow.evaluation.metrics import (
     Metric,
@@ -133,7 +134,9 @@ class Run(Record):
     setting_name : str
         What a configuration's `setting` is, such as "step" or "log2_c", if anything.
     normalised : str
-        The kind of preprocessing that was fitted.
+        The kind of scaling that was fitted.
+    table_encoding : TableEncoding
+        How a table's categories, dates and missing values were turned into numbers.
     is_calibrated_on_left_out_domains : bool
         Whether each configuration's `temperature` was fitted on domains that it had not seen.
     at_edge : list of str
@@ -156,6 +159,7 @@ class Run(Record):
     n_tried: int
     setting_name: str = ""
     normalised: str = "none"
+    table_encoding: TableEncoding = field(default_factory=TableEncoding)
     is_calibrated_on_left_out_domains: bool = False
     at_edge: list[str] = field(default_factory=list)
     stopped_weak_trials: bool = False
@@ -242,7 +246,7 @@ class Run(Record):
     def preprocessing(self) -> Preprocessing:
         """Read the preprocessing that was fitted on its training rows."""
         names = [name for name in array_names(self.path) if name in ARRAY_NAMES]
-        return Preprocessing(self.normalised, self.arrays(*names))
+        return Preprocessing(self.normalised, self.arrays(*names), self.table_encoding)
 
     def temperature(self, configuration: Configuration) -> float:
         """Return the temperature that calibrates a configuration's stored probabilities."""

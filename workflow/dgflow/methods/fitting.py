@@ -29,6 +29,7 @@ from dgflow.experiments.run import (
     calibrating_temperature,
     can_keep_all,
 )
+from dgflow.inputs.typed_features import read_typed_features
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.methods.base import REFIT
@@ -53,12 +54,11 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
     """Cross-validate a method's configurations, fit those that are kept, and write the run."""
     dataset = Index.read(context.input("features")).read_dataset()
     rows = assign_rows(dataset, spec)
-    features = dataset.read_features()
+    features, columns = read_typed_features(dataset)
     is_training_row = np.isin(np.arange(len(features)), rows.train)
-    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
-    examples = Examples(
-        preprocessing.transform_dataset(features), dataset.label, len(dataset.classes)
-    )
+    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise, columns)
+    features = preprocessing.transform_dataset(features, columns)
+    examples = Examples(features, dataset.label, len(dataset.classes))
 
     search = spec.search(examples, context.runtime)
     rule, folds = make_folds(dataset, rows.train, spec)
@@ -88,6 +88,7 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
         has_all_configurations=len(kept) == len(tried),
         n_tried=len(tried),
         normalised=preprocessing.kind,
+        table_encoding=preprocessing.table_encoding,
         is_calibrated_on_left_out_domains=has_left_out_domains,
         class_counts=class_counts,
     )

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from dgflow.backbones.stored import check_encoding
@@ -29,6 +30,7 @@ def checked_header(header: Json, path: Path) -> SavedModel:
     _check_classes(saved)
     _check_decision_rule(saved)
     _check_features(saved)
+    _check_table_encoding(saved)
     _check_table(saved.table)
     if saved.backbone.network.library == "raw":
         _check_raw_backbone(saved.backbone)
@@ -93,6 +95,29 @@ def _check_features(saved: SavedModel) -> None:
     _require(saved.normalise in ("none", "l2", "standard"), "normalise", "be none, l2 or standard")
     keys = {column_key(name) for name in saved.feature_names}
     _require(len(keys) == len(saved.feature_names), "feature_names", "all be different")
+
+
+def _check_table_encoding(saved: SavedModel) -> None:
+    encoding = saved.table_encoding
+    is_in_range = np.abs(encoding.medians) <= np.finfo(np.float32).max
+    _require(bool(is_in_range.all()), "table_encoding.medians", "be finite")
+    if encoding.columns:
+        names = tuple(column.name for column in encoding.columns)
+        _require(names == saved.feature_names, "table_encoding.columns", "match `feature_names`")
+        has_all_medians = len(encoding.medians) == len(names)
+        _require(has_all_medians, "table_encoding.medians", "be one for each column")
+        _require(encoding.is_mixed, "table_encoding.kept", "not be empty if there are `columns`")
+    for column in encoding.columns:
+        are_different = len(set(column.categories)) == len(column.categories)
+        _require(are_different, "table_encoding.columns", "list no category twice")
+
+    n_possible = len(encoding.source_positions())
+    valid_positions = sorted({index for index in encoding.kept if 0 <= index < n_possible})
+    is_valid = list(encoding.kept) == valid_positions
+    _require(is_valid, "table_encoding.kept", f"be rising positions below {n_possible}")
+    if encoding.medians:
+        takes_images = saved.backbone.weights or saved.backbone.network.shape
+        _require(not takes_images, "table_encoding", "be empty in a model of images")
 
 
 def _check_table(table: TableOptions) -> None:

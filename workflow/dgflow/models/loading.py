@@ -30,6 +30,11 @@ class LoadedModel(NamedTuple):
     preprocessing: Preprocessing
     predictor: Predictor
 
+    @property
+    def n_columns(self) -> int:
+        """The number of features that an example has before they are preprocessed."""
+        return len(self.saved.table_encoding.medians) or self.predictor.n_features
+
 
 def load_model(path: Path, accept_other_version: bool = False) -> LoadedModel:
     """Return the model in a file, or raise a `DgflowError` that says why it cannot be used.
@@ -99,15 +104,22 @@ def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
     predictor = predictor_class.from_untrusted_arrays(predictor_arrays, len(saved.classes))
     _check_width(saved, predictor.n_features)
     _check_scaling(saved, scaling_arrays, predictor.n_features)
-    preprocessing = Preprocessing(saved.normalise, scaling_arrays)
+    preprocessing = Preprocessing(saved.normalise, scaling_arrays, saved.table_encoding)
     return LoadedModel(saved, backbone_weights, preprocessing, predictor)
 
 
 def _check_width(saved: SavedModel, n_features: int) -> None:
     """Raise an error if the header describes more or fewer features than the predictor takes."""
+    encoding = saved.table_encoding
+    n_encoded = len(encoding.kept or encoding.medians)
+    if n_encoded not in (0, n_features):
+        raise ValueError(
+            f"its `table_encoding` gives {n_encoded} features, and its weights take {n_features}"
+        )
     n_names = len(saved.feature_names)
-    if n_names not in (0, n_features):
-        raise ValueError(f"it names {n_names} features, and its weights take {n_features}")
+    n_columns = len(encoding.medians) or n_features
+    if n_names not in (0, n_columns):
+        raise ValueError(f"it names {n_names} features, and its weights take {n_columns}")
     shape = saved.backbone.network.shape
     if shape and math.prod(shape) != n_features:
         raise ValueError(f"its images have the shape {shape}, and its weights take {n_features}")
@@ -115,8 +127,9 @@ def _check_width(saved: SavedModel, n_features: int) -> None:
 
 def _check_scaling(saved: SavedModel, arrays: Arrays, n_features: int) -> None:
     """Raise an error unless there are just the arrays that the header's `normalise` needs."""
-    # The study `linear` records no choice, and folds its standardising into its coefficients.
-    is_folded = saved.choice is None and not arrays
+    # The study `linear` records no choice, and folds its standardising into its coefficients
+    # unless the table is mixed.
+    is_folded = saved.choice is None and not arrays and not saved.table_encoding.is_mixed
     if saved.normalise != "standard" or is_folded:
         require_only(arrays, [])
         return

@@ -6,6 +6,7 @@ from typing import Any
 
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.example import TableOptions
+from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.selection import Choice
 from dgflow.jobs.record import Record
@@ -100,6 +101,7 @@ class SavedModel(Record):
     normalise: str
     feature_names: tuple[str, ...]
     table: TableOptions = field(default_factory=TableOptions)
+    table_encoding: TableEncoding = field(default_factory=TableEncoding)
     calibration: Calibration | None = None
     choice: Choice | None = None
     expectation: Expectation | None = None

@@ -25,7 +25,7 @@ from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
 from dgflow.core.limits import FEATURE_MAGNITUDE
 from dgflow.data.images import UnreadableImage, decode
-from dgflow.data.preprocessing import FeatureMatrix
+from dgflow.data.preprocessing import FeatureMatrix, describe_column
 from dgflow.data.readers.matching import InputSchema
 from dgflow.data.readers.unlabelled import Unlabelled, describe_lost_content
 from dgflow.evaluation.temperature import Floats, to_probabilities
@@ -97,7 +97,7 @@ class Scorer:
 
         backbone = self.saved.backbone
         # Features from any other network would mean nothing to a fine-tuned model.
-        n_features = None if backbone.finetuned else self._model.predictor.n_features
+        n_features = None if backbone.finetuned else self._model.n_columns
         takes_images = bool(backbone.weights or backbone.network.shape)
         self.input_schema = InputSchema(
             n_features,
@@ -106,6 +106,7 @@ class Scorer:
             self.saved.table,
             backbone.network.pixel_range,
             accept,
+            self.saved.table_encoding.columns,
         )
 
     def score(self, examples: Iterable[Unlabelled]) -> Iterator[ScoredChunk]:
@@ -200,9 +201,12 @@ class Scorer:
     @np.errstate(all="ignore")
     def _score_features(self, features: FeatureMatrix) -> Floats:
         """Return the scores of all the rows, or raise `UnscorableFeatures`."""
-        features = self._model.preprocessing.transform(features)
-        if not np.isfinite(features).all():
-            raise UnscorableFeatures("its features overflow when they are standardised")
+        preprocessing = self._model.preprocessing
+        features = preprocessing.transform(features)
+        is_finite = np.isfinite(features).all(axis=0)
+        if not is_finite.all():
+            name = preprocessing.describe_source(int(is_finite.argmin()), self.saved.feature_names)
+            raise UnscorableFeatures(f"its features overflow when they are standardised ({name})")
         predictor = self._model.predictor
         try:
             scores = predictor.outputs(features).astype(np.float64)
@@ -220,9 +224,10 @@ class Scorer:
         if example.content is None:
             return example
         if isinstance(example.content, np.ndarray):
+            self._check_width(example.content)
             if fault := self._describe_unusable_values(example.content):
                 return Unlabelled(example.id, None, f"example {example.id} {fault}")
-            self._check_features(example.content)
+            self._check_pixels(example.content)
             return example
         if not self.input_schema.takes_images:
             raise DgflowError("this model was fitted on ready features, so it cannot label images.")
@@ -245,17 +250,27 @@ class Scorer:
 
     def _describe_unusable_values(self, vector: NDArray[np.float32]) -> str:
         """Return what is wrong with an example's features, or "" if nothing is."""
-        largest = np.abs(vector).max(initial=0)
-        if not np.isfinite(largest):
-            return "has a feature that is not finite, or is too large for float32"
-        if largest >= FEATURE_MAGNITUDE and "huge_values" not in self.input_schema.accept:
-            return (
-                f"has a feature of size {largest:.3g}, at which sums of squares overflow. If that "
-                f"stands for a missing value, fill it in. Otherwise {how_to_accept('huge_values')}."
-            )
-        return ""
+        names = self.saved.feature_names
+        is_missing = np.isnan(vector)
+        if is_missing.any() and not self.saved.table_encoding.medians:
+            name = describe_column(int(is_missing.argmax()), names)
+            return f"has a missing value in {name}, which this model cannot fill in"
 
-    def _check_features(self, vector: NDArray[np.float32]) -> None:
+        sizes = np.where(is_missing, 0, np.abs(vector))
+        largest = sizes.max()
+        if largest < FEATURE_MAGNITUDE:
+            return ""
+        name = describe_column(int(sizes.argmax()), names)
+        if np.isinf(largest):
+            return f"has a feature that is not finite, or is too large for float32 ({name})"
+        if "huge_values" in self.input_schema.accept:
+            return ""
+        return (
+            f"has a feature of size {largest:.3g} ({name}), at which sums of squares overflow. If "
+            f"that stands for a missing value, blank it. Otherwise {how_to_accept('huge_values')}."
+        )
+
+    def _check_width(self, vector: NDArray[np.float32]) -> None:
         n_features = self.input_schema.width
         if len(vector) != n_features:
             if n_features:
@@ -268,6 +283,8 @@ class Scorer:
             if self.input_schema.takes_images:
                 message += " In Python, one grey image goes in a list."
             raise DgflowError(message)
+
+    def _check_pixels(self, vector: NDArray[np.float32]) -> None:
         takes_pixels = self.saved.backbone.network.shape
         if takes_pixels and not 0 <= vector.min() <= vector.max() <= 1:
             raise DgflowError("this model's features are pixels from 0 to 1. Divide them by 255.")

@@ -9,6 +9,7 @@ import torch
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpu_memory import BYTES_PER_GB, within_gpu_memory
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing, column_moments
+from dgflow.inputs.typed_features import read_typed_features
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.device import claim_device, precision_on
 from dgflow.jobs.index import Index
@@ -31,9 +32,9 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
     if not spec.keeps_outputs:  # The run belongs to one of the papers' studies.
         dataset.require_every_source(spec.split)
     is_training_row = dataset.training_mask(spec.split, spec.seed, spec.partitioning)
-    features = dataset.read_features()
-    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise)
-    features = preprocessing.transform_dataset(features)
+    features, columns = read_typed_features(dataset)
+    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise, columns)
+    features = preprocessing.transform_dataset(features, columns)
 
     can_share_gpu = features.size <= MOST_VALUES_ON_A_SHARED_GPU
     device = claim_device(context.runtime.device, can_share_gpu)
@@ -52,7 +53,12 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
 
     resume = ResumeFile.of(context, precision)
     run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run(resume)
-    run = replace(run, normalised=preprocessing.kind, mixed_precision=is_mixed)
+    run = replace(
+        run,
+        normalised=preprocessing.kind,
+        table_encoding=preprocessing.table_encoding,
+        mixed_precision=is_mixed,
+    )
     context.write(run, {**arrays, **preprocessing.arrays}, precision)
     resume.path.unlink(missing_ok=True)
 

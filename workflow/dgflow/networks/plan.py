@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from dgflow.core.errors import config_error
 from dgflow.core.names import slug
+from dgflow.data.columns import needs_encoding
 from dgflow.data.splits import Split
+from dgflow.data.survey import Survey
 from dgflow.experiments.plan import RunPlan, UnitPlan
 from dgflow.experiments.unit import MethodSpec
 from dgflow.jobs.job import Job, check_job_limit
@@ -151,8 +153,11 @@ class TrainingPlanner:
         ]
 
     def add(self, training: Training) -> list[Job]:
-        """Add the jobs of this training to the unit, and return them."""
-        return [self.unit.add_planned_run(run) for run in self.plan_runs(training)]
+        """Add the jobs of a training in one of the papers' studies, and return them."""
+        unit = self.unit
+        survey = unit.inputs.contents(unit.names.dataset).survey
+        runs = self.plan_runs(training, normalise_as_in_papers(survey))
+        return [unit.add_planned_run(run) for run in runs]
 
     def _batching(self, method: TrainingMethod, split: Split) -> Batching:
         """Return the batching without what the algorithm ignores, to keep that out of the key."""
@@ -172,6 +177,15 @@ class TrainingPlanner:
         for owner in ("", *(file.name for file in algorithm.parts), algorithm.name):
             search |= self.overrides.get(owner, {})
         return search
+
+
+def normalise_as_in_papers(survey: Survey) -> str:
+    """Return how the papers' studies scale a dataset's features by default.
+
+    The papers leave features as they are. They have no table with categories, dates or missing
+    values, whose numbers must be standardised to be learnt from beside columns of 0 and 1.
+    """
+    return "if_mixed" if needs_encoding(survey.feature_columns) else "none"
 
 
 def training_wildcards(spec: Training) -> dict[str, Any]:

@@ -57,6 +57,7 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
             backbone_name, source.encoding, source.pretrained, probe=source.probe
         ),
         normalise=run.normalised,
+        table_encoding=run.table_encoding,
         feature_names=source.feature_names,
         table=spec.table,
         label_type=spec.label_type,

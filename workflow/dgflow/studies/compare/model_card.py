@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dgflow.core.names import join_names, slug
+from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.selection import Choice
 from dgflow.inputs.examples import image_folder
@@ -66,6 +67,8 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
     n_domains = len(choice.domains)
     sentences = [f"The model is {description}. It was refitted on all {n_domains} domains."]
 
+    if model.table_encoding.medians:
+        sentences.append(_describe_encoding(model.table_encoding))
     if subject := method.describe_choice(choice):
         examples = _describe_validation(choice, leaderboard)
         sentences.append(f"{subject} had the best {METRICS[choice.metric].title} on {examples}.")
@@ -94,6 +97,20 @@ def _describe_inputs(model: SavedModel, backbone_name: str) -> str:
     else:
         inputs = "the table's features"
     return inputs + PREPROCESSING_WORDS[model.normalise]
+
+
+def _describe_encoding(encoding: TableEncoding) -> str:
+    """Return a sentence on what the model does with a table's raw cells."""
+    types = [column.type for column in encoding.columns]
+    steps = ["fills in a missing number with the training median"]
+    if n_categorical := types.count("category"):
+        columns = "column" if n_categorical == 1 else "columns"
+        steps.append(
+            f"one-hot encodes {n_categorical} categorical {columns} (pooling rare and new values)"
+        )
+    if "date" in types:
+        steps.append("uses only the month, weekday and hour of a date")
+    return f"It takes raw rows: it {join_names(steps)}."
 
 
 def _describe_validation(choice: Choice, leaderboard: Leaderboard) -> str:

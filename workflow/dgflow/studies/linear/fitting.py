@@ -1,6 +1,7 @@
 """The jobs of the study `linear`, which fit an SVC along a grid of C and export the best one."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
+from dgflow.core.store import read_arrays
+from dgflow.data.columns import Column
 from dgflow.data.dataset import Dataset, leak_error
-from dgflow.data.preprocessing import Preprocessing, normalise_rows
+from dgflow.data.preprocessing import ARRAY_NAMES, FeatureMatrix, Preprocessing
 from dgflow.data.splits import (
     Indices,
     Split,
@@ -24,6 +27,7 @@ from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.selection import best_index, select
 from dgflow.evaluation.temperature import Floats
 from dgflow.inputs.jobs import Extraction
+from dgflow.inputs.typed_features import read_typed_features
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.methods.cross_validated import Examples
@@ -43,9 +47,9 @@ ACCURACY = METRICS["accuracy"]
 
 def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
     """Fit an SVC at every C on the source domains, and score each on the held-out domain."""
-    dataset, features, svc = _read_inputs(spec.model, context)
+    dataset = Index.read(context.input("features")).read_dataset()
+    cells, columns = read_typed_features(dataset)
     labels = dataset.label
-    fitter = PathFitter(features, labels, svc)
     cs = _values_of_c(spec.model)
 
     dataset.require_every_source(spec.split)
@@ -58,14 +62,20 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
     train_domains = dataset.domain[train]
     rows_by_source = [train[train_domains == index] for index in np.unique(train_domains)]
 
-    # A path has a model for each C. The held-out domain is novel to the models of this one.
-    novel = fitter.fit(train, cs)
-    predictions = novel.predict(features, target)
-
-    # These models have seen the held-out domain too, but no more examples in total.
+    # A path has a model for each C. The models of this one have seen the held-out domain too, but
+    # no more examples in total.
     pool = np.flatnonzero(partition.train & (is_source | is_target))
     strata = dataset.domain[pool] * len(dataset.classes) + labels[pool]
-    seen = fitter.fit(pool[subsample(strata, len(train), seed_from("seen", spec.seed))], cs)
+    sample = pool[subsample(strata, len(train), seed_from("seen", spec.seed))]
+    _, fitter = _prepare(cells, columns, labels, sample, spec.model)
+    seen = fitter.fit(sample, cs)
+    seen_accuracies = seen.accuracy(fitter.features, labels, target_test)
+
+    # The held-out domain is novel to these models, and to their preprocessing.
+    preprocessing, fitter = _prepare(cells, columns, labels, train, spec.model)
+    features = fitter.features
+    novel = fitter.fit(train, cs)
+    predictions = novel.predict(features, target)
 
     curve_by_rule = {"oracle": (predictions == labels[target, None]).mean(axis=0)}
     if "domain_wise" in spec.validations:
@@ -78,7 +88,7 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
     source_ramps = [novel.ramp_risk(features, labels, rows) for rows in rows_by_source]
     curves = jobs.Curves(
         novel=novel.accuracy(features, labels, target_test).tolist(),
-        seen=seen.accuracy(features, labels, target_test).tolist(),
+        seen=seen_accuracies.tolist(),
         source_ramp=np.mean(source_ramps, axis=0).tolist(),
         target_ramp=novel.ramp_risk(features, labels, target).tolist(),
         **{rule: curve.tolist() for rule, curve in curve_by_rule.items()},
@@ -89,10 +99,11 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
         classes=dataset.classes,
         curves=curves,
         chosen={rule: best_index(curve) for rule, curve in curve_by_rule.items()},
-        converged=fitter.has_converged(cs),
+        converged=(seen.converged & fitter.has_converged(cs)).tolist(),
         radius=novel.radius,
         source_sizes=[len(rows) for rows in rows_by_source],
         majority=float(np.mean(labels[target] == commonest_class)),
+        table_encoding=preprocessing.table_encoding,
     )
     smallest_type = np.min_scalar_type(len(dataset.classes))
     arrays = {
@@ -100,13 +111,13 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
         "labels": labels[target],
         "predictions": predictions.T.astype(smallest_type),
     }
-    context.write(run, arrays)
+    context.write(run, {**arrays, **preprocessing.arrays})
 
 
 def vary_domains(spec: jobs.VaryDomains, context: JobContext) -> None:
     """Fit samples of one size from more and more source domains, for each held-out domain."""
-    dataset, features, svc = _read_inputs(spec.model, context)
-    fitter = PathFitter(features, dataset.label, svc)
+    dataset = Index.read(context.input("features")).read_dataset()
+    cells, columns = read_typed_features(dataset)
     rows_by_domain = {name: np.flatnonzero(dataset.within([name])) for name in dataset.domains}
 
     paths = []
@@ -118,8 +129,10 @@ def vary_domains(spec: jobs.VaryDomains, context: JobContext) -> None:
         sources = [rows[~leaking[rows]] for name, rows in rows_by_domain.items() if name != target]
         for n_domains, n_examples in product(spec.domain_counts, spec.example_counts):
             sample = sample_of_domains(dataset.label, sources, n_domains, n_examples, seed)
+            _, fitter = _prepare(cells, columns, dataset.label, sample, spec.model)
             path = fitter.fit(sample, _values_of_c(spec.model))
-            accuracies = path.accuracy(features, dataset.label, rows_by_domain[target]).tolist()
+            target_rows = rows_by_domain[target]
+            accuracies = path.accuracy(fitter.features, dataset.label, target_rows).tolist()
             converged = bool(path.converged.all())
             paths.append(jobs.SamplePath(target, n_domains, n_examples, accuracies, converged))
     context.write(jobs.DomainsRun(spec, paths))
@@ -130,10 +143,13 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
 
     The search is that of the method `linear`, but it keeps to the study's grid and loss.
     """
-    dataset, features, svc = _read_inputs(spec.model, context)
+    dataset = Index.read(context.input("features")).read_dataset()
+    cells, columns = read_typed_features(dataset)
+    rows = np.arange(len(cells))
+    preprocessing, fitter = _prepare(cells, columns, dataset.label, rows, spec.model)
+    features = fitter.features
     examples = Examples(features, dataset.label, len(dataset.classes))
-    search = LinearSearch(examples, spec.model.log2_c, svc, can_widen=False)
-    rows = np.arange(len(features))
+    search = LinearSearch(examples, spec.model.log2_c, fitter.svc, can_widen=False)
 
     tried = run_search(search, _domain_folds(dataset, rows), [ACCURACY], dataset.domain)
     configurations = [configuration for configuration, _ in tried]
@@ -150,12 +166,13 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
         backbone=FittedBackbone(
             backbone_name, extraction.settings.encoding, extraction.weights, probe=extraction.probe
         ),
-        normalise=spec.model.normalise,
+        normalise="standard" if fitter.svc.standardise else preprocessing.kind,
+        table_encoding=preprocessing.table_encoding,
         feature_names=extraction.feature_names,
         calibration=Calibration(chosen.temperature, dataset.domains),
         class_offsets=refit_offsets(predictor, chosen.temperature, features, dataset),
     )
-    context.write(model, predictor.to_arrays())
+    context.write(model, {**predictor.to_arrays(), **preprocessing.arrays})
 
 
 def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
@@ -172,20 +189,33 @@ def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
         accuracy = ExpectedAccuracy(expectation.mean, min(by_domain.values()), by_domain)
         model = replace(model, expectation=expectation, expected_accuracy=accuracy)
 
-    predictor = DensePredictor.from_arrays(model.arrays("coef", "intercept"))
-    write_model(context, model, Preprocessing(model.normalise), predictor, embed_backbone=False)
+    _, arrays = read_arrays(model.path)
+    scaling = {name: arrays[name] for name in ARRAY_NAMES if name in arrays}
+    preprocessing = Preprocessing(model.normalise, scaling, model.table_encoding)
+    predictor = DensePredictor.from_arrays(arrays)
+    write_model(context, model, preprocessing, predictor, embed_backbone=False)
 
 
-def _read_inputs(model: jobs.SvcPath, context: JobContext) -> tuple[Dataset, Floats, Svc]:
-    """Return the job's dataset, its features and the SVC to fit."""
-    dataset = Index.read(context.input("features")).read_dataset()
-    features = dataset.read_features()
-    if model.normalise == "l2":
-        normalise_rows(features)
-    # Each fit standardises by its own rows, and folds that into its coefficients.
-    standardise = model.normalise == "standard"
+def _prepare(
+    cells: FeatureMatrix,
+    columns: Sequence[Column],
+    labels: Indices,
+    train: Indices,
+    model: jobs.SvcPath,
+) -> tuple[Preprocessing, PathFitter]:
+    """Fit the preprocessing on some rows, and return it with a fitter for all of the features."""
+    is_training_row = np.isin(np.arange(len(cells)), train)
+    # Unless the table is mixed, each fit standardises by its own rows, and folds that into its
+    # coefficients.
+    normalise = "if_mixed" if model.normalise == "standard" else model.normalise
+    preprocessing = Preprocessing.fit(cells, is_training_row, normalise, columns)
+    standardise = model.normalise == "standard" and not preprocessing.table_encoding.is_mixed
     svc = Svc(model.solver, model.loss, model.multiclass, model.intercept_scaling, standardise)
-    return dataset, features, svc
+
+    if normalise == "l2":
+        cells = cells.copy()  # Rows are scaled in place, and the caller may need them again.
+    features = preprocessing.transform_dataset(cells, columns)
+    return preprocessing, PathFitter(features, labels, svc)
 
 
 def _values_of_c(model: jobs.SvcPath) -> Floats:

@@ -1,8 +1,9 @@
 """The specs of the jobs of the study `linear`, and the results that they write."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dgflow.data.splits import Partitioning, Split
+from dgflow.data.table_encoding import TableEncoding
 from dgflow.experiments.unit import RUN_FOLDER
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
@@ -75,7 +76,7 @@ class LinearRun(Record):
     """The result of a `FitPath` job.
 
     Its arrays describe the held-out examples: their `rows` in the dataset, their `labels`, and the
-    `predictions`, of shape (n_values_of_c, n_examples).
+    `predictions`, of shape (n_values_of_c, n_examples). The fitted `Preprocessing` may add its own.
     """
 
     settings: FitPath
@@ -91,6 +92,8 @@ class LinearRun(Record):
     """The number of training examples from each source domain."""
     majority: float
     """The held-out accuracy of always predicting the commonest training class."""
+    table_encoding: TableEncoding = field(default_factory=TableEncoding)
+    """How a table's categories, dates and missing values were turned into numbers."""
 
 
 @dataclass(frozen=True)

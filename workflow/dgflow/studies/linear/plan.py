@@ -6,6 +6,7 @@ from dgflow.data.links import count_shared
 from dgflow.data.splits import Split
 from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.job import Cost, Inputs
+from dgflow.networks.plan import normalise_as_in_papers
 from dgflow.studies.linear import published
 from dgflow.studies.linear.jobs import ExportModel, FitPath, RefitPath, SvcPath, VaryDomains
 from dgflow.studies.linear.settings import LinearExperiment, LinearSettings
@@ -29,13 +30,16 @@ def plan(unit: LinearPlan) -> None:
     if unit.names.dataset in published.DOMAINS:
         unit.traits.add("published results")
 
+    normalise: str = experiment.normalise
+    if normalise == "auto":
+        normalise = normalise_as_in_papers(unit.inputs.contents(unit.names.dataset).survey)
     model = SvcPath(
         log2_c=tuple(experiment.log2_c),
         solver=experiment.solver,
         loss=experiment.loss,
         multiclass=experiment.multiclass,
         intercept_scaling=experiment.intercept_scaling,
-        normalise=experiment.normalise,
+        normalise=normalise,
     )
     inputs = {"features": [unit.inputs.features(unit.names.dataset, unit.names.backbone)]}
     _add_held_out_runs(unit, model, inputs)

@@ -21,7 +21,8 @@ class LinearSettings(PartitionSettings):
     loss: Literal["squared_hinge", "hinge"] = "squared_hinge"
     multiclass: Literal["ovr", "crammer_singer"] = "ovr"
     intercept_scaling: Annotated[float, Field(ge=0)] = 1.0
-    normalise: Literal["none", "l2", "standard"] = "none"
+    normalise: Literal["auto", "none", "l2", "standard"] = "auto"
+    """With "auto", only a table with categories, dates or missing values is standardised."""
     delta: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
     """The bound on the generalisation gap holds with probability at least 1 − 2 delta."""
     domain_counts: ChoicesOrNone[Count] = []
