@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.columns import Column
-from dgflow.data.table_encoding import ROWS_PER_BLOCK, FeatureMatrix, Mask, TableEncoding
+from dgflow.data.table_encoding import ROWS_PER_BLOCK, Mask, TableEncoding
+
+FeatureMatrix = NDArray[np.float32]
 
 # Networks' embeddings stay well within these limits. Measurements in their own units seldom do.
 WIDEST_RATIO_OF_COLUMNS = 20

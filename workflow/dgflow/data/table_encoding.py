@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from dgflow.core.errors import DgflowError
 from dgflow.data.columns import UNSEEN, Column, needs_encoding
 
-FeatureMatrix = NDArray[np.float32]
+Matrix = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 MAX_CATEGORIES = 100
@@ -56,7 +56,7 @@ class TableEncoding:
     kept: tuple[int, ...] = ()
 
     @classmethod
-    def fit(cls, features: FeatureMatrix, is_training_row: Mask, columns: Sequence[Column]) -> Self:
+    def fit(cls, features: Matrix, is_training_row: Mask, columns: Sequence[Column]) -> Self:
         """Fit the encoding on the training rows alone.
 
         Parameters
@@ -90,7 +90,7 @@ class TableEncoding:
         """Whether the table's columns are turned into other features."""
         return bool(self.kept)
 
-    def recode(self, features: FeatureMatrix, columns: Sequence[Column]) -> FeatureMatrix:
+    def recode(self, features: Matrix, columns: Sequence[Column]) -> Matrix:
         """Return the cells with each index into the categories of `columns` changed to its own."""
         if not self.columns:
             return features
@@ -105,7 +105,7 @@ class TableEncoding:
             cells[has_category] = new_codes[cells[has_category].astype(np.intp)]
         return recoded
 
-    def transform(self, features: FeatureMatrix) -> FeatureMatrix:
+    def transform(self, features: Matrix) -> Matrix:
         """Return the features of recoded cells. Complete numbers are returned without a copy."""
         if self.is_mixed:
             encoded = np.empty((len(features), len(self.kept)), np.float32)
@@ -124,10 +124,10 @@ class TableEncoding:
             positions += [position] * _n_levels(column, len(column.categories))
         return [*positions, *range(n_columns)]
 
-    def _filled(self, features: FeatureMatrix) -> FeatureMatrix:
+    def _filled(self, features: Matrix) -> Matrix:
         return np.where(np.isnan(features), np.array(self.medians, np.float32), features)
 
-    def _possible_features(self, features: FeatureMatrix) -> FeatureMatrix:
+    def _possible_features(self, features: Matrix) -> Matrix:
         """Return all the features that `kept` chooses from."""
         numbers = self._filled(features)[:, _number_positions(self.columns, features.shape[1])]
         one_hots = []
@@ -141,7 +141,7 @@ class TableEncoding:
                     one_hots.append(values[:, None] == np.arange(CALENDAR_LEVELS[part]))
         return np.hstack([numbers, *one_hots, np.isnan(features)], dtype=np.float32)
 
-    def _varying_features(self, features: FeatureMatrix) -> tuple[int, ...]:
+    def _varying_features(self, features: Matrix) -> tuple[int, ...]:
         """Return the positions of the possible features that are not constant over these rows."""
         first_row = self._possible_features(features[:1])
         varies = np.zeros(first_row.size, bool)
@@ -189,9 +189,7 @@ def encoded_width(columns: Sequence[Column], n_categories: Mapping[str, int]) ->
     return n_numbers + n_levels + n_indicators
 
 
-def _with_common_categories(
-    features: FeatureMatrix, columns: Sequence[Column]
-) -> tuple[Column, ...]:
+def _with_common_categories(features: Matrix, columns: Sequence[Column]) -> tuple[Column, ...]:
     """Return the columns with only the categories that are common in these rows.
 
     Those are listed from the commonest down, and alphabetically where their counts are equal.
@@ -213,7 +211,7 @@ def _with_common_categories(
 
 
 def _medians(
-    features: FeatureMatrix, is_training_row: Mask, columns: Sequence[Column]
+    features: Matrix, is_training_row: Mask, columns: Sequence[Column]
 ) -> tuple[float, ...]:
     """Return each column's median over the training rows, or 0 if it has no numbers there."""
     medians = np.zeros(features.shape[1], np.float32)
@@ -225,7 +223,7 @@ def _medians(
     return tuple(medians.tolist())
 
 
-def _is_incomplete_row(features: FeatureMatrix) -> Mask:
+def _is_incomplete_row(features: Matrix) -> Mask:
     # The maximum is NaN if any cell is, and it needs no temporary array of the full size.
     return np.isnan(features.max(axis=1))
 

@@ -9,7 +9,7 @@ from dgflow.core.parquet import read_chunks
 from dgflow.data.columns import Column
 from dgflow.data.dataset import Dataset
 from dgflow.data.manifest import category_column
-from dgflow.data.table_encoding import FeatureMatrix
+from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.inputs.jobs import Extraction
 
 

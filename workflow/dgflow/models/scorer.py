@@ -254,7 +254,10 @@ class Scorer:
         is_missing = np.isnan(vector)
         if is_missing.any() and not self.saved.table_encoding.medians:
             name = describe_column(int(is_missing.argmax()), names)
-            return f"has a missing value in {name}, which this model cannot fill in"
+            return (
+                f"has a feature that is not finite: {name} is missing, and this model cannot fill "
+                "it in"
+            )
 
         sizes = np.where(is_missing, 0, np.abs(vector))
         largest = sizes.max()
