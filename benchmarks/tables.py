@@ -26,8 +26,7 @@ COLUMNS = (
     "Manifests (MB)",
 )
 N_ROWS = 200_000
-N_FEATURES = 48
-"""With the domain and the label, a table has 50 columns."""
+N_FEATURES = 48  # The domain and the label make it 50 columns.
 N_CATEGORICAL = 16
 MISSING_SHARE = 0.05
 ROWS_PER_CHUNK = 50_000

@@ -65,8 +65,6 @@ def test_a_doubt_stops_a_run_until_it_is_accepted_and_is_then_a_warning(doubt):
         (DOUBTS["equal_numbers"], "rename", 36),
         (DOUBTS["unlabelled"], "ignore_classes", 27),
         ({"label": TABLE.label.mask(IS_FIRST, "")}, "ignore_classes", 35),
-        ({"domain": TABLE.domain.mask(IS_FIRST, "a.")}, "ignore_domains", 35),
-        ({"group": np.where(IN_C, "one", "")}, "ignore_domains", 24),
     ],
 )
 def test_the_remedy_that_is_offered_works(columns, setting, size):

@@ -19,6 +19,7 @@ from dgflow.data.readers.infer_columns import check_column_settings
 from dgflow.data.readers.layout import check_name_readings
 from dgflow.data.readers.words import split_names_among
 from dgflow.data.rows import Rows
+from dgflow.data.small_domains import check_domain_sizes
 from dgflow.data.survey import Inspect, InspectRows, Survey, count_mismatches, take_survey
 
 # These class names usually mean that an example has no label.
@@ -145,8 +146,7 @@ def _run_checks(survey: Survey, sample: FeatureSample, reading: Reading) -> None
     if was_read_completely:
         _check_several_classes(survey, reading)
         _check_several_domains(survey, reading)
-        if len(survey.domains) > 1:
-            _check_domain_sizes(survey, reading)
+        if len(survey.domains) > 1 and check_domain_sizes(survey, reading):
             _check_shared_classes(survey, reading)
             check_label_leaks(sample, reading)
 
@@ -220,20 +220,6 @@ def _check_several_domains(survey: Survey, reading: Reading) -> None:
     if len(names) == 1:
         message = f"there is only one domain, '{names[0]}', and every study needs two"
         reading.problems.add(message, reading.layout_hint())
-
-
-def _check_domain_sizes(survey: Survey, reading: Reading) -> None:
-    """Report domains that consist of a single example or a single group."""
-    too_small = [name for name, domain in survey.domains.items() if not domain.can_be_split]
-    if not too_small:
-        return
-    unit = "group" if survey.domains[too_small[0]].size > 1 else "example"
-    names = ", ".join(quoted(name) for name in too_small[:MAX_NAMES_SHOWN])
-    reading.problems.add(
-        f"the domain '{too_small[0]}' is too small to be split into train and test, "
-        f"with one {unit}{_and_more(too_small)}",
-        f"Merge it with `rename`, or set `ignore_domains: [{names}]`.",
-    )
 
 
 def _check_shared_classes(survey: Survey, reading: Reading) -> None:

@@ -23,8 +23,9 @@ Mask = NDArray[np.bool_]
 class Partition:
     """Masks over a dataset's examples, which give every domain a train part and a test part.
 
-    An example is in neither part if its domain's `train_fraction` leaves it out, or if it is
-    `leaking`: it is linked to an example that the split holds out.
+    A domain in `Partitioning.train_only` has only a train part. An example is in neither part if
+    its domain's `train_fraction` leaves it out, if it is in such a domain and its unit is in a test
+    part, or if it is `leaking`: it is linked to an example that the split holds out.
     """
 
     train: Mask
@@ -168,27 +169,48 @@ class Dataset:
         Raises
         ------
         DgflowError
-            If either part of a domain would be empty, or nothing is left to train on.
+            If a part that a domain should have would be empty, or nothing is left to train on.
         """
-        train = np.zeros(len(self.domain), bool)
-        test = np.zeros(len(self.domain), bool)
         leaking = self.leaking(split) if split else np.zeros(len(self.domain), bool)
-        one_stratum = np.zeros_like(self.label)
-        strata = self.label if partitioning.stratify else one_stratum
+        strata = self.label if partitioning.stratify else np.zeros_like(self.label)
+        to_divide = ~leaking & ~self.within(partitioning.train_only)
+        if split and not to_divide[self.within(split.sources(self.domains))].any():
+            raise leak_error(
+                "only domains that are too small to validate on are left when holding out "
+                + join_names(split.held_out),
+                "Add a domain with other examples.",
+            )
+        test = self._test_parts(to_divide, strata, partitioning.test_fraction, seed)
+
+        can_train = ~leaking & ~np.isin(self.units, self.units[test])
+        train = np.zeros(len(self.domain), bool)
+        for code, name in enumerate(self.domains):
+            remaining = np.flatnonzero((self.domain == code) & can_train)
+            if len(remaining):
+                train[remaining] = _sample_fraction(
+                    strata=strata[remaining],
+                    fraction=partitioning.train_fraction.get(name, 1),
+                    seed=seed_from("shrink", seed, name),
+                )
+        return Partition(train, test, leaking)
+
+    def _test_parts(self, to_divide: Mask, strata: Indices, fraction: float, seed: int) -> Mask:
+        """Return a mask of about `fraction` of these examples in each domain."""
+        test = np.zeros(len(self.domain), bool)
         units = self.units
 
         # Units that span domains are divided first, once for all domains.
-        shared = self._spans_domains(~leaking)
+        shared = self._spans_domains(to_divide)
         if shared.any():
             test[shared] = hold_back(
-                labels=one_stratum[shared],
+                labels=np.zeros_like(strata[shared]),
                 units=units[shared],
-                fraction=partitioning.test_fraction,
+                fraction=fraction,
                 seed=seed_from("shared", seed),
             )
 
         for code, name in enumerate(self.domains):
-            in_domain = (self.domain == code) & ~leaking
+            in_domain = (self.domain == code) & to_divide
             if not in_domain.any():
                 continue
             unshared = in_domain & ~shared
@@ -196,12 +218,11 @@ class Dataset:
                 test[unshared] = hold_back(
                     labels=strata[unshared],
                     units=units[unshared],
-                    fraction=partitioning.test_fraction,
+                    fraction=fraction,
                     seed=seed_from("split", seed, name),
                 )
 
-            remaining = np.flatnonzero(in_domain & ~test)
-            if len(remaining) == 0 or not test[in_domain].any():
+            if test[in_domain].all() or not test[in_domain].any():
                 n_units = len(set(units[in_domain]))
                 copies = " Copies of an example count as one group." if self.has_links else ""
                 raise DgflowError(
@@ -209,12 +230,7 @@ class Dataset:
                     f"to be split into train and test.{copies} "
                     f"Leave it out with `ignore_domains: [{quoted(name)}]`."
                 )
-            train[remaining] = _sample_fraction(
-                strata=strata[remaining],
-                fraction=partitioning.train_fraction.get(name, 1),
-                seed=seed_from("shrink", seed, name),
-            )
-        return Partition(train, test, leaking)
+        return test
 
     def leaking(self, split: Split) -> Mask:
         """Return a mask of the examples that a split must not use. None is in a test domain.

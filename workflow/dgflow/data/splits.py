@@ -57,11 +57,14 @@ class Partitioning:
         Whether each class is divided in that proportion.
     train_fraction : dict
         The share of the train part that is used, keyed by domain. The default is all of it.
+    train_only : tuple of str
+        The domains that are too small to test on. They have no test part, and validate no model.
     """
 
     test_fraction: float = 0.2
     stratify: bool = True
     train_fraction: dict[str, float] = field(default_factory=dict)
+    train_only: tuple[str, ...] = ()
 
 
 def units_of(groups: NDArray[Any]) -> Indices:

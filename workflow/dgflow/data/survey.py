@@ -110,6 +110,8 @@ class Survey:
     ----------
     domains : dict
         The summary of each domain, keyed by its name.
+    small_domains : list of str
+        The domains that are too small to test on, which `checks.check_dataset` fills in.
     width : int or None
         The number of features, or None for a dataset of images.
     feature_names : list of str
@@ -133,6 +135,7 @@ class Survey:
     """
 
     domains: dict[str, DomainSummary] = field(default_factory=dict)
+    small_domains: list[str] = field(default_factory=list)
     width: int | None = None
     feature_names: list[str] = field(default_factory=list)
     feature_columns: list[Column] = field(default_factory=list)
@@ -144,6 +147,12 @@ class Survey:
     links: list[LinkedSet] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def testable_domains(self) -> list[str]:
+        """Return the names of the domains that are large enough to test on."""
+        small_domains = set(self.small_domains)
+        return [name for name in self.domains if name not in small_domains]
 
     @property
     def classes(self) -> list[str]:

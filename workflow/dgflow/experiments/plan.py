@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from dgflow.core.errors import config_error
 from dgflow.data.splits import Partitioning, Split
 from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit, MethodSpec, ReportCode
@@ -56,12 +57,13 @@ class UnitPlan(Generic[ExperimentT]):
         The file of each entry under the config's `algorithms`, by name.
     report_code : ReportCode
     domains, held_out : list of str
-        All of the dataset's domains, and those that are tested on.
+        The domains that the unit uses, and those that are tested on. Domains that are too small to
+        test on are in neither, unless the experiment names them or the study adds them.
     runs : list of Job
         The jobs whose results the unit's tables are made from.
     runs_by_method : dict
         The same jobs by the name of their method, in a study that exports each method's model.
-    methods, reductions, splits
+    methods, reductions, splits, train_only
         These are as in `ExperimentUnit`.
     warnings : list of str
         Messages to show when a run starts.
@@ -85,6 +87,7 @@ class UnitPlan(Generic[ExperimentT]):
     methods: list[MethodSpec] = field(default_factory=list)
     reductions: list[str] = field(default_factory=list)
     splits: dict[str, Split] = field(default_factory=dict)
+    train_only: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     reported_models: list[Job] = field(default_factory=list)
     traits: set[str] = field(default_factory=set)
@@ -135,7 +138,30 @@ class UnitPlan(Generic[ExperimentT]):
             for domain, fraction in partitioning.train_fraction.items()
             if domain in sources
         }
-        return replace(partitioning, train_fraction=train_fraction)
+        train_only = tuple(domain for domain in self.train_only if domain in sources)
+        if len(train_only) == len(sources):
+            # The split names only small sources, and some of their examples must validate models.
+            summaries = self.inputs.contents(self.names.dataset).survey.domains
+            train_only = tuple(name for name in train_only if not summaries[name].can_be_split)
+        return replace(partitioning, train_fraction=train_fraction, train_only=train_only)
+
+    def count_sources(self: "UnitPlan[DataExperiment]", split: Split) -> int:
+        """Return the number of a split's sources that an algorithm can tell apart."""
+        train_only = self.partitioning_of_sources(split).train_only
+        return len(split.sources(self.domains)) - len(train_only)
+
+    def require_splittable(self, key: str, domains: Sequence[str]) -> None:
+        """Raise a config error about `key` if one of these domains is a single example or group."""
+        summaries = self.inputs.contents(self.names.dataset).survey.domains
+        for name in domains:
+            # A dataset that has not been downloaded yet has no summaries.
+            if name in summaries and not summaries[name].can_be_split:
+                unit = "example" if summaries[name].size == 1 else "group"
+                raise config_error(
+                    key,
+                    f"the domain '{name}' of '{self.names.dataset}' has only one {unit}, so it "
+                    "can only be trained on, beside a larger domain. Name another one.",
+                )
 
     def feature_inputs(self, split: Split) -> Inputs:
         """Return the features of the split's domains alone, so that others never redo a job."""
@@ -195,4 +221,5 @@ class UnitPlan(Generic[ExperimentT]):
             settings=self.experiment.model_dump(exclude=left_out),
             report_code=self.report_code,
             splits=self.splits,
+            train_only=self.train_only,
         )

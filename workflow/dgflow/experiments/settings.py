@@ -50,7 +50,7 @@ class DataExperiment(Experiment, PartitionSettings):
     datasets: Choices[Name]
     backbones: Choices[Name]
     held_out: Choices[Name] | None = None
-    """The domains to test on. By default, every domain is held out in turn."""
+    """The domains to test on. By default, each that is large enough is held out in turn."""
     train_fraction: dict[Name, Annotated[float, Field(gt=0, le=1)]] = {}
     """The fraction of a domain's training examples to use, keyed by domain."""
 

@@ -87,7 +87,7 @@ class ExperimentUnit:
     study : str
     names : Names
     domains, held_out : list of str
-        All of the dataset's domains, and those that are tested on.
+        The domains that the unit uses, and those that are tested on.
     methods : list of MethodSpec
     reductions : list of str
         The ways in which it is smaller than the study's full budget, such as "2 of 5 seeds".
@@ -96,6 +96,8 @@ class ExperimentUnit:
     report_code : ReportCode
     splits : dict
         The splits by name, where the study does more than hold out each domain.
+    train_only : list of str
+        Those of `domains` that are too small to test on, unless a split names them.
     """
 
     study: str
@@ -107,3 +109,4 @@ class ExperimentUnit:
     settings: dict[str, Any] = field(metadata={"stored_as": "given"})
     report_code: ReportCode = field(compare=False)
     splits: dict[str, Split] = field(default_factory=dict)
+    train_only: list[str] = field(default_factory=list)

@@ -36,11 +36,29 @@ def assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
 
 
 def make_folds(dataset: Dataset, train: Indices, spec: FitMethod) -> tuple[str, list[Fold]]:
-    """Return the name of the validation rule that suits the split, and its folds."""
+    """Return the name of the validation rule that suits the split, and its folds.
+
+    Every fold trains on the domains that are too small to test on, and none validates on them.
+    """
     if spec.split.validation:
         is_validation = dataset.within(spec.split.validation) & ~dataset.leaking(spec.split)
         return "validation_domains", [Fold(train, np.flatnonzero(is_validation))]
 
+    is_train_only = dataset.within(spec.partitioning.train_only)[train]
+    rule, folds = _cross_validation_folds(dataset, train[~is_train_only], spec)
+    return rule, [_also_training_on(dataset, fold, train[is_train_only]) for fold in folds]
+
+
+def _also_training_on(dataset: Dataset, fold: Fold, rows: Indices) -> Fold:
+    """Return the fold with these rows added, except for any that would leak its validation rows."""
+    unlinked = rows[~dataset.linked_to(fold.validation)[rows]]
+    return Fold(np.sort(np.concatenate([fold.train, unlinked])), fold.validation)
+
+
+def _cross_validation_folds(
+    dataset: Dataset, train: Indices, spec: FitMethod
+) -> tuple[str, list[Fold]]:
+    """Return the name of a rule that validates on each of these rows in turn, and its folds."""
     seed = seed_from("folds", spec.seed)
     sources, source_of_row = np.unique(dataset.domain[train], return_inverse=True)
     fold_of_source = np.arange(len(sources))

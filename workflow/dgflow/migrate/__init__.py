@@ -7,4 +7,5 @@ Stored files are never rewritten. They are translated as they are read:
   in another way. `format_1_keys` recomputes those keys, and `accepted` records the decisions.
 - `checkpoints` lets an unfinished fine-tuning trial of format 1 continue.
 - `recipes` keeps the key of old features from a transformers model, if they were right.
+- `small_domains` keeps the keys of old runs that tested on very small domains.
 """

@@ -63,15 +63,21 @@ class Sweep:
         self.new_model = new_model
         self.device = device
         partition = dataset.partition(spec.seed, spec.partitioning, spec.split)
+        train_only = spec.partitioning.train_only
         # A source that holds only copies of held-out examples has nothing to train on.
         self.sources = [
             name
             for name in spec.split.sources(dataset.domains)
-            if partition.train[dataset.within([name])].any()
+            if name not in train_only and partition.train[dataset.within([name])].any()
         ]
         self.training_rows = [
             np.flatnonzero(partition.train & dataset.within([name])) for name in self.sources
         ]
+        # As a source of its own, a tiny domain would repeat its few examples in every batch. They
+        # join the largest source instead, where an example has the least weight.
+        largest = np.argmax([len(rows) for rows in self.training_rows])
+        extra_rows = np.flatnonzero(partition.train & dataset.within(train_only))
+        self.training_rows[largest] = np.concatenate([self.training_rows[largest], extra_rows])
         self.scoring = Scoring(dataset, partition, spec.split)
         # Adam's moments for idle units decay into denormal numbers, which are very slow.
         torch.set_flush_denormal(True)

@@ -16,6 +16,9 @@ DEFAULT_SEEDS = 5
 def plan(unit: ComparePlan) -> None:
     """Add the runs of every method to one experiment unit."""
     experiment = unit.experiment
+    contents = unit.inputs.contents(unit.names.dataset)
+    unit.domains = list(contents.sizes)
+    unit.train_only = contents.survey.small_domains
     unit.splits = make_splits(unit)
     test_domains = {domain for split in unit.splits.values() for domain in split.test}
     unit.held_out = [domain for domain in unit.domains if domain in test_domains]

@@ -28,7 +28,7 @@ def _single_source_splits(unit: ComparePlan) -> dict[str, Split]:
     splits = {}
     for source in unit.domains:
         test = tuple(domain for domain in unit.held_out if domain != source)
-        if test:
+        if test and source not in unit.train_only:
             splits[source] = Split(test, train=(source,))
     return splits
 
@@ -56,7 +56,7 @@ def _named_splits(unit: ComparePlan, entries: list[NamedSplit]) -> dict[str, Spl
     for index, entry in enumerate(entries):
         key = f"{unit.config_path}.splits[{index}]"
         name = entry.name or f"split{index + 1}"
-        split = _to_split(entry, key, unit.domains)
+        split = _to_split(unit, entry, key)
         for earlier_name, earlier_split in splits.items():
             if earlier_name.casefold() == name.casefold():
                 raise config_error(f"{key}.name", f"'{name}' is used twice.")
@@ -66,11 +66,17 @@ def _named_splits(unit: ComparePlan, entries: list[NamedSplit]) -> dict[str, Spl
     return splits
 
 
-def _to_split(entry: NamedSplit, key: str, domains: list[str]) -> Split:
+def _to_split(unit: ComparePlan, entry: NamedSplit, key: str) -> Split:
+    domains = unit.domains
     require_known(f"{key}.train", "domain", entry.train or (), domains)
     require_known(f"{key}.validation", "domain", entry.validation, domains)
     require_known(f"{key}.test", "domain", entry.test, domains)
     train = entry.train or sorted(set(domains) - {*entry.validation, *entry.test})
     if not train:
         raise config_error(f"{key}.train", "no domain is left to train on.")
-    return Split(tuple(entry.test), tuple(entry.validation), tuple(train))
+    unit.require_splittable(f"{key}.validation", entry.validation)
+    unit.require_splittable(f"{key}.test", entry.test)
+    split = Split(tuple(entry.test), tuple(entry.validation), tuple(train))
+    if unit.count_sources(split) == 0:
+        unit.require_splittable(f"{key}.train", train)
+    return split

@@ -41,7 +41,8 @@ def plan(unit: LinearPlan) -> None:
         intercept_scaling=experiment.intercept_scaling,
         normalise=normalise,
     )
-    inputs = {"features": [unit.inputs.features(unit.names.dataset, unit.names.backbone)]}
+    features = unit.inputs.features(unit.names.dataset, unit.names.backbone)
+    inputs = {"features": [unit.inputs.subset(features, tuple(unit.domains))]}
     _add_held_out_runs(unit, model, inputs)
     # The export reads the runs that have been planned so far, so it comes before any others.
     _add_exported_model(unit, model, inputs)
@@ -141,7 +142,7 @@ def _choose_example_counts(unit: LinearPlan) -> tuple[int, ...]:
     contents = unit.inputs.contents(unit.names.dataset)
     # An example that is linked to another domain is not always available for training.
     n_shared = count_shared(contents.survey.links)
-    sizes = {domain: size - n_shared[domain] for domain, size in contents.sizes.items()}
+    sizes = {domain: contents.sizes[domain] - n_shared[domain] for domain in unit.domains}
     # If only one domain is ever held out, then that domain is never a source.
     sources = [domain for domain in sizes if unit.held_out != [domain]]
     smallest_source = min(sources, key=lambda domain: sizes[domain])

@@ -17,7 +17,7 @@ def export_predictions(spec: ExportPredictions, context: JobContext) -> None:
     run_files = Index.read(context.input("runs")).files
     manifests = context.input("manifests")
     unit = StudyResults.of(spec.unit, run_files, display_names={}, manifest_index=manifests)
-    dataset = Dataset.read(Index.read(manifests).by_domain)
+    dataset = unit.examples
     header = context.header(ExportedPredictions(dataset.classes))
     # A generator keeps only one model's predictions in memory at a time.
     tables = (_to_table(predictions, dataset) for predictions in unit.predictions())

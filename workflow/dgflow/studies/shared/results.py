@@ -150,6 +150,7 @@ class StudyResults(Generic[ExperimentT]):
         self.held_out = unit.held_out
         self.methods = unit.methods
         self.splits = unit.splits
+        self.train_only = unit.train_only
         self.reductions = unit.reductions
         self.report_code = unit.report_code
         self.settings = self.experiment_class.of_unit(unit)
@@ -199,9 +200,11 @@ class StudyResults(Generic[ExperimentT]):
 
     @cached_property
     def examples(self) -> Dataset:
-        """The dataset's examples, without their features."""
+        """The examples of the unit's domains, without their features."""
         assert self.manifest_index is not None
-        return Index.read(self.manifest_index).read_dataset()
+        index = Index.read(self.manifest_index)
+        manifests = index.by_domain
+        return Dataset.read({domain: manifests[domain] for domain in self.domains}, index.links)
 
     @cached_property
     def jackknife(self) -> Jackknife:
