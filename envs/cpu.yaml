@@ -7,7 +7,6 @@ dependencies:
   - torchvision=0.28.0
   - timm=1.0.27
   - transformers=5.17.0
-  - charset-normalizer=3.5.2
   - filelock=4.2.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6
@@ -28,6 +27,9 @@ dependencies:
   - tqdm=4.70.1
   - pip
   - pip:
+      # conda-forge's builds of these two are older.
+      - chardet==7.8.0
+      - pyreadstat==1.3.9
       # conda-forge's build has no timeout.
       - gdown==7.0.0
       # conda-forge's build is older, and trusts types that are unsafe to load.

@@ -4,7 +4,6 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - charset-normalizer=3.5.2
   - filelock=4.2.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6
@@ -25,6 +24,9 @@ dependencies:
   - tqdm=4.70.1
   - pip
   - pip:
+      # conda-forge's builds of these two are older.
+      - chardet==7.8.0
+      - pyreadstat==1.3.9
       - gdown==7.0.0
       # conda-forge's build is older, and trusts types that are unsafe to load.
       - skops==0.16.0

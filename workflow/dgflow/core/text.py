@@ -5,29 +5,23 @@ import codecs
 import gzip
 import io
 import lzma
-import math
-import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 
 from dgflow.core.errors import DgflowError
 
 # These are the errors that reading a missing or damaged file raises, compressed or not.
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-LINES_SAMPLED = 200
+# Given a free choice, chardet takes a quarter of small tables in Windows-1252 for something else.
+DETECTED_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+SAMPLE_BYTES = 2**16
 REMEDY = "Save it as CSV in UTF-8, or name its encoding, as in `encoding: gbk`."
-
-# UTF-16 starts with a byte-order mark, or has a zero byte beside each ASCII character.
-_LOOKS_LIKE_UTF16 = re.compile(rb"\A(\xff\xfe|\xfe\xff)|(\0[^\0]){3}")
-# Windows-1252 seldom has a two-byte UTF-8 character, or three non-ASCII bytes in a row.
-_LOOKS_MULTIBYTE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\x80-\xff]{3}")
 
 
 def _open_zipped(path: Path) -> Any:
@@ -48,6 +42,17 @@ def format_suffix(path: Path) -> str:
     if path.suffix.casefold() in DECOMPRESSORS:
         path = path.with_suffix("")
     return path.suffix.casefold()
+
+
+@contextmanager
+def open_binary(path: Path) -> Iterator[Any]:
+    """Open a file as bytes, decompressing it if its suffix calls for that."""
+    decompress = DECOMPRESSORS.get(path.suffix.casefold())
+    try:
+        with decompress(path) if decompress else path.open("rb") as file:
+            yield file
+    except READ_ERRORS as error:
+        raise DgflowError(f"{path} cannot be read: {error}") from error
 
 
 @contextmanager
@@ -78,42 +83,26 @@ def encoding_of(path: Path, remedy: str = REMEDY) -> str:
     Returns
     -------
     str
-        The name of a Python codec, such as "utf_8" or "cp1252".
+        The name of a Python codec, such as "utf-8" or "cp1252".
     """
     with open_binary(path) as file:
-        # A line of plain ASCII says nothing about the encoding.
-        informative_lines = (line for line in file if not line.isascii() or b"\0" in line)
-        sample = b"".join(islice(informative_lines, LINES_SAMPLED))
-
-    candidates = _plausible_encodings(sample)
-    if "utf_16" in candidates and len(sample) % 2 == 1:
-        # The sample was cut between the two bytes of a UTF-16 line break.
-        sample += b"\0"
-    match = from_bytes(sample, cp_isolation=candidates, threshold=math.inf).best()
-    if match is None:
+        # Plain ASCII says nothing about the encoding, so the sample is the first part with more.
+        while sample := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
+            if not sample.isascii() or b"\0" in sample:
+                break
+    detected = chardet.detect(sample, include_encodings=DETECTED_ENCODINGS, compat_names=False)
+    encoding = detected["encoding"] or "utf-8"
+    if encoding == "cp1252" and not _could_be_western(sample):
         raise DgflowError(f"{path} is not UTF-8, UTF-16 or Windows-1252 throughout. {remedy}")
-    return match.encoding
+    return encoding
 
 
-def _plausible_encodings(sample: bytes) -> list[str]:
-    """Return the encodings that charset_normalizer may choose from.
+def _could_be_western(sample: bytes) -> bool:
+    """Return whether text has no UTF-8 in it, and never three accented letters in a row.
 
-    Given a free choice, it mistakes some valid UTF-8 for another encoding, and mistakes GBK for
-    Windows-1252.
+    Almost any bytes decode as Windows-1252, so Russian or Chinese would be garbled silently.
     """
-    if _LOOKS_LIKE_UTF16.search(sample):
-        return ["utf_16", "utf_16_le", "utf_16_be"]
-    if _LOOKS_MULTIBYTE.search(sample):
-        return ["utf_8"]
-    return ["utf_8", "cp1252"]
-
-
-@contextmanager
-def open_binary(path: Path) -> Iterator[Any]:
-    """Open a file as bytes, decompressing it if its suffix calls for that."""
-    decompress = DECOMPRESSORS.get(path.suffix.casefold())
-    try:
-        with decompress(path) if decompress else path.open("rb") as file:
-            yield file
-    except READ_ERRORS as error:
-        raise DgflowError(f"{path} cannot be read: {error}") from error
+    has_utf_8 = not sample.decode("utf-8", "ignore").isascii()
+    return not has_utf_8 and "\N{REPLACEMENT CHARACTER}" * 3 not in sample.decode(
+        "ascii", "replace"
+    )

@@ -1,9 +1,9 @@
-"""Read ready features from `.npz`, `.mat` and `.npy` files. Each file is loaded whole."""
+"""Read ready features from NumPy's, MATLAB's and svmlight's files. Each is loaded whole."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,18 @@ from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import quoted
 from dgflow.data.example import Example, Reading
 from dgflow.data.label_types import LabelType
+from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES as ARRAY_SUFFIXES
+from dgflow.data.readers.formats.array_files import (
+    FEATURES_NAME,
+    NamedArrays,
+    is_svmlight,
+    open_arrays,
+    svmlight_indices_for_model,
+)
+from dgflow.data.readers.formats.base import BLOCK_BYTES, BYTES_PER_CELL
 from dgflow.data.readers.numbers import to_feature_vector
 from dgflow.data.readers.source_file import MissingDomainError, SourceFile
 
-ARRAY_SUFFIXES = (".npz", ".mat", ".npy")
-# The features have this name by default, as does the only array of an `.npy` file.
-FEATURES_NAME = "X"
 # These are NumPy's codes for floats, signed and unsigned integers, and booleans.
 NUMERIC_KINDS = "fiub"
 LABEL_TYPE_BY_KIND: dict[str, LabelType] = {
@@ -28,15 +34,13 @@ LABEL_TYPE_BY_KIND: dict[str, LabelType] = {
 }
 MAX_ARRAYS_SUGGESTED = 4
 
-NamedArrays = Mapping[str, NDArray[Any]]
-
 
 class ArrayData(NamedTuple):
     """The examples in one file of arrays.
 
     Attributes
     ----------
-    features : array of shape (n_examples, n_features)
+    features : array or scipy.sparse.csr_array, of shape (n_examples, n_features)
         The features, which may still hold values that are not finite.
     texts_by_role : dict of str to list of str
         One text for each example, for each of the roles (such as "label") that the file has.
@@ -44,30 +48,54 @@ class ArrayData(NamedTuple):
         The type in which the file stores its labels.
     """
 
-    features: NDArray[Any]
+    features: Any
     texts_by_role: dict[str, list[str]]
     label_type: LabelType = "text"
 
+    def dense_batches(self) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """Yield a few megabytes of the features at a time, as the rows' positions and an array."""
+        n_examples, n_features = self.features.shape
+        n_rows = max(1, BLOCK_BYTES // (BYTES_PER_CELL * n_features))
+        for start in range(0, n_examples, n_rows):
+            rows = slice(start, min(start + n_rows, n_examples))
+            batch = self.features[rows]
+            yield rows, batch if isinstance(batch, np.ndarray) else batch.toarray()
 
-def load_labelled_arrays(source: SourceFile, reading: Reading) -> ArrayData:
-    """Load one file of a dataset, with every role that its path does not give."""
-    if source.path.suffix.casefold() == ".npy":
+
+def load_labelled_arrays(
+    source: SourceFile, reading: Reading, svmlight_indices: range | None = None
+) -> ArrayData:
+    """Load one file of a dataset, with every role that its path does not give.
+
+    `svmlight_indices` are the indices of the features in all of the dataset's svmlight files.
+    """
+    path = source.path
+    names_no_domains = path.suffix.casefold() == ".npy" or is_svmlight(path)
+    if names_no_domains and not source.has_domain:
+        raise MissingDomainError(
+            f"{path} cannot name its domains, so each needs a file of its own."
+        )
+    if path.suffix.casefold() == ".npy":
         return _load_npy(source, reading.columns.get("label"))
+
     required_roles = []
     if not source.has_domain:
         required_roles.append("domain")
-    if "label" not in source.path_values:
+    if "label" not in source.path_values and not source.label_file:
         required_roles.append("label")
     # A role that the user assigned must not be lost to a misspelt name.
     required_roles += [role for role in ("group", "id") if role in reading.columns]
-    return _load_named_arrays(source.path, reading.columns, required_roles)
+    data = _load_named_arrays(path, reading.columns, required_roles, svmlight_indices)
+    if source.label_file and "label" not in data.texts_by_role:
+        return _with_labels(data, _load_label_file(source.label_file, data.features.shape[0]))
+    return data
 
 
-def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
-    """Yield the examples in one `.npz`, `.mat` or `.npy` file of a dataset."""
-    data = load_labelled_arrays(source, reading)
+def read_arrays(source: SourceFile, reading: Reading, svmlight_indices: range) -> Iterator[Example]:
+    """Yield the examples in one file of arrays."""
+    data = load_labelled_arrays(source, reading, svmlight_indices)
     reading.label_types.add("text" if "label" in source.path_values else data.label_type)
-    for index, row in enumerate(data.features):
+    for index, row in enumerate(row for _, batch in data.dense_batches() for row in batch):
         values = {"domain": source.fallback_domain}
         for role, texts in data.texts_by_role.items():
             values[role] = texts[index]
@@ -88,30 +116,45 @@ def read_arrays(source: SourceFile, reading: Reading) -> Iterator[Example]:
 
 def load_arrays(path: Path, columns: dict[str, str]) -> tuple[NDArray[Any], dict[str, list[str]]]:
     """Return the features in a file of unlabelled examples, and the texts of its other roles."""
-    data = _load_named_arrays(path, columns, required_roles=())
-    return data.features, data.texts_by_role
+    data = load_unlabelled_arrays(path, columns, None)
+    is_dense = isinstance(data.features, np.ndarray)
+    return data.features if is_dense else data.features.toarray(), data.texts_by_role
+
+
+def load_unlabelled_arrays(path: Path, columns: dict[str, str], width: int | None) -> ArrayData:
+    """Load a file of new examples, for a model that takes `width` features."""
+    indices = svmlight_indices_for_model(path, width) if width and is_svmlight(path) else None
+    return _load_named_arrays(path, columns, required_roles=(), svmlight_indices=indices)
 
 
 def _load_named_arrays(
-    path: Path, columns: dict[str, str], required_roles: Sequence[str]
+    path: Path,
+    columns: dict[str, str],
+    required_roles: Sequence[str],
+    svmlight_indices: range | None,
 ) -> ArrayData:
     """Load a file's features as float32, and its other arrays that have a role as text.
 
     Parameters
     ----------
     path : Path
-        An `.npz`, `.mat` or `.npy` file.
+        A file of arrays.
     columns : dict of str to str
         The array's name for each role that the user has assigned.
     required_roles : sequence of str
         The roles that the file must have besides the features. The inputs of a prediction need
         none.
+    svmlight_indices : range or None
+        The indices of the features, which are used only for an svmlight file.
     """
-    with _open_arrays(path) as stored:
+    with open_arrays(path) as stored:
         name_by_role = _assign_roles(path, stored, columns, required_roles)
         arrays = {role: stored[name] for role, name in name_by_role.items() if name in stored}
 
     features = arrays.pop("features")
+    if svmlight_indices and is_svmlight(path):
+        features.resize(features.shape[0], svmlight_indices.stop)
+        features = features[:, svmlight_indices.start :]
     if not _is_numeric_matrix(features) or features.shape[1] == 0:
         name = name_by_role["features"]
         raise DgflowError(f"{path}: '{name}' must be numbers, examples × features.")
@@ -124,15 +167,16 @@ def _load_named_arrays(
             features = features.T  # MATLAB code often keeps an example in each column.
 
     for role, array in arrays.items():
-        if array.size != len(features) or not _is_vector(array):
+        if _size(array) != features.shape[0] or not _is_vector(array):
             raise DgflowError(
                 f"{path}: '{name_by_role[role]}' has shape {array.shape}, "
-                f"for {len(features)} examples."
+                f"for {features.shape[0]} examples."
             )
     with np.errstate(over="ignore"):
         features = features.astype(np.float32, copy=False)
+    has_only_floats = is_matlab or is_svmlight(path)
     texts_by_role = {
-        role: _to_texts(array, floats_as_integers=is_matlab) for role, array in arrays.items()
+        role: _to_texts(array, floats_as_integers=has_only_floats) for role, array in arrays.items()
     }
     label_type = _label_type(arrays["label"]) if "label" in arrays else "text"
     return ArrayData(features, texts_by_role, label_type)
@@ -174,12 +218,8 @@ def _assign_roles(
 def _load_npy(source: SourceFile, label_column: str | None) -> ArrayData:
     """Load an `.npy` file, whose labels are in its path, in another file or in an end column."""
     path = source.path
-    if not source.has_domain:
-        raise MissingDomainError(
-            f"{path} cannot name its domains, so each needs a file of its own."
-        )
     label_is_in_path = "label" in source.path_values
-    with _open_arrays(path) as stored:
+    with open_arrays(path) as stored:
         matrix = stored[FEATURES_NAME]
     if label_is_in_path:
         matrix = np.atleast_2d(matrix)  # Such a file may hold a single example.
@@ -189,19 +229,25 @@ def _load_npy(source: SourceFile, label_column: str | None) -> ArrayData:
         return ArrayData(matrix, {})
 
     if source.label_file:
-        with _open_arrays(source.label_file) as stored:
-            labels = stored[FEATURES_NAME]
-        if labels.size != len(matrix) or not _is_vector(labels):
-            raise DgflowError(
-                f"{source.label_file} has shape {labels.shape}, for {len(matrix)} examples."
-            )
-        features = matrix
-    else:
-        label_index = _find_label_column(path, matrix, label_column)
-        labels = matrix[:, label_index]
-        features = np.delete(matrix, label_index, axis=1)
+        return _with_labels(ArrayData(matrix, {}), _load_label_file(source.label_file, len(matrix)))
+    label_index = _find_label_column(path, matrix, label_column)
+    features = np.delete(matrix, label_index, axis=1)
+    return _with_labels(ArrayData(features, {}), matrix[:, label_index])
+
+
+def _load_label_file(path: Path, n_examples: int) -> NDArray[Any]:
+    """Return the labels in an `.npy` file, which must have one for each example."""
+    with open_arrays(path) as stored:
+        labels = stored[FEATURES_NAME]
+    if labels.size != n_examples or not _is_vector(labels):
+        raise DgflowError(f"{path} has shape {labels.shape}, for {n_examples} examples.")
+    return labels
+
+
+def _with_labels(data: ArrayData, labels: NDArray[Any]) -> ArrayData:
+    """Return the examples with these labels."""
     texts = _to_texts(labels, floats_as_integers=True)
-    return ArrayData(features, {"label": texts}, _label_type(labels))
+    return ArrayData(data.features, data.texts_by_role | {"label": texts}, _label_type(labels))
 
 
 def _find_label_column(path: Path, matrix: NDArray[Any], label_column: str | None) -> int:
@@ -231,43 +277,9 @@ def _column_settings(role: str, names: list[str]) -> str:
     return " or ".join(f"`columns: {{{role}: {quoted(name)}}}`" for name in names)
 
 
-@contextmanager
-def _open_arrays(path: Path) -> Iterator[NamedArrays]:
-    """Open a file as arrays by name, and turn any failure to read them into a `DgflowError`."""
-    suffix = path.suffix.casefold()
-    try:
-        with path.open("rb") as file:
-            if suffix == ".npz":
-                yield np.lib.npyio.NpzFile(file)
-            elif suffix == ".npy":
-                yield {FEATURES_NAME: np.lib.format.read_array(file)}
-            else:
-                yield _load_mat(file)
-    except DgflowError:
-        raise
-    except Exception as error:  # These parsers raise many kinds of error.
-        cause = str(error)
-        if "pickle" in cause:
-            cause = "it holds Python objects; save names with `.astype(str)`"
-        elif "v7.3" in cause:
-            cause = "it is in MATLAB's format 7.3; save it with `-v7`"
-        raise DgflowError(f"{path} cannot be read: {cause}") from error
-
-
-def _load_mat(file: BinaryIO) -> NamedArrays:
-    """Return the variables in a MATLAB file, with sparse matrices made dense."""
-    from scipy.io import loadmat
-
-    arrays = {}
-    for name, array in loadmat(file).items():
-        if not name.startswith("__"):  # SciPy adds entries such as `__header__`.
-            arrays[name] = array.toarray() if hasattr(array, "toarray") else array
-    return arrays
-
-
 def _has_shape_for(role: str, array: NDArray[Any]) -> bool:
     """Return whether an array could have a role. Features are a matrix, and the rest vectors."""
-    if array.size <= 1:
+    if _size(array) <= 1:
         return False
     if role == "features":
         return not _is_vector(array)
@@ -280,7 +292,12 @@ def _is_numeric_matrix(array: NDArray[Any]) -> bool:
 
 def _is_vector(array: NDArray[Any]) -> bool:
     """Return whether an array extends along one axis only, as (n,), (n, 1) and (1, n) do."""
-    return array.size == max(array.shape, default=1)
+    return _size(array) == max(array.shape, default=1)
+
+
+def _size(array: NDArray[Any]) -> int:
+    """Return the number of entries in an array, including the zeros that a sparse one omits."""
+    return math.prod(array.shape)
 
 
 def _label_type(labels: NDArray[Any]) -> LabelType:

@@ -1,11 +1,9 @@
 """Read a dataset that is made of tables or arrays, which are called its data files.
 
 There may be one file, several shards, partition folders, or a file for each domain. This module
-chooses the files, and `labelled_table` and `arrays` read them.
+goes through the files, and `labelled_table` and `arrays` read them.
 """
 
-import glob
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -15,8 +13,15 @@ from urllib.parse import unquote
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
 from dgflow.data.messages import list_setting
-from dgflow.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
+from dgflow.data.readers.arrays import read_arrays
+from dgflow.data.readers.choose_files import (
+    pair_label_files,
+    report_unread_neighbours,
+    select_by_format,
+)
 from dgflow.data.readers.class_numbers import ClassNumbers
+from dgflow.data.readers.formats import is_table
+from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES, is_svmlight, svmlight_indices
 from dgflow.data.readers.labelled_table import read_table
 from dgflow.data.readers.layout import (
     PATHS_SAMPLED,
@@ -30,31 +35,13 @@ from dgflow.data.readers.source_file import (
     MissingDomainError,
     SourceFile,
     infer_domains_from_paths,
-    pair_label_files,
     suggest_layout_for_file,
 )
 from dgflow.data.readers.table import column_key
-from dgflow.data.readers.table_formats import COLUMNAR_SUFFIXES, is_table
 from dgflow.data.readers.walking import join_parts
 
-# A file with one of these suffixes may hold data, although it is not being read.
-OTHER_DATA_SUFFIXES = {
-    ".xls",
-    ".ods",
-    ".dat",
-    ".arff",
-    ".pkl",
-    ".pt",
-    ".h5",
-    ".feather",
-    ".rds",
-}
 # Hive and Spark write this in a partition folder's name for a missing value.
 MISSING_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
-
-_DOCUMENT_NAME = re.compile(
-    r"(readme|license|licence|notes|requirements|classes)\b.*\.txt", re.IGNORECASE
-)
 
 
 def is_data_file(name: str) -> bool:
@@ -85,10 +72,11 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
     else:
         values_by_file = {
             file: _partition_values(relative_paths[file], reading)
-            for file in _select_by_format(relative_paths, reading)
+            for file in select_by_format(relative_paths, reading)
         }
     reading.layout_hint = partial(_layout_hint, list(relative_paths.values()))
     fallback_domains = infer_domains_from_paths([relative_paths[file] for file in values_by_file])
+    indices = svmlight_indices(filter(is_svmlight, values_by_file))
 
     rows_per_domain: Counter[str] = Counter()
     class_numbers = ClassNumbers(reading)
@@ -109,7 +97,7 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
                     class_numbers.add(example, source)
                     yield example
             else:
-                yield from read_arrays(source, reading)
+                yield from read_arrays(source, reading, indices)
         except MissingDomainError as error:
             if len(values_by_file) == 1:
                 raise
@@ -124,7 +112,7 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
     domains = set(rows_per_domain)
     domains_in_file_names = {reading.domain(name) for name in fallback_domains}
     if not file_layout and domains and domains.issubset(domains_in_file_names):
-        _report_unread_neighbours({*values_by_file, *label_files.values()}, reading)
+        report_unread_neighbours({*values_by_file, *label_files.values()}, reading)
 
 
 def _report_empty_domain(source: SourceFile, reading: Reading) -> None:
@@ -180,31 +168,6 @@ def _select_by_layout(
     return values_by_file
 
 
-def _select_by_format(relative_paths: dict[Path, str], reading: Reading) -> list[Path]:
-    """Return the files whose format is likeliest to hold the data, and report the others.
-
-    Parquet and Arrow come first. A `.txt` file comes last, because it is often a document.
-    """
-    files = list(relative_paths)
-    selected = [file for file in files if file.suffix.casefold() in COLUMNAR_SUFFIXES]
-    if not selected:
-        selected = [file for file in files if file.suffix.casefold() != ".txt"]
-    if not selected:
-        selected = [file for file in files if len(files) == 1 or not _is_document(file)]
-
-    selected_stems = {file.name.partition(".")[0] for file in selected}
-    for file in sorted(set(files) - set(selected)):
-        path = relative_paths[file]
-        is_other_format_of_selected = file.name.partition(".")[0] in selected_stems
-        if _is_document(file) or is_other_format_of_selected:
-            reading.notes.add(
-                f"ignored, as the data are in other files: {path}", topic="other kind"
-            )
-        else:
-            _report_passed_over(file, reading)
-    return selected
-
-
 def _partition_values(path: str, reading: Reading) -> RoleValues:
     """Return the domain, label and group that folders such as `domain=north` give a file."""
     role_by_key = {
@@ -219,31 +182,3 @@ def _partition_values(path: str, reading: Reading) -> RoleValues:
         if role:
             values[role] = unquote(value).replace(MISSING_PARTITION_VALUE, "")
     return values
-
-
-def _report_unread_neighbours(read_files: set[Path], reading: Reading) -> None:
-    """Report data in other formats beside files that are each a domain, as it may be one too."""
-    folders = {
-        file.parent for file in read_files if file.suffix.casefold() not in COLUMNAR_SUFFIXES
-    }
-    for folder in sorted(folders):
-        for file in sorted(folder.glob("[!.]*")):
-            may_hold_data = file.suffix.casefold() in OTHER_DATA_SUFFIXES and not _is_document(file)
-            if may_hold_data and not reading.ignores_file([file.name]):
-                _report_passed_over(file, reading)
-
-
-def _report_passed_over(file: Path, reading: Reading) -> None:
-    """Report a file that may hold examples, but whose format is not that of the files read."""
-    to_ignore = list_setting("ignore_files", reading.ignore_files, [glob.escape(file.name)])
-    reading.add_overridable_error(
-        "passed_over",
-        f"{file.name} is passed over, as the other data are in another format",
-        f"Save it as they are, or set {to_ignore} if it holds no examples.",
-        topic="other file",
-    )
-
-
-def _is_document(file: Path) -> bool:
-    """Return whether a file is named like a document, such as "README.txt"."""
-    return _DOCUMENT_NAME.fullmatch(file.name) is not None

@@ -1,19 +1,28 @@
 """Decide whether a folder's examples come from its tables and arrays, or from its images' paths."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.names import join_names
 from dgflow.data.example import Example, Reading
+from dgflow.data.images import REMEDIES, is_image
+from dgflow.data.readers.choose_files import UNREADABLE_SUFFIXES, is_document
 from dgflow.data.readers.data_files import is_data_file, read_data_files
-from dgflow.data.readers.image_paths import ImageInventory, label_images
+from dgflow.data.readers.formats import TABLE_SUFFIXES
+from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
+from dgflow.data.readers.image_paths import LEVELS_NEEDED, ImageInventory, label_images
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.table import HUGGING_FACE_PATH_COLUMN, column_key, count_known_columns
 from dgflow.data.readers.table_formats import open_table
-from dgflow.data.readers.walking import PathParts, walk
+from dgflow.data.readers.walking import PathParts, printable, walk
 
 # Hugging Face describes a folder of images in a table with one of these names.
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+# Beside tables, a few images in a folder of one of these names are not the examples.
+FIGURE_FOLDERS = {"plots", "figures", "figs", "results", "reports", "docs", "eda"}
+MAX_FIGURES_PER_FOLDER = 10
 
 
 def read_folder(folder: Path, reading: Reading) -> Iterator[Example]:
@@ -52,13 +61,54 @@ def _choose_data_files(
         return _list_data_files(folder, reading)
     if metadata_files and all(_describes_images(file, reading) for file in metadata_files):
         return metadata_files
-    if inventory.could_be_domains_and_classes:
+    if _could_be_domains_and_classes(inventory):
         return []
     # A layout without a domain can only add to what tables say.
     has_domain_field = "domain" in PathPattern(reading.layout or "").fields
     if has_domain_field and inventory.images_per_folder:
         return []
-    return _list_data_files(folder, reading)
+    data_files = _list_data_files(folder, reading)
+    if all(map(is_document, data_files)) and not reading.is_benchmark:
+        _refuse_unknown_tables(folder, inventory, reading)
+        if len(inventory.deep_folders) > 1:
+            return []
+    return data_files
+
+
+def _could_be_domains_and_classes(inventory: ImageInventory) -> bool:
+    """Return whether the folders of images differ at two levels, as domains and classes do.
+
+    Folders of plots, such as `north/plots` and `south/plots`, differ at one level at most.
+    """
+    folders = [
+        folder
+        for folder in inventory.deep_folders
+        if FIGURE_FOLDERS.isdisjoint(name.casefold() for name in folder)
+        or inventory.images_per_folder[folder] > MAX_FIGURES_PER_FOLDER
+    ]
+    varying_levels = [names for names in zip_longest(*folders) if len(set(names)) > 1]
+    return len(varying_levels) >= LEVELS_NEEDED
+
+
+def _refuse_unknown_tables(folder: Path, inventory: ImageInventory, reading: Reading) -> None:
+    """Raise an error if a folder's files are likelier to be tables of another kind than images."""
+    files = (Path(*parts) for parts in _walk_wanted(folder, reading) if not is_image(parts[-1]))
+    file_by_suffix = {file.suffix.casefold(): file for file in files if not is_document(file)}
+    if inventory.images_per_folder:
+        unknown_files = [
+            file_by_suffix[suffix] for suffix in file_by_suffix.keys() & UNREADABLE_SUFFIXES
+        ]
+    elif file_by_suffix.keys() & REMEDIES:
+        return  # These are images in a format such as HEIC, which has a message of its own.
+    else:
+        unknown_files = list(file_by_suffix.values())
+    if unknown_files:
+        names = join_names(sorted(printable(file.as_posix()) for file in unknown_files))
+        known_suffixes = ", ".join((*TABLE_SUFFIXES, *ARRAY_SUFFIXES))
+        raise DgflowError(
+            f"{folder} holds no table of a known kind ({known_suffixes}), but files such as "
+            f"{names}. Save each table as CSV. Or if they are images, save them as PNG or JPEG."
+        )
 
 
 def _walk_wanted(folder: Path, reading: Reading) -> Iterator[PathParts]:

@@ -85,11 +85,6 @@ class ImageInventory:
         """Return the folders of images that lie deep enough to have a domain and a class."""
         return [folder for folder in self.images_per_folder if len(folder) >= LEVELS_NEEDED]
 
-    @property
-    def could_be_domains_and_classes(self) -> bool:
-        """Return whether several folders of images lie deep enough to be classes of a domain."""
-        return len(self.deep_folders) > 1
-
     def layout_hint(self) -> str:
         """Return a sentence that offers layouts for these images, or "" if none fits."""
         return suggest_layouts([join_parts(parts) for parts in self.sampled_paths])

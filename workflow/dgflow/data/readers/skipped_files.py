@@ -28,6 +28,7 @@ HARMLESS_ENDINGS = (
     ".aae",
     ".md5",
     ".lst",
+    ".names",
     ".xlsx",
     "license",
     "readme",

@@ -1,6 +1,7 @@
 """Open a table of any supported format as a header and blocks of Arrow columns.
 
 To add a format, write a `TableFile`, and add its suffix to `TABLE_SUFFIXES` and to `open_table`.
+Files of matrices are opened by `array_files`.
 """
 
 from itertools import product
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from dgflow.core.text import DECOMPRESSORS, format_suffix
 from dgflow.data.example import TableOptions
+from dgflow.data.readers.formats import statistical
+from dgflow.data.readers.formats.arff import ArffFile
 from dgflow.data.readers.formats.base import Block, HeaderScorer, TableFile
 from dgflow.data.readers.formats.columnar import ColumnarFile, DataFrameTable
 from dgflow.data.readers.formats.delimited import DelimitedFile
@@ -33,9 +36,9 @@ __all__ = [
     "open_table",
 ]
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".jsonl")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".arff", ".jsonl")
 COLUMNAR_SUFFIXES = (".parquet", ".arrow", ".feather")
-TABLE_SUFFIXES = (*TEXT_SUFFIXES, *COLUMNAR_SUFFIXES, ".xlsx")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *COLUMNAR_SUFFIXES, ".xlsx", *statistical.READERS)
 COMPRESSED_TEXT_SUFFIXES = tuple(
     text + compression for text, compression in product(TEXT_SUFFIXES, DECOMPRESSORS)
 )
@@ -58,6 +61,10 @@ def open_table(path: Path, score_header: HeaderScorer, options: TableOptions) ->
         return Workbook(path, score_header)
     if suffix == ".jsonl":
         return JsonLines(path)
+    if suffix == ".arff":
+        return ArffFile(path, options.encoding)
+    if suffix in statistical.READERS:
+        return statistical.StatisticalFile(path, options.encoding)
 
     text_file = DelimitedFile(path, score_header, options.encoding)
     if is_path_list(path, text_file.encoding):

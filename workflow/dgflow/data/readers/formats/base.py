@@ -80,17 +80,20 @@ def number_blocks(batches: Iterable[list[pa.Array]]) -> Iterator[Block]:
         first_row += n_rows
 
 
-def gather_blocks(rows: Iterable[NumberedRow], width: int) -> Iterator[Block]:
+def gather_blocks(rows: Iterable[NumberedRow], width: int, pad: bool = True) -> Iterator[Block]:
     """Gather rows of Python values into blocks with `width` columns.
 
-    A short row is padded. A long one is cut, and is a fault unless its surplus cells are empty.
+    A long row is cut, and is a fault unless its surplus cells are empty. A short row is filled up
+    with nulls, and is a fault unless `pad` is set.
     """
     rows = iter(rows)
     while batch := list(islice(rows, rows_per_block(width, BYTES_PER_PYTHON_CELL))):
         faults = {}
         fitted_rows = []
         for position, (_, cells) in enumerate(batch):
-            if any(cell is not None and str(cell).strip() for cell in cells[width:]):
+            is_long = any(cell is not None and str(cell).strip() for cell in cells[width:])
+            is_short = 0 < len(cells) < width and not pad
+            if is_long or is_short:
                 faults[position] = f"has {len(cells)} cells, the header {width}"
             padding = [None] * (width - len(cells))
             fitted_rows.append([*cells[:width], *padding])

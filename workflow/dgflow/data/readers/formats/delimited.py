@@ -36,6 +36,9 @@ from dgflow.data.readers.formats.header import (
     split_rows,
 )
 
+# This is put after the last line, and becomes part of a cell only if a quote is never closed.
+END_MARK = "\0"
+
 
 class DelimitedFile(TableFile):
     """A table in a text file, with commas, semicolons, tabs, bars or spaces between its cells.
@@ -98,7 +101,8 @@ class DelimitedFile(TableFile):
                     blocks = [Block(row_numbers, columns, {})]
                 else:
                     rows = self._parse_irregular(text, file, lines_read)
-                    blocks = list(gather_blocks(rows, len(self.header)))
+                    # Between spaces, an empty cell leaves no trace of where it was.
+                    blocks = list(gather_blocks(rows, len(self.header), pad=self.delimiter != " "))
                 lines_read = int(blocks[-1].row_numbers[-1])
                 for block in map(self._keep_examples, blocks):
                     if len(block.row_numbers) > 0:
@@ -124,6 +128,9 @@ class DelimitedFile(TableFile):
         # pyarrow does not see a quote that follows a space.
         if has_padding and (self.delimiter == " " or f'{self.delimiter} "' in text):
             return None
+        width = len(self.header)
+        # The rows may have one more cell than the header, if they end with a delimiter.
+        types = {f"f{index}": pa.string() for index in range(width + 1)}
         data = text.encode()
         try:
             table = pyarrow.csv.read_csv(
@@ -132,15 +139,16 @@ class DelimitedFile(TableFile):
                     use_threads=False, block_size=len(data) + 1, autogenerate_column_names=True
                 ),
                 pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
+                pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None
         [batch] = table.combine_chunks().to_batches()
         columns = batch.columns
 
-        width = len(self.header)
-        if len(columns) < width or not _rows_equal_to([""] * len(columns), columns[width:]).all():
+        if len(columns) not in (width, width + 1):
+            return None
+        if len(columns) > width and not _rows_equal_to([""], columns[width:]).all():
             return None
         if has_quotes:
             ends_within_quotes = any(_ends_with_line_break(column) for column in columns)
@@ -157,7 +165,10 @@ class DelimitedFile(TableFile):
         lines = io.StringIO(text, newline="").readlines()
         line_number = 0
         try:
-            for line_number, cells in split_rows(chain(lines, file), self.delimiter):
+            for end_line, cells in split_rows(chain(lines, file, [END_MARK]), self.delimiter):
+                if cells and cells[-1].rstrip().endswith(END_MARK):
+                    raise csv.Error("the file ends within a cell")
+                line_number = end_line
                 yield lines_read + line_number, cells
                 if line_number >= len(lines):
                     return
@@ -182,7 +193,7 @@ class DelimitedFile(TableFile):
 
 def _rows_equal_to(cells: list[str], columns: list[pa.Array]) -> NDArray[np.bool_]:
     """Return which rows hold these cells, apart from blanks around them."""
-    is_equal = np.ones(len(columns[0]) if columns else 0, dtype=bool)
+    is_equal = np.ones(len(columns[0]), dtype=bool)
     for cell, column in zip(cells, columns, strict=False):
         texts = pc.utf8_trim(column, BLANK_CHARACTERS).fill_null("")
         is_equal &= pc.equal(texts, cell.strip(BLANK_CHARACTERS)).to_numpy(zero_copy_only=False)
