@@ -212,6 +212,12 @@ def test_naming_one_that_cannot_be_split_is_an_error(settings, key):
         plan_of(compare(**settings))
 
 
+def test_they_do_not_count_as_a_third_domain():
+    write_table({"a": 60, "b": 1, "c": 90})
+    with pytest.raises(DgflowError, match=r"three domains.*2 \(a, c\) that are large enough"):
+        plan_of(config_for("toy.csv", experiment("variance")))
+
+
 def test_the_papers_studies_give_the_results_of_a_dataset_without_them():
     table = write_table(SIZES)
     studies = [

@@ -168,7 +168,7 @@ def _units_by_dataset_and_backbone(template: UnitPlan[Any]) -> list[UnitPlan[Dat
     for dataset in experiment.datasets:
         contents = inputs.contents(dataset)
         domains = _usable_domains(inputs, experiment, dataset)
-        _require_enough_domains(config_path, experiment, dataset, domains)
+        _require_enough_domains(config_path, experiment, dataset, domains, len(contents.sizes))
         held_out = _held_out_domains(config_path, experiment, dataset, domains)
         for backbone in experiment.backbones:
             if contents.survey.width and inputs.backbones[backbone].library != "raw":
@@ -215,9 +215,11 @@ def _held_out_domains(
 
 
 def _require_enough_domains(
-    config_path: str, experiment: DataExperiment, dataset: str, domains: list[str]
+    config_path: str, experiment: DataExperiment, dataset: str, domains: list[str], n_in_all: int
 ) -> None:
     count = f"'{dataset}' has {len(domains)} ({', '.join(domains)})"
+    if len(domains) < n_in_all:
+        count += " that are large enough to test on"
     if len(domains) < 2:
         message = f"every study needs two domains or more, and {count}."
         raise config_error(f"{config_path}.datasets", message)
