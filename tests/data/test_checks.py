@@ -64,7 +64,6 @@ def test_a_doubt_stops_a_run_until_it_is_accepted_and_is_then_a_warning(doubt):
     [
         (DOUBTS["equal_numbers"], "rename", 36),
         (DOUBTS["unlabelled"], "ignore_classes", 27),
-        ({"label": TABLE.label.mask(IS_FIRST, "")}, "ignore_classes", 35),
     ],
 )
 def test_the_remedy_that_is_offered_works(columns, setting, size):
@@ -85,7 +84,7 @@ def test_real_classes_that_look_like_markers_or_splits_are_read(classes):
     assert set(survey.classes) == set(classes.split()) and not survey.warnings
 
 
-@pytest.mark.parametrize("classes", ["-1 0 1", "NA yes no", "None mild severe", "unknown cat dog"])
+@pytest.mark.parametrize("classes", ["-1 0 1", "None mild severe", "unknown cat dog"])
 def test_a_class_that_is_as_often_a_marker_as_real_stops_until_the_user_says_which(classes):
     _, *real_classes = classes.split()
     message = refusal(relabelled(*classes.split()))
@@ -104,7 +103,7 @@ def test_advice_keeps_what_a_setting_already_has():
 
 def test_a_value_beyond_float32_cannot_be_accepted():
     saved(f2=TABLE.f2.mask(IS_FIRST, 1e39))
-    assert "1e+39 is too large for a 32-bit float" in refusal("t.csv", accept=["huge_values"])
+    assert "too large for a 32-bit float" in refusal("t.csv", accept=["huge_values"])
 
 
 def quantities(name):

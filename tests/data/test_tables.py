@@ -68,7 +68,7 @@ def test_parquet_and_npz_read_the_same(project):
 
 def test_columns_can_be_mapped_and_ignored(project):
     (project / "t.csv").write_text(with_column("age").replace("domain,label", "Site,kind"))
-    with pytest.raises(DgflowError, match=r"no column 'domain'.*: \{domain: .Site., label: NAME\}"):
+    with pytest.raises(DgflowError, match=r"no column 'domain'.*Choose from: age, Site, kind"):
         contents(project / "t.csv")
     mapped = {"columns": {"domain": "site", "label": "kind"}, "ignore_columns": ["Age"]}
     assert contents(project / "t.csv", **mapped) == CLEAN
@@ -77,15 +77,12 @@ def test_columns_can_be_mapped_and_ignored(project):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("0.25", "", "row 3, column 'f1': the feature is empty"),
-        ("1e3", "inf", "row 3, column 'f2': 'inf' is not a finite number"),
+        ("1e3", "inf", "row 3, column 'f2' is infinite"),
         ("1e3", "1e99", "row 3, column 'f2'"),
-        ("1e3", "1_0", "row 3, column 'f2'"),
-        ("1e3", '"1,000"', "row 3, column 'f2'"),
-        (",1e3", "", "row 3, column 'f2': the feature is empty"),
+        ("1e3", "1_0", "'f2' holds numbers, .* '1_0' in t.csv, row 3"),
+        ("1e3", '"1,000"', "'1,000' in t.csv, row 3.*thousands separator"),
         ("1e3", "1,5", "row 3 has 5 cells, the header 4"),
-        ("café", "", "row 3 has no label"),
-        ("f2", "F1", "2 columns named 'f1'"),
+        ("f2", "Label", "2 columns named 'label'"),
         (TEXT, "", "is empty"),
         (TEXT, 'domain,label,f\na,x,"1,234"\na,y,5', "may mark decimals or thousands"),
         (TEXT, "domain;label;f\na;x;1.234\na;y;5", "may mark decimals or thousands"),
@@ -100,7 +97,7 @@ def test_faults_are_located(project, old, new, message):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"X": [[1.0], [np.nan]]}, "row 1, column 0: 'nan' is not a finite number"),
+        ({"X": [[1.0], [np.nan]]}, "row 1, column 0 is not a number"),
         ({"label": ["x"]}, "'label' has shape"),
         ({"label": np.array(["x", "y"], object)}, "holds Python objects"),
         ({"X": [1.0, 2.0]}, "examples × features"),
@@ -185,7 +182,7 @@ def test_shards_with_columns_in_another_order_mix_up_no_features(tmp_path):
     assert contents(shards) == contents(tmp_path / "whole.parquet")
 
 
-@pytest.mark.parametrize(("cell", "advice"), [("1\0", "NUL byte"), ("checked", "`ignore_columns`")])
+@pytest.mark.parametrize(("cell", "advice"), [("1\0", "NUL byte"), ("checked", "`missing: ")])
 def test_a_cell_that_is_no_number_gets_advice_that_fits(tmp_path, cell, advice):
     file = tmp_path / "table.csv"
     file.write_text(f"domain,label,u\na,x,1\nb,y,{cell}\n")

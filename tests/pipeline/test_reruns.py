@@ -78,7 +78,7 @@ def comment(folder):
 
 
 def refactor(folder):
-    edit_code(folder, "data/readers/delimited.py", "is empty.", "is quite empty.")
+    edit_code(folder, "data/readers/formats/header.py", "is empty.", "is quite empty.")
     edit_code(folder, "training/loop.py", "updates", "losses_by_step")
 
 

@@ -13,7 +13,7 @@ import pytest
 from dgflow.core.errors import DgflowError
 from dgflow.core.typed_json import encode
 from dgflow.data.dataset import Dataset
-from dgflow.data.readers.delimited import DelimitedFile
+from dgflow.data.readers.formats import DelimitedFile
 from dgflow.data.splits import Split
 from dgflow.jobs.context import JobRequest
 from dgflow.jobs.job import Spec, full_key
@@ -85,8 +85,8 @@ def test_what_snakemake_is_told_grows_in_proportion_to_the_domains():
 
 
 def test_a_table_is_read_as_often_for_many_domains_as_for_few(monkeypatch):
-    passes, rows = Counter(), DelimitedFile.rows
-    monkeypatch.setattr(DelimitedFile, "rows", lambda self: passes.update([count]) or rows(self))
+    passes, read = Counter(), DelimitedFile.blocks
+    monkeypatch.setattr(DelimitedFile, "blocks", lambda self: passes.update([count]) or read(self))
     for count in (3, 30):
         run_here(many_domains(count), "features")
     assert passes[3] == passes[30] <= 10

@@ -49,9 +49,8 @@ class Example:
         The names of its domain and its class.
     id : str
         The name by which messages and predictions refer to it.
-    content : Path, bytes or ndarray
-        The path of an image relative to the dataset's folder, an encoded image, or a feature
-        vector.
+    content : Path or bytes
+        The path of an image relative to the dataset's folder, or an encoded image.
     group : str
         Examples of one group, such as one patient, always fall on the same side of a split.
         The empty string means that the example is in no group.
@@ -236,8 +235,11 @@ class Reading(ReadingOptions):
     column_roles : dict
         The role of each column in any table, keyed by its name and in the tables' order. Besides
         those of the setting `columns`, the roles are "feature", "ignored" and "row number".
-    column_names : set of str
-        The names of all columns in all tables, which their reader fills in.
+        A column that the user has to decide about is "unclear".
+    n_categories : dict
+        The number of different values in each categorical feature, keyed by its name.
+    has_missing_values : bool
+        Whether any feature is missing in any row.
     name_readings : dict
         Each `NameReading` that a layout gave, with the first path that had it.
     label_types : set of str
@@ -257,7 +259,8 @@ class Reading(ReadingOptions):
     feature_names: list[str] = field(default_factory=list)
     feature_columns: list[Column] = field(default_factory=list)
     column_roles: dict[str, str] = field(default_factory=dict)
-    column_names: set[str] = field(default_factory=set)
+    n_categories: dict[str, int] = field(default_factory=dict)
+    has_missing_values: bool = False
     name_readings: dict[NameReading, str] = field(default_factory=dict)
     label_types: set[LabelType] = field(default_factory=set)
     problems: Messages = field(default_factory=Messages)

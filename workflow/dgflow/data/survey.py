@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.digest import digest
 from dgflow.core.names import natural_order
-from dgflow.data.columns import Column
+from dgflow.data.columns import Column, needs_encoding
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.images import UnreadableImage, read_image_header
 from dgflow.data.label_types import LabelType, common_label_type
@@ -120,6 +120,8 @@ class Survey:
         The same features with their types.
     n_categories : dict
         The number of different values in each categorical feature, keyed by its name.
+    is_mixed : bool
+        Whether the table has a category, a date or a missing value.
     is_off_centre : bool
         Whether the table, or one of its domains, needs standardising only because of its means.
     image_sizes : list of [width, height]
@@ -140,6 +142,7 @@ class Survey:
     feature_names: list[str] = field(default_factory=list)
     feature_columns: list[Column] = field(default_factory=list)
     n_categories: dict[str, int] = field(default_factory=dict)
+    is_mixed: bool = False
     is_off_centre: bool = False
     image_sizes: list[list[int]] = field(default_factory=list)
     grey: bool = True
@@ -211,6 +214,8 @@ def take_survey(
     survey.domains = {name: domains[name] for name in sorted(domains, key=natural_order)}
     survey.feature_names = reading.feature_names
     survey.feature_columns = reading.feature_columns
+    survey.n_categories = reading.n_categories
+    survey.is_mixed = reading.has_missing_values or needs_encoding(reading.feature_columns)
     survey.label_type = common_label_type(reading.label_types, survey.classes)
     return survey
 

@@ -17,6 +17,7 @@ from dgflow.data.example import ReadingOptions
 from dgflow.data.links import links_digest
 from dgflow.data.readers.mnist import SIDE
 from dgflow.data.survey import Survey
+from dgflow.data.table_encoding import encoded_width
 from dgflow.inputs.jobs import (
     DownloadDataset,
     ExtractFeatures,
@@ -100,7 +101,10 @@ class InputPlanner:
         shape = self.encoding(dataset, backbone).shape
         if shape:
             return math.prod(shape)
-        return self.contents(dataset).survey.width or self.widths.get(backbone, GUESSED_WIDTH)
+        survey = self.contents(dataset).survey
+        if survey.is_mixed and survey.feature_columns:
+            return encoded_width(survey.feature_columns, survey.n_categories)
+        return survey.width or self.widths.get(backbone, GUESSED_WIDTH)
 
     def published_totals(self, dataset: str) -> list[int]:
         """Return the number of examples in each published copy of a dataset that has several."""

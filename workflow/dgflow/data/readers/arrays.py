@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import quoted
-from dgflow.data.example import Example, Reading
+from dgflow.data.example import Reading
 from dgflow.data.label_types import LabelType
-from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES as ARRAY_SUFFIXES
 from dgflow.data.readers.formats.array_files import (
     FEATURES_NAME,
     NamedArrays,
@@ -21,7 +20,6 @@ from dgflow.data.readers.formats.array_files import (
     svmlight_indices_for_model,
 )
 from dgflow.data.readers.formats.base import BLOCK_BYTES, BYTES_PER_CELL
-from dgflow.data.readers.numbers import to_feature_vector
 from dgflow.data.readers.source_file import MissingDomainError, SourceFile
 
 # These are NumPy's codes for floats, signed and unsigned integers, and booleans.
@@ -89,36 +87,6 @@ def load_labelled_arrays(
     if source.label_file and "label" not in data.texts_by_role:
         return _with_labels(data, _load_label_file(source.label_file, data.features.shape[0]))
     return data
-
-
-def read_arrays(source: SourceFile, reading: Reading, svmlight_indices: range) -> Iterator[Example]:
-    """Yield the examples in one file of arrays."""
-    data = load_labelled_arrays(source, reading, svmlight_indices)
-    reading.label_types.add("text" if "label" in source.path_values else data.label_type)
-    for index, row in enumerate(row for _, batch in data.dense_batches() for row in batch):
-        values = {"domain": source.fallback_domain}
-        for role, texts in data.texts_by_role.items():
-            values[role] = texts[index]
-        values.update(source.path_values)
-
-        domain = reading.domain(values["domain"])
-        label = reading.name(values["label"])
-        location = f"{source.path.name}, row {index}"
-        # Rows that are left out are numbered too, so that leaving them out changes no other id.
-        default_id = source.next_id(domain)
-        if not reading.wants(domain, label, location):
-            continue
-        vector = to_feature_vector(numbers=row, cells=row, location=location, reading=reading)
-        if vector is not None:
-            example_id = values.get("id", default_id)
-            yield Example(domain, label, example_id, vector, values.get("group", ""))
-
-
-def load_arrays(path: Path, columns: dict[str, str]) -> tuple[NDArray[Any], dict[str, list[str]]]:
-    """Return the features in a file of unlabelled examples, and the texts of its other roles."""
-    data = load_unlabelled_arrays(path, columns, None)
-    is_dense = isinstance(data.features, np.ndarray)
-    return data.features if is_dense else data.features.toarray(), data.texts_by_role
 
 
 def load_unlabelled_arrays(path: Path, columns: dict[str, str], width: int | None) -> ArrayData:

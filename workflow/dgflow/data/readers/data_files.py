@@ -4,8 +4,7 @@ There may be one file, several shards, partition folders, or a file for each dom
 goes through the files, and `labelled_table` and `arrays` read them.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -13,16 +12,14 @@ from urllib.parse import unquote
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
 from dgflow.data.messages import list_setting
-from dgflow.data.readers.arrays import read_arrays
 from dgflow.data.readers.choose_files import (
     pair_label_files,
     report_unread_neighbours,
     select_by_format,
 )
-from dgflow.data.readers.class_numbers import ClassNumbers
 from dgflow.data.readers.formats import is_table
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES, is_svmlight, svmlight_indices
-from dgflow.data.readers.labelled_table import read_table
+from dgflow.data.readers.labelled_table import DataFileReader
 from dgflow.data.readers.layout import (
     PATHS_SAMPLED,
     PathPattern,
@@ -39,6 +36,7 @@ from dgflow.data.readers.source_file import (
 )
 from dgflow.data.readers.table import column_key
 from dgflow.data.readers.walking import join_parts
+from dgflow.data.rows import Rows
 
 # Hive and Spark write this in a partition folder's name for a missing value.
 MISSING_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -49,7 +47,9 @@ def is_data_file(name: str) -> bool:
     return is_table(name) or name.casefold().endswith(ARRAY_SUFFIXES)
 
 
-def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> Iterator[Example]:
+def read_data_files(
+    files: Sequence[Path], folder: Path, reading: Reading
+) -> Iterator[Example | Rows]:
     """Yield the examples in a dataset's tables and arrays.
 
     Parameters
@@ -78,8 +78,8 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
     fallback_domains = infer_domains_from_paths([relative_paths[file] for file in values_by_file])
     indices = svmlight_indices(filter(is_svmlight, values_by_file))
 
-    rows_per_domain: Counter[str] = Counter()
-    class_numbers = ClassNumbers(reading)
+    reader = DataFileReader(reading, image_layout, indices)
+    rows_per_domain = reader.selector.rows_per_domain
     empty_files = []
     for file, fallback_domain in zip(values_by_file, fallback_domains, strict=True):
         source = SourceFile(
@@ -87,17 +87,11 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
             subfolder=file.parent.relative_to(folder),
             path_values=values_by_file[file],
             fallback_domain=fallback_domain,
-            rows_per_domain=rows_per_domain,
             label_file=label_files.get(file),
         )
         rows_before = rows_per_domain.total()
         try:
-            if is_table(file.name):
-                for example in read_table(source, image_layout, reading):
-                    class_numbers.add(example, source)
-                    yield example
-            else:
-                yield from read_arrays(source, reading, indices)
+            yield from reader.read(source)
         except MissingDomainError as error:
             if len(values_by_file) == 1:
                 raise
@@ -106,19 +100,19 @@ def read_data_files(files: Sequence[Path], folder: Path, reading: Reading) -> It
         if rows_per_domain.total() == rows_before:
             empty_files.append(source)
 
-    class_numbers.report()
+    reader.report()
     for source in empty_files:
-        _report_empty_domain(source, reading)
+        _report_empty_domain(source, rows_per_domain, reading)
     domains = set(rows_per_domain)
     domains_in_file_names = {reading.domain(name) for name in fallback_domains}
     if not file_layout and domains and domains.issubset(domains_in_file_names):
         report_unread_neighbours({*values_by_file, *label_files.values()}, reading)
 
 
-def _report_empty_domain(source: SourceFile, reading: Reading) -> None:
+def _report_empty_domain(source: SourceFile, domains: Container[str], reading: Reading) -> None:
     """Report a file without rows, if it is named after a domain that no other file has either."""
     domain = reading.domain(source.path_values.get("domain", source.fallback_domain))
-    if domain and domain not in source.rows_per_domain and domain not in reading.ignore_domains:
+    if domain and domain not in domains and domain not in reading.ignore_domains:
         to_ignore = list_setting("ignore_domains", reading.ignore_domains, [domain])
         reading.problems.add(
             f"{source.path.name} has no rows, so the domain '{domain}' is missing",

@@ -10,13 +10,13 @@ from dgflow.data.example import Example, Reading
 from dgflow.data.images import REMEDIES, is_image
 from dgflow.data.readers.choose_files import UNREADABLE_SUFFIXES, is_document
 from dgflow.data.readers.data_files import is_data_file, read_data_files
-from dgflow.data.readers.formats import TABLE_SUFFIXES
+from dgflow.data.readers.formats import TABLE_SUFFIXES, open_table
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
 from dgflow.data.readers.image_paths import LEVELS_NEEDED, ImageInventory, label_images
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.table import HUGGING_FACE_PATH_COLUMN, column_key, count_known_columns
-from dgflow.data.readers.table_formats import open_table
 from dgflow.data.readers.walking import PathParts, printable, walk
+from dgflow.data.rows import Rows
 
 # Hugging Face describes a folder of images in a table with one of these names.
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -25,7 +25,7 @@ FIGURE_FOLDERS = {"plots", "figures", "figs", "results", "reports", "docs", "eda
 MAX_FIGURES_PER_FOLDER = 10
 
 
-def read_folder(folder: Path, reading: Reading) -> Iterator[Example]:
+def read_folder(folder: Path, reading: Reading) -> Iterator[Example | Rows]:
     """Yield a folder's examples, from its tables and arrays or else from its images' paths."""
     metadata_files: list[Path] = []
 

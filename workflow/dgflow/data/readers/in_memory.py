@@ -13,9 +13,9 @@ from PIL import Image
 from dgflow.core.errors import DgflowError
 from dgflow.data.images import PixelRange, to_8_bit
 from dgflow.data.readers.arrays import NUMERIC_KINDS
+from dgflow.data.readers.formats import DataFrameTable
 from dgflow.data.readers.matching import InputSchema, match_columns
 from dgflow.data.readers.table import count_known_columns
-from dgflow.data.readers.table_formats import TableFile
 from dgflow.data.readers.unlabelled import Unlabelled, describe_lost_content, read_unlabelled_rows
 from dgflow.data.readers.walking import printable
 
@@ -23,28 +23,6 @@ from dgflow.data.readers.walking import printable
 CHANNEL_COUNTS = (1, 3, 4)
 WHITE_8_BIT = 255
 WHITE_16_BIT = 65535
-
-
-class DataFrameTable(TableFile):
-    """An adapter that lets a pandas data frame be read like a table in a file."""
-
-    def __init__(self, frame: Any) -> None:
-        import pandas as pd
-
-        self._missing_value = pd.NA
-        self.path = Path("the data frame")  # Messages show this where they would name a file.
-        self.header = [str(name) for name in frame.columns]
-        self._frame = frame
-
-    def rows(self) -> Iterator[tuple[int, list[Any]]]:
-        """Yield each row's number, counted from 1, and its cells as plain Python values."""
-        for row_number, row in enumerate(self._frame.itertuples(index=False, name=None), start=1):
-            yield row_number, [self._to_python(cell) for cell in row]
-
-    def _to_python(self, cell: Any) -> Any:
-        if cell is self._missing_value:
-            return None
-        return cell.tolist() if isinstance(cell, np.ndarray) else cell
 
 
 def read_in_memory(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelled]:
@@ -67,8 +45,8 @@ def read_in_memory(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelle
         inputs = inputs.to_frame().T
     # This recognizes a data frame without importing pandas.
     if hasattr(inputs, "itertuples"):
-        table = match_columns(DataFrameTable(inputs), input_schema)
-        yield from read_unlabelled_rows(table, Path())
+        matched = match_columns(DataFrameTable(inputs), input_schema)
+        yield from read_unlabelled_rows(matched, input_schema, Path())
         return
 
     for position, item in enumerate(_as_batch(inputs), start=1):
@@ -85,10 +63,7 @@ def read_in_memory(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelle
         if array.ndim > 1:
             yield _read_pixels(position, array, input_schema)
             continue
-        input_schema.allow_unnamed_features("the array")
-        with np.errstate(over="ignore"):
-            vector = array.astype(np.float32)
-        yield Unlabelled(str(position), vector)
+        yield Unlabelled(str(position), input_schema.take_unnamed_features(array, "the array"))
 
 
 def pandas_index(inputs: Any, input_schema: InputSchema) -> Any:

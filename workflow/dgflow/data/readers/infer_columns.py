@@ -1,33 +1,36 @@
 """Infer from a table's values what its header leaves open.
 
-This decides which columns are features and which only number the rows, where the labels are in a
-table without a header, and which folder of the listed paths is the domain.
+This decides which columns are features and which only number the rows, and where the labels are
+in a table without a header.
 """
 
-import math
 import re
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
 from difflib import get_close_matches
-from itertools import islice
 
-from dgflow.core.errors import DgflowError
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import join_names, normalise_name, quoted
-from dgflow.data.example import Reading
+from dgflow.data.example import EVERY_COLUMN, Reading
+from dgflow.data.images import is_image
 from dgflow.data.messages import list_setting
+from dgflow.data.parsing.cells import cell_text, distinct_values, to_numbers
+from dgflow.data.readers.features import holds_lists
+from dgflow.data.readers.formats import TableFile
 from dgflow.data.readers.nearby_images import guess_layout_from_columns
-from dgflow.data.readers.numbers import parse_number
-from dgflow.data.readers.table import ExampleTable, column_key, column_keys, make_feature_filter
-from dgflow.data.readers.table_formats import TableFile
-from dgflow.data.readers.words import common_prefix, strip_split_name
+from dgflow.data.readers.table import MAX_COLUMNS_SUGGESTED, ExampleTable, column_key, column_keys
+from dgflow.data.rows import Names
 
-ROWS_SAMPLED = 1000
+# Most columns are ruled out as row numbers by this many first rows.
+ROWS_SCREENED = 50
 # In a shorter table, a real feature could look like row numbers by chance.
 MIN_NUMBERED_ROWS = 8
-# A column that repeats a value from this many first rows is ruled out as row numbers at once.
-ROWS_REMEMBERED = 20
 # The row numbers of a filtered table are taken to rise by less than this on average.
 MAX_MEAN_STEP = 4
+# Labels have at most this share of the different values of a column that is no label.
+MAX_RELATIVE_CLASSES = 0.25
 # A name that is this similar to a column's, on difflib's scale, is taken for a misspelling.
 MIN_SIMILARITY = 0.8
 
@@ -41,144 +44,174 @@ _INDEX_NAME = re.compile(
 _ID_ENDING = re.compile(r"([\W_](?i:id)|[a-z](Id|ID))$")
 
 
-def is_positional_name(name: str) -> bool:
-    """Return whether a column is known only by its position, as "3" or "column 3" is."""
-    return re.fullmatch(r"(column )?\d+", name) is not None
-
-
 def infer_label_column(file: TableFile) -> str:
     """Return the name of the label column in a table whose columns have no real names.
 
     It is the last or the first column, provided that only one of those two could hold labels.
     """
-    width = len(file.header)
-    rows = [cells for _, cells in islice(file.rows(), ROWS_SAMPLED)]
-    complete_rows = [cells for cells in rows if len(cells) >= width]
-    decimal_mark = file.decimal_mark(list(range(width)))
-
-    end_columns = (width - 1, 0)
-    candidates = []
-    for index in end_columns:
-        if _could_be_labels([cells[index] for cells in complete_rows], decimal_mark):
-            candidates.append(file.header[index])
-    if len(candidates) != 1:
+    end_columns = (len(file.header) - 1, 0)
+    n_classes = {}
+    if block := next(file.blocks(), None):
+        for index in end_columns:
+            numbers = to_numbers(block.columns[index], ".,")
+            n_values = len(distinct_values(block.columns[index])[0])
+            if n_values < len(numbers) and not _has_fractions(numbers):
+                n_classes[file.header[index]] = n_values
+    names = sorted(n_classes, key=n_classes.__getitem__)
+    if len(names) == 2 and n_classes[names[0]] <= MAX_RELATIVE_CLASSES * n_classes[names[1]]:
+        # The first column is as likely to be a patient's sex as the class, so only the last wins.
+        names = [name for name in names[:1] if name == file.header[-1]]
+    if len(names) != 1:
         settings = [f"`columns: {{label: {quoted(file.header[index])}}}`" for index in end_columns]
         raise DgflowError(
             f"{file.path} does not name its column of labels. Set {' or '.join(settings)}."
         )
-    return candidates[0]
+    return names[0]
 
 
-def _could_be_labels(column: list[str], decimal_mark: str) -> bool:
-    """Return whether a column repeats a value, and holds only words and whole numbers."""
-    if len(set(column)) == len(column):
-        return False
-    numbers = (parse_number(cell, decimal_mark) for cell in column)
-    return all(math.isnan(number) or number.is_integer() for number in numbers)
+def candidate_features(table: ExampleTable, reading: Reading) -> list[int]:
+    """Return the columns that the user keeps, and those whose names allow them to be features."""
+    kept = table.columns_named(reading.keep_columns) - {table.role_columns.get("label")}
+    kept |= table.columns_named(reading.categorical) - set(table.role_columns.values())
+    return sorted({*table.possible_features(), *(kept - table.ignored_columns)})
 
 
-def infer_domain_level(table: ExampleTable) -> int | None:
-    """Return the first level at which the listed paths' folders differ, other than by split.
+def select_features(
+    table: ExampleTable, candidates: list[int], decimal_marks: str, reading: Reading
+) -> list[int]:
+    """Return the features of a dataset's first table, and ask about columns that may be none.
 
-    For "data/train/photo/1.jpg" and "data/test/sketch/2.jpg" this is 2. It is None if the folders
-    do not differ, or if some path is too short to have that level.
+    A column is dropped only if both its name and its values show that it is an index.
     """
-    folders = set()
-    for _, cells in table.rows():
-        parts = table.role_text(cells, "path").replace("\\", "/").split("/")
-        folders.add(tuple(strip_split_name(name) for name in parts[:-1]))
-    level = len(common_prefix(folders))
-    if folders and all(level < len(folder) for folder in folders):
-        return level
-    return None
-
-
-def select_features(table: ExampleTable) -> None:
-    """Drop the row numbers from the features of a dataset's first table, and check the rest.
-
-    A column is dropped only if both its name and its values show that it is an index. The
-    dataset's later tables must have the same features.
-    """
-    reading = table.reading
-    kept_keys = column_keys(reading.keep_columns)
-    undecided = [
-        index for index in table.feature_columns if column_key(table.header[index]) not in kept_keys
-    ]
-    counting_columns = _find_row_number_columns(table, undecided)
+    kept = table.columns_named([*reading.keep_columns, *reading.categorical])
+    undecided = [index for index in candidates if index not in kept]
+    counting_columns = _find_counting_columns(table, undecided, decimal_marks)
+    features = set(candidates)
+    names_by_doubt: dict[str, list[str]] = {}
     for index in undecided:
         name = table.header[index]
-        if index in counting_columns and _is_named_like_index(name):
-            reading.notes.add(
-                f"'{name}' numbers the rows of {table.file.path.name}, and is no feature"
-            )
-            table.set_feature_columns([other for other in table.feature_columns if other != index])
+        if index in counting_columns and is_named_like_index(name):
+            reading.column_roles[name] = "row number"
         elif index in counting_columns:
-            _ask_whether_feature(name, "counts up as row numbers do", reading)
+            names_by_doubt.setdefault("counts up as row numbers do", []).append(name)
         elif _METADATA_KEY.fullmatch(column_key(name)):
-            _ask_whether_feature(name, "is named like bookkeeping, and not a measurement", reading)
-    for name in _find_misnamed_measurements(table):
-        _ask_whether_feature(name, "is named like row numbers, but holds other numbers", reading)
+            names_by_doubt.setdefault("is named like bookkeeping", []).append(name)
+        elif not _report_content_column(table, index, reading):
+            continue
+        features.remove(index)
+    if features and (names := _find_misnamed_measurements(table, kept, decimal_marks)):
+        names_by_doubt["is named like row numbers, but holds other numbers"] = names
 
-    if "features" in table.role_columns:
-        return
-    # A user who ignores the column `path` knows of the images, and has chosen not to use them.
-    ignores_images = any(column_key(name) == "path" for name in reading.ignore_columns)
-    if not ignores_images:
-        _report_unused_images(table)
-    if not table.feature_columns:
-        raise DgflowError(f"{table.file.path} has neither a 'path' column nor feature columns.")
+    for doubt, names in names_by_doubt.items():
+        to_ignore = list_setting("ignore_columns", reading.ignore_columns, names)
+        to_keep = list_setting("keep_columns", reading.keep_columns, names)
+        columns = join_names([f"'{name}'" for name in names])
+        subject = f"the column {columns}" if len(names) == 1 else f"each of the columns {columns}"
+        remedy = f"Set {to_keep} if it is a feature, or else {to_ignore}."
+        reading.problems.add(f"{subject} {doubt}", remedy)
+        reading.column_roles.update(dict.fromkeys(names, "unclear"))
+    return sorted(features)
 
 
-def _is_named_like_index(name: str) -> bool:
+def is_named_like_index(name: str) -> bool:
     """Return whether a name such as "Row No." or "PassengerId" is that of an index."""
     return bool(_INDEX_NAME.fullmatch(normalise_name(name)) or _ID_ENDING.search(name))
 
 
-def _find_misnamed_measurements(table: ExampleTable) -> list[str]:
+def _report_content_column(table: ExampleTable, index: int, reading: Reading) -> bool:
+    """Report a column that holds lists, images or their paths, and return whether it does."""
+    cells = table.first_block.columns[index]
+    first = cells[0].as_py() if len(cells) else None
+    if holds_lists(cells):
+        role, content = "features", "lists"
+    elif isinstance(first, dict | bytes):
+        role, content = "image", "images or other objects"
+    elif is_image(cell_text(first)):
+        role, content = "path", "the names of images"
+    else:
+        return False
+    name = table.header[index]
+    entries = [f"{key}: {quoted(value)}" for key, value in (reading.columns | {role: name}).items()]
+    to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
+    remedy = f"To use them alone, set `columns: {{{', '.join(entries)}}}`. Or set {to_ignore}."
+    reading.problems.add(f"the column '{name}' holds {content}", remedy)
+    reading.column_roles[name] = "unclear"
+    return True
+
+
+def _find_misnamed_measurements(table: ExampleTable, kept: set[int], marks: str) -> list[str]:
     """Return the columns named like `index` whose numbers are fractions or mostly repeat."""
-    reading = table.reading
-    decided_keys = column_keys([*reading.keep_columns, *reading.ignore_columns])
+    # Only people choose these names. Others, such as "Unnamed: 0", prove that it is an index.
+    suspects = table.columns_named(["index", "idx", "#"]) - kept - table.ignored_columns
     names = []
-    for index, name in enumerate(table.header):
-        # Only people choose these names. Others, such as "Unnamed: 0", prove that it is an index.
-        is_ambiguous = column_key(name) in {"index", "idx", "#"} - decided_keys
-        if not is_ambiguous or index in table.role_columns.values() or not table.feature_columns:
-            continue
-        values = []
-        for _, cells in islice(table.rows(), ROWS_SAMPLED):
-            number = parse_number(cells[index], table.decimal_mark)
-            if not math.isnan(number):
-                values.append((table.role_text(cells, "domain"), number))
-        has_fractions = any(not number.is_integer() for _, number in values)
-        if has_fractions or len(set(values)) < len(values) / 2:
-            names.append(name)
+    for index in sorted(suspects - set(table.role_columns.values())):
+        numbers = to_numbers(table.first_block.columns[index], marks)
+        domains = table.role_texts(table.first_block, "domain")
+        is_number = ~np.isnan(numbers)
+        n_different = len(set(zip(domains[is_number], numbers[is_number], strict=True)))
+        if _has_fractions(numbers) or n_different < is_number.sum() / 2:
+            names.append(table.header[index])
     return names
 
 
-def _ask_whether_feature(name: str, doubt: str, reading: Reading) -> None:
-    """Record the problem that a column may or may not be a feature, with both answers."""
-    to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
-    to_keep = list_setting("keep_columns", reading.keep_columns, [name])
-    reading.problems.add(
-        f"the column '{name}' {doubt}", f"Set {to_keep} if it is a feature, or else {to_ignore}."
-    )
+def _find_counting_columns(table: ExampleTable, columns: list[int], marks: str) -> list[int]:
+    """Return those of the columns whose values look like row numbers."""
+    first_domains = table.role_texts(table.first_block, "domain")[:ROWS_SCREENED]
+    parts: dict[int, list[NDArray[np.float64]]] = {}
+    for index in columns:
+        numbers = to_numbers(table.first_block.columns[index][:ROWS_SCREENED], marks)
+        n_different = len(set(zip(first_domains, numbers.tolist(), strict=True)))
+        if _are_whole(numbers) and n_different == len(numbers) >= MIN_NUMBERED_ROWS:
+            parts[index] = []
+
+    domain_parts = []
+    for block in table.file.blocks() if parts else ():
+        domains = table.role_texts(block, "domain")
+        domain_parts.append(domains)
+        for index in list(parts):
+            parts[index].append(to_numbers(block.columns[index], marks))
+    return [
+        index
+        for index, numbers in parts.items()
+        if _counts_rows(np.concatenate(numbers), np.concatenate(domain_parts))
+    ]
 
 
-def report_extra_columns(table: ExampleTable) -> None:
+def _counts_rows(numbers: NDArray[np.float64], domains: Names) -> bool:
+    """Return whether numbers count all rows, or count each domain's rows from 0 or 1."""
+    if not _are_whole(numbers):
+        return False
+    steps = np.diff(numbers)
+    if np.all(steps > 0) and steps.sum() < MAX_MEAN_STEP * len(numbers):
+        return True
+    if np.all(np.diff(np.sort(numbers)) == 1):
+        return True
+    for domain in set(domains):
+        ascending = np.sort(numbers[domains == domain])
+        if ascending[0] not in (0, 1) or np.any(np.diff(ascending) != 1):
+            return False
+    return True
+
+
+def _has_fractions(numbers: NDArray[np.float64]) -> bool:
+    return bool(np.any(np.floor(numbers) < numbers))
+
+
+def _are_whole(numbers: NDArray[np.float64]) -> bool:
+    return bool(np.isfinite(numbers).all()) and not _has_fractions(numbers)
+
+
+def report_extra_columns(table: ExampleTable, features: Sequence[int], reading: Reading) -> None:
     """Report the columns of a later table that could be features, but that the first one lacks."""
-    reading = table.reading
-    could_be_feature = make_feature_filter(reading.table)
-    feature_columns = set(table.feature_columns)
+    extra = sorted(set(table.possible_features()).difference(features))
+    names = [table.header[index] for index in extra]
     names = [
         name
-        for index, name in enumerate(table.header)
-        if could_be_feature(name)
-        and index not in feature_columns
-        and not _is_named_like_index(name)
+        for name in names
+        if not is_named_like_index(name) and reading.column_roles.get(name) != "unclear"
     ]
     if not names:
         return
-
     message = f"{table.file.path.name} has columns that the first file lacks: {join_names(names)}"
     remedy = ""
     # Without real names, nothing shows that the other columns are the same as before.
@@ -188,15 +221,28 @@ def report_extra_columns(table: ExampleTable) -> None:
     reading.problems.add(message, remedy, topic=f"extra {names}")
 
 
+def is_positional_name(name: str) -> bool:
+    """Return whether a column is known only by its position, as "3" or "column 3" is."""
+    return re.fullmatch(r"(column )?\d+", name) is not None
+
+
 def check_column_settings(reading: Reading) -> None:
-    """Report the names in `ignore_columns` and `keep_columns` that had no effect on any table."""
+    """Report the names in the settings about columns that had no effect on any table."""
     feature_keys = column_keys(reading.feature_names)
     for name in reading.keep_columns:
         if column_key(name) not in feature_keys:
             message = f"`keep_columns` names '{name}', which is not among the features"
             reading.problems.add(message, "Correct the name, or remove it.")
 
-    known_keys = column_keys(reading.column_names)
+    known_keys = column_keys(reading.column_roles)
+    choices = reading.feature_names[:MAX_COLUMNS_SUGGESTED]
+    for setting in ("categorical", "missing"):
+        for name in getattr(reading, setting):
+            if column_key(name) not in known_keys and name != EVERY_COLUMN:
+                has_near_miss = get_close_matches(column_key(name), feature_keys)
+                advice = suggest(name, reading.feature_names if has_near_miss else choices)
+                reading.problems.add(f"`{setting}` names '{name}', which no table has", advice)
+
     for name in reading.ignore_columns:
         if column_key(name) in known_keys:
             continue
@@ -209,15 +255,17 @@ def check_column_settings(reading: Reading) -> None:
             reading.notes.add(message)
 
 
-def _report_unused_images(table: ExampleTable) -> None:
+def report_unused_images(table: ExampleTable, reading: Reading) -> None:
     """Tell the user if a table that is read as features seems to describe the images near it."""
+    # A user who ignores the column `path` knows of the images, and has chosen not to use them.
+    if "path" in column_keys(reading.ignore_columns):
+        return
     layout = guess_layout_from_columns(table)
     if layout is None:
         return
-    reading = table.reading
     message = f"the columns of {table.file.path.name} name the images beside it, which are not used"
     remedy = f"To use them, set `layout: {quoted(layout.pattern)}`."
-    if not table.feature_columns:
+    if not reading.feature_names:
         raise DgflowError(f"{message}. {remedy}")
     if any(field in reading.feature_names for field in layout.fields):
         reading.add_overridable_error(
@@ -225,88 +273,3 @@ def _report_unused_images(table: ExampleTable) -> None:
         )
     elif "index" not in layout.fields:
         reading.notes.add(message, remedy)
-
-
-@dataclass
-class _IntegerSummary:
-    """Running statistics of a column of whole numbers, which show whether it counts the rows."""
-
-    count: int = 0
-    total: float = 0
-    minimum: float = math.inf
-    maximum: float = -math.inf
-    is_increasing: bool = True
-
-    def add(self, value: float) -> None:
-        """Include the next number."""
-        if value <= self.maximum:
-            self.is_increasing = False
-        self.count += 1
-        self.total += value
-        self.minimum = min(self.minimum, value)
-        self.maximum = max(self.maximum, value)
-
-    @property
-    def is_consecutive(self) -> bool:
-        """Return whether the numbers have the range and sum of consecutive ones, in any order."""
-        range_fits = self.maximum - self.minimum + 1 == self.count
-        sum_fits = 2 * self.total == self.count * (self.minimum + self.maximum)
-        return range_fits and sum_fits
-
-    @property
-    def rises_in_small_steps(self) -> bool:
-        """Return whether the numbers rise as row numbers do after some rows are filtered out."""
-        return self.is_increasing and self.maximum - self.minimum < MAX_MEAN_STEP * self.count
-
-
-class _RowNumberDetector:
-    """A test of whether a column only numbers the rows, which is fed one value at a time.
-
-    Its memory does not grow with the number of rows.
-    """
-
-    def __init__(self) -> None:
-        self._overall = _IntegerSummary()
-        self._by_domain: dict[str, _IntegerSummary] = defaultdict(_IntegerSummary)
-        self._first_values: set[tuple[str, float]] = set()
-
-    def is_ruled_out_by(self, domain: str, value: float) -> bool:
-        """Return whether a value is no whole number, or repeats an early one of its domain."""
-        return not value.is_integer() or (domain, value) in self._first_values
-
-    def add(self, domain: str, value: float) -> None:
-        """Include the next row's value."""
-        if self._overall.count < ROWS_REMEMBERED:
-            self._first_values.add((domain, value))
-        self._overall.add(value)
-        self._by_domain[domain].add(value)
-
-    def numbers_the_rows(self) -> bool:
-        """Return whether the values count all rows, or count each domain's rows from 0 or 1."""
-        if self._overall.count < MIN_NUMBERED_ROWS:
-            return False
-        if self._overall.is_consecutive or self._overall.rises_in_small_steps:
-            return True
-        return all(
-            summary.is_consecutive and summary.minimum in (0, 1)
-            for summary in self._by_domain.values()
-        )
-
-
-def _find_row_number_columns(table: ExampleTable, columns: list[int]) -> list[int]:
-    """Return those of the columns whose values look like row numbers."""
-    if not columns:
-        return []
-    detectors = {column: _RowNumberDetector() for column in columns}
-    for _, cells in table.rows():
-        domain = table.role_text(cells, "domain")
-        for column, detector in list(detectors.items()):
-            value = parse_number(cells[column], table.decimal_mark)
-            if detector.is_ruled_out_by(domain, value):
-                del detectors[column]
-            else:
-                detector.add(domain, value)
-        # Real features are usually ruled out within a few rows, and the rest need not be read.
-        if not detectors:
-            break
-    return [column for column, detector in detectors.items() if detector.numbers_the_rows()]

@@ -2,26 +2,33 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
-from dgflow.data.columns import Column
-from dgflow.data.example import Reading, TableOptions
+from dgflow.data.columns import Column, needs_encoding
+from dgflow.data.example import EVERY_COLUMN, TableOptions
 from dgflow.data.images import PixelRange, is_image
-from dgflow.data.readers.delimited import DelimitedFile, looks_like_data
+from dgflow.data.parsing.column import mask_missing_codes
+from dgflow.data.readers.features import find_list_column, missing_values_of
+from dgflow.data.readers.formats import DelimitedFile, TableFile, open_table
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.table import (
     HUGGING_FACE_PATH_COLUMN,
     ROLES,
     ExampleTable,
     column_key,
+    column_keys,
     count_known_columns,
     make_feature_filter,
+    number_repeats,
 )
-from dgflow.data.readers.table_formats import TableFile, open_table
 
 Warn = Callable[[str], object]
 """This kind of callback receives a warning, and shows it to the user or collects it."""
@@ -60,10 +67,24 @@ class InputSchema:
     accept: Collection[str] = ()
     columns: Sequence[Column] = ()
 
-    def allow_unnamed_features(self, source: Path | str) -> None:
-        """Raise an error if the model knows its features' names, unless the order is accepted."""
+    def take_unnamed_features(self, values: NDArray[Any], source: object) -> NDArray[np.float32]:
+        """Return a vector or matrix of features, with NaN for the dataset's missing-value codes.
+
+        It is an error if the model knows its features' names, unless their order is accepted.
+        """
+        if needs_encoding(self.columns):
+            raise DgflowError(
+                f"{source} holds only numbers, and the model takes a table with categories or "
+                f"dates. Give it one with the columns {join_names(self.feature_names)}."
+            )
         if self.feature_names:
             self.require_accepted_order(f"{source} does not name its features")
+        features = mask_missing_codes(values, self.table.missing.get(EVERY_COLUMN, []))
+        if self.table.missing and features.shape[-1] == len(self.feature_names):
+            for position, name in enumerate(self.feature_names):
+                column = features[..., position : position + 1]
+                column[:] = mask_missing_codes(column, missing_values_of(name, self.table.missing))
+        return features
 
     def require_accepted_order(self, problem: str) -> None:
         """Raise an error about the columns' names, unless the user says the order is right."""
@@ -74,6 +95,16 @@ class InputSchema:
         else:
             advice = "If they are in the order that it was fitted on"
         raise DgflowError(f"{problem}. {advice}, {how_to_accept('column_order')}.")
+
+
+class MatchedTable(NamedTuple):
+    """A table of new examples, and the index of the column for each of the model's features.
+
+    There are no such columns if the table lists images, or has its features in one column of lists.
+    """
+
+    table: ExampleTable
+    feature_columns: list[int]
 
 
 def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
@@ -96,7 +127,7 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
         raise DgflowError(f"{path} holds no examples.")
     if not isinstance(file, DelimitedFile):
         return file
-    if count_names(file.header) == 0 and looks_like_data(file.header):
+    if count_names(file.header) == 0 and file.lacks_header:
         if schema.feature_names:
             schema.require_accepted_order(f"{path} has no header to name its columns")
         file.treat_header_as_data()
@@ -104,37 +135,43 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
     return file
 
 
-def match_columns(file: TableFile, schema: InputSchema) -> ExampleTable:
+def match_columns(file: TableFile, schema: InputSchema) -> MatchedTable:
     """Find the model's inputs among a table's columns, by name or else by order."""
-    keys = {column_key(name) for name in file.header}
+    keys = column_keys(number_repeats(file.header))
     # A role's column may have the name that it had in the dataset, or else the role's own name.
     columns = {
         role: name for role, name in schema.table.columns.items() if column_key(name) in keys
     }
-    reading = Reading(columns=columns, ignore_columns=schema.table.ignore_columns)
-    path_layout = _reusable_layout(schema, keys)
     roles = list(ROLES)
     if not schema.takes_images:
         roles = [role for role in roles if role not in ("path", "image")]
-
-    if schema.feature_names and all(column_key(name) in keys for name in schema.feature_names):
+    has_every_name = bool(schema.feature_names) and column_keys(schema.feature_names) <= keys
+    if has_every_name:
         roles.remove("features")
-        return ExampleTable(file, reading, schema.feature_names, roles, path_layout)
+    options = replace(schema.table, columns=columns)
+    table = ExampleTable(file, options, roles, _reusable_layout(schema, keys))
 
-    table = ExampleTable(file, reading, roles=roles, path_layout=path_layout)
-    if "features" in table.role_columns:
-        schema.allow_unnamed_features(file.path)
-    elif schema.feature_names:
-        _allow_other_names(file, reading.feature_names, schema)
-    elif not table.lists_images:
-        _require_width(file.path, reading.feature_names, schema)
-        _allow_columns_in_order(file.path, reading.feature_names, schema)
-    return table
+    if has_every_name:
+        return MatchedTable(table, table.find_columns(schema.feature_names))
+    if table.lists_images or "features" in table.role_columns:
+        return MatchedTable(table, [])
+    candidates = table.possible_features()
+    if (list_column := find_list_column(table, candidates)) is not None:
+        table.role_columns["features"] = list_column
+        return MatchedTable(table, [])
+
+    names = [table.header[index] for index in candidates]
+    if schema.feature_names:
+        _allow_other_names(file, names, schema)
+    else:
+        _require_width(file.path, names, schema)
+        _allow_columns_in_order(file.path, names, schema)
+    return MatchedTable(table, candidates)
 
 
 def _allow_other_names(file: TableFile, names: Sequence[str], schema: InputSchema) -> None:
     """Raise an error for missing columns, unless the user accepts others in their places."""
-    table_keys = {column_key(name) for name in file.header}
+    table_keys = column_keys(number_repeats(file.header))
     missing_names = [name for name in schema.feature_names if column_key(name) not in table_keys]
     problem = f"{file.path} lacks the feature columns {join_names(missing_names)}"
     if len(names) != len(schema.feature_names):

@@ -13,8 +13,9 @@ from itertools import islice, product
 from pathlib import Path
 
 from dgflow.data.images import is_image
+from dgflow.data.parsing.cells import to_names
 from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.table import ExampleTable, cell_text
+from dgflow.data.readers.table import ExampleTable
 from dgflow.data.readers.walking import PathParts, is_file, is_hidden
 
 ROWS_SAMPLED = 200
@@ -86,10 +87,8 @@ def guess_layout_from_columns(table: ExampleTable) -> PathPattern | None:
 def _sample_rows(table: ExampleTable) -> list[TextRow]:
     """Return a table's first rows as text. A column without a name is called `index`."""
     names = [name or "index" for name in table.header]
-    rows = []
-    for _, cells in islice(table.rows(), ROWS_SAMPLED):
-        rows.append({name: cell_text(cell) for name, cell in zip(names, cells, strict=False)})
-    return rows
+    columns = [to_names(cells[:ROWS_SAMPLED]) for cells in table.first_block.columns]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _find_images_named_after(row: TextRow, folder: Path) -> Iterator[PathParts]:

@@ -1,7 +1,6 @@
 """Describe one of a dataset's tables or arrays, including what its file name says about it."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +8,6 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import quoted
 from dgflow.data.readers.layout import RoleValues
 from dgflow.data.readers.words import common_prefix, strip_split_name
-
-# These words in the name of an `.npy` file say what it holds.
-LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
-FEATURE_WORDS = {"x", "features", "feats", "embeddings", "data"}
 
 _SHARD_NAME = re.compile(
     r"""
@@ -45,8 +40,6 @@ class SourceFile:
         partition folder such as `domain=north`, and override the file's own columns.
     fallback_domain : str
         The domain that the file is named after, or "". It is used if nothing else gives one.
-    rows_per_domain : Counter
-        The number of rows read so far. All the files of a dataset share this counter.
     label_file : Path or None
         The `.npy` file that holds the labels, if they are kept apart from the features.
     """
@@ -55,18 +48,12 @@ class SourceFile:
     subfolder: Path
     path_values: RoleValues
     fallback_domain: str
-    rows_per_domain: Counter[str]
     label_file: Path | None = None
 
     @property
     def has_domain(self) -> bool:
         """Return whether the file's path gives a domain, so that its rows need not."""
         return bool(self.fallback_domain) or "domain" in self.path_values
-
-    def next_id(self, domain: str) -> str:
-        """Count a row, and return the id that it gets if it has none, such as "north/7"."""
-        self.rows_per_domain[domain] += 1
-        return f"{domain}/{self.rows_per_domain[domain]}"
 
 
 def infer_domains_from_paths(paths: list[str]) -> list[str]:
@@ -127,30 +114,3 @@ def suggest_layout_for_file(path: str) -> str:
         outer_folders = "*/" * (n_folders - 1)
         pattern = outer_folders + "{domain}/*" + suffix
     return f"`layout: {quoted(pattern)}`"
-
-
-def pair_label_files(relative_paths: dict[Path, str]) -> dict[Path, Path]:
-    """Return the `.npy` file of labels for each `.npy` file of features that has one.
-
-    Two files are a pair if their paths are the same apart from words such as "X" and "labels", as
-    "north_X.npy" and "north_labels.npy" are. A plain "y.npy" serves any file without a partner.
-    """
-    label_file_by_key = {}
-    key_by_feature_file = {}
-    for file, path in relative_paths.items():
-        if file.suffix.casefold() != ".npy":
-            continue
-        words = re.split(r"[\W_]+", path.casefold())
-        key = tuple(word for word in words if word not in LABEL_WORDS | FEATURE_WORDS)
-        if LABEL_WORDS.intersection(words):
-            label_file_by_key[key] = file
-        else:
-            key_by_feature_file[file] = key
-
-    shared_label_file = label_file_by_key.get(("npy",))  # Only the suffix is left of "y.npy".
-    pairs = {}
-    for feature_file, key in key_by_feature_file.items():
-        label_file = label_file_by_key.get(key, shared_label_file)
-        if label_file is not None:
-            pairs[feature_file] = label_file
-    return pairs

@@ -1,25 +1,44 @@
 """Read the inputs of a prediction from files. Such examples need no domain or label."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
+from dgflow.data.columns import UNSEEN, Column
 from dgflow.data.images import REMEDIES, is_image, read_image_header
-from dgflow.data.messages import Messages
+from dgflow.data.parsing.column import ColumnParser
+from dgflow.data.parsing.misfits import abbreviate
 from dgflow.data.pixels import PixelTally
-from dgflow.data.readers.arrays import ARRAY_SUFFIXES, load_arrays
-from dgflow.data.readers.matching import InputSchema, Warn, match_columns, open_input_table
+from dgflow.data.readers.arrays import load_unlabelled_arrays
+from dgflow.data.readers.features import (
+    decimal_marks_of,
+    missing_values_of,
+    parse_columns,
+    parse_lists,
+)
+from dgflow.data.readers.formats import Block, is_table
+from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
+from dgflow.data.readers.matching import (
+    InputSchema,
+    MatchedTable,
+    Warn,
+    match_columns,
+    open_input_table,
+)
 from dgflow.data.readers.table import ExampleTable
-from dgflow.data.readers.table_formats import is_table
 from dgflow.data.readers.walking import printable, walk
 
-MAX_PROBLEMS_PER_ROW = 3
+Contents = tuple[Sequence[Any], dict[int, str]]
+"""These are the content of each row of a block, and the faults of some rows by position."""
 
 
 class Unlabelled(NamedTuple):
@@ -71,8 +90,7 @@ def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterat
         return _read_array_file(path, input_schema)
     if is_table(name):
         file = open_input_table(path, input_schema, warn)
-        table = match_columns(file, input_schema)
-        return read_unlabelled_rows(table, path.parent)
+        return read_unlabelled_rows(match_columns(file, input_schema), input_schema, path.parent)
     raise DgflowError(f"{path} is not an image, a folder, a table or an array.")
 
 
@@ -83,20 +101,87 @@ def count_images(path: Path) -> int | None:
     return sum(is_image(parts[-1]) for parts in walk(path))
 
 
-def read_unlabelled_rows(table: ExampleTable, folder: Path) -> Iterator[Unlabelled]:
+def read_unlabelled_rows(
+    matched: MatchedTable, schema: InputSchema, folder: Path
+) -> Iterator[Unlabelled]:
     """Yield one example for each row of a table, whose image paths start at `folder`."""
-    for row_number, (location, cells) in enumerate(table.rows(), start=1):
-        # Each row gets its own list of problems, which become that example's fault.
-        problems = Messages()
-        table.reading.problems = problems
-        content = None
-        if table.check_width(location, cells):
-            content = table.content(location, cells)
-        if isinstance(content, Path):
-            content = folder / content
-        example_id = table.example_id(cells) or str(row_number)
-        fault = "; ".join(problems.lines(MAX_PROBLEMS_PER_ROW))
-        yield Unlabelled(example_id, content, fault)
+    table = matched.table
+    read_contents: Callable[[Block], Contents]
+    if matched.feature_columns:
+        read_contents = _FeatureColumns(matched, schema).read
+    elif table.lists_images:
+        read_contents = partial(_read_images, table, folder)
+    else:
+        read_contents = partial(_read_lists, table, schema)
+
+    n_rows = 0
+    for block in table.file.blocks():
+        contents, faults = read_contents(block)
+        for position, fault in block.faults.items():
+            faults[position] = f"{table.locate(block, position)} {fault}"
+        for position, written_id in enumerate(table.example_ids(block)):
+            n_rows += 1
+            content = None if position in faults else contents[position]
+            yield Unlabelled(written_id or str(n_rows), content, faults.get(position, ""))
+
+
+class _FeatureColumns:
+    """A reader of a table's columns, with the types and categories that the model knows."""
+
+    def __init__(self, matched: MatchedTable, schema: InputSchema) -> None:
+        self._table, self._indices = matched
+        self._decimal_marks = decimal_marks_of(self._table, self._indices, is_set=False)
+        names = schema.feature_names or [self._table.header[index] for index in self._indices]
+        self._parsers = [
+            ColumnParser(column, missing_values_of(column.name, schema.table.missing), True)
+            for column in schema.columns or map(Column, names)
+        ]
+
+    def read(self, block: Block) -> Contents:
+        """Return the features of a block's rows, and the faults of those that do not fit."""
+        cells = [block.columns[index] for index in self._indices]
+        features, categories, misfits = parse_columns(self._parsers, cells, self._decimal_marks)
+        for position, texts in categories.items():
+            known = pa.array(self._parsers[position].column.categories, pa.string())
+            codes = pc.index_in(texts.dictionary, known).fill_null(UNSEEN).take(texts.indices)
+            features[:, position] = codes.to_numpy(zero_copy_only=False)
+        for parser in self._parsers:
+            if parser.ambiguous_date:
+                raise DgflowError(
+                    f"{self._table.file.path}: dates such as {parser.ambiguous_date} in "
+                    f"'{parser.column.name}' may have either the day or the month first. Write "
+                    "them as 2024-01-31."
+                )
+
+        faults: dict[int, str] = {}
+        for position, rows in misfits.items():
+            name = self._table.header[self._indices[position]]
+            kind = "a date" if self._parsers[position].column.type == "date" else "a number"
+            for row in rows:
+                text = abbreviate(cells[position][row].as_py())
+                place = f"{self._table.locate(block, row)}, column '{name}'"
+                faults.setdefault(row, f"{place}: '{text}' is not {kind}")
+        return list(features), faults
+
+
+def _read_images(table: ExampleTable, folder: Path, block: Block) -> Contents:
+    images = [folder / image if isinstance(image, Path) else image for image in table.images(block)]
+    faults = {
+        position: f"{table.locate(block, position)} has no image"
+        for position, image in enumerate(images)
+        if image is None
+    }
+    return images, faults
+
+
+def _read_lists(table: ExampleTable, schema: InputSchema, block: Block) -> Contents:
+    matrix, lengths = parse_lists(block.columns[table.role_columns["features"]])
+    width = matrix.shape[1]
+    faults = {
+        row: f"{table.locate(block, row)} has {lengths[row]} features, and most rows have {width}"
+        for row in np.flatnonzero(lengths != width).tolist()
+    }
+    return list(schema.take_unnamed_features(matrix, table.file.path)), faults
 
 
 def describe_lost_content(name: str, content: bytes | Image.Image, schema: InputSchema) -> str:
@@ -118,12 +203,13 @@ def describe_lost_content(name: str, content: bytes | Image.Image, schema: Input
 
 
 def _read_array_file(path: Path, input_schema: InputSchema) -> Iterator[Unlabelled]:
-    """Return the rows of a file's feature matrix, numbered from 1 unless the file has ids."""
-    features, texts_by_role = load_arrays(path, input_schema.table.columns)
-    input_schema.allow_unnamed_features(path)
-    row_numbers = (str(index + 1) for index in range(len(features)))
-    ids = texts_by_role.get("id", row_numbers)
-    return (Unlabelled(example_id, row) for example_id, row in zip(ids, features, strict=True))
+    """Yield the rows of a file's feature matrix, numbered from 1 unless the file has ids."""
+    data = load_unlabelled_arrays(path, input_schema.table.columns, input_schema.width)
+    ids = data.texts_by_role.get("id")
+    for span, matrix in data.dense_batches():
+        features = input_schema.take_unnamed_features(matrix, path)
+        for index, vector in enumerate(features, start=span.start):
+            yield Unlabelled(ids[index] if ids else str(index + 1), vector)
 
 
 def _read_image_folder(folder: Path, warn: Warn) -> Iterator[Unlabelled]:

@@ -1,0 +1,164 @@
+"""Report the cells that do not fit their column, with one message for each cause."""
+
+import json
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.core.limits import FEATURE_MAGNITUDE
+from dgflow.core.names import join_names
+from dgflow.data.columns import Column
+from dgflow.data.example import EVERY_COLUMN, Reading
+from dgflow.data.messages import list_setting
+from dgflow.data.parsing.cells import MISSING_AMONG_NUMBERS, cell_text
+from dgflow.data.parsing.column import ColumnParser, type_of_text
+
+MAX_CHARACTERS_SHOWN = 40
+# A cell may hold a whole image, so only its start is looked at for a message.
+MAX_CHARACTERS_EXAMINED = 200
+# Up to this many different words in a column of numbers may all stand for a missing value.
+MAX_MARKERS = 3
+# A column that has more different numbers than this, beside such words, is no scale or code.
+MAX_NUMBERS_OF_SCALE = 12
+# For more columns than this, a missing value is suggested for the whole table.
+MAX_COLUMNS_LISTED = 5
+
+
+@dataclass
+class Misfits:
+    """The cells of a column of numbers or dates that hold something else.
+
+    Attributes
+    ----------
+    column : Column
+    first_row : str
+        The place of the first such cell, such as "north.csv, row 7", or "" if it is not known.
+    texts : list of str
+        The first few different texts of those cells.
+    """
+
+    column: Column
+    first_row: str = ""
+    texts: list[str] = field(default_factory=list)
+
+    def add(self, text: str) -> None:
+        """Record one more cell."""
+        if text not in self.texts and len(self.texts) <= MAX_MARKERS:
+            self.texts.append(text)
+
+    @property
+    def may_be_missing(self) -> bool:
+        """Whether the cells hold only a few words, which could mean that a value is missing."""
+        has_digits = any(character.isdigit() for text in self.texts for character in text)
+        return len(self.texts) <= MAX_MARKERS and not has_digits
+
+
+def find_numbers_among_categories(parser: ColumnParser) -> Misfits | None:
+    """Return the words of a column that began with them, if it turned out to hold numbers."""
+    if parser.is_declared:
+        return None
+    words: Counter[str] = Counter()
+    amounts: Counter[str] = Counter()
+    for name, count in parser.category_counts.items():
+        is_amount = type_of_text(name, ".,") in ("number", "date")
+        (amounts if is_amount else words)[name] = count
+    has_many_amounts = len(amounts) > MAX_NUMBERS_OF_SCALE and len(words) <= MAX_MARKERS
+    only_marks_missing = bool(amounts) and MISSING_AMONG_NUMBERS.issuperset(words)
+    if not words or not (amounts.total() > words.total() or has_many_amounts or only_marks_missing):
+        return None
+    return Misfits(parser.column, texts=list(words)[: MAX_MARKERS + 1])
+
+
+def report_misfits(columns: Sequence[Misfits], reading: Reading) -> None:
+    """Record a problem for each reason why these columns have cells that do not fit."""
+    if _is_one_row_of_descriptions(columns):
+        reading.problems.add(
+            f"{columns[0].first_row} has words in place of numbers, such as "
+            f"'{abbreviate(columns[0].texts[0])}', as a second row of the header would",
+            "Delete that row.",
+        )
+        return
+
+    if marked := [misfits for misfits in columns if misfits.may_be_missing]:
+        words_by_column = {misfits.column.name: misfits.texts for misfits in marked}
+        to_categorise = list_setting("categorical", reading.categorical, list(words_by_column))
+        reading.problems.add(
+            _describe(marked),
+            f"If such words mean a missing value, set {missing_setting(reading, words_by_column)}. "
+            f"If the values are categories, set {to_categorise}.",
+        )
+    if mixed := [misfits for misfits in columns if not misfits.may_be_missing]:
+        names = [misfits.column.name for misfits in mixed]
+        to_categorise = list_setting("categorical", reading.categorical, names)
+        reading.problems.add(
+            _describe(mixed),
+            f"If the values are codes, set {to_categorise}. Otherwise correct those cells: a "
+            "number has no unit and no thousands separator.",
+        )
+
+
+def report_huge_values(
+    features: NDArray[np.float32],
+    names: Sequence[str],
+    locate: Callable[[int], str],
+    reading: Reading,
+) -> None:
+    """Report the features that are infinite or huge, and replace infinite ones with NaN.
+
+    `names` is empty if the features have none, and `locate` gives the place of a row for a message.
+    """
+    is_huge = np.abs(features) >= FEATURE_MAGNITUDE
+    if not is_huge.any():
+        return
+    for row, position in np.argwhere(is_huge).tolist():
+        value = features[row, position]
+        name = names[position] if names else EVERY_COLUMN
+        cell = f"{locate(row)}, column {name!r}" if names else f"{locate(row)}, column {position}"
+        to_mask = missing_setting(reading, {name: [str(value)]})
+        remedy = f"If it means a missing value, set {to_mask}. Otherwise rescale the column."
+        if np.isinf(value):
+            message = f"{cell} is infinite, or too large for a 32-bit float"
+            reading.problems.add(message, remedy, topic="infinite")
+        else:
+            message = f"{cell}: {value!s} is so large that sums of squares overflow"
+            reading.add_overridable_error("huge_values", message, remedy, topic="huge")
+    features[np.isinf(features)] = np.nan
+
+
+def missing_setting(reading: Reading, added: dict[str, list[str]]) -> str:
+    """Return a line of config that adds to `missing`, and keeps the values that it has."""
+    if len(added) > MAX_COLUMNS_LISTED:
+        added = {EVERY_COLUMN: [text for texts in added.values() for text in texts]}
+    merged = dict(reading.missing)
+    for name, texts in added.items():
+        merged[name] = list(dict.fromkeys([*merged.get(name, []), *texts]))
+    setting = merged[EVERY_COLUMN] if list(merged) == [EVERY_COLUMN] else merged
+    return f"`missing: {json.dumps(setting, ensure_ascii=False)}`"
+
+
+def abbreviate(cell: object) -> str:
+    """Return a cell as text that is short enough for a message."""
+    start = cell_text(cell)[:MAX_CHARACTERS_EXAMINED]
+    return textwrap.shorten(start, MAX_CHARACTERS_SHOWN, placeholder="…")
+
+
+def _is_one_row_of_descriptions(columns: Sequence[Misfits]) -> bool:
+    """Return whether several columns each have their own single word, all in the same row."""
+    rows = {misfits.first_row for misfits in columns}
+    texts = {text for misfits in columns for text in misfits.texts}
+    has_one_each = all(len(misfits.texts) == 1 for misfits in columns)
+    return has_one_each and len(texts) > 1 and len(rows) == 1 and rows != {""}
+
+
+def _describe(columns: Sequence[Misfits]) -> str:
+    """Return a message that these columns mix types, with the first cell that shows it."""
+    first = columns[0]
+    names = join_names([f"'{misfits.column.name}'" for misfits in columns])
+    subject = f"the column {names} holds" if len(columns) == 1 else f"the columns {names} hold"
+    kind = "dates" if first.column.type == "date" else "numbers"
+    place = f" in {first.first_row}" if first.first_row else ""
+    return f"{subject} {kind}, but also other values, such as '{abbreviate(first.texts[0])}'{place}"

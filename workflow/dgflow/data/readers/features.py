@@ -1,0 +1,112 @@
+"""Read the features of a table's rows, from many columns or from one column of lists."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dgflow.data.example import EVERY_COLUMN
+from dgflow.data.parsing.cells import cell_text, find_decimal_mark, to_numbers
+from dgflow.data.parsing.column import ColumnParser
+from dgflow.data.readers.formats import DelimitedFile
+from dgflow.data.readers.table import ExampleTable, column_key
+
+
+class ParsedBlock(NamedTuple):
+    """The features of a block of rows, which are laid out as in `Rows`.
+
+    `misfits` has the positions of the rows whose cell does not fit, for each feature that has any.
+    """
+
+    features: NDArray[np.float32]
+    categories: dict[int, pa.DictionaryArray]
+    misfits: dict[int, Sequence[int]]
+
+
+def parse_columns(
+    parsers: Sequence[ColumnParser], columns: Sequence[pa.Array], decimal_marks: str
+) -> ParsedBlock:
+    """Convert the cells of each feature column with its parser."""
+    by_column = np.empty((len(columns), len(columns[0])), np.float32)
+    categories = {}
+    misfits = {}
+    for position, (parser, cells) in enumerate(zip(parsers, columns, strict=True)):
+        parsed = parser.parse(cells, decimal_marks)
+        by_column[position] = parsed.values
+        if parsed.categories is not None:
+            categories[position] = parsed.categories
+        if parsed.misfits:
+            misfits[position] = parsed.misfits
+    return ParsedBlock(np.ascontiguousarray(by_column.T), categories, misfits)
+
+
+def parse_lists(cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Return a column of lists as a matrix that is as wide as most are, and each list's length.
+
+    Text such as "[1, 2]" or "[1 2]" counts, because that is how pandas writes a list to CSV. An
+    entry that is no number is NaN, and so is the whole row of a list that has another length.
+    """
+    if not pa.types.is_nested(cells.type):
+        texts = pc.replace_substring(cells.cast(pa.string()), ",", " ")
+        cells = pc.utf8_split_whitespace(pc.utf8_trim(texts, "[] \n"))
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+    width = max(1, int(np.bincount(lengths).argmax()))
+    is_whole = lengths == width
+    matrix = np.full((len(cells), width), np.nan)
+    matrix[is_whole] = to_numbers(cells.filter(is_whole).flatten(), ".").reshape(-1, width)
+    return matrix, lengths
+
+
+def find_list_column(table: ExampleTable, candidates: Sequence[int]) -> int | None:
+    """Return the column of lists that is to be the features alone, if there is one.
+
+    It must be the only such column, and its lists must have more entries than there are other
+    candidate columns.
+    """
+    list_columns = [index for index in candidates if holds_lists(table.first_block.columns[index])]
+    if len(list_columns) != 1:
+        return None
+    _, (length,) = parse_lists(table.first_block.columns[list_columns[0]][:1])
+    return list_columns[0] if length >= len(candidates) else None
+
+
+def holds_lists(cells: pa.Array) -> bool:
+    """Return whether a column's first cell is a list, or a list of numbers written as text."""
+    first = cells[0].as_py() if len(cells) else None
+    if isinstance(first, list):
+        return True
+    text = cell_text(first)
+    if not (text.startswith("[") and text.endswith("]")):
+        return False
+    matrix, _ = parse_lists(cells[:1])
+    return not np.isnan(matrix[0, 0])
+
+
+def decimal_marks_of(table: ExampleTable, columns: Sequence[int], is_set: bool) -> str:
+    """Return the decimal marks that the numbers in these columns may have.
+
+    If the option `decimal` `is_set` for this very table, it decides. Otherwise it is only assumed
+    where the numbers do not show their mark.
+    """
+    decimal = table.options.decimal
+    if not isinstance(table.file, DelimitedFile):
+        # A cell that a spreadsheet holds as a number has a point, whatever was typed.
+        return ".," if decimal == "," else "."
+    if decimal and is_set:
+        return decimal
+    usual_mark = "," if table.file.delimiter == ";" else "."
+    cells = [table.first_block.columns[index] for index in columns]
+    return find_decimal_mark(cells, decimal or usual_mark, table.file.path)
+
+
+def missing_values_of(name: str, missing: Mapping[str, list[str]]) -> list[str]:
+    """Return the values that the option `missing` gives for one feature column."""
+    return [
+        text
+        for column, texts in missing.items()
+        if column == EVERY_COLUMN or column_key(column) == column_key(name)
+        for text in texts
+    ]
