@@ -91,12 +91,13 @@ def gather_blocks(rows: Iterable[NumberedRow], width: int, pad: bool = True) -> 
         faults = {}
         fitted_rows = []
         for position, (_, cells) in enumerate(batch):
-            is_long = any(cell is not None and str(cell).strip() for cell in cells[width:])
-            is_short = 0 < len(cells) < width and not pad
-            if is_long or is_short:
-                faults[position] = f"has {len(cells)} cells, the header {width}"
-            padding = [None] * (width - len(cells))
-            fitted_rows.append([*cells[:width], *padding])
+            if len(cells) != width:
+                is_long = any(cell is not None and str(cell).strip() for cell in cells[width:])
+                is_short = 0 < len(cells) < width and not pad
+                if is_long or is_short:
+                    faults[position] = f"has {len(cells)} cells, the header {width}"
+                cells = [*cells[:width], *[None] * (width - len(cells))]
+            fitted_rows.append(cells)
         row_numbers = np.array([number for number, _ in batch])
         columns = [to_arrow(values) for values in zip(*fitted_rows, strict=True)]
         yield Block(row_numbers, columns, faults)
@@ -110,6 +111,8 @@ def to_arrow(values: Sequence[Any]) -> pa.Array:
     types = set(map(type, values)) - {NoneType}
     if any(issubclass(kind, Image) for kind in types) or (bytes in types and len(types) > 1):
         return pa.array([_image_record(value) for value in values])
+    if types <= {str}:
+        return pa.array(values, pa.string())
     if len(types) == 1 or types == {list, np.ndarray}:
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(values, from_pandas=True)

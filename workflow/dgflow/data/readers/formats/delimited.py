@@ -1,7 +1,7 @@
 """Read CSV and its relatives as people, spreadsheets and R save them.
 
 pyarrow parses each stretch of lines that is regular. Python's csv module, which is several times
-slower, parses a stretch that has rows of unequal length or a line break within a cell.
+slower, parses a stretch that has rows of unequal length, or a space before a quote.
 """
 
 import csv
@@ -38,6 +38,8 @@ from dgflow.data.readers.formats.header import (
 
 # This is put after the last line, and becomes part of a cell only if a quote is never closed.
 END_MARK = "\0"
+# A stretch is made at most this many lines longer, so as not to end within a quoted cell.
+MAX_LINES_ADDED = 100
 
 
 class DelimitedFile(TableFile):
@@ -90,15 +92,13 @@ class DelimitedFile(TableFile):
         """Yield the rows in blocks, without empty rows and repeated headers."""
         with open_text(self.path, self.encoding) as file:
             lines_read = len(list(islice(file, self._header_line)))
-            while text := file.read(block_bytes(len(self.header))) + file.readline():
+            while text := _read_stretch(file, block_bytes(len(self.header))):
                 if "\0" in text:
                     raise DgflowError(
                         f"{self.path} holds a NUL byte, so it is damaged or is not text."
                     )
-                columns = self._parse_regular(text)
-                if columns:
-                    row_numbers = lines_read + 1 + np.arange(len(columns[0]))
-                    blocks = [Block(row_numbers, columns, {})]
+                if block := self._parse_regular(text, lines_read):
+                    blocks = [block]
                 else:
                     rows = self._parse_irregular(text, file, lines_read)
                     # Between spaces, an empty cell leaves no trace of where it was.
@@ -121,42 +121,34 @@ class DelimitedFile(TableFile):
         with open_text(self.path, self.encoding) as file:
             return next(islice(file, self._header_line, None)).startswith('"')
 
-    def _parse_regular(self, text: str) -> list[pa.Array] | None:
-        """Return the columns of some lines, or None unless each line is one complete row."""
-        has_quotes = '"' in text
+    def _parse_regular(self, text: str, lines_read: int) -> Block | None:
+        """Return the rows in some lines, or None unless they are complete and of one length."""
         has_padding = " " in text and self.delimiter + " " in text
         # pyarrow does not see a quote that follows a space.
         if has_padding and (self.delimiter == " " or f'{self.delimiter} "' in text):
             return None
         width = len(self.header)
-        # The rows may have one more cell than the header, if they end with a delimiter.
-        types = {f"f{index}": pa.string() for index in range(width + 1)}
+        ends_with_delimiter = all(cells[width:] == [""] for cells in self._found.rows_below)
         data = text.encode()
         try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, autogenerate_column_names=True
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
-            )
+            columns = _split_columns(data, self.delimiter, width + int(ends_with_delimiter))
         except pa.ArrowInvalid:
             return None
-        [batch] = table.combine_chunks().to_batches()
-        columns = batch.columns
+        if ends_with_delimiter and not _rows_equal_to([""], columns[width:]).all():
+            return None
 
-        if len(columns) not in (width, width + 1):
-            return None
-        if len(columns) > width and not _rows_equal_to([""], columns[width:]).all():
-            return None
-        if has_quotes:
-            ends_within_quotes = any(_ends_with_line_break(column) for column in columns)
-            if ends_within_quotes or len(batch) != len(data.splitlines()):
+        lines_per_row = np.ones(len(columns[0]), dtype=np.int64)
+        if '"' in text:
+            n_lines = len(data.splitlines())
+            for column in columns:
+                if lines_per_row.sum() < n_lines:
+                    lines_per_row += pc.count_substring(column, "\n").to_numpy()
+            ends_within_quotes = columns[-1][-1].as_py().endswith(("\n", "\r"))
+            if ends_within_quotes or lines_per_row.sum() != n_lines:
                 return None
         if has_padding:
-            return [pc.ascii_ltrim(column, " ") for column in columns[:width]]
-        return columns[:width]
+            columns = [pc.ascii_ltrim(column, " ") for column in columns]
+        return Block(lines_read + lines_per_row.cumsum(), columns[:width], {})
 
     def _parse_irregular(
         self, text: str, file: io.TextIOWrapper, lines_read: int
@@ -191,17 +183,38 @@ class DelimitedFile(TableFile):
         return Block(block.row_numbers[kept], [cells.take(kept) for cells in block.columns], faults)
 
 
+def _read_stretch(file: io.TextIOWrapper, size: int) -> str:
+    """Read about `size` characters, up to the end of a line that is likely to end a row."""
+    lines = [file.read(size) + file.readline()]
+    n_quotes = lines[0].count('"') if '"' in lines[0] else 0
+    while n_quotes % 2 == 1 and len(lines) <= MAX_LINES_ADDED:
+        lines.append(file.readline())
+        n_quotes += lines[-1].count('"')
+    return "".join(lines)
+
+
+def _split_columns(data: bytes, delimiter: str, width: int) -> list[pa.Array]:
+    """Parse lines of UTF-8 into columns of text. A blank line gives a row of empty cells."""
+    types = {str(index): pa.string() for index in range(width)}
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(data) + 1, column_names=list(types)
+        ),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
+    )
+    [batch] = table.combine_chunks().to_batches()
+    return batch.columns
+
+
 def _rows_equal_to(cells: list[str], columns: list[pa.Array]) -> NDArray[np.bool_]:
     """Return which rows hold these cells, apart from blanks around them."""
     is_equal = np.ones(len(columns[0]), dtype=bool)
     for cell, column in zip(cells, columns, strict=False):
-        texts = pc.utf8_trim(column, BLANK_CHARACTERS).fill_null("")
-        is_equal &= pc.equal(texts, cell.strip(BLANK_CHARACTERS)).to_numpy(zero_copy_only=False)
+        texts = pc.utf8_trim(column.filter(is_equal), BLANK_CHARACTERS).fill_null("")
+        matches = pc.equal(texts, cell.strip(BLANK_CHARACTERS))
+        is_equal[is_equal] = matches.to_numpy(zero_copy_only=False)
         if not is_equal.any():
             break
     return is_equal
-
-
-def _ends_with_line_break(column: pa.Array) -> bool:
-    """Return whether a column's last cell ends with a line break."""
-    return column[-1].as_py().endswith(("\n", "\r"))
