@@ -56,7 +56,7 @@ class Network(Method):
 
     def skip_reason(self) -> str | None:
         splits = self.unit.splits.values()
-        has_one_source = all(len(split.sources(self.unit.domains)) == 1 for split in splits)
+        has_one_source = all(self.unit.count_sources(split) == 1 for split in splits)
         if has_one_source and self.algorithm.compares_domains:
             return "needs several source domains and has one"
         return None

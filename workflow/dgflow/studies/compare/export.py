@@ -80,7 +80,9 @@ def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibrati
     """Return the temperature that suits a new domain."""
     configuration = selected.configuration
     if selected.run.is_calibrated_on_left_out_domains:
-        return Calibration(configuration.temperature, selected.run.domains)
+        train_only = leaderboard.units[0].train_only
+        left_out = [domain for domain in selected.run.domains if domain not in train_only]
+        return Calibration(configuration.temperature, left_out)
     factor = LeftOutPredictions(leaderboard).factor.fit()
     return Calibration(configuration.in_domain_temperature * factor, leaderboard.held_out)
 
