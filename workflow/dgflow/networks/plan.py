@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from dgflow.core.errors import config_error
 from dgflow.core.names import slug
-from dgflow.data.columns import needs_encoding
 from dgflow.data.splits import Split
 from dgflow.data.survey import Survey
 from dgflow.experiments.plan import RunPlan, UnitPlan
@@ -185,7 +184,7 @@ def normalise_as_in_papers(survey: Survey) -> str:
     The papers leave features as they are. They have no table with categories, dates or missing
     values, whose numbers must be standardised to be learnt from beside columns of 0 and 1.
     """
-    return "if_mixed" if needs_encoding(survey.feature_columns) else "none"
+    return "if_mixed" if survey.is_mixed else "none"
 
 
 def training_wildcards(spec: Training) -> dict[str, Any]:
