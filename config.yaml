@@ -75,7 +75,7 @@ studies:
     loss: squared_hinge # or hinge, with liblinear
     multiclass: ovr # or crammer_singer, with liblinear
     intercept_scaling: 1.0 # the constant feature; 0 gives no intercept
-    normalise: none # or l2, or standard
+    normalise: auto # standard for a mixed table, else none; or none, l2, standard
     delta: 0.05 # the bound holds with probability 1 - 2 delta
     domain_counts: [] # such as [1, 2, 4, 8]: fits the same total of examples from that many sources
     example_counts: [] # those totals; empty gives the most that the data allow, and half of it

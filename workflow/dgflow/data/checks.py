@@ -229,8 +229,8 @@ def _check_shared_classes(survey: Survey, reading: Reading) -> None:
         domains_per_class.update(domain.counts.keys())
 
     isolated = []
-    for name, domain in survey.domains.items():
-        if all(domains_per_class[label] == 1 for label in domain.counts):
+    for name in survey.testable_domains:
+        if all(domains_per_class[label] == 1 for label in survey.domains[name].counts):
             isolated.append(name)
     if not isolated:
         return
@@ -247,8 +247,8 @@ def _check_shared_classes(survey: Survey, reading: Reading) -> None:
 def _note_absent_classes(survey: Survey, reading: Reading) -> None:
     """Note the classes that each domain lacks."""
     classes = survey.classes
-    for name, domain in survey.domains.items():
-        absent = [label for label in classes if label not in domain.counts]
+    for name in survey.testable_domains:
+        absent = [label for label in classes if label not in survey.domains[name].counts]
         if absent:
             reading.notes.add(
                 f"domain '{name}' has no example of: {join_names(absent, MAX_NAMES_SHOWN)}"

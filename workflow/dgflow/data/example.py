@@ -18,6 +18,7 @@ from dgflow.data.messages import Messages
 
 OverridableError = Literal[
     "no_shared_class",
+    "small_domains",
     "split_names",
     "equal_numbers",
     "unlabelled",
@@ -238,6 +239,8 @@ class Reading(ReadingOptions):
         A column that the user has to decide about is "unclear".
     n_categories : dict
         The number of different values in each categorical feature, keyed by its name.
+    declared_categories : set of str
+        The features that a file or the setting `categorical` declares to be categories.
     has_missing_values : bool
         Whether any feature is missing in any row.
     name_readings : dict
@@ -260,6 +263,7 @@ class Reading(ReadingOptions):
     feature_columns: list[Column] = field(default_factory=list)
     column_roles: dict[str, str] = field(default_factory=dict)
     n_categories: dict[str, int] = field(default_factory=dict)
+    declared_categories: set[str] = field(default_factory=set)
     has_missing_values: bool = False
     name_readings: dict[NameReading, str] = field(default_factory=dict)
     label_types: set[LabelType] = field(default_factory=set)
