@@ -19,7 +19,9 @@ from helpers import (
     blobs,
     config_for,
     experiment,
+    learners,
     listing,
+    offered,
     plan_of,
     refusal,
     run_here,
@@ -111,6 +113,21 @@ def test_too_few_testable_domains_are_one_problem(sizes, group_of, cause):
     write_table(sizes, group_of)
     (line,) = refusal("toy.csv").splitlines()
     assert cause in line
+
+
+def test_accepting_that_problem_tests_on_every_domain_that_can_be_split():
+    write_table({"a": 300, "b": 3, "c": 1})
+    (settings,) = offered(refusal("toy.csv"), "accept")
+    assert surveyed("toy.csv", **settings).testable_domains == ["a", "b"]
+
+
+def test_a_class_that_only_a_small_domain_has_stops_nothing():
+    table = write_table(SIZES)
+    table.loc[table.domain == "b", "label"] = "emu"
+    table.to_csv("toy.csv", index=False)
+    assert not [note for note in surveyed("toy.csv").notes if "domain 'b'" in note]
+    run_here(compare(held_out=["a"]), "compare_runs")
+    assert learners("compare_runs").accuracy.item() > 1 / 2
 
 
 def test_compare_trains_on_them_and_never_tests_or_validates_on_them():

@@ -19,19 +19,25 @@ MAX_NAMES_SHOWN = 10
 def check_domain_sizes(survey: Survey, reading: Reading) -> bool:
     """Fill in `survey.small_domains`, and return whether enough domains are left to test on.
 
-    Small domains get a warning. It is a problem if fewer than two others are left.
+    Small domains get a warning. It is a problem if fewer than two others are left. If the user
+    accepts that problem, every domain that can be split is tested on.
     """
-    n_splittable = sum(domain.can_be_split for domain in survey.domains.values())
-    survey.small_domains = _find_small_domains(survey, reading)
-    if n_splittable < 2:
+    unsplittable = [name for name, domain in survey.domains.items() if not domain.can_be_split]
+    survey.small_domains = unsplittable
+    if len(survey.testable_domains) < 2:
         _report_unsplittable(survey, reading)
         return False
+
+    survey.small_domains = _find_small_domains(survey, reading)
     if len(survey.testable_domains) < 2:
-        reading.problems.add(
+        reading.add_overridable_error(
+            "small_domains",
             f"every study needs two domains, and {describe_small_domains(survey)}",
-            "Merge them with `rename`.",
+            "Add examples, or merge small domains with `rename`.",
         )
-        return False
+        if "small_domains" not in reading.accept:
+            return False
+        survey.small_domains = unsplittable
     if survey.small_domains:
         reading.warnings.add(small_domains_warning(survey))
     return True
