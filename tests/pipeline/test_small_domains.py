@@ -14,6 +14,7 @@ from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.methods.cross_validated import FitMethod
 from dgflow.methods.rows import assign_rows, make_folds
+from dgflow.models.record import SavedModel
 from dgflow.networks.jobs import NetworkRun
 from helpers import (
     blobs,
@@ -284,3 +285,17 @@ def test_runs_that_an_older_release_made_on_a_small_domain_are_kept(monkeypatch)
     shutil.rmtree("results/manifests/toy")
     run_here(compare(), "compare_runs")
     assert plan_of(compare()).units[0].held_out == ["a", "c"]
+
+
+def test_a_model_is_refitted_on_them_and_not_calibrated_on_them():
+    write_table(SIZES)
+    run_here(compare(), "models")
+    model = SavedModel.read(Path("results/models/compare/toy/recommended.npz"))
+    assert model.choice.domains == list(SIZES)
+    assert model.calibration.domains == ["a", "c", "e"]
+
+
+def test_they_are_no_second_source_for_an_algorithm_that_compares_domains():
+    write_table({"a": 60, "b": 1, "c": 90})
+    (unit,) = plan_of(compare(methods=["linear", "CORAL"])).units
+    assert set(unit.runs_by_method) == {"constant", "linear"}
