@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dgflow.core.names import join_names, quoted
+from dgflow.data.column_checks import ColumnChecks
 from dgflow.data.example import Example, Reading
 from dgflow.data.label_leaks import FeatureSample, check_label_leaks
 from dgflow.data.links import LinkFinder
@@ -86,6 +87,7 @@ def check_dataset(
         finder = LinkFinder(files, reading)
     sample = FeatureSample()
     masks = MaskFinder(reading)
+    columns = ColumnChecks(reading)
 
     def visit(example: Example, content: bytes) -> None:
         finder.add(example, content)
@@ -96,13 +98,17 @@ def check_dataset(
     def visit_rows(rows: Rows) -> None:
         finder.add_rows(rows)
         sample.add(rows)
+        columns.add(rows)
         if inspect_rows:
             inspect_rows(rows)
 
     survey = take_survey(files, reading, visit, visit_rows)
+    survey.column_summaries = columns.summaries()
     if survey.domains:
         refuse_numeric_target(survey, reading)
         _run_checks(survey, sample, reading)
+        columns.report()
+        _note_absent_classes(survey, reading)
         masks.report()
         survey.is_off_centre = not reading.problems and _is_any_part_off_centre(sample)
     elif not reading.problems:
@@ -150,7 +156,6 @@ def _run_checks(survey: Survey, sample: FeatureSample, reading: Reading) -> None
             _check_shared_classes(survey, reading)
             check_label_leaks(sample, reading)
 
-    _note_absent_classes(survey, reading)
     for mismatch in count_mismatches(survey, reading):
         reading.notes.add(f"not the published benchmark: {mismatch}")
 

@@ -32,6 +32,7 @@ OverridableError = Literal[
     "class_numbers",
     "extra_pages",
     "two_readings",
+    "missing_codes",
 ]
 """These errors stop a run, unless the user lists them in the dataset's `accept` setting."""
 

@@ -1,17 +1,41 @@
 """A collection of messages about a dataset that stays short however many examples are faulty."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dgflow.core.names import quoted
 
 MAX_TOPICS = 200
 
+_LIST_OF_COLUMNS = re.compile(r"`(?:ignore_columns|keep_columns|categorical): \[(.*?)\]`")
+_NEEDS_NO_QUOTES = re.compile(r"-?\d+(\.\d+)?|domain|label|group|id")
+
 
 def list_setting(setting: str, present: Sequence[str], added: Sequence[str]) -> str:
     """Return a line of config that adds names to a setting, and keeps those that it has."""
     names = ", ".join(quoted(name) for name in dict.fromkeys([*present, *added]))
     return f"`{setting}: [{names}]`"
+
+
+def mapping_setting(setting: str, values: Mapping[str, str | list[str]]) -> str:
+    """Return a line of config that gives a setting these keys and values.
+
+    Examples
+    --------
+    >>> mapping_setting("missing", {"chol": ["0", "n/a"]})
+    '`missing: {"chol": [0, "n/a"]}`'
+    """
+    items = []
+    for key, value in values.items():
+        text = quoted(value) if isinstance(value, str) else f"[{', '.join(map(_scalar, value))}]"
+        items.append(f"{_scalar(key)}: {text}")
+    return f"`{setting}: {{{', '.join(items)}}}`"
+
+
+def _scalar(text: str) -> str:
+    """Return text for a YAML file, in quotes unless it is a plain number or a role."""
+    return text if _NEEDS_NO_QUOTES.fullmatch(text) else quoted(text)
 
 
 @dataclass
@@ -64,6 +88,15 @@ class Messages:
             self._by_topic[key] = _Message(message, remedy)
         else:
             self._overflow += 1
+
+    def advises_on(self, name: str) -> bool:
+        """Return whether any remedy suggests ignoring, keeping or retyping this column."""
+        lists = [
+            names
+            for message in self._by_topic.values()
+            for names in _LIST_OF_COLUMNS.findall(message.remedy)
+        ]
+        return any(quoted(name) in names for names in lists)
 
     def __len__(self) -> int:
         return len(self._by_topic) + self._overflow

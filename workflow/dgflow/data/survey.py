@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.digest import digest
 from dgflow.core.names import natural_order
+from dgflow.data.column_summary import ColumnSummary
 from dgflow.data.columns import Column, needs_encoding
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.images import UnreadableImage, read_image_header
@@ -122,6 +123,8 @@ class Survey:
         The number of different values in each categorical feature, keyed by its name.
     is_mixed : bool
         Whether the table has a category, a date or a missing value.
+    column_summaries : list of ColumnSummary
+        How each named column was read, including those that are not features.
     is_off_centre : bool
         Whether the table, or one of its domains, needs standardising only because of its means.
     image_sizes : list of [width, height]
@@ -143,6 +146,7 @@ class Survey:
     feature_columns: list[Column] = field(default_factory=list)
     n_categories: dict[str, int] = field(default_factory=dict)
     is_mixed: bool = False
+    column_summaries: list[ColumnSummary] = field(default_factory=list)
     is_off_centre: bool = False
     image_sizes: list[list[int]] = field(default_factory=list)
     grey: bool = True
