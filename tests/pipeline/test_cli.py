@@ -10,6 +10,7 @@ from sklearn.svm import LinearSVC
 
 from dgflow.cli.run import SnakemakeCall
 from dgflow.core.store import read_arrays
+from dgflow.data.survey import Survey
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.plan import build_plan
 from helpers import (
@@ -155,6 +156,7 @@ def test_flags_are_read_as_snakemake_reads_them(
 def test_compare_takes_its_arguments_in_every_order(snakemake_sees, monkeypatch):
     Path("data.csv").touch()
     Path("more.yaml").touch()
+    monkeypatch.setattr("dgflow.cli.compare.survey_dataset", lambda entry, flags: Survey())
     monkeypatch.setattr("dgflow.cli.compare.render_config", lambda *given: repr(given[:2]))
     parts = ["data.csv", "--cores 1", "--columns domain=site label=y", "--configfile more.yaml"]
     for order in permutations(parts):
@@ -232,7 +234,7 @@ def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cl
         message = cli(*command, *sites(), status=status)
         assert '`ignore_classes: ["-1"]`' in message and not Path("config.yaml").exists()
     printed = cli("check", *sites(), "--ignore-classes", "-1")
-    assert "Features: f0, f1, f2, f3, f4 and f5\n" in printed
+    assert ["f5", "feature", "number", "0%"] in [line.split()[:4] for line in printed.splitlines()]
     cli("init", "--data", *sites(), "--ignore-classes", "-1")
     assert build_plan(load_config()).units[0].domains == ["a", "b"]
     assert cli("check", "sites") == printed and cli("check", "sites.csv").endswith(printed)

@@ -122,7 +122,7 @@ def test_pinned_versions_are_in_step_with_pyproject(name):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     needs = {need.name: need.specifier for need in map(Requirement, declared)}
     if name.endswith(".yaml"):
-        scheduling = ("pygments", "pyyaml", "snakemake")
+        scheduling = ("pygments", "pyyaml", "rich", "snakemake")
         needs = {key: value for key, value in needs.items() if not key.startswith(scheduling)}
         assert pinned.keys() - {"python"} == needs.keys()
     assert [key for key, allowed in needs.items() if pinned[key] not in allowed] == []

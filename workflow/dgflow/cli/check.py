@@ -3,9 +3,11 @@
 from collections import defaultdict
 from pathlib import Path
 
-from dgflow.cli.dataset_flags import SETTINGS_HINT, DatasetSettings, make_dataset_entry
+from dgflow.cli.advice import advice_on_error, combined_advice
+from dgflow.cli.dataset_flags import DatasetSettings, make_dataset_entry
+from dgflow.cli.printing import print_section
+from dgflow.cli.summary import print_summary
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import join_names
 from dgflow.core.progress import progress
 from dgflow.data.checks import check_dataset
 from dgflow.data.copies import DuplicateIndex, kinds_of
@@ -18,10 +20,10 @@ from dgflow.data.survey import DomainSummary, Survey
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import load_config
 
-# A longer list of features is cut in the middle, so that its last few are still shown.
-MAX_FEATURES_SHOWN = 40
-LAST_FEATURES_SHOWN = 5
-MAX_COPIES_SHOWN = 20
+SETTINGS_HINT = "Settings go in the dataset's entry in config.yaml, or are flags: see --help."
+MAX_PROBLEMS_SHOWN = 30
+MAX_SETS_SHOWN = 5
+MAX_COPIES_SHOWN = 5
 COPY_TITLES = {
     "across": "Copies across domains",
     "labels": "Copies whose labels conflict",
@@ -30,7 +32,7 @@ COPY_TITLES = {
 
 
 def check(name_or_path: str, settings: DatasetSettings) -> int:
-    """Read every example of a dataset, and print its class counts, problems and duplicates.
+    """Read every example of a dataset, and print how it was read, its problems and its copies.
 
     Parameters
     ----------
@@ -49,21 +51,21 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
     runtime = entry.runtime()
     path = runtime.path or Path(name_or_path)
     reading = Reading.of(runtime.reading)
-    finder = LinkFinder(locate(path, reading), reading)
-    survey = _read_all_examples(path, reading, finder, entry.bad_images)
-    if len(survey.domains) == 2:
+    with advice_on_error(settings):
+        finder = LinkFinder(locate(path, reading), reading)
+        survey = _read_all_examples(path, reading, finder, entry.bad_images)
+    if len(survey.testable_domains) == 2:
         reading.notes.add("domain-wise selection and the variance study need three domains")
 
-    _print_overview(survey)
-    if survey.domains:
-        _print_class_counts(survey)
-    _print_section("Problems", reading.problems.lines())
-    _print_section("Warnings", survey.warnings)
+    print_summary(survey)
+    _print_messages("Problems", reading.problems, MAX_PROBLEMS_SHOWN)
+    print_section("Warnings", survey.warnings)
     _print_copies(finder.index)
-    _print_section("Notes", reading.notes.lines())
+    print_section("Notes", reading.notes.lines())
 
     if reading.problems:
-        print(f"\n{SETTINGS_HINT}")
+        advice = combined_advice(reading.problems.lines(MAX_PROBLEMS_SHOWN), settings)
+        print("", *(advice or [SETTINGS_HINT]), sep="\n")
         return 1
     if survey.warnings:
         print("\nNothing here would stop a run, but see the warnings.")
@@ -140,52 +142,20 @@ def _check_image(name: str, content: bytes, reading: Reading, bad_images: str) -
         return False
 
 
-def _print_overview(survey: Survey) -> None:
-    """Print the size of the dataset, and the names of its features if it is a table."""
-    n_features = survey.width or len(survey.feature_names)
-    content = f"{n_features} features" if n_features else "images"
-    n_examples = sum(domain.size for domain in survey.domains.values())
-    print(
-        f"{n_examples:,} examples ({content}), "
-        f"{len(survey.domains)} domains, {len(survey.classes)} classes"
-    )
-
-    names = list(survey.feature_names)
-    if len(names) > MAX_FEATURES_SHOWN:
-        n_first = MAX_FEATURES_SHOWN - LAST_FEATURES_SHOWN
-        names = [*names[:n_first], "...", *names[-LAST_FEATURES_SHOWN:]]
-    if names:
-        print("Features:", join_names(names, most=len(names) + 1))
-
-
-def _print_class_counts(survey: Survey) -> None:
-    """Print a table of the number of examples, with classes as rows and domains as columns."""
-    domains = survey.domains.values()
-    rows = [["", *survey.domains]]
-    for label in survey.classes:
-        rows.append([label, *(str(domain.counts.get(label, 0)) for domain in domains)])
-    rows.append(["(all)", *(str(domain.size) for domain in domains)])
-
-    columns = zip(*rows, strict=True)
-    label_width, *count_widths = [max(map(len, column)) for column in columns]
-    print()
-    for label, *counts in rows:
-        cells = [count.rjust(width) for count, width in zip(counts, count_widths, strict=True)]
-        print(label.ljust(label_width), *cells, sep="  ")
-
-
 def _print_copies(copies: DuplicateIndex) -> None:
     """Print the sets of copies, in one section for each kind."""
     messages_by_kind = {kind: Messages() for kind in COPY_TITLES}
     for copy_set in copies.sets():
         line = " = ".join(copy.id for copy in copy_set[:MAX_COPIES_SHOWN])
+        if len(copy_set) > MAX_COPIES_SHOWN:
+            line += f" = {len(copy_set) - MAX_COPIES_SHOWN:,} more"
         for kind in kinds_of(copy_set):
             messages_by_kind[kind].add(line)
     for kind, messages in messages_by_kind.items():
-        _print_section(COPY_TITLES[kind], messages.lines())
+        _print_messages(COPY_TITLES[kind], messages, MAX_SETS_SHOWN)
 
 
-def _print_section(title: str, lines: list[str]) -> None:
-    """Print indented lines under a title, or nothing if there are no lines."""
-    if lines:
-        print(f"\n{title}:", *lines, sep="\n  ")
+def _print_messages(title: str, messages: Messages, most: int) -> None:
+    """Print the first `most` messages under a title, and the number of all the others."""
+    lines = messages.lines(most)
+    print_section(title, lines, most=len(lines))

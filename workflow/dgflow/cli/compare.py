@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from snakemake.cli import parse_config
+
 from dgflow.cli.arguments import BriefParser, CommandLine, join_options, split_arguments
 from dgflow.cli.dataset_flags import (
     FLAGS,
@@ -13,13 +15,16 @@ from dgflow.cli.dataset_flags import (
     make_dataset_entry,
     read_dataset_flags,
 )
-from dgflow.cli.init import render_config
+from dgflow.cli.init import render_config, survey_dataset
+from dgflow.cli.printing import print_section
 from dgflow.cli.project import CONFIG_FILE
-from dgflow.cli.run import prepare_snakemake
+from dgflow.cli.run import SnakemakeCall, prepare_snakemake
+from dgflow.cli.summary import print_summary
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import require_writable, write_text
+from dgflow.core.memo import stop_writing
 from dgflow.inputs.settings import DatasetEntry
-from dgflow.pipeline.config import experiments_of, load_config
+from dgflow.pipeline.config import Config, experiments_of, load_config
 from dgflow.studies.shared.jobs import WriteReport
 
 COMPARISON_TEMPLATE = """\
@@ -57,14 +62,20 @@ def compare(arguments: Sequence[str]) -> int:
     if Path.cwd().is_relative_to(path.resolve()):
         raise DgflowError(f"results would be written among the data in {path}. Run this elsewhere.")
     if CONFIG_FILE.exists():
-        _require_matching_config(path, settings)
+        if snakemake.settings.dryrun:
+            stop_writing()
+        survey = survey_dataset(_find_matching_entry(path, settings, snakemake), settings)
     else:
         require_writable(Path())
-        write_text(CONFIG_FILE, render_config(path, settings, COMPARISON_TEMPLATE))
-        print(
-            f"Wrote {CONFIG_FILE}. To change the comparison, edit it and run this again.",
-            flush=True,
-        )
+        survey = survey_dataset(make_dataset_entry(path, settings), settings)
+
+    print_summary(survey)
+    print_section("Warnings", survey.warnings)
+    print_section("Notes", survey.notes)
+    if not CONFIG_FILE.exists():
+        write_text(CONFIG_FILE, render_config(path, settings, survey, COMPARISON_TEMPLATE))
+        print(f"\nWrote {CONFIG_FILE}. To change the comparison, edit it and run this again.")
+    print(flush=True)
 
     start_time = time.time()
     status = snakemake.execute()
@@ -94,25 +105,30 @@ def _take_dataset_path(command_line: CommandLine) -> Path:
     return Path(positionals.pop(0))
 
 
-def _require_matching_config(path: Path, settings: DatasetSettings) -> None:
-    """Raise an error unless the config compares methods on this dataset, with these settings."""
-    entries = _find_compared_entries(path)
+def _find_matching_entry(
+    path: Path, settings: DatasetSettings, snakemake: SnakemakeCall
+) -> DatasetEntry:
+    """Return the config's entry for this dataset with these settings, which must be compared."""
+    overrides = parse_config(snakemake.settings.config)
+    config = load_config(map(Path, snakemake.settings.configfile or []), overrides)
+    entries = _find_compared_entries(path, config)
     if not entries:
         raise DgflowError(
             f"{CONFIG_FILE} has no `compare` experiment on {path}, and is left as it is. "
             "Add one there, or run this in another folder."
         )
     # The flags agree with an entry if applying them changes nothing.
-    if not any(make_dataset_entry(path, settings, base=entry) == entry for entry in entries):
-        raise DgflowError(
-            f"{CONFIG_FILE} reads {path} with other settings than these flags, "
-            "and is left as it is. Change them there."
-        )
+    for entry in entries:
+        if make_dataset_entry(path, settings, base=entry) == entry:
+            return entry
+    raise DgflowError(
+        f"{CONFIG_FILE} reads {path} with other settings than these flags, "
+        "and is left as it is. Change them there."
+    )
 
 
-def _find_compared_entries(path: Path) -> list[DatasetEntry]:
+def _find_compared_entries(path: Path, config: Config) -> list[DatasetEntry]:
     """Return the config's datasets that have this path and are in a `compare` experiment."""
-    config = load_config()
     entries = []
     for experiment in experiments_of(config).values():
         if experiment.study != "compare":

@@ -49,7 +49,6 @@ FLAGS = {
 }
 # These settings are mappings, whose items are typed as KEY=VALUE.
 MAPPING_SETTINGS = ("columns", "rename")
-SETTINGS_HINT = "Settings go in the dataset's entry in config.yaml, or are flags: see --help."
 
 
 def flag_name(setting: str) -> str:
@@ -83,6 +82,27 @@ def read_dataset_flags(options: argparse.Namespace) -> DatasetSettings:
             value = _parse_missing_values(value)
         settings[setting] = value
     return settings
+
+
+def write_dataset_flags(settings: DatasetSettings) -> list[str]:
+    """Return the words of a command line that `read_dataset_flags` reads as these settings."""
+    words = []
+    for setting, value in settings.items():
+        flag = flag_name(setting)
+        arguments = _flag_arguments(value)
+        if FLAGS[setting].nargs != 2 and any(text.startswith("-") for text in arguments):
+            # Only the form with "=" keeps such a value from being taken for another flag.
+            words += [f"{flag}={text}" for text in arguments]
+        else:
+            words += [flag, *arguments]
+    return words
+
+
+def _flag_arguments(value: Any) -> list[str]:
+    """Return a setting's value as the arguments of its flag."""
+    if isinstance(value, dict):
+        return [f"{key}={text}" for key, item in value.items() for text in _flag_arguments(item)]
+    return value if isinstance(value, list) else [value]
 
 
 def _parse_mapping(setting: str, arguments: list[str]) -> dict[str, str]:

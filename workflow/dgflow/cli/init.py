@@ -3,19 +3,20 @@
 import json
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from dgflow.cli.dataset_flags import SETTINGS_HINT, DatasetSettings, flag_name, make_dataset_entry
+from dgflow.cli.advice import advice_on_error
+from dgflow.cli.dataset_flags import DatasetSettings, flag_name, make_dataset_entry
+from dgflow.cli.printing import printable
 from dgflow.cli.project import CONFIG_FILE, PROJECT_SLURM_PROFILE
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import require_writable, write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
 from dgflow.core.names import join_names, quoted
-from dgflow.data.checks import check_dataset
-from dgflow.data.example import Reading
-from dgflow.data.readers import locate
 from dgflow.data.survey import Survey
 from dgflow.inputs.settings import DatasetEntry
+from dgflow.inputs.survey import cached_survey
 from dgflow.pipeline.yaml_file import read_yaml
 
 MAX_DOMAINS_LISTED = 20
@@ -74,16 +75,18 @@ def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSe
         profile = (PROFILES / "slurm" / "config.yaml").read_text(encoding="utf-8")
         files[PROJECT_SLURM_PROFILE / "config.yaml"] = profile
     if data:
-        files[CONFIG_FILE] = render_config(data, settings, ALL_STUDIES_TEMPLATE)
+        _require_absent([*files, CONFIG_FILE])
+        survey = survey_dataset(make_dataset_entry(data, settings), settings)
+        for warning in survey.warnings:
+            print(f"dgflow: warning: {printable(warning)}", file=sys.stderr)
+        files[CONFIG_FILE] = render_config(data, settings, survey, ALL_STUDIES_TEMPLATE)
     elif preset:
         files[CONFIG_FILE] = (PRESETS / f"{preset}.yaml").read_text(encoding="utf-8")
     elif not (slurm and CONFIG_FILE.exists()):
         # In an existing project, `--slurm` by itself only adds the profile.
         files[CONFIG_FILE] = _default_config()
 
-    for path in files:
-        if path.exists():
-            raise DgflowError(f"{path} exists already, and is left as it is. Move it away first.")
+    _require_absent(files)
     for path, text in files.items():
         write_text(path, text)
 
@@ -91,6 +94,12 @@ def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSe
     next_command = "dgflow run --profile slurm" if slurm else "dgflow run"
     print(f"Wrote {written}. Next: {next_command}")
     return 0
+
+
+def _require_absent(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if path.exists():
+            raise DgflowError(f"{path} exists already, and is left as it is. Move it away first.")
 
 
 def _default_config() -> str:
@@ -103,8 +112,10 @@ def _default_config() -> str:
     return f"{settings}\n{CATALOGUE_HINT}"
 
 
-def render_config(path: Path, settings: DatasetSettings, experiments_template: str) -> str:
-    """Check a dataset, and return the text of a config that runs experiments on it.
+def render_config(
+    path: Path, settings: DatasetSettings, survey: Survey, experiments_template: str
+) -> str:
+    """Return the text of a config that runs experiments on a dataset.
 
     Parameters
     ----------
@@ -112,13 +123,13 @@ def render_config(path: Path, settings: DatasetSettings, experiments_template: s
         The dataset's folder or file.
     settings : dict
         How to read the dataset. These are written into its entry.
+    survey : Survey
+        What the dataset holds.
     experiments_template : str
         The rest of the config. In it, `{inputs}` becomes the dataset and a suitable backbone.
         `{linear_selection}` and `{variance_prefix}` turn off what two domains cannot support.
     """
     entry = make_dataset_entry(path, settings)
-    survey = _survey_dataset(path, entry)
-
     name = quoted(_choose_dataset_name(path))
     setting_lines = ""
     for setting, value in entry.model_dump(include=set(settings)).items():
@@ -132,7 +143,7 @@ def render_config(path: Path, settings: DatasetSettings, experiments_template: s
 
     # Only a dataset of feature vectors has a width. Images need a network.
     backbone = "raw" if survey.width else "resnet18_a1"
-    has_two_domains = len(survey.domains) == 2
+    has_two_domains = len(survey.testable_domains) == 2
     experiments_section = experiments_template.format(
         inputs=f"datasets: [{name}], backbones: [{backbone}]",
         linear_selection=", selection: [instance_wise, oracle]" if has_two_domains else "",
@@ -141,17 +152,15 @@ def render_config(path: Path, settings: DatasetSettings, experiments_template: s
     return dataset_section + experiments_section
 
 
-def _survey_dataset(path: Path, entry: DatasetEntry) -> Survey:
-    """Read a dataset once, print any warnings, and raise an error if a run could not use it."""
-    reading = Reading.of(entry.runtime().reading)
-    survey = check_dataset(locate(path, reading), reading)
-    try:
-        reading.raise_problems(str(path))
-    except DgflowError as error:
-        raise DgflowError(f"{error}\n{SETTINGS_HINT}") from error
-    for warning in survey.warnings:
-        print(f"dgflow: warning: {warning}", file=sys.stderr)
-    return survey
+def survey_dataset(entry: DatasetEntry, flags: DatasetSettings) -> Survey:
+    """Read a dataset, and raise an error with advice if a run could not use it.
+
+    The survey is cached, so the run that follows does not read the dataset again to plan.
+    """
+    location = entry.runtime()
+    assert location.path
+    with advice_on_error(flags):
+        return cached_survey(str(location.path), location.path, location.reading)
 
 
 def _choose_dataset_name(path: Path) -> str:

@@ -1,0 +1,86 @@
+"""Gather the settings that a dataset's problems suggest into one block that can be pasted."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import yaml
+
+from dgflow.cli.dataset_flags import FLAGS, DatasetSettings, write_dataset_flags
+from dgflow.cli.printing import printable
+from dgflow.core.errors import DgflowError
+from dgflow.data.example import EVERY_COLUMN
+
+ADVICE_HEADING = (
+    "If the first suggestions above are right, the dataset's entry in config.yaml needs:"
+)
+
+# A message gives a setting as a line of YAML in backticks. A name in quotes may hold a backtick.
+_SUGGESTION = re.compile(rf'`((?:{"|".join(FLAGS)}): (?:"(?:[^"\\]|\\.)*"|[^`"])+)`')
+
+
+@contextmanager
+def advice_on_error(flags: DatasetSettings) -> Iterator[None]:
+    """Add the `combined_advice` to an error about a dataset that was read with these flags."""
+    try:
+        yield
+    except DgflowError as error:
+        problems = [printable(line) for line in str(error).split("\n")]
+        raise DgflowError("\n".join(problems + combined_advice(problems, flags))) from error
+
+
+def combined_advice(problems: Iterable[str], flags: DatasetSettings) -> list[str]:
+    """Return lines with the first setting that each problem suggests, as YAML and as flags.
+
+    There are no lines if no problem suggests a setting.
+
+    Parameters
+    ----------
+    problems : iterable of str
+        The messages.
+    flags : dict
+        The settings that the user gave as flags, which the advice repeats.
+    """
+    suggested: DatasetSettings = {}
+    for problem in problems:
+        suggested = _merge(suggested, _first_suggestion(problem))
+    if not suggested:
+        return []
+
+    settings = _merge(flags, suggested)
+    if "pixel_range" in suggested:
+        # Unlike the other lists, a range replaces the one before.
+        settings["pixel_range"] = suggested["pixel_range"]
+    lines = [ADVICE_HEADING]
+    for setting, value in settings.items():
+        lines.append(f"    {setting}: {printable(json.dumps(value, ensure_ascii=False))}")
+    command = shlex.join(write_dataset_flags(settings))
+    # A name with a control character cannot be shown in a form that every shell reads back.
+    if command == printable(command):
+        lines += ["As flags, that is:", f"    {command}"]
+    return lines
+
+
+def _first_suggestion(problem: str) -> DatasetSettings:
+    """Return the first setting in a message, unless it is `accept`, which would mend nothing."""
+    match = _SUGGESTION.search(printable(problem))
+    if match and not match[1].startswith("accept"):
+        with suppress(yaml.YAMLError):
+            # As in a config, every scalar stays text.
+            suggestion = yaml.load(match[1], yaml.BaseLoader)
+            if isinstance(suggestion.get("missing"), list):
+                return {"missing": {EVERY_COLUMN: suggestion["missing"]}}
+            return suggestion
+    return {}
+
+
+def _merge(old: Any, new: Any) -> Any:
+    """Return the union of two lists or of two nested mappings. Otherwise the new value wins."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+    if isinstance(old, list) and isinstance(new, list):
+        return old + [item for item in new if item not in old]
+    return new
