@@ -7,24 +7,54 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from dgflow.data.example import Example, content_digest
-from dgflow.data.similar import neighbours
-from dgflow.data.similar.search import CopySearch
+from dgflow.data.columns import Column
+from dgflow.data.copies import DuplicateIndex
+from dgflow.data.example import Example, Reading, content_digest
+from dgflow.data.links import LinkFinder
+from dgflow.data.rows import Rows
+from dgflow.data.similar import neighbours, rivals, rounding, row_file
+from dgflow.data.similar.picture_search import PictureSearch
+from dgflow.data.similar.row_search import RowSearch
 from helpers import encoded
 
 
+def positions_in(sets, digests):
+    digests = np.array(digests)
+    return sorted(np.flatnonzero(np.isin(digests, members)).tolist() for members in sets)
+
+
 def copied(contents):
-    """Return the positions in each set of copies, among encoded pictures or rows."""
+    """Return the positions in each set of copies, among encoded pictures."""
     examples = [Example("a", "x", "", content) for content in contents]
-    search = CopySearch(lambda: examples, Path(), pixel_range=None)
-    digests = np.array([content_digest(example.load(Path())) for example in examples])
-    for example, digest in zip(examples, digests.tolist(), strict=True):
-        search.add(example, example.load(Path()), digest)
-    return sorted(np.flatnonzero(np.isin(digests, found)).tolist() for found in search.sets())
+    search = PictureSearch(lambda: examples, Path(), pixel_range=None)
+    for content in contents:
+        search.add(content, content_digest(content))
+    return positions_in(search.sets(), [content_digest(content) for content in contents])
 
 
-def copied_rows(*tables):
-    return copied(np.vstack(tables).astype(np.float32))
+def rows_of(features, domain="a", group=""):
+    """Return a batch whose ids are the rows' positions."""
+    size = len(features)
+    return Rows(
+        domain=np.full(size, domain, object),
+        label=np.full(size, "x", object),
+        id=np.arange(size).astype(str).astype(object),
+        group=np.full(size, group, object),
+        features=np.asarray(features, np.float32),
+    )
+
+
+def in_batches(rows):
+    return [rows.take(positions) for positions in np.array_split(np.arange(len(rows)), 3)]
+
+
+def copied_rows(*tables, types=()):
+    """Return the positions in each set of copies, among the rows of these tables."""
+    rows = rows_of(np.vstack(tables))
+    search = RowSearch()
+    for batch in in_batches(rows):
+        search.add(batch)
+    return positions_in(search.sets([Column("", kind) for kind in types]), rows.digests)
 
 
 def photo(rng, size=(96, 72)):
@@ -146,6 +176,103 @@ def test_rows_that_repeat_by_chance_are_not_copies(kind):
 def test_a_copied_domain_is_found_even_among_three_rounded_columns():
     table = np.random.default_rng(0).normal(size=(120, 3)).round(2)
     assert copied_rows(table, table[:60]) == [[row, 120 + row] for row in range(60)]
+
+
+def test_coarse_copies_are_found_in_a_large_table_that_is_read_in_parts(monkeypatch):
+    monkeypatch.setattr(row_file, "VALUES_MAPPED", 100_000)
+    table = np.random.default_rng(0).normal(size=(40_000, 30)).round(4)
+    copies = [table[0], table[1].round(2), table[2].round(1), table[3].round(0)]
+    assert copied_rows(table, copies) == [[row, 40_000 + row] for row in range(4)]
+
+
+def test_the_quick_test_of_rounding_passes_every_rounded_value():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=5000) * 10.0 ** rng.integers(-7, 4, size=5000)
+    versions = [values.round(decimals) for decimals in range(8)]
+    versions += [np.char.mod(f"%.{digits}g", values).astype(float) for digits in range(2, 8)]
+    for version in [*versions, values.astype(np.float16)]:
+        assert rounding.could_be_rounded(np.float32(values), np.float32(version)).all()
+
+
+def test_chance_repeats_are_not_copies_if_only_some_rows_can_be_rivals(monkeypatch):
+    monkeypatch.setattr(rivals, "MAX_POOL_SIZE", 200)
+    rng = np.random.default_rng(0)
+    sites = rng.normal(size=(200, 10)).repeat(30, axis=0)
+    assert copied_rows(np.column_stack([sites, rng.integers(4, size=(6000, 2))])) == []
+    assert copied_rows(rng.random((6000, 30)) < 0.05) == []
+
+
+def test_the_order_of_the_rows_does_not_change_which_are_copies():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(1500, 3)).round(2)
+    table = np.vstack([table, table[:700], table[:50].round(1)])
+    sets = copied_rows(table)
+    assert 100 < len(sets) < 700, "some of the copies should be borderline"
+    order = rng.permutation(len(table))
+    assert sorted(sorted(order[members]) for members in copied_rows(table[order])) == sets
+
+
+TYPES = ["category", "date", *["number"] * 10]
+
+
+def typed_table():
+    """Return rows with a category's hash, a date in hours, and numbers with gaps."""
+    rng = np.random.default_rng(0)
+    numbers = np.where(rng.random((400, 10)) < 0.2, np.nan, rng.normal(size=(400, 10)))
+    hashes = rng.choice([5_000_017, 9_123_456, np.nan], size=400)
+    return np.column_stack([hashes, 400_001 + 24 * rng.integers(999, size=400), numbers])
+
+
+def test_copies_have_their_missing_values_in_the_same_places():
+    table = typed_table()
+    table[:3, 2] = [np.nan, np.nan, 0]
+    copies = np.vstack([table[0], table[1].round(2), table[2]])
+    copies[2, 2] = np.nan
+    assert copied_rows(table, copies, types=TYPES) == [[0, 400], [1, 401]]
+
+
+@pytest.mark.parametrize(("column", "values"), [(0, [5_000_017, 5_000_000]), (1, [400_001, 4e5])])
+def test_categories_and_dates_are_never_rounded(column, values):
+    table = typed_table()
+    table[1] = table[0]
+    table[:2, column] = values
+    assert copied_rows(table) == [[0, 1]]
+    assert copied_rows(table, types=TYPES) == []
+
+
+def test_mostly_missing_rows_and_a_few_categories_repeat_by_chance():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(2000, 20)).round(1)
+    table[:200, 2:] = np.nan
+    table[:5] = np.nan
+    assert copied_rows(table) == []
+    hashes = rng.integers(2**24, size=8)[rng.integers(8, size=(2000, 4))]
+    assert copied_rows(hashes, types=["category"] * 4) == []
+
+
+def test_duplicates_are_numbered_within_their_domains_across_batches():
+    index = DuplicateIndex()
+    for batch in in_batches(rows_of([[1], [2], [3], [4], [2], [1]], domain=list("ababaa"))):
+        index.add_rows(batch)
+    assert sorted((copy.domain, copy.number) for copy in index.surplus()) == [("a", 4), ("b", 1)]
+
+
+def test_a_copy_links_its_whole_group_and_other_groups_link_only_across_domains():
+    table = np.random.default_rng(0).normal(size=(90, 8))
+    table[89] = table[0]
+    groups = np.full(90, "", object)
+    groups[[0, 1, 2]] = "has a copy"
+    groups[[3, 4]] = "in one domain"
+    groups[[5, 60]] = "in two domains"
+    rows = rows_of(table, domain=["a"] * 45 + ["b"] * 45, group=groups)
+    finder = LinkFinder([Path("t.csv")], Reading())
+    for batch in in_batches(rows):
+        finder.add_rows(batch)
+    links, _ = finder.find()
+    assert [[(member.name, member.size) for member in members] for members in links] == [
+        [(rows.digests[0], 1), ("has a copy", 3)],
+        [("in two domains", 1), ("in two domains", 1)],
+    ]
 
 
 def test_neighbours_are_exact_among_few_points():

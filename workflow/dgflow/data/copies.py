@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from dgflow.core.names import join_names
+from dgflow.data.row_log import RowLog
 from dgflow.data.rows import Rows
 
 KINDS = {
@@ -20,14 +21,15 @@ KINDS = {
 MAX_IDS_SHOWN = 3
 
 _CREATE_TABLES = """
-    CREATE TABLE examples (digest, domain, id, number, label, group_name);
+    CREATE TABLE examples (digest, domain, id, label, group_name, number);
     CREATE TABLE copies (digest PRIMARY KEY, copy_set);
 """
-_INSERT_EXAMPLE = "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?)"
+_INSERT_EXAMPLE = "INSERT INTO examples VALUES (?, ?, ?, ?, nullif(?, ''), ?)"
 _INSERT_IDENTICAL = """
     INSERT OR IGNORE INTO copies
     SELECT digest, digest FROM examples WHERE digest NOT NULL GROUP BY digest HAVING count(*) > 1
 """
+_SELECT_COPIES = "SELECT digest FROM copies"
 _SELECT_DUPLICATES = """
     SELECT copy_set, domain, id, number, label, ifnull(group_name, ''), digest
     FROM examples JOIN copies USING (digest)
@@ -35,7 +37,7 @@ _SELECT_DUPLICATES = """
 """
 _SELECT_SIZES_BY_NAME = """
     SELECT ifnull(group_name, digest) AS name, domain, group_name NOT NULL, count(*)
-    FROM examples GROUP BY name, domain
+    FROM examples GROUP BY name, domain ORDER BY name, domain
 """
 _SELECT_GROUPS_IN_SEVERAL_DOMAINS = """
     SELECT group_name FROM examples
@@ -57,13 +59,18 @@ class Duplicate(NamedTuple):
 
 
 class DuplicateIndex:
-    """An index of examples by the hash of their content, in which duplicates can be looked up."""
+    """An index of examples by the hash of their content, in which duplicates can be looked up.
+
+    All examples must be added before any is looked up. Of a table's rows, the index then keeps only
+    those that may be linked.
+    """
 
     def __init__(self) -> None:
         # SQLite keeps a database without a name in a temporary file, so memory use stays constant.
         self._database = sqlite3.connect("")
         self._database.executescript(_CREATE_TABLES)
         self._domain_sizes: Counter[str] = Counter()
+        self._row_log: RowLog | None = None
         self._has_defined_sets = False
 
     def add(self, digest: str | None, domain: str, label: str, name: str, group: str = "") -> None:
@@ -78,13 +85,14 @@ class DuplicateIndex:
         """
         self._domain_sizes[domain] += 1
         number = self._domain_sizes[domain]
-        row = (digest, domain, name, number, label, group or None)
+        row = (digest, domain, name, label, group, number)
         self._database.execute(_INSERT_EXAMPLE, row)
 
     def add_rows(self, rows: Rows) -> None:
         """Add a batch of a table's rows to the index."""
-        for example, digest in zip(rows.examples(), rows.digests, strict=True):
-            self.add(digest, example.domain, example.label, example.id, example.group)
+        if self._row_log is None:
+            self._row_log = RowLog()
+        self._row_log.add(rows)
 
     def define_sets(self, sets: Iterable[list[str]]) -> None:
         """Say which content hashes are copies of each other. By default, only equal ones are."""
@@ -92,22 +100,32 @@ class DuplicateIndex:
         self._database.executemany("INSERT INTO copies VALUES (?, ?)", rows)
         self._has_defined_sets = True
 
+    def _query(self, query: str) -> sqlite3.Cursor:
+        """Run a query, after moving the rows that may be linked from their log to the database."""
+        if self._row_log is not None:
+            copies = None
+            if self._has_defined_sets:
+                copies = [digest for (digest,) in self._database.execute(_SELECT_COPIES)]
+            self._database.executemany(_INSERT_EXAMPLE, self._row_log.linked_rows(copies))
+            self._row_log = None
+        return self._database.execute(query)
+
     def sizes_by_name(self) -> Iterator[tuple[str, str, int, int]]:
         """Yield each name, a domain, whether the name is a group's, and its number of examples.
 
-        An example's name is that of its group, or else the hash of its content.
+        An example's name is that of its group, or else the hash of its content. They are sorted.
         """
-        return self._database.execute(_SELECT_SIZES_BY_NAME)
+        return self._query(_SELECT_SIZES_BY_NAME)
 
     def groups_in_several_domains(self) -> list[str]:
         """Return the names of the groups that span domains."""
-        return [name for (name,) in self._database.execute(_SELECT_GROUPS_IN_SEVERAL_DOMAINS)]
+        return [name for (name,) in self._query(_SELECT_GROUPS_IN_SEVERAL_DOMAINS)]
 
     def sets(self) -> Iterator[list[Duplicate]]:
         """Yield each set of two or more examples that have the same content."""
         if not self._has_defined_sets:
-            self._database.execute(_INSERT_IDENTICAL)
-        rows = self._database.execute(_SELECT_DUPLICATES)
+            self._query(_INSERT_IDENTICAL)
+        rows = self._query(_SELECT_DUPLICATES)
         for _, matches in groupby(rows, key=itemgetter(0)):
             yield [Duplicate(*fields) for _, *fields in matches]
 

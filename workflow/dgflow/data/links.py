@@ -5,9 +5,10 @@ other examples. Planning finds the links, an index stores them, and `Dataset` ke
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dgflow.core.digest import digest
 from dgflow.core.names import join_names
@@ -15,6 +16,10 @@ from dgflow.data.copies import MAX_IDS_SHOWN, DuplicateIndex, kinds_of
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.readers import base_folder, read_examples
 from dgflow.data.rows import Rows
+from dgflow.data.similar.row_search import RowSearch
+
+if TYPE_CHECKING:
+    from dgflow.data.similar.picture_search import PictureSearch
 
 
 @dataclass(frozen=True, order=True)
@@ -47,61 +52,66 @@ class LinkFinder:
 
     def __init__(self, files: Sequence[Path], reading: Reading) -> None:
         self.index = DuplicateIndex()
-        self._search = None
-        if reading.duplicates != "allow":
-            # This imports SciPy, which is slow and which planning needs only after data changes.
-            from dgflow.data.similar.search import CopySearch
-
-            self._search = CopySearch(
-                read_again=lambda: (
-                    item
-                    for item in read_examples(files, Reading.of(reading))
-                    if isinstance(item, Example)
-                ),
-                folder=base_folder(files),
-                pixel_range=reading.pixel_range,
-            )
+        self._files = files
+        self._reading = reading
+        self._looks_for_links = reading.duplicates != "allow"
+        self._rows = RowSearch()
+        self._pictures: PictureSearch | None = None
 
     def add(self, example: Example, content: bytes) -> None:
-        """Add an example, given its content as bytes."""
+        """Add a picture, given its content as bytes."""
         content_hash = content_digest(content) if content else None
         self.index.add(content_hash, example.domain, example.label, example.id, example.group)
-        if self._search and content_hash:
-            self._search.add(example, content, content_hash)
+        if not (self._looks_for_links and content_hash):
+            return
+        if self._pictures is None:
+            # This imports SciPy, which is slow and which planning needs only after data changes.
+            from dgflow.data.similar.picture_search import PictureSearch
+
+            folder = base_folder(self._files)
+            self._pictures = PictureSearch(self._read_pictures, folder, self._reading.pixel_range)
+        self._pictures.add(content, content_hash)
 
     def add_rows(self, rows: Rows) -> None:
         """Add a batch of a table's rows."""
-        for example in rows.examples():
-            self.add(example, example.load(Path()))
+        self.index.add_rows(rows)
+        if self._looks_for_links:
+            self._rows.add(rows)
 
     def find(self) -> tuple[list[LinkedSet], list[str]]:
         """Return the linked sets, and the messages that tell the user about them."""
-        if self._search is None:
+        if not self._looks_for_links:
             return [], self.index.warnings()
-        self.index.define_sets(self._search.sets())
-        links = self._linked_sets()
-        return links, self._describe(links) if links else []
+        copies = self._rows.sets(self._reading.feature_columns)
+        if self._pictures is not None:
+            copies += self._pictures.sets()
+        self.index.define_sets(copies)
+        groups = self.index.groups_in_several_domains()
+        links = self._linked_sets(groups) if copies or groups else []
+        return links, self._describe(links, groups) if links else []
 
-    def _linked_sets(self) -> list[LinkedSet]:
+    def _read_pictures(self) -> Iterator[Example]:
+        """Read the dataset's pictures once more."""
+        for item in read_examples(self._files, Reading.of(self._reading)):
+            if isinstance(item, Example):
+                yield item
+
+    def _linked_sets(self, groups: list[str]) -> list[LinkedSet]:
         """Join the sets of copies and the groups wherever they have an example in common."""
-        from scipy.cluster.hierarchy import DisjointSet
-
-        names = DisjointSet(self.index.groups_in_several_domains())
+        parents = {group: group for group in groups}
         for copies in self.index.sets():
-            first, *others = [copy.group or copy.digest for copy in copies]
-            names.add(first)
-            for name in others:
-                names.add(name)
-                names.merge(first, name)
+            roots = [_root(copy.group or copy.digest, parents) for copy in copies]
+            parents.update(dict.fromkeys(roots, roots[0]))
 
         members_by_root: dict[str, LinkedSet] = {}
         for name, domain, is_group, size in self.index.sizes_by_name():
-            if name in names:
+            if name in parents:
                 member = Member(name, domain, bool(is_group), size)
-                members_by_root.setdefault(names[name], []).append(member)
-        return sorted(sorted(members) for members in members_by_root.values() if _can_leak(members))
+                members_by_root.setdefault(_root(name, parents), []).append(member)
+        # The members came in sorted order, and so did the first member of each set.
+        return [members for members in members_by_root.values() if _can_leak(members)]
 
-    def _describe(self, links: list[LinkedSet]) -> list[str]:
+    def _describe(self, links: list[LinkedSet], groups: list[str]) -> list[str]:
         """Return one message on the links, and another if copies have different labels."""
         sample_ids: dict[str, str] = {}
         for copies in self.index.sets():
@@ -112,7 +122,7 @@ class LinkFinder:
         reasons = []
         if sample_ids:
             reasons.append(f"copies of each other (such as {sample_ids['any']})")
-        if groups := self.index.groups_in_several_domains():
+        if groups:
             reasons.append(f"groups that span domains ({join_names(groups, MAX_IDS_SHOWN)})")
         n_linked = sum(member.size for members in links for member in members)
         messages = [
@@ -151,6 +161,17 @@ def count_shared(links: Sequence[LinkedSet]) -> Counter[str]:
             for member in members:
                 counts[member.domain] += member.size
     return counts
+
+
+def _root(name: str, parents: dict[str, str]) -> str:
+    """Return the name that stands for a whole set, in a union-find forest. A new name is added.
+
+    SciPy's `DisjointSet` does the same, but takes longer to import than a table does to check.
+    """
+    while parents.setdefault(name, name) != name:
+        parents[name] = parents[parents[name]]
+        name = parents[name]
+    return name
 
 
 def _can_leak(members: LinkedSet) -> bool:

@@ -1,11 +1,10 @@
-"""Collect the content of a dataset's examples as they are read, and then search it for copies."""
+"""Collect a sketch of each picture as it is read, and then search the pictures for copies."""
 
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +14,18 @@ from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, content_digest
 from dgflow.data.images import PixelRange, UnreadableImage
 from dgflow.data.similar import pictures
-from dgflow.data.similar.rows import find_copied_rows
 from dgflow.data.splits import Indices
 
 _CREATE_TABLES = """
-    CREATE TABLE vectors (digest, vector);
+    CREATE TABLE sketches (digest, sketch);
     CREATE TABLE pictures (digest PRIMARY KEY, content);
 """
-_SELECT_REPEATS = "SELECT digest, count(*) FROM vectors GROUP BY digest ORDER BY digest"
-_SELECT_VECTORS = "SELECT vector FROM vectors GROUP BY digest ORDER BY digest"
+_SELECT_REPEATS = "SELECT digest, count(*) FROM sketches GROUP BY digest ORDER BY digest"
+_SELECT_SKETCHES = "SELECT sketch FROM sketches GROUP BY digest ORDER BY digest"
 
 
-class CopySearch:
-    """A search for copies among either rows or pictures, which keeps them in temporary files.
+class PictureSearch:
+    """A search for copies among pictures, which keeps them in temporary files.
 
     Parameters
     ----------
@@ -47,47 +45,32 @@ class CopySearch:
         self.pixel_range = pixel_range
         self._database = sqlite3.connect("")
         self._database.executescript(_CREATE_TABLES)
-        self._first_vector: NDArray[Any] | None = None
-        self._is_table = False
 
-    def add(self, example: Example, content: bytes, digest: str) -> None:
-        """Add an example, given its content and the hash of that.
+    def add(self, content: bytes, digest: str) -> None:
+        """Add a picture, given its content and the hash of that.
 
-        Examples that cannot be compared are passed over, because other checks report them.
+        An unreadable one is passed over, because another check reports it.
         """
-        if not isinstance(example.content, np.ndarray):
-            with suppress(UnreadableImage):
-                picture = pictures.open_picture(content, self.pixel_range)
-                self._add_vector(digest, pictures.sketch(picture))
-        elif example.content.size and np.isfinite(example.content).all():
-            self._is_table = True
-            self._add_vector(digest, example.content.astype(np.float32))
+        with suppress(UnreadableImage):
+            sketch = pictures.sketch(pictures.open_picture(content, self.pixel_range))
+            self._database.execute("INSERT INTO sketches VALUES (?, ?)", (digest, sketch.tobytes()))
 
     def sets(self) -> list[list[str]]:
-        """Return the hashes in each set of copies. A set of identical examples has only one."""
-        if self._first_vector is None:
-            return []
+        """Return the hashes in each set of copies. A set of identical pictures has only one."""
         # Sorting by hash makes the result independent of the order of the files.
-        digests, repeats = map(np.array, zip(*self._database.execute(_SELECT_REPEATS), strict=True))
+        counts = self._database.execute(_SELECT_REPEATS).fetchall()
+        if not counts:
+            return []
+        digests, repeats = map(np.array, zip(*counts, strict=True))
         with tempfile.TemporaryFile() as file:
-            shape = (len(digests), len(self._first_vector))
-            vectors = np.asarray(np.memmap(file, self._first_vector.dtype, "w+", shape=shape))
-            for number, (vector,) in enumerate(self._database.execute(_SELECT_VECTORS)):
-                vectors[number] = np.frombuffer(vector, vectors.dtype)
-
-            if self._is_table:
-                sets = find_copied_rows(vectors, repeats)
-            else:
-                sets = pictures.find_copied_pictures(
-                    vectors, repeats, lambda numbers: self._picture_reader(digests, numbers)
-                )
+            shape = (len(digests), pictures.SKETCH_SIDE**2)
+            sketches = np.asarray(np.memmap(file, np.float16, "w+", shape=shape))
+            for number, (sketch,) in enumerate(self._database.execute(_SELECT_SKETCHES)):
+                sketches[number] = np.frombuffer(sketch, np.float16)
+            sets = pictures.find_copied_pictures(
+                sketches, repeats, lambda numbers: self._picture_reader(digests, numbers)
+            )
         return [digests[members].tolist() for members in sets]
-
-    def _add_vector(self, digest: str, vector: NDArray[Any]) -> None:
-        if self._first_vector is None:
-            self._first_vector = vector
-        if vector.shape == self._first_vector.shape and vector.dtype == self._first_vector.dtype:
-            self._database.execute("INSERT INTO vectors VALUES (?, ?)", (digest, vector.tobytes()))
 
     def _picture_reader(
         self, digests: NDArray[np.str_], numbers: Indices
