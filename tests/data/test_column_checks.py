@@ -165,14 +165,6 @@ def test_the_tables_of_scikit_learn_need_no_settings(name):
     assert surveyed(write_table(features)).width == features.shape[1] + 1
 
 
-def test_a_category_that_its_file_declares_is_questioned_only_as_a_group():
-    columns = {"ward_code": pd.Categorical(SCALE), "name": pd.Categorical(texts("n{}", SHUFFLED))}
-    assert surveyed(write_table(columns, "data.parquet")).width == 3
-    columns["patient"] = pd.Categorical(texts("p{}", ROW // 5))
-    message = refusal(write_table(columns, "data.parquet"))
-    assert offered(message, "columns") == [{"columns": {"group": "patient"}}]
-
-
 def test_zeros_far_below_the_other_values_get_a_note():
     columns = {"chol": with_codes(2 * HEIGHTS, [(slice(40), 0)]), "children": CHILDREN}
     (note,) = surveyed(write_table(columns)).notes

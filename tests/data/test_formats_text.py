@@ -82,7 +82,6 @@ def test_irregular_rows_keep_their_lines_and_only_a_long_one_is_a_fault(tmp_path
         ("t.csv", b'domain,label\na,"b\nc,d\ne,f\n', "row 2.*quote"),
         ("t.csv.gz", gzip.compress(b"domain,label\na,b\n")[:-9], "cannot be read"),
         ("t.jsonl", b'{"a": 1}\n[1]\n', "row 2 is no JSON object"),
-        ("t.jsonl", b"\n", "holds no examples"),
         ("t.arff", b"domain,label\na,b\n", "is not ARFF"),
         ("t.arff", b"@attribute bag relational\n@data\n", "row 1.*relational"),
         ("t.arff", b"@attribute a real\n@data\n{4 1}\n", "row 3 is not a sparse row"),
@@ -174,11 +173,6 @@ def test_arff_agrees_with_scipy(tmp_path):
     expected = pd.DataFrame(scipy.io.arff.loadarff(tmp_path / "t.arff")[0])
     pd.testing.assert_series_equal(frame.x.astype(float), expected.x)
     assert frame.kind.tolist() == [kind.decode() for kind in expected.kind]
-
-
-def test_the_end_of_file_mark_of_dos_is_no_row_and_hides_no_encoding(tmp_path):
-    table = opened(tmp_path, "t.csv", "domain,label\r\nZürich,a\r\n\x1a".encode("cp1252"))
-    assert rows(table) == [["Zürich", "a"]]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])

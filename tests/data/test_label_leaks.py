@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 
-from dgflow.data import label_leaks
-from dgflow.data.example import Example
+from dgflow.data import feature_sample
+from dgflow.data.rows import Rows
 from helpers import offered, refusal, surveyed
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -70,7 +70,7 @@ def test_a_leak_in_an_array_is_named_by_its_position():
 
 
 def test_a_rare_class_survives_the_sampling(monkeypatch):
-    monkeypatch.setattr(label_leaks, "MAX_ROWS_SAMPLED", 200)
+    monkeypatch.setattr(feature_sample, "MAX_ROWS_SAMPLED", 200)
     labels = (np.arange(4000) % 200 == 1).astype(int)
     # This test catches every case, but most of its alarms are false.
     screening = (labels == 1) | (np.arange(4000) % 19 == 0)
@@ -79,19 +79,33 @@ def test_a_rare_class_survives_the_sampling(monkeypatch):
 
 
 def test_domains_that_take_turns_all_reach_the_sample(monkeypatch):
-    monkeypatch.setattr(label_leaks, "MAX_ROWS_SAMPLED", 200)
+    monkeypatch.setattr(feature_sample, "MAX_ROWS_SAMPLED", 200)
     labels = np.sort(BINARY)
     frame = table(labels).assign(domain=np.arange(600) % 2, code=labels)
     assert "'code' gives the label away" in refusal(saved(frame))
 
 
-def test_the_sample_stays_small():
-    sample = label_leaks.FeatureSample()
-    vector = np.zeros(1000, np.float32)
-    for number in range(10_000):
-        sample._add(Example("a", str(number % 7), "", vector))
-    sizes = [len(one_class.examples) for one_class in sample.classes.values()]
-    assert min(sizes) > 100 and sum(sizes) * len(vector) <= label_leaks.VALUES_SAMPLED
+def sample_of(labels, width):
+    """Return the sample of rows that each hold their own position."""
+    sample = feature_sample.FeatureSample()
+    for positions in np.array_split(np.arange(len(labels)), 10):
+        names = labels[positions].astype(str).astype(object)
+        features = np.float32(positions)[:, None].repeat(width, axis=1)
+        sample.add(Rows(domain=names, label=names, id=names, group=names, features=features))
+    return sample
+
+
+def test_the_sample_stays_small_and_its_weights_add_up_to_the_table():
+    sample = sample_of(np.arange(10_000) % 7, width=1000)
+    assert sample.features.size <= feature_sample.VALUES_SAMPLED
+    assert np.bincount(sample.labels).min() > 100
+    assert sample.weights.sum() == pytest.approx(10_000, rel=0.1)
+    assert (sample.domains.astype(int) == sample.features[:, 0] % 7).all()
+
+
+def test_a_small_table_is_sampled_whole():
+    sample = sample_of(np.arange(2000) % 7, width=1000)
+    assert sample.features[:, 0].tolist() == list(range(2000))
 
 
 PATIENTS = np.arange(600) // 50

@@ -127,12 +127,6 @@ def test_advice_joins_both_forms_of_missing_and_replaces_a_range():
     assert flags == ["--pixel-range", "0", "4095", "--missing", "*=n/a", "x=-1"]
 
 
-def test_a_new_layout_is_advised_alone():
-    problems = ['Set `keep_columns: ["split"]`.', 'Set `layout: "patches/{x}.png"`.']
-    settings, _ = advice_in("\n".join(combined_advice(problems, {})))
-    assert settings == {"layout": "patches/{x}.png"}
-
-
 @pytest.mark.parametrize(
     ("file", "roles", "ignored"),
     [

@@ -49,9 +49,6 @@ def combined_advice(problems: Iterable[str], flags: DatasetSettings) -> list[str
         suggested = _merge(suggested, _first_suggestion(problem))
     if not suggested:
         return []
-    if "layout" in suggested:
-        # With another layout the files are read in another way, and the rest may not apply.
-        suggested = {"layout": suggested["layout"]}
 
     settings = _merge(flags, suggested)
     if "pixel_range" in suggested:

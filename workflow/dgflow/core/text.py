@@ -21,8 +21,6 @@ READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 # Given a free choice, chardet takes a quarter of small tables in Windows-1252 for something else.
 DETECTED_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 SAMPLE_BYTES = 2**16
-# With this byte at its end, a small file would look binary.
-DOS_END_OF_FILE = b"\x1a"
 REMEDY = "Save it as CSV in UTF-8, or name its encoding, as in `encoding: gbk`."
 
 
@@ -92,7 +90,6 @@ def encoding_of(path: Path, remedy: str = REMEDY) -> str:
         while sample := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
             if not sample.isascii() or b"\0" in sample:
                 break
-    sample = sample.rstrip(DOS_END_OF_FILE)
     detected = chardet.detect(sample, include_encodings=DETECTED_ENCODINGS, compat_names=False)
     encoding = detected["encoding"] or "utf-8"
     if encoding == "cp1252" and not _could_be_western(sample):

@@ -130,10 +130,7 @@ class ColumnChecks:
         sample = self._samples[position]
         if column.type == "category":
             n_domains = len(self._domain_numbers)
-            doubt = doubt_about_text(column.name, sample, self._texts[position], n_domains)
-            # A file can declare that a column is a category, but not that it is no group.
-            is_declared = column.name in self._reading.declared_categories
-            return None if is_declared and doubt != "group" else doubt
+            return doubt_about_text(column.name, sample, self._texts[position], n_domains)
         if column.type == "number":
             return doubt_about_numbers(column.name, sample, self._ranges[position])
         return None

@@ -136,7 +136,7 @@ def svmlight_indices_for_model(path: Path, width: int) -> range:
     indices = svmlight_indices([path])
     if len(indices) > width:
         raise DgflowError(f"the model takes {width} features, and {path} has {len(indices)}.")
-    if indices.start == 1 and 0 < len(indices) < width:
+    if indices.start == 1 and len(indices) < width:
         raise DgflowError(
             f"{path} does not show whether its features are numbered from 0 or from 1. Add "
             f"`0:0` as the first feature of any line, or else `{width}:0` as the last."

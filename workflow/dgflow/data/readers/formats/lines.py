@@ -30,8 +30,6 @@ class JsonLines(TableFile):
         for records in self._batches():
             for _, record in records:
                 names.update(dict.fromkeys(record))
-        if not names:
-            raise DgflowError(f"{path} holds no examples.")
         self.header = list(names)
 
     def blocks(self) -> Iterator[Block]:
@@ -59,10 +57,7 @@ class JsonLines(TableFile):
         except ValueError:
             record = None
         if not isinstance(record, dict):
-            raise DgflowError(
-                f"{self.path}, row {line_number} is no JSON object. Put one on each line, as "
-                '`{"label": "cat", "x": 1}`, with nothing around it.'
-            )
+            raise DgflowError(f"{self.path}, row {line_number} is no JSON object.")
         return record
 
 
