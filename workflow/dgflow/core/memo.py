@@ -28,6 +28,11 @@ def stop_writing() -> None:
     _may_write = False
 
 
+def may_write() -> bool:
+    """Return whether this process adds to the cache."""
+    return _may_write
+
+
 def cached(question: object, watched: Iterable[Path], compute: Callable[[], Answer]) -> Any:
     """Return the cached answer to a question, and compute it if any of its files has changed.
 

@@ -12,7 +12,7 @@ category  Its index in `Column.categories`, or `UNSEEN` if it is not one of thos
 `Preprocessing` turns these numbers into what a model can learn from.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,3 +46,8 @@ class Column:
 def needs_encoding(columns: Iterable[Column]) -> bool:
     """Return whether any of the columns is a category or a date, and so is no amount."""
     return any(column.type in ("category", "date") for column in columns)
+
+
+def encoded_types(columns: Sequence[Column]) -> tuple[str, ...]:
+    """Return the columns' types as a job's key holds them, which is only if any needs encoding."""
+    return tuple(column.type for column in columns) if needs_encoding(columns) else ()

@@ -9,21 +9,17 @@ import os
 import pickle
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.parquet import to_column
-from dgflow.data.columns import Column
 from dgflow.data.example import Example, UnreadableImageRecord, content_digest
 from dgflow.data.images import PixelRange, UnreadableImage, decode, salvage
 from dgflow.data.messages import Messages
-from dgflow.data.rows import Rows
 from dgflow.data.survey import DomainSummary
 
 IDENTITY_COLUMNS = ["id", "label", "group", "digest"]
@@ -106,12 +102,12 @@ class Screening:
         return None
 
 
-def by_domain(examples: Iterable[Example | Rows], spool: IO[bytes]) -> dict[str, Iterator[Any]]:
+def by_domain(examples: Iterable[Example], spool: IO[bytes]) -> dict[str, Iterator[Example]]:
     """Group examples by domain, without holding them in memory.
 
     Parameters
     ----------
-    examples : iterable of Example or Rows
+    examples : iterable of Example
         The examples of all domains, in any order. They are all consumed before this returns.
     spool : binary file
         A temporary file in which the examples wait. It must stay open while the result is used.
@@ -123,19 +119,11 @@ def by_domain(examples: Iterable[Example | Rows], spool: IO[bytes]) -> dict[str,
     """
     # An array of 64-bit integers takes far less memory than a list.
     offsets_by_domain: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    for example in examples:
+        offsets_by_domain[example.domain].append(spool.tell())
+        pickle.dump(example, spool)
 
-    def store(domain: str, item: Example | Rows) -> None:
-        offsets_by_domain[domain].append(spool.tell())
-        pickle.dump(item, spool, pickle.HIGHEST_PROTOCOL)
-
-    for item in examples:
-        if isinstance(item, Rows):
-            for domain, positions in item.positions_by_domain().items():
-                store(domain, item.take(positions))
-        else:
-            store(item.domain, item)
-
-    def read_back(offsets: Iterable[int]) -> Iterator[Example | Rows]:
+    def read_back(offsets: Iterable[int]) -> Iterator[Example]:
         for offset in offsets:
             spool.seek(offset)
             yield pickle.load(spool)
@@ -158,24 +146,6 @@ def in_chunks(examples: Iterable[HashedExample]) -> Iterator[pa.Table]:
         yield _to_table(rows)
 
 
-def rows_in_chunks(
-    batches: Iterable[Rows], columns: Sequence[Column], summary: DomainSummary
-) -> Iterator[pa.Table]:
-    """Yield the rows of a table's manifest in chunks, and add them to their domain's summary."""
-    tables = []
-    n_rows = 0
-    for rows in batches:
-        summary.add_rows(rows, np.arange(len(rows)))
-        tables.append(_rows_to_table(rows, columns))
-        n_rows += len(rows)
-        if n_rows >= ROWS_PER_CHUNK:
-            yield pa.concat_tables(tables)
-            tables = []
-            n_rows = 0
-    if tables:
-        yield pa.concat_tables(tables)
-
-
 def image_bytes(row: dict[str, Any], folder: Path) -> bytes:
     """Return the encoded image of a manifest row, whose path is relative to `folder`.
 
@@ -196,22 +166,6 @@ def image_bytes(row: dict[str, Any], folder: Path) -> bytes:
 def _stored_bytes(example: Example) -> int:
     """Return the size of the content that an example puts into the manifest."""
     return len(example.content) if isinstance(example.content, bytes) else 0
-
-
-def _rows_to_table(rows: Rows, columns: Sequence[Column]) -> pa.Table:
-    """Return a batch of rows as a table with a manifest's columns."""
-    table = {
-        "id": rows.id,
-        "label": rows.label,
-        "group": rows.group,
-        "digest": rows.digests,
-        "features": to_column(rows.features),
-    }
-    for position, column in enumerate(columns):
-        if column.type == "category":
-            texts = rows.categories.get(position, pa.nulls(len(rows)))
-            table[category_column(position)] = texts.cast(pa.string())
-    return pa.table(table)
 
 
 def _to_table(rows: list[HashedExample]) -> pa.Table:

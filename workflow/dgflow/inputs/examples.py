@@ -1,10 +1,9 @@
 """Download a dataset, check its examples, and write each domain's manifest."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,17 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.parquet import write_parquet
 from dgflow.core.progress import terminal
 from dgflow.core.typed_json import decode, encode
-from dgflow.data.columns import needs_encoding
-from dgflow.data.example import Reading
+from dgflow.data.example import Example, Reading
 from dgflow.data.fetch.source import RemoteFile
-from dgflow.data.manifest import Screening, by_domain, in_chunks, rows_in_chunks
+from dgflow.data.manifest import Screening, by_domain, in_chunks
 from dgflow.data.messages import Messages
 from dgflow.data.readers import base_folder, locate, read_examples
 from dgflow.data.rows import Rows
 from dgflow.inputs.indexes import index_domains
 from dgflow.inputs.jobs import Download, DownloadDataset, ListDomain, ListDomains, Manifest
 from dgflow.inputs.published_copies import describe_copy
-from dgflow.jobs.context import JobContext, JobRequest
+from dgflow.inputs.table_manifests import write_from_batches, write_from_survey
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.record import Provenance
 from dgflow.jobs.runtime import RuntimeConfig
 
@@ -60,9 +59,10 @@ def list_domains(spec: ListDomains, context: JobContext) -> None:
     """Write the manifests that are missing or outdated, and then the index of all of them."""
     pending = {}
     for domain, request in zip(spec.domains, context.request.parts, strict=True):
-        if not _is_fresh(JobContext(request, context.runtime, context.threads)):
-            pending[domain] = request
-    if pending:
+        domain_context = JobContext(request, context.runtime, context.threads)
+        if not _is_fresh(domain_context):
+            pending[domain] = domain_context
+    if pending and not write_from_survey(context.names.dataset, pending.values()):
         _write_manifests(context, pending)
     index_domains(spec, context)
 
@@ -85,24 +85,30 @@ def _is_fresh(context: JobContext) -> bool:
     return context.output.exists() and Provenance.read(context.output).key == context.key()
 
 
-def _write_manifests(context: JobContext, pending: dict[str, JobRequest]) -> None:
+def _write_manifests(context: JobContext, pending: dict[str, JobContext]) -> None:
     """Write the manifests of the domains in `pending`, from one pass over the dataset."""
     name = context.names.dataset
     reading = Reading.of(context.runtime.datasets[name].reading, only_domains=pending)
     files = _dataset_files(context, reading)
-    folder = base_folder(files)
     bad_images = Messages()
 
     context.output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=context.output.parent) as spool:
-        examples = by_domain(read_examples(files, reading), spool)
+        # A dataset has either only images, or only batches of rows.
+        stream: Iterator[Any] = read_examples(files, reading)
+        first = list(islice(stream, 1))
+        if first and isinstance(first[0], Rows):
+            write_from_batches(chain(first, stream), pending.values(), reading, spool)
+            return
+
+        examples = by_domain(chain(first, stream), spool)
         reading.raise_problems(f"dataset '{name}'")
-        for domain, request in pending.items():
-            domain_context = JobContext(request, context.runtime, context.threads)
-            domain_examples = examples.get(domain, iter(()))
+        folder = base_folder(files)
+        for domain, domain_context in pending.items():
+            images = examples.get(domain, ())
             # Go on after a failure, so that one run names the bad images of every domain.
             with suppress(_UnreadableImagesError):
-                _write_manifest(domain_context, domain_examples, folder, reading, bad_images)
+                _write_image_manifest(domain_context, images, folder, reading, bad_images)
 
     if bad_images:
         lines = [f"'{name}' has unreadable images:", *bad_images.lines(MAX_BAD_IMAGES_SHOWN)]
@@ -129,9 +135,9 @@ def _dataset_files(context: JobContext, reading: Reading) -> list[Path]:
     return files
 
 
-def _write_manifest(
+def _write_image_manifest(
     context: JobContext,
-    examples: Iterator[Any],
+    examples: Iterable[Example],
     folder: Path,
     reading: Reading,
     bad_images: Messages,
@@ -142,12 +148,7 @@ def _write_manifest(
     screening = Screening(folder, spec.bad_images, spec.pixel_range, refused=bad_images)
 
     def chunks() -> Iterator[pa.Table]:
-        first = next(examples, None)
-        if isinstance(first, Rows):
-            batches = chain([first], examples)
-            yield from rows_in_chunks(batches, reading.feature_columns, screening.summary)
-        elif first:
-            yield from in_chunks(screening.passed(chain([first], examples)))
+        yield from in_chunks(screening.passed(examples))
         # These checks come before the file is complete, so a failure leaves no manifest.
         if bad_images:
             raise _UnreadableImagesError
@@ -160,12 +161,5 @@ def _write_manifest(
     def totals() -> dict[str, object]:
         return {"mended": encode(screening.mended), "seconds": context.seconds}
 
-    downloads = [Download.read(receipt) for receipt in context.inputs("download")]
-    manifest = Manifest(spec, verified=all(download.verified for download in downloads))
-    if needs_encoding(reading.feature_columns):
-        manifest = replace(manifest, columns=tuple(reading.feature_columns))
-    is_users_data = spec.fingerprint is not None
-    if not is_users_data:
-        warnings = [warning for download in downloads for warning in download.warnings]
-        manifest = replace(manifest, warnings=warnings, notes=reading.notes.lines())
+    manifest = Manifest.for_job(context, reading.notes.lines())
     write_parquet(context.output, context.header(manifest), chunks(), totals)

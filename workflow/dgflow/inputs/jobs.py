@@ -1,11 +1,14 @@
 """Define the specs of the jobs that prepare inputs, and the records that they write."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from dgflow.backbones.description import MODULES, Encoding, Origin, Weights
+from dgflow.core.typed_json import decode
 from dgflow.data.columns import Column
 from dgflow.data.example import ReadingOptions, UnreadableImageRecord
 from dgflow.data.fetch.source import RemoteFile, Source
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Spec
 from dgflow.jobs.record import Record
@@ -64,6 +67,18 @@ class Manifest(Record):
     notes: list[str] = field(default_factory=list)
     columns: tuple[Column, ...] = ()
     """These are listed only for a table that has categories or dates."""
+
+    @classmethod
+    def for_job(cls, context: JobContext, notes: list[str]) -> Self:
+        """Return the header of the manifest that a job writes. Only a download keeps `notes`."""
+        spec = decode(ListDomain, context.request.spec)
+        downloads = [Download.read(receipt) for receipt in context.inputs("download")]
+        is_verified = all(download.verified for download in downloads)
+        is_users_data = spec.fingerprint is not None
+        if is_users_data:
+            return cls(spec, is_verified)
+        warnings = [warning for download in downloads for warning in download.warnings]
+        return cls(spec, is_verified, warnings=warnings, notes=notes)
 
 
 class ListDomains(IndexFiles):

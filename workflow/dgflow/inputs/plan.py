@@ -12,7 +12,7 @@ from dgflow.core.errors import config_error
 from dgflow.core.memo import remembered_digest
 from dgflow.core.names import natural_order, slug
 from dgflow.core.typed_json import decode
-from dgflow.data.columns import needs_encoding
+from dgflow.data.columns import encoded_types
 from dgflow.data.example import ReadingOptions
 from dgflow.data.links import links_digest
 from dgflow.data.readers.mnist import SIDE
@@ -164,15 +164,13 @@ class InputPlanner:
                 self.jobs.add(DownloadDataset(sources), names, cost=DOWNLOAD_COST)
             ]
 
-        columns = contents.survey.feature_columns
-        types = tuple(column.type for column in columns) if needs_encoding(columns) else ()
         parts = []
         for domain in contents.sizes:
             spec = ListDomain(
                 domain=domain,
                 bad_images=entry.bad_images,
                 feature_names=tuple(contents.survey.feature_names),
-                feature_types=types,
+                feature_types=encoded_types(contents.survey.feature_columns),
                 pixel_range=entry.pixel_range if entry.bad_images == "salvage" else None,
             )
             if location.path:

@@ -1,17 +1,32 @@
 """Read and check a user's dataset, and remember the result until its files change."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import IO
 
 from dgflow.core.digest import file_digest
+from dgflow.core.files import atomic
 from dgflow.core.layout import PACKAGE
-from dgflow.core.memo import Answer, cached
+from dgflow.core.memo import CACHE_FOLDER, Answer, cached, may_write
+from dgflow.core.names import slug
 from dgflow.core.typed_json import decode, encode
 from dgflow.data.checks import check_dataset
 from dgflow.data.example import Example, Reading, ReadingOptions
 from dgflow.data.readers import base_folder, locate
 from dgflow.data.readers.walking import walk
+from dgflow.data.row_store import RowWriter
 from dgflow.data.survey import Survey
+
+ROWS_FOLDER = CACHE_FOLDER / "rows"
+"""A table's rows wait here for the job that writes their manifests, so the table is read once."""
+
+
+def stored_rows_path(dataset: str) -> Path:
+    """Return the file in which a dataset's rows wait, if it has just been read."""
+    return ROWS_FOLDER / f"{slug(dataset)}.zip"
 
 
 def cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
@@ -30,8 +45,13 @@ def cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
             if isinstance(image, Path) and (is_table or image.is_absolute() or ".." in image.parts):
                 outside_images.append(folder / image)
 
-        survey = check_dataset(files, reading, note_outside_image)
-        reading.raise_problems(f"dataset '{dataset}'")
+        with tempfile.TemporaryFile() as file, closing(RowWriter(file)) as rows:
+            store_rows = rows.add if may_write() else None
+            survey = check_dataset(files, reading, note_outside_image, inspect_rows=store_rows)
+            reading.raise_problems(f"dataset '{dataset}'")
+            if store_rows and survey.width:
+                rows.finish(survey.domains, survey.feature_columns)
+                _keep_copy(file, stored_rows_path(dataset))
         return encode(survey), outside_images
 
     # After a change to the readers' code the dataset is read again. No result is discarded unless
@@ -40,6 +60,13 @@ def cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
     reader_digests = sorted(file_digest(file) for file in reader_files)
     question = [str(path), encode(options), reader_digests]
     return decode(Survey, cached(question, _files_under(files), read_dataset))
+
+
+def _keep_copy(file: IO[bytes], path: Path) -> None:
+    """Copy an open file to a path if that is possible, as the copy only saves time."""
+    file.seek(0)
+    with suppress(OSError), atomic(path) as draft, draft.open("wb") as copy:
+        shutil.copyfileobj(file, copy)
 
 
 def _files_under(paths: Sequence[Path]) -> Iterator[Path]:

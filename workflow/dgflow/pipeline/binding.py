@@ -34,6 +34,7 @@ from dgflow.migrate.accepted import RECORD_FILE, load_accepted
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.plan import build_plan, inspect_results
 from dgflow.pipeline.presentation import plan_partial
+from dgflow.pipeline.tidying import remove_unneeded_rows
 from dgflow.studies.shared.jobs import ReportPartial
 
 Wildcards = Mapping[str, str]
@@ -81,6 +82,7 @@ class Pipeline:
             self.freshness = inspect_results(self.plan)
             if not is_dry_run:
                 _save_accepted_results()
+                remove_unneeded_rows(self.plan, self.freshness)
         else:
             # Under any cluster executor but SLURM's, each job reads the Snakefile again. It uses
             # what the main process has accepted, and reads only the headers that concern it.

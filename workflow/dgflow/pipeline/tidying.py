@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from dgflow.core.files import write_text
+from dgflow.inputs.jobs import ListDomains
+from dgflow.inputs.survey import stored_rows_path
 from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.integrity import RESULTS, forget_checksums, is_altered
 from dgflow.jobs.job import Job, Spec
@@ -52,6 +54,14 @@ def remove_all_documents(plan: Plan) -> None:
 def remove_partial_report() -> None:
     """Delete the folder that `dgflow run partial` writes, if it exists."""
     shutil.rmtree(PARTIAL_REPORT, ignore_errors=True)
+
+
+def remove_unneeded_rows(plan: Plan, freshness: Freshness) -> None:
+    """Delete the rows that planning stored for manifests which turn out to be fresh."""
+    for job in plan.jobs.of(ListDomains):
+        if all(freshness.is_fresh(part) for part in job.parts):
+            with suppress(OSError):
+                stored_rows_path(job.names.dataset).unlink()
 
 
 def outdated_exports(plan: Plan, freshness: Freshness) -> list[Job]:
