@@ -15,6 +15,7 @@ from dgflow.models.loading import load_model
 from helpers import (
     FIXTURES,
     OWN_ESTIMATOR,
+    blobs,
     config_for,
     dataset_of,
     experiment,
@@ -205,6 +206,37 @@ def test_a_model_of_complete_numbers_fills_in_a_gap_unless_it_is_old(project):
     old = dgflow.load(FIXTURES / "comparison/format_3/models/compare/table/raw/linear.npz")
     with pytest.raises(dgflow.DgflowError, match="'f2' is missing, and this model cannot fill it"):
         old.predict(pd.DataFrame({"f0": [1.0], "f1": [1.0], "f2": [np.nan], "f3": [1.0]}))
+
+
+def test_an_array_with_missing_values_gets_a_model_that_takes_them(project):
+    arrays = blobs()
+    features = arrays["X"]
+    features[::7, 1] = np.nan
+    np.savez("toy.npz", **arrays)
+    run_here(config_for({"path": "toy.npz", "missing": ["nan"]}), "models")
+    model = dgflow.load(Path("results/models", MODELS["study"]))
+    medians = model.header_["table_encoding"]["medians"]
+    np.testing.assert_allclose(medians, np.nanmedian(features, axis=0), rtol=1e-6)
+    assert (model.predict(features) == arrays["label"]).mean() > 0.8
+
+
+def test_codes_that_parquet_declares_as_categories_are_not_amounts(project):
+    rng = np.random.default_rng(0)
+    codes = rng.choice([10, 1020, 2310, 3600, 4700, 6260, 9130], 180)
+    table = pd.DataFrame(
+        {
+            "domain": np.repeat(["a", "b", "c"], 60),
+            "label": np.isin(codes, [1020, 3600, 6260]),
+            "noise": rng.normal(size=180),
+            "occupation": pd.Categorical(codes),
+        }
+    )
+    table.to_parquet("toy.parquet")
+    dataset = {"path": "toy.parquet", "keep_columns": ["occupation"]}
+    run_here(config_for(dataset, experiment("linear", held_out=["a"])), "linear_runs", "models")
+    assert (listing("linear_runs").accuracy == 1).all()
+    model = dgflow.load(Path("results/models", MODELS["study"]))
+    assert (model.predict(table) == table.label).all()
 
 
 def test_the_report_says_how_the_model_reads_raw_rows(results):
