@@ -82,7 +82,7 @@ def test_labels_have_their_type_and_an_unlabelled_example_has_no_class(label_typ
     assert (model.predict_frame(FRAME).label == y_true).all()
 
     incomplete = FRAME.assign(f3=[np.nan, *FRAME.f3[1:]])
-    with pytest.warns(UserWarning, match="row 1"):
+    with pytest.warns(UserWarning, match="example 1 .* 'f3' is missing"):
         for y_pred in (model.predict(incomplete), model.predict_frame(incomplete).label):
             assert y_pred[0] not in classes
             assert (y_pred == y_true).mean() == 59 / 60

@@ -265,7 +265,7 @@ class Scorer:
             return ""
         name = describe_column(int(sizes.argmax()), names)
         if np.isinf(largest):
-            return f"has a feature that is not finite, or is too large for float32 ({name})"
+            return f"has a feature that is not finite, or is too large for a 32-bit float ({name})"
         if "huge_values" in self.input_schema.accept:
             return ""
         return (
