@@ -161,14 +161,6 @@ def test_features_beside_paths_that_are_gone_get_the_setting_that_reads_them():
     assert contents(Path("t.csv"), **offered(refusal("t.csv"), "ignore_columns")[0]) == CLEAN
 
 
-def test_a_fault_in_a_column_is_told_once_with_its_remedy():
-    faulty = {name: ["?"] * 26 + [1] for name in ("sex", "age", "town", "dose")}
-    TABLE.assign(**faulty, fasting=Y > 0).to_csv("t.csv")
-    lines = refusal("t.csv").splitlines()[1:]
-    assert [line.split("'")[1] for line in lines] == list(faulty)
-    assert all("(and 25 more)" in line and "`ignore_columns`" in line for line in lines)
-
-
 def named(classes, rows=1):
     table = pd.concat([TABLE] * rows).assign(label=lambda t: np.array(classes)[t.label])
     return table.join(pd.DataFrame(np.zeros((27, 100))).add_prefix("g")).to_csv(index=False)

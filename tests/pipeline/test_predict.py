@@ -129,7 +129,7 @@ def test_an_unreadable_file_is_named_and_the_others_are_scored(cli):
 
 def test_a_bad_row_is_named_and_the_others_keep_their_numbers(cli):
     lines = FRAME.to_csv(index=False).splitlines()
-    lines[2], lines[4] = lines[2] + ",7", "," + lines[4].partition(",")[2]
+    lines[2], lines[4] = lines[2] + ",7", "tall," + lines[4].partition(",")[2]
     Path("new.csv").write_text("\n".join(lines))
     assert [name for name, _ in printed(cli, "named", "new.csv", status=1).index[:3]] == [
         "1",
@@ -137,7 +137,7 @@ def test_a_bad_row_is_named_and_the_others_keep_their_numbers(cli):
         "5",
     ]
     assert (
-        "row 3 has 7 cells" in cli.said and "row 5, column 'f0': the feature is empty" in cli.said
+        "row 3 has 7 cells" in cli.said and "row 5, column 'f0': 'tall' is not a number" in cli.said
     )
 
 
@@ -246,11 +246,13 @@ def test_a_frame_of_predictions_has_the_index_of_its_inputs():
     assert load("images").predict_frame(paths).index.tolist() == ["p", "q"]
 
 
-def test_missing_values_of_pandas_and_masked_values_are_not_labelled():
+def test_a_missing_value_is_filled_in_only_by_a_model_of_named_columns():
     frame = FRAME[:2].astype("Float64").assign(key=pd.array(["p", None], dtype="string"))
     frame.iloc[1, 0] = pd.NA
-    with pytest.warns(UserWarning, match="column 'f0': the feature is empty"):
-        assert load("named").predict_frame(frame).score.isna().tolist() == [False, True]
+    filled = FRAME[:2].copy()
+    filled.iloc[1, 0] = FRAME.iloc[:, 0].median()
+    model = load("named")
+    np.testing.assert_allclose(model.predict_proba(frame), model.predict_proba(filled), rtol=1e-5)
     with pytest.warns(UserWarning, match="example 2 has a feature that is not finite"):
         probabilities = load("unnamed").predict_proba(np.ma.masked_equal(X[:2], X[1, 0]))
     assert np.isnan(probabilities[:, 0]).tolist() == [False, True]

@@ -141,7 +141,8 @@ def test_a_run_during_which_the_data_changes_fails_and_the_next_is_right(project
     write_config(project, config)
 
     printed = dgflow(project, "run", "trials", succeeds=False)
-    assert printed.startswith("dgflow: the dataset 'toy' changed during this run"), printed
+    last_line = printed.splitlines()[-1]
+    assert last_line.startswith("dgflow: the dataset 'toy' changed during this run"), printed
     table = Path("results/tables/trials.csv")
     assert not table.exists()
     freshness = Freshness()

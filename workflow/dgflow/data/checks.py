@@ -10,7 +10,8 @@ import numpy as np
 from dgflow.core.names import join_names, quoted
 from dgflow.data.column_checks import ColumnChecks
 from dgflow.data.example import Example, Reading
-from dgflow.data.label_leaks import FeatureSample, check_label_leaks
+from dgflow.data.feature_sample import FeatureSample
+from dgflow.data.label_leaks import check_label_leaks
 from dgflow.data.links import LinkFinder
 from dgflow.data.masks import MaskFinder
 from dgflow.data.messages import list_setting
@@ -121,13 +122,10 @@ def check_dataset(
 
 def _is_any_part_off_centre(sample: FeatureSample) -> bool:
     """Return whether the table or any domain is off centre, as a split may train on either."""
-    rows_by_domain = defaultdict(list)
-    for example in sample.examples:
-        rows_by_domain[example.domain].append(example.content)
-    parts = [[example.content for example in sample.examples], *rows_by_domain.values()]
-    return any(
-        is_only_off_centre(np.array(rows)) for rows in parts if len(rows) >= MIN_ROWS_TO_JUDGE_MEANS
-    )
+    _, domain_numbers = np.unique(sample.domains.astype(str), return_inverse=True)
+    domains = [sample.features[domain_numbers == number] for number in np.unique(domain_numbers)]
+    parts = [sample.features, *domains]
+    return any(is_only_off_centre(rows) for rows in parts if len(rows) >= MIN_ROWS_TO_JUDGE_MEANS)
 
 
 def _report_no_examples(reading: Reading) -> None:

@@ -11,7 +11,7 @@ from dgflow.data.column_doubts import Doubt, can_be_group, doubt_about_numbers, 
 from dgflow.data.column_names import NameKind, name_kind
 from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary, example_cells, format_number
 from dgflow.data.example import EVERY_COLUMN, Reading
-from dgflow.data.messages import list_setting, mapping_setting
+from dgflow.data.messages import list_setting, mapping_setting, missing_setting
 from dgflow.data.missing_codes import NumberRanges, find_codes, has_stray_zeros
 from dgflow.data.readers.table import column_key, column_keys
 from dgflow.data.rows import Rows
@@ -257,10 +257,10 @@ class ColumnChecks:
 
     def _missing_setting(self, added: Sequence[tuple[str, float]]) -> str:
         """Return the line of config that adds codes, each with its column, to `missing`."""
-        missing = {name: list(values) for name, values in self._reading.missing.items()}
+        codes: dict[str, list[str]] = {}
         for name, code in added:
-            missing.setdefault(name, []).append(format_number(code))
-        return mapping_setting("missing", missing)
+            codes.setdefault(name, []).append(format_number(code))
+        return missing_setting(self._reading.missing, codes)
 
 
 def _the_columns(names: Sequence[str]) -> str:

@@ -7,9 +7,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import normalise_name, tidy
 from dgflow.data.columns import Column
@@ -43,7 +40,7 @@ EVERY_COLUMN = "*"
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One labelled example.
+    """One labelled image. Examples that have ready features come in batches, as `Rows`.
 
     Attributes
     ----------
@@ -61,7 +58,7 @@ class Example:
     domain: str
     label: str
     id: str
-    content: Path | bytes | NDArray[np.float32]
+    content: Path | bytes
     group: str = ""
 
     def load(self, folder: Path) -> bytes:
@@ -71,9 +68,7 @@ class Example:
                 return (folder / self.content).read_bytes()
             except OSError:
                 return b""
-        if isinstance(self.content, bytes):
-            return self.content
-        return self.content.tobytes()
+        return self.content
 
 
 def content_digest(content: bytes | memoryview) -> str:

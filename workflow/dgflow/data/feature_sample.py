@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dgflow.data.example import Example
 from dgflow.data.rows import Names, Rows
 from dgflow.data.splits import Indices
 
@@ -74,11 +73,6 @@ class FeatureSample:
     def weights(self) -> Indices:
         """The number of the dataset's rows that each sampled row stands for."""
         return self._steps[self.labels]
-
-    @property
-    def examples(self) -> list[Example]:
-        """The rows, with only their domains and features."""
-        return [Example(d, "", "", row) for d, row in zip(self.domains, self.features, strict=True)]
 
     def add(self, rows: Rows) -> None:
         """Offer a batch to the sample. Rows of the wrong width are reported by another check."""

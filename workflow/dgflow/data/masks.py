@@ -95,7 +95,7 @@ class MaskFinder:
 
     def add(self, example: Example, content: bytes) -> None:
         """Include an example, given its content as bytes."""
-        if isinstance(example.content, np.ndarray) or self._reading.is_benchmark:
+        if self._reading.is_benchmark:
             return
         path = example.content if isinstance(example.content, Path) else Path(example.id)
         if not is_image(path.name):

@@ -33,6 +33,14 @@ def mapping_setting(setting: str, values: Mapping[str, str | list[str]]) -> str:
     return f"`{setting}: {{{', '.join(items)}}}`"
 
 
+def missing_setting(present: Mapping[str, list[str]], added: Mapping[str, list[str]]) -> str:
+    """Return a line of config that adds values to `missing` by column, and keeps those it has."""
+    merged = dict(present)
+    for name, values in added.items():
+        merged[name] = list(dict.fromkeys([*merged.get(name, []), *values]))
+    return mapping_setting("missing", merged)
+
+
 def _scalar(text: str) -> str:
     """Return text for a YAML file, in quotes unless it is a plain number or a role."""
     return text if _NEEDS_NO_QUOTES.fullmatch(text) else quoted(text)

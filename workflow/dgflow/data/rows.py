@@ -1,6 +1,5 @@
 """A batch of examples from a table or an array, which is held a column at a time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dgflow.data.example import Example, content_digest
+from dgflow.data.example import content_digest
 
 Names = NDArray[np.object_]
 """This array holds one string for each row."""
@@ -44,7 +43,10 @@ class Rows:
     @cached_property
     def digests(self) -> list[str]:
         """The hash of each row's features."""
-        return [content_digest(row.data) for row in np.ascontiguousarray(self.features)]
+        features = np.ascontiguousarray(self.features)
+        row_type = np.dtype((np.void, features.itemsize * features.shape[1]))
+        row_bytes: list[Any] = features.view(row_type).ravel().tolist()
+        return [content_digest(row) for row in row_bytes]
 
     def positions_by_domain(self) -> dict[str, NDArray[np.intp]]:
         """Return the positions of each domain's rows."""
@@ -53,13 +55,6 @@ class Rows:
         ends = np.cumsum(np.bincount(codes))
         positions = np.split(np.argsort(codes, kind="stable"), ends)[:-1]
         return dict(zip(domains.dictionary.to_pylist(), positions, strict=True))
-
-    def examples(self) -> Iterator[Example]:
-        """Yield the rows one at a time."""
-        for domain, label, name, vector, group in zip(
-            self.domain, self.label, self.id, self.features, self.group, strict=True
-        ):
-            yield Example(domain, label, name, vector, group)
 
     def take(self, positions: NDArray[Any]) -> "Rows":
         """Return the rows at these positions."""

@@ -18,7 +18,7 @@ MISSING_MARKERS = frozenset(
     {"", "NA", "?", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaT"}
 )
 """These mean a missing value in every column."""
-MISSING_AMONG_NUMBERS = MISSING_MARKERS | {"None", "-", ".", "na"}
+MISSING_AMONG_NUMBERS = MISSING_MARKERS | {"None", "-", ".", "na", "#DIV/0!", "#VALUE!", "#NUM!"}
 """Among words, the further markers here could be real categories."""
 
 BOOLEANS = {"true": 1.0, "false": 0.0}

@@ -1,6 +1,5 @@
 """Report the cells that do not fit their column, with one message for each cause."""
 
-import json
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ from dgflow.core.limits import FEATURE_MAGNITUDE
 from dgflow.core.names import join_names
 from dgflow.data.columns import Column
 from dgflow.data.example import EVERY_COLUMN, Reading
-from dgflow.data.messages import list_setting
+from dgflow.data.messages import list_setting, missing_setting
 from dgflow.data.parsing.cells import MISSING_AMONG_NUMBERS, cell_text
 from dgflow.data.parsing.column import ColumnParser, type_of_text
 
@@ -86,9 +85,12 @@ def report_misfits(columns: Sequence[Misfits], reading: Reading) -> None:
     if marked := [misfits for misfits in columns if misfits.may_be_missing]:
         words_by_column = {misfits.column.name: misfits.texts for misfits in marked}
         to_categorise = list_setting("categorical", reading.categorical, list(words_by_column))
+        if len(marked) > MAX_COLUMNS_LISTED:
+            words_by_column = {EVERY_COLUMN: [text for misfits in marked for text in misfits.texts]}
+        to_mask = missing_setting(reading.missing, words_by_column)
         reading.problems.add(
             _describe(marked),
-            f"If such words mean a missing value, set {missing_setting(reading, words_by_column)}. "
+            f"If such words mean a missing value, set {to_mask}. "
             f"If the values are categories, set {to_categorise}.",
         )
     if mixed := [misfits for misfits in columns if not misfits.may_be_missing]:
@@ -118,7 +120,7 @@ def report_huge_values(
         value = features[row, position]
         name = names[position] if names else EVERY_COLUMN
         cell = f"{locate(row)}, column {name!r}" if names else f"{locate(row)}, column {position}"
-        to_mask = missing_setting(reading, {name: [str(value)]})
+        to_mask = missing_setting(reading.missing, {name: [str(value)]})
         remedy = f"If it means a missing value, set {to_mask}. Otherwise rescale the column."
         if np.isinf(value):
             message = f"{cell} is infinite, or too large for a 32-bit float"
@@ -127,17 +129,6 @@ def report_huge_values(
             message = f"{cell}: {value!s} is so large that sums of squares overflow"
             reading.add_overridable_error("huge_values", message, remedy, topic="huge")
     features[np.isinf(features)] = np.nan
-
-
-def missing_setting(reading: Reading, added: dict[str, list[str]]) -> str:
-    """Return a line of config that adds to `missing`, and keeps the values that it has."""
-    if len(added) > MAX_COLUMNS_LISTED:
-        added = {EVERY_COLUMN: [text for texts in added.values() for text in texts]}
-    merged = dict(reading.missing)
-    for name, texts in added.items():
-        merged[name] = list(dict.fromkeys([*merged.get(name, []), *texts]))
-    setting = merged[EVERY_COLUMN] if list(merged) == [EVERY_COLUMN] else merged
-    return f"`missing: {json.dumps(setting, ensure_ascii=False)}`"
 
 
 def abbreviate(cell: object) -> str:

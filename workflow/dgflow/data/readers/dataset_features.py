@@ -11,11 +11,11 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
 from dgflow.data.columns import Column, ColumnType
 from dgflow.data.example import EVERY_COLUMN, Reading
+from dgflow.data.messages import missing_setting
 from dgflow.data.parsing.column import ColumnParser, mask_missing_codes
 from dgflow.data.parsing.misfits import (
     Misfits,
     find_numbers_among_categories,
-    missing_setting,
     report_huge_values,
     report_misfits,
 )
@@ -107,7 +107,7 @@ class DatasetFeatures:
         missing = reading.missing.get(EVERY_COLUMN, [])
         is_nan = np.isnan(matrix)
         if is_nan.any() and "nan" not in map(column_key, missing):
-            to_allow = missing_setting(reading, {EVERY_COLUMN: ["nan"]})
+            to_allow = missing_setting(reading.missing, {EVERY_COLUMN: ["nan"]})
             for row in np.flatnonzero(is_nan.any(axis=1)).tolist():
                 reading.problems.add(
                     f"{locate(row)}, column {is_nan[row].argmax()} is not a number",

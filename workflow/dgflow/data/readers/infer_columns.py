@@ -34,6 +34,8 @@ MAX_RELATIVE_CLASSES = 0.25
 # A name that is this similar to a column's, on difflib's scale, is taken for a misspelling.
 MIN_SIMILARITY = 0.8
 
+BOOKKEEPING = "is named like bookkeeping, and not like a measurement"
+
 # A column with such a name probably describes the example, and is not a measurement.
 _METADATA_KEY = re.compile(r"(split|fold|label|class|target|domain)(e?s|_?(id|idx|index|code))?")
 # A column with such a name is an index, provided that its values count the rows too.
@@ -95,7 +97,7 @@ def select_features(
         elif index in counting_columns:
             names_by_doubt.setdefault("counts up as row numbers do", []).append(name)
         elif _METADATA_KEY.fullmatch(column_key(name)):
-            names_by_doubt.setdefault("is named like bookkeeping", []).append(name)
+            names_by_doubt.setdefault(BOOKKEEPING, []).append(name)
         elif not _report_content_column(table, index, reading):
             continue
         features.remove(index)
@@ -107,7 +109,11 @@ def select_features(
         to_keep = list_setting("keep_columns", reading.keep_columns, names)
         columns = join_names([f"'{name}'" for name in names])
         subject = f"the column {columns}" if len(names) == 1 else f"each of the columns {columns}"
-        remedy = f"Set {to_keep} if it is a feature, or else {to_ignore}."
+        # The likelier answer comes first.
+        if doubt == BOOKKEEPING:
+            remedy = f"Set {to_ignore}, or {to_keep} if it is a feature."
+        else:
+            remedy = f"Set {to_keep} if it is a feature, or else {to_ignore}."
         reading.problems.add(f"{subject} {doubt}", remedy)
         reading.column_roles.update(dict.fromkeys(names, "unclear"))
     return sorted(features)
@@ -163,13 +169,14 @@ def _find_counting_columns(table: ExampleTable, columns: list[int], marks: str) 
         n_different = len(set(zip(first_domains, numbers.tolist(), strict=True)))
         if _are_whole(numbers) and n_different == len(numbers) >= MIN_NUMBERED_ROWS:
             parts[index] = []
+    if not parts:
+        return []
 
     domain_parts = []
-    for block in table.file.blocks() if parts else ():
-        domains = table.role_texts(block, "domain")
-        domain_parts.append(domains)
-        for index in list(parts):
-            parts[index].append(to_numbers(block.columns[index], marks))
+    for block in table.file.blocks():
+        domain_parts.append(table.role_texts(block, "domain"))
+        for index, numbers_so_far in parts.items():
+            numbers_so_far.append(to_numbers(block.columns[index], marks))
     return [
         index
         for index, numbers in parts.items()
