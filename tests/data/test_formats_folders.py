@@ -7,7 +7,7 @@ from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.readers.arrays import load_unlabelled_arrays
+from dgflow.data.readers.tables.arrays import load_unlabelled_arrays
 from helpers import contents, refusal
 
 # The north lacks the last feature, and the south lacks the first.

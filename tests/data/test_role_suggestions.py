@@ -2,7 +2,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from dgflow.data.readers.role_suggestions import suggest_roles
+from dgflow.data.readers.tables.role_suggestions import suggest_roles
 
 N_ROWS = 60
 DISTINCT = list(range(500, 500 + N_ROWS))

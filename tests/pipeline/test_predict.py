@@ -12,7 +12,7 @@ from PIL import Image
 
 import dgflow
 from dgflow.core.progress import progress
-from dgflow.data.readers.unlabelled import Unlabelled
+from dgflow.data.readers.prediction.unlabelled import Unlabelled
 from dgflow.models.scorer import CHUNK_SIZE, Scorer
 from helpers import (
     FIXTURES,

@@ -13,7 +13,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
 from dgflow.core.names import spreadsheet_safe
 from dgflow.core.progress import progress, terminal
-from dgflow.data.readers.unlabelled import count_images, read_unlabelled
+from dgflow.data.readers.prediction.unlabelled import count_images, read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.models.labels import NO_CLASS
 from dgflow.models.scorer import ScoredChunk, Scorer

@@ -17,8 +17,8 @@ from dgflow.data.masks import MaskFinder
 from dgflow.data.messages import list_setting
 from dgflow.data.numeric_target import refuse_numeric_target
 from dgflow.data.preprocessing import is_only_off_centre
-from dgflow.data.readers.infer_columns import check_column_settings
 from dgflow.data.readers.layout import check_name_readings
+from dgflow.data.readers.tables.infer_columns import check_column_settings
 from dgflow.data.readers.words import split_names_among
 from dgflow.data.rows import Rows
 from dgflow.data.small_domains import check_domain_sizes

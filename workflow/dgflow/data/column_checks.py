@@ -13,7 +13,7 @@ from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary, example_cells,
 from dgflow.data.example import EVERY_COLUMN, Reading
 from dgflow.data.messages import list_setting, mapping_setting, missing_setting
 from dgflow.data.missing_codes import NumberRanges, find_codes, has_stray_zeros
-from dgflow.data.readers.table import column_key, column_keys
+from dgflow.data.readers.tables.table import column_key, column_keys
 from dgflow.data.rows import Rows
 from dgflow.data.value_sample import ValueSample
 

@@ -29,7 +29,7 @@ from dgflow.data.column_scores import (
 from dgflow.data.example import Reading
 from dgflow.data.feature_sample import FeatureSample as FeatureSample
 from dgflow.data.messages import list_setting
-from dgflow.data.readers.table import column_key, column_keys
+from dgflow.data.readers.tables.table import column_key, column_keys
 
 # A column is a code if it has no more than this many different values for each class.
 CODE_VALUES_PER_CLASS = 2

@@ -15,7 +15,7 @@ from dgflow.backbones.stored import check_encoding
 from dgflow.core.store import Json
 from dgflow.data.example import TableOptions
 from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.table import column_key
+from dgflow.data.readers.tables.table import column_key
 from dgflow.models.labels import LABEL_PARSERS, typed_classes
 from dgflow.models.record import FittedBackbone, SavedModel
 

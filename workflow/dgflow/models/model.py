@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from dgflow.core.assumptions import ASSUMPTIONS
 from dgflow.core.errors import DgflowError, suggest
-from dgflow.data.readers.in_memory import pandas_index, read_in_memory
-from dgflow.data.readers.unlabelled import read_unlabelled
+from dgflow.data.readers.prediction.in_memory import pandas_index, read_in_memory
+from dgflow.data.readers.prediction.unlabelled import read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.record import read_header
 from dgflow.models.labels import to_labels, typed_classes

@@ -26,8 +26,8 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.limits import FEATURE_MAGNITUDE
 from dgflow.data.images import UnreadableImage, decode
 from dgflow.data.preprocessing import FeatureMatrix, describe_column
-from dgflow.data.readers.matching import InputSchema
-from dgflow.data.readers.unlabelled import Unlabelled, describe_lost_content
+from dgflow.data.readers.prediction.matching import InputSchema
+from dgflow.data.readers.prediction.unlabelled import Unlabelled, describe_lost_content
 from dgflow.evaluation.temperature import Floats, to_probabilities
 from dgflow.models.labels import NO_CLASS
 from dgflow.models.loading import load_model

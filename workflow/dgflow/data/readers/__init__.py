@@ -3,12 +3,10 @@
 Call `locate` and then `read_examples`, which chooses a reader:
 
 - Images in a `folder` or an `archive` get their domain and label from `image_paths`.
-- Tables and arrays go through `data_files`, which hands each file to `labelled_table`. That
-  opens it with `formats` or `arrays`, finds each row's label (`row_labels`), leaves out some rows
-  (`row_selection`), and reads the features of the others (`dataset_features`).
+- Tables and arrays are opened by `formats`, and `tables` turns their rows into examples.
 - `mnist` and `camera_traps` build two benchmarks from their original files.
 
-The inputs of a prediction are read by `unlabelled` (from files) and `in_memory` (from Python).
+The inputs of a prediction are read by `prediction`.
 
 A reader raises `DgflowError` only when it cannot go on. It records every other problem, warning
 and note in the `Reading` that it is given, so that the user sees them all at once.
@@ -26,10 +24,10 @@ from dgflow.data.copies import DuplicateIndex
 from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.readers import camera_traps, mnist
 from dgflow.data.readers.archive import ARCHIVE_SUFFIXES, read_archive
-from dgflow.data.readers.data_files import is_data_file, read_data_files
 from dgflow.data.readers.folder import read_folder
 from dgflow.data.readers.formats import TABLE_SUFFIXES
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
+from dgflow.data.readers.tables.data_files import is_data_file, read_data_files
 from dgflow.data.rows import Rows
 
 MAX_SIBLINGS_SUGGESTED = 30

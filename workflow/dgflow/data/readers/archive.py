@@ -14,8 +14,8 @@ from typing import NamedTuple
 from dgflow.core.errors import DgflowError
 from dgflow.core.limits import BYTES_PER_ARCHIVE_MEMBER, UNPACKED_BYTES
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.data_files import is_data_file
 from dgflow.data.readers.image_paths import ImageInventory, label_images
+from dgflow.data.readers.tables.data_files import is_data_file
 from dgflow.data.readers.walking import PathParts, is_hidden
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

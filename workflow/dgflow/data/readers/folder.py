@@ -8,13 +8,17 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
 from dgflow.data.example import Example, Reading
 from dgflow.data.images import REMEDIES, is_image
-from dgflow.data.readers.choose_files import UNREADABLE_SUFFIXES, is_document
-from dgflow.data.readers.data_files import is_data_file, read_data_files
 from dgflow.data.readers.formats import TABLE_SUFFIXES, open_table
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
 from dgflow.data.readers.image_paths import LEVELS_NEEDED, ImageInventory, label_images
 from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.table import HUGGING_FACE_PATH_COLUMN, column_key, count_known_columns
+from dgflow.data.readers.tables.choose_files import UNREADABLE_SUFFIXES, is_document
+from dgflow.data.readers.tables.data_files import is_data_file, read_data_files
+from dgflow.data.readers.tables.table import (
+    HUGGING_FACE_PATH_COLUMN,
+    column_key,
+    count_known_columns,
+)
 from dgflow.data.readers.walking import PathParts, printable, walk
 from dgflow.data.rows import Rows
 

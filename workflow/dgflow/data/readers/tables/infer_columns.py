@@ -17,10 +17,15 @@ from dgflow.data.example import EVERY_COLUMN, Reading
 from dgflow.data.images import is_image
 from dgflow.data.messages import list_setting
 from dgflow.data.parsing.cells import cell_text, distinct_values, to_numbers
-from dgflow.data.readers.features import holds_lists
 from dgflow.data.readers.formats import TableFile
-from dgflow.data.readers.nearby_images import guess_layout_from_columns
-from dgflow.data.readers.table import MAX_COLUMNS_SUGGESTED, ExampleTable, column_key, column_keys
+from dgflow.data.readers.tables.features import holds_lists
+from dgflow.data.readers.tables.nearby_images import guess_layout_from_columns
+from dgflow.data.readers.tables.table import (
+    MAX_COLUMNS_SUGGESTED,
+    ExampleTable,
+    column_key,
+    column_keys,
+)
 from dgflow.data.rows import Names
 
 # Most columns are ruled out as row numbers by this many first rows.

@@ -15,7 +15,7 @@ from pathlib import Path
 from dgflow.data.images import is_image
 from dgflow.data.parsing.cells import to_names
 from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.table import ExampleTable
+from dgflow.data.readers.tables.table import ExampleTable
 from dgflow.data.readers.walking import PathParts, is_file, is_hidden
 
 ROWS_SAMPLED = 200

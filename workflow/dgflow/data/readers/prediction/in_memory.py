@@ -12,11 +12,15 @@ from PIL import Image
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.images import PixelRange, to_8_bit
-from dgflow.data.readers.arrays import NUMERIC_KINDS
 from dgflow.data.readers.formats import DataFrameTable
-from dgflow.data.readers.matching import InputSchema, match_columns
-from dgflow.data.readers.table import count_known_columns
-from dgflow.data.readers.unlabelled import Unlabelled, describe_lost_content, read_unlabelled_rows
+from dgflow.data.readers.prediction.matching import InputSchema, match_columns
+from dgflow.data.readers.prediction.unlabelled import (
+    Unlabelled,
+    describe_lost_content,
+    read_unlabelled_rows,
+)
+from dgflow.data.readers.tables.arrays import NUMERIC_KINDS
+from dgflow.data.readers.tables.table import count_known_columns
 from dgflow.data.readers.walking import printable
 
 # An image is grey, RGB or RGBA.

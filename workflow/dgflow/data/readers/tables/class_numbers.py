@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dgflow.core.names import normalise_name, quoted
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.source_file import SourceFile
+from dgflow.data.readers.tables.source_file import SourceFile
 
 # Beyond this many folders, as when each image has its own, further ones are not looked at.
 MAX_FOLDERS = 100_000

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dgflow.core.names import join_names
 from dgflow.data.example import Reading
 from dgflow.data.parsing.cells import MISSING_MARKERS
-from dgflow.data.readers.table import column_key
+from dgflow.data.readers.tables.table import column_key
 from dgflow.data.rows import Names
 
 

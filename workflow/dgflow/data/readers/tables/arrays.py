@@ -20,7 +20,7 @@ from dgflow.data.readers.formats.array_files import (
     svmlight_indices_for_model,
 )
 from dgflow.data.readers.formats.base import BLOCK_BYTES, BYTES_PER_CELL
-from dgflow.data.readers.source_file import MissingDomainError, SourceFile
+from dgflow.data.readers.tables.source_file import MissingDomainError, SourceFile
 
 # These are NumPy's codes for floats, signed and unsigned integers, and booleans.
 NUMERIC_KINDS = "fiub"

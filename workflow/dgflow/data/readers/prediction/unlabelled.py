@@ -18,23 +18,23 @@ from dgflow.data.images import REMEDIES, is_image, read_image_header
 from dgflow.data.parsing.column import ColumnParser
 from dgflow.data.parsing.misfits import abbreviate
 from dgflow.data.pixels import PixelTally
-from dgflow.data.readers.arrays import load_unlabelled_arrays
-from dgflow.data.readers.features import (
-    decimal_marks_of,
-    missing_values_of,
-    parse_columns,
-    parse_lists,
-)
 from dgflow.data.readers.formats import Block, is_table
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
-from dgflow.data.readers.matching import (
+from dgflow.data.readers.prediction.matching import (
     InputSchema,
     MatchedTable,
     Warn,
     match_columns,
     open_input_table,
 )
-from dgflow.data.readers.table import ExampleTable
+from dgflow.data.readers.tables.arrays import load_unlabelled_arrays
+from dgflow.data.readers.tables.features import (
+    decimal_marks_of,
+    missing_values_of,
+    parse_columns,
+    parse_lists,
+)
+from dgflow.data.readers.tables.table import ExampleTable
 from dgflow.data.readers.walking import printable, walk
 
 Contents = tuple[Sequence[Any], dict[int, str]]

@@ -16,10 +16,10 @@ from dgflow.data.columns import Column, needs_encoding
 from dgflow.data.example import EVERY_COLUMN, TableOptions
 from dgflow.data.images import PixelRange, is_image
 from dgflow.data.parsing.column import mask_missing_codes
-from dgflow.data.readers.features import find_list_column, missing_values_of
 from dgflow.data.readers.formats import DelimitedFile, TableFile, open_table
 from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.table import (
+from dgflow.data.readers.tables.features import find_list_column, missing_values_of
+from dgflow.data.readers.tables.table import (
     HUGGING_FACE_PATH_COLUMN,
     ROLES,
     ExampleTable,

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from dgflow.core.names import quoted
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.arrays import load_labelled_arrays
-from dgflow.data.readers.class_numbers import ClassNumbers
-from dgflow.data.readers.dataset_features import DatasetFeatures
-from dgflow.data.readers.features import ParsedBlock
 from dgflow.data.readers.formats import Block, is_table
 from dgflow.data.readers.layout import PathPattern
-from dgflow.data.readers.nearby_images import guess_layout_for_missing_image
-from dgflow.data.readers.row_labels import RowLabeller, open_source
-from dgflow.data.readers.row_selection import RowSelector, Selection, is_among
-from dgflow.data.readers.source_file import SourceFile
-from dgflow.data.readers.table import ROW_NUMBER_KEY, ExampleTable, column_key
+from dgflow.data.readers.tables.arrays import load_labelled_arrays
+from dgflow.data.readers.tables.class_numbers import ClassNumbers
+from dgflow.data.readers.tables.dataset_features import DatasetFeatures
+from dgflow.data.readers.tables.features import ParsedBlock
+from dgflow.data.readers.tables.nearby_images import guess_layout_for_missing_image
+from dgflow.data.readers.tables.row_labels import RowLabeller, open_source
+from dgflow.data.readers.tables.row_selection import RowSelector, Selection, is_among
+from dgflow.data.readers.tables.source_file import SourceFile
+from dgflow.data.readers.tables.table import ROW_NUMBER_KEY, ExampleTable, column_key
 from dgflow.data.readers.walking import is_file
 from dgflow.data.rows import Names, Rows
 

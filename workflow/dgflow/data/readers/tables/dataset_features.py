@@ -19,8 +19,8 @@ from dgflow.data.parsing.misfits import (
     report_huge_values,
     report_misfits,
 )
-from dgflow.data.readers import infer_columns
-from dgflow.data.readers.features import (
+from dgflow.data.readers.tables import infer_columns
+from dgflow.data.readers.tables.features import (
     ParsedBlock,
     decimal_marks_of,
     find_list_column,
@@ -28,7 +28,7 @@ from dgflow.data.readers.features import (
     parse_columns,
     parse_lists,
 )
-from dgflow.data.readers.table import ExampleTable, column_key
+from dgflow.data.readers.tables.table import ExampleTable, column_key
 
 Locate = Callable[[int], str]
 """This function gives the words for the row at a position in a block, such as "a.csv, row 7"."""

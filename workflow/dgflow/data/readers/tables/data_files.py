@@ -12,14 +12,8 @@ from urllib.parse import unquote
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import Example, Reading
 from dgflow.data.messages import list_setting
-from dgflow.data.readers.choose_files import (
-    pair_label_files,
-    report_unread_neighbours,
-    select_by_format,
-)
 from dgflow.data.readers.formats import is_table
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES, is_svmlight, svmlight_indices
-from dgflow.data.readers.labelled_table import DataFileReader
 from dgflow.data.readers.layout import (
     PATHS_SAMPLED,
     PathPattern,
@@ -28,13 +22,19 @@ from dgflow.data.readers.layout import (
     suggest_layouts,
 )
 from dgflow.data.readers.skipped_files import SkippedFiles
-from dgflow.data.readers.source_file import (
+from dgflow.data.readers.tables.choose_files import (
+    pair_label_files,
+    report_unread_neighbours,
+    select_by_format,
+)
+from dgflow.data.readers.tables.labelled_table import DataFileReader
+from dgflow.data.readers.tables.source_file import (
     MissingDomainError,
     SourceFile,
     infer_domains_from_paths,
     suggest_layout_for_file,
 )
-from dgflow.data.readers.table import column_key
+from dgflow.data.readers.tables.table import column_key
 from dgflow.data.readers.walking import join_parts
 from dgflow.data.rows import Rows
 

@@ -20,12 +20,12 @@ from dgflow.data.readers.formats import (
     is_number,
     open_table,
 )
-from dgflow.data.readers.infer_columns import infer_label_column, is_positional_name
 from dgflow.data.readers.layout import PathPattern, match_layout
-from dgflow.data.readers.role_suggestions import suggest_roles
-from dgflow.data.readers.row_selection import map_names
-from dgflow.data.readers.source_file import MissingDomainError, SourceFile
-from dgflow.data.readers.table import (
+from dgflow.data.readers.tables.infer_columns import infer_label_column, is_positional_name
+from dgflow.data.readers.tables.role_suggestions import suggest_roles
+from dgflow.data.readers.tables.row_selection import map_names
+from dgflow.data.readers.tables.source_file import MissingDomainError, SourceFile
+from dgflow.data.readers.tables.table import (
     HUGGING_FACE_PATH_COLUMN,
     MAX_COLUMNS_SUGGESTED,
     ROLES,

@@ -12,7 +12,7 @@ from dgflow.data.example import EVERY_COLUMN
 from dgflow.data.parsing.cells import cell_text, find_decimal_mark, to_numbers
 from dgflow.data.parsing.column import ColumnParser
 from dgflow.data.readers.formats import DelimitedFile
-from dgflow.data.readers.table import ExampleTable, column_key
+from dgflow.data.readers.tables.table import ExampleTable, column_key
 
 
 class ParsedBlock(NamedTuple):

@@ -1,0 +1,4 @@
+"""Read new examples for a model to label, from files (`unlabelled`) or from Python (`in_memory`).
+
+Both use `matching` to find the model's features among a table's columns.
+"""
