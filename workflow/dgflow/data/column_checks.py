@@ -72,7 +72,7 @@ class ColumnChecks:
     def _number_domains(self, rows: Rows) -> NDArray[np.int64]:
         """Return a number for each row's domain, which is the same in every batch."""
         numbers = np.empty(len(rows), np.int64)
-        for domain, positions in rows.positions_by_domain().items():
+        for domain, positions in rows.positions_by_domain.items():
             numbers[positions] = self._domain_numbers.setdefault(domain, len(self._domain_numbers))
         return numbers
 

@@ -57,10 +57,10 @@ class RowWriter:
             "features": to_column(rows.features),
         }
         for position, texts in rows.categories.items():
-            columns[category_column(position)] = texts.cast(pa.string())
+            columns[category_column(position)] = texts
         table = pa.table(columns)
 
-        for domain, positions in rows.positions_by_domain().items():
+        for domain, positions in rows.positions_by_domain.items():
             member = f"{len(self._archive.filelist)}.arrow"
             self._members[domain].append(member)
             with (
@@ -115,6 +115,6 @@ class RowStore:
         for position, column in enumerate(self.contents.columns):
             if column.type == "category":
                 name = category_column(position)
-                is_stored = name in stored_names
-                columns[name] = piece[name] if is_stored else pa.nulls(len(piece), pa.string())
+                texts = piece[name] if name in stored_names else pa.nulls(len(piece))
+                columns[name] = texts.cast(pa.string())
         return pa.table(columns)

@@ -48,8 +48,9 @@ class Rows:
         row_bytes: list[Any] = features.view(row_type).ravel().tolist()
         return [content_digest(row) for row in row_bytes]
 
+    @cached_property
     def positions_by_domain(self) -> dict[str, NDArray[np.intp]]:
-        """Return the positions of each domain's rows."""
+        """The positions of each domain's rows."""
         domains = pa.array(self.domain).dictionary_encode()
         codes = domains.indices.to_numpy()
         ends = np.cumsum(np.bincount(codes))

@@ -198,7 +198,7 @@ def take_survey(
 
     for item in read_examples(files, reading):
         if isinstance(item, Rows):
-            for domain, positions in item.positions_by_domain().items():
+            for domain, positions in item.positions_by_domain.items():
                 domains[domain].add_rows(item, positions)
             if _has_usual_width(survey, item, reading):
                 inspect_rows(item)

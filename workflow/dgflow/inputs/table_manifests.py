@@ -48,7 +48,7 @@ def write_from_batches(
     with closing(RowWriter(spool)) as writer:
         for rows in batches:
             writer.add(rows)
-            for domain, positions in rows.positions_by_domain().items():
+            for domain, positions in rows.positions_by_domain.items():
                 domains[domain].add_rows(rows, positions)
         writer.finish(domains, reading.feature_columns)
 
