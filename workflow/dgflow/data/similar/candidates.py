@@ -12,7 +12,7 @@ from operator import methodcaller
 import numpy as np
 from numpy.typing import NDArray
 
-from dgflow.data.similar.rounding import could_be_rounded, round_to_digits
+from dgflow.data.similar.rounding import Mask, could_be_rounded, round_to_digits
 from dgflow.data.similar.row_file import Cells, RowFile
 from dgflow.data.splits import Indices
 
@@ -42,7 +42,9 @@ ROUNDINGS: list[Rounding] = [
 ]
 
 
-def candidate_pairs(file: RowFile, positions: Indices, sample: Cells) -> Iterator[Indices]:
+def candidate_pairs(
+    file: RowFile, positions: Indices, sample: Cells, is_number: Mask
+) -> Iterator[Indices]:
     """Yield arrays of shape (n_pairs, 2) that list possible copies. A pair may come several times.
 
     Parameters
@@ -52,12 +54,14 @@ def candidate_pairs(file: RowFile, positions: Indices, sample: Cells) -> Iterato
         The rows of the file to search. The pairs hold indices into this array.
     sample : ndarray
         A random sample of those rows.
+    is_number : ndarray of shape (n_features,)
+        Which columns can have been rounded.
     """
     probes = file.columns(most_varied_columns(sample)[:N_PROBES])
 
     # Coarse rounding moves a copy far from its original, unless the original is rounded as well.
     roundings: list[Rounding] = [np.asarray] * N_ORDERS
-    scales = _local_scales(sample)
+    scales = np.where(is_number, _local_scales(sample), np.inf)
     for rounding in ROUNDINGS:
         if _is_coarse(rounding, sample, scales) and _is_used(rounding, probes):
             roundings += [rounding] * (N_ORDERS // 2)

@@ -70,9 +70,11 @@ def rounding_steps(values: Values) -> Values:
 
 
 def round_to_digits(cells: Cells, n_digits: int) -> Cells:
-    """Round each cell to a number of significant digits."""
+    """Round each cell to a number of significant digits, as `rounding_steps` understands them."""
     sizes = np.where(cells == 0, 1, np.abs(cells))
     steps = np.exp((np.floor(np.log10(sizes)) + 1 - n_digits) * np.float32(np.log(10)))
+    if n_digits == 1:
+        steps = np.minimum(steps, 1)
     return np.rint(cells / steps) * steps
 
 

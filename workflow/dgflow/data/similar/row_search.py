@@ -94,7 +94,7 @@ def _match_up_to_rounding(file: RowFile, positions: Indices, is_number: Mask) ->
     """Return a number for each row, which it shares with the rows that it equals up to rounding."""
     set_of_row = np.arange(len(positions))
     sample = file.take(positions[:SMALL_SAMPLE_SIZE])
-    for pairs in candidate_pairs(file, positions, sample):
+    for pairs in candidate_pairs(file, positions, sample, is_number):
         new_pairs = pairs[set_of_row[pairs[:, 0]] != set_of_row[pairs[:, 1]]]
         matches = [new_pairs[:0]]
         for block in blocks(new_pairs, file.rows_per_block):
