@@ -30,6 +30,8 @@ RAIN = np.random.default_rng(0).exponential(size=600)
 BINARY = (RAIN > 1).astype(int)
 GRADES = np.digitize(RAIN, [0.3, 0.8, 1.6])
 IS_MISTAKE = np.arange(600) % 90 == 0
+IS_GAP = np.arange(600) % 5 == 0
+SKY = np.array(["blue", "grey", "black", "white"])[GRADES]
 LEAKS = {
     "a code": (BINARY, {"code": 7 - 5 * BINARY}),
     "a code in another order": (GRADES, {"code": np.array([20, 0, 30, 10])[GRADES]}),
@@ -45,6 +47,13 @@ LEAKS = {
     "outside a band": (np.isin(GRADES, [0, 3]).astype(int), {"rain": RAIN}),
     "in three units": (BINARY, {"mm": RAIN, "inches": RAIN / 25.4, "log": np.log(RAIN)}),
     "two consequences": (BINARY, {"days": BINARY * RAIN, "cost": BINARY * RAIN[::-1]}),
+    "a category": (GRADES, {"sky": SKY}),
+    "a finer category": (GRADES // 2, {"sky": SKY}),
+    "a cut with gaps": (BINARY, {"rain": np.where(IS_GAP, np.nan, RAIN)}),
+    "one-hot with gaps": (GRADES, {"storm": np.where(IS_GAP, np.nan, GRADES == 3)}),
+    "missing for one of two classes": (BINARY, {"wind": np.where(BINARY, np.nan, RAIN[::-1])}),
+    "missing for one of four classes": (GRADES, {"wind": np.where(GRADES, RAIN[::-1], np.nan)}),
+    "a category that only one class has": (GRADES, {"cloud": np.where(GRADES == 2, "low", "")}),
 }
 
 
@@ -61,6 +70,26 @@ def test_a_leak_that_is_meant_becomes_a_warning():
     (accept,) = offered(refusal(saved(table(BINARY).assign(rain=RAIN))), "accept")
     for setting in (accept, {"keep_columns": ["Rain"]}):
         assert "'rain' gives the label away" in surveyed("t.csv", **setting).warnings[0]
+
+
+def test_a_category_with_many_values_for_each_class_is_only_warned_of():
+    kinds = np.array(list("abcdefgh"))[np.arange(600) % 4 * 2 + BINARY]
+    (warning,) = surveyed(saved(table(BINARY).assign(kind=kinds))).warnings
+    assert "'kind' decides the label" in warning
+
+
+@pytest.mark.parametrize("rows_per_town", [2, 50])
+def test_a_category_that_is_new_in_each_domain_is_no_leak(rows_per_town):
+    towns = np.arange(600) // rows_per_town
+    frame = table(towns % 2).assign(town=[f"town {number}" for number in towns])
+    survey = surveyed(saved(frame), categorical=["town"])
+    assert "town" in survey.feature_names and not survey.warnings
+
+
+def test_only_tomorrows_rainfall_leaks_in_the_weather_table(real_data):
+    weather = real_data / "tables/weather.csv.gz"
+    message = refusal(weather, columns={"domain": "Location", "label": "RainTomorrow"})
+    assert offered(message, "ignore_columns") == [{"ignore_columns": ["RISK_MM"]}]
 
 
 def test_a_leak_in_an_array_is_named_by_its_position():
@@ -116,12 +145,19 @@ HONEST = {
     "one good measure": table(BINARY).assign(depth=table(BINARY, gap=3).depth),
     "nearly separate classes": table(BINARY, gap=4),
     "separate classes": table(GRADES, gap=20),
+    "gaps at random": table(BINARY).assign(wind=np.where(IS_GAP, np.nan, RAIN[::-1])),
+    "a column that one domain lacks": table(BINARY).assign(
+        wind=np.r_[RAIN[:199:-1], [np.nan] * 200]
+    ),
+    "a rare test that is always right": table(BINARY).assign(test=np.where(IS_GAP, BINARY, np.nan)),
 }
 
 
 @pytest.mark.parametrize("name", HONEST)
 def test_honest_tables_are_read(name):
-    assert surveyed(saved(HONEST[name])).width >= 3
+    survey = surveyed(saved(HONEST[name]))
+    assert survey.width >= 3
+    assert not any("label" in warning for warning in survey.warnings)
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])

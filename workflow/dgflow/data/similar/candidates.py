@@ -124,11 +124,14 @@ def _z_order_keys(
     file: RowFile, rounding: Rounding, sample: Cells, rng: np.random.RandomState
 ) -> NDArray[np.uint64]:
     """Return each row's place on a Z-order curve through a random projection of the rows."""
-    mean, deviation = mean_and_deviation(rounding(sample))
-    directions = rng.normal(size=(N_DIRECTIONS, file.width)) / deviation
-    spread = (np.nan_to_num(rounding(sample) - mean) @ directions.T).std(axis=0)
-    scales = CELLS_PER_DEVIATION / np.where(spread > 0, spread, 1)
-    directions = (directions * scales[:, None]).astype(np.float32)
+    rounded_sample = rounding(sample)
+    mean, _ = mean_and_deviation(rounded_sample)
+    directions = rng.normal(size=(N_DIRECTIONS, file.width))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    directions = (CELLS_PER_DEVIATION * directions / _local_scales(rounded_sample)).astype(
+        np.float32
+    )
+    # A coordinate beyond the last cell wraps round to the first.
     n_cells = 2**BITS_PER_DIRECTION
     offsets = rng.randint(n_cells, size=(N_DIRECTIONS, 1))
 

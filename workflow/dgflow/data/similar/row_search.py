@@ -14,21 +14,18 @@ from dgflow.data.example import content_digest
 from dgflow.data.row_log import short_hashes
 from dgflow.data.rows import Rows
 from dgflow.data.similar.candidates import candidate_pairs
-from dgflow.data.similar.chance import Columns, are_discoveries
+from dgflow.data.similar.chance import are_discoveries
 from dgflow.data.similar.neighbours import blocks
-from dgflow.data.similar.rivals import N_RIVALS, RivalFinder
+from dgflow.data.similar.rivals import Rivals
 from dgflow.data.similar.rounding import (
     Mask,
-    Values,
     are_equal_up_to_rounding,
     could_be_rounded,
-    rounding_steps,
 )
 from dgflow.data.similar.row_file import RowFile
 from dgflow.data.splits import Indices
 
-SMALL_SAMPLE_SIZE = 1024
-SAMPLE_SIZE = 4096
+SAMPLE_SIZE = 1024
 
 
 class RowSearch:
@@ -93,7 +90,7 @@ def _different_rows(hashes: NDArray[np.uint64]) -> tuple[Indices, Mask]:
 def _match_up_to_rounding(file: RowFile, positions: Indices, is_number: Mask) -> Indices:
     """Return a number for each row, which it shares with the rows that it equals up to rounding."""
     set_of_row = np.arange(len(positions))
-    sample = file.take(positions[:SMALL_SAMPLE_SIZE])
+    sample = file.take(positions[:SAMPLE_SIZE])
     for pairs in candidate_pairs(file, positions, sample, is_number):
         new_pairs = pairs[set_of_row[pairs[:, 0]] != set_of_row[pairs[:, 1]]]
         matches = [new_pairs[:0]]
@@ -136,32 +133,10 @@ def _find_copies(
     matched = np.flatnonzero(is_repeated | is_inexact)
     if not len(matched):
         return matched
-
-    _, first_of_each_set = np.unique(set_of_row[: 8 * SAMPLE_SIZE], return_index=True)
-    sample = file.take(positions[np.sort(first_of_each_set)[:SAMPLE_SIZE]])
-    columns = Columns(sample, is_category=types == "category")
-    finder = RivalFinder(file, positions, set_of_row, columns, n_searches=len(matched))
-
-    is_number = types == "number"
-    row_chances = []
-    for block in blocks(matched, file.rows_per_block):
-        centres = file.take(positions[block])
-        steps: Values = np.zeros(centres.shape)
-        rounded = np.ix_(is_inexact[block], is_number)
-        steps[rounded] = rounding_steps(np.nan_to_num(centres[rounded].astype(np.float64)))
-        rivals = finder.nearest(block, centres)
-        if finder.pool_share < 1:
-            rivals = np.vstack([rivals, finder.adjacent(block)])
-        rival_cells = file.take(positions[rivals.ravel()]).reshape(*rivals.shape, file.width)
-        chances = columns.chance_of_match(centres, steps, rival_cells)
-        # A table that is ten times as large as the pool has ten times as many rows this near.
-        chances[:N_RIVALS] /= finder.pool_share
-        # If there is no rival at all, nothing shows that the match is special.
-        highest = chances.max(axis=0, where=rivals >= 0, initial=0)
-        row_chances.append(np.where(rivals[0] >= 0, highest, 1))
+    row_chances = Rivals(file, positions, set_of_row, types).chances(matched)
 
     # A set is only as convincing as its most coarsely rounded row.
     _, matched_sets = np.unique(set_of_row[matched], return_inverse=True)
     set_chances = np.zeros(matched_sets.max() + 1)
-    np.maximum.at(set_chances, matched_sets, np.concatenate(row_chances))
+    np.maximum.at(set_chances, matched_sets, row_chances)
     return matched[are_discoveries(set_chances, n_tests=set_of_row.max() + 1)[matched_sets]]
