@@ -240,6 +240,15 @@ def test_rows_without_a_label_are_left_out_and_counted():
     assert warning.startswith("30 rows have no label and are left out, such as t.csv, row 3")
 
 
+def test_a_label_column_that_is_empty_is_named_as_the_cause():
+    assert "the label is missing in every row" in refusal(saved(label=[""]))
+
+
+@pytest.mark.parametrize("cell", ["-1,234,567.5", "-1.234.567,5", "-1\xa0234\xa0567,50"])
+def test_thousands_separators_are_read_where_the_number_shows_what_they_are(cell):
+    assert read(saved(income=[cell, "3"]))[0].income[:2].tolist() == [-1234567.5, 3]
+
+
 def test_a_class_called_na_can_be_kept():
     (warning,) = surveyed(saved(label=["NA", "EU", "AS"])).warnings
     assert surveyed("t.csv", **offered(warning, "accept")[0]).classes == ["AS", "EU", "NA"]

@@ -26,6 +26,11 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 ROWS_TRIED_FIRST = 50
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+# In 1,234.50 or 1 234,50 the number itself shows which mark separates the thousands.
+_GROUPED_FRACTION = re.compile(
+    r"(?P<whole>[+-]?\d{1,3}(?P<separator>[,.'\s])\d{3}((?P=separator)\d{3})*)"
+    r"(?!(?P=separator))[.,](?P<fraction>\d+)"
+)
 _FRACTION = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
 # 1,234 and 1.234 could each be a fraction, or a whole number with a thousands separator.
 _AMBIGUOUS_NUMBER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -58,11 +63,13 @@ def parse_number(text: str, decimal_marks: str = ".") -> float:
 
     The words "true" and "false" are 1 and 0.
     """
+    text = text.replace("\N{MINUS SIGN}", "-")
+    if match := _GROUPED_FRACTION.fullmatch(text):
+        return float(match["whole"].replace(match["separator"], "") + "." + match["fraction"])
     if "." in text and "." not in decimal_marks:
         return np.nan
     if "," in decimal_marks:
         text = text.replace(",", ".")
-    text = text.replace("\N{MINUS SIGN}", "-")
     if _NUMBER.fullmatch(text):
         return float(text)
     return BOOLEANS.get(text.casefold(), np.nan)

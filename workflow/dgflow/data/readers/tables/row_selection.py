@@ -84,6 +84,10 @@ class RowSelector:
         n_rows = self._unlabelled_per_domain.total()
         if not n_rows:
             return
+        if n_rows == self.rows_per_domain.total():
+            remedy = "Fill the labels in, or name another column as the `label` in `columns`."
+            self._reading.problems.add("the label is missing in every row", remedy)
+            return
         if n_rows == 1:
             message = f"1 row has no label and is left out: {self._first_unlabelled}"
         else:
