@@ -75,6 +75,14 @@ def test_new_svmlight_rows_that_could_be_misread_are_refused(tmp_path, line, cau
         load_unlabelled_arrays(tmp_path / "t.svm", {}, width=3)
 
 
+def test_a_missing_label_does_not_make_an_npy_take_its_counts_for_labels(tmp_path):
+    for domain in FEATURES:
+        np.save(tmp_path / domain, [[3, 0.5, 0], [4, 1.5, 1], [5, 2.5, np.nan]])
+    assert "does not show where its labels are" in refusal(tmp_path)
+    examples = contents(tmp_path, columns={"label": "column 3"})
+    assert [label for _, label, _ in examples] == ["0", "1", "0", "1"]
+
+
 def write_tables(folder, pattern):
     for domain, rows in FEATURES.items():
         lines = ["label,x,y,z"]
@@ -89,6 +97,7 @@ def write_tables(folder, pattern):
     ("tables", "others"),
     [
         ("{}.csv", ["{}.png"]),
+        ("{}.csv", ["{}.csv.gz", "{}.xlsx"]),
         ("{}.csv", ["histograms/{}/age.png"]),
         ("{}/table.csv", ["{}/charts/age.png"]),
         ("{}.csv", ["plots/{}/histograms/age.png", "plots/{}/scatter/age.png"]),

@@ -16,6 +16,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.text import SAMPLE_BYTES, encoding_of, open_text
 from dgflow.data.example import TableOptions
 from dgflow.data.readers.formats import base, open_table
+from helpers import packed
 
 
 def count_roles(cells):
@@ -75,17 +76,26 @@ def test_irregular_rows_keep_their_lines_and_only_a_long_one_is_a_fault(tmp_path
     assert [block.faults for block in table.blocks()] == [{3: "has 4 cells, the header 3"}]
 
 
+@pytest.mark.parametrize("line", ['a, "b"', 'a,   "b"', ' "a",b', 'a,b\n "a",b'])
+def test_a_quote_after_spaces_is_no_part_of_its_cell(tmp_path, line):
+    assert rows(opened(tmp_path, "t.csv", f"domain,label\n{line}\n"))[-1] == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("t.csv", b"domain,label\n" + b"a,b\n" * 40 + b"a,\0\n", "NUL byte"),
         ("t.csv", b'domain,label\na,"b\nc,d\ne,f\n', "row 2.*quote"),
+        ("t.csv", b'domain,label\na,"b\nc,d\ne,f', "row 2.*quote"),
+        ("t.csv.zip", packed({"other.csv": b"a,b\n"}, "t.zip"), "no file called t.csv"),
+        ("t.jsonl", '{"a": "Привет"}'.encode("cp1251"), "Save it in UTF-8.$"),
         ("t.csv.gz", gzip.compress(b"domain,label\na,b\n")[:-9], "cannot be read"),
         ("t.jsonl", b'{"a": 1}\n[1]\n', "row 2 is no JSON object"),
         ("t.arff", b"domain,label\na,b\n", "is not ARFF"),
         ("t.arff", b"@attribute bag relational\n@data\n", "row 1.*relational"),
         ("t.arff", b"@attribute a real\n@data\n{4 1}\n", "row 3 is not a sparse row"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_damaged_file_is_refused_with_its_cause(tmp_path, name, content, cause):
     with pytest.raises(DgflowError, match=cause):

@@ -26,7 +26,10 @@ REMEDY = "Save it as CSV in UTF-8, or name its encoding, as in `encoding: gbk`."
 
 def _open_zipped(path: Path) -> Any:
     """Open the member that a zip file is named after: `a.csv` in `a.csv.zip`."""
-    return zipfile.Path(path, path.stem).open("rb")
+    member = zipfile.Path(path, path.stem)
+    if not member.exists():
+        raise DgflowError(f"{path} holds no file called {path.stem}. Unpack it first.")
+    return member.open("rb")
 
 
 DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {

@@ -63,7 +63,7 @@ def candidate_pairs(
     roundings: list[Rounding] = [np.asarray] * N_ORDERS
     scales = np.where(is_number, _local_scales(sample), np.inf)
     for rounding in ROUNDINGS:
-        if _is_coarse(rounding, sample, scales) and _is_used(rounding, probes):
+        if _is_coarse(rounding, sample, scales) and _is_used(rounding, file, probes, is_number):
             roundings += [rounding] * (N_ORDERS // 2)
 
     n_pairs = min(ROWS_COMPARED, VALUES_COMPARED // file.width)
@@ -110,14 +110,22 @@ def _is_coarse(rounding: Rounding, sample: Cells, scales: Cells) -> bool:
     return bool(np.sqrt(np.mean(errors**2)) > MIN_COARSE_ERROR)
 
 
-def _is_used(rounding: Rounding, probes: Cells) -> bool:
+def _is_used(rounding: Rounding, file: RowFile, probes: Cells, is_number: Mask) -> bool:
     """Return whether any row looks as if it has been rounded in this way."""
-    for start in range(0, probes.shape[1], ROWS_PER_BLOCK):
-        cells = probes[:, start : start + ROWS_PER_BLOCK]
-        would_move = np.abs(rounding(cells) - cells) > 1e-5 * np.abs(cells)
-        if not would_move.any(axis=0).all():
-            return True
+    for start in range(0, file.n_rows, file.rows_per_block):
+        cells = probes[:, start : start + file.rows_per_block]
+        suspects = start + np.flatnonzero(~_would_move(rounding, cells).any(axis=0))
+        if len(suspects):
+            # A row's few probes can be round or missing by chance, so most of its numbers must be.
+            numbers = file.take(suspects)[:, is_number]
+            if _would_move(rounding, numbers).mean(axis=1).min() < 0.5:
+                return True
     return False
+
+
+def _would_move(rounding: Rounding, cells: Cells) -> Mask:
+    """Return which cells a rounding would change."""
+    return np.abs(rounding(cells) - cells) > 1e-5 * np.abs(cells)
 
 
 def _z_order_keys(

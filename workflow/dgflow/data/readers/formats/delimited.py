@@ -6,6 +6,7 @@ slower, parses a stretch that has rows of unequal length, or a space before a qu
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -124,8 +125,9 @@ class DelimitedFile(TableFile):
     def _parse_regular(self, text: str, lines_read: int) -> Block | None:
         """Return the rows in some lines, or None unless they are complete and of one length."""
         has_padding = " " in text and self.delimiter + " " in text
-        # pyarrow does not see a quote that follows a space.
-        if has_padding and (self.delimiter == " " or f'{self.delimiter} "' in text):
+        if has_padding and self.delimiter == " ":
+            return None
+        if '"' in text and _has_space_before_quoted_cell(text, self.delimiter):
             return None
         width = len(self.header)
         ends_with_delimiter = all(cells[width:] == [""] for cells in self._found.rows_below)
@@ -142,9 +144,10 @@ class DelimitedFile(TableFile):
             n_lines = len(data.splitlines())
             for column in columns:
                 if lines_per_row.sum() < n_lines:
-                    lines_per_row += pc.count_substring(column, "\n").to_numpy()
-            ends_within_quotes = columns[-1][-1].as_py().endswith(("\n", "\r"))
-            if ends_within_quotes or lines_per_row.sum() != n_lines:
+                    lines_per_row += pc.count_substring(column, "\n").fill_null(0).to_numpy()
+            last_cell = columns[-1][-1].as_py() or ""
+            may_end_within_quotes = last_cell.endswith(("\n", "\r")) or text.count('"') % 2 == 1
+            if may_end_within_quotes or lines_per_row.sum() != n_lines:
                 return None
         if has_padding:
             columns = [pc.ascii_ltrim(column, " ") for column in columns]
@@ -193,8 +196,15 @@ def _read_stretch(file: io.TextIOWrapper, size: int) -> str:
     return "".join(lines)
 
 
+def _has_space_before_quoted_cell(text: str, delimiter: str) -> bool:
+    """Return whether a cell's opening quote follows a space, where pyarrow does not see it."""
+    if delimiter == " " or ' "' not in text:
+        return False
+    return re.search(rf'(^|{re.escape(delimiter)}) +"', text, re.MULTILINE) is not None
+
+
 def _split_columns(data: bytes, delimiter: str, width: int) -> list[pa.Array]:
-    """Parse lines of UTF-8 into columns of text. A blank line gives a row of empty cells."""
+    """Parse lines of UTF-8 into columns of text. An empty cell is null, as is a blank line."""
     types = {str(index): pa.string() for index in range(width)}
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
@@ -202,7 +212,9 @@ def _split_columns(data: bytes, delimiter: str, width: int) -> list[pa.Array]:
             use_threads=False, block_size=len(data) + 1, column_names=list(types)
         ),
         pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False
+        ),
     )
     [batch] = table.combine_chunks().to_batches()
     return batch.columns

@@ -25,7 +25,7 @@ class JsonLines(TableFile):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._encoding = encoding_of(path)
+        self._encoding = encoding_of(path, remedy="Save it in UTF-8.")
         names: dict[str, None] = {}
         for records in self._batches():
             for _, record in records:

@@ -226,7 +226,7 @@ def _find_label_column(path: Path, matrix: NDArray[Any], label_column: str | Non
     n_columns = matrix.shape[1]
     index_by_name = {f"column {n_columns}": n_columns - 1, "column 1": 0}
     candidates = [
-        name for name, index in index_by_name.items() if (matrix[:, index] % 1 == 0).all()
+        name for name, index in index_by_name.items() if not (matrix[:, index] % 1 > 0).any()
     ]
     if not label_column and len(candidates) == 1:
         label_column = candidates[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 from dgflow.core.text import DECOMPRESSORS, format_suffix
 from dgflow.data.example import Reading
 from dgflow.data.messages import list_setting
-from dgflow.data.readers.formats import COLUMNAR_SUFFIXES
+from dgflow.data.readers.formats import COLUMNAR_SUFFIXES, is_table
 
 # A folder often holds the same data in several formats. Those of the lowest rank are read, and a
 # `.txt` file comes last because it is often a document.
@@ -42,9 +42,13 @@ def select_by_format(relative_paths: dict[Path, str], reading: Reading) -> list[
     }
     best_rank = min(ranks.values(), default=0)
     selected = [file for file, rank in ranks.items() if rank == best_rank]
-    if best_rank == RANK_OF_OTHER_FORMATS:
-        # A survey is often published for Stata, SAS and SPSS alike.
-        selected = list({file.parent / _stem(file): file for file in selected}.values())
+    # A table is often published in several formats, such as Stata's and SPSS's, or CSV and Excel.
+    first_by_name: dict[Path, Path] = {}
+    for file in sorted(selected):
+        name = _stem(file) if is_table(file.name) else file.name
+        first_by_name.setdefault(file.parent / name, file)
+    first_files = set(first_by_name.values())
+    selected = [file for file in selected if file in first_files]
 
     stems = {_stem(file) for file in selected} | {file.name.partition(".")[0] for file in selected}
     for file in sorted(set(relative_paths) - set(selected)):
