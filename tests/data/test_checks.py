@@ -78,7 +78,7 @@ def test_a_value_that_overflows_is_named_by_row_and_column():
     assert "t.npz, row 5, column 0" in refusal("t.npz")
 
 
-@pytest.mark.parametrize("classes", ["-1 1", "+ -", "train car", "-2 -1 0 1 2", "NA EU"])
+@pytest.mark.parametrize("classes", ["-1 1", "+ -", "train car", "-2 -1 0 1 2"])
 def test_real_classes_that_look_like_markers_or_splits_are_read(classes):
     survey = surveyed(relabelled(*classes.split()))
     assert set(survey.classes) == set(classes.split()) and not survey.warnings

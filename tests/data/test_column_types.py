@@ -249,6 +249,70 @@ def test_thousands_separators_are_read_where_the_number_shows_what_they_are(cell
     assert read(saved(income=[cell, "3"]))[0].income[:2].tolist() == [-1234567.5, 3]
 
 
+@pytest.mark.parametrize(
+    ("name", "separator", "options"),
+    [("t.csv", ",", {}), ("t.csv", "'", {}), ("t.txt", ".", {"sep": ";", "decimal": ","})],
+)
+def test_whole_numbers_may_have_separators_once_fractions_show_the_mark(name, separator, options):
+    incomes = np.resize([900, 2558, 1_000_000], N_ROWS)
+    cells = [f"{income:,}".replace(",", separator) for income in incomes]
+    TABLE.assign(income=cells).to_csv(name, index=False, **options)
+    assert read(name)[0].income.tolist() == incomes.tolist()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_separator_that_nothing_explains_can_be_settled_either_way(suffix):
+    path = f"t.{suffix}"
+    WRITERS[suffix](TABLE.assign(depth=np.resize(["4,698", "881"], N_ROWS)), path)
+    settings = offered(refusal(path), "decimal")
+    first_values = [read(path, **setting)[0].depth[0] for setting in settings]
+    assert first_values == pytest.approx([4.698, 4698])
+
+
+def test_a_duration_is_a_number_of_seconds():
+    TABLE.assign(stay=pd.to_timedelta(np.resize([1, None, 2.5], N_ROWS), "h")).to_parquet(
+        "t.parquet"
+    )
+    np.testing.assert_array_equal(read("t.parquet")[0].stay[:3], [3600, np.nan, 9000])
+
+
+def test_dates_that_databases_use_for_none_are_missing():
+    frame, _ = read(saved(day=["1970-01-02", "0000-00-00", "9999-12-31", "03JAN1970:05:00:00"]))
+    np.testing.assert_array_equal(frame.day[:4], [24, np.nan, np.nan, 53])
+
+
+def test_dates_in_both_orders_are_one_fault():
+    message = refusal(saved(day=["24/03/2024", "03/24/2024"]))
+    assert "\n" not in message
+    assert "Write every date in one way" in message
+
+
+@pytest.mark.parametrize(
+    ("cells", "setting"),
+    [([*map(str, range(19)), "<0.5"], "missing"), (["0", "1", "0", "m", "f"], "categorical")],
+)
+def test_the_first_advice_on_words_among_numbers_loses_the_least(cells, setting):
+    first_advice = offered(refusal(saved(level=cells)), r"\w+")[0]
+    assert list(first_advice) == [setting]
+    assert surveyed("t.csv", **as_options(first_advice)).feature_names == ["depth", "level"]
+
+
+def test_a_column_without_any_value_gets_a_warning():
+    (warning,) = surveyed(saved(bmi=[""])).warnings
+    assert warning.startswith("no row has a value in the column 'bmi'")
+
+
+@pytest.mark.parametrize("role", ["domain", "label"])
+def test_a_marker_that_is_taken_as_a_name_gets_a_warning(role):
+    (warning,) = surveyed(saved(**{role: ["NA", "EU"]})).warnings
+    assert warning.startswith("'NA' is taken as")
+
+
+def test_a_dot_among_classes_may_mark_a_missing_label():
+    (setting,) = offered(refusal(saved(label=["no", "yes", "."])), "ignore_classes")
+    assert surveyed("t.csv", **setting).classes == ["no", "yes"]
+
+
 def test_a_class_called_na_can_be_kept():
     (warning,) = surveyed(saved(label=["NA", "EU", "AS"])).warnings
     assert surveyed("t.csv", **offered(warning, "accept")[0]).classes == ["AS", "EU", "NA"]

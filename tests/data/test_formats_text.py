@@ -73,7 +73,7 @@ def test_irregular_rows_keep_their_lines_and_only_a_long_one_is_a_fault(tmp_path
         8: ["a", "b", "2"],
         9: ["a", "b", "3"],
     }
-    assert [block.faults for block in table.blocks()] == [{3: "has 4 cells, the header 3"}]
+    assert [block.faults for block in table.blocks()] == [{3: 4}]
 
 
 @pytest.mark.parametrize("line", ['a, "b"', 'a,   "b"', ' "a",b', 'a,b\n "a",b'])
@@ -118,7 +118,7 @@ def test_a_decimal_comma_after_an_id_is_not_taken_for_row_names(tmp_path):
 
 def test_a_short_row_between_spaces_is_a_fault_as_any_cell_may_be_the_missing_one(tmp_path):
     table = opened(tmp_path, "t.txt", "domain x label\na 1 b\na 2 c\na  c\n")
-    assert next(table.blocks()).faults == {2: "has 2 cells, the header 3"}
+    assert next(table.blocks()).faults == {2: 2}
 
 
 @pytest.mark.parametrize(

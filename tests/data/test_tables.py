@@ -80,7 +80,7 @@ def test_columns_can_be_mapped_and_ignored(project):
         ("1e3", "inf", "row 3, column 'f2' is infinite"),
         ("1e3", "1e99", "row 3, column 'f2'"),
         ("1e3", "1_0", "'f2' holds numbers, .* '1_0' in t.csv, row 3"),
-        ("1e3", '"1,000"', "'1,000' in t.csv, row 3.*thousands separator"),
+        ("1e3", '"1,00"', "'1,00' in t.csv, row 3"),
         ("1e3", "1,5", "row 3 has 5 cells, the header 4"),
         ("f2", "Label", "2 columns named 'label'"),
         (TEXT, "", "is empty"),

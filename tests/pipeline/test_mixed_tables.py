@@ -163,14 +163,25 @@ def test_a_new_category_counts_as_a_rare_one_and_a_gap_as_the_median(results, ki
     def probabilities(**cells):
         return model.predict_proba(rows.assign(**cells))
 
-    np.testing.assert_array_equal(probabilities(ward="never seen"), probabilities(ward="tent"))
-    assert not np.allclose(probabilities(ward="never seen"), probabilities(ward="None"))
+    with pytest.warns(UserWarning, match="knows none of the values in the column 'ward'"):
+        of_new_ward = probabilities(ward="never seen")
+        np.testing.assert_array_equal(of_new_ward, probabilities(ward="tent"))
+    assert not np.allclose(of_new_ward, probabilities(ward="None"))
     median = model.header_["table_encoding"]["medians"][0]
     # A head is fitted on most of the rows, and the others on all of them.
     assert median == pytest.approx(patients().dose.median(), abs=100 if kind == "head" else 0)
     np.testing.assert_array_equal(probabilities(dose=np.nan), probabilities(dose=median))
     with pytest.warns(UserWarning, match="'dose'"):
         assert model.predict(rows.assign(dose=[np.inf, *rows.dose[1:]]))[0] == ""
+
+
+def test_a_new_row_that_has_lost_a_cell_gets_no_label(results, project):
+    Path("new.csv").write_text(
+        "ward,smokes,admitted,dose,age\nnorth,true,,5000,30\neast,true,,30\n"
+    )
+    model = dgflow.load(results / "models" / MODELS["linear"])
+    with pytest.warns(UserWarning, match="row 3 has 4 cells, the header 5"):
+        assert model.predict("new.csv").tolist() == ["ill", ""]
 
 
 @pytest.mark.parametrize("has_categories", [True, False])

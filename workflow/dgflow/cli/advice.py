@@ -18,6 +18,9 @@ ADVICE_HEADING = (
     "If the first suggestions above are right, the dataset's entry in config.yaml needs:"
 )
 
+# `accept` would mend nothing. For the others, no value is likelier to be right than another.
+NEVER_SUGGESTED = ("accept", "day_first", "decimal", "encoding")
+
 # A message gives a setting as a line of YAML in backticks. A name in quotes may hold a backtick.
 _SUGGESTION = re.compile(rf'`((?:{"|".join(FLAGS)}): (?:"(?:[^"\\]|\\.)*"|[^`"])+)`')
 
@@ -65,9 +68,9 @@ def combined_advice(problems: Iterable[str], flags: DatasetSettings) -> list[str
 
 
 def _first_suggestion(problem: str) -> DatasetSettings:
-    """Return the first setting in a message, unless it is `accept`, which would mend nothing."""
+    """Return the first setting in a message, unless it is one of `NEVER_SUGGESTED`."""
     match = _SUGGESTION.search(printable(problem))
-    if match and not match[1].startswith("accept"):
+    if match and not match[1].startswith(NEVER_SUGGESTED):
         with suppress(yaml.YAMLError):
             # As in a config, every scalar stays text.
             suggestion = yaml.load(match[1], yaml.BaseLoader)

@@ -16,6 +16,7 @@ from dgflow.data.links import LinkFinder
 from dgflow.data.masks import MaskFinder
 from dgflow.data.messages import list_setting
 from dgflow.data.numeric_target import refuse_numeric_target
+from dgflow.data.parsing.cells import MISSING_MARKERS
 from dgflow.data.preprocessing import is_only_off_centre
 from dgflow.data.readers.layout import check_name_readings
 from dgflow.data.readers.tables.infer_columns import check_column_settings
@@ -33,6 +34,7 @@ MISSING_LABEL_MARKERS = {
     "-999",
     "-9999",
     "-",
+    ".",
     "?",
     "nan",
     "null",
@@ -140,8 +142,13 @@ def _report_no_examples(reading: Reading) -> None:
 def _run_checks(survey: Survey, sample: FeatureSample, reading: Reading) -> None:
     """Run every check on a dataset that has examples."""
     was_read_completely = not reading.problems
-    _check_names("classes", survey.classes, reading)
-    _check_names("domains", list(survey.domains), reading)
+    class_sizes = {
+        name: sum(domain.counts.get(name, 0) for domain in survey.domains.values())
+        for name in survey.classes
+    }
+    _check_names("classes", class_sizes, reading)
+    _check_names("domains", {name: domain.size for name, domain in survey.domains.items()}, reading)
+    _warn_of_markers_as_names(survey, reading)
     _check_missing_label_markers(survey.classes, reading)
     check_name_readings(reading)
     check_column_settings(reading)
@@ -158,15 +165,17 @@ def _run_checks(survey: Survey, sample: FeatureSample, reading: Reading) -> None
         reading.notes.add(f"not the published benchmark: {mismatch}")
 
 
-def _check_names(kind: str, names: list[str], reading: Reading) -> None:
+def _check_names(kind: str, sizes: dict[str, int], reading: Reading) -> None:
     """Report names that are two spellings of one thing, or that look like "train" and "test".
 
-    The `kind` is "classes" or "domains".
+    The `kind` is "classes" or "domains", and `sizes` has the number of examples of each.
     """
+    names = list(sizes)
     for first, second in _equivalent_pairs(names, key=str.casefold):
+        rarer, commoner = sorted([first, second], key=sizes.__getitem__)
         reading.problems.add(
             f"the {kind} '{first}' and '{second}' differ only in case",
-            f"Merge them with `rename: {{{quoted(first)}: {quoted(second)}}}`, or rename one.",
+            f"Merge them with `rename: {{{quoted(rarer)}: {quoted(commoner)}}}`, or rename one.",
         )
 
     equal_numbers = _equivalent_pairs(names, key=_parse_number)
@@ -186,6 +195,17 @@ def _check_names(kind: str, names: list[str], reading: Reading) -> None:
             f"the {kind} {join_names(split_names)} look like splits",
             reading.layout_hint() or f"dgflow needs the real {kind}, and makes its own splits.",
         )
+
+
+def _warn_of_markers_as_names(survey: Survey, reading: Reading) -> None:
+    """Warn of a domain, or one of two classes, whose name could also mean a missing value."""
+    for name in sorted(survey.domains.keys() & {*MISSING_MARKERS, "."}):
+        to_ignore = list_setting("ignore_domains", reading.ignore_domains, [name])
+        remedy = f"If it marks examples whose domain is unknown, set {to_ignore}."
+        reading.warnings.add(f"'{name}' is taken as the name of a domain", remedy)
+    if len(survey.classes) == 2 and "unlabelled" not in reading.accept:
+        for name in sorted(MISSING_MARKERS.intersection(survey.classes)):
+            reading.warnings.add(f"'{name}' is taken as a class, as there is only one other")
 
 
 def _check_missing_label_markers(classes: list[str], reading: Reading) -> None:

@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.names import join_names
-from dgflow.data.column_doubts import Doubt, can_be_group, doubt_about_numbers, doubt_about_text
+from dgflow.data.column_doubts import (
+    Doubt,
+    can_be_group,
+    doubt_about_numbers,
+    doubt_about_text,
+    may_hold_dates,
+)
 from dgflow.data.column_names import NameKind, name_kind
 from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary, example_cells, format_number
 from dgflow.data.example import EVERY_COLUMN, Reading
@@ -120,11 +126,15 @@ class ColumnChecks:
         self._report_groups(doubted["group"])
         self._report_category_codes(doubted["codes"])
         self._report_units(doubted["units"])
+        self._report_dates(doubted["dates"])
         self._report_missing_codes(measurements)
+        self._warn_of_empty_columns(measurements)
         self._note_stray_zeros(measurements)
 
     def _doubt(self, position: int) -> Doubt | None:
         column = self._reading.feature_columns[position]
+        if column.type == "number" and may_hold_dates(column.name, self._ranges[position]):
+            return "dates"
         if position not in self._samples:
             return None
         sample = self._samples[position]
@@ -196,6 +206,18 @@ class ColumnChecks:
             f"would be read as categories, because of units or separators as in '{example}'",
             f"Save plain numbers in the file, or set {self._to_ignore(positions)}.",
         )
+
+    def _report_dates(self, positions: list[int]) -> None:
+        remedy = f"Save them in a form such as 2024-01-31, or set {self._to_ignore(positions)}."
+        self._ask(positions, "may hold dates that are written as numbers", remedy)
+
+    def _warn_of_empty_columns(self, positions: list[int]) -> None:
+        empty = [position for position in positions if not self._ranges[position].n_present]
+        if empty:
+            self._reading.warnings.add(
+                f"no row has a value in {_the_columns(self._names(empty))}",
+                "If there are formulas in it, open the file in a spreadsheet and save it again.",
+            )
 
     def _report_missing_codes(self, positions: list[int]) -> None:
         positions_by_code = defaultdict(list)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
-from dgflow.data.column_names import name_kind, name_words
+from dgflow.data.column_names import is_named_like_date, name_kind, name_words
 from dgflow.data.missing_codes import NumberRange
 from dgflow.data.value_sample import ValueSample
 
-Doubt = Literal["identifier", "group", "codes", "units"]
+Doubt = Literal["identifier", "group", "codes", "units", "dates"]
 
 NEARLY_ALL = 0.9
 # People are groups if even a few of them have several rows.
@@ -22,6 +22,10 @@ MIN_AMOUNTS = 5
 MIN_NESTED_GROUPS = 10
 # An `id` with more values than this stands for individuals, and not for kinds.
 MAX_CODES = 100
+# Excel, Stata and R count a recent date as more days than this.
+MIN_DATE_NUMBER = 10_000
+# pandas writes a date to JSON as the milliseconds since 1970. These are the years 2001 to 2036.
+RECENT_MILLISECONDS = (1e12, 2.1e12)
 # Above this, a 32-bit float rounds different whole numbers to the same one.
 MAX_EXACT_NUMBER = 2**24
 
@@ -55,6 +59,13 @@ def doubt_about_numbers(name: str, sample: ValueSample, numbers: NumberRange) ->
     if kind == "id" and (sample.n_values > MAX_CODES or _is_nested_in_domains(sample)):
         return "group"
     return "codes"
+
+
+def may_hold_dates(name: str, numbers: NumberRange) -> bool:
+    """Return whether numbers may be dates, such as 20240131 or a count of days or seconds."""
+    if RECENT_MILLISECONDS[0] <= numbers.low and numbers.high <= RECENT_MILLISECONDS[1]:
+        return True
+    return is_named_like_date(name) and numbers.low >= MIN_DATE_NUMBER
 
 
 def doubt_about_text(

@@ -19,6 +19,7 @@ COLLECTIVE_WORDS = {"family", "household", "member", "account"}
 RECORD_WORDS = {"encounter", "visit", "admission", "record", "case", "sample", "specimen"}
 RECORD_WORDS |= {"order", "invoice", "transaction", "serial", "accession", "phone", "ticket"}
 CODE_SYSTEMS = {"zip", "zipcode", "postcode", "fips", "icd", "drg", "naics"}
+DATE_WORDS = {"date", "datetime", "timestamp", "dob", "birthdate"}
 
 
 def name_words(name: str) -> list[str]:
@@ -75,6 +76,12 @@ def name_kind(name: str) -> NameKind | None:
     if words[-1] in CODE_WORDS or thing in CODE_SYSTEMS:
         return "code"
     return "record" if thing in RECORD_WORDS else None
+
+
+def is_named_like_date(name: str) -> bool:
+    """Return whether a name is like `visit_date`, and not like `sales_to_date`."""
+    words = set(name_words(name))
+    return bool(words & DATE_WORDS) and not words & QUANTITY_WORDS
 
 
 def _split_id_ending(words: list[str]) -> list[str]:

@@ -36,7 +36,8 @@ class ColumnSummary:
 
 def format_number(number: float) -> str:
     """Return a 32-bit float with just the digits that it has, such as "-999.9" or "63"."""
-    return f"{number:.7g}"
+    rounded = float(f"{number:.7g}")
+    return f"{rounded:.15g}"
 
 
 def example_cells(column: Column, numbers: NumberRange, first_value: float) -> list[str]:

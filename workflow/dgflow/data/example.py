@@ -30,6 +30,7 @@ OverridableError = Literal[
     "extra_pages",
     "two_readings",
     "missing_codes",
+    "short_rows",
 ]
 """These errors stop a run, unless the user lists them in the dataset's `accept` setting."""
 

@@ -97,7 +97,7 @@ class DatasetEntry(Strict):
     path: Name | None = None
     layout: Annotated[Name, AfterValidator(_check_layout)] | None = None
     columns: dict[Role, Name] = {}
-    ignore_columns: list[Name] = []
+    ignore_columns: list[NameOrEmpty] = []
     keep_columns: list[Name] = []
     categorical: ChoicesOrNone[Name] = []
     missing: MissingValues = {}

@@ -163,7 +163,7 @@ class Model:
             path = Path(inputs).expanduser()
             examples = read_unlabelled(path, self._scorer.input_schema, notes.append)
         else:
-            examples = read_in_memory(inputs, self._scorer.input_schema)
+            examples = read_in_memory(inputs, self._scorer.input_schema, notes.append)
 
         ids = []
         faults = []

@@ -18,7 +18,9 @@ MISSING_MARKERS = frozenset(
     {"", "NA", "?", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaT"}
 )
 """These mean a missing value in every column."""
-MISSING_AMONG_NUMBERS = MISSING_MARKERS | {"None", "-", ".", "na", "#DIV/0!", "#VALUE!", "#NUM!"}
+_SPREADSHEET_ERRORS = {"#DIV/0!", "#VALUE!", "#NUM!"}
+_NO_DATES = {"0000-00-00", "9999-12-31"}
+MISSING_AMONG_NUMBERS = MISSING_MARKERS | _SPREADSHEET_ERRORS | _NO_DATES | {"None", "-", ".", "na"}
 """Among words, the further markers here could be real categories."""
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -26,10 +28,10 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 ROWS_TRIED_FIRST = 50
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_GROUPED_WHOLE = re.compile(r"[+-]?[1-9]\d{0,2}(?P<separator>[,.'\s])\d{3}((?P=separator)\d{3})*")
 # In 1,234.50 or 1 234,50 the number itself shows which mark separates the thousands.
 _GROUPED_FRACTION = re.compile(
-    r"(?P<whole>[+-]?\d{1,3}(?P<separator>[,.'\s])\d{3}((?P=separator)\d{3})*)"
-    r"(?!(?P=separator))[.,](?P<fraction>\d+)"
+    rf"(?P<whole>{_GROUPED_WHOLE.pattern})(?!(?P=separator))[.,](?P<fraction>\d+)"
 )
 _FRACTION = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
 # 1,234 and 1.234 could each be a fraction, or a whole number with a thousands separator.
@@ -66,6 +68,9 @@ def parse_number(text: str, decimal_marks: str = ".") -> float:
     text = text.replace("\N{MINUS SIGN}", "-")
     if match := _GROUPED_FRACTION.fullmatch(text):
         return float(match["whole"].replace(match["separator"], "") + "." + match["fraction"])
+    match = _GROUPED_WHOLE.fullmatch(text)
+    if match and match["separator"] not in decimal_marks:
+        return float(text.replace(match["separator"], ""))
     if "." in text and "." not in decimal_marks:
         return np.nan
     if "," in decimal_marks:
@@ -84,6 +89,8 @@ def cast_to_numbers(
     """
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return _to_floats(cells)
+    if pa.types.is_duration(cells.type):
+        return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
     if not pa.types.is_string(cells.type):
         return None
     if "." in decimal_marks:
@@ -139,7 +146,7 @@ def find_decimal_mark(columns: Sequence[pa.Array], usual_mark: str, source: obje
     if len(doubtful):
         raise DgflowError(
             f"{source} has the number '{doubtful[0]}', where '{other_mark}' may mark decimals or "
-            f"thousands. Set the dataset's `decimal: '{other_mark}'`, or save without thousands "
-            "separators."
+            f"thousands. Set the dataset's `decimal: '{other_mark}'` for the first, or "
+            f"`decimal: '{usual_mark}'` for the second."
         )
     return usual_mark

@@ -133,6 +133,7 @@ class ColumnParser:
 
     def _parse_dates(self, texts: list[str]) -> NDArray[np.float64]:
         """Return the dates' hours. The dates themselves overrule what was known of their order."""
+        texts = ["" if text in MISSING_AMONG_NUMBERS else text for text in texts]
         if two_way_dates := dates.find_two_way_dates(texts):
             day_first = dates.infer_day_first(two_way_dates)
             if day_first is not None:

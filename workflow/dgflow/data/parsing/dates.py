@@ -17,9 +17,10 @@ _DATE = re.compile(
         | \d\d? [-/] \d\d? [-/] (\d{4}|\d\d)         # 31/01/2024 or 1/31/24
         | \d\d? \. \d\d? \. \d{4} | \d\d\.\d\d\.\d\d # 31.1.2024, but not the version 1.2.10
         | \d\d? [-\ ] [a-z]{3,9} [-\ ] (\d{4}|\d\d)  # 31-Jan-24
+        | \d\d [a-z]{3} \d{4}                        # 31jan2024, as in Stata and SAS
         | [a-z]{3,9} \.? \  \d\d? ,? \  \d{4}        # January 31, 2024
     )
-    ( [T\ ,]+ (?P<hour>\d\d?) : [\d:.,]+ \ ? (?P<half>[ap]m)? \ ? (Z|UTC|GMT)? ([+-][\d:]+)? )?
+    ( [T\ ,:]+ (?P<hour>\d\d?) : [\d:.,]+ \ ? (?P<half>[ap]m)? \ ? (Z|UTC|GMT)? ([+-][\d:]+)? )?
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
@@ -66,7 +67,7 @@ def infer_day_first(dates: Sequence[str]) -> bool | None:
 def _parse_day(text: str, day_first: bool) -> float:
     """Return the hours from 1970 to the start of a day, or NaN if there is no such day."""
     formats = _DAY_FIRST_FORMATS if day_first or "." in text else _MONTH_FIRST_FORMATS
-    words = re.sub(r"\W+", " ", text)
+    words = " ".join(re.findall(r"\d+|[A-Za-z]+", text))
     for date_format in (*_CLEAR_FORMATS, *formats):
         with suppress(ValueError):
             return (datetime.strptime(words, date_format) - EPOCH) / timedelta(hours=1)

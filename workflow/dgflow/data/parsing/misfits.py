@@ -21,6 +21,8 @@ MAX_CHARACTERS_SHOWN = 40
 MAX_CHARACTERS_EXAMINED = 200
 # Up to this many different words in a column of numbers may all stand for a missing value.
 MAX_MARKERS = 3
+# Beyond this share of a column, several words are more likely a second spelling of its values.
+MAX_SHARE_MARKED = 0.25
 # A column that has more different numbers than this, beside such words, is no scale or code.
 MAX_NUMBERS_OF_SCALE = 12
 # For more columns than this, a missing value is suggested for the whole table.
@@ -38,22 +40,27 @@ class Misfits:
         The place of the first such cell, such as "north.csv, row 7", or "" if it is not known.
     texts : list of str
         The first few different texts of those cells.
+    n_cells : int
     """
 
     column: Column
     first_row: str = ""
     texts: list[str] = field(default_factory=list)
+    n_cells: int = 0
 
     def add(self, text: str) -> None:
         """Record one more cell."""
+        self.n_cells += 1
         if text not in self.texts and len(self.texts) <= MAX_MARKERS:
             self.texts.append(text)
 
-    @property
-    def may_be_missing(self) -> bool:
-        """Whether the cells hold only a few words, which could mean that a value is missing."""
+    def may_be_missing(self, n_rows: int) -> bool:
+        """Return whether the cells, in a table of so many rows, could mark missing values."""
+        if len(self.texts) > MAX_MARKERS:
+            return False
         has_digits = any(character.isdigit() for text in self.texts for character in text)
-        return len(self.texts) <= MAX_MARKERS and not has_digits
+        is_one_word = len(self.texts) == 1 and not has_digits
+        return is_one_word or self.n_cells <= MAX_SHARE_MARKED * n_rows
 
 
 def find_numbers_among_categories(parser: ColumnParser) -> Misfits | None:
@@ -69,10 +76,10 @@ def find_numbers_among_categories(parser: ColumnParser) -> Misfits | None:
     only_marks_missing = bool(amounts) and MISSING_AMONG_NUMBERS.issuperset(words)
     if not words or not (amounts.total() > words.total() or has_many_amounts or only_marks_missing):
         return None
-    return Misfits(parser.column, texts=list(words)[: MAX_MARKERS + 1])
+    return Misfits(parser.column, texts=list(words)[: MAX_MARKERS + 1], n_cells=words.total())
 
 
-def report_misfits(columns: Sequence[Misfits], reading: Reading) -> None:
+def report_misfits(columns: Sequence[Misfits], n_rows: int, reading: Reading) -> None:
     """Record a problem for each reason why these columns have cells that do not fit."""
     if _is_one_row_of_descriptions(columns):
         reading.problems.add(
@@ -82,7 +89,7 @@ def report_misfits(columns: Sequence[Misfits], reading: Reading) -> None:
         )
         return
 
-    if marked := [misfits for misfits in columns if misfits.may_be_missing]:
+    if marked := [misfits for misfits in columns if misfits.may_be_missing(n_rows)]:
         words_by_column = {misfits.column.name: misfits.texts for misfits in marked}
         to_categorise = list_setting("categorical", reading.categorical, list(words_by_column))
         if len(marked) > MAX_COLUMNS_LISTED:
@@ -90,16 +97,24 @@ def report_misfits(columns: Sequence[Misfits], reading: Reading) -> None:
         to_mask = missing_setting(reading.missing, words_by_column)
         reading.problems.add(
             _describe(marked),
-            f"If such words mean a missing value, set {to_mask}. "
+            f"If such a cell means a missing value, set {to_mask}. "
             f"If the values are categories, set {to_categorise}.",
         )
-    if mixed := [misfits for misfits in columns if not misfits.may_be_missing]:
+    others = [misfits for misfits in columns if misfits not in marked]
+    if dated := [misfits for misfits in others if misfits.column.type == "date"]:
+        names = [misfits.column.name for misfits in dated]
+        to_ignore = list_setting("ignore_columns", reading.ignore_columns, names)
+        reading.problems.add(
+            _describe(dated),
+            f"Write every date in one way, such as 2024-01-31, or set {to_ignore}.",
+        )
+    if mixed := [misfits for misfits in others if misfits not in dated]:
         names = [misfits.column.name for misfits in mixed]
         to_categorise = list_setting("categorical", reading.categorical, names)
         reading.problems.add(
             _describe(mixed),
-            f"If the values are codes, set {to_categorise}. Otherwise correct those cells: a "
-            "number has no unit and no thousands separator.",
+            f"If the values are categories or codes, set {to_categorise}. Otherwise write those "
+            "cells as plain numbers, without units.",
         )
 
 

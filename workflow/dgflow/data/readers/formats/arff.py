@@ -47,7 +47,7 @@ class ArffFile(TableFile):
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in blocks."""
-        for block in gather_blocks(self._rows(), len(self.header), pad=False):
+        for block in gather_blocks(self._rows(), len(self.header), min_cells=len(self.header)):
             for index, column in enumerate(block.columns):
                 column = pc.utf8_trim_whitespace(column)
                 column = pc.if_else(pc.equal(column, MISSING), pa.scalar(None, pa.string()), column)

@@ -40,13 +40,13 @@ class Block(NamedTuple):
     columns : list of pyarrow.Array
         One array for each name in the header. A text file gives strings, and other files give
         their own types. A category that the file declares is a dictionary array.
-    faults : dict of int to str
-        What is wrong with a row, such as "has 5 cells, the header 4", by its position in the block.
+    faults : dict of int to int
+        The number of cells in each row that has too many or too few, by its position in the block.
     """
 
     row_numbers: NDArray[np.int64]
     columns: list[pa.Array]
-    faults: dict[int, str]
+    faults: dict[int, int]
 
 
 class TableFile(Protocol):
@@ -76,15 +76,22 @@ def number_blocks(batches: Iterable[list[pa.Array]]) -> Iterator[Block]:
     for columns in batches:
         n_rows = len(columns[0]) if columns else 0
         if n_rows > 0:
-            yield Block(np.arange(first_row, first_row + n_rows), columns, {})
+            row_numbers = np.arange(first_row, first_row + n_rows)
+            yield Block(row_numbers, [_plain_text(column) for column in columns], {})
         first_row += n_rows
 
 
-def gather_blocks(rows: Iterable[NumberedRow], width: int, pad: bool = True) -> Iterator[Block]:
+def _plain_text(column: pa.Array) -> pa.Array:
+    """Return a column, with Arrow's other types for text changed to the usual one."""
+    is_other_text = column.type in (pa.large_string(), pa.string_view())
+    return column.cast(pa.string()) if is_other_text else column
+
+
+def gather_blocks(rows: Iterable[NumberedRow], width: int, min_cells: int = 0) -> Iterator[Block]:
     """Gather rows of Python values into blocks with `width` columns.
 
     A long row is cut, and is a fault unless its surplus cells are empty. A short row is filled up
-    with nulls, and is a fault unless `pad` is set.
+    with nulls, and is a fault if it has some cells, but fewer than `min_cells`.
     """
     rows = iter(rows)
     while batch := list(islice(rows, rows_per_block(width, BYTES_PER_PYTHON_CELL))):
@@ -92,15 +99,19 @@ def gather_blocks(rows: Iterable[NumberedRow], width: int, pad: bool = True) -> 
         fitted_rows = []
         for position, (_, cells) in enumerate(batch):
             if len(cells) != width:
-                is_long = any(cell is not None and str(cell).strip() for cell in cells[width:])
-                is_short = 0 < len(cells) < width and not pad
+                is_long = _has_content(cells[width:])
+                is_short = len(cells) < min_cells and _has_content(cells)
                 if is_long or is_short:
-                    faults[position] = f"has {len(cells)} cells, the header {width}"
+                    faults[position] = len(cells)
                 cells = [*cells[:width], *[None] * (width - len(cells))]
             fitted_rows.append(cells)
         row_numbers = np.array([number for number, _ in batch])
         columns = [to_arrow(values) for values in zip(*fitted_rows, strict=True)]
         yield Block(row_numbers, columns, faults)
+
+
+def _has_content(cells: Sequence[Any]) -> bool:
+    return any(cell is not None and str(cell).strip() for cell in cells)
 
 
 def to_arrow(values: Sequence[Any]) -> pa.Array:

@@ -148,5 +148,7 @@ def _series_to_arrow(series: Any) -> pa.Array:
         # Arrow has no type for a sparse series, or for categories of mixed types.
         with suppress(pa.ArrowException, TypeError):
             array = pa.array(series)
-            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+            # These types of pandas's own, such as intervals, are taken as text below.
+            if not isinstance(array.type, pa.BaseExtensionType):
+                return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     return to_arrow(series.to_numpy(dtype=object, na_value=None).tolist())

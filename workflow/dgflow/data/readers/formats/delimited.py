@@ -54,6 +54,11 @@ class DelimitedFile(TableFile):
         Rates a row as the header. The first row with the highest score is taken.
     encoding : str or None
         The file's encoding, or None to detect it.
+
+    Attributes
+    ----------
+    min_cells : int
+        A row that ends before so many cells is a fault. Any other is filled up with empty cells.
     """
 
     def __init__(self, path: Path, score_header: HeaderScorer, encoding: str | None) -> None:
@@ -62,6 +67,7 @@ class DelimitedFile(TableFile):
         self._found = find_header(path, self.encoding, score_header)
         self.delimiter = self._found.delimiter
         self.header = self._found.cells
+        self.min_cells = 0
         self._header_line = self._found.line_number
         if self._has_row_names():
             self.header = ["", *self.header]
@@ -103,7 +109,8 @@ class DelimitedFile(TableFile):
                 else:
                     rows = self._parse_irregular(text, file, lines_read)
                     # Between spaces, an empty cell leaves no trace of where it was.
-                    blocks = list(gather_blocks(rows, len(self.header), pad=self.delimiter != " "))
+                    min_cells = len(self.header) if self.delimiter == " " else self.min_cells
+                    blocks = list(gather_blocks(rows, len(self.header), min_cells))
                 lines_read = int(blocks[-1].row_numbers[-1])
                 for block in map(self._keep_examples, blocks):
                     if len(block.row_numbers) > 0:
@@ -182,7 +189,7 @@ class DelimitedFile(TableFile):
         if not is_dropped.any():
             return block
         kept = np.flatnonzero(~is_dropped)
-        faults = {int(kept.searchsorted(row)): fault for row, fault in block.faults.items()}
+        faults = {int(kept.searchsorted(row)): count for row, count in block.faults.items()}
         return Block(block.row_numbers[kept], [cells.take(kept) for cells in block.columns], faults)
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 from dgflow.core.errors import DgflowError
 from dgflow.data.images import PixelRange, to_8_bit
 from dgflow.data.readers.formats import DataFrameTable
-from dgflow.data.readers.prediction.matching import InputSchema, match_columns
+from dgflow.data.readers.prediction.matching import InputSchema, Warn, match_columns
 from dgflow.data.readers.prediction.unlabelled import (
     Unlabelled,
     describe_lost_content,
@@ -29,7 +29,7 @@ WHITE_8_BIT = 255
 WHITE_16_BIT = 65535
 
 
-def read_in_memory(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelled]:
+def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
     """Yield the examples in a Python object, for a model to label.
 
     Parameters
@@ -39,6 +39,8 @@ def read_in_memory(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelle
         image, an encoded image, an array of pixels, or a vector of features.
     input_schema : InputSchema
         The inputs that the model takes.
+    warn : callable
+        Receives each warning as a sentence.
 
     Yields
     ------
@@ -50,7 +52,7 @@ def read_in_memory(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelle
     # This recognizes a data frame without importing pandas.
     if hasattr(inputs, "itertuples"):
         matched = match_columns(DataFrameTable(inputs), input_schema)
-        yield from read_unlabelled_rows(matched, input_schema, Path())
+        yield from read_unlabelled_rows(matched, input_schema, Path(), warn)
         return
 
     for position, item in enumerate(_as_batch(inputs), start=1):

@@ -1,25 +1,21 @@
 """Read the inputs of a prediction from files. Such examples need no domain or label."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
-from dgflow.data.columns import UNSEEN, Column
 from dgflow.data.images import REMEDIES, is_image, read_image_header
-from dgflow.data.parsing.column import ColumnParser
-from dgflow.data.parsing.misfits import abbreviate
 from dgflow.data.pixels import PixelTally
 from dgflow.data.readers.formats import Block, is_table
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
+from dgflow.data.readers.prediction.feature_columns import Contents, FeatureColumns
 from dgflow.data.readers.prediction.matching import (
     InputSchema,
     MatchedTable,
@@ -29,16 +25,10 @@ from dgflow.data.readers.prediction.matching import (
 )
 from dgflow.data.readers.tables.arrays import load_unlabelled_arrays
 from dgflow.data.readers.tables.features import (
-    decimal_marks_of,
-    missing_values_of,
-    parse_columns,
     parse_lists,
 )
 from dgflow.data.readers.tables.table import ExampleTable
 from dgflow.data.readers.walking import printable, walk
-
-Contents = tuple[Sequence[Any], dict[int, str]]
-"""These are the content of each row of a block, and the faults of some rows by position."""
 
 
 class Unlabelled(NamedTuple):
@@ -90,7 +80,8 @@ def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterat
         return _read_array_file(path, input_schema)
     if is_table(name):
         file = open_input_table(path, input_schema, warn)
-        return read_unlabelled_rows(match_columns(file, input_schema), input_schema, path.parent)
+        matched = match_columns(file, input_schema)
+        return read_unlabelled_rows(matched, input_schema, path.parent, warn)
     raise DgflowError(f"{path} is not an image, a folder, a table or an array.")
 
 
@@ -102,13 +93,14 @@ def count_images(path: Path) -> int | None:
 
 
 def read_unlabelled_rows(
-    matched: MatchedTable, schema: InputSchema, folder: Path
+    matched: MatchedTable, schema: InputSchema, folder: Path, warn: Warn
 ) -> Iterator[Unlabelled]:
     """Yield one example for each row of a table, whose image paths start at `folder`."""
     table = matched.table
     read_contents: Callable[[Block], Contents]
-    if matched.feature_columns:
-        read_contents = _FeatureColumns(matched, schema).read
+    feature_columns = FeatureColumns(matched, schema) if matched.feature_columns else None
+    if feature_columns:
+        read_contents = feature_columns.read
     elif table.lists_images:
         read_contents = partial(_read_images, table, folder)
     else:
@@ -117,51 +109,14 @@ def read_unlabelled_rows(
     n_rows = 0
     for block in table.file.blocks():
         contents, faults = read_contents(block)
-        for position, fault in block.faults.items():
-            faults[position] = f"{table.locate(block, position)} {fault}"
+        for position in block.faults:
+            faults[position] = table.describe_fault(block, position)
         for position, written_id in enumerate(table.example_ids(block)):
             n_rows += 1
             content = None if position in faults else contents[position]
             yield Unlabelled(written_id or str(n_rows), content, faults.get(position, ""))
-
-
-class _FeatureColumns:
-    """A reader of a table's columns, with the types and categories that the model knows."""
-
-    def __init__(self, matched: MatchedTable, schema: InputSchema) -> None:
-        self._table, self._indices = matched
-        self._decimal_marks = decimal_marks_of(self._table, self._indices, is_set=False)
-        names = schema.feature_names or [self._table.header[index] for index in self._indices]
-        self._parsers = [
-            ColumnParser(column, missing_values_of(column.name, schema.table.missing), True)
-            for column in schema.columns or map(Column, names)
-        ]
-
-    def read(self, block: Block) -> Contents:
-        """Return the features of a block's rows, and the faults of those that do not fit."""
-        cells = [block.columns[index] for index in self._indices]
-        features, categories, misfits = parse_columns(self._parsers, cells, self._decimal_marks)
-        for position, texts in categories.items():
-            known = pa.array(self._parsers[position].column.categories, pa.string())
-            codes = pc.index_in(texts.dictionary, known).fill_null(UNSEEN).take(texts.indices)
-            features[:, position] = codes.to_numpy(zero_copy_only=False)
-        for parser in self._parsers:
-            if parser.ambiguous_date:
-                raise DgflowError(
-                    f"{self._table.file.path}: dates such as {parser.ambiguous_date} in "
-                    f"'{parser.column.name}' may have either the day or the month first. Write "
-                    "them as 2024-01-31."
-                )
-
-        faults: dict[int, str] = {}
-        for position, rows in misfits.items():
-            name = self._table.header[self._indices[position]]
-            kind = "a date" if self._parsers[position].column.type == "date" else "a number"
-            for row in rows:
-                text = abbreviate(cells[position][row].as_py())
-                place = f"{self._table.locate(block, row)}, column '{name}'"
-                faults.setdefault(row, f"{place}: '{text}' is not {kind}")
-        return list(features), faults
+    if feature_columns:
+        feature_columns.warn_of_unknown_categories(warn)
 
 
 def _read_images(table: ExampleTable, folder: Path, block: Block) -> Contents:

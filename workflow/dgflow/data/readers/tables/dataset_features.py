@@ -47,6 +47,7 @@ class DatasetFeatures:
         self._indices: list[int] = []
         self._list_index: int | None = None
         self._decimal_marks = "."
+        self._n_rows = 0
 
     def start_table(self, table: ExampleTable) -> None:
         """Find the features among a table's columns."""
@@ -59,13 +60,21 @@ class DatasetFeatures:
             reading.column_roles[table.header[self._list_index]] = "features"
             return
 
-        self._decimal_marks = decimal_marks_of(table, candidates, is_set=True)
+        categorical = table.columns_named(reading.categorical)
+        numbers = [index for index in candidates if index not in categorical]
+        self._decimal_marks = decimal_marks_of(table, numbers, is_set=True)
         if self._parsers:
             # Features are found by name, so a file may have its columns in another order.
             self._indices = table.find_columns(reading.feature_names)
             infer_columns.report_extra_columns(table, self._indices, reading)
-            return
+        else:
+            self._choose_features(table, candidates)
+        if "short_rows" not in reading.accept:
+            table.require_cells(self._indices)
 
+    def _choose_features(self, table: ExampleTable, candidates: list[int]) -> None:
+        """Choose the dataset's features from its first table, and make a parser for each."""
+        reading = self._reading
         self._indices = infer_columns.select_features(
             table, candidates, self._decimal_marks, reading
         )
@@ -91,6 +100,7 @@ class DatasetFeatures:
 
         cells = [columns[index] for index in self._indices]
         parsed = parse_columns(self._parsers, cells, self._decimal_marks)
+        self._n_rows += len(parsed.features)
         reading.feature_columns = [parser.column for parser in self._parsers]
         for position, rows in parsed.misfits.items():
             first_misfit = Misfits(reading.feature_columns[position], locate(rows[0]))
@@ -130,9 +140,15 @@ class DatasetFeatures:
                     reading.declared_categories.add(parser.column.name)
             if words := find_numbers_among_categories(parser):
                 misfits.append(words)
-        report_misfits(misfits, reading)
+        report_misfits(misfits, self._n_rows, reading)
 
-        if ambiguous := [parser for parser in self._parsers if parser.ambiguous_date]:
+        # A column that has dates in both orders has been reported for that already.
+        ambiguous = [
+            parser
+            for position, parser in enumerate(self._parsers)
+            if parser.ambiguous_date and position not in self._misfits
+        ]
+        if ambiguous:
             names = join_names([f"'{parser.column.name}'" for parser in ambiguous])
             reading.problems.add(
                 f"dates such as {ambiguous[0].ambiguous_date} in {names} may have either the day "

@@ -92,14 +92,16 @@ def decimal_marks_of(table: ExampleTable, columns: Sequence[int], is_set: bool) 
     where the numbers do not show their mark.
     """
     decimal = table.options.decimal
-    if not isinstance(table.file, DelimitedFile):
-        # A cell that a spreadsheet holds as a number has a point, whatever was typed.
-        return ".," if decimal == "," else "."
-    if decimal and is_set:
-        return decimal
-    usual_mark = "," if table.file.delimiter == ";" else "."
-    cells = [table.first_block.columns[index] for index in columns]
-    return find_decimal_mark(cells, decimal or usual_mark, table.file.path)
+    is_text_file = isinstance(table.file, DelimitedFile)
+    mark = decimal
+    if not (mark and is_set):
+        has_semicolons = isinstance(table.file, DelimitedFile) and table.file.delimiter == ";"
+        usual_mark = decimal or ("," if has_semicolons else ".")
+        cells = [table.first_block.columns[index] for index in columns]
+        texts = [column for column in cells if pa.types.is_string(column.type)]
+        mark = find_decimal_mark(texts, usual_mark, table.file.path)
+    # A cell that a spreadsheet holds as a number has a point, whatever was typed.
+    return ".," if not is_text_file and "," in (mark, decimal) else mark
 
 
 def missing_values_of(name: str, missing: Mapping[str, list[str]]) -> list[str]:

@@ -17,6 +17,7 @@ from dgflow.data.example import EVERY_COLUMN, Reading
 from dgflow.data.images import is_image
 from dgflow.data.messages import list_setting
 from dgflow.data.parsing.cells import cell_text, distinct_values, to_numbers
+from dgflow.data.parsing.dates import is_date
 from dgflow.data.readers.formats import TableFile
 from dgflow.data.readers.tables.features import holds_lists
 from dgflow.data.readers.tables.nearby_images import guess_layout_from_columns
@@ -48,6 +49,7 @@ _INDEX_NAME = re.compile(
     r"(row|record|line|case|sample|serial|obs|observation|s|sl|sr)?(no|nr|num|number|index|idx|id)"
     r"|row|record|serial|obs"
 )
+_NO_REAL_NAME = re.compile(r"|unnamed:_[\d.]+|__index_level_\d+__")
 _ID_ENDING = re.compile(r"([\W_](?i:id)|[a-z](Id|ID))$")
 
 
@@ -108,6 +110,7 @@ def select_features(
         features.remove(index)
     if features and (names := _find_misnamed_measurements(table, kept, decimal_marks)):
         names_by_doubt["is named like row numbers, but holds other numbers"] = names
+    _report_unnamed_measurements(table, kept, decimal_marks, reading)
 
     for doubt, names in names_by_doubt.items():
         to_ignore = list_setting("ignore_columns", reading.ignore_columns, names)
@@ -130,9 +133,16 @@ def is_named_like_index(name: str) -> bool:
 
 
 def _report_content_column(table: ExampleTable, index: int, reading: Reading) -> bool:
-    """Report a column that holds lists, images or their paths, and return whether it does."""
+    """Report a column that holds lists, records, images or paths, and return whether it does."""
     cells = table.first_block.columns[index]
     first = cells[0].as_py() if len(cells) else None
+    name = table.header[index]
+    to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
+    if isinstance(first, dict) and not first.keys() & {"bytes", "path"}:
+        remedy = f"Give each field a column, as `pandas.json_normalize` does, or set {to_ignore}."
+        reading.problems.add(f"the column '{name}' holds nested records", remedy)
+        reading.column_roles[name] = "unclear"
+        return True
     if holds_lists(cells):
         role, content = "features", "lists"
     elif isinstance(first, dict | bytes):
@@ -141,9 +151,7 @@ def _report_content_column(table: ExampleTable, index: int, reading: Reading) ->
         role, content = "path", "the names of images"
     else:
         return False
-    name = table.header[index]
     entries = [f"{key}: {quoted(value)}" for key, value in (reading.columns | {role: name}).items()]
-    to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
     remedy = f"To use them alone, set `columns: {{{', '.join(entries)}}}`. Or set {to_ignore}."
     reading.problems.add(f"the column '{name}' holds {content}", remedy)
     reading.column_roles[name] = "unclear"
@@ -163,6 +171,26 @@ def _find_misnamed_measurements(table: ExampleTable, kept: set[int], marks: str)
         if _has_fractions(numbers) or n_different < is_number.sum() / 2:
             names.append(table.header[index])
     return names
+
+
+def _report_unnamed_measurements(
+    table: ExampleTable, kept: set[int], marks: str, reading: Reading
+) -> None:
+    """Report a column without a name of its own that holds fractions or dates."""
+    settled = kept | table.ignored_columns | set(table.role_columns.values())
+    for index, name in enumerate(table.header):
+        if index in settled or not _NO_REAL_NAME.fullmatch(column_key(name)):
+            continue
+        cells = table.first_block.columns[index]
+        has_dates = is_date(cell_text(cells[0].as_py()))
+        if has_dates or _has_fractions(to_numbers(cells, marks)):
+            to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
+            reading.problems.add(
+                f"column {index + 1} has no name, but holds {'dates' if has_dates else 'fractions'}"
+                " and not row numbers",
+                f"Name it in the file if it is a feature, or else set {to_ignore}.",
+            )
+            reading.column_roles[name] = "unclear"
 
 
 def _find_counting_columns(table: ExampleTable, columns: list[int], marks: str) -> list[int]:

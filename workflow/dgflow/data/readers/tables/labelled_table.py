@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.names import quoted
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.formats import Block, is_table
+from dgflow.data.readers.formats import Block, DelimitedFile, is_table
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.tables.arrays import load_labelled_arrays
 from dgflow.data.readers.tables.class_numbers import ClassNumbers
@@ -73,9 +73,7 @@ class DataFileReader:
         """Yield each block with only its examples, and with their names and groups."""
         reading = self._reading
         for block in table.file.blocks():
-            for position, fault in block.faults.items():
-                message = f"{table.locate(block, position)} {fault}"
-                reading.problems.add(message, topic="too many cells")
+            _report_faults(table, block, reading)
             is_sound = ~np.isin(np.arange(len(block.row_numbers)), list(block.faults))
             block = _take(block, np.flatnonzero(is_sound))
 
@@ -174,6 +172,20 @@ class DataFileReader:
             _report_missing_images(table, first_image_path, reading)
 
 
+def _report_faults(table: ExampleTable, block: Block, reading: Reading) -> None:
+    """Record a problem for the rows that have too many cells, and one for those with too few."""
+    for position, n_cells in block.faults.items():
+        message = table.describe_fault(block, position)
+        if n_cells > len(table.header):
+            reading.problems.add(message, topic="too many cells")
+            continue
+        remedy = "Fill in the cells that it lacks."
+        if isinstance(table.file, DelimitedFile) and table.file.delimiter != " ":
+            accepted = ", ".join([*reading.accept, "short_rows"])
+            remedy += f" If they are all empty and at its end, set `accept: [{accepted}]`."
+        reading.problems.add(message, remedy, topic="too few cells")
+
+
 def _take(block: Block, positions: NDArray[np.intp]) -> Block:
     """Return a block with only the rows at these rising positions."""
     if len(positions) == len(block.row_numbers):
@@ -191,7 +203,9 @@ def _record_roles(table: ExampleTable, reading: Reading) -> None:
     role_by_index = {index: role for role, index in table.role_columns.items()}
     for index, name in enumerate(table.header):
         is_row_number = ROW_NUMBER_KEY.fullmatch(column_key(name))
-        unused_role = "row number" if is_row_number else "ignored"
+        unused_role = (
+            "row number" if is_row_number and index not in table.ignored_columns else "ignored"
+        )
         reading.column_roles.setdefault(name, role_by_index.get(index, unused_role))
 
 

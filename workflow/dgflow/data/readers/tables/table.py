@@ -18,8 +18,9 @@ import pyarrow as pa
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import join_names, tidy
 from dgflow.data.example import TableOptions
+from dgflow.data.messages import list_setting
 from dgflow.data.parsing.cells import cell_text, to_names
-from dgflow.data.readers.formats import Block, HeaderScorer, TableFile
+from dgflow.data.readers.formats import Block, DelimitedFile, HeaderScorer, TableFile
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.walking import match_spelling_on_disk
 from dgflow.data.rows import Names
@@ -163,12 +164,29 @@ class ExampleTable:
     def find_columns(self, feature_names: Sequence[str]) -> list[int]:
         """Return the indices of these feature columns, or raise an error if some are missing."""
         if absent := [name for name in feature_names if column_key(name) not in self.index_by_key]:
-            raise DgflowError(f"{self.file.path} lacks the feature columns {join_names(absent)}.")
+            to_ignore = list_setting("ignore_columns", self.options.ignore_columns, absent)
+            raise DgflowError(
+                f"{self.file.path} lacks the feature columns {join_names(absent)}. Add them, "
+                f"with empty cells if they were not measured, or set {to_ignore}."
+            )
         return [self.index_by_key[column_key(name)] for name in feature_names]
 
     def locate(self, block: Block, position: int) -> str:
         """Return the words for one of a block's rows in a message, such as "north.csv, row 7"."""
         return f"{self.file.path.name}, row {block.row_numbers[position]}"
+
+    def describe_fault(self, block: Block, position: int) -> str:
+        """Return a message about one of the rows in `block.faults`."""
+        n_cells = block.faults[position]
+        return f"{self.locate(block, position)} has {n_cells} cells, the header {len(self.header)}"
+
+    def require_cells(self, columns: Sequence[int]) -> None:
+        """Make it a fault if a line of text ends before any of these columns.
+
+        Such a row may have lost a cell in the middle, which moves the later ones to other columns.
+        """
+        if isinstance(self.file, DelimitedFile):
+            self.file.min_cells = max(columns, default=-1) + 1
 
     def role_texts(self, block: Block, role: str) -> Names:
         """Return each row's text for a role, which is "" if the table has no column for it."""
