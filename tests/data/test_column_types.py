@@ -281,6 +281,21 @@ def test_dates_that_databases_use_for_none_are_missing():
     np.testing.assert_array_equal(frame.day[:4], [24, np.nan, np.nan, 53])
 
 
+def test_one_mistyped_date_does_not_turn_the_others_round(small_blocks):
+    days = ["01/02/2024"] * 50 + ["02/24/2024"] + ["01/02/2024"] * 9
+    assert "'02/24/2024' in t.csv, row 52" in refusal(saved(day=days), day_first=True)
+
+
+def test_a_row_in_which_several_markers_first_appear_is_no_second_header():
+    message = refusal(saved(age=[30, 41, 52, "unknown"], income=[1, 2, 3, "refused"]))
+    assert offered(message, "missing") == [{"missing": {"age": ["unknown"], "income": ["refused"]}}]
+
+
+def test_a_grouped_fraction_shows_the_decimal_mark_of_its_file():
+    frame, _ = read(saved(depth=["1.234", "1.200,50"]))
+    assert frame.depth[:2].tolist() == [1234, 1200.5]
+
+
 def test_dates_in_both_orders_are_one_fault():
     message = refusal(saved(day=["24/03/2024", "03/24/2024"]))
     assert "\n" not in message

@@ -33,7 +33,7 @@ _GROUPED_WHOLE = re.compile(r"[+-]?[1-9]\d{0,2}(?P<separator>[,.'\s])\d{3}((?P=s
 _GROUPED_FRACTION = re.compile(
     rf"(?P<whole>{_GROUPED_WHOLE.pattern})(?!(?P=separator))[.,](?P<fraction>\d+)"
 )
-_FRACTION = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
+_FRACTION = r"^[+-]?(\d*[.,]|\d{1,3}(,\d{3})+\.|\d{1,3}(\.\d{3})+,)\d+([eE][+-]?\d+)?$"
 # 1,234 and 1.234 could each be a fraction, or a whole number with a thousands separator.
 _AMBIGUOUS_NUMBER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -127,8 +127,8 @@ def _to_floats(cells: pa.Array) -> NDArray[np.float64]:
 def find_decimal_mark(columns: Sequence[pa.Array], usual_mark: str, source: object) -> str:
     """Return the decimal mark that most of the unambiguous fractions in these text columns have.
 
-    If there are none, `usual_mark` is returned. A number such as "1,234" that has the other mark
-    is then an error, whose message starts with `source`.
+    If there are none, `usual_mark` is returned. But an ambiguous number with the other mark, such
+    as "1,234" where a point is usual, is then an error. Its message starts with `source`.
     """
     for n_rows in (ROWS_TRIED_FIRST, None):
         cells = pa.chunked_array([column[:n_rows] for column in columns], pa.string())
@@ -138,7 +138,7 @@ def find_decimal_mark(columns: Sequence[pa.Array], usual_mark: str, source: obje
         is_ambiguous = pc.match_substring_regex(fractions, _AMBIGUOUS_NUMBER)
         clear_fractions = fractions.filter(pc.invert(is_ambiguous))
         if len(clear_fractions):
-            share_with_comma = pc.mean(pc.match_substring(clear_fractions, ",")).as_py()
+            share_with_comma = pc.mean(pc.match_substring_regex(clear_fractions, ",[^.]*$")).as_py()
             return "," if share_with_comma > 0.5 else "."
 
     other_mark = "," if usual_mark == "." else "."

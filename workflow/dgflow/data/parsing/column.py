@@ -24,7 +24,8 @@ from dgflow.data.parsing.cells import (
     parse_number,
 )
 
-# A 32-bit float holds every whole number below this.
+# While a table is checked, a hash stands for each category in the matrix of features. Models use
+# the text, so a collision cannot confuse them. A 32-bit float holds every whole number below this.
 N_CATEGORY_HASHES = 2**24
 MAX_CATEGORIES_COUNTED = 10_000
 
@@ -75,12 +76,18 @@ class ColumnParser:
         self.category_counts: Counter[str] = Counter()
         self.ambiguous_date = ""
         self._missing = {*missing, *map(category_name, missing)}
+        self._is_date_order_fixed = False
+
+    def start_file(self) -> None:
+        """Get ready for the cells of another file, which may write its dates in another way."""
+        self._is_date_order_fixed = False
 
     def parse(self, cells: pa.Array, decimal_marks: str) -> ParsedCells:
         """Convert a block of cells, in which numbers have one of the `decimal_marks`."""
         if pa.types.is_dictionary(cells.type) and not self.has_type:
             self._set_type("category")
             self.is_declared = True
+        # A column whose type is still unknown is tried as numbers too.
         if self.column.type == "number":
             numbers = cast_to_numbers(cells, decimal_marks, MISSING_AMONG_NUMBERS | self._missing)
             if numbers is not None:
@@ -132,14 +139,20 @@ class ColumnParser:
         return ParsedCells(hashes[indices], categories=categories)
 
     def _parse_dates(self, texts: list[str]) -> NDArray[np.float64]:
-        """Return the dates' hours. The dates themselves overrule what was known of their order."""
+        """Return each date as its hours since 1970.
+
+        A file's first dates may show that it has the day and the month the other way round than
+        was expected. After those, a date in the other order is a misfit.
+        """
         texts = ["" if text in MISSING_AMONG_NUMBERS else text for text in texts]
-        if two_way_dates := dates.find_two_way_dates(texts):
+        two_way_dates = dates.find_two_way_dates(texts)
+        if two_way_dates and not self._is_date_order_fixed:
             day_first = dates.infer_day_first(two_way_dates)
             if day_first is not None:
                 self.column = replace(self.column, day_first=day_first)
             elif self.column.day_first is None:
                 self.ambiguous_date = two_way_dates[0]
+            self._is_date_order_fixed = self.column.day_first is not None
         return np.array([dates.parse_date(text, bool(self.column.day_first)) for text in texts])
 
 

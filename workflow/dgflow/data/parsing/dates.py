@@ -24,7 +24,15 @@ _DATE = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-_CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
+_CLEAR_FORMATS = (
+    "%Y %m %d",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d %b %y",
+    "%d %B %y",
+    "%b %d %Y",
+    "%B %d %Y",
+)
 _DAY_FIRST_FORMATS = ("%d %m %Y", "%d %m %y")
 _MONTH_FIRST_FORMATS = ("%m %d %Y", "%m %d %y")
 _TWO_WAY_DATE = re.compile(r"\d\d?[-/]\d\d?[-/]")
@@ -50,7 +58,7 @@ def is_date(text: str) -> bool:
 
 
 def find_two_way_dates(texts: Sequence[str]) -> list[str]:
-    """Return the dates whose form does not show whether the day or the month comes first."""
+    """Return the dates of a form such as 31/01/2024, which some write with the month first."""
     return [text for text in texts if _TWO_WAY_DATE.match(text) and is_date(text)]
 
 

@@ -1,9 +1,8 @@
 """Report the cells that do not fit their column, with one message for each cause."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +16,11 @@ from dgflow.data.parsing.cells import MISSING_AMONG_NUMBERS, cell_text
 from dgflow.data.parsing.column import ColumnParser, type_of_text
 
 MAX_CHARACTERS_SHOWN = 40
-# A cell may hold a whole image, so only its start is looked at for a message.
-MAX_CHARACTERS_EXAMINED = 200
 # Up to this many different words in a column of numbers may all stand for a missing value.
 MAX_MARKERS = 3
 # Beyond this share of a column, several words are more likely a second spelling of its values.
 MAX_SHARE_MARKED = 0.25
-# A column that has more different numbers than this, beside such words, is no scale or code.
+# A column with more different numbers than this is a measurement, and not a rating or a code.
 MAX_NUMBERS_OF_SCALE = 12
 # For more columns than this, a missing value is suggested for the whole table.
 MAX_COLUMNS_LISTED = 5
@@ -39,7 +36,8 @@ class Misfits:
     first_row : str
         The place of the first such cell, such as "north.csv, row 7", or "" if it is not known.
     texts : list of str
-        The first few different texts of those cells.
+        The different texts of those cells. One more than `MAX_MARKERS` is kept, which shows that
+        there are too many for all to be markers.
     n_cells : int
     """
 
@@ -64,19 +62,31 @@ class Misfits:
 
 
 def find_numbers_among_categories(parser: ColumnParser) -> Misfits | None:
-    """Return the words of a column that began with them, if it turned out to hold numbers."""
+    """Return the words in a categorical column, if it looks like numbers or dates after all.
+
+    The first block decides a column's type, so a column that starts with words becomes a category.
+    """
     if parser.is_declared:
         return None
     words: Counter[str] = Counter()
-    amounts: Counter[str] = Counter()
+    numbers_and_dates: Counter[str] = Counter()
+    column = parser.column
     for name, count in parser.category_counts.items():
-        is_amount = type_of_text(name, ".,") in ("number", "date")
-        (amounts if is_amount else words)[name] = count
-    has_many_amounts = len(amounts) > MAX_NUMBERS_OF_SCALE and len(words) <= MAX_MARKERS
-    only_marks_missing = bool(amounts) and MISSING_AMONG_NUMBERS.issuperset(words)
-    if not words or not (amounts.total() > words.total() or has_many_amounts or only_marks_missing):
+        text_type = type_of_text(name, ".,")
+        if text_type in ("number", "date"):
+            numbers_and_dates[name] = count
+            column = replace(column, type=text_type)
+        else:
+            words[name] = count
+    if not words or not numbers_and_dates:
         return None
-    return Misfits(parser.column, texts=list(words)[: MAX_MARKERS + 1], n_cells=words.total())
+
+    words_are_rarer = words.total() < numbers_and_dates.total()
+    words_are_few = len(words) <= MAX_MARKERS and len(numbers_and_dates) > MAX_NUMBERS_OF_SCALE
+    words_mark_missing = MISSING_AMONG_NUMBERS.issuperset(words)
+    if words_are_rarer or words_are_few or words_mark_missing:
+        return Misfits(column, texts=list(words)[: MAX_MARKERS + 1], n_cells=words.total())
+    return None
 
 
 def report_misfits(columns: Sequence[Misfits], n_rows: int, reading: Reading) -> None:
@@ -148,15 +158,15 @@ def report_huge_values(
 
 def abbreviate(cell: object) -> str:
     """Return a cell as text that is short enough for a message."""
-    start = cell_text(cell)[:MAX_CHARACTERS_EXAMINED]
-    return textwrap.shorten(start, MAX_CHARACTERS_SHOWN, placeholder="…")
+    text = cell_text(cell)
+    return text if len(text) <= MAX_CHARACTERS_SHOWN else text[:MAX_CHARACTERS_SHOWN] + "…"
 
 
 def _is_one_row_of_descriptions(columns: Sequence[Misfits]) -> bool:
     """Return whether several columns each have their own single word, all in the same row."""
     rows = {misfits.first_row for misfits in columns}
     texts = {text for misfits in columns for text in misfits.texts}
-    has_one_each = all(len(misfits.texts) == 1 for misfits in columns)
+    has_one_each = all(misfits.n_cells == 1 for misfits in columns)
     return has_one_each and len(texts) > 1 and len(rows) == 1 and rows != {""}
 
 

@@ -149,6 +149,7 @@ class DelimitedFile(TableFile):
         lines_per_row = np.ones(len(columns[0]), dtype=np.int64)
         if '"' in text:
             n_lines = len(data.splitlines())
+            # A quoted cell may span lines. The search ends once all lines are accounted for.
             for column in columns:
                 if lines_per_row.sum() < n_lines:
                     lines_per_row += pc.count_substring(column, "\n").fill_null(0).to_numpy()

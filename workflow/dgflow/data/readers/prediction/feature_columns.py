@@ -30,7 +30,9 @@ class FeatureColumns:
         self._table.require_cells(self._indices)
         names = schema.feature_names or [self._table.header[index] for index in self._indices]
         self._parsers = [
-            ColumnParser(column, missing_values_of(column.name, schema.table.missing), True)
+            ColumnParser(
+                column, missing_values_of(column.name, schema.table.missing), has_type=True
+            )
             for column in schema.columns or map(Column, names)
         ]
         numbers = [
@@ -38,7 +40,7 @@ class FeatureColumns:
             for index, parser in zip(self._indices, self._parsers, strict=True)
             if parser.column.type == "number"
         ]
-        self._decimal_marks = decimal_marks_of(self._table, numbers, is_set=False)
+        self._decimal_marks = decimal_marks_of(self._table, numbers, obey_setting=False)
 
     def read(self, block: Block) -> Contents:
         """Return the features of a block's rows, and the faults of those that do not fit."""

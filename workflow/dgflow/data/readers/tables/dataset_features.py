@@ -62,11 +62,13 @@ class DatasetFeatures:
 
         categorical = table.columns_named(reading.categorical)
         numbers = [index for index in candidates if index not in categorical]
-        self._decimal_marks = decimal_marks_of(table, numbers, is_set=True)
+        self._decimal_marks = decimal_marks_of(table, numbers, obey_setting=True)
         if self._parsers:
             # Features are found by name, so a file may have its columns in another order.
             self._indices = table.find_columns(reading.feature_names)
             infer_columns.report_extra_columns(table, self._indices, reading)
+            for parser in self._parsers:
+                parser.start_file()
         else:
             self._choose_features(table, candidates)
         if "short_rows" not in reading.accept:

@@ -85,16 +85,16 @@ def holds_lists(cells: pa.Array) -> bool:
     return not np.isnan(matrix[0, 0])
 
 
-def decimal_marks_of(table: ExampleTable, columns: Sequence[int], is_set: bool) -> str:
+def decimal_marks_of(table: ExampleTable, columns: Sequence[int], obey_setting: bool) -> str:
     """Return the decimal marks that the numbers in these columns may have.
 
-    If the option `decimal` `is_set` for this very table, it decides. Otherwise it is only assumed
-    where the numbers do not show their mark.
+    With `obey_setting`, the option `decimal` decides. A prediction's table may come from another
+    program than the dataset did, so there the option counts only if the numbers show no mark.
     """
     decimal = table.options.decimal
     is_text_file = isinstance(table.file, DelimitedFile)
     mark = decimal
-    if not (mark and is_set):
+    if not (mark and obey_setting):
         has_semicolons = isinstance(table.file, DelimitedFile) and table.file.delimiter == ";"
         usual_mark = decimal or ("," if has_semicolons else ".")
         cells = [table.first_block.columns[index] for index in columns]

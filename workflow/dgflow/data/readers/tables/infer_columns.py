@@ -1,7 +1,8 @@
 """Infer from a table's values what its header leaves open.
 
 This decides which columns are features and which only number the rows, and where the labels are
-in a table without a header.
+in a table without a header. It also reports settings that name no column, and columns that only
+some of the files have.
 """
 
 import re
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError, suggest
@@ -35,7 +37,7 @@ ROWS_SCREENED = 50
 MIN_NUMBERED_ROWS = 8
 # The row numbers of a filtered table are taken to rise by less than this on average.
 MAX_MEAN_STEP = 4
-# Labels have at most this share of the different values of a column that is no label.
+# The last column is the label if it has at most this share of the first one's number of values.
 MAX_RELATIVE_CLASSES = 0.25
 # A name that is this similar to a column's, on difflib's scale, is taken for a misspelling.
 MIN_SIMILARITY = 0.8
@@ -66,10 +68,13 @@ def infer_label_column(file: TableFile) -> str:
             n_values = len(distinct_values(block.columns[index])[0])
             if n_values < len(numbers) and not _has_fractions(numbers):
                 n_classes[file.header[index]] = n_values
-    names = sorted(n_classes, key=n_classes.__getitem__)
-    if len(names) == 2 and n_classes[names[0]] <= MAX_RELATIVE_CLASSES * n_classes[names[1]]:
-        # The first column is as likely to be a patient's sex as the class, so only the last wins.
-        names = [name for name in names[:1] if name == file.header[-1]]
+    names = list(n_classes)
+    # If both could, the last wins by having far fewer values. The first does not, because it is
+    # as likely to be a patient's sex as the class.
+    if len(names) == 2:
+        last, first = names
+        if n_classes[last] <= MAX_RELATIVE_CLASSES * n_classes[first]:
+            names = [last]
     if len(names) != 1:
         settings = [f"`columns: {{label: {quoted(file.header[index])}}}`" for index in end_columns]
         raise DgflowError(
@@ -90,12 +95,13 @@ def select_features(
 ) -> list[int]:
     """Return the features of a dataset's first table, and ask about columns that may be none.
 
-    A column is dropped only if both its name and its values show that it is an index.
+    A column is dropped unasked only if both its name and its values show that it is an index. One
+    that is asked about is left out too, as the run then stops anyway.
     """
     kept = table.columns_named([*reading.keep_columns, *reading.categorical])
     undecided = [index for index in candidates if index not in kept]
     counting_columns = _find_counting_columns(table, undecided, decimal_marks)
-    features = set(candidates)
+    features = set(candidates) & kept
     names_by_doubt: dict[str, list[str]] = {}
     for index in undecided:
         name = table.header[index]
@@ -105,9 +111,11 @@ def select_features(
             names_by_doubt.setdefault("counts up as row numbers do", []).append(name)
         elif _METADATA_KEY.fullmatch(column_key(name)):
             names_by_doubt.setdefault(BOOKKEEPING, []).append(name)
-        elif not _report_content_column(table, index, reading):
-            continue
-        features.remove(index)
+        elif problem := _describe_content_column(table, index, reading):
+            reading.problems.add(*problem)
+            reading.column_roles[name] = "unclear"
+        else:
+            features.add(index)
     if features and (names := _find_misnamed_measurements(table, kept, decimal_marks)):
         names_by_doubt["is named like row numbers, but holds other numbers"] = names
     _report_unnamed_measurements(table, kept, decimal_marks, reading)
@@ -132,17 +140,17 @@ def is_named_like_index(name: str) -> bool:
     return bool(_INDEX_NAME.fullmatch(normalise_name(name)) or _ID_ENDING.search(name))
 
 
-def _report_content_column(table: ExampleTable, index: int, reading: Reading) -> bool:
-    """Report a column that holds lists, records, images or paths, and return whether it does."""
-    cells = table.first_block.columns[index]
-    first = cells[0].as_py() if len(cells) else None
+def _describe_content_column(
+    table: ExampleTable, index: int, reading: Reading
+) -> tuple[str, str] | None:
+    """Return a problem and its remedy if a column holds lists, records, images or their paths."""
+    cells = table.first_block.columns[index].drop_null()
+    first = _first_value(cells)
     name = table.header[index]
     to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
     if isinstance(first, dict) and not first.keys() & {"bytes", "path"}:
         remedy = f"Give each field a column, as `pandas.json_normalize` does, or set {to_ignore}."
-        reading.problems.add(f"the column '{name}' holds nested records", remedy)
-        reading.column_roles[name] = "unclear"
-        return True
+        return f"the column '{name}' holds nested records", remedy
     if holds_lists(cells):
         role, content = "features", "lists"
     elif isinstance(first, dict | bytes):
@@ -150,17 +158,19 @@ def _report_content_column(table: ExampleTable, index: int, reading: Reading) ->
     elif is_image(cell_text(first)):
         role, content = "path", "the names of images"
     else:
-        return False
+        return None
     entries = [f"{key}: {quoted(value)}" for key, value in (reading.columns | {role: name}).items()]
     remedy = f"To use them alone, set `columns: {{{', '.join(entries)}}}`. Or set {to_ignore}."
-    reading.problems.add(f"the column '{name}' holds {content}", remedy)
-    reading.column_roles[name] = "unclear"
-    return True
+    return f"the column '{name}' holds {content}", remedy
+
+
+def _first_value(cells: pa.Array) -> object:
+    return cells[0].as_py() if len(cells) else None
 
 
 def _find_misnamed_measurements(table: ExampleTable, kept: set[int], marks: str) -> list[str]:
     """Return the columns named like `index` whose numbers are fractions or mostly repeat."""
-    # Only people choose these names. Others, such as "Unnamed: 0", prove that it is an index.
+    # A person may give a real feature one of these names, but hardly one such as "level_0".
     suspects = table.columns_named(["index", "idx", "#"]) - kept - table.ignored_columns
     names = []
     for index in sorted(suspects - set(table.role_columns.values())):
@@ -181,8 +191,8 @@ def _report_unnamed_measurements(
     for index, name in enumerate(table.header):
         if index in settled or not _NO_REAL_NAME.fullmatch(column_key(name)):
             continue
-        cells = table.first_block.columns[index]
-        has_dates = is_date(cell_text(cells[0].as_py()))
+        cells = table.first_block.columns[index].drop_null()
+        has_dates = is_date(cell_text(_first_value(cells)))
         if has_dates or _has_fractions(to_numbers(cells, marks)):
             to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
             reading.problems.add(
