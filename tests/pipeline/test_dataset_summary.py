@@ -147,9 +147,9 @@ def test_compare_prints_the_summary_every_time_and_reads_the_table_once(cli, mon
     readings = []
     check_dataset = survey.check_dataset
 
-    def counted(*arguments):
+    def counted(*arguments, **options):
         readings.append(arguments)
-        return check_dataset(*arguments)
+        return check_dataset(*arguments, **options)
 
     def plan_only(call):
         build_plan(load_config())

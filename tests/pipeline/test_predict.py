@@ -250,7 +250,7 @@ def test_a_missing_value_is_filled_in_only_by_a_model_of_named_columns():
     frame = FRAME[:2].astype("Float64").assign(key=pd.array(["p", None], dtype="string"))
     frame.iloc[1, 0] = pd.NA
     filled = FRAME[:2].copy()
-    filled.iloc[1, 0] = FRAME.iloc[:, 0].median()
+    filled.iloc[1, 0] = np.median(DATA["X"][:, 0])
     model = load("named")
     np.testing.assert_allclose(model.predict_proba(frame), model.predict_proba(filled), rtol=1e-5)
     with pytest.warns(UserWarning, match="example 2 has a feature that is not finite"):

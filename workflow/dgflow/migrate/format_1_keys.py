@@ -71,10 +71,12 @@ def checkpoint_key(plan: "Plan", job: Job, checkpoint: Path) -> str | None:
 
     backbone = plan.config.backbones[job.names.backbone].model_dump(exclude={"path", "accept"})
     spec_fields = encode(spec)
+    partitioning = encode(unit.partitioning())
+    del partitioning["train_only"]  # The release had no such field.
     settings = {
         **vars(job.names),
         **{name: spec_fields[name] for name in _UNCHANGED_TRAINING_FIELDS},
-        "split": encode(unit.partitioning()),
+        "split": partitioning,
         "network": backbone
         | {"local": spec.encoding.local, "image_size": spec.encoding.image_size},
         "variant": spec.variant,
