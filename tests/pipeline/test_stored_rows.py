@@ -6,10 +6,13 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from dgflow.cli.run import SnakemakeCall
 from dgflow.core.errors import DgflowError
 from dgflow.data.readers.formats import DelimitedFile, base
 from dgflow.inputs.jobs import ListDomains
-from dgflow.inputs.survey import stored_rows_path
+from dgflow.inputs.survey import ROWS_FOLDER
+from dgflow.pipeline.config import load_config
+from dgflow.pipeline.plan import build_plan
 from helpers import blobs, config_for, plan_of, run_job, snakemake, write_config
 
 CONFIG = config_for("t.csv")
@@ -37,13 +40,22 @@ def test_the_job_does_not_read_the_table_and_leaves_no_copy(monkeypatch):
     monkeypatch.delattr(DelimitedFile, "__init__")
     manifests = write_manifests(plan)
     assert manifests.category_2.fillna("").tolist() == pd.read_csv("t.csv").ward.fillna("").tolist()
-    assert not stored_rows_path("toy").exists()
+    assert list(ROWS_FOLDER.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["compare t.csv", "init --data t.csv"])
+def test_the_rows_that_a_command_has_read_are_used_too(cli, monkeypatch, command):
+    monkeypatch.setattr(SnakemakeCall, "execute", lambda call: 0)
+    cli(*command.split())
+    monkeypatch.delattr(DelimitedFile, "__init__")
+    assert len(write_manifests(build_plan(load_config()))) == 90
+    assert list(ROWS_FOLDER.iterdir()) == []
 
 
 @pytest.mark.parametrize("damage", ["deleted", "cut short", "one byte"])
 def test_without_sound_stored_rows_the_manifests_are_the_same(damage):
     plan = plan_of(CONFIG)
-    path = stored_rows_path("toy")
+    (path,) = ROWS_FOLDER.iterdir()
     content = path.read_bytes()
     expected = write_manifests(plan)
     for manifest in Path("results/manifests/toy").iterdir():
@@ -69,4 +81,4 @@ def test_no_copy_is_left_when_the_manifests_are_fresh(project):
     Path("t.csv").touch()
     write_config(project, CONFIG)
     snakemake(project, "results/indexes/manifests/toy.json")
-    assert not stored_rows_path("toy").exists()
+    assert list(ROWS_FOLDER.iterdir()) == []

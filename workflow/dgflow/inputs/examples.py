@@ -62,7 +62,8 @@ def list_domains(spec: ListDomains, context: JobContext) -> None:
         domain_context = JobContext(request, context.runtime, context.threads)
         if not _is_fresh(domain_context):
             pending[domain] = domain_context
-    if pending and not write_from_survey(context.names.dataset, pending.values()):
+    dataset = context.runtime.datasets[context.names.dataset]
+    if pending and not write_from_survey(dataset, pending.values()):
         _write_manifests(context, pending)
     index_domains(spec, context)
 

@@ -7,11 +7,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO
 
-from dgflow.core.digest import file_digest
+from dgflow.core.digest import digest, file_digest
 from dgflow.core.files import atomic
 from dgflow.core.layout import PACKAGE
 from dgflow.core.memo import CACHE_FOLDER, Answer, cached, may_write
-from dgflow.core.names import slug
 from dgflow.core.typed_json import decode, encode
 from dgflow.data.checks import check_dataset
 from dgflow.data.example import Example, Reading, ReadingOptions
@@ -24,9 +23,12 @@ ROWS_FOLDER = CACHE_FOLDER / "rows"
 """A table's rows wait here for the job that writes their manifests, so the table is read once."""
 
 
-def stored_rows_path(dataset: str) -> Path:
-    """Return the file in which a dataset's rows wait, if it has just been read."""
-    return ROWS_FOLDER / f"{slug(dataset)}.zip"
+def stored_rows_path(path: Path | None, options: ReadingOptions) -> Path:
+    """Return the file in which a dataset's rows wait, if it has just been read.
+
+    It does not depend on the dataset's name, as `dgflow compare` reads a table before naming it.
+    """
+    return ROWS_FOLDER / f"{digest(str(path), encode(options))}.zip"
 
 
 def cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
@@ -51,7 +53,7 @@ def cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
             reading.raise_problems(f"dataset '{dataset}'")
             if store_rows and survey.width:
                 rows.finish(survey.domains, survey.feature_columns)
-                _keep_copy(file, stored_rows_path(dataset))
+                _keep_copy(file, stored_rows_path(path, options))
         return encode(survey), outside_images
 
     # After a change to the readers' code the dataset is read again. No result is discarded unless

@@ -21,11 +21,12 @@ from dgflow.data.survey import DomainSummary
 from dgflow.inputs.jobs import ListDomain, Manifest
 from dgflow.inputs.survey import stored_rows_path
 from dgflow.jobs.context import JobContext
+from dgflow.jobs.runtime import DatasetRuntime
 
 
-def write_from_survey(dataset: str, parts: Collection[JobContext]) -> bool:
+def write_from_survey(dataset: DatasetRuntime, parts: Collection[JobContext]) -> bool:
     """Write the manifests from the rows that planning stored, and return whether that worked."""
-    path = stored_rows_path(dataset)
+    path = stored_rows_path(dataset.path, dataset.reading)
     try:
         with path.open("rb") as file:
             store = RowStore(file)

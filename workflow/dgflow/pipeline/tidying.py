@@ -60,8 +60,9 @@ def remove_unneeded_rows(plan: Plan, freshness: Freshness) -> None:
     """Delete the rows that planning stored for manifests which turn out to be fresh."""
     for job in plan.jobs.of(ListDomains):
         if all(freshness.is_fresh(part) for part in job.parts):
+            dataset = plan.runtime.datasets[job.names.dataset]
             with suppress(OSError):
-                stored_rows_path(job.names.dataset).unlink()
+                stored_rows_path(dataset.path, dataset.reading).unlink()
 
 
 def outdated_exports(plan: Plan, freshness: Freshness) -> list[Job]:
