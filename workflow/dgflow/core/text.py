@@ -106,6 +106,5 @@ def _could_be_western(sample: bytes) -> bool:
     Almost any bytes decode as Windows-1252, so Russian or Chinese would be garbled silently.
     """
     has_utf_8 = not sample.decode("utf-8", "ignore").isascii()
-    return not has_utf_8 and "\N{REPLACEMENT CHARACTER}" * 3 not in sample.decode(
-        "ascii", "replace"
-    )
+    has_three_in_a_row = "\N{REPLACEMENT CHARACTER}" * 3 in sample.decode("ascii", "replace")
+    return not has_utf_8 and not has_three_in_a_row

@@ -236,8 +236,6 @@ class Reading(ReadingOptions):
         A column that the user has to decide about is "unclear".
     n_categories : dict
         The number of different values in each categorical feature, keyed by its name.
-    declared_categories : set of str
-        The features that a file or the setting `categorical` declares to be categories.
     has_missing_values : bool
         Whether any feature is missing in any row.
     name_readings : dict
@@ -260,7 +258,6 @@ class Reading(ReadingOptions):
     feature_columns: list[Column] = field(default_factory=list)
     column_roles: dict[str, str] = field(default_factory=dict)
     n_categories: dict[str, int] = field(default_factory=dict)
-    declared_categories: set[str] = field(default_factory=set)
     has_missing_values: bool = False
     name_readings: dict[NameReading, str] = field(default_factory=dict)
     label_types: set[LabelType] = field(default_factory=set)
@@ -330,8 +327,12 @@ class Reading(ReadingOptions):
         if kind in self.accept:
             self.warnings.add(message, topic=topic)
         else:
-            remedy += f" If it is meant, set `accept: [{', '.join([*self.accept, kind])}]`."
+            remedy += f" If it is meant, set {self.accept_setting(kind)}."
             self.problems.add(message, remedy.strip(), topic)
+
+    def accept_setting(self, kind: OverridableError) -> str:
+        """Return the line of config that adds a kind of error to `accept`, for a message."""
+        return f"`accept: [{', '.join([*self.accept, kind])}]`"
 
     def raise_problems(self, subject: str) -> None:
         """Raise a `DgflowError` that starts with `subject` and lists the problems, if any."""

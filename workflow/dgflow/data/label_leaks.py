@@ -27,7 +27,7 @@ from dgflow.data.column_scores import (
     label_of_each_value,
 )
 from dgflow.data.example import Reading
-from dgflow.data.feature_sample import FeatureSample as FeatureSample
+from dgflow.data.feature_sample import FeatureSample
 from dgflow.data.messages import list_setting
 from dgflow.data.readers.tables.table import column_key, column_keys
 

@@ -138,8 +138,6 @@ class DatasetFeatures:
         for parser in self._parsers:
             if parser.column.type == "category":
                 reading.n_categories[parser.column.name] = len(parser.category_counts)
-                if parser.is_declared:
-                    reading.declared_categories.add(parser.column.name)
             if words := find_numbers_among_categories(parser):
                 misfits.append(words)
         report_misfits(misfits, self._n_rows, reading)

@@ -181,8 +181,8 @@ def _report_faults(table: ExampleTable, block: Block, reading: Reading) -> None:
             continue
         remedy = "Fill in the cells that it lacks."
         if isinstance(table.file, DelimitedFile) and table.file.delimiter != " ":
-            accepted = ", ".join([*reading.accept, "short_rows"])
-            remedy += f" If they are all empty and at its end, set `accept: [{accepted}]`."
+            to_accept = reading.accept_setting("short_rows")
+            remedy += f" If they are all empty and at its end, set {to_accept}."
         reading.problems.add(message, remedy, topic="too few cells")
 
 

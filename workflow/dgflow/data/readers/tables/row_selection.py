@@ -102,8 +102,8 @@ class RowSelector:
             message += f". No row of the domain {join_names(lost_domains)} is left"
         remedy = ""
         if words := sorted(self._markers_seen & MISSING_MARKERS - {""}):
-            accepted = ", ".join([*self._reading.accept, "unlabelled"])
-            remedy = f"If '{words[0]}' is a class, set `accept: [{accepted}]`."
+            to_accept = self._reading.accept_setting("unlabelled")
+            remedy = f"If '{words[0]}' is a class, set {to_accept}."
         self._reading.warnings.add(message, remedy)
 
     def _number_rows(self, domains: Names) -> Names:
