@@ -21,12 +21,15 @@ class Benchmark:
         The comparison's setting of this name.
     dates : list of str
         The columns that hold dates.
+    metric : str
+        "accuracy" if the labels are classes, or "mae" if they are amounts.
     """
 
     file: str
     settings: dict[str, Any] = field(default_factory=dict)
     splits: Any = "auto"
     dates: list[str] = field(default_factory=list)
+    metric: str = "accuracy"
 
     def table_for_peers(self, data_folder: Path) -> pd.DataFrame:
         """Return the data as a pandas user would read it, following the same settings."""
@@ -55,6 +58,8 @@ class Benchmark:
             table[f"{column}_weekday"] = dates.dt.weekday
         table = table.drop(columns=self.settings.get("ignore_columns", [])).rename(columns=roles)
         table["label"] = table.label.replace(self.settings.get("rename", {}))
+        if self.metric == "mae":
+            table["label"] = table.label.astype(float)
         return table.dropna(subset="label")
 
 
@@ -90,4 +95,29 @@ BENCHMARKS = {
     "activities": Benchmark("activities.npz"),
     "reviews": Benchmark("reviews_minilm.npz"),
     "pacs_features": Benchmark("pacs_resnet18_a1.npz"),
+    "bike": Benchmark(
+        "tables/bike.csv.gz",
+        {
+            "columns": {"domain": "season", "label": "cnt"},
+            # The year, month and weekday of `dteday` have columns of their own.
+            "ignore_columns": ["casual", "registered", "instant", "dteday"],
+        },
+        metric="mae",
+    ),
+    "ames": Benchmark(
+        "tables/ames.csv.gz",
+        {
+            "columns": {"domain": "Neighborhood", "label": "Sale_Price"},
+            "ignore_columns": ["rownames"],
+        },
+        metric="mae",
+    ),
+    "parkinsons": Benchmark(
+        "tables/parkinsons.csv.gz",
+        {
+            "columns": {"domain": "subject#", "label": "total_UPDRS"},
+            "ignore_columns": ["motor_UPDRS"],
+        },
+        metric="mae",
+    ),
 }

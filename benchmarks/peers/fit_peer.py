@@ -1,10 +1,11 @@
-"""Fit AutoGluon or CatBoost on one split, and write its accuracy on each test domain as JSON.
+"""Fit AutoGluon or CatBoost on one split, and write its score on each test domain as JSON.
 
-    python fit_peer.py PEER TABLE OUTPUT TEST_DOMAIN...
+    python fit_peer.py PEER METRIC TABLE OUTPUT TEST_DOMAIN...
 
 AutoGluon needs an older pandas than dgflow does, so this script runs in an environment of its own
-and imports nothing from dgflow. TABLE is a parquet file with the columns `domain` and `label`.
-A peer is given every row of the other domains, and one thread.
+and imports nothing from dgflow. METRIC is `accuracy` for classification, or `mae` for regression.
+TABLE is a parquet file with the columns `domain` and `label`. A peer is given every row of the
+other domains, and one thread.
 """
 
 import json
@@ -12,31 +13,39 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 AUTOGLUON_SECONDS = 60
+AUTOGLUON_SETTINGS = {
+    "accuracy": {"eval_metric": "accuracy"},
+    "mae": {"eval_metric": "mean_absolute_error", "problem_type": "regression"},
+}
 CATBOOST_TREES = 300
 
 
-def predict_with_autogluon(train: pd.DataFrame, test: pd.DataFrame) -> list[str]:
+def predict_with_autogluon(train: pd.DataFrame, test: pd.DataFrame, metric: str) -> list[Any]:
     """Return the labels that AutoGluon's default preset gives to the test rows."""
     from autogluon.tabular import TabularPredictor
 
     with tempfile.TemporaryDirectory() as folder:
-        predictor = TabularPredictor("label", eval_metric="accuracy", path=folder, verbosity=1)
+        predictor = TabularPredictor(
+            "label", path=folder, verbosity=1, **AUTOGLUON_SETTINGS[metric]
+        )
         predictor.fit(train, time_limit=AUTOGLUON_SECONDS, num_cpus=1)
         print("AutoGluon fitted", ", ".join(predictor.model_names()))
         return predictor.predict(test).tolist()
 
 
-def predict_with_catboost(train: pd.DataFrame, test: pd.DataFrame) -> list[str]:
+def predict_with_catboost(train: pd.DataFrame, test: pd.DataFrame, metric: str) -> list[Any]:
     """Return the labels that CatBoost gives to the test rows. It chooses its own learning rate."""
-    from catboost import CatBoostClassifier
+    from catboost import CatBoostClassifier, CatBoostRegressor
 
     categorical = list(test.select_dtypes(exclude=["number", "bool"]))
     no_category = dict.fromkeys(categorical, "missing")
-    model = CatBoostClassifier(
+    model_class = CatBoostRegressor if metric == "mae" else CatBoostClassifier
+    model = model_class(
         iterations=CATBOOST_TREES, thread_count=1, verbose=False, allow_writing_files=False
     )
     model.fit(train[test.columns].fillna(no_category), train.label, cat_features=categorical)
@@ -48,17 +57,24 @@ PEERS = {"AutoGluon": predict_with_autogluon, "CatBoost": predict_with_catboost}
 
 def main() -> None:
     """Fit the peer that the command line names."""
-    peer, table_file, output, *test_domains = sys.argv[1:]
+    peer, metric, table_file, output, *test_domains = sys.argv[1:]
     table = pd.read_parquet(table_file)
     is_test = table.domain.isin(test_domains)
     train = table[~is_test].drop(columns="domain")
     test = table[is_test]
 
-    start = time.process_time()
-    predicted = PEERS[peer](train, test.drop(columns=["domain", "label"]))
-    seconds = time.process_time() - start
-    accuracies = (test.label == predicted).groupby(test.domain).mean()
-    Path(output).write_text(json.dumps({"seconds": seconds, "accuracies": accuracies.to_dict()}))
+    # AutoGluon's limit is on elapsed time. The two clocks show whether it had a core to itself.
+    cpu_start = time.process_time()
+    start = time.perf_counter()
+    predicted = PEERS[peer](train, test.drop(columns=["domain", "label"]), metric)
+    result: dict[str, Any] = {
+        "cpu_seconds": time.process_time() - cpu_start,
+        "elapsed_seconds": time.perf_counter() - start,
+    }
+
+    row_scores = (test.label - predicted).abs() if metric == "mae" else test.label == predicted
+    result["scores"] = row_scores.groupby(test.domain).mean().to_dict()
+    Path(output).write_text(json.dumps(result))
 
 
 if __name__ == "__main__":
