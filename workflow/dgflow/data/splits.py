@@ -4,9 +4,9 @@ A *unit* is a set of examples that must stay together: a whole group, or one exa
 group. The functions here take `labels` and `units` as integer arrays with one entry per example.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +15,28 @@ from dgflow.core.errors import DgflowError
 
 Indices = NDArray[np.intp]
 
+MOST_FORWARD_FOLDS = 5
+
 
 @dataclass(frozen=True)
 class Split:
     """An assignment of whole domains to testing, validation and training.
 
     If `train` is None, every domain that is not held out is used for training.
+
+    In a `forward` split, `train` is in the order of time and the test domain comes after it. A
+    model is then validated only on domains that are later than those it was trained on.
     """
 
     test: tuple[str, ...]
     validation: tuple[str, ...] = ()
     train: tuple[str, ...] | None = None
+    forward: bool = False
+
+    @property
+    def is_refit(self) -> bool:
+        """Return whether it tests on nothing, because its model is the one to be exported."""
+        return not self.test
 
     @property
     def held_out(self) -> tuple[str, ...]:
@@ -43,6 +54,27 @@ class Split:
         """Return the training domains, given all the domains of the dataset."""
         candidates = self.train or domains
         return [name for name in candidates if name not in self.held_out]
+
+    def forward_folds(self, too_small: Collection[str]) -> list["ForwardFold"]:
+        """Return the folds that select a model in a forward split, from earliest to latest.
+
+        Each validates on one of the latest training domains, and trains on all those before it.
+        The domains in `too_small` are only trained on, and never by themselves.
+        """
+        assert self.train is not None
+        large_enough = [name for name in self.train if name not in too_small]
+        validation_domains = large_enough[1:][-MOST_FORWARD_FOLDS:]
+        return [
+            ForwardFold(train=self.train[: self.train.index(name)], validation=name)
+            for name in validation_domains
+        ]
+
+
+class ForwardFold(NamedTuple):
+    """A domain to validate on, and the earlier domains to train on."""
+
+    train: tuple[str, ...]
+    validation: str
 
 
 @dataclass(frozen=True)
