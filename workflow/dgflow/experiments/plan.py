@@ -105,6 +105,11 @@ class UnitPlan(Generic[ExperimentT]):
         """All jobs of the whole plan."""
         return self.inputs.jobs
 
+    @property
+    def is_forward(self) -> bool:
+        """Whether its splits train on earlier domains and test on later ones."""
+        return any(split.forward for split in self.splits.values())
+
     def add_run(
         self, spec: Spec, inputs: Inputs, cost: Cost | None = None, **wildcards: Any
     ) -> Job:
