@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 from scipy.special import softmax
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import (
     GridSearchCV,
@@ -16,12 +17,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dgflow import DomainSVCCV
+from dgflow import DomainRidgeCV, DomainSVCCV
 from helpers import ROOT, blobs, completed
 
 
-@pytest.mark.filterwarnings("ignore:DomainSVCCV got no")
-@parametrize_with_checks([DomainSVCCV()])
+@pytest.mark.filterwarnings("ignore:Domain.*CV got no")
+@parametrize_with_checks([DomainSVCCV(), DomainRidgeCV()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -33,6 +34,22 @@ def test_scores_and_choice_match_a_grid_search():
     search.fit(data["X"], data["label"], groups=data["domain"])
     np.testing.assert_allclose(ours.scores_.mean(axis=0), search.cv_results_["mean_test_score"])
     assert cs[search.best_index_] == ours.C_
+
+
+def test_ridges_errors_choice_and_model_match_a_grid_search():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(120, 30))
+    y = 500 + x[:, :5].sum(axis=1) + 3 * rng.normal(size=120)
+    domains = np.arange(120) % 4
+    cs = 2.0 ** np.arange(-6, 9)
+    ours = DomainRidgeCV(cs).fit(x, y, groups=domains)
+
+    scoring = "neg_mean_absolute_error"
+    search = GridSearchCV(Ridge(), {"alpha": 90 / cs}, cv=LeaveOneGroupOut(), scoring=scoring)
+    search.fit(x, y, groups=domains)
+    np.testing.assert_allclose(ours.errors_.mean(axis=0), -search.cv_results_["mean_test_score"])
+    assert cs[0] < cs[search.best_index_] == ours.C_ < cs[-1]
+    np.testing.assert_allclose(ours.predict(x), Ridge(120 / ours.C_).fit(x, y).predict(x))
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dgflow.core.errors import DgflowError as DgflowError
     from dgflow.models.model import load as load
+    from dgflow.ridge.estimator import DomainRidgeCV as DomainRidgeCV
     from dgflow.svc.estimator import DomainSVCCV as DomainSVCCV
     from dgflow.svc.path import svc_path as svc_path
     from dgflow.training.complexity import two_layer_complexity as two_layer_complexity
@@ -20,6 +21,7 @@ __version__ = "0.2.0"
 _MODULE_BY_NAME = {
     "DgflowError": "dgflow.core.errors",
     "load": "dgflow.models.model",
+    "DomainRidgeCV": "dgflow.ridge.estimator",
     "DomainSVCCV": "dgflow.svc.estimator",
     "svc_path": "dgflow.svc.path",
     "two_layer_complexity": "dgflow.training.complexity",
@@ -27,6 +29,7 @@ _MODULE_BY_NAME = {
 }
 __all__ = [
     "DgflowError",
+    "DomainRidgeCV",
     "DomainSVCCV",
     "load",
     "svc_path",

@@ -81,12 +81,13 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         self.Cs_ = np.unique(validate_cs(DEFAULT_CS if self.Cs is None else self.Cs))
 
         rows = np.arange(len(features))
+        fold_of_row = fold_numbers(class_numbers, groups, type(self).__name__)
         # The temperature is fitted on every nth validation row, and the caller's rows may repeat
         # their labels in a pattern.
         shuffle = np.random.default_rng(0).permutation
         folds = [
             Fold(train, shuffle(validation))
-            for train, validation in leave_one_group_out(rows, _fold_numbers(class_numbers, groups))
+            for train, validation in leave_one_group_out(rows, fold_of_row)
         ]
         fitter = PathFitter(features, class_numbers, Svc())
         results = fitter.cross_validate(folds, self.Cs_)
@@ -125,20 +126,19 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
-def _fold_numbers(class_numbers: NDArray[np.intp], groups: ArrayLike | None) -> NDArray[Any]:
-    """Return the fold in which each example is left out."""
+def fold_numbers(labels: NDArray[Any], groups: ArrayLike | None, estimator: str) -> NDArray[Any]:
+    """Return the fold in which each example is left out. A warning names the `estimator`."""
     if groups is None:
         warnings.warn(
-            "DomainSVCCV got no `groups`, so it falls back on random folds: C and the "
-            "probabilities then suit the domains that it saw, and not a new one. Give `groups` to "
-            "`fit`. Inside a search or cross-validation, that needs "
-            "`sklearn.set_config(enable_metadata_routing=True)`.",
+            f"{estimator} got no `groups`, so it falls back on random folds: the model then suits "
+            "the domains that it saw, and not a new one. Give `groups` to `fit`. Inside a search "
+            "or cross-validation, that needs `sklearn.set_config(enable_metadata_routing=True)`.",
             stacklevel=3,
         )
-        rank_by_class = np.argsort(np.argsort(class_numbers, kind="stable"))
-        return rank_by_class % N_FOLDS_WITHOUT_GROUPS
-    check_consistent_length(class_numbers, groups)
-    names, fold_numbers = np.unique(np.asarray(groups).ravel(), return_inverse=True)
+        rank_by_label = np.argsort(np.argsort(labels, kind="stable"))
+        return rank_by_label % N_FOLDS_WITHOUT_GROUPS
+    check_consistent_length(labels, groups)
+    names, group_numbers = np.unique(np.asarray(groups).ravel(), return_inverse=True)
     if len(names) < 2:
         raise ValueError("leaving out a domain needs at least two groups; got 1")
-    return fold_numbers
+    return group_numbers
