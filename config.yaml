@@ -47,7 +47,7 @@ studies:
     stratify: true
     methods: [CORAL, ERM, linear] # also boosting, forest, ensemble, or any algorithm or estimator
     baseline: null # null gives ERM, or without it the first method in the tables' order
-    metric: accuracy # or balanced_accuracy, macro_f1, worst_class, auroc, log_loss
+    metric: auto # accuracy, or mae for regression; or balanced_accuracy, auroc, log_loss, rmse, ...
     splits: auto # leave_one_out, or {folds: 5} above 10 domains; also single_source, or a list
     recommend: simplest # of those that are nearly as good as the best; or best
     margin: null # null gives that of `claims`

@@ -27,6 +27,7 @@ from dgflow.data.dataset import Dataset
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
 from dgflow.data.survey import take_survey
+from dgflow.evaluation.metrics import metrics_of
 from dgflow.jobs.context import JobContext, JobRequest
 from dgflow.jobs.job import Spec
 from dgflow.pipeline.config import load_config
@@ -37,6 +38,7 @@ FIXTURES = ROOT / "tests" / "fixtures"
 PROJECT = FIXTURES / "project"
 MADE_FROM_RESULTS = ("index", "presentation", "predictions")
 DOMAINS = ("a", "b", "c")
+CLASSIFICATION_METRICS = [metric.name for metric in metrics_of("classification")]
 ODD_NAMES = ["=1+1", "$(touch hacked) '", "<script>é\\ {x} 5%_#", "a.b", "a b", "NA", "-15"]
 OWN_ALGORITHM = """\
 from dgflow.algorithm import Uniform
@@ -107,6 +109,16 @@ def blobs(sizes=(60, 90, 120), classes=3, width=6, seed=0, domains=None):
     centres, shifts = rng.normal(size=(classes, width)), rng.normal(size=(len(sizes), width))
     x = centres[label] + 0.5 * shifts[domain] + rng.normal(size=(len(domain), width))
     return {"X": x.astype(np.float32), "domain": np.array(names)[domain], "label": label}
+
+
+def amounts(sizes=(60, 90, 120), width=4, seed=0, domains=DOMAINS):
+    """A table whose label is linear in its features, with noise and an offset for each domain."""
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(sum(sizes), width))
+    offsets = np.repeat(rng.normal(0, 3, len(sizes)), sizes)
+    labels = 200 + features @ np.linspace(20, 10, width) + offsets + rng.normal(0, 8, sum(sizes))
+    table = pd.DataFrame(features, columns=[f"f{index}" for index in range(width)])
+    return table.assign(domain=np.repeat(domains, sizes), label=labels.round(2))
 
 
 def experiment(study, datasets=("toy",), backbones=("raw",), **settings):

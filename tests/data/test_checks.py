@@ -138,9 +138,9 @@ def saved_with_label(labels):
     "name",
     ["fractions", "prices", "counts from 0", "counts with a peak", "ages", "with a missing value"],
 )
-def test_a_quantity_as_the_label_is_refused_in_one_line(name):
-    (line,) = refusal(saved_with_label(quantities(name))).splitlines()
-    assert "label" in line and "regression" in line
+def test_a_quantity_as_the_label_is_regression(name):
+    survey = surveyed(saved_with_label(quantities(name)))
+    assert survey.task == "regression" and survey.classes == []
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,8 @@ def test_classes_that_have_numbers_are_read(name):
 
 
 def test_numbers_that_look_like_a_quantity_can_be_accepted_as_classes():
-    (setting,) = offered(refusal(saved_with_label(quantities("ages"))), "accept")
+    (note,) = surveyed(saved_with_label(quantities("ages"))).notes
+    (setting,) = offered(note, "task")
     assert len(surveyed("t.csv", **setting).classes) == 72
 
 

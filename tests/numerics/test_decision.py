@@ -10,6 +10,7 @@ from dgflow.evaluation.collapse import remedy
 from dgflow.evaluation.decision import Decision, fit_decision, has_collapsed
 from dgflow.evaluation.metrics import METRICS, Outputs
 from dgflow.evaluation.recalibration import fit_recalibration
+from helpers import CLASSIFICATION_METRICS
 
 RARE = [1900, 100]
 SKEWED = [1500, 300, 120, 60]
@@ -101,7 +102,7 @@ def test_accuracy_changes_no_model():
     assert fit_decision(validation, RARE, METRICS["accuracy"]) == Decision()
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", CLASSIFICATION_METRICS)
 @pytest.mark.parametrize("row", [[0.95, 0.05], [np.nan, np.nan]], ids=["constant", "diverged"])
 def test_a_model_that_ignores_its_input_is_left_alone(name, row):
     validation = true_outputs(RARE, seed=0)._replace(probabilities=np.tile(row, (2000, 1)))

@@ -14,11 +14,12 @@ from sklearn.svm import LinearSVC
 import dgflow
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays, write_arrays
-from dgflow.evaluation.metrics import METRICS
+from dgflow.evaluation.metrics import METRICS, metrics_of
 from dgflow.experiments.selected import select_model
 from dgflow.methods.base import Method
 from dgflow.methods.registry import read_run
 from helpers import (
+    CLASSIFICATION_METRICS,
     OWN_ESTIMATOR,
     config_for,
     edit_config,
@@ -104,7 +105,7 @@ def test_runs_and_models_match_a_class_weighted_svc(results, method):
     assert model.predict_proba(RARE["X"])[:, 1].mean() == pytest.approx(0.05, abs=0.02)
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", CLASSIFICATION_METRICS)
 def test_the_scored_outputs_give_the_score(results, name):
     for path in RUNS.glob("*.npz"):
         model = select_model([read_run(path)], METRICS[name])
@@ -118,7 +119,7 @@ def test_the_test_domains_labels_have_no_say_in_the_rule(switched, project):
     compare_on(project, RARE | {"label": np.where(is_test, 1 - RARE["label"], RARE["label"])})
     run_here(None, "compare_runs")
     for path in RUNS.glob("*.npz"):
-        for metric in METRICS.values():
+        for metric in metrics_of("classification"):
             relabelled = select_model([read_run(path)], metric)
             original = select_model([read_run(switched[0] / path)], metric)
             assert relabelled.decision == original.decision

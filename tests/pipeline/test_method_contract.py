@@ -25,6 +25,7 @@ from dgflow.methods.cross_validated import CrossValidatedMethod, FitMethod, Sear
 from dgflow.methods.dense import DensePredictor
 from dgflow.methods.registry import METHOD_KINDS, method_kind, read_run
 from helpers import (
+    CLASSIFICATION_METRICS,
     OWN_ESTIMATOR,
     blobs,
     config_for,
@@ -122,7 +123,7 @@ def test_a_run_stores_the_outputs_behind_its_metrics(results, kind):
         assert run.method.kind == kind
         assert run.has_all_configurations
         for configuration in run.configurations:
-            assert set(configuration.validation) == set(METRICS)
+            assert set(configuration.validation) == set(CLASSIFICATION_METRICS)
             labels, probabilities, _ = run.test_outputs(configuration)
             np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
             accuracy = accuracy_score(labels, probabilities.argmax(axis=1))
@@ -130,7 +131,7 @@ def test_a_run_stores_the_outputs_behind_its_metrics(results, kind):
 
 
 @every_kind
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", CLASSIFICATION_METRICS)
 def test_selection_takes_the_best_validation_value(results, kind, name):
     runs = runs_of(kind)
     values = [c.validation[name] for run in runs for c in run.configurations]
@@ -188,7 +189,7 @@ def test_its_model_holds_no_pickle_and_survives_being_saved_again(results, kind)
     np.testing.assert_array_equal(restored.outputs(features), predictor.outputs(features))
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", CLASSIFICATION_METRICS)
 def test_another_metric_outdates_no_run(finished, tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(finished, tmp_path / "copy"))
     edit_config(Path(), lambda config: config["experiments"][0].update(metric=name))

@@ -12,6 +12,7 @@ import dgflow
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays, write_arrays
 from dgflow.data.columns import UNSEEN, Column
+from dgflow.evaluation.tasks import Classification
 from dgflow.evaluation.temperature import to_probabilities
 from dgflow.experiments.run import Configuration
 from dgflow.methods.boosting import ROUNDS, BoostingPredictor, BoostingSearch, _parameters
@@ -35,13 +36,13 @@ def examples_with_a_category(n_classes):
     codes = np.random.default_rng(0).integers(20, size=len(data["X"]))
     data["X"][:, 0] = np.where(codes < 5, data["label"], codes)
     columns = [Column("code", "category"), *(Column(f"x{number}") for number in range(5))]
-    return Examples(data["X"], data["label"], n_classes, columns)
+    return Examples(data["X"], data["label"], Classification(n_classes), columns)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_boosting_in_stages_equals_lightgbm_trained_at_once(n_classes):
     data = blobs(classes=n_classes)
-    examples = Examples(data["X"], data["label"], n_classes)
+    examples = Examples(data["X"], data["label"], Classification(n_classes))
     rows = np.arange(len(data["X"]))
     search = BoostingSearch(examples, seed=0)
     list(search.fit(rows, [Configuration(0, 100, {})]))
@@ -58,7 +59,9 @@ def test_boosting_in_stages_equals_lightgbm_trained_at_once(n_classes):
 @pytest.mark.parametrize(("n_rows", "improving_trials"), [(50, [0]), (500, [0, 1])])
 def test_boosting_adds_rounds_only_while_they_help_more_than_chance(n_rows, improving_trials):
     rows = np.arange(n_rows)
-    search = BoostingSearch(Examples(rows[:, None].astype(np.float32), rows % 2, 2), seed=0)
+    search = BoostingSearch(
+        Examples(rows[:, None].astype(np.float32), rows % 2, Classification(2)), seed=0
+    )
     next(search.fit(rows, search.configurations()))
 
     def further_after(losses):
@@ -78,7 +81,7 @@ def test_the_forest_gives_the_probabilities_of_scikit_learns_for_a_rare_class():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(3000, 4)).astype(np.float32)
     labels = (features[:, 0] + 0.5 * rng.normal(size=3000) > 1.6).astype(int)
-    predictor = first_model(ForestSearch, Examples(features, labels, 2))
+    predictor = first_model(ForestSearch, Examples(features, labels, Classification(2)))
     found = to_probabilities(predictor.outputs(features), 1)[:, 1]
     forest = RandomForestClassifier(min_samples_leaf=20, random_state=0).fit(features, labels)
     assert np.abs(found - forest.predict_proba(features)[:, 1]).mean() < 0.02
@@ -92,7 +95,7 @@ def test_saved_trees_give_the_same_scores(search_class, n_classes):
     predictor = first_model(search_class, examples)
     arrays = predictor.to_arrays()
     assert b"cat_threshold" in arrays["trees"].tobytes()
-    loaded = type(predictor).from_untrusted_arrays(arrays, n_classes)
+    loaded = type(predictor).from_untrusted_arrays(arrays, Classification(n_classes))
     features = examples.features.copy()
     features[::7] = np.nan
     np.testing.assert_allclose(loaded.outputs(features), predictor.outputs(features), atol=1e-12)
@@ -105,8 +108,10 @@ def test_a_class_that_the_rows_lack_is_never_predicted(search_class, seen, has_v
     data = blobs(classes=4)
     features = data["X"] if has_variation else np.ones_like(data["X"])
     rows = np.flatnonzero(np.isin(data["label"], seen))
-    predictor = first_model(search_class, Examples(features, data["label"], 4), rows)
-    loaded = type(predictor).from_untrusted_arrays(predictor.to_arrays(), 4)
+    predictor = first_model(
+        search_class, Examples(features, data["label"], Classification(4)), rows
+    )
+    loaded = type(predictor).from_untrusted_arrays(predictor.to_arrays(), Classification(4))
     assert np.flatnonzero(np.isfinite(loaded.outputs(features)).all(axis=0)).tolist() == seen
 
 
@@ -167,7 +172,7 @@ def test_a_damaged_tree_is_refused_before_lightgbm_reads_it(boosted_arrays, dama
     text = boosted_arrays["trees"].tobytes().decode().replace(*DAMAGES[damage], 1)
     arrays = {**boosted_arrays, "trees": np.frombuffer(text.encode(), np.uint8)}
     with pytest.raises(ValueError, match="its tree 0 is damaged"):
-        BoostingPredictor.from_untrusted_arrays(arrays, 2)
+        BoostingPredictor.from_untrusted_arrays(arrays, Classification(2))
 
 
 def test_a_tree_that_loops_is_refused_when_its_model_is_opened(project):

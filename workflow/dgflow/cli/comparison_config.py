@@ -11,6 +11,7 @@ from dgflow.cli.printing import printable
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import quoted
 from dgflow.data.survey import Survey
+from dgflow.evaluation.metrics import default_metric, metrics_of
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.jobs.job import check_job_limit
 from dgflow.pipeline.config import Config, experiments_of
@@ -26,7 +27,7 @@ experiments:
 studies:
   compare:
     methods: [{methods}] # or an algorithm such as ERM or CORAL, or your own
-    metric: {metric} # such as accuracy, balanced_accuracy, macro_f1, auroc or log_loss
+    metric: {metric} # one of {metrics}
     splits: {splits} # auto, leave_one_out, single_source, {{folds: 5}}, or a list of your own
     recommend: best # or simplest, which prefers a simpler method that is nearly as good
 """
@@ -42,7 +43,10 @@ def render_comparison(dataset: str, survey: Survey, flags: ComparisonFlags) -> s
 
     Whatever the flags leave open is chosen to suit the data.
     """
-    study_defaults = CompareSettings().model_dump(include={"metric", "splits"})
+    study_defaults = {
+        "metric": default_metric(survey.task).name,
+        "splits": CompareSettings().splits,
+    }
     settings = study_defaults | asdict(default_comparison(survey)) | flags
     return COMPARISON_TEMPLATE.format(
         dataset=quoted(dataset),
@@ -50,6 +54,7 @@ def render_comparison(dataset: str, survey: Survey, flags: ComparisonFlags) -> s
         backbones=_to_yaml_list(settings["backbones"]),
         methods=_to_yaml_list(settings["methods"]),
         metric=_to_yaml(settings["metric"]),
+        metrics=", ".join(metric.name for metric in metrics_of(survey.task)),
         splits=_to_yaml(settings["splits"]),
     )
 

@@ -39,7 +39,7 @@ def add_comparison_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--metric",
         metavar="NAME",
-        help="the score to rank by, such as accuracy, balanced_accuracy or log_loss",
+        help="the score to rank by, such as accuracy, balanced_accuracy, log_loss or mae",
     )
     group.add_argument(
         "--splits",

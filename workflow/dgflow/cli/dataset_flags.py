@@ -29,6 +29,8 @@ FLAGS = {
     "columns": Flag(
         "ROLE=NAME", "the column for a role, as domain=site label=diagnosis", nargs="+"
     ),
+    "task": Flag("classification|regression", "whether the labels are classes or amounts"),
+    "period": Flag("year|quarter|month", "cut the domain's column of dates into these periods"),
     "ignore_columns": Flag("NAME", "columns that are not to be used", nargs="+"),
     "keep_columns": Flag("NAME", "columns that are features, whatever they look like", nargs="+"),
     "categorical": Flag("NAME", "columns whose numbers are codes for categories", nargs="+"),

@@ -41,13 +41,14 @@ def print_summary(survey: Survey) -> None:
     has_images = bool(survey.image_sizes) or not is_table
     content = "images" if has_images else f"{n_features:,} features"
     n_examples = sum(domain.size for domain in survey.domains.values())
-    print(
-        f"{n_examples:,} examples ({content}), "
-        f"{len(survey.domains):,} domains, {len(survey.classes):,} classes"
-    )
+    is_regression = survey.task == "regression"
+    labels = "a numeric label (regression)" if is_regression else f"{len(survey.classes):,} classes"
+    print(f"{n_examples:,} examples ({content}), {len(survey.domains):,} domains, {labels}")
     if survey.column_summaries:
         _print_columns(survey)
-    if survey.domains:
+    if is_regression:
+        _print_label_ranges(survey)
+    elif survey.domains:
         _print_class_counts(survey)
 
 
@@ -112,6 +113,17 @@ def _percent(share: float | None) -> str:
     if 0.99 < share < 1:
         return ">99%"
     return f"{share:.0%}"
+
+
+def _print_label_ranges(survey: Survey) -> None:
+    """Print each domain's number of examples, and its lowest, mean and highest label."""
+    rows = [["", "examples", "lowest", "mean", "highest"]]
+    for name, domain in list(survey.domains.items())[:MAX_COUNT_ROWS]:
+        values = [f"{value:,.7g}" for value in domain.label_range]
+        rows.append([_shorten(name, MAX_NAME_WIDTH), f"{domain.size:,}", *values])
+    if (n_others := len(survey.domains) - MAX_COUNT_ROWS) > 0:
+        rows.append([f"({n_others:,} more domains)"])
+    _print_table(rows, right_aligned=range(1, len(rows[0])))
 
 
 def _print_class_counts(survey: Survey) -> None:

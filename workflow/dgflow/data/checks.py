@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dgflow.core.names import join_names, quoted
+from dgflow.data.amount_leaks import check_amount_leaks
 from dgflow.data.column_checks import ColumnChecks
 from dgflow.data.example import Example, Reading
 from dgflow.data.feature_sample import FeatureSample
@@ -15,7 +16,7 @@ from dgflow.data.label_leaks import check_label_leaks
 from dgflow.data.links import LinkFinder
 from dgflow.data.masks import MaskFinder
 from dgflow.data.messages import list_setting
-from dgflow.data.numeric_target import refuse_numeric_target
+from dgflow.data.numeric_target import decide_task
 from dgflow.data.parsing.cells import MISSING_MARKERS
 from dgflow.data.preprocessing import is_only_off_centre
 from dgflow.data.readers.layout import check_name_readings
@@ -84,7 +85,7 @@ def check_dataset(
     Raises
     ------
     DgflowError
-        If the files cannot be read at all, or if the label is a quantity and not a class.
+        If the files cannot be read at all, or if the labels of regression are not numbers.
     """
     if finder is None:
         finder = LinkFinder(files, reading)
@@ -108,7 +109,7 @@ def check_dataset(
     survey = take_survey(files, reading, visit, visit_rows)
     survey.column_summaries = columns.summaries()
     if survey.domains:
-        refuse_numeric_target(survey, reading)
+        decide_task(survey, reading)
         _run_checks(survey, sample, reading)
         columns.report()
         _note_absent_classes(survey, reading)
@@ -158,8 +159,11 @@ def _run_checks(survey: Survey, sample: FeatureSample, reading: Reading) -> None
         _check_several_classes(survey, reading)
         _check_several_domains(survey, reading)
         if len(survey.domains) > 1 and check_domain_sizes(survey, reading):
-            _check_shared_classes(survey, reading)
-            check_label_leaks(sample, reading)
+            if survey.task == "regression":
+                check_amount_leaks(sample, survey.decimal_mark, reading)
+            else:
+                _check_shared_classes(survey, reading)
+                check_label_leaks(sample, reading)
 
     for mismatch in count_mismatches(survey, reading):
         reading.notes.add(f"not the published benchmark: {mismatch}")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names, natural_order, quoted
 from dgflow.core.parquet import read_chunks, to_matrix
 from dgflow.data.manifest import IDENTITY_COLUMNS
+from dgflow.data.parsing.cells import to_numbers
 from dgflow.data.splits import Indices, Partitioning, Split, hold_back, shuffled_ranks, units_of
 
 Mask = NDArray[np.bool_]
@@ -43,9 +45,10 @@ class Dataset:
     Attributes
     ----------
     domains, classes : list of str
-        The names of the domains and of the classes.
+        The names of the domains and of the classes. Regression has no classes.
     domain, label : ndarray of shape (n_examples,)
-        Each example's index into `domains` and into `classes`.
+        Each example's index into `domains` and into `classes`. In regression, a label is the
+        true value as a float.
     group, id : ndarray of shape (n_examples,)
         Each example's group, which may be empty, and its id. Copies have a group in common.
     stored_at : ndarray of shape (n_examples,)
@@ -60,7 +63,7 @@ class Dataset:
     domains: list[str]
     classes: list[str]
     domain: Indices
-    label: Indices
+    label: NDArray[Any]
     group: NDArray[np.str_]
     id: NDArray[np.str_]
     stored_at: Indices
@@ -68,10 +71,17 @@ class Dataset:
     has_links: bool = False
 
     @classmethod
-    def read(cls, by_domain: Mapping[str, Path], links: Sequence[Sequence[str]] = ()) -> "Dataset":
+    def read(
+        cls,
+        by_domain: Mapping[str, Path],
+        links: Sequence[Sequence[str]] = (),
+        task: str = "classification",
+        decimal_mark: str = ".",
+    ) -> "Dataset":
         """Read everything but the features from each domain's manifest or feature file.
 
-        Each of `links` names the groups and content hashes of one set of linked examples.
+        Each of `links` names the groups and content hashes of one set of linked examples. For
+        regression the labels are read as numbers that have this decimal mark.
         """
         files = list(by_domain.values())
         tables = [pa.concat_tables(read_chunks(file, IDENTITY_COLUMNS)) for file in files]
@@ -84,9 +94,13 @@ class Dataset:
         # The last key is the primary one, so `domain` is already in the sorted order.
         order = np.lexsort((columns["id"], columns["label"], columns["digest"], domain))
 
-        classes = sorted(np.unique(columns["label"]).tolist(), key=natural_order)
-        class_codes = {name: code for code, name in enumerate(classes)}
-        label = np.array([class_codes[name] for name in columns["label"][order].tolist()])
+        if task == "regression":
+            classes = []
+            label = to_numbers(pa.array(columns["label"][order]), decimal_mark)
+        else:
+            classes = sorted(np.unique(columns["label"]).tolist(), key=natural_order)
+            class_codes = {name: code for code, name in enumerate(classes)}
+            label = np.array([class_codes[name] for name in columns["label"][order].tolist()])
         return cls(
             domains=list(by_domain),
             classes=classes,
@@ -126,6 +140,11 @@ class Dataset:
         """Return a mask of the examples that belong to these domains."""
         codes = [self.domains.index(name) for name in domains]
         return np.isin(self.domain, codes)
+
+    @property
+    def strata(self) -> Indices:
+        """What samples and folds are stratified by: the class, or in regression nothing."""
+        return self.label if self.classes else np.zeros_like(self.domain)
 
     @cached_property
     def units(self) -> Indices:
@@ -172,7 +191,7 @@ class Dataset:
             If a part that a domain should have would be empty, or nothing is left to train on.
         """
         leaking = self.leaking(split) if split else np.zeros(len(self.domain), bool)
-        strata = self.label if partitioning.stratify else np.zeros_like(self.label)
+        strata = self.strata if partitioning.stratify else np.zeros_like(self.domain)
         to_divide = ~leaking & ~self.within(partitioning.train_only)
         if split and not to_divide[self.within(split.sources(self.domains))].any():
             raise leak_error(

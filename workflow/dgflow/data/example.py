@@ -24,7 +24,6 @@ OverridableError = Literal[
     "dark_images",
     "images_unused",
     "label_in_features",
-    "numeric_classes",
     "masks",
     "class_numbers",
     "extra_pages",
@@ -144,6 +143,10 @@ class ReadingOptions:
         The values of black and white in images of more than 8 bits.
     accept : list of str
         The kinds of `OverridableError` that are to be warnings only.
+    task : str
+        "classification", "regression", or "auto" to choose from the labels.
+    period : str or None
+        "year", "quarter" or "month", if the domains are cut from a column of dates.
     """
 
     format: str = "auto"
@@ -166,6 +169,8 @@ class ReadingOptions:
     categorical: list[str] = field(default_factory=list)
     missing: dict[str, list[str]] = field(default_factory=dict)
     day_first: bool | None = None
+    task: str = "auto"
+    period: str | None = None
 
     @property
     def published_totals(self) -> list[int]:
@@ -242,6 +247,8 @@ class Reading(ReadingOptions):
         Each `NameReading` that a layout gave, with the first path that had it.
     label_types : set of str
         The types of the labels in tables and arrays, which their readers fill in.
+    has_decimal_commas : bool
+        Whether a table's features are written with decimal commas, as its labels then may be.
     problems : Messages
         The faults that stop a run.
     warnings : Messages
@@ -261,6 +268,7 @@ class Reading(ReadingOptions):
     has_missing_values: bool = False
     name_readings: dict[NameReading, str] = field(default_factory=dict)
     label_types: set[LabelType] = field(default_factory=set)
+    has_decimal_commas: bool = False
     problems: Messages = field(default_factory=Messages)
     warnings: Messages = field(default_factory=Messages)
     notes: Messages = field(default_factory=Messages)

@@ -70,6 +70,11 @@ class FeatureSample:
         return self._joined().labels
 
     @property
+    def label_names(self) -> Names:
+        """The label of each row, as it is written."""
+        return np.array(list(self._class_numbers), object)[self.labels]
+
+    @property
     def weights(self) -> Indices:
         """The number of the dataset's rows that each sampled row stands for."""
         return self._steps[self.labels]

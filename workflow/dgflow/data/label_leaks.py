@@ -76,10 +76,10 @@ def check_label_leaks(sample: FeatureSample, reading: Reading) -> None:
             )
         else:
             leaks.add(index)
-    _report([names[index] for index in sorted(leaks)], reading)
+    report_leaks([names[index] for index in sorted(leaks)], reading)
 
 
-def _report(leaks: Sequence[str], reading: Reading) -> None:
+def report_leaks(leaks: Sequence[str], reading: Reading) -> None:
     """Stop the run for the columns that leak, and only warn of those that the user has kept."""
     kept_keys = column_keys(reading.keep_columns)
     kept = [name for name in leaks if column_key(name) in kept_keys]

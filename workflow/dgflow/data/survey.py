@@ -42,17 +42,20 @@ class DomainSummary:
     Attributes
     ----------
     counts : dict
-        The number of examples of each class.
+        The number of examples of each class. In regression they are all counted under "".
     fingerprint : int
         A hash of all the examples. It is the sum of their hashes, so their order does not matter.
     first_groups : list of str
         The first two groups that were seen, which is enough to tell that the domain can be split.
         Each example without a group counts as a new group.
+    label_range : list of float
+        In regression, the lowest, the mean and the highest label.
     """
 
     counts: dict[str, int] = field(default_factory=dict)
     fingerprint: int = 0
     first_groups: list[str] = field(default_factory=list)
+    label_range: list[float] = field(default_factory=list)
 
     def add(self, example: Example, content_hash: str) -> None:
         """Add an example, given the hash of its content."""
@@ -133,6 +136,9 @@ class Survey:
         Whether all images are greyscale.
     label_type : str
         The type in which the user gave the labels: "text", "integer", "float" or "boolean".
+    task : {"classification", "regression"}
+    decimal_mark : str
+        In regression, the decimal mark with which the labels are written.
     links : list
         The sets of examples that are linked as copies, or by a group that spans domains.
     warnings, notes : list of str
@@ -151,6 +157,8 @@ class Survey:
     image_sizes: list[list[int]] = field(default_factory=list)
     grey: bool = True
     label_type: LabelType = "text"
+    task: str = "classification"
+    decimal_mark: str = "."
     links: list[LinkedSet] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -163,7 +171,9 @@ class Survey:
 
     @property
     def classes(self) -> list[str]:
-        """Return the sorted names of the classes that occur in any domain."""
+        """Return the sorted names of the classes that occur in any domain. Regression has none."""
+        if self.task == "regression":
+            return []
         labels: set[str] = set()
         for domain in self.domains.values():
             labels.update(domain.counts)

@@ -16,7 +16,8 @@ from dgflow.evaluation.metrics import (
     mean_over_groups,
     score_by_group,
 )
-from dgflow.evaluation.temperature import Floats, fit_temperature, score_spread, to_probabilities
+from dgflow.evaluation.tasks import Task
+from dgflow.evaluation.temperature import Floats
 
 Indices = NDArray[np.intp]
 
@@ -44,6 +45,7 @@ class ValidationResult:
     labels, groups : arrays of shape (examples,)
         The label of each example in that sample, and the number of its group.
     metrics : sequence of Metric
+    task : Task
     """
 
     by_group: list[MetricValues]
@@ -51,16 +53,17 @@ class ValidationResult:
     labels: Labels
     groups: Indices
     metrics: Sequence[Metric]
+    task: Task
 
     @cached_property
     def temperature(self) -> float:
         """The temperature that calibrates the outputs."""
-        return fit_temperature(self.outputs, self.labels)
+        return self.task.fit_temperature(self.outputs, self.labels)
 
     @property
     def probabilities(self) -> Floats:
-        """The calibrated probabilities for the sample."""
-        return to_probabilities(self.outputs, self.temperature)
+        """The calibrated probabilities for the sample, or in regression the predicted values."""
+        return self.task.to_predictions(self.outputs, self.temperature)
 
     @cached_property
     def values(self) -> MetricValues:
@@ -87,6 +90,7 @@ def cross_validate(
     fit_and_predict: Callable[[Fold], Iterable[Floats]],
     folds: Sequence[Fold],
     labels: Labels,
+    task: Task,
     metrics: Sequence[Metric],
     domains: Indices | None = None,
 ) -> list[ValidationResult]:
@@ -101,6 +105,7 @@ def cross_validate(
         Their validation rows are sampled at even steps, so they must be in no regular order. A
         `Dataset` ensures that by sorting its examples by their hashes.
     labels : array of shape (examples,)
+    task : Task
     metrics : sequence of Metric
     domains : array of shape (examples,), optional
         If given, each domain in a fold is a group of its own, so that every domain counts
@@ -126,12 +131,10 @@ def cross_validate(
         sampled_labels.append(fold_labels[::stride])
         sampled_groups.append(groups[::stride])
         for configuration, outputs in enumerate(fit_and_predict(fold)):
-            # Any temperature keeps the order of the classes. This one avoids overflow.
-            probabilities = to_probabilities(outputs, score_spread(outputs))
             values[configuration] += score_by_group(
-                fold_labels, probabilities, groups, uncalibrated_metrics
+                fold_labels, task.to_predictions(outputs), groups, uncalibrated_metrics
             )
-            sampled_outputs[configuration].append(outputs[::stride].astype(np.float32))
+            sampled_outputs[configuration].append(outputs[::stride].astype(task.stored_type))
 
     return [
         ValidationResult(
@@ -140,6 +143,7 @@ def cross_validate(
             labels=np.concatenate(sampled_labels),
             groups=np.concatenate(sampled_groups),
             metrics=metrics,
+            task=task,
         )
         for configuration in values
     ]

@@ -97,7 +97,7 @@ def shifted_values(
         By default, all of `METRICS`. Those that need no offsets are left out of the result.
     """
     metrics = [metric for metric in metrics or METRICS.values() if metric.class_balance]
-    if not depends_on_input(validation):
+    if not metrics or not depends_on_input(validation):
         return {}
     shifts = _best_shifts(validation, class_counts, metrics)
     return {name: shift.value for name, shift in shifts.items()}

@@ -9,7 +9,7 @@ written out because scikit-learn's input checks take longer than training when d
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -18,16 +18,23 @@ from numpy.typing import NDArray
 
 from dgflow.evaluation.temperature import rescale_probabilities
 
-Labels = NDArray[np.integer[Any]]
-"""The class number of each example."""
+Labels = NDArray[Any]
+"""Each example's class as an integer, or in regression its true value as a float."""
 Probabilities = NDArray[np.floating[Any]]
-"""An array of shape (examples, classes). A network that has diverged gives rows of NaN."""
+"""An array of shape (examples, classes). A network that has diverged gives rows of NaN.
+
+In regression its place is taken by the predicted values, of shape (examples, 1).
+"""
 MetricFunction = Callable[[Labels, Probabilities], float]
 MetricValues = dict[str, float | None]
 """The value of each metric by name, or None where the metric is undefined."""
 
 SMALLEST_PROBABILITY = 1e-15
 NEARLY_CERTAIN = 0.999
+SIGNIFICANT_DIGITS = 3
+"""An error in the label's units is shown to this many digits of the label's spread."""
+
+DEFAULT_METRICS = {"classification": "accuracy", "regression": "mae"}
 
 
 class Outputs(NamedTuple):
@@ -73,6 +80,13 @@ class Metric:
     class_balance : float
         How far the decision rule should make up for unequal classes, from 0 (not at all) to 1
         (every class counts equally). See `evaluation.decision`.
+    task : {"classification", "regression"}
+        The task that it suits.
+    is_in_label_units : bool
+        Whether its values have the label's units, as an absolute error has.
+    scale : float
+        The size of difference that counts as 100 points. `scaled_to` sets it for a metric in the
+        label's units.
     """
 
     name: str
@@ -83,10 +97,31 @@ class Metric:
     needs_calibration: bool = False
     judges_labels: bool = True
     class_balance: float = 0
+    task: str = "classification"
+    is_in_label_units: bool = False
+    scale: float = 1.0
+
+    def scaled_to(self, labels: Labels) -> "Metric":
+        """Return the metric with a `scale` that suits a dataset's labels.
+
+        For a metric in the label's units, that is the error of the best constant. A margin of one
+        point is then 1% of that error, whether the labels are prices or proportions.
+        """
+        if not self.is_in_label_units:
+            return self
+        constants = [np.full((len(labels), 1), average(labels)) for average in (np.median, np.mean)]
+        error = min(self.function(labels, constant) for constant in constants)
+        return replace(self, scale=error or 1.0)
+
+    def from_points(self, points: float) -> float:
+        """Return a difference in points, such as the config's margin, in the metric's own units."""
+        return points / 100 * self.scale
 
     @property
     def adjusts_models(self) -> bool:
         """Whether models may need a repair or offsets. Accuracy takes them as they were trained."""
+        if self.task == "regression":
+            return False
         return self.class_balance > 0 or not self.judges_labels
 
     @property
@@ -102,16 +137,24 @@ class Metric:
     @property
     def decimals(self) -> int:
         """The number of decimal places with which its values are shown."""
+        if self.is_in_label_units:
+            leading_digit = math.floor(math.log10(self.scale))
+            return max(0, SIGNIFICANT_DIGITS - 1 - leading_digit)
         return 1 if self.is_fraction else 3
+
+    @property
+    def heading(self) -> str:
+        """Its title as it starts a sentence or heads a column."""
+        return self.title[0].upper() + self.title[1:]
 
     def format_value(self, value: float, *, with_unit: bool = True) -> str:
         """Return a value as it is written in a sentence, such as "85.2%" or "0.413"."""
-        number = f"{self.display_factor * value:.{self.decimals}f}"
+        number = f"{self.display_factor * value:,.{self.decimals}f}"
         return f"{number}%" if self.is_fraction and with_unit else number
 
     def format_difference(self, difference: float) -> str:
         """Return a difference as it is written in a sentence, such as "1.5 points" or "0.02"."""
-        number = f"{self.display_factor * difference:.{self.decimals + 1}f}"
+        number = f"{self.display_factor * difference:,.{self.decimals + 1}f}"
         number = number.rstrip("0").removesuffix(".")
         if not self.is_fraction:
             return number
@@ -206,6 +249,43 @@ def log_loss(labels: Labels, probabilities: Probabilities) -> float:
     return -float(np.log(np.fmax(true_class, SMALLEST_PROBABILITY)).mean())
 
 
+@register(
+    "MAE", task="regression", greater_is_better=False, is_fraction=False, is_in_label_units=True
+)
+def mae(labels: Labels, predictions: Probabilities) -> float:
+    """Return the mean absolute error."""
+    return float(np.mean(np.abs(predictions[:, 0] - labels)))
+
+
+@register(
+    "RMSE", task="regression", greater_is_better=False, is_fraction=False, is_in_label_units=True
+)
+def rmse(labels: Labels, predictions: Probabilities) -> float:
+    """Return the root of the mean squared error."""
+    return math.sqrt(np.mean(np.square(predictions[:, 0] - labels)))
+
+
+@register("R²", task="regression", is_fraction=False)
+def r2(labels: Labels, predictions: Probabilities) -> float:
+    """Return the share of these labels' variance that is explained, or NaN if they are all equal.
+
+    It is negative where the predictions are worse than these labels' own mean.
+    """
+    if np.ptp(labels) == 0:
+        return math.nan
+    return 1 - rmse(labels, predictions) ** 2 / float(np.var(labels))
+
+
+def metrics_of(task: str) -> list[Metric]:
+    """Return the metrics that suit a task, given by its name."""
+    return [metric for metric in METRICS.values() if metric.task == task]
+
+
+def default_metric(task: str) -> Metric:
+    """Return the metric that a task, given by its name, uses unless a config names another."""
+    return METRICS[DEFAULT_METRICS[task]]
+
+
 def predicted_classes(probabilities: Probabilities) -> NDArray[np.intp]:
     """Return each example's likeliest class, or −1 where a network has diverged."""
     likeliest = probabilities.argmax(axis=1)
@@ -229,7 +309,7 @@ def score_by_group(
     probabilities : array of shape (examples, classes)
     groups : array of shape (examples,)
     metrics : iterable of Metric, optional
-        By default, all of `METRICS`.
+        By default, all that suit the labels: those of regression if they are floats.
     temperature : float
         The temperature that calibrates the probabilities, for the metrics that need that.
 
@@ -240,7 +320,9 @@ def score_by_group(
     """
     if not len(labels):
         return []
-    metrics = list(METRICS.values() if metrics is None else metrics)
+    if metrics is None:
+        metrics = metrics_of("regression" if labels.dtype.kind == "f" else "classification")
+    metrics = list(metrics)
     calibrated = probabilities
     if temperature != 1 and any(metric.needs_calibration for metric in metrics):
         calibrated = rescale_probabilities(probabilities, temperature)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dgflow.evaluation.metrics import METRICS, Metric, MetricValues
+from dgflow.evaluation.metrics import METRICS, Metric, MetricValues, default_metric
 
 ROUNDING = 1e-12
 USABLE_LOSS_FACTOR = 1.1
@@ -88,17 +88,18 @@ def best_index(scores: ArrayLike, *tie_breakers: ArrayLike, tolerance: float = R
 def select(validations: Sequence[MetricValues], metric: Metric) -> int:
     """Return the index of the configuration whose validation values are best by the metric.
 
-    Accuracy breaks ties, because a metric such as the worst class's recall is often 0 throughout.
-    It therefore also decides when no configuration has a value of the metric.
+    The task's default metric breaks ties, because one such as the worst class's recall is often 0
+    throughout. It therefore also decides when no configuration has a value of the metric.
     """
     scores = _rounded_scores(validations, metric)
-    accuracies = _rounded_scores(validations, METRICS["accuracy"])
-    return best_index(scores, accuracies, tolerance=0)
+    tie_breakers = _rounded_scores(validations, default_metric(metric.task))
+    return best_index(scores, tie_breakers, tolerance=0)
 
 
 def select_by_each(validations: Sequence[MetricValues]) -> list[int]:
-    """Return the sorted indices of the configurations that any of the metrics would select."""
-    return sorted({select(validations, metric) for metric in METRICS.values()})
+    """Return the sorted indices of the configurations that any of their metrics would select."""
+    metrics = [metric for name, metric in METRICS.items() if name in validations[0]]
+    return sorted({select(validations, metric) for metric in metrics})
 
 
 def with_usable_probabilities(validations: Sequence[MetricValues]) -> list[int]:

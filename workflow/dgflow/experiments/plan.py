@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from dgflow.core.errors import config_error
 from dgflow.data.splits import Partitioning, Split
+from dgflow.evaluation.tasks import Classification, Regression, Task
 from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit, MethodSpec, ReportCode
 from dgflow.inputs.plan import InputPlanner
@@ -109,6 +110,14 @@ class UnitPlan(Generic[ExperimentT]):
     def is_forward(self) -> bool:
         """Whether its splits train on earlier domains and test on later ones."""
         return any(split.forward for split in self.splits.values())
+
+    @property
+    def task(self) -> Task:
+        """What the models of the unit's dataset predict."""
+        contents = self.inputs.contents(self.names.dataset)
+        if contents.survey.task == Regression.name:
+            return Regression()
+        return Classification(contents.classes)
 
     def add_run(
         self, spec: Spec, inputs: Inputs, cost: Cost | None = None, **wildcards: Any
@@ -239,4 +248,5 @@ class UnitPlan(Generic[ExperimentT]):
             report_code=self.report_code,
             splits=self.splits,
             train_only=self.train_only,
+            task=self.task.name if self.names.dataset else Classification.name,
         )

@@ -23,6 +23,7 @@ from dgflow.evaluation.metrics import (
     score_by_domain,
     score_by_group,
 )
+from dgflow.evaluation.tasks import Task, task_of
 from dgflow.experiments.unit import MethodId
 from dgflow.jobs.record import Record
 
@@ -112,7 +113,8 @@ class Run(Record):
       examples there too.
     - `VALIDATION_LABELS` and `VALIDATION_GROUPS` describe a sample of the validation examples.
     - Each configuration has probabilities for both sets, of shape (examples, classes). In a refit
-      it has its model's weights, and there are no test examples.
+      it has its model's weights, and there are no test examples. In regression, predicted values
+      of shape (examples, 1) stand for the probabilities, and every temperature is 1.
     - The fitted `Preprocessing` has arrays of its own.
 
     Attributes
@@ -121,7 +123,7 @@ class Run(Record):
     split : Split
     seed : int
     classes, domains : list of str
-        The names that the numbers in its arrays stand for.
+        The names that the numbers in its arrays stand for. Regression has no classes.
     rule : {"domain_wise", "instance_wise", "training_domain", "validation_domains"}
         Which examples validate: each source domain left out in turn, folds of the only source, a
         part of each source that was held back, or the split's validation domains.
@@ -171,6 +173,11 @@ class Run(Record):
     stopped_weak_trials: bool = False
     class_counts: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def task(self) -> Task:
+        """What its models predict."""
+        return task_of(self.classes)
 
     def test_outputs(self, configuration: Configuration) -> Outputs:
         """Read a configuration's probabilities for the test examples, grouped by domain."""

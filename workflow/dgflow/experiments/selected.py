@@ -126,7 +126,9 @@ def select_model(runs: Sequence[Run], metric: Metric) -> SelectedModel:
     validations = [values for run in runs for values in run.validation_values(metric)]
     is_computed_for_all = all(metric.name in values for values in validations)
     is_defined_for_any = any(values.get(metric.name) is not None for values in validations)
-    chosen_by = metric if is_computed_for_all and is_defined_for_any else METRICS["accuracy"]
+    chosen_by = (
+        metric if is_computed_for_all and is_defined_for_any else runs[0].task.default_metric
+    )
 
     def best_by(criterion: Metric) -> SelectedModel:
         eligible = list(range(len(candidates)))

@@ -101,6 +101,7 @@ class ExperimentUnit:
         The splits by name, where the study does more than hold out each domain.
     train_only : list of str
         Those of `domains` that are too small to test on, unless a split names them.
+    task : {"classification", "regression"}
     """
 
     study: str
@@ -113,3 +114,4 @@ class ExperimentUnit:
     report_code: ReportCode = field(compare=False)
     splits: dict[str, Split] = field(default_factory=dict)
     train_only: list[str] = field(default_factory=list)
+    task: str = "classification"

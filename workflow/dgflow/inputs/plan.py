@@ -56,6 +56,7 @@ class DatasetSummary:
     sizes: dict[str, int]
     """This maps each domain to its number of examples."""
     classes: int
+    """This is the number of a model's outputs, which is 1 in regression."""
     survey: Survey
 
     @property
@@ -174,8 +175,13 @@ class InputPlanner:
         else:
             is_mnist = options.format in ("mnist", "mlxtend")
             survey = Survey(image_sizes=[[SIDE, SIDE]] if is_mnist else [], grey=is_mnist)
+            if options.task == "regression":
+                survey.task = options.task
+                survey.decimal_mark = options.decimal or "."
             domains = sorted(options.domains.keys() - options.ignore_domains, key=natural_order)
             sizes = {domain: options.domains[domain] or GUESSED_DOMAIN_SIZE for domain in domains}
+        if survey.task == "regression":
+            return DatasetSummary(sizes, 1, survey)
         n_classes = len(survey.classes) or location.classes or GUESSED_CLASSES
         return DatasetSummary(sizes, n_classes, survey)
 
@@ -288,7 +294,8 @@ class InputPlanner:
         self, kind: type[IndexFiles], dataset: str, domains: tuple[str, ...]
     ) -> IndexFiles:
         """Return the spec of an index, whose key depends on the links among its own domains."""
-        return kind(domains, links_digest(self.contents(dataset).survey.links, domains))
+        survey = self.contents(dataset).survey
+        return kind(domains, links_digest(survey.links, domains), survey.task, survey.decimal_mark)
 
 
 def _raw_encoding(

@@ -55,7 +55,7 @@ def _expand_path(path: str | None) -> Path | None:
     return Path(path).expanduser() if path else None
 
 
-Role = Literal["domain", "label", "group", "id", "path", "image", "features"]
+Role = Literal["domain", "label", "group", "id", "path", "image", "features", "text"]
 """The meanings that a column of a table can have."""
 
 NameOrEmpty = Annotated[str, AfterValidator(tidy)]
@@ -97,6 +97,8 @@ class DatasetEntry(Strict):
     path: Name | None = None
     layout: Annotated[Name, AfterValidator(_check_layout)] | None = None
     columns: dict[Role, Name] = {}
+    task: Literal["auto", "classification", "regression"] = "auto"
+    period: Literal["year", "quarter", "month"] | None = None
     ignore_columns: list[NameOrEmpty] = []
     keep_columns: list[Name] = []
     categorical: ChoicesOrNone[Name] = []

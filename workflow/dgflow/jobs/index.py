@@ -30,6 +30,9 @@ class IndexFiles(Spec):
     """If there is one file for each domain, this names the domains in the files' order."""
     links_digest: str = ""
     """This hashes the links among those domains' examples, and is empty if there are none."""
+    task: str = "classification"
+    decimal_mark: str = "."
+    """The files hold labels as text. These two say whether and how to read them as numbers."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,15 @@ class Index(Record):
         """Return each domain's file, keyed by the domain's name."""
         return dict(zip(self.settings.domains, self.files, strict=True))
 
-    def read_dataset(self) -> "Dataset":
-        """Return the dataset whose manifests or feature files are listed, with its links."""
+    def read_dataset(self, domains: Sequence[str] | None = None) -> "Dataset":
+        """Return the dataset whose manifests or feature files are listed, or some domains."""
         # This imports pyarrow, which is slow and which a job that only lists files does not need.
         from dgflow.data.dataset import Dataset
 
-        return Dataset.read(self.by_domain, self.links)
+        files = self.by_domain
+        if domains is not None:
+            files = {domain: files[domain] for domain in domains}
+        return Dataset.read(files, self.links, self.settings.task, self.settings.decimal_mark)
 
 
 def write_index(spec: IndexFiles, context: JobContext, links: Sequence[list[str]] = ()) -> None:

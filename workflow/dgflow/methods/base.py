@@ -20,6 +20,7 @@ from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices, Partitioning, Split
 from dgflow.evaluation.selection import Choice
+from dgflow.evaluation.tasks import Task
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.plan import RunPlan, UnitPlan
 from dgflow.experiments.run import Run
@@ -59,12 +60,16 @@ class Predictor(Protocol):
 
     @property
     def seen_classes(self) -> Indices:
-        """The classes that it was trained on. Their scores are finite unless they overflow."""
+        """The classes that it was trained on. Their scores are finite unless they overflow.
+
+        In regression this lists the one output.
+        """
 
     def outputs(self, features: FeatureMatrix) -> Floats:
         """Return scores of shape (examples, classes), with −∞ for a class that it never saw.
 
         The highest score is its prediction, and a softmax with a temperature gives probabilities.
+        In regression it returns the predicted values, of shape (examples, 1).
         """
 
     def to_arrays(self) -> Arrays:
@@ -78,11 +83,11 @@ class Predictor(Protocol):
         """Restore it from arrays, among which are those of `to_arrays`."""
 
     @classmethod
-    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+    def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
         """Restore it from a model's file, which may come from someone else.
 
         A `ValueError` must be raised unless the arrays have exactly the names, types and shapes
-        that `to_arrays` gives for this many classes. `core/array_checks.py` has such checks.
+        that `to_arrays` gives for this task. `core/array_checks.py` has such checks.
         """
 
 

@@ -1,6 +1,7 @@
-"""The method `constant`, which gives every example the commonest class of the training rows.
+"""The method `constant`, which gives every example the same answer.
 
-It is the score of guessing, which any useful model must beat.
+That is the commonest class of the training rows, or in regression their median or mean. It is the
+score of guessing, which any useful model must beat.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,24 +19,24 @@ from dgflow.methods.dense import DensePredictor
 
 
 class ConstantSearch(Search):
-    """Has one configuration, a linear model with no slopes and intercepts of ln(class share)."""
+    """Has a configuration for each of the task's constants, as a linear model with no slopes."""
 
     def configurations(self) -> list[Configuration]:
-        return [Configuration(trial=0, setting=0, hyperparameters={})]
+        n_constants = len(self.examples.task.constant_outputs(self.examples.labels))
+        return [Configuration(trial, setting=0, hyperparameters={}) for trial in range(n_constants)]
 
     def fit(
         self, rows: Indices, configurations: Sequence[Configuration]
     ) -> Iterator[DensePredictor]:
-        n_classes = self.examples.n_classes
-        shares = np.bincount(self.examples.labels[rows], minlength=n_classes) / len(rows)
-        with np.errstate(divide="ignore"):  # A class that these rows lack scores −∞.
-            intercept = np.log(shares)
-        no_slopes = np.zeros((n_classes, self.examples.features.shape[1]), np.float32)
-        yield DensePredictor(no_slopes, intercept)
+        task = self.examples.task
+        intercepts = task.constant_outputs(self.examples.labels[rows])
+        no_slopes = np.zeros((task.n_outputs, self.examples.features.shape[1]), np.float32)
+        for configuration in configurations:
+            yield DensePredictor(no_slopes, intercepts[configuration.trial])
 
 
 class FitConstant(FitMethod):
-    """Counts the classes of a split's training rows."""
+    """Finds the constants that suit a split's training rows."""
 
     KIND = "constant_run"
 
@@ -48,11 +49,11 @@ class FitConstant(FitMethod):
 
 
 class Constant(CrossValidatedMethod):
-    """Predicts the commonest class, whatever the example."""
+    """Gives one answer, whatever the example."""
 
     kind = "constant"
     predictor_class = DensePredictor
-    description = "a constant, which gives every example the commonest class"
+    description = "a constant, which gives every example the same answer"
     has_backbone = False
     simplicity = Simplicity.CONSTANT
     rank = -2

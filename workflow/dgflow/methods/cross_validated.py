@@ -14,6 +14,7 @@ from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices, Partitioning, Split
 from dgflow.evaluation.cross_validation import Fold
 from dgflow.evaluation.metrics import Labels
+from dgflow.evaluation.tasks import Task
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.plan import RunPlan
 from dgflow.experiments.run import Configuration, Run
@@ -36,7 +37,7 @@ class Examples:
 
     features: FeatureMatrix
     labels: Labels
-    n_classes: int
+    task: Task
     columns: Sequence[Column] = ()
 
 

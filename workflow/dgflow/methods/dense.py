@@ -9,6 +9,7 @@ from dgflow.core.array_checks import require_array, require_finite, require_only
 from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices
+from dgflow.evaluation.tasks import Task
 from dgflow.evaluation.temperature import Floats
 
 MODEL_NAMES = {
@@ -67,15 +68,15 @@ class DensePredictor:
         )
 
     @classmethod
-    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+    def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
         require_only(arrays, MODEL_NAMES.values())
         n_units = None
         if "hidden_coef" in arrays or "hidden_intercept" in arrays:
             n_units = len(require_finite(arrays, "hidden_coef", (None, None)))
             require_finite(arrays, "hidden_intercept", (n_units,))
-        require_finite(arrays, "coef", (n_classes, n_units))
+        require_finite(arrays, "coef", (task.n_outputs, n_units))
 
-        intercept = require_array(arrays, "intercept", np.floating, (n_classes,))
+        intercept = require_array(arrays, "intercept", np.floating, (task.n_outputs,))
         # A class that the model never saw has the intercept −∞, but the largest must be finite.
         if not np.isfinite(intercept.max()):
             raise ValueError("its array 'intercept' holds numbers that are not finite")

@@ -58,7 +58,7 @@ def fit_ensemble(spec: FitEnsemble, context: JobContext) -> None:
         trial=0,
         setting=0,
         hyperparameters=blend.weights,
-        validation=mean_over_groups(score_by_group(*validation, list(METRICS.values()))),
+        validation=mean_over_groups(score_by_group(*validation)),
         temperature=temperature,
         in_domain_temperature=temperature,
     )

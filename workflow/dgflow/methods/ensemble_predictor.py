@@ -16,6 +16,7 @@ from dgflow.data.preprocessing import ARRAY_NAMES, FeatureMatrix, Preprocessing
 from dgflow.data.splits import Indices
 from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.ensembling import average, log_probabilities
+from dgflow.evaluation.tasks import Task
 from dgflow.evaluation.temperature import Floats, to_probabilities
 from dgflow.methods.base import Predictor
 
@@ -118,12 +119,12 @@ class EnsemblePredictor:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls._load(arrays, n_classes_to_check=None)
+        return cls._load(arrays, task_to_check=None)
 
     @classmethod
-    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+    def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
         require_array(arrays, "members", np.uint8, (None,))
-        ensemble = cls._load(arrays, n_classes)
+        ensemble = cls._load(arrays, task)
         prefixes = tuple(f"member{number}/" for number in range(len(ensemble.members)))
         if not all(name == "members" or name.startswith(prefixes) for name in arrays):
             raise ValueError("it has arrays that belong to none of its members")
@@ -132,7 +133,7 @@ class EnsemblePredictor:
         return ensemble
 
     @classmethod
-    def _load(cls, arrays: Arrays, n_classes_to_check: int | None) -> Self:
+    def _load(cls, arrays: Arrays, task_to_check: Task | None) -> Self:
         """Restore the ensemble. Given a number of classes, its members' arrays are checked."""
         from dgflow.methods.registry import method_kind  # The registry imports this module.
 
@@ -146,10 +147,10 @@ class EnsemblePredictor:
             predictor_class = method_kind(settings.kind).predictor_class
             if predictor_class is cls:
                 raise ValueError("one of its members is an ensemble too")
-            if n_classes_to_check is None:
+            if task_to_check is None:
                 predictor = predictor_class.from_arrays(weights)
             else:
-                predictor = predictor_class.from_untrusted_arrays(weights, n_classes_to_check)
+                predictor = predictor_class.from_untrusted_arrays(weights, task_to_check)
             preprocessing = Preprocessing(settings.normalise, scaling, settings.table_encoding)
             members.append(Member(settings, preprocessing, predictor))
         return cls(members, saved.columns)

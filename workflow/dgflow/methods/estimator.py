@@ -21,6 +21,7 @@ from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices, Split
 from dgflow.evaluation.metrics import Labels
+from dgflow.evaluation.tasks import Classification, Task
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.run import Configuration
 from dgflow.experiments.unit import MethodId
@@ -89,7 +90,8 @@ class EstimatorPredictor:
         return cls(skops.io.loads(saved), n_features, n_classes)
 
     @classmethod
-    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+    def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
+        n_classes = task.n_outputs
         from sklearn.base import BaseEstimator, is_classifier
 
         require_only(arrays, ["estimator", "estimator_shape"])
@@ -177,7 +179,9 @@ class EstimatorSearch(Search):
             # Each fit gets its own copy of the rows, since an estimator may change them in place.
             features = self.examples.features[rows]
             estimator = self._fit_trial(configuration.trial, features, self.examples.labels[rows])
-            predictor = EstimatorPredictor(estimator, features.shape[1], self.examples.n_classes)
+            predictor = EstimatorPredictor(
+                estimator, features.shape[1], self.examples.task.n_outputs
+            )
             if configuration.trial not in self.savable_trials:
                 # This fails now, and not after the whole comparison, if it cannot be exported.
                 predictor.to_arrays()
@@ -316,7 +320,7 @@ def try_estimator(name: str, module: ModuleType) -> None:
     labels = np.arange(300) % n_classes
     noise = np.random.default_rng(0).uniform(size=(len(labels), 8))
     features = (noise + labels[:, None] / n_classes).astype(np.float32)
-    examples = Examples(features, labels, n_classes)
+    examples = Examples(features, labels, Classification(n_classes))
     search = EstimatorSearch(examples, name, module, MethodSettings().trials, {}, seed=0)
     for predictor in search.fit(np.arange(len(labels)), search.configurations()):
         EstimatorPredictor.from_arrays(predictor.to_arrays()).outputs(features)

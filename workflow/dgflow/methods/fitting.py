@@ -20,9 +20,9 @@ from dgflow.evaluation.cross_validation import (
     cross_validate,
 )
 from dgflow.evaluation.decision import shifted_values
-from dgflow.evaluation.metrics import METRICS, Metric, Outputs, score_by_domain
+from dgflow.evaluation.metrics import Metric, Outputs, score_by_domain
 from dgflow.evaluation.selection import select_by_each
-from dgflow.evaluation.temperature import fit_temperature, to_probabilities
+from dgflow.evaluation.tasks import task_of
 from dgflow.experiments.run import (
     VALIDATION_GROUPS,
     VALIDATION_LABELS,
@@ -62,7 +62,8 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise, columns)
     features = preprocessing.transform_dataset(features, columns)
     known_columns = preprocessing.table_encoding.columns
-    examples = Examples(features, dataset.label, len(dataset.classes), known_columns)
+    task = task_of(dataset.classes)
+    examples = Examples(features, dataset.label, task, known_columns)
 
     search = spec.search(examples, context.runtime)
     rule, folds = make_folds(dataset, rows.train, spec)
@@ -71,8 +72,8 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
     where = f"without {join_names(spec.split.held_out)}" if spec.split.test else "on every domain"
     with progress(f"Fitting {spec.method.name} {where}", n_models, "models") as bar:
         search.report_progress_to(partial(_advance, bar))
-        tried = run_search(search, folds, list(METRICS.values()), dataset.domain)
-        class_counts = np.bincount(dataset.label[rows.train], minlength=examples.n_classes).tolist()
+        tried = run_search(search, folds, task.metrics, dataset.domain)
+        class_counts = task.class_counts(dataset.label[rows.train])
         kept = _choose_what_to_keep(tried, rows, spec, class_counts)
         configurations = [configuration for configuration, _ in kept]
 
@@ -123,11 +124,12 @@ def run_search(
     list of Validated
         Sorted by trial and then by setting, which is the order in which ties are broken.
     """
+    labels, task = search.examples.labels, search.examples.task
     tried: list[Validated] = []
     configurations = search.configurations()
     while configurations:
         fit_and_predict = partial(search.fit_and_predict, configurations=configurations)
-        results = cross_validate(fit_and_predict, folds, search.examples.labels, metrics, domains)
+        results = cross_validate(fit_and_predict, folds, labels, task, metrics, domains)
         for configuration, result in zip(configurations, results, strict=True):
             validated = replace(
                 configuration, validation=result.values, temperature=result.temperature
@@ -157,7 +159,8 @@ def _choose_what_to_keep(
     validations = []
     for configuration, result in tried:
         outputs = Outputs(result.labels, result.probabilities, result.groups)
-        validations.append(configuration.validation | shifted_values(outputs, class_counts))
+        shifted = shifted_values(outputs, class_counts, result.metrics)
+        validations.append(configuration.validation | shifted)
     return [tried[index] for index in select_by_each(validations)]
 
 
@@ -182,6 +185,7 @@ def _fit_and_test(
 
     Returns the configurations with their test metrics, and the arrays of their test outputs.
     """
+    task = search.examples.task
     labels = dataset.label[rows.test]
     domains = dataset.domain[rows.test]
     arrays: NamedArrays = {"labels": labels, "domain": domains}
@@ -191,16 +195,18 @@ def _fit_and_test(
     all_outputs = search.fit_and_predict(fold, configurations)
     for configuration, outputs in zip(configurations, all_outputs, strict=True):
         test_outputs, held_back_outputs = np.split(outputs, [len(rows.test)])
-        in_domain_temperature = fit_temperature(held_back_outputs, dataset.label[rows.held_back])
+        held_back_labels = dataset.label[rows.held_back]
+        in_domain_temperature = task.fit_temperature(held_back_outputs, held_back_labels)
         configuration = replace(configuration, in_domain_temperature=in_domain_temperature)
 
-        probabilities = to_probabilities(test_outputs, configuration.temperature).astype(np.float32)
+        predictions = task.to_predictions(test_outputs, configuration.temperature)
+        predictions = predictions.astype(task.stored_type)
         temperature = calibrating_temperature(configuration, has_left_out_domains)
         test = score_by_domain(
-            labels, probabilities, domains, dataset.domains, temperature=temperature
+            labels, predictions, domains, dataset.domains, task.metrics, temperature
         )
         tested.append(replace(configuration, test=test))
-        arrays[configuration.test_array] = probabilities
+        arrays[configuration.test_array] = predictions
     return tested, arrays
 
 

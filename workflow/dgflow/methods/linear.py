@@ -111,7 +111,7 @@ class LinearSearch(Search):
         return ["not_converged"] if 2.0**configuration.setting in self.fitter.unconverged else []
 
     def complete_run(self, run: Run, tried: Sequence[Configuration]) -> LinearRun:
-        at_edge = [name for name, metric in METRICS.items() if _values_wanted_by(metric, tried)]
+        at_edge = [metric.name for metric in run.task.metrics if _values_wanted_by(metric, tried)]
         run = replace(run, setting_name="log2_c", at_edge=at_edge)
         return LinearRun(
             **vars(run),

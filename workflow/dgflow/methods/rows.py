@@ -70,7 +70,7 @@ def _cross_validation_folds(
 
     # There is only one source, or all sources hold the same examples.
     units = units_of(dataset.group[train])
-    fold_of_row = stratified_folds(dataset.label[train], units, N_FOLDS, seed)
+    fold_of_row = stratified_folds(dataset.strata[train], units, N_FOLDS, seed)
     if fold_of_row.max() == 0:
         raise DgflowError(
             f"validating {spec.method.name} on '{dataset.domains[sources[0]]}' alone needs two "

@@ -15,6 +15,7 @@ from dgflow.data.columns import UNSEEN, Column
 from dgflow.data.preprocessing import CELLS, FeatureMatrix
 from dgflow.data.splits import Indices, Split
 from dgflow.data.table_encoding import CALENDAR_LEVELS, calendar_parts
+from dgflow.evaluation.tasks import Task
 from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.job import Cost
 from dgflow.methods import tree_text
@@ -111,7 +112,7 @@ class TrainingSet:
         cells = examples.features[rows]
         labels = examples.labels[rows]
         self.columns = TreeColumns.fit(cells, examples.columns)
-        self.class_shares = np.bincount(labels, minlength=examples.n_classes) / len(rows)
+        self.class_shares = np.bincount(labels, minlength=examples.task.n_outputs) / len(rows)
         self.labels = np.unique_inverse(labels).inverse_indices
         self.n_outputs = count_outputs(self.class_shares)
         # Fixed limits would ignore a small table's categories, or overfit a large one's.
@@ -198,9 +199,9 @@ class TreePredictor(ABC):
         return cls(columns, shares, [booster], booster.current_iteration())
 
     @classmethod
-    def from_untrusted_arrays(cls, arrays: Arrays, n_classes: int) -> Self:
+    def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
         require_only(arrays, ["trees", "class_shares", "column_kinds", "fill_values"])
-        shares = require_finite(arrays, "class_shares", (n_classes,))
+        shares = require_finite(arrays, "class_shares", (task.n_outputs,))
         if shares.min() < 0 or not np.isclose(shares.sum(), 1):
             raise ValueError("its array 'class_shares' holds no shares that sum to 1")
         kinds = require_array(arrays, "column_kinds", np.integer, (None,))

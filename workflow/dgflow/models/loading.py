@@ -99,7 +99,7 @@ def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
     scaling_arrays = {name: remaining.pop(name) for name in ARRAY_NAMES if name in remaining}
 
     predictor_class = method_kind(saved.method_kind).predictor_class
-    predictor = predictor_class.from_untrusted_arrays(remaining, len(saved.classes))
+    predictor = predictor_class.from_untrusted_arrays(remaining, saved.task)
     _check_width(saved, predictor.n_features)
     _check_scaling(saved, scaling_arrays, predictor.n_features)
     preprocessing = Preprocessing(saved.normalise, scaling_arrays, saved.table_encoding)

@@ -8,7 +8,9 @@ from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.example import TableOptions
 from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.expectation import Expectation
+from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.evaluation.selection import Choice
+from dgflow.evaluation.tasks import Task, task_of
 from dgflow.jobs.record import Record
 
 
@@ -85,6 +87,8 @@ class SavedModel(Record):
 
     Attributes
     ----------
+    classes : list of str
+        A model for regression has none, and has an `interval` in place of a `calibration`.
     label_type : {"text", "integer", "float", "boolean"}
         The type that the dataset's labels had. `classes` holds them as text.
     class_offsets : list of float, or None
@@ -112,9 +116,15 @@ class SavedModel(Record):
     table: TableOptions = field(default_factory=TableOptions)
     table_encoding: TableEncoding = field(default_factory=TableEncoding)
     calibration: Calibration | None = None
+    interval: PredictionInterval | None = None
     choice: Choice | None = None
     expectation: Expectation | None = None
     expected_accuracy: ExpectedAccuracy | None = None
+
+    @property
+    def task(self) -> Task:
+        """Return what the model predicts."""
+        return task_of(self.classes)
 
     @property
     def backbones(self) -> list[FittedBackbone]:

@@ -1,11 +1,13 @@
 """The search for C, which the study `linear`, the method `linear` and `DomainSVCCV` all use."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from dgflow.evaluation.cross_validation import Fold, Indices, ValidationResult, cross_validate
-from dgflow.evaluation.metrics import METRICS, Labels
+from dgflow.evaluation.metrics import Labels
+from dgflow.evaluation.tasks import Classification
 from dgflow.evaluation.temperature import Floats
 from dgflow.svc.path import FittedPath, Svc, fit_path, ignore_progress
 from dgflow.svc.solver import OnProgress, Solution
@@ -66,9 +68,9 @@ class PathFitter:
 
     def cross_validate(self, folds: Sequence[Fold], cs: Floats) -> list[ValidationResult]:
         """Return the accuracy of each C on each fold."""
-        return cross_validate(
-            lambda fold: self.fit_and_predict(fold, cs), folds, self.labels, [METRICS["accuracy"]]
-        )
+        task = Classification(self.n_classes)
+        fit_and_predict = partial(self.fit_and_predict, cs=cs)
+        return cross_validate(fit_and_predict, folds, self.labels, task, [task.default_metric])
 
 
 def fold_accuracies(results: Sequence[ValidationResult]) -> Floats:

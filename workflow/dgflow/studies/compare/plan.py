@@ -25,7 +25,7 @@ def plan(unit: ComparePlan) -> None:
     unit.splits = make_splits(unit)
     test_domains = {domain for split in unit.splits.values() for domain in split.test}
     unit.held_out = [domain for domain in unit.domains if domain in test_domains]
-    _check_metric(unit)
+    _resolve_metric(unit)
     if len(unit.experiment.seeds) < ENOUGH_SEEDS:
         unit.note_reduction("seeds", len(unit.experiment.seeds), DEFAULT_SEEDS)
 
@@ -82,8 +82,20 @@ def _plan_jobs(unit: ComparePlan, method: Method) -> PlannedMethod:
     return PlannedMethod(method, jobs)
 
 
-def _check_metric(unit: ComparePlan) -> None:
+def _resolve_metric(unit: ComparePlan) -> None:
+    """Replace `metric: auto` with the task's default, or else check that the metric can be used."""
     dataset = unit.names.dataset
+    task = unit.task
+    if unit.experiment.metric == "auto":
+        unit.experiment = unit.experiment.model_copy(update={"metric": task.default_metric.name})
+    choices = [metric.name for metric in task.metrics]
+    if unit.experiment.metric not in choices:
+        raise config_error(
+            f"{unit.config_path}.metric",
+            f"{unit.experiment.metric} does not suit '{dataset}', whose task is {task.name}. Use "
+            f"auto or one of {', '.join(choices)}, or change the dataset's `task`.",
+        )
+
     # A dataset that has not been downloaded yet has no counts.
     domains = unit.inputs.contents(dataset).survey.domains
     has_one_class = domains and all(len(domains[name].counts) == 1 for name in unit.held_out)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from dgflow.core.names import join_names
 from dgflow.evaluation.decision import has_collapsed
-from dgflow.evaluation.metrics import METRICS, Metric, predicted_classes
+from dgflow.evaluation.metrics import METRICS, Metric, metrics_of, predicted_classes
 from dgflow.experiments.run import Run
 from dgflow.experiments.selected import SelectedModel, select_model
 from dgflow.experiments.unit import MethodId, MethodSpec
@@ -123,7 +123,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
         rows = []
         for model in self.selected_models:
             run = model.run
-            by_domain = model.test_values(list(METRICS.values()))
+            by_domain = model.test_values(run.task.metrics)
             for domain, values in by_domain.items():
                 rows.append(
                     {
@@ -140,7 +140,8 @@ class CompareResults(NetworkResults[CompareExperiment]):
                     }
                 )
         integers = {"step": "Int64", "log2_c": "Int64"}
-        floats = dict.fromkeys([*METRICS, "validation"], "float")
+        metric_names = [metric.name for metric in metrics_of(self.task_name)]
+        floats = dict.fromkeys([*metric_names, "validation"], "float")
         columns = ["method", "split", "held_out", "seed", "trial", *integers, *floats, "flags"]
         return pd.DataFrame(rows, columns=columns).astype(integers | floats)
 

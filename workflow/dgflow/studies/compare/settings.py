@@ -36,8 +36,9 @@ class NamedSplit(Strict):
 
 
 def _check_metric(name: str) -> str:
-    if name not in METRICS:
-        raise ValueError(f"'{name}' is not a choice. {suggest(name, METRICS)}")
+    choices = ["auto", *METRICS]
+    if name not in choices:
+        raise ValueError(f"'{name}' is not a choice. {suggest(name, choices)}")
     return name
 
 
@@ -61,7 +62,7 @@ class CompareSettings(MethodSettings):
 
     methods: Choices[Name] = ["CORAL", "ERM", "linear"]
     baseline: Name | None = None
-    metric: Annotated[str, AfterValidator(_check_metric)] = "accuracy"
+    metric: Annotated[str, AfterValidator(_check_metric)] = "auto"
     splits: Splits = "auto"
     recommend: Literal["simplest", "best"] = "simplest"
     margin: Margin | None = None

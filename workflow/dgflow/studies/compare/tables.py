@@ -11,7 +11,7 @@ from dgflow.core.names import join_labels, join_names
 from dgflow.evaluation.calibration import N_BINS
 from dgflow.evaluation.expectation import format_range
 from dgflow.evaluation.intervals import format_interval
-from dgflow.evaluation.metrics import METRICS, Metric
+from dgflow.evaluation.metrics import METRICS, Metric, metrics_of
 from dgflow.report.table import MISSING, Entry, Number, Table
 from dgflow.studies.compare.leaderboard import COLUMNS, Leaderboard
 from dgflow.studies.compare.left_out import (
@@ -107,6 +107,9 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
 
 def compare_metrics(results: ReportData[CompareResults]) -> Table:
     """Show each candidate's mean of every metric."""
+    unit = results.units[0]
+    metrics = [unit.scaled(metric) for metric in metrics_of(unit.task_name)]
+    names = [metric.name for metric in metrics]
     rows: list[list[Entry]] = []
     for leaderboard in Leaderboard.of(results):
         heading = join_labels(leaderboard.heading, f"chosen by {leaderboard.metric.title}")
@@ -114,14 +117,12 @@ def compare_metrics(results: ReportData[CompareResults]) -> Table:
             candidate = leaderboard.candidates[index]
             runs = candidate.unit.scores
             runs = runs[(runs.method == candidate.name) & runs.seed.isin(leaderboard.seeds)]
-            by_seed_and_domain = runs.groupby(["seed", "held_out"])[list(METRICS)].mean()
+            by_seed_and_domain = runs.groupby(["seed", "held_out"])[names].mean()
             by_seed = by_seed_and_domain.groupby("seed").mean()
-            means = [
-                _mean_over_seeds(by_seed[name], metric, leaderboard.settings.spread)
-                for name, metric in METRICS.items()
-            ]
+            spread = leaderboard.settings.spread
+            means = [_mean_over_seeds(by_seed[metric.name], metric, spread) for metric in metrics]
             rows.append([heading, candidate.unit.backbone, candidate.name, *means])
-    titles = [metric.title[0].upper() + metric.title[1:] for metric in METRICS.values()]
+    titles = [metric.heading for metric in metrics]
     return Table(
         f"Candidates on {results.dataset_title}, by every metric",
         "The mean over test domains and seeds, ± its standard error over seeds. Scores are "

@@ -25,6 +25,7 @@ from dgflow.evaluation.cross_validation import Fold, leave_one_group_out
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.selection import best_index, select
+from dgflow.evaluation.tasks import task_of
 from dgflow.evaluation.temperature import Floats
 from dgflow.inputs.typed_features import read_typed_features
 from dgflow.jobs.context import JobContext
@@ -148,7 +149,7 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
     rows = np.arange(len(cells))
     preprocessing, fitter = _prepare(cells, columns, dataset.label, rows, spec.model)
     features = fitter.features
-    examples = Examples(features, dataset.label, len(dataset.classes))
+    examples = Examples(features, dataset.label, task_of(dataset.classes))
     search = LinearSearch(examples, spec.model.log2_c, fitter.svc, can_widen=False)
 
     tried = run_search(search, _domain_folds(dataset, rows), [ACCURACY], dataset.domain)

@@ -31,8 +31,11 @@ def _to_table(predictions: Predictions, dataset: Dataset) -> pa.Table:
     else:
         ids = dataset.id[predictions.rows]
     n_examples = len(ids)
-    # A diverged network predicts the class −1, which picks the empty name at the end.
-    class_names = np.array([*predictions.classes, ""])
+    labels, predicted = predictions.labels, predictions.predicted
+    if predictions.classes:
+        # A diverged network predicts the class −1, which picks the empty name at the end.
+        class_names = np.array([*predictions.classes, ""])
+        labels, predicted = class_names[labels], class_names[predicted]
     columns = {
         "held_out": pa.repeat(predictions.held_out, n_examples),
         "seed": pa.repeat(predictions.seed, n_examples),
@@ -40,12 +43,13 @@ def _to_table(predictions: Predictions, dataset: Dataset) -> pa.Table:
         "batches": pa.repeat(predictions.batches, n_examples),
         "selection": pa.repeat(predictions.selection, n_examples),
         "id": ids,
-        "label": class_names[predictions.labels],
-        "predicted": class_names[predictions.predicted],
+        "label": labels,
+        "predicted": predicted,
     }
+    if predictions.split is not None:
+        columns["split"] = pa.repeat(predictions.split, n_examples)
     if predictions.probabilities is not None:
         probabilities = pad_classes(predictions.probabilities, predictions.classes, dataset.classes)
-        columns["split"] = pa.repeat(predictions.split, n_examples)
         columns["probabilities"] = to_column(probabilities)
     return pa.table(columns)
 

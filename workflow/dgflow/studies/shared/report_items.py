@@ -20,7 +20,7 @@ REPORT_ITEMS = (
         name="class_accuracy",
         kind="table",
         function="dgflow.studies.shared.tables:class_accuracy",
-        needs="data",
+        needs="classification",
         per_dataset=True,
     ),
     ReportItem(

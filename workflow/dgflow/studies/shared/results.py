@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from dgflow.core.names import displayed, join_labels, join_names
 from dgflow.data.dataset import Dataset
 from dgflow.evaluation.jackknife import Jackknife
+from dgflow.evaluation.metrics import Metric
 from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.index import Index
@@ -49,7 +50,8 @@ class Predictions:
     rows
         The examples' positions in the whole dataset. None means all of the held-out domain.
     labels, predicted
-        The true and the predicted class of each example. A diverged network predicts −1.
+        The true and the predicted class of each example. A diverged network predicts −1. In
+        regression there are no classes, and these are values in the label's units.
     split
         The name of the split. It is needed if there are probabilities.
     probabilities
@@ -151,6 +153,7 @@ class StudyResults(Generic[ExperimentT]):
         self.methods = unit.methods
         self.splits = unit.splits
         self.train_only = unit.train_only
+        self.task_name = unit.task
         self.reductions = unit.reductions
         self.report_code = unit.report_code
         self.settings = self.experiment_class.of_unit(unit)
@@ -202,9 +205,11 @@ class StudyResults(Generic[ExperimentT]):
     def examples(self) -> Dataset:
         """The examples of the unit's domains, without their features."""
         assert self.manifest_index is not None
-        index = Index.read(self.manifest_index)
-        manifests = index.by_domain
-        return Dataset.read({domain: manifests[domain] for domain in self.domains}, index.links)
+        return Index.read(self.manifest_index).read_dataset(self.domains)
+
+    def scaled(self, metric: Metric) -> Metric:
+        """Return a metric with the margin and the decimal places that suit the unit's labels."""
+        return metric.scaled_to(self.examples.label) if metric.is_in_label_units else metric
 
     @cached_property
     def jackknife(self) -> Jackknife:

@@ -63,6 +63,7 @@ class DatasetFeatures:
         categorical = table.columns_named(reading.categorical)
         numbers = [index for index in candidates if index not in categorical]
         self._decimal_marks = decimal_marks_of(table, numbers, obey_setting=True)
+        self._reading.has_decimal_commas |= self._decimal_marks == ","
         if self._parsers:
             # Features are found by name, so a file may have its columns in another order.
             self._indices = table.find_columns(reading.feature_names)
