@@ -119,8 +119,9 @@ def _read_all_examples(path: Path, reading: Reading, finder: LinkFinder, bad_ima
         files = locate(path, reading)
         survey = check_dataset(files, reading, inspect, finder, lambda rows: bar.update(len(rows)))
 
+    has_images = not (survey.width or survey.has_text)
     for name, domain in survey.domains.items():
-        if not survey.width and domain.can_be_split and not usable[name].can_be_split:
+        if has_images and domain.can_be_split and not usable[name].can_be_split:
             reading.problems.add(f"the domain '{name}' has too few images that can be read")
     return survey
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dgflow.cli.printing import printable
+from dgflow.cli.printing import format_count, printable
 from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary
 from dgflow.data.survey import Survey
 
@@ -36,10 +36,7 @@ Counts = dict[str, Counter[str]]
 
 def print_summary(survey: Survey) -> None:
     """Print the size of a dataset, how its columns were read, and its class counts."""
-    n_features = survey.width or len(survey.feature_names)
-    is_table = bool(n_features or survey.column_summaries)
-    has_images = bool(survey.image_sizes) or not is_table
-    content = "images" if has_images else f"{n_features:,} features"
+    content = _describe_content(survey)
     n_examples = sum(domain.size for domain in survey.domains.values())
     is_regression = survey.task == "regression"
     labels = "a numeric label (regression)" if is_regression else f"{len(survey.classes):,} classes"
@@ -50,6 +47,16 @@ def print_summary(survey: Survey) -> None:
         _print_label_ranges(survey)
     elif survey.domains:
         _print_class_counts(survey)
+
+
+def _describe_content(survey: Survey) -> str:
+    """Return a phrase for what each example is, such as "images" or "13 features"."""
+    n_features = survey.width or len(survey.feature_names)
+    if survey.has_text:
+        return f"text and {format_count(n_features, 'feature')}" if n_features else "text"
+    is_table = bool(n_features or survey.column_summaries)
+    has_images = bool(survey.image_sizes) or not is_table
+    return "images" if has_images else f"{n_features:,} features"
 
 
 def _print_columns(survey: Survey) -> None:

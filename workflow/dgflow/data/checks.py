@@ -25,6 +25,7 @@ from dgflow.data.readers.words import split_names_among
 from dgflow.data.rows import Rows
 from dgflow.data.small_domains import check_domain_sizes
 from dgflow.data.survey import Inspect, InspectRows, Survey, count_mismatches, take_survey
+from dgflow.data.text_checks import TextChecks
 
 # These class names usually mean that an example has no label.
 MISSING_LABEL_MARKERS = {
@@ -92,6 +93,7 @@ def check_dataset(
     sample = FeatureSample()
     masks = MaskFinder(reading)
     columns = ColumnChecks(reading)
+    texts = TextChecks(reading)
 
     def visit(example: Example, content: bytes) -> None:
         finder.add(example, content)
@@ -103,15 +105,17 @@ def check_dataset(
         finder.add_rows(rows)
         sample.add(rows)
         columns.add(rows)
+        texts.add(rows)
         if inspect_rows:
             inspect_rows(rows)
 
     survey = take_survey(files, reading, visit, visit_rows)
-    survey.column_summaries = columns.summaries()
+    survey.column_summaries = texts.complete_summaries(columns.summaries())
     if survey.domains:
         decide_task(survey, reading)
         _run_checks(survey, sample, reading)
         columns.report()
+        texts.report()
         _note_absent_classes(survey, reading)
         masks.report()
         survey.is_off_centre = not reading.problems and _is_any_part_off_centre(sample)

@@ -46,7 +46,7 @@ class ColumnChecks:
 
     def add(self, rows: Rows) -> None:
         """Add a batch of rows."""
-        if not len(rows):
+        if not rows.features.size:
             return
         if not self._n_rows:
             self._start(rows.features.shape[1])
@@ -171,10 +171,13 @@ class ColumnChecks:
 
     def _report_identifiers(self, positions: list[int]) -> None:
         remedy = f"Set {self._to_ignore(positions)}"
+        is_unnamed = not self._name_kinds.keys() >= set(positions)
         if len(positions) == 1 and positions[0] in self._name_kinds and not self._has_role("id"):
             remedy += f", or name the rows by it with {self._to_give_role('id', positions[0])}"
+        elif is_unnamed and len(positions) == 1 and not self._has_role("text"):
+            remedy += f", or read its words with {self._to_give_role('text', positions[0])}"
         doubt = "may only identify rows, as nearly every value is different"
-        if not self._name_kinds.keys() >= set(positions):
+        if is_unnamed:
             doubt = "may hold identifiers or free text, as nearly every value is different"
         self._ask(positions, doubt, f"{remedy}.")
 

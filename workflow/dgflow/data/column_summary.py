@@ -20,7 +20,7 @@ class ColumnSummary:
     role : str
         One of those in `Reading.column_roles`.
     type : str
-        A feature's `ColumnType`. It is empty for other columns.
+        A feature's `ColumnType`. It is "free text" for a text, and empty for other columns.
     missing_share : float or None
         The share of the rows in which a feature is missing.
     examples : list of str

@@ -90,7 +90,10 @@ class UnreadableImageRecord:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """The reading options that a saved model keeps, to read new tables as it read its own."""
+    """The reading options that a saved model keeps, to read new tables as it read its own.
+
+    `text_columns` names the columns of free text, whether the user named them or they were found.
+    """
 
     columns: dict[str, str] = field(default_factory=dict)
     ignore_columns: list[str] = field(default_factory=list)
@@ -98,6 +101,7 @@ class TableOptions:
     encoding: str | None = None
     layout: str | None = None
     missing: dict[str, list[str]] = field(default_factory=dict)
+    text_columns: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -235,6 +239,8 @@ class Reading(ReadingOptions):
         The names of a table's feature columns, which its reader fills in.
     feature_columns : list of Column
         The same columns with their types, which are final only after the last row.
+    text_columns : list of str
+        The names of the columns of free text, which the reader fills in.
     column_roles : dict
         The role of each column in any table, keyed by its name and in the tables' order. Besides
         those of the setting `columns`, the roles are "feature", "ignored" and "row number".
@@ -263,6 +269,7 @@ class Reading(ReadingOptions):
     only_domains: Container[str] | None = None
     feature_names: list[str] = field(default_factory=list)
     feature_columns: list[Column] = field(default_factory=list)
+    text_columns: list[str] = field(default_factory=list)
     column_roles: dict[str, str] = field(default_factory=dict)
     n_categories: dict[str, int] = field(default_factory=dict)
     has_missing_values: bool = False

@@ -17,6 +17,7 @@ from dgflow.data.example import Example, Reading, content_digest
 from dgflow.data.readers import base_folder, read_examples
 from dgflow.data.rows import Rows
 from dgflow.data.similar.row_search import RowSearch
+from dgflow.data.similar.text_search import TextSearch
 
 if TYPE_CHECKING:
     from dgflow.data.similar.picture_search import PictureSearch
@@ -56,6 +57,7 @@ class LinkFinder:
         self._reading = reading
         self._looks_for_links = reading.duplicates != "allow"
         self._rows = RowSearch()
+        self._texts = TextSearch()
         self._pictures: PictureSearch | None = None
 
     def add(self, example: Example, content: bytes) -> None:
@@ -77,12 +79,15 @@ class LinkFinder:
         self.index.add_rows(rows)
         if self._looks_for_links:
             self._rows.add(rows)
+            self._texts.add(rows)
 
     def find(self) -> tuple[list[LinkedSet], list[str]]:
         """Return the linked sets, and the messages that tell the user about them."""
         if not self._looks_for_links:
             return [], self.index.warnings()
         copies = self._rows.sets(self._reading.feature_columns)
+        if self._reading.text_columns:
+            copies = self._texts.sets(copied_cells=copies)
         if self._pictures is not None:
             copies += self._pictures.sets()
         self.index.define_sets(copies)

@@ -1,8 +1,9 @@
 """The rows of a manifest, which is a Parquet file that lists one domain's usable examples.
 
 Every row has the `IDENTITY_COLUMNS`. A row of a table also has its `features`, and a column of
-text for each feature that is a category. A row of an image has either a `path` relative to the
-dataset's folder, or the encoded `image` itself.
+text for each feature that is a category. A free text is in the column `text`, and needs no
+features beside it. A row of an image has either a `path` relative to the dataset's folder, or the
+encoded `image` itself.
 """
 
 import os
@@ -23,6 +24,7 @@ from dgflow.data.messages import Messages
 from dgflow.data.survey import DomainSummary
 
 IDENTITY_COLUMNS = ["id", "label", "group", "digest"]
+TEXT_COLUMN = "text"
 ROWS_PER_CHUNK = 1024
 BYTES_PER_CHUNK = 32 * 2**20
 

@@ -2,18 +2,27 @@
 
 A table's categories, dates and missing values are first turned into numbers, as
 `table_encoding.py` describes. Then the columns may be standardised, or each row scaled to length 1.
+
+With the backbone `tfidf`, the features of each row's text come after those of its other columns.
+The result is then a SciPy `csr_array`, which has a `shape` but no `len`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
+from dgflow.data import tfidf
 from dgflow.data.columns import Column
+from dgflow.data.rows import Names
 from dgflow.data.table_encoding import ROWS_PER_BLOCK, Mask, TableEncoding
+
+if TYPE_CHECKING:
+    from sklearn.feature_extraction.text import TfidfVectorizer
 
 FeatureMatrix = NDArray[np.float32]
 
@@ -24,7 +33,7 @@ LARGEST_USUAL_DEVIATION = 5
 # This is in standard deviations. A head learns little from columns that lie further from zero.
 LARGEST_USUAL_MEAN = 3
 
-ARRAY_NAMES = ("centre", "scale")
+ARRAY_NAMES = ("centre", "scale", *tfidf.ARRAY_NAMES)
 
 CELLS = "cells"
 """This value of `normalise` asks for a table's cells as they are, with rare categories pooled."""
@@ -39,13 +48,13 @@ class Preprocessing:
     kind : {"none", "l2", "standard"}
     arrays : mapping
         What was fitted, as it is stored in a run or a model: each column's `centre` and `scale`
-        if features are standardised, and otherwise nothing.
+        if features are standardised, and the `vocabulary` and `idf` if there are texts.
     table_encoding : TableEncoding
         What comes before the scaling. It is stored in the header of a run or a model.
     """
 
     kind: str = "none"
-    arrays: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     table_encoding: TableEncoding = field(default_factory=TableEncoding)
 
     @classmethod
@@ -55,6 +64,7 @@ class Preprocessing:
         is_training_row: Mask,
         normalise: str,
         columns: Sequence[Column] = (),
+        texts: Names | None = None,
     ) -> Self:
         """Fit the preprocessing on the training rows alone.
 
@@ -68,8 +78,32 @@ class Preprocessing:
             only in the key of its job.
         columns : sequence of Column, optional
             The columns of a table, if they have names.
+        texts : array of str, of shape (examples,), optional
+            The texts to fit tf-idf on. `normalise` applies only to the columns beside them.
         """
-        encoding = TableEncoding.fit(features, is_training_row, columns)
+        if texts is None:
+            encoding = TableEncoding.fit(features, is_training_row, columns)
+            return cls._fit_scaling(features, is_training_row, normalise, columns, encoding)
+
+        of_columns = cls()
+        if features.shape[1]:
+            encoding = TableEncoding.fit(features, is_training_row, columns, must_vary=False)
+            # A column in its own units would drown a text, whose features have the length 1.
+            normalise = normalise if normalise in (CELLS, "none", "l2") else "standard"
+            of_columns = cls._fit_scaling(features, is_training_row, normalise, columns, encoding)
+        text_arrays = tfidf.fit_arrays(texts[is_training_row].tolist())
+        return replace(of_columns, arrays={**of_columns.arrays, **text_arrays})
+
+    @classmethod
+    def _fit_scaling(
+        cls,
+        features: FeatureMatrix,
+        is_training_row: Mask,
+        normalise: str,
+        columns: Sequence[Column],
+        encoding: TableEncoding,
+    ) -> Self:
+        """Return the preprocessing that follows a fitted encoding with the scaling it needs."""
         if normalise == CELLS:
             return cls("none", {}, replace(encoding, kept=(), keeps_cells=True))
         if normalise in ("none", "l2"):
@@ -87,14 +121,42 @@ class Preprocessing:
         scale = np.where(deviation > 0, deviation, 1)
         return cls("standard", {"centre": mean, "scale": scale}, encoding)
 
-    def transform(self, features: FeatureMatrix) -> FeatureMatrix:
+    @property
+    def n_terms(self) -> int:
+        """The number of features that tf-idf makes of a text, or 0 if it was not fitted."""
+        return len(self.arrays.get("idf", ()))
+
+    def transform(
+        self, features: FeatureMatrix, texts: Names | Sequence[str] | None = None
+    ) -> FeatureMatrix:
         """Return the features of some rows, whose categories are those of `table_encoding`.
 
-        Complete numbers are transformed in place, to save memory.
+        Complete numbers are transformed in place, to save memory. The rows' `texts` are used only
+        if tf-idf was fitted.
         """
+        return self._append_terms(self._transform_columns(features), texts)
+
+    @cached_property
+    def _vectorizer(self) -> "TfidfVectorizer":
+        return tfidf.restore_vectorizer(self.arrays)
+
+    def _append_terms(
+        self, features: FeatureMatrix, texts: Names | Sequence[str] | None
+    ) -> FeatureMatrix:
+        """Return the features with those of the texts after them, if tf-idf was fitted."""
+        if not self.n_terms:
+            return features
+        # SciPy is slow to import, and planning imports this module.
+        from scipy.sparse import csr_array, hstack
+
+        assert texts is not None
+        parts = [csr_array(features), csr_array(self._vectorizer.transform(texts))]
+        return hstack(parts, format="csr", dtype=np.float32)
+
+    def _transform_columns(self, features: FeatureMatrix) -> FeatureMatrix:
         features = self.table_encoding.transform(features)
         # The study `linear` can fold its standardising into its coefficients, and keep no arrays.
-        if self.kind == "standard" and self.arrays:
+        if self.kind == "standard" and "centre" in self.arrays:
             features -= self.arrays["centre"]
             features /= self.arrays["scale"]
         if self.kind == "l2":
@@ -102,11 +164,11 @@ class Preprocessing:
         return features
 
     def transform_dataset(
-        self, features: FeatureMatrix, columns: Sequence[Column] = ()
+        self, features: FeatureMatrix, columns: Sequence[Column] = (), texts: Names | None = None
     ) -> FeatureMatrix:
         """Transform a dataset's rows, which have these columns, and stop if a value overflows."""
         with np.errstate(over="ignore"):
-            features = self.transform(self.table_encoding.recode(features, columns))
+            features = self._transform_columns(self.table_encoding.recode(features, columns))
         largest = np.maximum(features.max(axis=0), -features.min(axis=0))
         if np.isinf(largest).any():
             name = self.describe_source(int(largest.argmax()), [column.name for column in columns])
@@ -114,7 +176,7 @@ class Preprocessing:
                 f"{name} has a value that overflows when it is standardised. If that stands for a "
                 "missing value, list it under the dataset's `missing`; else rescale it."
             )
-        return features
+        return self._append_terms(features, texts)
 
     def describe_source(self, feature: int, column_names: Sequence[str]) -> str:
         """Return a phrase for the column that a transformed feature is made from."""
@@ -165,7 +227,7 @@ def _scaling_of_mixed_table(encoded: FeatureMatrix) -> dict[str, NDArray[np.floa
     """
     mean, deviation = column_moments(encoded, np.ones(len(encoded), dtype=bool))
     is_binary = ((encoded == 0) | (encoded == 1)).all(axis=0)
-    return {"centre": mean, "scale": np.where(is_binary, 1, deviation)}
+    return {"centre": mean, "scale": np.where(is_binary | (deviation == 0), 1, deviation)}
 
 
 def _is_off_centre(mean: NDArray[np.float64], deviation: NDArray[np.float64]) -> bool:

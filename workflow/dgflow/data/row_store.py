@@ -15,7 +15,7 @@ import pyarrow as pa
 from dgflow.core.parquet import to_column
 from dgflow.core.typed_json import decode, encode
 from dgflow.data.columns import Column
-from dgflow.data.manifest import IDENTITY_COLUMNS, ROWS_PER_CHUNK, category_column
+from dgflow.data.manifest import IDENTITY_COLUMNS, ROWS_PER_CHUNK, TEXT_COLUMN, category_column
 from dgflow.data.rows import Rows
 from dgflow.data.survey import DomainSummary
 
@@ -54,8 +54,11 @@ class RowWriter:
             "label": rows.label,
             "group": rows.group,
             "digest": rows.digests,
-            "features": to_column(rows.features),
         }
+        if rows.features.shape[1]:
+            columns["features"] = to_column(rows.features)
+        if rows.texts is not None:
+            columns[TEXT_COLUMN] = pa.array(rows.texts, pa.string())
         for position, texts in rows.categories.items():
             columns[category_column(position)] = texts
         table = pa.table(columns)
@@ -110,8 +113,9 @@ class RowStore:
 
     def _with_every_category(self, piece: pa.Table) -> pa.Table:
         """Add the categorical columns that were empty when this piece was read, in their order."""
-        columns = {name: piece[name] for name in (*IDENTITY_COLUMNS, "features")}
         stored_names = set(piece.column_names)
+        names = (*IDENTITY_COLUMNS, "features", TEXT_COLUMN)
+        columns = {name: piece[name] for name in names if name in stored_names}
         for position, column in enumerate(self.contents.columns):
             if column.type == "category":
                 name = category_column(position)

@@ -16,7 +16,7 @@ Names = NDArray[np.object_]
 
 @dataclass(frozen=True)
 class Rows:
-    """Some examples that have ready features.
+    """Some examples that have ready features, a free text, or both.
 
     Attributes
     ----------
@@ -28,6 +28,8 @@ class Rows:
     categories : dict
         The text of each categorical column, keyed by the column's position in `features`. A
         column may be absent if all of these rows lack a value in it.
+    texts : array of str, of shape (n_rows,), or None
+        Each example's free text, if the dataset has any. There may then be no features.
     """
 
     domain: Names
@@ -36,13 +38,26 @@ class Rows:
     group: Names
     features: NDArray[np.float32]
     categories: dict[int, pa.DictionaryArray] = field(default_factory=dict)
+    texts: Names | None = None
 
     def __len__(self) -> int:
         return len(self.features)
 
     @cached_property
     def digests(self) -> list[str]:
-        """The hash of each row's features."""
+        """The hash of each row's features and text."""
+        if self.texts is None:
+            return self.cell_digests
+        return [
+            content_digest((cells + text).encode())
+            for cells, text in zip(self.cell_digests, self.texts, strict=True)
+        ]
+
+    @cached_property
+    def cell_digests(self) -> list[str]:
+        """The hash of each row's features, which is "" if there are none."""
+        if not self.features.shape[1]:
+            return [""] * len(self)
         features = np.ascontiguousarray(self.features)
         row_type = np.dtype((np.void, features.itemsize * features.shape[1]))
         row_bytes: list[Any] = features.view(row_type).ravel().tolist()
@@ -66,4 +81,5 @@ class Rows:
             group=self.group[positions],
             features=self.features[positions],
             categories={index: texts.take(positions) for index, texts in self.categories.items()},
+            texts=None if self.texts is None else self.texts[positions],
         )

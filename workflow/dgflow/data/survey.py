@@ -117,11 +117,13 @@ class Survey:
     small_domains : list of str
         The domains that are too small to test on, which `checks.check_dataset` fills in.
     width : int or None
-        The number of features, or None for a dataset of images.
+        The number of features, or None for a dataset of images or of texts alone.
     feature_names : list of str
         The names of the features, if they have any.
     feature_columns : list of Column
         The same features with their types.
+    text_columns : list of str
+        The names of the columns of free text, which are not among the features.
     n_categories : dict
         The number of different values in each categorical feature, keyed by its name.
     is_mixed : bool
@@ -150,6 +152,7 @@ class Survey:
     width: int | None = None
     feature_names: list[str] = field(default_factory=list)
     feature_columns: list[Column] = field(default_factory=list)
+    text_columns: list[str] = field(default_factory=list)
     n_categories: dict[str, int] = field(default_factory=dict)
     is_mixed: bool = False
     column_summaries: list[ColumnSummary] = field(default_factory=list)
@@ -162,6 +165,11 @@ class Survey:
     links: list[LinkedSet] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_text(self) -> bool:
+        """Return whether the examples are free texts, with or without features beside them."""
+        return bool(self.text_columns)
 
     @property
     def testable_domains(self) -> list[str]:
@@ -221,13 +229,14 @@ def take_survey(
         with suppress(UnreadableImage):
             _record_image(survey, tally, item.id, content)
 
-    if survey.width and tallies:
+    if (survey.width or reading.text_columns) and tallies:
         reading.problems.add("some files hold images, and others ready features")
     for domain, tally in tallies.items():
         _report_lost_pixels(domain, tally, reading)
     survey.domains = {name: domains[name] for name in sorted(domains, key=natural_order)}
     survey.feature_names = reading.feature_names
     survey.feature_columns = reading.feature_columns
+    survey.text_columns = reading.text_columns
     survey.n_categories = reading.n_categories
     survey.is_mixed = reading.has_missing_values or needs_encoding(reading.feature_columns)
     survey.label_type = common_label_type(reading.label_types, survey.classes)
@@ -255,12 +264,13 @@ def count_mismatches(survey: Survey, reading: Reading) -> list[str]:
 def _has_usual_width(survey: Survey, rows: Rows, reading: Reading) -> bool:
     """Record the first rows' number of features, and report later rows that differ from it."""
     width = rows.features.shape[1]
-    if not survey.width:
+    if width and not survey.width:
         survey.width = width
-    if width != survey.width:
+    is_usual = width == (survey.width or 0)
+    if not is_usual:
         message = f"{rows.id[0]} has {width} features, the first {survey.width}"
         reading.problems.add(message, topic="width")
-    return width == survey.width
+    return is_usual
 
 
 def _record_image(survey: Survey, tally: PixelTally, example_id: str, content: bytes) -> None:

@@ -59,7 +59,13 @@ class TableEncoding:
     keeps_cells: bool = False
 
     @classmethod
-    def fit(cls, features: Matrix, is_training_row: Mask, columns: Sequence[Column]) -> Self:
+    def fit(
+        cls,
+        features: Matrix,
+        is_training_row: Mask,
+        columns: Sequence[Column],
+        must_vary: bool = True,
+    ) -> Self:
         """Fit the encoding on the training rows alone.
 
         Parameters
@@ -68,6 +74,8 @@ class TableEncoding:
         is_training_row : boolean array of shape (examples,)
         columns : sequence of Column
             It is empty if the features have no names.
+        must_vary : bool
+            Whether it is an error if no feature varies. Otherwise one constant feature is kept.
         """
         is_incomplete_row = _is_incomplete_row(features)
         if not columns and not is_incomplete_row.any():
@@ -81,12 +89,12 @@ class TableEncoding:
         training_rows = features[is_training_row]
         encoding = cls(_with_common_categories(training_rows, columns), medians)
         kept = encoding._varying_features(encoding.recode(training_rows, columns))
-        if not kept:
+        if must_vary and not kept:
             raise DgflowError(
                 "no feature varies among the training examples, so there is nothing to learn from. "
                 "`dgflow check` shows how each column is read."
             )
-        return replace(encoding, kept=kept)
+        return replace(encoding, kept=kept or (0,))
 
     @property
     def is_mixed(self) -> bool:

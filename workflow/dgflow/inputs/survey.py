@@ -51,7 +51,7 @@ def cached_survey(dataset: str, path: Path, options: ReadingOptions) -> Survey:
             store_rows = rows.add if may_write() else None
             survey = check_dataset(files, reading, note_outside_image, inspect_rows=store_rows)
             reading.raise_problems(f"dataset '{dataset}'")
-            if store_rows and survey.width:
+            if store_rows and (survey.width or survey.has_text):
                 rows.finish(survey.domains, survey.feature_columns)
                 _keep_copy(file, stored_rows_path(path, options))
         return encode(survey), outside_images

@@ -115,6 +115,8 @@ class Method(ABC):
     has_backbone : bool
         Whether it is a candidate on each backbone. If not, it is planned once, in the unit of the
         experiment's first backbone.
+    takes_sparse : bool
+        Whether it can learn from a SciPy sparse array. If not, it is skipped on `tfidf`.
     unit : UnitPlan
         The experiment, dataset and backbone that it is planned for.
     name : str
@@ -129,6 +131,7 @@ class Method(ABC):
     predictor_class: ClassVar[type[Predictor]]
     description: ClassVar[str]
     has_backbone: ClassVar[bool] = True
+    takes_sparse: ClassVar[bool] = True
 
     unit: MethodPlan
     name: str
@@ -167,7 +170,15 @@ class Method(ABC):
 
     def skip_reason(self) -> str | None:
         """Return why it cannot run on the unit's splits, in words that follow its name, or None."""
+        if not self.takes_sparse and self.has_sparse_features:
+            return "needs dense features, and those of tfidf are sparse"
         return None
+
+    @property
+    def has_sparse_features(self) -> bool:
+        """Whether the unit's backbone is `tfidf`, whose features are a SciPy sparse array."""
+        names = self.unit.names
+        return self.unit.inputs.encoding(names.dataset, names.backbone).library == "tfidf"
 
     def spec(self) -> MethodSpec:
         """Return what the tables and the export are told about it."""

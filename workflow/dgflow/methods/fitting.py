@@ -32,7 +32,7 @@ from dgflow.experiments.run import (
     calibrating_temperature,
     can_keep_all,
 )
-from dgflow.inputs.typed_features import read_typed_features
+from dgflow.inputs.typed_features import read_texts, read_typed_features
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.methods.base import REFIT
@@ -58,9 +58,10 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
     dataset = Index.read(context.input("features")).read_dataset()
     rows = assign_rows(dataset, spec)
     features, columns = read_typed_features(dataset)
+    texts = read_texts(dataset)
     is_training_row = np.isin(np.arange(len(features)), rows.train)
-    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise, columns)
-    features = preprocessing.transform_dataset(features, columns)
+    preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise, columns, texts)
+    features = preprocessing.transform_dataset(features, columns, texts)
     known_columns = preprocessing.table_encoding.columns
     task = task_of(dataset.classes)
     examples = Examples(features, dataset.label, task, known_columns)

@@ -46,7 +46,7 @@ class RowSearch:
         if is_infinite.any():
             rows = rows.take(np.flatnonzero(~is_infinite.any(axis=1)))
         self._file.append(rows.features)
-        self._hashes += short_hashes(rows.digests).tobytes()
+        self._hashes += short_hashes(rows.cell_digests).tobytes()
 
     def sets(self, columns: Sequence[Column]) -> list[list[str]]:
         """Return the digests in each set of copies. A set of identical rows has only one.

@@ -26,8 +26,9 @@ class FeatureColumns:
     """A reader of one table's features, which is given a block of rows at a time."""
 
     def __init__(self, matched: MatchedTable, schema: InputSchema) -> None:
-        self._table, self._indices = matched
-        self._table.require_cells(self._indices)
+        self._table = matched.table
+        self._indices = matched.feature_columns
+        self._table.require_cells([*self._indices, *matched.text_columns])
         names = schema.feature_names or [self._table.header[index] for index in self._indices]
         self._parsers = [
             ColumnParser(
@@ -45,7 +46,9 @@ class FeatureColumns:
     def read(self, block: Block) -> Contents:
         """Return the features of a block's rows, and the faults of those that do not fit."""
         cells = [block.columns[index] for index in self._indices]
-        features, categories, misfits = parse_columns(self._parsers, cells, self._decimal_marks)
+        features, categories, misfits, _ = parse_columns(
+            self._parsers, cells, self._decimal_marks, len(block.row_numbers)
+        )
         for position, texts in categories.items():
             known = pa.array(self._parsers[position].column.categories, pa.string())
             codes = pc.index_in(texts.dictionary, known).fill_null(UNSEEN).take(texts.indices)

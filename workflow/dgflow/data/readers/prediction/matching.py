@@ -15,6 +15,7 @@ from dgflow.core.names import join_names
 from dgflow.data.columns import Column, needs_encoding
 from dgflow.data.example import EVERY_COLUMN, TableOptions
 from dgflow.data.images import PixelRange, is_image
+from dgflow.data.manifest import TEXT_COLUMN
 from dgflow.data.parsing.column import mask_missing_codes
 from dgflow.data.readers.formats import DelimitedFile, TableFile, open_table
 from dgflow.data.readers.layout import PathPattern
@@ -43,7 +44,7 @@ class InputSchema:
     Attributes
     ----------
     width : int or None
-        The number of features, or None if the model takes only images.
+        The number of features, or None if the model takes only images. A text is not counted.
     feature_names : sequence of str
         The features' names in order. It is empty if they had no names in the dataset.
     takes_images : bool
@@ -66,6 +67,19 @@ class InputSchema:
     pixel_range: PixelRange = None
     accept: Collection[str] = ()
     columns: Sequence[Column] = ()
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether each example needs a free text, which is in the `table.text_columns`."""
+        return bool(self.table.text_columns)
+
+    def require_only_text(self, source: object) -> None:
+        """Raise an error if the model needs columns beside a text, which `source` cannot give."""
+        if self.feature_names:
+            names = join_names([*self.table.text_columns, *self.feature_names])
+            raise DgflowError(
+                f"{source} gives only text, and the model takes a table with the columns {names}."
+            )
 
     def take_unnamed_features(self, values: NDArray[Any], source: object) -> NDArray[np.float32]:
         """Return a vector or matrix of features, with NaN for the dataset's missing-value codes.
@@ -105,13 +119,15 @@ class MatchedTable(NamedTuple):
 
     table: ExampleTable
     feature_columns: list[int]
+    text_columns: Sequence[int] = ()
 
 
 def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
     """Open a table of new examples. One without a header has its columns taken in order."""
-    count_names = count_known_columns(
-        [*ROLES, HUGGING_FACE_PATH_COLUMN, *schema.table.columns.values(), *schema.feature_names]
-    )
+    role_names = [*ROLES, HUGGING_FACE_PATH_COLUMN, *schema.table.columns.values()]
+    if schema.takes_text:
+        role_names += [TEXT_COLUMN, *schema.table.text_columns]
+    count_names = count_known_columns([*role_names, *schema.feature_names])
     could_be_feature = make_feature_filter(schema.table)
 
     def score_header(cells: list[str]) -> int:
@@ -125,7 +141,7 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
     file = open_table(path, score_header, schema.table)
     if not file.header:
         raise DgflowError(f"{path} holds no examples.")
-    if not isinstance(file, DelimitedFile):
+    if not isinstance(file, DelimitedFile) or schema.takes_text:
         return file
     if count_names(file.header) == 0 and file.lacks_header:
         if schema.feature_names:
@@ -151,6 +167,8 @@ def match_columns(file: TableFile, schema: InputSchema) -> MatchedTable:
     options = replace(schema.table, columns=columns)
     table = ExampleTable(file, options, roles, _reusable_layout(schema, keys))
 
+    if schema.takes_text:
+        return _match_text_and_features(table, schema)
     if has_every_name:
         return MatchedTable(table, table.find_columns(schema.feature_names))
     if table.lists_images or "features" in table.role_columns:
@@ -167,6 +185,23 @@ def match_columns(file: TableFile, schema: InputSchema) -> MatchedTable:
         _require_width(file.path, names, schema)
         _allow_columns_in_order(file.path, names, schema)
     return MatchedTable(table, candidates)
+
+
+def _match_text_and_features(table: ExampleTable, schema: InputSchema) -> MatchedTable:
+    """Find a text model's columns by name. A single column of text may also be named "text"."""
+    text_names = schema.table.text_columns
+    if len(text_names) == 1 and not table.columns_named(text_names):
+        may_be_text = TEXT_COLUMN not in column_keys(schema.feature_names)
+        if may_be_text and table.columns_named([TEXT_COLUMN]):
+            text_names = [TEXT_COLUMN]
+    names = [*text_names, *schema.feature_names]
+    if absent := [name for name in names if not table.columns_named([name])]:
+        raise DgflowError(
+            f"{table.file.path} lacks the columns {join_names(absent)}, which the model takes. "
+            f"Its own are {join_names(table.header)}."
+        )
+    features = table.find_columns(schema.feature_names)
+    return MatchedTable(table, features, table.find_columns(text_names))
 
 
 def _allow_other_names(file: TableFile, names: Sequence[str], schema: InputSchema) -> None:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
+from dgflow.data.free_text import clean_text
 from dgflow.data.images import REMEDIES, is_image, read_image_header
 from dgflow.data.pixels import PixelTally
 from dgflow.data.readers.formats import Block, is_table
@@ -28,6 +29,7 @@ from dgflow.data.readers.tables.features import (
     parse_lists,
 )
 from dgflow.data.readers.tables.table import ExampleTable
+from dgflow.data.readers.tables.text_columns import read_texts
 from dgflow.data.readers.walking import printable, walk
 
 
@@ -43,11 +45,20 @@ class Unlabelled(NamedTuple):
         cannot be read.
     fault : str
         The reason why the example cannot be read.
+    text : str or None
+        Its free text, for a model that takes one. `content` then has the features beside the text,
+        and is an empty array if there are none.
     """
 
     id: str
     content: Path | bytes | Image.Image | NDArray[np.float32] | None
     fault: str = ""
+    text: str | None = None
+
+    @classmethod
+    def of_text(cls, example_id: str, text: str) -> "Unlabelled":
+        """Return the example that is only a text."""
+        return cls(example_id, np.empty(0, np.float32), text=clean_text(text))
 
 
 def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
@@ -98,7 +109,8 @@ def read_unlabelled_rows(
     """Yield one example for each row of a table, whose image paths start at `folder`."""
     table = matched.table
     read_contents: Callable[[Block], Contents]
-    feature_columns = FeatureColumns(matched, schema) if matched.feature_columns else None
+    has_columns = matched.feature_columns or matched.text_columns
+    feature_columns = FeatureColumns(matched, schema) if has_columns else None
     if feature_columns:
         read_contents = feature_columns.read
     elif table.lists_images:
@@ -109,12 +121,15 @@ def read_unlabelled_rows(
     n_rows = 0
     for block in table.file.blocks():
         contents, faults = read_contents(block)
+        text_cells = [block.columns[index] for index in matched.text_columns]
+        texts = read_texts(schema.table.text_columns, text_cells, schema.table.missing)
         for position in block.faults:
             faults[position] = table.describe_fault(block, position)
         for position, written_id in enumerate(table.example_ids(block)):
             n_rows += 1
             content = None if position in faults else contents[position]
-            yield Unlabelled(written_id or str(n_rows), content, faults.get(position, ""))
+            text = texts[position] if schema.takes_text else None
+            yield Unlabelled(written_id or str(n_rows), content, faults.get(position, ""), text)
     if feature_columns:
         feature_columns.warn_of_unknown_categories(warn)
 

@@ -78,24 +78,29 @@ def read_data_files(
     fallback_domains = infer_domains_from_paths([relative_paths[file] for file in values_by_file])
     indices = svmlight_indices(filter(is_svmlight, values_by_file))
 
-    reader = DataFileReader(reading, image_layout, indices)
-    rows_per_domain = reader.selector.rows_per_domain
-    empty_files = []
-    for file, fallback_domain in zip(values_by_file, fallback_domains, strict=True):
-        source = SourceFile(
+    sources = [
+        SourceFile(
             path=file,
             subfolder=file.parent.relative_to(folder),
             path_values=values_by_file[file],
             fallback_domain=fallback_domain,
             label_file=label_files.get(file),
         )
+        for file, fallback_domain in zip(values_by_file, fallback_domains, strict=True)
+    ]
+
+    reader = DataFileReader(reading, image_layout, indices, sources)
+    rows_per_domain = reader.selector.rows_per_domain
+    empty_files = []
+    for source in sources:
         rows_before = rows_per_domain.total()
         try:
             yield from reader.read(source)
         except MissingDomainError as error:
             if len(values_by_file) == 1:
                 raise
-            hint = reading.layout_hint() or f"Set {suggest_layout_for_file(relative_paths[file])}."
+            path = relative_paths[source.path]
+            hint = reading.layout_hint() or f"Set {suggest_layout_for_file(path)}."
             raise DgflowError(f"{error} Or do the files' names give the domains? {hint}") from error
         if rows_per_domain.total() == rows_before:
             empty_files.append(source)

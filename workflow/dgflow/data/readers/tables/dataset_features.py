@@ -29,19 +29,27 @@ from dgflow.data.readers.tables.features import (
     parse_lists,
 )
 from dgflow.data.readers.tables.table import ExampleTable, column_key
+from dgflow.data.readers.tables.text_columns import (
+    OpenTables,
+    find_text_columns,
+    read_texts,
+    refuse_text_beside,
+)
 
 Locate = Callable[[int], str]
 """This function gives the words for the row at a position in a block, such as "a.csv, row 7"."""
 
 
 class DatasetFeatures:
-    """A reader of a dataset's features. The first table decides which columns those are.
+    """A reader of a dataset's features and texts. The first table decides which columns those are.
 
     Call `start_table` before reading each table's blocks, and `report` after the last file.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, open_tables: OpenTables) -> None:
         self._reading = reading
+        self._open_tables = open_tables
+        self._text_indices: list[int] = []
         self._parsers: list[ColumnParser] = []
         self._misfits: dict[int, Misfits] = {}
         self._indices: list[int] = []
@@ -54,26 +62,35 @@ class DatasetFeatures:
         reading = self._reading
         candidates = infer_columns.candidate_features(table, reading)
         self._list_index = table.role_columns.get("features")
-        if self._list_index is None and not self._parsers:
+        is_first_table = not (self._parsers or reading.text_columns)
+        if self._list_index is None and is_first_table:
             self._list_index = find_list_column(table, candidates)
         if self._list_index is not None:
+            refuse_text_beside(table, "ready features")
             reading.column_roles[table.header[self._list_index]] = "features"
             return
+
+        if is_first_table:
+            found = find_text_columns(table, candidates, self._open_tables, reading)
+            reading.text_columns = [table.header[index] for index in found]
+            reading.column_roles.update(dict.fromkeys(reading.text_columns, "text"))
+        self._text_indices = table.find_columns(reading.text_columns)
+        candidates = [index for index in candidates if index not in self._text_indices]
 
         categorical = table.columns_named(reading.categorical)
         numbers = [index for index in candidates if index not in categorical]
         self._decimal_marks = decimal_marks_of(table, numbers, obey_setting=True)
         self._reading.has_decimal_commas |= self._decimal_marks == ","
-        if self._parsers:
+        if is_first_table:
+            self._choose_features(table, candidates)
+        else:
             # Features are found by name, so a file may have its columns in another order.
             self._indices = table.find_columns(reading.feature_names)
-            infer_columns.report_extra_columns(table, self._indices, reading)
+            infer_columns.report_extra_columns(table, self._indices + self._text_indices, reading)
             for parser in self._parsers:
                 parser.start_file()
-        else:
-            self._choose_features(table, candidates)
         if "short_rows" not in reading.accept:
-            table.require_cells(self._indices)
+            table.require_cells(self._indices + self._text_indices)
 
     def _choose_features(self, table: ExampleTable, candidates: list[int]) -> None:
         """Choose the dataset's features from its first table, and make a parser for each."""
@@ -84,7 +101,7 @@ class DatasetFeatures:
         reading.feature_names = [table.header[index] for index in self._indices]
         reading.column_roles.update(dict.fromkeys(reading.feature_names, "feature"))
         infer_columns.report_unused_images(table, reading)
-        if not self._indices:
+        if not (self._indices or self._text_indices):
             reading.raise_problems(str(table.file.path))
             raise DgflowError(f"{table.file.path} has neither a 'path' column nor feature columns.")
 
@@ -102,7 +119,11 @@ class DatasetFeatures:
             return self._read_lists(columns[self._list_index], locate)
 
         cells = [columns[index] for index in self._indices]
-        parsed = parse_columns(self._parsers, cells, self._decimal_marks)
+        parsed = parse_columns(self._parsers, cells, self._decimal_marks, len(columns[0]))
+        if self._text_indices:
+            text_cells = [columns[index] for index in self._text_indices]
+            texts = read_texts(reading.text_columns, text_cells, reading.missing)
+            parsed = parsed._replace(texts=texts)
         self._n_rows += len(parsed.features)
         reading.feature_columns = [parser.column for parser in self._parsers]
         for position, rows in parsed.misfits.items():

@@ -13,6 +13,7 @@ from dgflow.data.parsing.cells import cell_text, find_decimal_mark, to_numbers
 from dgflow.data.parsing.column import ColumnParser
 from dgflow.data.readers.formats import DelimitedFile
 from dgflow.data.readers.tables.table import ExampleTable, column_key
+from dgflow.data.rows import Names
 
 
 class ParsedBlock(NamedTuple):
@@ -24,13 +25,14 @@ class ParsedBlock(NamedTuple):
     features: NDArray[np.float32]
     categories: dict[int, pa.DictionaryArray]
     misfits: dict[int, Sequence[int]]
+    texts: Names | None = None
 
 
 def parse_columns(
-    parsers: Sequence[ColumnParser], columns: Sequence[pa.Array], decimal_marks: str
+    parsers: Sequence[ColumnParser], columns: Sequence[pa.Array], decimal_marks: str, n_rows: int
 ) -> ParsedBlock:
-    """Convert the cells of each feature column with its parser."""
-    by_column = np.empty((len(columns), len(columns[0])), np.float32)
+    """Convert the cells of each feature column with its parser. There may be no such column."""
+    by_column = np.empty((len(columns), n_rows), np.float32)
     categories = {}
     misfits = {}
     for position, (parser, cells) in enumerate(zip(parsers, columns, strict=True)):

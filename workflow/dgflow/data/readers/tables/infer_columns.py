@@ -315,7 +315,7 @@ def report_unused_images(table: ExampleTable, reading: Reading) -> None:
         return
     message = f"the columns of {table.file.path.name} name the images beside it, which are not used"
     remedy = f"To use them, set `layout: {quoted(layout.pattern)}`."
-    if not reading.feature_names:
+    if not (reading.feature_names or reading.text_columns):
         raise DgflowError(f"{message}. {remedy}")
     if any(field in reading.feature_names for field in layout.fields):
         reading.add_overridable_error(

@@ -1,6 +1,6 @@
 """Read a dataset's tables and arrays as examples, each with its domain and label."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from dgflow.data.readers.tables.row_labels import RowLabeller, open_source
 from dgflow.data.readers.tables.row_selection import RowSelector, Selection, is_among
 from dgflow.data.readers.tables.source_file import SourceFile
 from dgflow.data.readers.tables.table import ROW_NUMBER_KEY, ExampleTable, column_key
+from dgflow.data.readers.tables.text_columns import refuse_text_beside
 from dgflow.data.readers.walking import is_file
 from dgflow.data.rows import Names, Rows
 
@@ -36,15 +37,22 @@ class DataFileReader:
         has a `*`, is matched with the listed paths.
     svmlight_indices : range
         The indices of the features in the dataset's svmlight files, if it has any.
+    sources : sequence of SourceFile
+        All the files that it will be given.
     """
 
     def __init__(
-        self, reading: Reading, layout: PathPattern | None, svmlight_indices: range
+        self,
+        reading: Reading,
+        layout: PathPattern | None,
+        svmlight_indices: range,
+        sources: Sequence[SourceFile],
     ) -> None:
         self.selector = RowSelector(reading)
         self._reading = reading
         self._svmlight_indices = svmlight_indices
-        self._features = DatasetFeatures(reading)
+        self._sources = sources
+        self._features = DatasetFeatures(reading, self._open_tables)
         self._class_numbers = ClassNumbers(reading)
         builds_paths = layout is not None and layout.builds_paths
         self._layout_to_fill = layout if builds_paths else None
@@ -58,6 +66,7 @@ class DataFileReader:
         labeller = RowLabeller(table, source, self._layout_to_match, self._reading)
         _record_roles(table, self._reading)
         if table.lists_images:
+            refuse_text_beside(table, "images")
             return self._read_images(table, source, labeller)
         return self._read_features(table, labeller)
 
@@ -66,6 +75,12 @@ class DataFileReader:
         self.selector.report()
         self._features.report()
         self._class_numbers.report()
+
+    def _open_tables(self) -> Iterator[ExampleTable]:
+        """Yield every table of the dataset, without recording its messages a second time."""
+        for source in self._sources:
+            if is_table(source.path.name):
+                yield open_source(source, self._layout_to_fill, Reading.of(self._reading))
 
     def _select_rows(
         self, table: ExampleTable, labeller: RowLabeller
@@ -129,7 +144,13 @@ class DataFileReader:
         The other domains are dropped only now, so that every pass gives a column the same type.
         """
         rows = Rows(
-            selection.domain, selection.label, ids, groups, parsed.features, parsed.categories
+            selection.domain,
+            selection.label,
+            ids,
+            groups,
+            parsed.features,
+            parsed.categories,
+            parsed.texts,
         )
         if self._reading.only_domains is not None:
             is_wanted = is_among(rows.domain, self._reading.only_domains)

@@ -245,6 +245,9 @@ class ExampleTable:
         """Return the index of each role's column, for the roles that have one not ignored."""
         columns = self.options.columns
         names = {role: columns.get(role, role) for role in roles}
+        # A column that is merely named "text" may hold categories, which `text_columns` judges.
+        if "text" in columns:
+            names["text"] = columns["text"]
         has_content = self.columns_named(("path", "image", "features")) - self.ignored_columns
         if "path" in names and not (has_content or "path" in columns or "features" in columns):
             names["path"] = HUGGING_FACE_PATH_COLUMN
