@@ -55,7 +55,7 @@ def texts(pattern, numbers):
         ("EncounterID", 10**9 + 3 * SHUFFLED, "ignore_columns"),
         ("record_number", SCATTERED, "ignore_columns"),
         ("mrn", texts("A{}", SCATTERED), "ignore_columns"),
-        ("comment", texts("seen by number {} today", SCATTERED), "ignore_columns"),
+        ("barcode", texts("seen by number {} today", SCATTERED), "ignore_columns"),
         ("price", texts("${:,}", SCATTERED), "ignore_columns"),
         ("share", texts("{} %", SHUFFLED % 40), "ignore_columns"),
         ("mass", texts("{}kg", HEIGHTS), "ignore_columns"),
