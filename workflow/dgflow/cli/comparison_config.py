@@ -1,5 +1,6 @@
 """Write the comparison of a new config, and apply the flags of `dgflow compare` to any config."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ studies:
   compare:
     methods: [{methods}] # or an algorithm such as ERM or CORAL, or your own
     metric: {metric} # one of {metrics}
-    splits: {splits} # auto, leave_one_out, single_source, {{folds: 5}}, or a list of your own
+    splits: {splits} # auto, leave_one_out, single_source, forward, {{folds: 5}}, or your own list
     recommend: best # or simplest, which prefers a simpler method that is nearly as good
 """
 
@@ -55,8 +56,15 @@ def render_comparison(dataset: str, survey: Survey, flags: ComparisonFlags) -> s
         methods=_to_yaml_list(settings["methods"]),
         metric=_to_yaml(settings["metric"]),
         metrics=", ".join(metric.name for metric in metrics_of(survey.task)),
-        splits=_to_yaml(settings["splits"]),
+        splits=_splits_to_yaml(settings["splits"]),
     )
+
+
+def _splits_to_yaml(splits: object) -> str:
+    """Return the setting `splits` as YAML, whether it is a word or a mapping."""
+    if isinstance(splits, str):
+        return _to_yaml(splits)
+    return printable(json.dumps(splits, ensure_ascii=False))
 
 
 def _to_yaml_list(names: list[str]) -> str:

@@ -4,6 +4,7 @@ Every test domain counts equally in a score, so a domain of two examples would a
 one of 50,000. Such a domain is used only for training.
 """
 
+from collections.abc import Mapping
 from statistics import fmean
 
 from dgflow.core.names import join_names
@@ -28,7 +29,9 @@ def check_domain_sizes(survey: Survey, reading: Reading) -> bool:
         _report_unsplittable(survey, reading)
         return False
 
-    survey.small_domains = _find_small_domains(survey, reading)
+    # A benchmark keeps its published protocol.
+    if not reading.is_benchmark:
+        survey.small_domains = find_small_domains(survey.domains)
     if len(survey.testable_domains) < 2:
         reading.add_overridable_error(
             "small_domains",
@@ -64,16 +67,15 @@ def describe_small_domains(survey: Survey) -> str:
     return f"{subject} too small to test on: {join_names(names, MAX_NAMES_SHOWN)}"
 
 
-def _find_small_domains(survey: Survey, reading: Reading) -> list[str]:
+def find_small_domains(domains: Mapping[str, DomainSummary]) -> list[str]:
     """Return the domains that cannot be split, and those that are far smaller than the rest."""
-    sizes = [domain.size for domain in survey.domains.values() if domain.can_be_split]
+    sizes = [domain.size for domain in domains.values() if domain.can_be_split]
     min_size = 0.0
-    # A benchmark keeps its published protocol.
-    if sizes and not reading.is_benchmark:
+    if sizes:
         min_size = min(MIN_EXAMPLES, MIN_SHARE_OF_MEAN_SIZE * fmean(sizes))
     return [
         name
-        for name, domain in survey.domains.items()
+        for name, domain in domains.items()
         if not domain.can_be_split or domain.size < min_size
     ]
 

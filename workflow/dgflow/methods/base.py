@@ -35,7 +35,10 @@ from dgflow.methods.settings import MethodExperiment
 MethodPlan = UnitPlan[MethodExperiment]
 
 REFIT = Split(test=())
-"""The split of a refit, which trains on every domain and keeps its models' weights."""
+"""The usual split of a refit, which trains on every domain and keeps its models' weights.
+
+A forward comparison has another, so recognise a refit by `Split.is_refit`.
+"""
 
 
 class Simplicity(IntEnum):
@@ -92,7 +95,7 @@ class Predictor(Protocol):
 
 
 class PlannedMethod(NamedTuple):
-    """A method with its jobs for each split and seed. `REFIT` has only the first seed."""
+    """A method with its jobs for each split and seed. A refit has only the first seed."""
 
     method: "Method"
     jobs: dict[tuple[Split, int], list[Job]]
@@ -165,7 +168,7 @@ class Method(ABC):
     def plan_runs(self, split: Split, seed: int) -> Sequence[RunPlan]:
         """Return the jobs for one split and seed, each of which writes a `Run`.
 
-        For the split `REFIT`, the runs must hold what `predictor` needs.
+        If the split `is_refit`, the runs must hold what `predictor` needs.
         """
 
     def skip_reason(self) -> str | None:
@@ -232,7 +235,7 @@ class Method(ABC):
     def partitioning(self, split: Split) -> Partitioning:
         """Return how a job divides each domain. A refit shrinks no domain by `train_fraction`."""
         partitioning = self.unit.partitioning_of_sources(split)
-        return replace(partitioning, train_fraction={}) if split == REFIT else partitioning
+        return replace(partitioning, train_fraction={}) if split.is_refit else partitioning
 
     @property
     def normalise(self) -> str:
@@ -240,6 +243,7 @@ class Method(ABC):
 
         Pixels and a backbone's features share one scale, and never need it. Stored runs with
         "auto" may have left an off-centre table as it was, so such a table's jobs get another key.
+        Forward splits have no such runs, and their keys must not depend on later domains.
         """
         normalise = self.unit.experiment.normalise
         if normalise != "auto":
@@ -247,4 +251,4 @@ class Method(ABC):
         survey = self.unit.inputs.contents(self.unit.names.dataset).survey
         if not survey.width:
             return "none"
-        return "auto_off_centre" if survey.is_off_centre else "auto"
+        return "auto_off_centre" if survey.is_off_centre and not self.unit.is_forward else "auto"

@@ -16,7 +16,7 @@ from dgflow.experiments.unit import RUN_FOLDER
 from dgflow.jobs.combining import inputs_of, total_cost
 from dgflow.jobs.context import JobRequest
 from dgflow.jobs.job import Cost, Spec
-from dgflow.methods.base import REFIT, Method, PlannedMethod, Simplicity
+from dgflow.methods.base import Method, PlannedMethod, Simplicity
 from dgflow.methods.ensemble_predictor import EnsemblePredictor
 from dgflow.methods.feature_source import FeatureSet
 
@@ -67,7 +67,7 @@ class Ensemble(Method):
     def plan_runs(self, split: Split, seed: int) -> list[RunPlan]:
         jobs = {self._name_of(member): member.jobs[split, seed] for member in self.members}
         spec = FitEnsemble(tuple(jobs), split, seed)
-        if split != REFIT:
+        if not split.is_refit:
             return [RunPlan(spec, jobs, Cost(seconds=0.1), {"seed": seed})]
 
         # Snakemake does not schedule the members' refits. This job runs them, and needs their data.

@@ -24,7 +24,6 @@ from dgflow.experiments.run import VALIDATION_GROUPS, VALIDATION_LABELS, Configu
 from dgflow.experiments.selected import SelectedModel, select_model
 from dgflow.experiments.unit import MethodId
 from dgflow.jobs.context import JobContext, JobRequest
-from dgflow.methods.base import REFIT
 from dgflow.methods.ensemble import Ensemble, FitEnsemble
 from dgflow.methods.ensemble_predictor import (
     EnsemblePredictor,
@@ -48,7 +47,7 @@ class Blend(NamedTuple):
 
 def fit_ensemble(spec: FitEnsemble, context: JobContext) -> None:
     """Weigh the members on their validation examples, and write the run of their average."""
-    runs_of = context.demand if spec.split == REFIT else context.inputs
+    runs_of = context.demand if spec.split.is_refit else context.inputs
     members = {name: select_member(runs_of(name)) for name in spec.members}
     blend = weigh(members)
     labels, probabilities, groups = blend.validation
@@ -70,7 +69,7 @@ def fit_ensemble(spec: FitEnsemble, context: JobContext) -> None:
 
     first_run = members[next(iter(blend.weights))].run
     encoding = TableEncoding()
-    if spec.split == REFIT:
+    if spec.split.is_refit:
         encoding = _encoding_for_all([members[name].run for name in blend.weights])
         predictor = _predictor(members, blend.weights, encoding, context.request)
         prefix = configuration.weights_prefix

@@ -35,7 +35,6 @@ from dgflow.experiments.run import (
 from dgflow.inputs.typed_features import read_texts, read_typed_features
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
-from dgflow.methods.base import REFIT
 from dgflow.methods.cross_validated import (
     Examples,
     FitMethod,
@@ -79,7 +78,7 @@ def fit_method(spec: FitMethod, context: JobContext) -> None:
         configurations = [configuration for configuration, _ in kept]
 
         has_left_out_domains = rule != "instance_wise"
-        if spec.split == REFIT:
+        if spec.split.is_refit:
             arrays = _fit_weights(search, configurations, rows)
         else:
             configurations, arrays = _fit_and_test(
@@ -155,7 +154,7 @@ def _choose_what_to_keep(
     A refit always keeps only the latter, because it stores whole models.
     """
     n_sampled, n_classes = tried[0].result.outputs.shape
-    if spec.split != REFIT and can_keep_all(len(tried), n_sampled + len(rows.test), n_classes):
+    if not spec.split.is_refit and can_keep_all(len(tried), n_sampled + len(rows.test), n_classes):
         return tried
     validations = []
     for configuration, result in tried:

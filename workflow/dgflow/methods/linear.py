@@ -14,7 +14,7 @@ from dgflow.experiments.run import Configuration, Run
 from dgflow.experiments.unit import MethodId
 from dgflow.jobs.job import Cost
 from dgflow.jobs.runtime import RuntimeConfig
-from dgflow.methods.base import REFIT, Simplicity
+from dgflow.methods.base import Simplicity
 from dgflow.methods.cross_validated import CrossValidatedMethod, Examples, FitMethod, Search
 from dgflow.methods.dense import DensePredictor
 from dgflow.svc.path import Svc
@@ -182,7 +182,7 @@ class Linear(CrossValidatedMethod):
         )
 
     def job_spec(self, split: Split, seed: int) -> FitMethod:
-        spec_class = RefitLinear if split == REFIT else FitLinear
+        spec_class = RefitLinear if split.is_refit else FitLinear
         log2_c = tuple(self.unit.experiment.log2_c)
         return spec_class(self.normalise, split, self.partitioning(split), seed, log2_c)
 

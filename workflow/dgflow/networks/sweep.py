@@ -214,6 +214,11 @@ class Sweep:
                 arrays[configuration.validation_array] = validation.numpy()
         return configurations, arrays
 
+    def _validation_rule(self) -> str:
+        if self.spec.split.forward:
+            return "latest_domain"
+        return "validation_domains" if self.spec.split.validation else "training_domain"
+
     def _describe_run(
         self, histories: Sequence[History], configurations: list[Configuration]
     ) -> NetworkRun:
@@ -227,7 +232,7 @@ class Sweep:
             seed=spec.seed,
             classes=self.dataset.classes,
             domains=self.dataset.domains,
-            rule="validation_domains" if spec.split.validation else "training_domain",
+            rule=self._validation_rule(),
             trials=tuple(history.summary() for history in histories),
             configurations=configurations,
             has_all_configurations=len(configurations) == n_checkpoints,
