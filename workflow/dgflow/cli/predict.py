@@ -38,6 +38,7 @@ def predict(
         scorer.require_calibration()
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
+    has_classes = bool(scorer.saved.classes)
     n_labelled = 0
     n_failed = 0
     examples = read_unlabelled(path, scorer.input_schema, _warn)
@@ -47,7 +48,7 @@ def predict(
             rows = _to_rows(scorer, chunk, np.column_stack(list(numbers.values())))
             # The header waits for the first row, so that a failure prints nothing.
             if rows and n_labelled == 0:
-                writer.writerow(["id", "label", *numbers])
+                writer.writerow(["id", "label", *numbers] if has_classes else ["id", *numbers])
             writer.writerows(rows)
             sys.stdout.flush()
             for fault in chunk.faults:
@@ -75,9 +76,13 @@ def _to_rows(scorer: Scorer, chunk: ScoredChunk, numbers: Floats) -> list[list[s
     for example_id, class_index, values in zip(chunk.ids, y_pred, numbers.tolist(), strict=True):
         if class_index == NO_CLASS:
             continue
-        label = scorer.saved.classes[class_index]
-        cells = [f"{value:.6g}" for value in values]
-        rows.append([spreadsheet_safe(example_id), spreadsheet_safe(label), *cells])
+        if scorer.saved.classes:
+            label = spreadsheet_safe(scorer.saved.classes[class_index])
+            cells = [label, *(f"{value:.6g}" for value in values)]
+        else:
+            # Values such as times are large, and may differ only in their last digits.
+            cells = [f"{value:.12g}" for value in values]
+        rows.append([spreadsheet_safe(example_id), *cells])
     return rows
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -66,7 +66,7 @@ class Expectation:
         if len(domains) == 1:
             caveat = "One test domain cannot show how much domains differ, so there is no range."
         else:
-            low, high = new_domain_range(scores, np.array(sizes), metric.is_fraction)
+            low, high = _range_of_metric(metric, scores, np.array(sizes))
             if len(domains) < FEW_DOMAINS:
                 caveat = (
                     f"It is wide because {len(domains)} test domains say little of how much "
@@ -79,6 +79,8 @@ class Expectation:
         if self.low is None or self.high is None:
             return self.caveat
         metric = METRICS.get(self.metric)
+        if metric and metric.is_in_label_units:
+            metric = replace(metric, scale=abs(self.mean) or 1)
         if metric is None:
             # The model may come from someone who has added a metric of their own.
             scores = f"{self.low:.3g} to {self.high:.3g} {self.metric}"
@@ -103,7 +105,16 @@ def format_range(scores: Sequence[float], metric: Metric) -> str:
 def _is_too_wide(low: float, high: float, metric: Metric) -> bool:
     if metric.is_fraction:
         return high - low > WIDEST_USEFUL_SPAN
-    return low > 0 and high > WIDEST_USEFUL_RATIO * low
+    return not metric.greater_is_better and low > 0 and high > WIDEST_USEFUL_RATIO * low
+
+
+def _range_of_metric(metric: Metric, scores: Floats, sizes: Floats) -> tuple[float, float]:
+    """Return the range for one new domain, which stays among the values that the metric can have."""
+    if metric.name != "r2":
+        return new_domain_range(scores, sizes, metric.is_fraction)
+    # The share of the variance that is not explained is positive, as a loss is.
+    least_unexplained, most_unexplained = new_domain_range(1 - scores, sizes, is_fraction=False)
+    return 1 - most_unexplained, 1 - least_unexplained
 
 
 def new_domain_range(

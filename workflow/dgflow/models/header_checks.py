@@ -16,6 +16,7 @@ from dgflow.core.store import Json
 from dgflow.data.example import TableOptions
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.tables.table import column_key
+from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.models.labels import LABEL_PARSERS, typed_classes
 from dgflow.models.record import FittedBackbone, SavedModel
 
@@ -27,7 +28,10 @@ _REVISION = re.compile(r"(\w[\w.+-]*(/\w[\w.+-]*)*)?")
 def checked_header(header: Json, path: Path) -> SavedModel:
     """Return the header of the model at `path` as a record, once every field has been checked."""
     saved = _parse(header, path)
-    _check_classes(saved)
+    if saved.interval is None:
+        _check_classes(saved)
+    else:
+        _check_interval(saved, saved.interval)
     _check_decision_rule(saved)
     _check_features(saved)
     _check_table_encoding(saved)
@@ -78,6 +82,15 @@ def _check_classes(saved: SavedModel) -> None:
     _require(len(set(classes)) == len(classes), "classes", "all be different")
     if saved.label_type == "float":
         _require(_are_finite(classes, len(classes)), "classes", "be finite")
+
+
+def _check_interval(saved: SavedModel, interval: PredictionInterval) -> None:
+    _require(not saved.classes, "classes", "be empty if there is an `interval`")
+    _require(saved.calibration is None, "calibration", "be null if there is an `interval`")
+    _require(saved.label_type == "float", "label_type", "be float if there is an `interval`")
+    is_valid = 0 <= interval.half_width < math.inf
+    _require(is_valid, "interval.half_width", "be finite, and not negative")
+    _require(0 < interval.level < 1, "interval.level", "lie between 0 and 1")
 
 
 def _check_decision_rule(saved: SavedModel) -> None:

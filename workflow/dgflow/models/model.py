@@ -79,14 +79,14 @@ class Model:
     array, a PIL image, or a list of images or paths.
 
     An example that cannot be labelled causes a warning. It keeps its place in the result, with NaN
-    for its probabilities. Its label is "" if the classes are text, and None otherwise. Such files
-    in a folder are left out instead.
+    for its probabilities. Its label is "" if the classes are text, and None otherwise. Its predicted
+    value is NaN. Such files in a folder are left out instead.
 
     Attributes
     ----------
     classes_ : array
         The classes, in the order of the probabilities' columns. They have the type that the
-        dataset's labels had: text, integers, floats or booleans.
+        dataset's labels had: text, integers, floats or booleans. A model for regression has none.
     header_ : dict
         The file's header, which says how the model was made.
     """
@@ -97,7 +97,7 @@ class Model:
         self.header_ = read_header(scorer.saved.path)
 
     def predict(self, inputs: Any) -> NDArray[Any]:
-        """Return each example's label, which is one of `classes_`.
+        """Return each example's label, which is one of `classes_`, or its predicted value.
 
         Parameters
         ----------
@@ -136,25 +136,30 @@ class Model:
         -------
         DataFrame
             It has the columns `id`, `label` and `score`. If the model is calibrated, it also has
-            the label's `probability`, and a column `p_CLASS` for each class. If the inputs are a
-            data frame or a series, it has their index.
+            the label's `probability`, and a column `p_CLASS` for each class. For regression it has
+            `id`, `value`, and the `low` and `high` ends of the 90% prediction interval. If the
+            inputs are a data frame or a series, it has their index.
         """
         import pandas as pd
 
         ids, scores = self._score(inputs)
         numbers = self._scorer.numeric_columns(scores, with_all_classes=True)
         index = pandas_index(inputs, self._scorer.input_schema)
-        return pd.DataFrame({"id": ids, "label": self._labels(scores), **numbers}, index=index)
+        labels = {"label": self._labels(scores)} if len(self.classes_) else {}
+        return pd.DataFrame({"id": ids, **labels, **numbers}, index=index)
 
     def __repr__(self) -> str:
         saved = self._scorer.saved
         backbones = join_names(saved.backbone_names)
-        description = f"{saved.method} on {backbones}, {len(saved.classes)} classes."
+        answers = f"{len(saved.classes)} classes" if saved.classes else "for regression"
+        description = f"{saved.method} on {backbones}, {answers}."
         if saved.expectation:
             description += f" {saved.expectation}"
         return f"<dgflow model: {description}>"
 
     def _labels(self, scores: NDArray[np.float64]) -> NDArray[Any]:
+        if not len(self.classes_):
+            return scores[:, 0]
         return to_labels(self._scorer.decide(scores), self.classes_)
 
     def _score(self, inputs: Any) -> tuple[list[str], NDArray[np.float64]]:
@@ -169,7 +174,7 @@ class Model:
 
         ids = []
         faults = []
-        score_chunks = [np.empty((0, len(self.classes_)))]
+        score_chunks = [np.empty((0, self._scorer.saved.task.n_outputs))]
         for chunk in self._scorer.score(examples):
             ids += chunk.ids
             faults += chunk.faults

@@ -118,6 +118,11 @@ class Scorer:
 
     def require_calibration(self) -> Calibration:
         """Return the model's calibration, or raise an error if it has none."""
+        if self.saved.interval:
+            raise DgflowError(
+                f"{self.saved.path} predicts a number, so it has no probabilities. Its prediction "
+                "interval is in the columns `low` and `high` of `dgflow predict` and `predict_frame`."
+            )
         if self.saved.calibration is None:
             raise DgflowError(
                 f"{self.saved.path} is from a dgflow that did not calibrate, so it has no "
@@ -141,8 +146,12 @@ class Scorer:
         """Return the columns that follow the label, which are NaN for an example that has none.
 
         They are the label's `score`, and if the model is calibrated its `probability`.
-        `with_all_classes` adds the probability of each class.
+        `with_all_classes` adds the probability of each class. A regression has no label, and its
+        columns are the predicted `value` and the `low` and `high` ends of its interval.
         """
+        if self.saved.interval:
+            low, high = self.saved.interval.around(scores[:, 0])
+            return {"value": scores[:, 0], "low": low, "high": high}
         label_cells = (np.arange(len(scores)), self.decide(scores))
         columns = {"score": scores[label_cells]}
         if self.saved.calibration is None:
@@ -174,7 +183,7 @@ class Scorer:
             features = self._image_features.compute(list(images.values()))
             vectors.update(zip(images, features, strict=True))
 
-        scores = np.full((len(examples), len(self.saved.classes)), np.nan)
+        scores = np.full((len(examples), self.saved.task.n_outputs), np.nan)
         try:
             if vectors:
                 scores[list(vectors)] = self._score_features(np.stack(list(vectors.values())))

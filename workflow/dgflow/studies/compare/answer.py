@@ -16,8 +16,11 @@ from dgflow.studies.shared.results import Answer, ReportData
 # this far below the accuracy.
 RARE_FRACTION = 0.5
 HIDDEN_SHORTFALL = 0.25
-NOTICEABLE_LUCK = 0.001
-"""A gap this large between a score and the expected score is explained."""
+NOTICEABLE_LUCK = 0.1
+"""A gap of this many points between a score and the expected score is explained."""
+
+GUESSING = {"classification": "guessing", "regression": "the constant"}
+"""What a method must beat in each task, as a sentence names it."""
 
 
 def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
@@ -27,7 +30,9 @@ def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
         if results.partial:
             sentence = f"So far: {sentence}"
         if leaderboard.only_guesses:
-            details = _describe_guessing(leaderboard)
+            is_regression = leaderboard.metric.task == "regression"
+            describe = _describe_constant_value if is_regression else _describe_guessing
+            details = describe(leaderboard)
         else:
             details = [
                 _describe_expected_score(leaderboard),
@@ -49,14 +54,15 @@ def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
 
 def recommendation(leaderboard: Leaderboard) -> str:
     """Return sentences that say which candidate to use, and why."""
+    guessing = GUESSING[leaderboard.metric.task]
     if leaderboard.only_guesses:
-        return "No method is shown to beat guessing."
+        return f"No method is shown to beat {guessing}."
 
     chosen = leaderboard.recommended
     if len(leaderboard.learners) <= 1:
         reason = "No other method was compared."
     elif len(leaderboard.eligible) == 1:
-        reason = "It is the only candidate that is clearly better than guessing."
+        reason = f"It is the only candidate that is clearly better than {guessing}."
     elif chosen == leaderboard.better_than_guessing[0]:
         reason = _explain_best_choice(leaderboard)
     else:
@@ -70,7 +76,7 @@ def _explain_best_choice(leaderboard: Leaderboard) -> str:
     n_candidates = len(leaderboard.eligible)
     reason = f"Its {metric.title} is the best of the {n_candidates} candidates"
     if n_candidates < len(leaderboard.learners):
-        reason += " that beat guessing"
+        reason += f" that beat {GUESSING[metric.task]}"
 
     simplicities = leaderboard.simplicities
     lowest_simplicity = min(simplicities[index] for index in leaderboard.eligible)
@@ -112,6 +118,21 @@ def _describe_guessing(leaderboard: Leaderboard) -> list[str]:
             "The saved model therefore always predicts the most common class in the training "
             f"data, which scores {guess_score}."
         )
+    return sentences
+
+
+def _describe_constant_value(leaderboard: Leaderboard) -> list[str]:
+    """Return sentences on how the best method compares with the constant in regression."""
+    metric = leaderboard.metric
+    best = leaderboard.learners[0]
+    best_score = f"{metric.format_value(leaderboard.means[best])} {metric.title}"
+    sentences = [f"The best method is {leaderboard.name(best)}, with {best_score}."]
+    if leaderboard.constant is not None:
+        constant_score = metric.format_value(leaderboard.means[leaderboard.constant])
+        sentences.append(f"Predicting one value for every example scores {constant_score}.")
+        if leaderboard.ranking[0] == best:
+            sentences.append("That difference could be chance.")
+        sentences.append("The saved model is therefore that constant.")
     return sentences
 
 
@@ -157,7 +178,7 @@ def _describe_expected_score(leaderboard: Leaderboard) -> str:
         f"{format_range(by_domain.tolist(), metric)}.",
     ]
     own_score = leaderboard.means[leaderboard.recommended]
-    if abs(own_score - leaderboard.expected_score) > NOTICEABLE_LUCK:
+    if abs(own_score - leaderboard.expected_score) > metric.from_points(NOTICEABLE_LUCK):
         sentences.append(
             f"Its mean there, {metric.format_value(own_score)}, includes the luck of being chosen."
         )
@@ -193,4 +214,4 @@ def _describe_excluded(leaderboard: Leaderboard) -> list[str]:
     if not excluded:
         return []
     names = join_names([leaderboard.name(index) for index in excluded])
-    return [f"Ruled out for not clearly beating guessing: {names}."]
+    return [f"Ruled out for not clearly beating {GUESSING[leaderboard.metric.task]}: {names}."]

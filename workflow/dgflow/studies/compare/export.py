@@ -1,8 +1,10 @@
 """The job that refits a comparison's candidate on every domain, and exports it as a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dgflow.core.errors import DgflowError
+from dgflow.evaluation.decision import Decision
 from dgflow.evaluation.selection import Choice
 from dgflow.experiments.run import Run
 from dgflow.experiments.selected import SelectedModel, select_model
@@ -40,14 +42,6 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
     sources = distinct_sources(feature_sets)
     backbones, positions = list_backbones(feature_sets)
     predictor = method.predictor(selected)
-    has_varied_runs = not candidate.unit.has_collapsed(candidate.name)
-    decision = checked_decision(selected, predictor, refit_job, has_varied_runs)
-    calibration = _calibration(selected, leaderboard)
-    # The decision is for the stored probabilities, whose temperature may be another.
-    decision = decision.scaled(selected.configuration.temperature / calibration.temperature)
-    repaired_calibration = Calibration(
-        calibration.temperature / decision.slope, calibration.domains, decision.biases
-    )
 
     model = SavedModel(
         classes=run.classes,
@@ -63,11 +57,15 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         feature_names=sources[0].feature_names,
         table=spec.table,
         label_type=spec.label_type,
-        calibration=repaired_calibration,
-        class_offsets=decision.offsets,
         choice=_choice(selected, refits, leaderboard),
         expectation=leaderboard.expectation,
     )
+    if run.classes:
+        has_varied_runs = not candidate.unit.has_collapsed(candidate.name)
+        decision = checked_decision(selected, predictor, refit_job, has_varied_runs)
+        model = _with_decision(model, decision, selected, leaderboard)
+    else:
+        model = replace(model, interval=LeftOutPredictions(leaderboard).interval)
     write_model(
         context,
         model,
@@ -76,6 +74,19 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         embed_backbone=True,
         tuned_weights=[source.tuned_weights for source in sources],
     )
+
+
+def _with_decision(
+    model: SavedModel, decision: Decision, selected: SelectedModel, leaderboard: Leaderboard
+) -> SavedModel:
+    """Return a classifier's header with its calibration and its decision rule."""
+    calibration = _calibration(selected, leaderboard)
+    # The decision is for the stored probabilities, whose temperature may be another.
+    decision = decision.scaled(selected.configuration.temperature / calibration.temperature)
+    repaired_calibration = Calibration(
+        calibration.temperature / decision.slope, calibration.domains, decision.biases
+    )
+    return replace(model, calibration=repaired_calibration, class_offsets=decision.offsets)
 
 
 def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibration:

@@ -134,7 +134,7 @@ def _plot_differences(axes: Axes, leaderboard: Leaderboard) -> None:
     score_axis.tick_params(length=0)
     score_axis.spines["right"].set_visible(False)
 
-    quantity = f"Points of {metric.title}" if metric.is_fraction else metric.title.capitalize()
+    quantity = f"Points of {metric.title}" if metric.is_fraction else metric.heading
     x_label = f"{quantity} above {leaderboard.baseline_title}"
     if not metric.greater_is_better:
         x_label += " (lower is better)"

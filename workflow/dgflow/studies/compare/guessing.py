@@ -7,6 +7,10 @@ another commonest class.
 
 Both tests are about the models that were trained, so they allow for other test examples and need
 no second seed.
+
+In regression, the constant's error often comes mostly from how the domains' levels differ, and a
+model can lead it by the luck of a few domains. So if there are many test domains, the lead must
+also stand out from its variation among them.
 """
 
 import math
@@ -16,6 +20,7 @@ import numpy as np
 
 from dgflow.data.splits import Indices
 from dgflow.evaluation.comparison import p_value
+from dgflow.evaluation.expectation import FEW_DOMAINS
 from dgflow.evaluation.intervals import SamplingError
 from dgflow.evaluation.temperature import Floats
 from dgflow.studies.compare.candidate import Candidate, DomainTest
@@ -33,12 +38,21 @@ def p_value_of_lead(lead: float, error: SamplingError, least_error: float = 0) -
     return p_value(lead, [error._replace(standard_error=standard_error)]) / 2
 
 
+def p_value_over_domains(leads: Floats) -> float:
+    """Return the p-value of the mean of the test domains' leads, or 0 if they are too few to say."""
+    if len(leads) < FEW_DOMAINS:
+        return 0.0
+    standard_error = float(leads.std(ddof=1)) / math.sqrt(len(leads))
+    return p_value_of_lead(float(leads.mean()), SamplingError(standard_error, len(leads) - 1))
+
+
 def p_value_of_dependence(
     candidate: Candidate, seeds: Sequence[int], domains: Sequence[str]
 ) -> float:
     """Test that a candidate gives the true class more probability than a shuffled label gets.
 
-    Labels are shuffled within each test domain, or among them if each has only one class.
+    In regression, test that its predictions rise with the labels. Labels are shuffled within each
+    test domain, or among them if each has only one label.
     """
     examples = candidate.unit.examples
     jackknife = candidate.unit.jackknife
@@ -51,7 +65,10 @@ def p_value_of_dependence(
         pools = [[test] for test in tests] if has_mixed_domain else [tests]
         for pool in pools:
             rows = np.concatenate([test.rows for test in pool])
-            gains = _gains_over_shuffled_labels(pool, examples.label[rows], examples.classes)
+            if examples.classes:
+                gains = _gains_over_shuffled_labels(pool, examples.label[rows], examples.classes)
+            else:
+                gains = _products_of_deviations(pool) / examples.label.var()
             weight = sum(test.weight for test in pool)
             gain += weight * gains.mean()
             changes += weight * jackknife.changes_of_mean(gains, rows)
@@ -68,3 +85,10 @@ def _gains_over_shuffled_labels(
     centred = probabilities - probabilities.mean(axis=0)
     class_shares = np.bincount(labels, minlength=len(classes)) / len(labels)
     return centred[np.arange(len(labels)), labels] - centred @ class_shares
+
+
+def _products_of_deviations(pool: Sequence[DomainTest]) -> Floats:
+    """Return each example's part in the covariance of the predicted with the true values."""
+    predicted = np.concatenate([test.probabilities[:, 0] for test in pool])
+    labels = np.concatenate([test.labels for test in pool])
+    return (predicted - predicted.mean()) * (labels - labels.mean())

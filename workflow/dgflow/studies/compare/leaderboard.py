@@ -25,7 +25,11 @@ from dgflow.evaluation.intervals import paired_interval
 from dgflow.evaluation.temperature import Floats
 from dgflow.methods.base import Simplicity
 from dgflow.studies.compare.candidate import Candidate
-from dgflow.studies.compare.guessing import p_value_of_dependence, p_value_of_lead
+from dgflow.studies.compare.guessing import (
+    p_value_of_dependence,
+    p_value_of_lead,
+    p_value_over_domains,
+)
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData
 
@@ -94,7 +98,7 @@ class Leaderboard:
         self.display_name = first_unit.display_name
         if self.settings.margin is not None:
             margin = self.settings.margin
-        self.margin = margin / 100
+        self.margin = self.metric.from_points(margin)
         self.alpha = self.settings.alpha or alpha
 
         self.seeds, tables = _tables_on_common_seeds(units)
@@ -250,7 +254,7 @@ class Leaderboard:
     @cached_property
     def resolution(self) -> float:
         """The amount by which one test example typically moves a domain's score."""
-        return math.sqrt(np.mean([1 / size**2 for size in self.domain_sizes]))
+        return self.metric.scale * math.sqrt(np.mean([1 / size**2 for size in self.domain_sizes]))
 
     def difference(self, first: int, second: int) -> Difference:
         """Return the first candidate's score minus the second's, paired by seed and example."""
@@ -263,15 +267,6 @@ class Leaderboard:
         """Return how many seeds would show two candidates to be the margin apart, if any would."""
         difference = self.difference(first, second)
         return seeds_needed(difference.deviation, self.margin, self.alpha, difference.example_error)
-
-    def majority_shares(self) -> dict[str, float]:
-        """Return the share of each test domain's examples that are of its own commonest class."""
-        examples = self.units[0].examples
-        shares = {}
-        for domain in self.held_out:
-            counts = np.bincount(examples.label[examples.within([domain])])
-            shares[domain] = float(counts.max() / counts.sum())
-        return shares
 
     def worst_domain(self, index: int) -> int:
         """Return the position in `domains` of the domain on which a candidate does worst."""
@@ -309,7 +304,7 @@ class Leaderboard:
         return [candidate.score_changes(self.seeds, self.domains) for candidate in self.candidates]
 
     def _p_value_against_guessing(self, index: int) -> float:
-        """Return the larger p-value of the two tests that `guessing.py` describes.
+        """Return the largest p-value of the tests that `guessing.py` describes.
 
         A candidate that gives nearly every example one label is a guess, whatever its score.
         """
@@ -318,12 +313,14 @@ class Leaderboard:
             return 1.0
         p_values = [p_value_of_dependence(candidate, self.seeds, self.domains)]
         if self.constant is not None:
-            lead = self.metric.sign * (self.means[index] - self.means[self.constant])
+            leads = (self._signed_scores[index] - self._signed_scores[self.constant]).mean(axis=0)
             changes = self._score_changes[index] - self._score_changes[self.constant]
             # Reuse matters where there is no signal, and the other test rules that out.
             error = self.units[0].jackknife.error(changes, allow_for_reuse=False)
             one_example = self.resolution / math.sqrt(len(self.domains))
-            p_values.append(p_value_of_lead(lead, error, one_example))
+            p_values.append(p_value_of_lead(float(leads.mean()), error, one_example))
+            if self.metric.task == "regression":
+                p_values.append(p_value_over_domains(leads))
         return max(p_values)
 
     @cached_property

@@ -1,6 +1,7 @@
 """The recommended candidate's predictions on domains that its runs did not train on.
 
 They show how well it is calibrated on a new domain, and which classes it confuses there.
+In regression they give its errors, on which its prediction interval is calibrated.
 """
 
 import math
@@ -14,6 +15,7 @@ import pandas as pd
 
 from dgflow.evaluation import calibration
 from dgflow.evaluation.metrics import log_loss
+from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.evaluation.temperature import Floats, to_probabilities, to_scores
 from dgflow.experiments.selected import SelectedModel
 from dgflow.studies.compare.leaderboard import Leaderboard
@@ -115,6 +117,33 @@ class LeftOutPredictions:
         frame = pd.DataFrame(rows, columns=["held_out", "label", "predicted", "examples"])
         totals = frame.groupby(["held_out", "label"]).examples.transform("sum")
         return frame.assign(share=frame.examples / totals)
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """The first seed's `label` and `predicted` value for each test example of a regression.
+
+        The columns `held_out` and `row` give the example's domain and its position there. The
+        domains are in the leaderboard's order.
+        """
+        frames = defaultdict(list)
+        for _, predictions in self._predictions(self.leaderboard.seeds[:1]):
+            columns = {
+                "held_out": predictions.held_out,
+                "row": np.arange(len(predictions.labels)),
+                "label": predictions.labels,
+                "predicted": predictions.predicted,
+            }
+            frames[predictions.held_out].append(pd.DataFrame(columns))
+        ordered = [frame for domain in self.leaderboard.held_out for frame in frames[domain]]
+        return pd.concat(ordered, ignore_index=True)
+
+    @cached_property
+    def interval(self) -> PredictionInterval:
+        """The prediction interval that the errors in `values` call for."""
+        errors = {}
+        for domain, values in self.values.groupby("held_out", sort=False):
+            errors[domain] = (values.predicted - values.label).to_numpy()
+        return PredictionInterval.calibrate(errors)
 
     def _models(self, seeds: Sequence[int]) -> list[SelectedModel]:
         models = self.candidate.unit.models_of(self.candidate.method.id)

@@ -36,8 +36,9 @@ def model_cards(results: ReportData[CompareResults], runtime: RuntimeConfig) -> 
             model = SavedModel.read(Path(path))
             sentences = _describe_model(model, leaderboard)
             example_input = _example_input(model)
+        left_out = LeftOutPredictions(leaderboard)
         mistakes = confident_mistakes(
-            LeftOutPredictions(leaderboard),
+            left_out,
             manifests=results.manifests[dataset],
             folder=image_folder(runtime, dataset),
             pixel_range=runtime.datasets[dataset].reading.pixel_range,
@@ -50,13 +51,14 @@ def model_cards(results: ReportData[CompareResults], runtime: RuntimeConfig) -> 
             expectation=str(leaderboard.expectation),
             example_input=example_input,
             mistakes=mistakes,
+            interval=str(left_out.interval) if leaderboard.metric.task == "regression" else "",
         )
 
 
 def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
     """Return sentences on what the model is, how it was chosen, and how large it is."""
     choice = model.choice
-    assert choice is not None and model.calibration is not None
+    assert choice is not None
     method = method_kind(model.method_kind)
     backbone_name = join_names([leaderboard.display_name(name) for name in model.backbone_names])
     description = method.description.format(
@@ -85,9 +87,10 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
         flags = join_names(choice.flags).replace("_", " ")
         sentences.append(f"It is flagged: {flags}.")
 
-    n_left_out = len(model.calibration.domains)
-    left_out = "1 left-out domain" if n_left_out == 1 else f"{n_left_out} left-out domains"
-    sentences.append(f"Its probabilities are calibrated on {left_out}.")
+    if model.calibration:
+        n_left_out = len(model.calibration.domains)
+        left_out = "1 left-out domain" if n_left_out == 1 else f"{n_left_out} left-out domains"
+        sentences.append(f"Its probabilities are calibrated on {left_out}.")
     megabytes = max(model.path.stat().st_size / 1e6, 0.1)
     sentences.append(f"The file takes {megabytes:,.1f} MB, and needs no other.")
     return sentences

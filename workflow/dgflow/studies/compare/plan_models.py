@@ -82,8 +82,9 @@ def _add_export(
     inputs = inputs_of([job for jobs in refits.values() for job in jobs])
     has_backbone = any(unit.inputs.weights(backbone) for backbone in runs_by_backbone)
     inputs |= {f"runs/{backbone}": jobs for backbone, jobs in runs_by_backbone.items()}
-    # The manifests serve to test against guessing, and to aim labels at a metric.
-    if isinstance(spec, ExportRecommended) or METRICS[unit.experiment.metric].adjusts_models:
+    # The manifests serve to test against guessing, to aim labels at a metric, and to scale it.
+    metric = METRICS[unit.experiment.metric]
+    if isinstance(spec, ExportRecommended) or metric.adjusts_models or metric.is_in_label_units:
         manifests = unit.inputs.manifests(names.dataset)
         inputs["manifests"] = list(dict.fromkeys([manifests, *inputs.get("manifests", [])]))
     cost = _export_cost([total_cost(jobs) for jobs in refits.values()], has_backbone)

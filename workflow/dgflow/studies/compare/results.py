@@ -35,10 +35,10 @@ class CompareResults(NetworkResults[CompareExperiment]):
 
     experiment_class = CompareExperiment
 
-    @property
+    @cached_property
     def metric(self) -> Metric:
         """The metric that selects models and ranks methods."""
-        return METRICS[self.settings.metric]
+        return self.scaled(METRICS[self.settings.metric])
 
     @cached_property
     def all_runs(self) -> list[Run]:
@@ -84,6 +84,8 @@ class CompareResults(NetworkResults[CompareExperiment]):
         labels = defaultdict(list)
         predicted = defaultdict(list)
         for model in self.models_of(method.id):
+            if not model.run.classes:
+                return False
             for predictions in self.predictions_of(model):
                 # Splits may number their classes differently. A diverged network predicts −1.
                 names = np.array([*predictions.classes, ""])
@@ -166,7 +168,10 @@ class CompareResults(NetworkResults[CompareExperiment]):
         outputs = model.test_outputs()
         for domain in model.configuration.test:
             in_domain = outputs.groups == run.domains.index(domain)
-            probabilities = outputs.probabilities[in_domain]
+            stored = outputs.probabilities[in_domain]
+            predicted, probabilities = stored[:, 0], None
+            if run.classes:
+                predicted, probabilities = predicted_classes(model.decision.shift(stored)), stored
             yield Predictions(
                 held_out=domain,
                 seed=run.seed,
@@ -177,7 +182,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
                 classes=run.classes,
                 rows=None,
                 labels=outputs.labels[in_domain],
-                predicted=predicted_classes(model.decision.shift(probabilities)),
+                predicted=predicted,
                 split=self.split_name(run),
                 probabilities=probabilities,
             )
@@ -278,7 +283,7 @@ def _describe_limit_on_selection(model: SelectedModel) -> str:
             f"Delete those runs to select and check them by {title}."
         )
     if model.chosen_by != model.metric:
-        fallback = f"models are scored by {title} but were selected by accuracy"
+        fallback = f"models are scored by {title} but were selected by {model.chosen_by.title}"
         if model.metric.name in model.configuration.validation:
             return f"{fallback}, because {title} is undefined on their validation examples."
         return (

@@ -40,11 +40,13 @@ REPORT_ITEMS = (
         name="model_confusions",
         kind="listing",
         function="dgflow.studies.compare.tables:model_confusions",
+        needs="classification",
     ),
     ReportItem(
         name="model_classes",
         kind="table",
         function="dgflow.studies.compare.tables:model_classes",
+        needs="classification",
         per_dataset=True,
         in_report="model",
     ),
@@ -52,6 +54,7 @@ REPORT_ITEMS = (
         name="model_probabilities",
         kind="table",
         function="dgflow.studies.compare.tables:model_probabilities",
+        needs="classification",
         per_dataset=True,
         in_report="model",
     ),
@@ -72,6 +75,7 @@ REPORT_ITEMS = (
         name="model_reliability",
         kind="figure",
         function="dgflow.studies.compare.figures:model_reliability",
+        needs="classification",
         per_dataset=True,
         in_report="model",
         title="Reliability on new domains",
@@ -84,6 +88,7 @@ REPORT_ITEMS = (
         name="model_confusion",
         kind="figure",
         function="dgflow.studies.compare.figures:model_confusion",
+        needs="classification",
         per_dataset=True,
         in_report="model",
         title="Confusion in each test domain",
@@ -91,6 +96,41 @@ REPORT_ITEMS = (
             "The share (%) of each true class that the recommended candidate gives to each class, "
             "over all seeds. Beyond 12 domains or 20 classes, those with the lowest recall are "
             "shown. model_confusions.csv has all."
+        ),
+    ),
+    ReportItem(
+        name="model_errors",
+        kind="table",
+        function="dgflow.studies.compare.residuals:model_errors",
+        needs="regression",
+        per_dataset=True,
+        in_report="model",
+    ),
+    ReportItem(
+        name="model_fit",
+        kind="figure",
+        function="dgflow.studies.compare.residuals:model_fit",
+        needs="regression",
+        per_dataset=True,
+        in_report="model",
+        title="Predicted against true values",
+        caption=(
+            "The recommended candidate's predictions with the first seed, for up to 1,000 examples "
+            "of each test domain. Beyond 12 domains, those with the largest MAE are shown."
+        ),
+    ),
+    ReportItem(
+        name="model_residuals",
+        kind="figure",
+        function="dgflow.studies.compare.residuals:model_residuals",
+        needs="regression",
+        per_dataset=True,
+        in_report="model",
+        title="Residuals in each test domain",
+        caption=(
+            "A domain whose bars lie to the right of 0 has higher values than the recommended "
+            "candidate predicts. Where a thin line leaves the grey band, the prediction interval "
+            "is too narrow for that domain. Beyond 50 domains, those with the largest MAE are shown."
         ),
     ),
 )

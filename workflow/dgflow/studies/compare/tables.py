@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+import numpy as np
 import pandas as pd
 
 from dgflow.core.names import join_labels, join_names
@@ -26,6 +27,16 @@ from dgflow.studies.shared.results import ReportData
 SMALLEST_P_VALUE = 0.001
 MOST_DOMAINS_IN_A_NOTE = 6
 MORE_DATA = "more data"
+METRIC_NOTES = {
+    "classification": (
+        "Scores are percentages, except for losses, where lower is better. Each domain's score "
+        "averages over the classes that it has."
+    ),
+    "regression": (
+        "MAE and RMSE are in the label's units, and lower is better. R² compares a model with each "
+        "test domain's own mean, which no method is told, so it can be far below 0."
+    ),
+}
 
 
 def compare_runs(results: ReportData[CompareResults]) -> pd.DataFrame:
@@ -52,10 +63,12 @@ def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
     notes = []
     for leaderboard in leaderboards:
         rows += _leaderboard_rows(leaderboard, has_failures)
-        notes.append(_describe_majority_shares(leaderboard))
+        if leaderboard.metric.task == "classification":
+            notes.append(_describe_majority_shares(leaderboard))
         undefined = [name for name in leaderboard.held_out if name not in leaderboard.domains]
         if undefined:
-            notes.append(f"Left out, as AUROC needs two classes: {join_names(undefined)}.")
+            reason = f"{leaderboard.metric.title} needs two different labels"
+            notes.append(f"Left out, as {reason}: {join_names(undefined)}.")
 
     margins = {board.metric.format_difference(board.margin) for board in leaderboards}
     caption = (
@@ -92,13 +105,19 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
             means = [_mean_over_seeds(column, leaderboard.metric, spread) for column in columns]
             candidate = leaderboard.candidates[index]
             rows.append([_heading(leaderboard), candidate.unit.backbone, candidate.name, *means])
-    if leaderboards:
+    caption = (
+        f"The mean{_percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
+        "several splits test has their mean, and compare_runs.csv has each."
+    )
+    if leaderboards and leaderboards[0].metric.task == "classification":
         rows.append(_majority_row(leaderboards, results.held_out))
+        caption += (
+            " The last row is the accuracy of knowing each test domain's own commonest class, "
+            "which no method is told."
+        )
     return Table(
         f"Candidates on {results.dataset_title}, by test domain",
-        f"The mean{_percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
-        "several splits test has their mean, and compare_runs.csv has each. The last row is "
-        "the accuracy of knowing each test domain's own commonest class, which no method is told.",
+        caption,
         ["Comparison", "Backbone", "Method", *results.held_out, "Average", "Worst"],
         rows,
         heading_columns=1,
@@ -125,9 +144,8 @@ def compare_metrics(results: ReportData[CompareResults]) -> Table:
     titles = [metric.heading for metric in metrics]
     return Table(
         f"Candidates on {results.dataset_title}, by every metric",
-        "The mean over test domains and seeds, ± its standard error over seeds. Scores are "
-        "percentages, except for losses, where lower is better. Each domain's score averages over "
-        "the classes that it has.",
+        "The mean over test domains and seeds, ± its standard error over seeds. "
+        + METRIC_NOTES[unit.task_name],
         ["Comparison", "Backbone", "Method", *titles],
         rows,
         heading_columns=1,
@@ -224,10 +242,20 @@ def _seeds_needed(leaderboard: Leaderboard, index: int) -> Entry:
     return MORE_DATA if math.isinf(n_seeds) else Number(n_seeds, form=".0f")
 
 
+def _majority_shares(leaderboard: Leaderboard) -> dict[str, float]:
+    """Return the share of each test domain's examples that are of its own commonest class."""
+    examples = leaderboard.units[0].examples
+    shares = {}
+    for domain in leaderboard.held_out:
+        counts = np.bincount(examples.label[examples.within([domain])])
+        shares[domain] = float(counts.max() / counts.sum())
+    return shares
+
+
 def _describe_majority_shares(leaderboard: Leaderboard) -> str:
     """Return a sentence that gives each test domain's majority share, or their range if many."""
     accuracy = METRICS["accuracy"]
-    shares = leaderboard.majority_shares()
+    shares = _majority_shares(leaderboard)
     if len(shares) > MOST_DOMAINS_IN_A_NOTE:
         listed = format_range(list(shares.values()), accuracy)
     else:
@@ -242,7 +270,7 @@ def _majority_row(leaderboards: Sequence[Leaderboard], domains: Sequence[str]) -
     """Return the row of `compare_by_domain` that has each test domain's majority share."""
     shares: dict[str, float] = {}
     for leaderboard in leaderboards:
-        shares |= leaderboard.majority_shares()
+        shares |= _majority_shares(leaderboard)
     values = [shares.get(domain, math.nan) for domain in domains]
     values += [fmean(shares.values()), min(shares.values())]
     numbers = [Number(100 * value) for value in values]

@@ -193,7 +193,7 @@ def _recommendation_lines(answer: Answer, model: ModelCard) -> list[str]:
         textwrap.fill(answer.details, RECOMMENDATION_WIDTH),
         "",
         f"Model: {model.path}",
-        textwrap.fill(model.sentences[0], RECOMMENDATION_WIDTH),
+        textwrap.fill(f"{model.sentences[0]} {model.interval}", RECOMMENDATION_WIDTH),
         f"To label your own data, put its path in place of {model.example_input}:",
         f"  {command} > labels.csv",
         "",

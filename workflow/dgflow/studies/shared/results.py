@@ -108,6 +108,8 @@ class ModelCard:
     example_input: str
     """The file name that the example of `dgflow predict` uses."""
     mistakes: list[Mistake]
+    interval: str
+    """A statement of its prediction interval and that interval's coverage, if it is a regression."""
 
 
 ExperimentT = TypeVar("ExperimentT", bound=Experiment, covariant=True)
