@@ -109,7 +109,7 @@ def _is_too_wide(low: float, high: float, metric: Metric) -> bool:
 
 
 def _range_of_metric(metric: Metric, scores: Floats, sizes: Floats) -> tuple[float, float]:
-    """Return the range for one new domain, which stays among the values that the metric can have."""
+    """Return the range for one new domain, within the values that the metric can have."""
     if metric.name != "r2":
         return new_domain_range(scores, sizes, metric.is_fraction)
     # The share of the variance that is not explained is positive, as a loss is.

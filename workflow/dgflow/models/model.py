@@ -79,8 +79,8 @@ class Model:
     array, a PIL image, or a list of images or paths.
 
     An example that cannot be labelled causes a warning. It keeps its place in the result, with NaN
-    for its probabilities. Its label is "" if the classes are text, and None otherwise. Its predicted
-    value is NaN. Such files in a folder are left out instead.
+    for its probabilities. Its label is "" if the classes are text, and None otherwise. Its
+    predicted value is NaN. Such files in a folder are left out instead.
 
     Attributes
     ----------

@@ -121,7 +121,8 @@ class Scorer:
         if self.saved.interval:
             raise DgflowError(
                 f"{self.saved.path} predicts a number, so it has no probabilities. Its prediction "
-                "interval is in the columns `low` and `high` of `dgflow predict` and `predict_frame`."
+                "interval is in the columns `low` and `high` of `dgflow predict` and of "
+                "`predict_frame`."
             )
         if self.saved.calibration is None:
             raise DgflowError(

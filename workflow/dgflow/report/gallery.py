@@ -1,4 +1,4 @@
-"""The entries of the report's gallery of a model's most confident mistakes."""
+"""The entries of the report's gallery of a model's worst mistakes."""
 
 import base64
 import io
@@ -13,16 +13,16 @@ MAX_NAME_LENGTH = 48
 
 @dataclass(frozen=True)
 class Mistake:
-    """One example that a model classified wrongly.
+    """One example that a model got wrong.
 
     Parameters
     ----------
     domain, id : str
         The example's domain and identifier.
     label, predicted : str
-        The true class and the predicted class.
-    probability : float
-        The probability that the model gave to the predicted class.
+        The true and the predicted class, or value.
+    severity : float
+        The probability that the model gave to the predicted class, or the absolute error.
     thumbnail : str
         The image as a base64 JPEG, or an empty string if the example is not an image.
     """
@@ -31,7 +31,7 @@ class Mistake:
     id: str
     label: str
     predicted: str
-    probability: float
+    severity: float
     thumbnail: str
 
 

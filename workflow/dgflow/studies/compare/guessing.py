@@ -39,7 +39,7 @@ def p_value_of_lead(lead: float, error: SamplingError, least_error: float = 0) -
 
 
 def p_value_over_domains(leads: Floats) -> float:
-    """Return the p-value of the mean of the test domains' leads, or 0 if they are too few to say."""
+    """Return the p-value of the mean lead over the test domains, or 0 if they are too few."""
     if len(leads) < FEW_DOMAINS:
         return 0.0
     standard_error = float(leads.std(ddof=1)) / math.sqrt(len(leads))

@@ -1,4 +1,4 @@
-"""Finds the recommended candidate's most confident mistakes, and their pictures."""
+"""Finds the recommended candidate's worst mistakes, and their pictures."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from dgflow.core.parquet import read_chunks
 from dgflow.data.dataset import Dataset
 from dgflow.data.images import PixelRange, decode
 from dgflow.data.manifest import image_bytes
+from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.temperature import to_probabilities
 from dgflow.inputs.jobs import Manifest
 from dgflow.report.gallery import Mistake, encode_thumbnail, shorten_name
@@ -21,19 +22,22 @@ MOST_MISTAKES = 24
 
 
 class WrongPrediction(NamedTuple):
-    """An example that was misclassified. `row` is its position within its domain."""
+    """An example that a model got wrong. `row` is its position within its domain.
+
+    Its `severity` is the probability given to the wrong class, or in regression the absolute error.
+    """
 
     domain: str
     row: int
     label: str
     predicted: str
-    probability: float
+    severity: float
 
 
-def confident_mistakes(
+def worst_mistakes(
     left_out: LeftOutPredictions, manifests: Sequence[Path], folder: Path, pixel_range: PixelRange
 ) -> list[Mistake]:
-    """Return the first seed's most confident mistakes, the most confident first.
+    """Return the first seed's most confident mistakes or largest errors, the worst first.
 
     Parameters
     ----------
@@ -45,8 +49,10 @@ def confident_mistakes(
     pixel_range : PixelRange
     """
     manifest_by_domain = {Manifest.read(path).settings.domain: path for path in manifests}
-    wrong = pd.DataFrame(_most_confident_in_each_run(left_out), columns=WrongPrediction._fields)
-    wrong = wrong.sort_values("probability", ascending=False, kind="stable")
+    is_regression = left_out.leaderboard.metric.task == "regression"
+    find_mistakes = _largest_errors if is_regression else _most_confident_in_each_run
+    wrong = pd.DataFrame(find_mistakes(left_out), columns=WrongPrediction._fields)
+    wrong = wrong.sort_values("severity", ascending=False, kind="stable")
     wrong = wrong[wrong.domain.isin(manifest_by_domain)].drop_duplicates(["domain", "row"])
     # The domains take turns, or else the hardest one would fill the gallery.
     turn = wrong.groupby("domain").cumcount().sort_values(kind="stable")
@@ -64,11 +70,26 @@ def confident_mistakes(
                 shorten_name(dataset.id[prediction.row]),
                 shorten_name(prediction.label),
                 shorten_name(prediction.predicted),
-                prediction.probability,
+                prediction.severity,
                 thumbnails.get(position, ""),
             )
             mistakes.append(mistake)
-    return sorted(mistakes, key=lambda mistake: -mistake.probability)
+    return sorted(mistakes, key=lambda mistake: -mistake.severity)
+
+
+def _largest_errors(left_out: LeftOutPredictions) -> Iterator[WrongPrediction]:
+    error_metric = left_out.candidate.unit.scaled(METRICS["mae"])
+    values = left_out.values
+    values = values.assign(error=(values.predicted - values.label).abs())
+    values = values[values.error > 0].sort_values("error", ascending=False, kind="stable")
+    for example in values.groupby("held_out").head(MOST_MISTAKES).itertuples():
+        yield WrongPrediction(
+            domain=example.held_out,
+            row=example.row,
+            label=error_metric.format_value(example.label),
+            predicted=error_metric.format_value(example.predicted),
+            severity=example.error,
+        )
 
 
 def _most_confident_in_each_run(left_out: LeftOutPredictions) -> Iterator[WrongPrediction]:
@@ -92,7 +113,7 @@ def _most_confident_in_each_run(left_out: LeftOutPredictions) -> Iterator[WrongP
                 row=row,
                 label=predictions.classes[y_true[row]],
                 predicted=predictions.classes[y_pred[row]],
-                probability=confidence[row],
+                severity=confidence[row],
             )
 
 

@@ -14,7 +14,7 @@ from dgflow.models.record import SavedModel
 from dgflow.studies.compare.jobs import ExportRecommended
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import LeftOutPredictions
-from dgflow.studies.compare.mistakes import confident_mistakes
+from dgflow.studies.compare.mistakes import worst_mistakes
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ModelCard, ReportData
 
@@ -37,7 +37,7 @@ def model_cards(results: ReportData[CompareResults], runtime: RuntimeConfig) -> 
             sentences = _describe_model(model, leaderboard)
             example_input = _example_input(model)
         left_out = LeftOutPredictions(leaderboard)
-        mistakes = confident_mistakes(
+        mistakes = worst_mistakes(
             left_out,
             manifests=results.manifests[dataset],
             folder=image_folder(runtime, dataset),

@@ -130,7 +130,8 @@ REPORT_ITEMS = (
         caption=(
             "A domain whose bars lie to the right of 0 has higher values than the recommended "
             "candidate predicts. Where a thin line leaves the grey band, the prediction interval "
-            "is too narrow for that domain. Beyond 50 domains, those with the largest MAE are shown."
+            "is too narrow for that domain. Beyond 50 domains, those with the largest MAE are "
+            "shown."
         ),
     ),
 )

@@ -109,7 +109,7 @@ class ModelCard:
     """The file name that the example of `dgflow predict` uses."""
     mistakes: list[Mistake]
     interval: str
-    """A statement of its prediction interval and that interval's coverage, if it is a regression."""
+    """In regression, a statement of its prediction interval and of how often that has held."""
 
 
 ExperimentT = TypeVar("ExperimentT", bound=Experiment, covariant=True)
