@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from dgflow.data.readers.formats import (
 from dgflow.data.readers.layout import PathPattern, match_layout
 from dgflow.data.readers.tables.infer_columns import infer_label_column, is_positional_name
 from dgflow.data.readers.tables.role_suggestions import suggest_roles
+from dgflow.data.readers.tables.row_periods import PeriodCutter
 from dgflow.data.readers.tables.row_selection import map_names
 from dgflow.data.readers.tables.source_file import MissingDomainError, SourceFile
 from dgflow.data.readers.tables.table import (
@@ -94,6 +96,7 @@ class RowLabeller:
         self._reading = reading
         self._file_values = dict(source.path_values)
         self._domain_level: int | None = None
+        self._periods = PeriodCutter(table, reading) if reading.period else None
 
         available_roles = {*table.role_columns, *source.path_values}
         if layout:
@@ -127,6 +130,8 @@ class RowLabeller:
                     matched = match_layout(path, self._layout, self._reading) or {}
                     for role in values.keys() & matched.keys():
                         values[role][position] = matched[role]
+        if self._periods:
+            values["domain"] = self._periods.cut(values["domain"], partial(table.locate, block))
         return values
 
     def label_types(self, block: Block) -> dict[str, LabelType | None]:

@@ -1,0 +1,121 @@
+"""Puts domains in the order of time, where their names make that order evident."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from os.path import commonprefix
+from typing import Any
+
+from dgflow.core.names import natural_order
+from dgflow.data.parsing.cells import parse_number
+from dgflow.data.periods import MONTH_NUMBERS, parse_time_span
+
+_BEFORE_FIRST_DIGIT = re.compile(r"\D*")
+_UP_TO_LAST_SEPARATOR = re.compile(r"(\D*[-_ =])?")
+_DIGITS = re.compile(r"[0-9]+")
+_YEAR = re.compile(r"(1[6-9]|2[01])\d\d")
+
+
+def time_order(names: Sequence[str], day_first: bool | None = None) -> list[str] | None:
+    """Return the names from earliest to latest, or None if their order is not evident.
+
+    Parameters
+    ----------
+    names : sequence of str
+        Dates, periods, numbers, or texts that differ only in those.
+    day_first : bool, optional
+        Whether 01/02/2024 is the first of February. It is needed only if the dates do not show it.
+
+    Examples
+    --------
+    >>> time_order(["batch10", "batch2"])
+    ['batch2', 'batch10']
+    >>> time_order(["Jan 2021", "Dec 2020"])
+    ['Dec 2020', 'Jan 2021']
+    >>> time_order(["summer", "spring"]) is None
+    True
+    """
+    names = sorted(names, key=natural_order)
+    # A shared start, as in "sales_Jan 2020" or "t-0.5", says nothing of the order.
+    shared_start = commonprefix(names)  # noqa: RUF071
+    variants = [names]
+    for pattern in (_UP_TO_LAST_SEPARATOR, _BEFORE_FIRST_DIGIT):
+        match = pattern.match(shared_start)
+        assert match is not None
+        # Before a bare number, a hyphen is a minus sign.
+        length = 0 if match[0] == "-" else match.end()
+        variants.append([name[length:] for name in names])
+
+    for texts in variants:
+        readings = _read_as_times(texts, day_first) or _read_as_months(texts)
+        if readings:
+            return _agreed_order(names, readings)
+    return _agreed_order(names, _read_as_numbers(variants[-1]) or _read_as_counters(names))
+
+
+# A reading has a sort key for each name. Each function below returns every reading of one kind
+# that suits all the names.
+Reading = list[Any]
+
+
+def _agreed_order(names: list[str], readings: list[Reading]) -> list[str] | None:
+    """Return the names in the order that all readings give, or None if there is no such order."""
+    orders = set()
+    for keys in readings:
+        key_of_name: Callable[[str], Any] = dict(zip(names, keys, strict=True)).__getitem__
+        orders.add(tuple(sorted(names, key=key_of_name)))
+    return list(orders.pop()) if len(orders) == 1 else None
+
+
+def _read_as_times(texts: list[str], day_first: bool | None) -> list[Reading]:
+    """Read dates and periods, with the day first and with the month first."""
+    readings = {}
+    for is_day_first in (True, False):
+        spans = [parse_time_span(text, is_day_first) for text in texts]
+        if all(spans):
+            readings[is_day_first] = [span.start for span in spans if span]
+    return [readings[day_first]] if day_first in readings else list(readings.values())
+
+
+def _read_as_months(texts: list[str]) -> list[Reading]:
+    """Read months without a year. With a gap, as in Nov, Dec and Jan, they may span two years."""
+    months = [MONTH_NUMBERS.get(text.casefold(), 0) for text in texts]
+    are_consecutive = sorted(months) == list(range(min(months), max(months) + 1))
+    return [months] if all(months) and are_consecutive else []
+
+
+def _read_as_numbers(texts: list[str]) -> list[Reading]:
+    """Read numbers by their values, unless they may be versions, as 1.9 and 1.10 may."""
+    numbers = [parse_number(text, ".,") for text in texts]
+    if any(math.isnan(number) for number in numbers):
+        return []
+    decimals = [text.partition(".")[2] for text in texts]
+    is_padded = len({len(digits) for digits in decimals}) == 1
+    has_needless_zero = any(len(digits) > 1 and digits.endswith("0") for digits in decimals)
+    if has_needless_zero and not is_padded:
+        return [numbers, [natural_order(text) for text in texts]]
+    return [numbers]
+
+
+def _read_as_counters(names: list[str]) -> list[Reading]:
+    """Read names that have the same words and differ in whole numbers, as "week 3 of 2020" does.
+
+    A year counts for more than any other number. Without one, the first number may count most, as
+    in "year1_week9", or the last, as in "week9_year1".
+    """
+    if len({_DIGITS.sub("0", name.casefold()) for name in names}) > 1:
+        return []
+    rows = [_DIGITS.findall(name) for name in names]
+    columns = [column for column in zip(*rows, strict=True) if len(set(column)) > 1]
+    if not columns:
+        return []
+    if all(map(_YEAR.fullmatch, columns[0])):
+        orders_of_columns = [columns]
+    elif all(map(_YEAR.fullmatch, columns[-1])):
+        orders_of_columns = [[columns[-1], *columns[:-1]], columns[::-1]]
+    else:
+        orders_of_columns = [columns, columns[::-1]]
+    return [
+        [tuple(map(int, numbers)) for numbers in zip(*ordered_columns, strict=True)]
+        for ordered_columns in orders_of_columns
+    ]
