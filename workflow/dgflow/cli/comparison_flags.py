@@ -6,6 +6,8 @@ Each flag stands for the setting of the same name in a `compare` experiment in c
 import argparse
 from typing import Any
 
+import yaml
+
 ComparisonFlags = dict[str, Any]
 """The values of the flags that the user gave, keyed by the setting's name. `seeds` is a count."""
 
@@ -44,7 +46,9 @@ def add_comparison_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--splits",
         metavar="NAME",
-        help="how to choose the test domains: auto, leave_one_out or single_source",
+        type=_parse_splits,
+        help="how to choose the test domains: auto, leave_one_out, single_source, or forward, "
+        "which trains on earlier domains and tests on the next",
     )
 
 
@@ -52,6 +56,18 @@ def read_comparison_flags(options: argparse.Namespace) -> ComparisonFlags:
     """Return the comparison's settings that the user gave as flags."""
     values = {setting: getattr(options, setting) for setting in COMPARISON_SETTINGS}
     return {setting: value for setting, value in values.items() if value is not None}
+
+
+def _parse_splits(text: str) -> Any:
+    """Return a word as it is, and read a mapping such as "{forward: [spring, summer]}" as YAML."""
+    if not text.startswith("{"):
+        return text
+    try:
+        # As in a config, every scalar stays text.
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        message = "should be a word, or a mapping such as '{forward: [spring, summer]}'"
+        raise argparse.ArgumentTypeError(message) from error
 
 
 def _parse_seed_count(text: str) -> int:

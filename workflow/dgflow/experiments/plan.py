@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from dgflow.core.errors import config_error
+from dgflow.data.small_domains import find_small_domains
 from dgflow.data.splits import Partitioning, Split
 from dgflow.evaluation.tasks import Classification, Regression, Task
 from dgflow.experiments.settings import DataExperiment, Experiment
@@ -67,7 +68,8 @@ class UnitPlan(Generic[ExperimentT]):
     report_code : ReportCode
     domains, held_out : list of str
         The domains that the unit uses, and those that are tested on. Domains that are too small to
-        test on are in neither, unless the experiment names them or the study adds them.
+        test on are in neither, unless the experiment names them or the study adds them. With
+        forward splits, both are in the order of time.
     runs : list of Job
         The jobs whose results the unit's tables are made from.
     runs_by_method : dict
@@ -160,12 +162,24 @@ class UnitPlan(Generic[ExperimentT]):
             for domain, fraction in partitioning.train_fraction.items()
             if domain in sources
         }
-        train_only = tuple(domain for domain in self.train_only if domain in sources)
+        train_only = tuple(domain for domain in self.small_domains_of(split) if domain in sources)
         if len(train_only) == len(sources):
             # The split names only small sources, and some of their examples must validate models.
             summaries = self.inputs.contents(self.names.dataset).survey.domains
             train_only = tuple(name for name in train_only if not summaries[name].can_be_split)
         return replace(partitioning, train_fraction=train_fraction, train_only=train_only)
+
+    def small_domains_of(self, split: Split) -> list[str]:
+        """Return the domains that are too small to test or validate on in a split.
+
+        Size is judged against other domains, and a forward split must not know of later ones.
+        """
+        if not split.forward:
+            return self.train_only
+        # A dataset that has not been downloaded yet has no summaries.
+        summaries = self.inputs.contents(self.names.dataset).survey.domains
+        involved = split.involved(summaries)
+        return find_small_domains({name: summaries[name] for name in involved})
 
     def count_sources(self: "UnitPlan[DataExperiment]", split: Split) -> int:
         """Return the number of a split's sources that an algorithm can tell apart."""
@@ -188,15 +202,24 @@ class UnitPlan(Generic[ExperimentT]):
     def feature_inputs(self, split: Split) -> Inputs:
         """Return the features of the split's domains alone, so that others never redo a job."""
         features = self.inputs.features(self.names.dataset, self.names.backbone)
-        return {"features": [self.inputs.subset(features, split.involved(self.domains))]}
+        return {"features": [self.inputs.subset(features, self._stored_domains_of(split))]}
 
     def image_inputs(self, split: Split) -> Inputs:
         """Return the manifests of the split's domains, and the weights to fine-tune on them."""
         manifests = self.inputs.manifests(self.names.dataset)
         return {
-            "manifests": [self.inputs.subset(manifests, split.involved(self.domains))],
+            "manifests": [self.inputs.subset(manifests, self._stored_domains_of(split))],
             "weights": self.inputs.weights(self.names.backbone),
         }
+
+    def _stored_domains_of(self, split: Split) -> tuple[str, ...]:
+        """Return a split's domains in the order of the dataset's own index.
+
+        An index of the same domains then has the same key, whether or not there are others.
+        """
+        involved = set(split.involved(self.domains))
+        stored = self.inputs.contents(self.names.dataset).sizes
+        return tuple(name for name in stored if name in involved)
 
     def cost_of_paths(self, budgeted_paths: int, expected_paths: float) -> Cost:
         """Return the cost of a job that fits linear models along grids of C, called paths.

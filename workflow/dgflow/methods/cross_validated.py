@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from dgflow.data.columns import Column
 from dgflow.data.preprocessing import FeatureMatrix
-from dgflow.data.splits import Indices, Partitioning, Split
+from dgflow.data.splits import MOST_FORWARD_FOLDS, Indices, Partitioning, Split
 from dgflow.evaluation.cross_validation import Fold
 from dgflow.evaluation.metrics import Labels
 from dgflow.evaluation.tasks import Task
@@ -123,6 +123,8 @@ class CrossValidatedMethod(Method):
     def cost(self) -> Cost:
         """Return the cost of one job. By default it is that of a linear model's search."""
         n_folds = min(len(self.unit.domains), MOST_LEFT_OUT_SINGLY)
+        if self.unit.is_forward:
+            n_folds = min(n_folds, MOST_FORWARD_FOLDS)
         return self.unit.cost_of_paths(budgeted_paths=2 * n_folds, expected_paths=n_folds)
 
     def plan_runs(self, split: Split, seed: int) -> list[RunPlan]:

@@ -18,7 +18,7 @@ from dgflow.experiments.plan import RunPlan
 from dgflow.experiments.selected import SelectedModel
 from dgflow.experiments.unit import MethodId, MethodSpec
 from dgflow.jobs.context import JobRequest
-from dgflow.methods.base import REFIT, Method, MethodPlan, Simplicity
+from dgflow.methods.base import Method, MethodPlan, Simplicity
 from dgflow.methods.dense import DensePredictor
 from dgflow.methods.feature_source import FeatureSet, FeatureSource
 from dgflow.methods.settings import MethodSettings
@@ -35,7 +35,8 @@ FINETUNE_SUFFIX = "+finetune"
 class Network(Method):
     """What heads and fine-tuned backbones have in common.
 
-    A trial and a checkpoint are selected on the part of each source domain that was held back.
+    A trial and a checkpoint are selected on the part of each source domain that was held back. In
+    a forward split they are selected on the latest source, as `networks/forward.py` describes.
     """
 
     predictor_class = DensePredictor
@@ -63,8 +64,10 @@ class Network(Method):
     def lacks_sources(self) -> bool:
         """Whether its algorithm compares source domains, and no split has more than one."""
         splits = self.unit.splits.values()
-        has_one_source = all(self.unit.count_sources(split) == 1 for split in splits)
-        return has_one_source and self.algorithm.compares_domains
+        most_sources = max(self.unit.count_sources(split) for split in splits)
+        if self.unit.is_forward:
+            most_sources -= 1  # The latest source is needed for validation.
+        return most_sources == 1 and self.algorithm.compares_domains
 
     def skip_reason(self) -> str | None:
         if self.lacks_sources:
@@ -90,7 +93,7 @@ class Network(Method):
             training,
             partitioning=self.partitioning(split),
             keeps_outputs=True,
-            keep_weights="best" if split == REFIT or experiment.keep_weights else "none",
+            keep_weights="best" if split.is_refit or experiment.keep_weights else "none",
             halving=experiment.halving
             and can_halve
             and experiment.trials >= MIN_TRIALS_FOR_HALVING,

@@ -7,9 +7,9 @@ import numpy as np
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
 from dgflow.data.dataset import Dataset
+from dgflow.data.forward_folds import forward_fold_rows
 from dgflow.data.splits import Indices, stratified_folds, units_of
 from dgflow.evaluation.cross_validation import Fold, leave_one_group_out
-from dgflow.methods.base import REFIT
 from dgflow.methods.cross_validated import MOST_LEFT_OUT_SINGLY, N_FOLDS, FitMethod
 
 
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 def assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
     """Divide a dataset's rows as the spec's split and seed say."""
-    if spec.split == REFIT:
+    if spec.split.is_refit:
         no_rows = np.empty(0, np.intp)
         return Rows(train=np.arange(len(dataset.label)), held_back=no_rows, test=no_rows)
     partition = dataset.partition(spec.seed, spec.partitioning, spec.split)
@@ -38,8 +38,11 @@ def assign_rows(dataset: Dataset, spec: FitMethod) -> Rows:
 def make_folds(dataset: Dataset, train: Indices, spec: FitMethod) -> tuple[str, list[Fold]]:
     """Return the name of the validation rule that suits the split, and its folds.
 
-    Every fold trains on the domains that are too small to test on, and none validates on them.
+    The domains that are too small to test on are trained on, and no fold validates on them.
     """
+    if spec.split.forward:
+        fold_rows = forward_fold_rows(dataset, train, spec.split, spec.partitioning.train_only)
+        return "later_domains", [Fold(*rows) for rows in fold_rows]
     if spec.split.validation:
         is_validation = dataset.within(spec.split.validation) & ~dataset.leaking(spec.split)
         return "validation_domains", [Fold(train, np.flatnonzero(is_validation))]

@@ -6,11 +6,12 @@ from itertools import chain, product
 from dgflow.core.errors import config_error, suggest
 from dgflow.core.names import normalise_name, slug
 from dgflow.jobs.job import check_job_limit
-from dgflow.methods.base import REFIT, Method, PlannedMethod
+from dgflow.methods.base import Method, PlannedMethod
 from dgflow.methods.constant import Constant
 from dgflow.methods.registry import METHOD_KINDS
+from dgflow.studies.compare.forward_splits import domains_in_time_order
 from dgflow.studies.compare.plan_models import plan_models, plan_refits
-from dgflow.studies.compare.splits import ComparePlan, make_splits
+from dgflow.studies.compare.splits import ComparePlan, make_splits, refit_split
 
 DEFAULT_SEEDS = 5
 ENOUGH_SEEDS = 3
@@ -22,6 +23,9 @@ def plan(unit: ComparePlan) -> None:
     contents = unit.inputs.contents(unit.names.dataset)
     unit.domains = list(contents.sizes)
     unit.train_only = contents.survey.small_domains
+    if unit.experiment.is_forward:
+        unit.domains = domains_in_time_order(unit)
+        unit.traits.add("time")
     unit.splits = make_splits(unit)
     test_domains = {domain for split in unit.splits.values() for domain in split.test}
     unit.held_out = [domain for domain in unit.domains if domain in test_domains]
@@ -78,7 +82,7 @@ def _plan_jobs(unit: ComparePlan, method: Method) -> PlannedMethod:
         runs = method.plan_runs(split, seed)
         jobs[split, seed] = [unit.add_planned_run(run, held_out=slug(split_name)) for run in runs]
     unit.runs_by_method[method.name] = list(chain.from_iterable(jobs.values()))
-    jobs[REFIT, unit.experiment.seeds[0]] = plan_refits(unit, method)
+    jobs[refit_split(unit), unit.experiment.seeds[0]] = plan_refits(unit, method)
     return PlannedMethod(method, jobs)
 
 

@@ -14,9 +14,9 @@ from dgflow.core.names import slug
 from dgflow.evaluation.metrics import METRICS
 from dgflow.jobs.combining import inputs_of, total_cost
 from dgflow.jobs.job import Cost, Job, Names
-from dgflow.methods.base import REFIT, Method, PlannedMethod
+from dgflow.methods.base import Method, PlannedMethod
 from dgflow.studies.compare.jobs import ExportCandidate, ExportRecommended, candidate_key
-from dgflow.studies.compare.splits import ComparePlan
+from dgflow.studies.compare.splits import ComparePlan, refit_split
 
 JobsByName = dict[str, list[Job]]
 
@@ -44,7 +44,8 @@ def plan_models(
             alone = replace(description, methods=[method.spec()])
             spec = ExportCandidate([alone], margin, table, label_type=label_type)
             runs = {backbone: unit.runs_by_method[method.name]}
-            refits = {candidate_key(backbone, method.name): jobs[REFIT, unit.experiment.seeds[0]]}
+            refit_jobs = jobs[refit_split(unit), unit.experiment.seeds[0]]
+            refits = {candidate_key(backbone, method.name): refit_jobs}
             _add_export(unit, spec, unit.names, runs, refits, method=_file_name(method))
             all_refits |= refits
 
@@ -59,7 +60,7 @@ def plan_refits(unit: ComparePlan, method: Method) -> list[Job]:
     names = unit.names
     folder = f"{slug(names.experiment)}/{slug(names.dataset)}/{slug(names.backbone)}"
     jobs = []
-    for number, run in enumerate(method.plan_runs(REFIT, unit.experiment.seeds[0])):
+    for number, run in enumerate(method.plan_runs(refit_split(unit), unit.experiment.seeds[0])):
         output = f"results/refits/{folder}/{_file_name(method)}/{number}.npz"
         job = Job(run.spec, names, [output], run.inputs, run.cost)
         jobs.append(replace(job, on_demand=run.on_demand, precision=run.precision))

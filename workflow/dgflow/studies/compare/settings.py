@@ -18,6 +18,19 @@ class Folds(Strict):
     folds: Annotated[int, Field(ge=2)]
 
 
+class Forward(Strict):
+    """Asks for forward splits, and lists the domains from earliest to latest."""
+
+    forward: list[Name]
+
+    @model_validator(mode="after")
+    def _check_each_domain_has_one_place(self) -> Self:
+        for domain, count in Counter(self.forward).items():
+            if count > 1:
+                raise ValueError(f"'{domain}' is listed more than once")
+        return self
+
+
 class NamedSplit(Strict):
     """A split that the user spells out. By default it trains on every domain not named."""
 
@@ -43,14 +56,17 @@ def _check_metric(name: str) -> str:
 
 
 def _form_of_splits(value: Any) -> str:
+    if isinstance(value, Forward) or (isinstance(value, dict) and "forward" in value):
+        return "<order>"
     if isinstance(value, dict | Folds):
         return "<folds>"
     return "<list>" if isinstance(value, list) else "<word>"
 
 
-# The tags make pydantic report the errors of the form that was meant, and not of all three.
+# The tags make pydantic report the errors of the form that was meant, and not of all four.
 Splits = Annotated[
-    Annotated[Literal["auto", "leave_one_out", "single_source"], Tag("<word>")]
+    Annotated[Literal["auto", "leave_one_out", "single_source", "forward"], Tag("<word>")]
+    | Annotated[Forward, Tag("<order>")]
     | Annotated[Folds, Tag("<folds>")]
     | Annotated[list[NamedSplit], Field(min_length=1), Tag("<list>")],
     Discriminator(_form_of_splits),
@@ -67,6 +83,11 @@ class CompareSettings(MethodSettings):
     recommend: Literal["simplest", "best"] = "simplest"
     margin: Margin | None = None
     alpha: Alpha | None = None
+
+    @property
+    def is_forward(self) -> bool:
+        """Whether each split trains on earlier domains and tests on the next."""
+        return self.splits == "forward" or isinstance(self.splits, Forward)
 
 
 class CompareExperiment(CompareSettings, MethodExperiment):

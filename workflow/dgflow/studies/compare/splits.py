@@ -4,7 +4,9 @@ from dgflow.core.digest import digest
 from dgflow.core.errors import config_error, require_known
 from dgflow.data.splits import Split
 from dgflow.experiments.plan import UnitPlan
+from dgflow.methods.base import REFIT
 from dgflow.methods.cross_validated import MOST_LEFT_OUT_SINGLY, N_FOLDS
+from dgflow.studies.compare.forward_splits import forward_splits
 from dgflow.studies.compare.settings import CompareExperiment, Folds, NamedSplit
 
 ComparePlan = UnitPlan[CompareExperiment]
@@ -13,6 +15,8 @@ ComparePlan = UnitPlan[CompareExperiment]
 def make_splits(unit: ComparePlan) -> dict[str, Split]:
     """Return the splits that the unit's experiment asks for, by name."""
     setting = unit.experiment.splits
+    if unit.experiment.is_forward:
+        return forward_splits(unit)
     if isinstance(setting, list):
         return _named_splits(unit, setting)
     if isinstance(setting, Folds):
@@ -22,6 +26,13 @@ def make_splits(unit: ComparePlan) -> dict[str, Split]:
     if setting == "auto" and len(unit.held_out) > MOST_LEFT_OUT_SINGLY:
         return _folds_of_domains(unit, N_FOLDS)
     return {domain: Split(test=(domain,)) for domain in unit.held_out}
+
+
+def refit_split(unit: ComparePlan) -> Split:
+    """Return the split on which a candidate is refitted for export. It trains on every domain."""
+    if unit.is_forward:
+        return Split(test=(), train=tuple(unit.domains), forward=True)
+    return REFIT
 
 
 def _single_source_splits(unit: ComparePlan) -> dict[str, Split]:

@@ -72,6 +72,19 @@ REPORT_ITEMS = (
         ),
     ),
     ReportItem(
+        name="compare_over_time",
+        kind="figure",
+        function="dgflow.studies.compare.over_time:compare_over_time",
+        per_dataset=True,
+        needs="time",
+        in_report="first",
+        title="Scores over time",
+        caption=(
+            "Each candidate's score on each domain, when it is trained on all the earlier ones, "
+            "as a mean over seeds. * marks the recommendation, whose band spans its seeds."
+        ),
+    ),
+    ReportItem(
         name="model_reliability",
         kind="figure",
         function="dgflow.studies.compare.figures:model_reliability",
