@@ -1,4 +1,4 @@
-"""The method `linear`: a linear support vector classifier whose C is chosen by cross-validation."""
+"""The method `linear`: a linear SVC or ridge regression, whose C is chosen by cross-validation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from dgflow.data.splits import Indices, Split
 from dgflow.evaluation.cross_validation import SAMPLE_SIZE, Fold
 from dgflow.evaluation.metrics import METRICS, Metric, MetricValues
 from dgflow.evaluation.selection import Choice
+from dgflow.evaluation.tasks import Regression
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.run import Configuration, Run
 from dgflow.experiments.unit import MethodId
@@ -17,12 +18,18 @@ from dgflow.jobs.runtime import RuntimeConfig
 from dgflow.methods.base import Simplicity
 from dgflow.methods.cross_validated import CrossValidatedMethod, Examples, FitMethod, Search
 from dgflow.methods.dense import DensePredictor
+from dgflow.ridge.path import RidgeFitter
 from dgflow.svc.path import Svc
 from dgflow.svc.search import PathFitter, values_beyond_grid
 from dgflow.svc.solver import OnProgress
 
+Fitter = PathFitter | RidgeFitter
+
 LARGEST_EXPONENT = 30
-WIDENING_METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "worst_class", "auroc")
+WIDENING_METRICS = {
+    "classification": ("accuracy", "balanced_accuracy", "macro_f1", "worst_class", "auroc"),
+    "regression": ("mae", "rmse", "r2"),
+}
 """The grid is widened for these. They are listed here, so that adding a metric changes no fit."""
 
 # The constants below serve only to estimate a job's cost.
@@ -57,6 +64,13 @@ class LinearRun(Run):
     unconverged: list[int]
 
 
+def make_fitter(examples: Examples, svc: Svc) -> Fitter:
+    """Return the fitter of the linear model that suits the examples' task."""
+    if isinstance(examples.task, Regression):
+        return RidgeFitter(examples.features, examples.labels)
+    return PathFitter(examples.features, examples.labels, svc)
+
+
 class LinearSearch(Search):
     """Has a configuration for each value of log₂ C, and fits them all along one path.
 
@@ -66,7 +80,7 @@ class LinearSearch(Search):
     log2_c : sequence of int
         The grid to start from.
     svc : Svc
-        The loss and the solver.
+        The loss and the solver, if the task is classification.
     can_widen : bool
         Whether to add values while the best one is at an end of the grid.
     """
@@ -77,11 +91,14 @@ class LinearSearch(Search):
         super().__init__(examples)
         self.log2_c = log2_c
         self.can_widen = can_widen
-        self.fitter = PathFitter(examples.features, examples.labels, svc)
+        self.fitter = make_fitter(examples, svc)
 
     def report_progress_to(self, on_progress: OnProgress) -> None:
         """Have the solver count its models, since they all arrive at the end of a path."""
         self.fitter.on_progress = on_progress
+
+    def expect_folds(self, folds: Sequence[Fold]) -> None:
+        self.fitter.expect_folds(folds)
 
     def configurations(self) -> list[Configuration]:
         return _configurations_at(self.log2_c)
@@ -92,7 +109,7 @@ class LinearSearch(Search):
         path = self.fitter.fit(rows, _values_of_c(configurations))
         for coef, intercept in zip(path.coef, path.intercept, strict=True):
             # Only a refit comes here, and it has seen every class.
-            yield DensePredictor(coef, intercept)
+            yield DensePredictor(np.atleast_2d(coef), np.atleast_1d(intercept))
 
     def fit_and_predict(
         self, fold: Fold, configurations: Sequence[Configuration]
@@ -103,7 +120,7 @@ class LinearSearch(Search):
         if not self.can_widen:
             return []
         wanted = set()
-        for name in WIDENING_METRICS:
+        for name in WIDENING_METRICS[self.examples.task.name]:
             wanted.update(_values_wanted_by(METRICS[name], tried))
         return _configurations_at(sorted(c for c in wanted if abs(c) <= LARGEST_EXPONENT))
 
@@ -146,7 +163,7 @@ class RefitLinear(FitLinear):
 
 
 class Linear(CrossValidatedMethod):
-    """The linear SVC of the paper on model complexity."""
+    """The linear SVC of the paper on model complexity, or ridge regression for a numeric label."""
 
     kind = "linear"
     predictor_class = DensePredictor
@@ -156,7 +173,8 @@ class Linear(CrossValidatedMethod):
 
     @property
     def run_name(self) -> str:
-        return "svc"  # The study `linear` writes linear.npz.
+        # The study `linear` writes linear.npz.
+        return "ridge" if isinstance(self.unit.task, Regression) else "svc"
 
     def cost(self) -> Cost:
         """Return the cost of the fits and of their outputs, which matter with many classes."""
@@ -206,4 +224,8 @@ def _values_wanted_by(metric: Metric, tried: Sequence[Configuration]) -> list[in
     if None in curve:
         return []
     grid = [configuration.setting for configuration in tried]
-    return values_beyond_grid(grid, metric.sign * np.array(curve))
+    scores = metric.sign * np.array(curve)
+    if metric.is_in_label_units:
+        # This is the share of the error at the smallest C, nearly a constant's, that each C saves.
+        scores = 1 + scores / (curve[0] or 1)
+    return values_beyond_grid(grid, scores)

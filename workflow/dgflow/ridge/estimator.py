@@ -79,8 +79,8 @@ class DomainRidgeCV(RegressorMixin, BaseEstimator):
 
         errors = []
         for fold in folds:
-            predictions = fitter.predict(fitter.fit(fold.train, self.Cs_), fold.validation)
-            errors.append(np.abs(predictions - fitter.labels[fold.validation]).mean(axis=1))
+            predictions = fitter.fit(fold.train, self.Cs_).predict(features, fold.validation)
+            errors.append(np.abs(predictions - fitter.labels[fold.validation, None]).mean(axis=0))
         self.errors_ = np.array(errors)
         best = self.errors_.mean(axis=0).argmin()
         self.C_ = float(self.Cs_[best])

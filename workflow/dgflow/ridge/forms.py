@@ -22,6 +22,7 @@ from dgflow.evaluation.cross_validation import Fold, Indices
 from dgflow.evaluation.temperature import Floats
 from dgflow.ridge.moments import Moments
 from dgflow.ridge.shifted_systems import solve_by_decomposition, solve_by_iteration
+from dgflow.svc.path import in_blocks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -44,6 +45,11 @@ class RidgePath(NamedTuple):
     coef: Floats
     intercept: Floats
     converged: NDArray[np.bool_]
+
+    def predict(self, x: "Floats | csr_array", rows: Indices) -> Floats:
+        """Return the predictions for these rows of `x`, with the shape (rows, strengths)."""
+        products = np.hstack([self.coef @ x[block].T for block in in_blocks(rows)])
+        return products.T + self.intercept
 
 
 class Form(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 from dgflow.evaluation.cross_validation import Fold, Indices
 from dgflow.evaluation.temperature import Floats
 from dgflow.ridge.forms import DualForm, Form, PrimalForm, RidgePath, SparseForm
-from dgflow.svc.path import ignore_progress, in_blocks
+from dgflow.svc.path import ignore_progress
 from dgflow.svc.solver import OnProgress
 
 if TYPE_CHECKING:
@@ -61,13 +61,8 @@ class RidgeFitter:
         """Return whether each C has converged in every fit so far."""
         return [c not in self.unconverged for c in cs.tolist()]
 
-    def predict(self, path: RidgePath, rows: Indices) -> Floats:
-        """Return a path's predictions for these rows, with the shape (values of C, rows)."""
-        predictions = np.hstack([path.coef @ self.features[block].T for block in in_blocks(rows)])
-        predictions += path.intercept[:, None]
-        return predictions
-
     def fit_and_predict(self, fold: Fold, cs: Floats) -> Iterator[Floats]:
         """Yield, for each C, the predictions for the fold's validation rows, as one column."""
-        for predictions in self.predict(self.fit(fold.train, cs), fold.validation):
+        path = self.fit(fold.train, cs)
+        for predictions in path.predict(self.features, fold.validation).T:
             yield predictions[:, None]

@@ -44,6 +44,9 @@ class PathFitter:
         self.on_progress: OnProgress = ignore_progress
         self._ends_by_rows: dict[bytes, Solution] = {}
 
+    def expect_folds(self, folds: Sequence[Fold]) -> None:
+        """Do nothing, because the SVC's folds have no work to share, unlike ridge regression's."""
+
     def fit(self, rows: Indices, cs: Floats) -> FittedPath:
         """Fit a model on these rows for each C. A widened grid continues the rows' last path."""
         key = rows.tobytes()
