@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from dgflow.evaluation.metrics import METRICS
 from dgflow.report.table import Number, Table
 from dgflow.studies.linear import published
 from dgflow.studies.linear.tables import accuracy_and_log_c
-from dgflow.studies.shared.summaries import percent
+from dgflow.studies.shared.scales import ScoreScale
 from dgflow.studies.variance import published as variance_published
 from helpers import ODD_NAMES, blobs, config_for, experiment, listing, run_here
 
@@ -23,9 +24,10 @@ def test_table_1s_log_c_is_the_papers():
 
 def test_standard_errors_worked_by_hand():
     two = pd.Series([0.6, 0.8])
-    assert percent(two).parts() == ("70.0", "10.0")
-    assert percent(two, "population").parts() == ("70.0", "7.1")
-    assert percent(two[:1]).parts() == ("60.0", "")
+    accuracy = ScoreScale(METRICS["accuracy"])
+    assert accuracy.mean(two).parts() == ("70.0", "10.0")
+    assert accuracy.mean(two, "population").parts() == ("70.0", "7.1")
+    assert accuracy.mean(two[:1]).parts() == ("60.0", "")
 
 
 def test_published_rows_average_to_the_published_averages():

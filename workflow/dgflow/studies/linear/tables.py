@@ -14,7 +14,6 @@ from dgflow.studies.shared.results import ReportData
 from dgflow.studies.shared.summaries import (
     ORACLE_NOTE,
     by_domain,
-    percent,
     published_row,
     rule_name,
 )
@@ -248,7 +247,7 @@ def linear_samples(results: ReportData[LinearResults]) -> Table:
                     unit.setting,
                     Number(n_examples, form=".0f"),
                     Number(n_domains, form=".0f"),
-                    percent(seeds.accuracy),
+                    unit.scale.mean(seeds.accuracy),
                     Number(seeds.best_log2_c.mean(), seeds.best_log2_c.sem(), n=len(seeds)),
                 ]
             )

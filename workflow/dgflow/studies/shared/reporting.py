@@ -201,17 +201,21 @@ def _recommendation_lines(answer: Answer, model: ModelCard) -> list[str]:
 
 
 def _headline_lines(results: AnyReportData) -> list[str]:
-    """Return each unit's held-out accuracies, and the number of claims with each verdict."""
-    unit_lines = []
+    """Return each unit's held-out scores, and the number of claims with each verdict."""
+    lines_by_label = defaultdict(list)
     for unit in results.units:
         headline = unit.headline()
         if headline:
-            unit_lines.append(f"  {unit.study} on {unit.title}: {headline}")
-    if not unit_lines:
+            lines_by_label[unit.scale.label].append(f"  {unit.study} on {unit.title}: {headline}")
+    if not lines_by_label:
         return []
+
+    lines = []
+    for label, unit_lines in lines_by_label.items():
+        lines += [f"Held-out {label}:", *unit_lines]
     verdict_counts = judge_claims(results).verdict.value_counts()
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in verdict_counts.items())
-    return ["Held-out accuracy (%):", *unit_lines, f"Claims: {verdicts}"]
+    return [*lines, f"Claims: {verdicts}"]
 
 
 def _render_report(

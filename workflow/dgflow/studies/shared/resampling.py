@@ -1,4 +1,4 @@
-"""How much the accuracies behind a paper's claims would change with other test examples."""
+"""How much the scores behind a paper's claims would change with other test examples."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from dgflow.core.names import displayed, join_labels, join_names
 from dgflow.data.dataset import Dataset
 from dgflow.evaluation.jackknife import Jackknife
-from dgflow.evaluation.metrics import Metric
+from dgflow.evaluation.metrics import Metric, default_metric
 from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.index import Index
@@ -26,10 +26,17 @@ from dgflow.jobs.job import Names
 from dgflow.report.gallery import Mistake
 from dgflow.report.table import Table
 from dgflow.studies.shared.jobs import Presentation
+from dgflow.studies.shared.scales import ScoreScale
 
 PARTIAL_NOTE = "Partial results: only finished runs count, and n says how many are behind a value."
 
-FAILURE_FLAGS = ("diverged", "exploded", "collapsed", "no_better_than_majority")
+FAILURE_FLAGS = (
+    "diverged",
+    "exploded",
+    "collapsed",
+    "no_better_than_majority",
+    "no_better_than_constant",
+)
 """These flags mean that a run's training went wrong."""
 
 
@@ -214,6 +221,11 @@ class StudyResults(Generic[ExperimentT]):
         return metric.scaled_to(self.examples.label) if metric.is_in_label_units else metric
 
     @cached_property
+    def scale(self) -> ScoreScale:
+        """The scale of the task's default metric, by which the papers' studies score models."""
+        return ScoreScale(self.scaled(default_metric(self.task_name)))
+
+    @cached_property
     def jackknife(self) -> Jackknife:
         """The blocks of examples with which an interval allows for other test examples."""
         examples = self.examples
@@ -238,7 +250,7 @@ class StudyResults(Generic[ExperimentT]):
         return [f"By train_fraction, {self.names.experiment} trains on only {join_names(subsets)}."]
 
     def headline(self) -> str:
-        """Return the held-out accuracies as one line for the terminal, or "" for no line."""
+        """Return the held-out scores as one line for the terminal, or "" for no line."""
         return ""
 
     def predictions(self) -> Iterator[Predictions]:
@@ -300,6 +312,11 @@ class ReportData(Generic[ResultsT]):
     def dataset_title(self) -> str:
         """The display name of `dataset`."""
         return self.units[0].display_name(self.dataset)
+
+    @property
+    def scale(self) -> ScoreScale:
+        """The scale of the scores on `dataset`."""
+        return self.units[0].scale
 
     @property
     def held_out(self) -> list[str]:

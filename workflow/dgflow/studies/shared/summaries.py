@@ -1,4 +1,4 @@
-"""Averages accuracies over seeds and held-out domains, in the way that the papers' tables do."""
+"""Averages scores over seeds and held-out domains, in the way that the papers' tables do."""
 
 import math
 from collections.abc import Sequence
@@ -17,25 +17,6 @@ def rule_name(rule: str) -> str:
     return rule.replace("_", "-")
 
 
-def percent(accuracies: pd.Series, spread: str | None = "sample") -> Number:
-    """Return the mean of some accuracies and its standard error, in percent, as a table's entry.
-
-    Parameters
-    ----------
-    accuracies
-        Values between 0 and 1. A single value has no standard error.
-    spread
-        Whether the error is based on the "sample" or the "population" standard deviation. None
-        leaves the error out.
-    """
-    count = len(accuracies)
-    error = None
-    if spread and count > 1:
-        deviation = accuracies.std(ddof=1 if spread == "sample" else 0)
-        error = 100 * (deviation / math.sqrt(count))
-    return Number(100 * accuracies.mean(), error, n=count, ranked=True)
-
-
 def by_domain(
     runs: pd.DataFrame,
     value: str,
@@ -50,23 +31,24 @@ def by_domain(
     runs
         One row for each `seed` and `held_out` domain.
     value
-        The column of `runs` that holds the accuracy.
+        The column of `runs` that holds the score.
     unit
         The unit of the runs. The average is over its held-out domains.
     domains
         The table's columns. They may include domains that only other units hold out.
     spread
-        The kind of standard error, as in `percent`.
+        The kind of standard error, as in `ScoreScale.mean`.
     """
     grid = runs.pivot(index="seed", columns="held_out", values=value).reindex(columns=domains)
-    entries = [percent(grid[domain].dropna(), spread) for domain in domains]
+    entries = [unit.scale.mean(grid[domain].dropna(), spread) for domain in domains]
 
     # A seed that lacks a domain is dropped, so that all seeds average over the same domains.
     complete_seeds = grid[unit.held_out].dropna()
-    average = percent(complete_seeds.mean(axis=1), spread)
+    average = unit.scale.mean(complete_seeds.mean(axis=1), spread)
 
     filled_entries = [entry for entry in entries if entry.n]
-    worst = min(filled_entries, key=lambda entry: entry.value, default=average)
+    sign = unit.scale.metric.sign
+    worst = min(filled_entries, key=lambda entry: sign * entry.value, default=average)
     return [*entries, average, worst]
 
 

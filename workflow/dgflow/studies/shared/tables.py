@@ -40,8 +40,7 @@ def verdicts(results: AnyReportData) -> Table:
     return Table(
         title="Verdicts",
         caption=(
-            "Effects on C are in log₂ C, and the others in points of accuracy. "
-            + describe_scope(results)
+            "Effects on C are in log₂ C, and the others in points. " + describe_scope(results)
         ),
         columns=["Dataset", "Claim", "Effect", "Interval", "These domains", "New domains"],
         rows=rows,

@@ -7,8 +7,8 @@ confidence interval of that mean is wholly on one side. Otherwise it is inconclu
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any, Literal
 
@@ -54,6 +54,13 @@ CLAIM_COLUMNS = [
 MIN_USEFUL_SEEDS = 3
 DECIMALS = 2
 
+POINTS = "points"
+"""This unit stands for the points of whichever `ScoreScale` a dataset has."""
+POINTS_BY_TASK = {
+    "classification": "A point of accuracy is 1% of the examples.",
+    "regression": "A point of MAE is 1% of the best constant's MAE, and a lower MAE gains points.",
+}
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -63,7 +70,7 @@ class Claim:
     statement: str
     measure: str
     """The description of the effect, which the report prints after its value."""
-    unit: str = "points of accuracy"
+    unit: str = POINTS
     """The unit of measurement. Claims with the same one share an axis in the figure."""
 
 
@@ -85,7 +92,8 @@ class Evidence:
     noise_floor
         The smallest standard deviation that one difference is assumed to have.
     max_effect
-        The largest size that the effect can have. Intervals are clipped to it.
+        The largest size that the effect can have. Intervals are clipped to it. For an effect in
+        points, the dataset's scale decides it.
     max_useful_width
         An inconclusive interval that is wider than this tells a reader nothing. The number of seeds
         that are needed is shown in its place.
@@ -101,7 +109,7 @@ class Evidence:
     threshold: float = 0
     extreme: Literal["max", "min"] = "min"
     noise_floor: float = 0.1
-    max_effect: float = 100
+    max_effect: float = math.inf
     max_useful_width: float = 20
     if_none: str = ""
     example_errors: Sequence[SamplingError] = ()
@@ -122,11 +130,13 @@ def describe_scope(results: AnyReportData) -> str:
     """Return the paragraph that tells a reader what the intervals and verdicts cover."""
     level = 100 * (1 - results.options.alpha)
     margin = results.options.margin
+    tasks = {unit.task_name for unit in results.units if unit.report_code.evidence}
+    points = " ".join(POINTS_BY_TASK[task] for task in sorted(tasks))
     return (
         f"Intervals hold at {level:g}% for all claims on a dataset and backbone together. They "
         "cover other seeds on these same domains and, for effects in points, other test examples. "
         "The verdict on new domains also counts how held-out domains differ, and with few of them "
-        f"is seldom decisive. Claims 3 and 5 allow a margin of {margin:g} in points of accuracy. "
+        f"is seldom decisive. Claims 3 and 5 allow a margin of {margin:g} in points. {points} "
         "Inconclusive does not mean equal."
     )
 
@@ -157,10 +167,16 @@ def judge_claims(results: AnyReportData) -> pd.DataFrame:
     return claims.sort_values(["dataset", "backbone", "claim"], kind="stable")
 
 
-def _collect_evidence(unit: StudyResults[Any], margin: float) -> Iterable[Evidence]:
+def _collect_evidence(unit: StudyResults[Any], margin: float) -> Iterator[Evidence]:
+    """Yield the evidence of a unit's study, with any points named and limited by its scale."""
     if not unit.report_code.evidence:
-        return ()
-    return resolve_name(unit.report_code.evidence)(unit, margin)
+        return
+    for evidence in resolve_name(unit.report_code.evidence)(unit, margin):
+        if evidence.claim.unit == POINTS:
+            claim = replace(evidence.claim, unit=unit.scale.effect_unit)
+            yield replace(evidence, claim=claim, max_effect=unit.scale.max_points)
+        else:
+            yield evidence
 
 
 def _judge_claim(
