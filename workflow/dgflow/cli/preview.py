@@ -46,6 +46,8 @@ def print_comparisons(plan: Plan, path: Path) -> None:
         domains = format_count(len(unit.held_out), "held-out domain")
         seeds = format_count(len(experiment.seeds), "seed")
         lines.append(f"  scored by  {experiment.metric} on {domains}, with {seeds}")
+        if unit.is_forward:
+            lines.append(f"  in order   {', '.join(unit.domains)}")
         print("", *map(printable, lines), sep="\n")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from dgflow.core.names import join_names, quoted
 from dgflow.data.amount_leaks import check_amount_leaks
 from dgflow.data.column_checks import ColumnChecks
+from dgflow.data.dated_domains import check_dated_domains
 from dgflow.data.example import Example, Reading
 from dgflow.data.feature_sample import FeatureSample
 from dgflow.data.label_leaks import check_label_leaks
@@ -114,6 +115,7 @@ def check_dataset(
     if survey.domains:
         decide_task(survey, reading)
         _run_checks(survey, sample, reading)
+        check_dated_domains(survey, reading)
         columns.report()
         texts.report()
         _note_absent_classes(survey, reading)

@@ -52,6 +52,9 @@ class Search(ABC):
         """Call this function from now on with the number of models that have just been fitted."""
         self._on_progress = on_progress
 
+    def expect_folds(self, folds: Sequence[Fold]) -> None:  # noqa: B027
+        """Take note of the folds that will be fitted, in case they can share some work."""
+
     @abstractmethod
     def configurations(self) -> list[Configuration]:
         """Return the configurations to try. Ties go to the lowest trial and then setting."""

@@ -125,6 +125,7 @@ def run_search(
         Sorted by trial and then by setting, which is the order in which ties are broken.
     """
     labels, task = search.examples.labels, search.examples.task
+    search.expect_folds(folds)
     tried: list[Validated] = []
     configurations = search.configurations()
     while configurations:
