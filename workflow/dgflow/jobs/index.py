@@ -33,6 +33,12 @@ class IndexFiles(Spec):
     task: str = "classification"
     decimal_mark: str = "."
     """The files hold labels as text. These two say whether and how to read them as numbers."""
+    finds_links: bool = False
+    """If this is set, the job itself finds the links, from these domains' examples alone.
+
+    Planning judges what is a copy against the whole dataset, on which a forward split must not
+    depend.
+    """
 
 
 @dataclass(frozen=True)
