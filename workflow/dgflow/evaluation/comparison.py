@@ -254,3 +254,35 @@ def expected_score(scores: Floats, tiers: Sequence[int], margin: float, resoluti
     by_domain = scores[recommended].mean(axis=0)
     lowest = by_domain.min() if n_domains > 1 else -math.inf
     return float(np.clip(np.mean(left_out_scores), lowest, by_domain.mean()))
+
+
+def expected_later_score(
+    scores: Floats, tiers: Sequence[int], margin: float, resolution: float
+) -> float:
+    """Estimate the same as `expected_score`, for domains that are in the order of time.
+
+    For each domain after the first, a candidate is chosen from the earlier domains alone. The
+    recommended candidate's mean lead over those choices is hindsight, and is taken off its score.
+
+    Parameters
+    ----------
+    scores, tiers, margin, resolution
+        See `recommend`.
+
+    Returns
+    -------
+    float
+        The estimate, or NaN if there is only one seed and one domain.
+    """
+    n_domains = scores.shape[2]
+    if n_domains == 1:
+        return expected_score(scores, tiers, margin, resolution)
+
+    by_domain = scores.mean(axis=1)
+    recommended = by_domain[recommend(scores, tiers, margin, resolution)]
+    leads = []
+    for domain in range(1, n_domains):
+        choice = recommend(scores[:, :, :domain], tiers, margin, resolution)
+        leads.append(recommended[domain] - by_domain[choice, domain])
+    mean = recommended.mean()
+    return float(np.clip(mean - np.mean(leads), recommended.min(), mean))

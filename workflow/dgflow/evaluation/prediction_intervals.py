@@ -43,11 +43,15 @@ class PredictionInterval:
     coverage: dict[str, float]
 
     @classmethod
-    def calibrate(cls, errors: ErrorsByDomain) -> Self:
-        """Calibrate an interval on all these domains, and check the method on each in turn."""
+    def calibrate(cls, errors: ErrorsByDomain, forward: bool = False) -> Self:
+        """Calibrate an interval on all these domains, and check the method on each in turn.
+
+        With `forward`, the domains are in the order of time, and each check uses only earlier ones.
+        """
         coverage = {}
-        for domain, own_errors in errors.items():
-            others = {name: errors[name] for name in errors if name != domain}
+        for position, (domain, own_errors) in enumerate(errors.items()):
+            known = list(errors)[:position] if forward else errors
+            others = {name: errors[name] for name in known if name != domain}
             if others:
                 coverage[domain] = float(np.mean(np.abs(own_errors) <= half_width(others)))
         return cls(half_width(errors), INTERVAL_LEVEL, list(errors), coverage)

@@ -124,9 +124,11 @@ class Run(Record):
     seed : int
     classes, domains : list of str
         The names that the numbers in its arrays stand for. Regression has no classes.
-    rule : {"domain_wise", "instance_wise", "training_domain", "validation_domains"}
-        Which examples validate: each source domain left out in turn, folds of the only source, a
-        part of each source that was held back, or the split's validation domains.
+    rule : str
+        Which examples validate: each source domain left out in turn ("domain_wise"), folds of the
+        only source ("instance_wise"), a part of each source that was held back ("training_domain"),
+        or the split's "validation_domains". A forward split validates on several "later_domains"
+        in turn, or on its "latest_domain" alone.
     trials : tuple of Trial
     configurations : list of Configuration
         All that were tried, if `has_all_configurations`; otherwise, to save disk, those that some

@@ -17,6 +17,7 @@ from dgflow.studies.compare.export_check import checked_decision
 from dgflow.studies.compare.jobs import ExportCandidate, candidate_key
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import LeftOutPredictions
+from dgflow.studies.compare.new_domain_factor import is_calibrated_on_latest_domain
 from dgflow.studies.compare.results import CompareResults
 
 
@@ -92,10 +93,15 @@ def _with_decision(
 def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibration:
     """Return the temperature that suits a new domain."""
     configuration = selected.configuration
-    if selected.run.is_calibrated_on_left_out_domains:
-        train_only = leaderboard.units[0].train_only
-        left_out = [domain for domain in selected.run.domains if domain not in train_only]
+    run = selected.run
+    train_only = leaderboard.units[0].train_only
+    left_out = [domain for domain in run.domains if domain not in train_only]
+    if run.split.forward:
+        left_out = [fold.validation for fold in run.split.forward_folds(train_only)]
+    if run.is_calibrated_on_left_out_domains:
         return Calibration(configuration.temperature, left_out)
+    if is_calibrated_on_latest_domain(run):
+        return Calibration(configuration.in_domain_temperature, left_out[-1:])
     factor = LeftOutPredictions(leaderboard).factor.fit()
     return Calibration(configuration.in_domain_temperature * factor, leaderboard.held_out)
 

@@ -15,6 +15,7 @@ from dgflow.core.names import join_labels, normalise_name
 from dgflow.evaluation.comparison import (
     CONFIDENCE_LEVEL,
     Difference,
+    expected_later_score,
     expected_score,
     holm,
     recommend,
@@ -209,7 +210,8 @@ class Leaderboard:
     def expected_score(self) -> float:
         """The recommended candidate's score, corrected for the luck of having been chosen."""
         scores = self._signed_scores[self.eligible]
-        return self.metric.sign * expected_score(scores, self._tiers, self.margin, self.resolution)
+        estimate = expected_later_score if self.settings.is_forward else expected_score
+        return self.metric.sign * estimate(scores, self._tiers, self.margin, self.resolution)
 
     @property
     def expectation(self) -> Expectation:

@@ -19,7 +19,7 @@ from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.evaluation.temperature import Floats, to_probabilities, to_scores
 from dgflow.experiments.selected import SelectedModel
 from dgflow.studies.compare.leaderboard import Leaderboard
-from dgflow.studies.compare.new_domain_factor import NewDomainFactor
+from dgflow.studies.compare.new_domain_factor import NewDomainFactor, is_calibrated_on_latest_domain
 from dgflow.studies.shared.results import Predictions
 
 # A temperature can be fitted on any of these. The exported model's is fitted on the first.
@@ -71,6 +71,7 @@ class LeftOutPredictions:
             return 1
         if fitted_on == RANDOM_FOLDS:
             is_known = outputs.model.run.has_in_domain_temperature
+            is_known = is_known and not is_calibrated_on_latest_domain(outputs.model.run)
             return configuration.in_domain_temperature if is_known else math.nan
         if outputs.model.run.is_calibrated_on_left_out_domains:
             return configuration.temperature
@@ -143,7 +144,7 @@ class LeftOutPredictions:
         errors = {}
         for domain, values in self.values.groupby("held_out", sort=False):
             errors[domain] = (values.predicted - values.label).to_numpy()
-        return PredictionInterval.calibrate(errors)
+        return PredictionInterval.calibrate(errors, forward=self.leaderboard.settings.is_forward)
 
     def _models(self, seeds: Sequence[int]) -> list[SelectedModel]:
         models = self.candidate.unit.models_of(self.candidate.method.id)

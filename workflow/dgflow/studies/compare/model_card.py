@@ -125,6 +125,10 @@ def _describe_encoding(encoding: TableEncoding) -> str:
 def _describe_validation(choice: Choice, leaderboard: Leaderboard) -> str:
     if choice.rule == "training_domain":
         return f"the {leaderboard.settings.test_fraction:.0%} of each domain that was held back"
+    if choice.rule == "later_domains":
+        return "the latest domains, each predicted by a model of the earlier ones"
+    if choice.rule == "latest_domain":
+        return "the latest domain, predicted by a model of the earlier ones"
     return "domains that were left out in turn"
 
 

@@ -4,6 +4,8 @@ Some methods leave out domains to select a model, and so already have a temperat
 domain. Networks do not, and they cannot share one, since those that stop at different steps are
 unequally confident. Each has a temperature from a random part of its source domains. What they do
 share is the factor by which that temperature must grow on a new domain.
+
+In forward splits the factor is 1, so that no test domain affects an earlier one's score.
 """
 
 import math
@@ -14,10 +16,16 @@ import numpy as np
 
 from dgflow.evaluation import calibration
 from dgflow.evaluation.temperature import to_scores
+from dgflow.experiments.run import Run
 from dgflow.experiments.selected import SelectedModel
 
 FACTOR_SAMPLE_SIZE = 1000
 """About this many of a run's examples in one domain are used to fit the factor."""
+
+
+def is_calibrated_on_latest_domain(run: Run) -> bool:
+    """Return whether a run's "in-domain" temperature already is that of a new, later domain."""
+    return run.rule == "latest_domain"
 
 
 class NewDomainFactor:
@@ -32,7 +40,11 @@ class NewDomainFactor:
 
     def __init__(self, models: Iterable[SelectedModel], n_examples: int) -> None:
         curves = defaultdict(list)
+        self._is_needed = True
         for model in models:
+            if is_calibrated_on_latest_domain(model.run):
+                self._is_needed = False
+                continue
             configuration = model.configuration
             outputs = model.test_outputs()
             for domain in configuration.test:
@@ -51,6 +63,8 @@ class NewDomainFactor:
 
         The domains in `without` are not used. If that leaves none, the result is NaN.
         """
+        if not self._is_needed:
+            return 1.0
         curves = [curve for domain, curve in self._curves.items() if domain not in without]
         if not curves:
             return math.nan

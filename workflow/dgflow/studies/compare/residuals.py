@@ -46,6 +46,8 @@ def model_errors(results: ReportData[CompareResults]) -> Table:
         rows.append([leaderboard.heading, "Average", Number(math.nan), *means, mean_coverage])
         if not coverage:
             notes = ["One test domain cannot both calibrate an interval and check it."]
+        elif leaderboard.settings.is_forward:
+            notes = ["With forward splits, each domain's interval is calibrated on earlier ones."]
     return Table(
         f"Errors in each test domain of {results.dataset_title}",
         "For the recommended candidate with the first seed, in the label's units. A positive bias "

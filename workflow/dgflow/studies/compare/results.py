@@ -209,6 +209,8 @@ class CompareResults(NetworkResults[CompareExperiment]):
 
     def caveats(self) -> list[str]:
         notes = StudyResults.caveats(self)
+        if self.settings.is_forward:
+            notes.append(self._describe_forward_splits())
         notes += self._notes_on_skipped_methods()
         notes += self._notes_on_selection()
 
@@ -224,6 +226,15 @@ class CompareResults(NetworkResults[CompareExperiment]):
             notes.append("Weak trials were stopped early; `halving: false` trains all to the end.")
         notes += dict.fromkeys(note for run in self.all_runs for note in run.notes)
         return notes
+
+    def _describe_forward_splits(self) -> str:
+        first_domain = self.display_name(self.domains[0])
+        last_domain = self.display_name(self.domains[-1])
+        return (
+            f"The domains run in time from {first_domain} to {last_domain}, and tests begin at "
+            f"{self.display_name(self.held_out[0])}. Each test's model was trained and selected "
+            "on earlier domains alone."
+        )
 
     def _notes_on_skipped_methods(self) -> list[str]:
         names_by_reason = defaultdict(list)
