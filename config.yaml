@@ -150,6 +150,9 @@ backbones:
   resnet50: {library: torchvision, model: resnet50, weights: IMAGENET1K_V1}
   resnet18_a1: {library: timm, model: resnet18.a1_in1k}
   resnet50_a1: {library: timm, model: resnet50.a1_in1k}
+  tfidf: {library: tfidf}
+  minilm: {library: sentence_transformers, model: sentence-transformers/all-MiniLM-L6-v2}
+  e5_small: {library: sentence_transformers, model: intfloat/e5-small-v2, prefix: "query: "}
 
 # Give any of these a `path` to use your own copy. `folder` is its name in DomainBed's data folder.
 # `duplicates: allow` keeps their published protocol, which does not keep copies apart.

@@ -1,4 +1,4 @@
-"""Pretrained networks that turn images into feature vectors.
+"""Pretrained networks that turn images and texts into feature vectors.
 
 - `description` holds the settings that identify a backbone.
 - `weights` finds its weights, with the help of `hub`, and `preprocessing` its image size and pixel
@@ -8,4 +8,5 @@
 - `encoder` is the entry point for computing features, and `extractor` runs the batches.
 - `loading` and `augmentation` supply the images for fine-tuning.
 - `portable` stores a backbone inside a saved model, and `stored` checks it on the way out.
+- `sentences` does all of this for the encoders of text.
 """

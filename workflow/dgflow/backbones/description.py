@@ -11,13 +11,24 @@ MODULES = {
     "torchvision": ("torch", "torchvision", "dgflow.backbones.extractor"),
     "timm": ("torch", "timm", "dgflow.backbones.extractor"),
     "transformers": ("torch", "transformers.modeling_utils", "dgflow.backbones.extractor"),
+    "tfidf": (),
+    "sentence_transformers": (
+        "torch",
+        "transformers.modeling_utils",
+        "dgflow.backbones.sentences.extractor",
+    ),
 }
 """A job imports these modules to run a backbone from each library."""
+
+TEXT_LIBRARIES = ("tfidf", "sentence_transformers")
+LIBRARIES_WITHOUT_WEIGHTS = ("raw", "tfidf")
 
 USUAL_SIZE = 224
 MAX_SIZE = 4096
 OWN_SIZE = 0
 """This value of `image_size` means the size that the backbone was trained at."""
+OWN_POOLING = "own"
+"""This value of `pooling` means the pooling that a sentence encoder's files declare."""
 
 Check = Literal["unchecked_family", "no_processor"]
 """These problems stop a run, unless the user lists them in the backbone's `accept` setting."""
@@ -60,12 +71,13 @@ class Weights:
 
 @dataclass(frozen=True)
 class Encoding:
-    """A description of how images become feature vectors: a network and its preprocessing.
+    """A description of how examples become feature vectors: a network and its preprocessing.
 
     Attributes
     ----------
     library : str
-        One of "torchvision", "timm" and "transformers", or "raw" for no network at all.
+        One of "torchvision", "timm" and "transformers" for images, and "sentence_transformers" for
+        text. "raw" and "tfidf" have no network.
     model : str
         The model's name in that library.
     weights : str
@@ -79,7 +91,8 @@ class Encoding:
         The statistics that normalise each channel. None means those of the pretrained weights.
     pooling : str
         How the output of a transformers model becomes one vector: "class_token" for the model's
-        usual feature vector, or "mean" for the mean over its patches.
+        usual feature vector, or "mean" for the mean over its patches. A sentence encoder may also
+        have "max", "last_token" or `OWN_POOLING`.
     shape : tuple of int or None
         The width, height and channels to which the "raw" library brings images.
     pixel_range : tuple of float or None
@@ -90,6 +103,10 @@ class Encoding:
         mean over positions otherwise. Version 2 follows the model's entry in `FAMILIES`, so that
         CLIP, for example, gives its `pooler_output`. A saved model keeps the version that it was
         fitted with, because its classifier only works on those features.
+    prefix : str or None
+        The words that a sentence encoder puts before every text. None means its own.
+    max_tokens : int or None
+        The length to which a sentence encoder cuts a text. None means its own limit.
     checks : tuple of str
         The values of `Check` that the user has not accepted. They change no features, so they are
         not part of any key.
@@ -106,4 +123,16 @@ class Encoding:
     shape: tuple[int, ...] | None = None
     pixel_range: tuple[float, ...] | None = None
     recipe: int = 1
+    prefix: str | None = None
+    max_tokens: int | None = None
     checks: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether the features are made from text."""
+        return self.library in TEXT_LIBRARIES
+
+    @property
+    def is_sentence_encoder(self) -> bool:
+        """Whether a pretrained network makes the features from text."""
+        return self.library == "sentence_transformers"

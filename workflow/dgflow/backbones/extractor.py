@@ -85,12 +85,12 @@ class Extractor(Encoder):
         self._wait_for_gpu = BoundedWait()
 
     def stream(self, batches: Iterable[Sequence[Any]], load: LoadImage) -> FeatureStream:
-        workers = _thread_pool(self.threads)
+        workers = thread_pool(self.threads)
         network_pool = workers
         n_ahead = BATCHES_AHEAD_PER_THREAD * self.threads
         if self.device != "cpu":
             # A thread of its own waits for the GPU, so that the workers never stop decoding.
-            network_pool = _thread_pool(1)
+            network_pool = thread_pool(1)
             n_ahead = min(n_ahead, MAX_BATCHES_AHEAD_OF_GPU)
 
         decoding = (self._start_decoding(items, load, workers) for items in batches)
@@ -176,7 +176,7 @@ class Extractor(Encoder):
         return features
 
 
-def _thread_pool(threads: int) -> ThreadPoolExecutor:
+def thread_pool(threads: int) -> ThreadPoolExecutor:
     """Return a pool in each of whose threads torch computes on one core."""
     return ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
 

@@ -158,7 +158,7 @@ def _load_transformers(encoding: Encoding, path: Path, folder: Path) -> nn.Modul
         # transformers also recognises some models whose files do not name their family.
         check_family(encoding, config.model_type)
         if encoding.local and path.is_file():
-            model, loading_info = build_transformer(config, _read_state_dict(path))
+            model, loading_info = build_transformer(config, read_state_dict(path))
         else:
             model, loading_info = transformers.AutoModel.from_pretrained(
                 folder, config=config, **TRANSFORMERS_OPTIONS
@@ -194,13 +194,13 @@ def _check_and_wrap(encoding: Encoding, model: Any, loading_info: Any, path: Pat
     """Check that a transformers model got all its weights, and wrap it in `Pooled`."""
     # Many checkpoints have no pooler, because their features do not use it.
     missing = [name for name in loading_info["missing_keys"] if "pooler" not in name]
-    _reject_missing_weights(missing, path)
+    reject_missing_weights(missing, path)
     # A model such as CLIP also has a text tower, which is not needed.
     vision_model = getattr(model, "vision_model", model)
     return Pooled(vision_model, encoding)
 
 
-def _read_state_dict(path: Path) -> dict[str, Tensor]:
+def read_state_dict(path: Path) -> dict[str, Tensor]:
     """Return the tensors in a .safetensors or .pt file, keyed by parameter name."""
     from safetensors import SafetensorError
     from safetensors.torch import load_file
@@ -230,14 +230,14 @@ def _read_state_dict(path: Path) -> dict[str, Tensor]:
 
 def _load_local_weights(network: nn.Module, path: Path, head_names: Sequence[str]) -> None:
     """Load the user's file into a network, insisting that all but the heads match exactly."""
-    state_dict = _read_state_dict(path)
+    state_dict = read_state_dict(path)
     try:
         missing, unused = network.load_state_dict(state_dict, strict=False)
     except RuntimeError as error:
         # The first line of the error is only a heading.
         first_mismatch = str(error).splitlines()[1].strip()
         raise DgflowError(f"{path} is for another architecture: {first_mismatch}") from error
-    _reject_missing_weights(missing, path)
+    reject_missing_weights(missing, path)
 
     # A deeper network's first blocks have the same names and shapes as a shallower one's. Its file
     # would load without complaint, so it is recognised by the weights that are left over.
@@ -253,7 +253,7 @@ def _top_level_module(name: str) -> str:
     return name.split(".")[0]
 
 
-def _reject_missing_weights(missing: Sequence[str], path: Path) -> None:
+def reject_missing_weights(missing: Sequence[str], path: Path) -> None:
     """Raise an error if the file at `path` lacked any of the model's weights."""
     if missing:
         raise DgflowError(

@@ -71,11 +71,11 @@ def pack_backbone(
         torch.default_generator.manual_seed(0)
         backbone = load_backbone(encoding, pretrained, local)
     if tuned:
-        backbone.load_state_dict(_to_tensors(tuned))
+        backbone.load_state_dict(to_tensors(tuned))
 
     network: Any = backbone.network
     if encoding.library == "transformers":
-        packed = _pack_transformer(network.model)
+        packed = pack_transformer(network.model)
         if family_of(network.model.config.model_type) is None:
             _check_round_trip(backbone, with_statistics(encoding, pretrained, local), *packed)
         return packed
@@ -121,7 +121,7 @@ def unpack_backbone(encoding: Encoding, options: Json, weights: Arrays, path: Pa
     try:
         # Building a network draws random weights. That must not affect the caller's own draws.
         with torch.random.fork_rng(devices=[]):
-            network = unpack(encoding, options, _to_tensors(weights))
+            network = unpack(encoding, options, to_tensors(weights))
     except Exception as error:  # The libraries reject wrong options with errors of any type.
         cause = " ".join(str(error).split())[:MAX_ERROR_CHARACTERS]
         advice = "If the file is intact, install the libraries' versions that its header names."
@@ -137,11 +137,11 @@ def _unpack_transformer(encoding: Encoding, options: Json, state_dict: StateDict
     # Tensors on the meta device have a shape, but take no memory.
     with torch.device("meta"):
         outline = MODEL_MAPPING[type(config)](deepcopy(config))
-    _check_size(outline, state_dict)
+    check_size(outline, state_dict)
 
     # The library renames the weights as it loads them. It also refuses any of the wrong shape.
     model, loading_info = build_transformer(config, state_dict)
-    _check_names(loading_info["missing_keys"], loading_info["unexpected_keys"])
+    check_names(loading_info["missing_keys"], loading_info["unexpected_keys"])
     return Pooled(model, encoding)
 
 
@@ -160,7 +160,7 @@ def _unpack_by_name(encoding: Encoding, options: Json, state_dict: StateDict) ->
     return network
 
 
-def _check_size(outline: nn.Module, state_dict: StateDict) -> None:
+def check_size(outline: nn.Module, state_dict: StateDict) -> None:
     """Raise an error if building a network would take far more memory than its stored weights."""
     n_needed = sum(parameter.numel() for parameter in outline.parameters())
     n_stored = sum(tensor.numel() for tensor in state_dict.values())
@@ -172,7 +172,7 @@ def _check_size(outline: nn.Module, state_dict: StateDict) -> None:
 
 def _check_shapes(expected: StateDict, stored: StateDict) -> None:
     """Raise an error unless the stored weights have exactly the expected names and shapes."""
-    _check_names(expected.keys() - stored.keys(), stored.keys() - expected.keys())
+    check_names(expected.keys() - stored.keys(), stored.keys() - expected.keys())
     for name, tensor in stored.items():
         if tensor.shape != expected[name].shape:
             raise ValueError(
@@ -181,7 +181,7 @@ def _check_shapes(expected: StateDict, stored: StateDict) -> None:
             )
 
 
-def _check_names(missing: Collection[str], unexpected: Collection[str]) -> None:
+def check_names(missing: Collection[str], unexpected: Collection[str]) -> None:
     """Raise an error that names one of the missing or unexpected weights, if there is any."""
     if missing:
         raise ValueError(f"it lacks the array {min(missing)}.")
@@ -208,7 +208,7 @@ def untrained_backbone(encoding: Encoding, local: Path | None) -> Backbone:
     return Backbone(network, IMAGENET, encoding.image_size).eval()
 
 
-def _pack_transformer(model: Any) -> tuple[Json, Arrays]:
+def pack_transformer(model: Any) -> tuple[Json, Arrays]:
     """Return a transformers model's config and weights as the library would write them to disk.
 
     The parameter names in its files stay valid across releases. The names in memory do not.
@@ -264,7 +264,7 @@ def _build_untrained(encoding: Encoding, options: Json) -> nn.Module:
     return network
 
 
-def _to_tensors(arrays: Arrays) -> StateDict:
+def to_tensors(arrays: Arrays) -> StateDict:
     """Return arrays of real numbers or booleans as tensors, and refuse any others."""
     for name, array in arrays.items():
         if array.dtype.kind not in "fiub":

@@ -1,4 +1,4 @@
-"""The probe, a fixed image whose features show whether two environments compute alike.
+"""The probe, a fixed image or text whose features show whether two environments compute alike.
 
 Another version of a library may decode, resize or pool differently. If that happened to only some
 domains of a dataset, it would look like a shift between them. So the probe's features are stored
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 PROBE_IMAGE = Path(__file__).with_name("probe.jpg")
 """This synthetic image has sharp edges and grain. If it changed, no stored probe would agree."""
 
+PROBE_TEXT = "Dr. Müller's café wasn't OPEN on 3 May:  what a well-meant, unforgettable surprise!"
+"""This has capitals, accents, digits and punctuation for a tokenizer. It must not change either."""
+
 MAX_FEATURES_KEPT = 512
 
 TOLERANCE = 0.005
@@ -21,7 +24,7 @@ TOLERANCE = 0.005
 
 
 def to_probe(features: NDArray[np.float32]) -> list[float]:
-    """Return evenly spaced features of the probe image, few enough to be stored in a header."""
+    """Return evenly spaced features of the probe, few enough to be stored in a header."""
     n_kept = min(len(features), MAX_FEATURES_KEPT)
     positions = np.linspace(0, len(features) - 1, n_kept, dtype=int)
     return [float(f"{value:.6g}") for value in features[positions]]

@@ -23,7 +23,7 @@ TORCHVISION_OPTIONS = {"transform_input": bool, "aux_logits": bool, "image_size"
 UNDECLARED_OPTIONS = ("head_dim", "out_features", "out_indices", "vision_use_head")
 
 # Any other dict could be taken for a nested config, and so bring in options that are not allowed.
-DICT_OPTIONS = ("model_args", "rope_parameters")
+DICT_OPTIONS = ("model_args", "rope_parameters", "full_attention", "sliding_attention")
 
 # In these families of transformers models, this option is the name of a timm model.
 TIMM_NAME_OPTIONS = {"timm_backbone": "backbone", "timm_wrapper": "architecture"}
@@ -102,7 +102,7 @@ def transformers_config(options: Json) -> Any:
         If the family is not a built-in vision model, or an option that it needs is not plain.
     """
     config_class = _vision_config_class(options.get("model_type"))
-    return config_class(**_allowed_options(config_class, options))
+    return config_class(**allowed_options(config_class, options))
 
 
 def _vision_config_class(model_type: Any) -> Any:
@@ -124,7 +124,7 @@ def _vision_config_class(model_type: Any) -> Any:
     )
 
 
-def _allowed_options(config_class: Any, options: Json) -> Json:
+def allowed_options(config_class: Any, options: Json) -> Json:
     """Return the options that describe a family's architecture, after checking their values."""
     from transformers import PreTrainedConfig
 
@@ -155,7 +155,7 @@ def _allowed_sub_config(declared_class: Any, options: Json) -> Json:
         config_class = declared_class
     else:
         config_class = _vision_config_class(options.get("model_type"))
-    return _allowed_options(config_class, options) | {"model_type": config_class.model_type}
+    return allowed_options(config_class, options) | {"model_type": config_class.model_type}
 
 
 def _check_timm_model(name: str, arguments: Json) -> None:

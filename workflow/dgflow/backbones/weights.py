@@ -60,11 +60,16 @@ def weights_path(encoding: Encoding, weights: Weights, local: Path | None) -> Pa
     """Return the path of the recorded weights, or raise an error if they have since changed."""
     path = local or _fetch_published_weights(encoding, weights.revision)
     if not path.exists() or _hash_weights(path) != weights.sha256:
-        raise DgflowError(
-            f"{path} is not the weights that were recorded (SHA-256 {weights.sha256}). "
-            "Restore it, or delete the backbone's file in results/weights and run again."
-        )
+        raise changed_weights_error(path, weights)
     return path
+
+
+def changed_weights_error(path: Path, weights: Weights) -> DgflowError:
+    """Return the error for a file or folder that no longer has its recorded hash."""
+    return DgflowError(
+        f"{path} is not the weights that were recorded (SHA-256 {weights.sha256}). "
+        "Restore it, or delete the backbone's file in results/weights and run again."
+    )
 
 
 def _fetch_configs(origin: Origin) -> None:
@@ -106,14 +111,14 @@ def _fetch_first_available(repo: str, names: list[str], revision: str) -> Path:
         file = hub_file(repo, name, revision, optional=True)
         if file is not None:
             commit = file.parent.name
-            for shard in _list_shards(file):
+            for shard in list_shards(file):
                 hub_file(repo, shard.name, commit)
             return file
     expected = " or ".join(name for name in names if not name.endswith(SHARD_INDEX_SUFFIX))
     raise DgflowError(f"{repo} has no {expected}. Download it, and give its folder as `path`.")
 
 
-def _list_shards(file: Path) -> list[Path]:
+def list_shards(file: Path) -> list[Path]:
     """Return the shards that an index file lists, or an empty list for any other file."""
     if not file.name.endswith(SHARD_INDEX_SUFFIX):
         return []
@@ -124,7 +129,7 @@ def _list_shards(file: Path) -> list[Path]:
 
 def _hash_weights(path: Path) -> str:
     """Return the hash of a file or folder of weights, or of the shards if it is an index."""
-    shards = _list_shards(path)
+    shards = list_shards(path)
     if not shards:
         return tree_digest(path)
     shard_hashes = [tree_digest(shard) for shard in shards]

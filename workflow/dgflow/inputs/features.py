@@ -13,16 +13,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dgflow.backbones.encoder import Encoder, FeatureStream, OnProgress, encoder
+from dgflow.backbones.sentences.files import fetch_encoder
 from dgflow.backbones.weights import fetch_weights
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.parquet import column_names, read_chunks, to_column, write_parquet
 from dgflow.core.progress import progress
-from dgflow.core.store import Json
-from dgflow.data.manifest import IDENTITY_COLUMNS, image_bytes
+from dgflow.data.manifest import IDENTITY_COLUMNS, TEXT_COLUMN, image_bytes
 from dgflow.inputs.examples import image_folder
 from dgflow.inputs.jobs import ExtractFeatures, Extraction, FetchedWeights, FetchWeights, Manifest
-from dgflow.inputs.saved_features import SavedFeatures
+from dgflow.inputs.saved_features import SavedFeatures, take_rows
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.record import Provenance
 from dgflow.jobs.resuming import SaveTimer, resume_path
@@ -31,7 +31,8 @@ from dgflow.jobs.resuming import SaveTimer, resume_path
 def fetch(spec: FetchWeights, context: JobContext) -> None:
     """Download a backbone's weights unless they are local, and record their hash."""
     path = context.runtime.backbones[context.names.backbone].path
-    weights = fetch_weights(spec.origin, path)
+    fetch_files = fetch_encoder if spec.origin.library == "sentence_transformers" else fetch_weights
+    weights = fetch_files(spec.origin, path)
     if spec.sha256 not in (None, weights.sha256):
         raise DgflowError(f"{path} changed during this run. Run again.")
     receipt = FetchedWeights(weights, weights.sha256, knows_families=True, knows_sizes=True)
@@ -39,8 +40,7 @@ def fetch(spec: FetchWeights, context: JobContext) -> None:
 
 
 def extract(spec: ExtractFeatures, context: JobContext) -> None:
-    """Write one domain's features, a chunk at a time. Rows of a table are copied as they are."""
-    names = context.names
+    """Write one domain's features, a chunk at a time."""
     manifest = Manifest.read(context.input("manifest"))
     if context.inputs("weights"):
         weights = FetchedWeights.read(context.input("weights")).weights
@@ -49,23 +49,45 @@ def extract(spec: ExtractFeatures, context: JobContext) -> None:
         weights = None
         device, precision = "cpu", "float32"
     record = Extraction(
-        spec, weights, device, manifest.settings.feature_names, columns=manifest.columns
+        spec,
+        weights,
+        device,
+        manifest.settings.feature_names,
+        columns=manifest.columns,
+        text_columns=manifest.settings.text_columns if spec.encoding.reads_text else (),
     )
 
-    def write(header: Json, chunks: Iterable[pa.Table]) -> None:
-        write_parquet(context.output, header, chunks, lambda: {"seconds": context.seconds})
+    if spec.encoding.is_sentence_encoder:
+        from dgflow.inputs.text_features import extract_texts  # This imports torch.
 
-    if "features" in column_names(manifest.path):
-        write(context.header(record, precision), read_chunks(manifest.path))
-        return
+        extract_texts(record, manifest, precision, context)
+    elif spec.encoding.reads_text or "features" in column_names(manifest.path):
+        _copy_rows(record, manifest, precision, context)
+    else:
+        _extract_images(record, manifest, precision, context)
 
+
+def _copy_rows(record: Extraction, manifest: Manifest, precision: str, context: JobContext) -> None:
+    """Store a table's rows as they are. Only tfidf keeps their texts, which each split fits on."""
+    columns = column_names(manifest.path)
+    if not record.text_columns:
+        columns = [name for name in columns if name != TEXT_COLUMN]
+    header = context.header(record, precision)
+    chunks = read_chunks(manifest.path, columns)
+    write_parquet(context.output, header, chunks, lambda: {"seconds": context.seconds})
+
+
+def _extract_images(
+    record: Extraction, manifest: Manifest, precision: str, context: JobContext
+) -> None:
+    names = context.names
     timer = SaveTimer()
     backbone = context.runtime.backbones[names.backbone]
     image_encoder = encoder(
-        spec.encoding,
-        weights,
+        record.settings.encoding,
+        record.weights,
         backbone.path,
-        device,
+        record.device,
         context.threads,
         backbone.batch_size,
         precision,
@@ -82,7 +104,8 @@ def extract(spec: ExtractFeatures, context: JobContext) -> None:
         closing(encode_manifest(image_encoder, manifest.path, folder, saved.n_rows)) as computed,
     ):
         batches = chain(saved.read(), saved.save_when_due(_counted(computed, bar.update), timer))
-        write(header, with_identities(manifest.path, batches))
+        chunks = with_identities(manifest.path, batches)
+        write_parquet(context.output, header, chunks, lambda: {"seconds": context.seconds})
     saved.remove()
 
 
@@ -109,20 +132,7 @@ def with_identities(manifest: Path, batches: Iterator[NDArray[np.float32]]) -> I
     No batch may span two chunks of the manifest, whether it was just computed or saved earlier.
     """
     for identities in read_chunks(manifest, IDENTITY_COLUMNS):
-        yield identities.append_column("features", to_column(_take_rows(batches, len(identities))))
-
-
-def _take_rows(batches: Iterator[NDArray[np.float32]], n_rows: int) -> NDArray[np.float32]:
-    """Join the next batches into one matrix with this number of rows."""
-    first = next(batches)
-    features = np.empty((n_rows, first.shape[1]), np.float32)
-    features[: len(first)] = first
-    n_filled = len(first)
-    while n_filled < n_rows:
-        batch = next(batches)
-        features[n_filled : n_filled + len(batch)] = batch
-        n_filled += len(batch)
-    return features
+        yield identities.append_column("features", to_column(take_rows(batches, len(identities))))
 
 
 def _counted(

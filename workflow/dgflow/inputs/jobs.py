@@ -52,6 +52,7 @@ class ListDomain(Spec):
     """This is set only for `bad_images: salvage`, which stores an image as it was decoded."""
     feature_types: tuple[str, ...] = ()
     """This is set only for a table that has categories or dates."""
+    text_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ class FetchWeights(Spec):
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        return () if self.origin.library == "transformers" else MODULES[self.origin.library]
+        needs_only_the_hub = self.origin.library in ("transformers", "sentence_transformers")
+        return () if needs_only_the_hub else MODULES[self.origin.library]
 
 
 @dataclass(frozen=True)
@@ -142,9 +144,16 @@ class Extraction(Record):
     device: str
     feature_names: tuple[str, ...]
     probe: list[float] = field(default_factory=list)
-    """These are features of a fixed image (see `dgflow.backbones.probe`). A table has none."""
+    """These are features of a fixed example (see `dgflow.backbones.probe`). A table has none."""
     columns: tuple[Column, ...] = ()
     """These are listed only for a table that has categories or dates."""
+    text_columns: tuple[str, ...] = ()
+    """These are the columns that the backbone read as text."""
+    embedding_width: int = 0
+    """A sentence encoder gives this many features, which follow the cells of any other columns."""
+    max_tokens: int | None = None
+    n_cut_texts: int = 0
+    """This many texts were longer than the encoder's `max_tokens`, and were cut short."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +176,7 @@ class FeatureFile(Record):
 
     feature_names: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
+    embedding_width: int = 0
     parts: dict[str, Extraction] = field(default_factory=dict)
     """A joined file maps each backbone's name to the header of its features, in their order."""
 

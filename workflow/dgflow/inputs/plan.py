@@ -7,7 +7,15 @@ from functools import cache
 
 from dgflow.backbones.catalogue import NETWORK_SIZES, NetworkSize
 from dgflow.backbones.configs import check_known_configs
-from dgflow.backbones.description import OWN_SIZE, USUAL_SIZE, Encoding, Origin
+from dgflow.backbones.description import (
+    LIBRARIES_WITHOUT_WEIGHTS,
+    OWN_POOLING,
+    OWN_SIZE,
+    USUAL_SIZE,
+    Encoding,
+    Origin,
+)
+from dgflow.backbones.sentences.files import folder_digest
 from dgflow.core.digest import digest
 from dgflow.core.errors import config_error
 from dgflow.core.memo import remembered_digest
@@ -39,7 +47,10 @@ from dgflow.migrate.recipes import choose_image_size, choose_recipe
 # These stand in for numbers that are unknown until jobs have run. They affect only the costs.
 GUESSED_DOMAIN_SIZE = 10_000
 GUESSED_CLASSES = 10
-GUESSED_NETWORK = NetworkSize(width=2048, seconds_per_image=SECONDS_PER_IMAGE)
+GUESSED_NETWORK = NetworkSize(width=2048, seconds_per_example=SECONDS_PER_IMAGE)
+GUESSED_SENTENCE_ENCODER = NetworkSize(width=768, seconds_per_example=0.25)
+TFIDF_WIDTH = 1000
+"""A sparse row of tfidf costs about as much as this many dense features."""
 
 DOWNLOAD_COST = Cost(minutes=720)
 WEIGHTS_COST = Cost(minutes=60, seconds=10)
@@ -115,27 +126,41 @@ class InputPlanner:
     def seconds_per_image(self, backbone: str) -> float:
         """Return the expected time to decode an image and run one network on the reference core."""
         image_size = self.backbones[backbone].image_size or USUAL_SIZE
-        network_seconds = self._network_size(backbone).seconds_per_image - DECODING_SECONDS
+        network_seconds = self._network_size(backbone).seconds_per_example - DECODING_SECONDS
         return DECODING_SECONDS + network_seconds * (image_size / USUAL_SIZE) ** 2
+
+    def seconds_per_example(self, backbone: str) -> float:
+        """Return the expected time for one network's features of an image or a text."""
+        if self.backbones[backbone].library == "sentence_transformers":
+            return self._network_size(backbone).seconds_per_example
+        return self.seconds_per_image(backbone)
 
     def width(self, dataset: str, backbone: str) -> int:
         """Return the number of features for each example, or a guess if it is not known yet."""
-        if self.is_joined(backbone):
-            return sum(self.width(dataset, part) for part in self.parts(backbone))
-        shape = self.encoding(dataset, backbone).shape
-        if shape:
-            return math.prod(shape)
         survey = self.contents(dataset).survey
+        table_width = survey.width or 0
         if survey.is_mixed and survey.feature_columns:
-            return encoded_width(survey.feature_columns, survey.n_categories)
-        return survey.width or self.widths.get(backbone, self._network_size(backbone).width)
+            table_width = encoded_width(survey.feature_columns, survey.n_categories)
+        return table_width + sum(self._own_width(dataset, part) for part in self.parts(backbone))
 
     def published_totals(self, dataset: str) -> list[int]:
         """Return the number of examples in each published copy of a dataset that has several."""
         return self.datasets[dataset].runtime().reading.published_totals
 
+    def _own_width(self, dataset: str, backbone: str) -> int:
+        """Return the number of features that one backbone makes, beside those of a table."""
+        encoding = self.encoding(dataset, backbone)
+        if encoding.library == "raw":
+            return math.prod(encoding.shape) if encoding.shape else 0
+        if encoding.library == "tfidf":
+            return TFIDF_WIDTH
+        return self.widths.get(backbone, self._network_size(backbone).width)
+
     def _network_size(self, backbone: str) -> NetworkSize:
-        return NETWORK_SIZES.get(self.backbones[backbone].model or "", GUESSED_NETWORK)
+        entry = self.backbones[backbone]
+        is_for_text = entry.library == "sentence_transformers"
+        guess = GUESSED_SENTENCE_ENCODER if is_for_text else GUESSED_NETWORK
+        return NETWORK_SIZES.get(entry.model or "", guess)
 
     def _choose_encoding(self, dataset: str, backbone: str) -> Encoding:
         """Return the settings that decide a backbone's features on a dataset."""
@@ -147,11 +172,16 @@ class InputPlanner:
         survey = self.contents(dataset).survey
         if entry.library == "raw":
             return _raw_encoding(survey, entry.image_size or USUAL_SIZE, pixel_range)
+        if entry.library == "tfidf":
+            return Encoding("tfidf")
+        if entry.library == "sentence_transformers":
+            return _sentence_encoding(entry)
 
         settings = entry.model_dump() | {
             "model": entry.model or "",
             "local": bool(entry.path),
             "image_size": entry.image_size or OWN_SIZE,
+            "pooling": entry.pooling or "class_token",
             "pixel_range": pixel_range,
             "checks": entry.checks(),
         }
@@ -206,6 +236,7 @@ class InputPlanner:
                 bad_images=entry.bad_images,
                 feature_names=tuple(contents.survey.feature_names),
                 feature_types=encoded_types(contents.survey.feature_columns),
+                text_columns=tuple(contents.survey.text_columns),
                 pixel_range=entry.pixel_range if entry.bad_images == "salvage" else None,
             )
             if location.path:
@@ -218,17 +249,22 @@ class InputPlanner:
         return self.jobs.add(listing, names, inputs, cost=_listing_cost(contents), parts=parts)
 
     def _plan_weights(self, backbone: str) -> list[Job]:
-        """Return the jobs that fetch a backbone's weights. There is none for `raw`."""
+        """Return the jobs that fetch a backbone's weights. `raw` and `tfidf` have none."""
         if self.is_joined(backbone):
             return [job for part in self.parts(backbone) for job in self.weights(part)]
         entry = self.backbones[backbone]
-        if entry.library == "raw":
+        if entry.library in LIBRARIES_WITHOUT_WEIGHTS:
             return []
         path = entry.runtime().path
         if path and not path.exists():
             raise config_error(f"backbones.{backbone}.path", f"{path} does not exist.")
         origin = Origin(entry.library, entry.model or "", entry.weights, entry.revision)
-        spec = FetchWeights(origin, sha256=remembered_digest(path) if path else None)
+        sha256 = None
+        if path and entry.library == "sentence_transformers":
+            sha256 = folder_digest(path, remembered_digest)
+        elif path:
+            sha256 = remembered_digest(path)
+        spec = FetchWeights(origin, sha256)
         return [self.jobs.add(spec, Names(backbone=backbone), cost=WEIGHTS_COST)]
 
     def _plan_features(self, dataset: str, backbone: str) -> Job:
@@ -241,7 +277,7 @@ class InputPlanner:
         width = self.width(dataset, backbone)
         manifests = self.manifests(dataset).parts
         weights = self.weights(backbone)
-        seconds_per_image = self.seconds_per_image(backbone) if weights else None
+        seconds_per_example = self.seconds_per_example(backbone) if weights else None
 
         extractions = []
         for manifest, (domain, n_rows) in zip(manifests, sizes.items(), strict=True):
@@ -249,7 +285,7 @@ class InputPlanner:
                 spec,
                 names,
                 {"manifest": [manifest], "weights": weights},
-                cost=_extraction_cost(n_rows, width, seconds_per_image),
+                cost=_extraction_cost(n_rows, width, seconds_per_example),
                 precision=self.precision if weights else "auto",
                 domain=slug(domain),
             )
@@ -313,6 +349,19 @@ def _raw_encoding(
     return Encoding("raw", shape=(*size, channels), pixel_range=pixel_range)
 
 
+def _sentence_encoding(entry: BackboneEntry) -> Encoding:
+    """Return the encoding of a sentence encoder, whose files supply what the entry leaves open."""
+    return Encoding(
+        library=entry.library,
+        model=entry.model or "",
+        local=bool(entry.path),
+        pooling=entry.pooling or OWN_POOLING,
+        prefix=entry.prefix,
+        max_tokens=entry.max_tokens,
+        checks=tuple(entry.checks()),
+    )
+
+
 def _options_that_affect_examples(options: ReadingOptions) -> ReadingOptions:
     """Reset the options that change no example, so that editing them discards no result."""
     domains_without_sizes = dict.fromkeys(options.domains)
@@ -344,15 +393,15 @@ def _join_cost(n_rows: int, width: int) -> Cost:
     return Cost(mem_mb=2000 + features_mb, seconds=0.5 + features_mb / 100, disk_mb=features_mb)
 
 
-def _extraction_cost(n_rows: int, width: int, seconds_per_image: float | None) -> Cost:
-    """Return the cost of one domain's features. `seconds_per_image` is None without a network."""
+def _extraction_cost(n_rows: int, width: int, seconds_per_example: float | None) -> Cost:
+    """Return the cost of one domain's features. `seconds_per_example` is None without a network."""
     disk_mb = MB_PER_FLOAT32 * n_rows * width
-    if seconds_per_image is not None:
+    if seconds_per_example is not None:
         return Cost(
             mem_mb=8000,
             minutes=20 + n_rows / 20,
             gpu_minutes=20 + n_rows / 500,
-            seconds=1 + seconds_per_image * n_rows,
+            seconds=1 + seconds_per_example * n_rows,
             disk_mb=disk_mb,
         )
     return Cost(

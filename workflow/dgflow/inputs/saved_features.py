@@ -100,3 +100,16 @@ def _drain(file: IO[bytes], n_batches: int) -> Iterator[pa.Table]:
         yield pa.table({"features": to_column(np.load(file))})
     file.seek(0)
     file.truncate()
+
+
+def take_rows(batches: Iterator[NDArray[np.float32]], n_rows: int) -> NDArray[np.float32]:
+    """Join the next batches into one matrix with this number of rows."""
+    first = next(batches)
+    features = np.empty((n_rows, first.shape[1]), np.float32)
+    features[: len(first)] = first
+    n_filled = len(first)
+    while n_filled < n_rows:
+        batch = next(batches)
+        features[n_filled : n_filled + len(batch)] = batch
+        n_filled += len(batch)
+    return features

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from dgflow.backbones.description import MAX_SIZE, Check
+from dgflow.backbones.description import LIBRARIES_WITHOUT_WEIGHTS, MAX_SIZE, Check
 from dgflow.core.names import tidy
 from dgflow.core.schema import ChoicesOrNone, Count, Name, Positive, Strict
 from dgflow.core.typed_json import decode
@@ -143,7 +143,7 @@ class DatasetEntry(Strict):
 class BackboneEntry(Strict):
     """One entry of the config's `backbones`, which says how inputs become feature vectors."""
 
-    library: Literal["raw", "torchvision", "timm", "transformers"]
+    library: Literal["raw", "torchvision", "timm", "transformers", "tfidf", "sentence_transformers"]
     model: Name | None = None
     weights: Name = "IMAGENET1K_V1"
     revision: Name = "main"
@@ -151,18 +151,37 @@ class BackboneEntry(Strict):
     image_size: Annotated[int, Field(ge=1, le=MAX_SIZE)] | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[Positive, Positive, Positive] | None = None
-    pooling: Literal["class_token", "mean"] = "class_token"
+    pooling: Literal["class_token", "mean", "max", "last_token"] | None = None
+    prefix: str | None = None
+    max_tokens: Count | None = None
     batch_size: Count | None = None
     accept: ChoicesOrNone[Check] = []
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
-        if self.model or self.library == "raw":
+        if self.model or self.library in LIBRARIES_WITHOUT_WEIGHTS:
             return self
-        # A folder that transformers saved describes its own architecture.
-        if self.library == "transformers" and self.path:
+        # A folder that these libraries saved describes its own architecture.
+        if self.library in ("transformers", "sentence_transformers") and self.path:
             return self
         raise ValueError(f"a {self.library} backbone needs `model`")
+
+    @model_validator(mode="after")
+    def _check_settings_apply(self) -> Self:
+        image_settings = ["image_size", "mean", "std"]
+        text_settings = ["prefix", "max_tokens"]
+        if self.library == "sentence_transformers":
+            unused = image_settings
+        elif self.library == "tfidf":
+            unused = ["model", "path", "pooling", *image_settings, *text_settings]
+        else:
+            unused = text_settings
+            if self.pooling in ("max", "last_token"):
+                raise ValueError(f"only a sentence encoder can have `pooling: {self.pooling}`")
+        for name in unused:
+            if getattr(self, name) is not None:
+                raise ValueError(f"a {self.library} backbone has no use for `{name}`")
+        return self
 
     def checks(self) -> list[str]:
         """Return the problems that stop a run, which are those that the user has not accepted."""

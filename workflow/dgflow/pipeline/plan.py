@@ -15,6 +15,7 @@ from dgflow.experiments.settings import DataExperiment
 from dgflow.inputs.backbone_names import joined_display_names
 from dgflow.inputs.jobs import DownloadDataset, ExtractFeatures, FetchWeights, JoinFeatures
 from dgflow.inputs.plan import InputPlanner
+from dgflow.inputs.suitable_backbones import describe_mismatch
 from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.job import Jobs, Names, Spec
 from dgflow.jobs.runtime import RuntimeConfig
@@ -201,15 +202,20 @@ def _units_by_dataset_and_backbone(template: UnitPlan[Any]) -> list[UnitPlan[Dat
 def _check_backbone(template: UnitPlan[Any], dataset: str, backbone: str) -> None:
     """Raise a config error if a backbone does not suit the dataset or the experiment."""
     inputs = template.inputs
-    is_joined = inputs.is_joined(backbone)
-    is_raw = not is_joined and inputs.backbones[backbone].library == "raw"
-    if inputs.contents(dataset).survey.width and not is_raw:
-        advice = "Use the backbone 'raw' alone." if is_joined else "Use the backbone 'raw'."
-        message = f"'{dataset}' holds ready features, not images. {advice}"
-        raise config_error(f"{template.config_path}.backbones", message)
+    survey = inputs.contents(dataset).survey
+    libraries = {part: inputs.backbones[part].library for part in inputs.parts(backbone)}
+    if mismatch := describe_mismatch(dataset, survey, libraries):
+        raise config_error(f"{template.config_path}.backbones", mismatch)
 
     # A study that trains no networks has no such setting.
-    if is_joined and getattr(template.experiment, "finetune", False) is True:
+    finetune = getattr(template.experiment, "finetune", False)
+    if finetune and survey.has_text:
+        raise config_error(
+            f"{template.config_path}.finetune",
+            f"only backbones for images can be fine-tuned, and '{dataset}' holds text. Set "
+            "`finetune: false`. `ERM` then trains a network on an encoder's frozen features.",
+        )
+    if inputs.is_joined(backbone) and finetune is True:
         raise config_error(
             f"{template.config_path}.finetune",
             f"'{backbone}' joins frozen features, so it cannot be fine-tuned. List its parts as "
