@@ -10,7 +10,7 @@ import pytest
 from dgflow.core.store import read_arrays
 from dgflow.data.splits import Split
 from dgflow.experiments.unit import MethodId
-from dgflow.networks.flags import Curve, flag_trials
+from dgflow.networks.flags import ClassificationCurve, flag_trials
 from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
 from helpers import blobs, config_for, experiment, listing, run_here, run_job, stale
 
@@ -94,7 +94,8 @@ def test_the_selected_checkpoint_is_not_blamed_for_one_that_did_better_on_the_la
         for step, (validation, pooled) in enumerate([(0.5, 0.5), (0.6, 0.7), (0.65, 0.55)])
     ]
     predictions = np.tile([0, 1], (3, 500))
-    assert Curve(checkpoints, np.ones(3), predictions, 2, majority_share=0.5).flags(best=2) == []
+    curve = ClassificationCurve(checkpoints, np.ones(3), predictions, 2, majority_share=0.5)
+    assert curve.flags(best=2) == []
 
 
 def comparison():

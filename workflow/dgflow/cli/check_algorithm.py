@@ -1,10 +1,11 @@
 """`dgflow check my_algorithm.py`, which tries a user's file on a little synthetic data."""
 
 import traceback
+from functools import partial
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
-from dgflow.jobs.code import with_local_imports
+from dgflow.jobs.code import read_constant, with_local_imports
 from dgflow.jobs.read_guard import guarded_job, require_tracked_reads
 from dgflow.methods.estimator import try_estimator
 from dgflow.networks.algorithm_file import AlgorithmFile
@@ -35,7 +36,7 @@ def check_algorithm(path: Path) -> int:
             if file.is_estimator:
                 try_estimator(file.name, import_afresh(path))
                 print("ok      fitting, predicting, saving and loading, on made-up features")
-            elif not _passes_smoke_tests(file):
+            elif not (_passes_smoke_tests(file) and _passes_regression_test(file)):
                 return 1
             require_tracked_reads()
         return 0
@@ -46,12 +47,7 @@ def check_algorithm(path: Path) -> int:
 
 def _passes_smoke_tests(file: AlgorithmFile) -> bool:
     """Train with each kind of batch that the file accepts, and print the outcome of each check."""
-
-    def load() -> Algorithm:
-        module = import_afresh(file.file)
-        modules = [erm, module] if file.is_add_on else [module]
-        return Algorithm.of(*modules, name=file.name)
-
+    load = partial(_load, file)
     on_images = file.declares("FINETUNE_ONLY")
     data = "images" if on_images else "features"
     suffix = ", added to ERM" if file.is_add_on else ""
@@ -65,6 +61,37 @@ def _passes_smoke_tests(file: AlgorithmFile) -> bool:
             else:
                 print(f"ok      {check}", flush=True)
     return has_passed
+
+
+def _passes_regression_test(file: AlgorithmFile) -> bool:
+    """Train with a numeric label, and print the outcome.
+
+    An algorithm may be meant only for classes, so a fault counts only if the file says otherwise.
+    """
+    if file.declares("NEEDS_CLASSES"):
+        print("\nIt declares NEEDS_CLASSES, so it is skipped for a regression.")
+        return True
+    print("\nThe same with a numeric label:")
+    on_images = file.declares("FINETUNE_ONLY")
+    test = SmokeTest(partial(_load, file), file.batches[0], on_images, has_classes=False)
+    try:
+        fault = test.training_fault()
+    except Exception as error:
+        fault = _describe_error(error, file.file)
+    if not fault:
+        print("ok      it trains on a regression")
+        return True
+    is_required = not read_constant(file.file, "NEEDS_CLASSES", default=True)
+    verdict = "FAILED" if is_required else "note"
+    print(f"{verdict:<8}it cannot train on a regression: {fault}")
+    return not is_required
+
+
+def _load(file: AlgorithmFile) -> Algorithm:
+    """Import a file afresh, and add it to ERM if it is an add-on."""
+    module = import_afresh(file.file)
+    modules = [erm, module] if file.is_add_on else [module]
+    return Algorithm.of(*modules, name=file.name)
 
 
 def _describe_error(error: Exception, path: Path) -> str:

@@ -15,9 +15,16 @@ from dgflow.core.digest import digest
 from dgflow.core.errors import DgflowError
 
 # A built-in file's digest leaves out these constants, because no result depends on them.
-UNHASHED_DECLARATIONS = ("RELEASE", "LIMITS", "IGNORES", "COMPARES_DOMAINS", "STATIC_LOSS")
+UNHASHED_DECLARATIONS = (
+    "RELEASE",
+    "LIMITS",
+    "IGNORES",
+    "COMPARES_DOMAINS",
+    "NEEDS_CLASSES",
+    "STATIC_LOSS",
+)
 # The same goes for these in a user's file, so that adding one trains nothing again.
-UNHASHED_USER_DECLARATIONS = ("UNTRACKED_FILES", "UNUSED_NAMES")
+UNHASHED_USER_DECLARATIONS = ("UNTRACKED_FILES", "UNUSED_NAMES", "NEEDS_CLASSES")
 RELEASE_DIGEST_LENGTH = 12
 
 

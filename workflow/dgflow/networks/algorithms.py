@@ -83,6 +83,11 @@ class AlgorithmSpec:
         return self.declares("COMPARES_DOMAINS")
 
     @property
+    def needs_classes(self) -> bool:
+        """Return whether its formula uses classes, so that it cannot train on a regression."""
+        return self.declares("NEEDS_CLASSES")
+
+    @property
     def averages_trials(self) -> bool:
         """Return whether its trials are averaged into one model."""
         return any(part.averages_trials for part in self.parts)

@@ -42,7 +42,7 @@ def average_trials(
         logits = model.logits(examples, validation_rows)
         if not logits.isfinite().all():
             return -math.inf
-        return overall_score(scoring.uncalibrated_values(logits))
+        return overall_score(scoring.validation_values(logits))
 
     best_first = sorted(histories, key=lambda history: history.best_merit, reverse=True)
     ranked = {history.trial: history.weights_to_average for history in best_first}

@@ -25,6 +25,7 @@ from dgflow.networks.jobs import FineTune
 from dgflow.networks.loading import load_algorithm
 from dgflow.networks.resume import ResumeFile, interrupted_precision
 from dgflow.networks.sweep import Sweep
+from dgflow.networks.targets import fit_target
 from dgflow.training.network import Classifier
 from dgflow.training.recomputation import checkpoint_activations
 from dgflow.training.tuning import attention_layers, restrict_training
@@ -42,7 +43,7 @@ class Networks:
         The pretrained backbone. It stays on the CPU, and each network trains a copy of it.
     images : Images
         The loader of the job's images.
-    n_classes : int
+    n_outputs : int
     mixed_precision : bool
     tune : {"all", "attention", "lora"}
         Which of the backbone's weights are trained.
@@ -52,13 +53,13 @@ class Networks:
         self,
         backbone: Backbone,
         images: Images,
-        n_classes: int,
+        n_outputs: int,
         mixed_precision: bool,
         tune: str = "all",
     ) -> None:
         self._backbone = backbone
         self._images = images
-        self._n_classes = n_classes
+        self._n_outputs = n_outputs
         self._mixed_precision = mixed_precision
         self._tune = tune
         self._checkpoints_activations = False
@@ -69,7 +70,7 @@ class Networks:
     def new(self) -> Classifier:
         """Return the pretrained backbone with an untrained head."""
         body = deepcopy(self._backbone)
-        model = Classifier(body, self._width, self._n_classes, self._mixed_precision)
+        model = Classifier(body, self._width, self._n_outputs, self._mixed_precision)
         if self._tune != "all":
             restrict_training(model, self._tune)
         if self._checkpoints_activations:
@@ -109,7 +110,8 @@ def finetune(spec: FineTune, context: JobContext) -> None:
     precision = interrupted_precision(context) or precision_on(device, context.request.precision)
     is_mixed = precision == "bfloat16"
 
-    labels = torch.from_numpy(dataset.label)
+    target = fit_target(dataset, dataset.training_mask(spec.split, spec.seed, spec.partitioning))
+    labels = torch.from_numpy(target.encode(dataset.label))
     workers = context.threads - 1
     cache_bytes = BYTES_PER_GB * runtime.image_cache_gb
     pixel_range = spec.encoding.pixel_range
@@ -117,7 +119,7 @@ def finetune(spec: FineTune, context: JobContext) -> None:
 
     resume = ResumeFile.of(context, precision)
     algorithm = load_algorithm(spec.algorithm, runtime)
-    networks = Networks(backbone, images, len(dataset.classes), is_mixed, spec.tune)
+    networks = Networks(backbone, images, target.n_outputs, is_mixed, spec.tune)
     sweep = Sweep(spec, algorithm, dataset, images, networks.new, device)
     run, arrays = sweep.run(resume, networks.shrink)
     context.write(replace(run, weights=weights, mixed_precision=is_mixed), arrays, precision)

@@ -18,6 +18,7 @@ from dgflow.networks.loading import load_algorithm
 from dgflow.networks.resume import ResumeFile, interrupted_precision
 from dgflow.networks.smoke_test import SmokeTest
 from dgflow.networks.sweep import Sweep
+from dgflow.networks.targets import fit_target
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Features
 from dgflow.training.network import two_layer_network
@@ -32,6 +33,7 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
     if not spec.keeps_outputs:  # The run belongs to one of the papers' studies.
         dataset.require_every_source(spec.split)
     is_training_row = dataset.training_mask(spec.split, spec.seed, spec.partitioning)
+    target = fit_target(dataset, is_training_row)
     features, columns = read_typed_features(dataset)
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise, columns)
     features = preprocessing.transform_dataset(features, columns)
@@ -44,12 +46,12 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
         two_layer_network,
         features.shape[1],
         spec.hidden_units,
-        len(dataset.classes),
+        target.n_outputs,
         mixed_precision=is_mixed,
     )
     algorithm = load_algorithm(spec.algorithm, context.runtime)
-    _require_padding_left_out(spec, algorithm, device)
-    examples = Features(_move_to(device, features), torch.from_numpy(dataset.label))
+    _require_padding_left_out(spec, algorithm, device, has_classes=bool(dataset.classes))
+    examples = Features(_move_to(device, features), torch.from_numpy(target.encode(dataset.label)))
 
     resume = ResumeFile.of(context, precision)
     run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run(resume)
@@ -71,14 +73,19 @@ def _move_to(device: torch.device, features: FeatureMatrix) -> torch.Tensor:
     return within_gpu_memory(lambda: torch.from_numpy(features).to(device), failure)
 
 
-def _require_padding_left_out(spec: TrainHeads, algorithm: Algorithm, device: torch.device) -> None:
+def _require_padding_left_out(
+    spec: TrainHeads, algorithm: Algorithm, device: torch.device, has_classes: bool
+) -> None:
     """Stop a user's algorithm whose trials would be stacked and then learn from their padding."""
     main_file, *_ = spec.algorithm.parts or [spec.algorithm]
     is_users = main_file.module is None
     will_stack = algorithm.static or (algorithm.stackable and device.type == "cuda")
     if not (is_users and will_stack and len(spec.trials) > 1):
         return
-    if SmokeTest(lambda: algorithm, spec.batching.kind, on_images=False).counts_padding():
+    test = SmokeTest(
+        lambda: algorithm, spec.batching.kind, on_images=False, has_classes=has_classes
+    )
+    if test.counts_padding():
         raise DgflowError(
             f"{algorithm.name}: its loss changes when trials are stacked. Leave out the padding "
             "with `batch.mean` and `batch.domain_means`, or drop STACKABLE."

@@ -8,18 +8,19 @@ from typing import Any, Self
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from dgflow.evaluation.metrics import MetricValues
+from dgflow.evaluation.metrics import METRICS, MetricValues
 from dgflow.evaluation.selection import best_index, select_by_each
 from dgflow.experiments.run import Configuration, can_keep_all
 from dgflow.networks.jobs import Scores, Training, TrialSummary
 from dgflow.networks.scoring import Scoring
+from dgflow.networks.targets import Target
 from dgflow.training.network import Classifier
 from dgflow.training.trial import Trial
 from dgflow.training.tuning import merged_weights
 
 INITIAL_WEIGHTS = "initial"
+OVERALL_METRICS = ("accuracy", "balanced_accuracy", "mae", "rmse")
 
 
 @dataclass
@@ -33,8 +34,8 @@ class History:
     spec : Training
     checkpoints : list of Scores
     predictions, losses : list of Tensor
-        At each checkpoint, the class given to each scored example, and the loss of each that is
-        from a source domain.
+        At each checkpoint, the encoded prediction for each scored example, and the loss of each
+        that is from a source domain.
     weights : dict
         The weights that are to be stored, by their step as text.
     validations : list of dict
@@ -84,22 +85,14 @@ class History:
         self, step: int, loss: float, logits: Tensor, model: Classifier, scoring: Scoring
     ) -> None:
         """Add a checkpoint, given its training loss and its logits for the scored examples."""
-        # A network that has diverged predicts no class at all.
-        is_finite = logits.isfinite().all(dim=1)
-        predictions = logits.argmax(dim=1).where(is_finite, -1)
-        smallest_type = torch.int16 if logits.shape[1] < 2**15 else torch.int32
-        self.predictions.append(predictions.to(smallest_type))
-
-        losses = cross_entropy(logits, torch.from_numpy(scoring.labels), reduction="none")
-        source_losses = losses[torch.from_numpy(scoring.is_source)]
+        predictions = scoring.target.encoded_predictions(logits.numpy())
+        self.predictions.append(torch.from_numpy(predictions))
+        source_losses = scoring.source_losses(logits)
         self.losses.append(source_losses)
 
         has_diverged = not (math.isfinite(loss) and source_losses.isfinite().all())
-        is_correct = predictions.numpy() == scoring.labels
-        self.checkpoints.append(
-            scoring.accuracies(step, None if has_diverged else loss, is_correct)
-        )
-        self.log(-1)
+        self.checkpoints.append(scoring.scores(step, None if has_diverged else loss, predictions))
+        self.log(-1, scoring.target)
 
         if not self.spec.competes(step):
             return
@@ -112,7 +105,7 @@ class History:
             best_steps = [self.best_step]
         self._keep_weights(step, best_steps, model)
 
-    def log(self, index: int) -> None:
+    def log(self, index: int, target: Target) -> None:
         """Print the line of one checkpoint to the job's log."""
         scores = self.checkpoints[index]
         if scores.loss is None:
@@ -120,8 +113,8 @@ class History:
         else:
             validation_loss = self.losses[index].mean()
             losses = f"training loss {scores.loss:.4g}, validation loss {validation_loss:.4g}"
-        accuracy = f"validation accuracy {scores.validation:.1%}"
-        print(f"Trial {self.trial}, step {scores.step}: {losses}, {accuracy}", flush=True)
+        score = target.describe_score(scores.validation)
+        print(f"Trial {self.trial}, step {scores.step}: {losses}, validation {score}", flush=True)
 
     @property
     def is_to_be_averaged(self) -> bool:
@@ -135,7 +128,7 @@ class History:
 
     @property
     def best_step(self) -> int:
-        """The earliest step with the best validation accuracy, compared exactly as in DomainBed.
+        """The earliest step with the best validation score, compared exactly as in DomainBed.
 
         A trial that is to be averaged goes by `best_merit` instead.
         """
@@ -193,23 +186,28 @@ class History:
         """Return a checkpoint's validation values as selection will see them."""
         return configuration.validation | self.shifted_values.get(configuration.setting, {})
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self, target: Target) -> dict[str, NDArray[Any]]:
         """Return the predictions, losses and weights, by the names that the run stores them as."""
-        tensors = {"predictions": torch.stack(self.predictions), "losses": torch.stack(self.losses)}
-        for step, weights in self.weights.items():
-            tensors |= {f"{step}/{name}": tensor for name, tensor in weights.items()}
-        return {f"trial{self.trial}/{name}": tensor.numpy() for name, tensor in tensors.items()}
+        arrays = {
+            "predictions": torch.stack(self.predictions).numpy(),
+            "losses": torch.stack(self.losses).numpy(),
+        }
+        for step, tensors in self.weights.items():
+            weights = {name: tensor.numpy() for name, tensor in tensors.items()}
+            for name, array in target.stored_weights(weights).items():
+                arrays[f"{step}/{name}"] = array
+        return {f"trial{self.trial}/{name}": array for name, array in arrays.items()}
 
     def _keep_outputs(self, step: int, logits: Tensor, scoring: Scoring) -> list[int]:
         """Score and keep a checkpoint's outputs, and return the steps whose weights are needed.
 
         Those are the steps that some metric selects. A run that keeps every output has no weights.
         """
-        is_finite = logits.isfinite().all(dim=1, keepdim=True)
-        probabilities = logits.softmax(dim=1).where(is_finite, torch.nan)
+        probabilities = torch.from_numpy(scoring.target.outputs(logits))
         temperature = scoring.temperature(logits.numpy())
         self.temperatures[step] = temperature
-        self.validations.append(scoring.validation_values(probabilities.numpy(), temperature))
+        validation_logits = logits[torch.from_numpy(scoring.is_validation)]
+        self.validations.append(scoring.validation_values(validation_logits, temperature))
         self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
         self.validation_probabilities[step] = probabilities[scoring.validation_sample.tolist()]
 
@@ -230,7 +228,7 @@ class History:
     ) -> None:
         """Score a checkpoint on the validation examples, and keep its weights if it is the best."""
         validation_logits = logits[torch.from_numpy(scoring.is_validation)]
-        self.validations.append(scoring.uncalibrated_values(validation_logits))
+        self.validations.append(scoring.validation_values(validation_logits))
         if step == self.best_step:
             self.weights_to_average = merged_weights(model)
 
@@ -252,17 +250,25 @@ def keeps_every_checkpoint(spec: Training, scoring: Scoring) -> bool:
         return True  # The average has only one checkpoint.
     checkpoints_per_trial = 1 if spec.selects_last else 2 + spec.steps // spec.interval
     n_examples = int(scoring.is_target.sum()) + len(scoring.validation_sample)
-    return can_keep_all(len(spec.trials) * checkpoints_per_trial, n_examples, scoring.n_classes)
+    return can_keep_all(
+        len(spec.trials) * checkpoints_per_trial, n_examples, scoring.target.n_outputs
+    )
 
 
 def overall_score(values: MetricValues) -> float:
-    """Return the sum of accuracy and balanced accuracy, for choices that are made in training.
+    """Return the score for choices that are made in training. Greater is better.
 
-    Rare classes count too, because any metric may judge the result later.
+    Any metric may judge the result later, so this adds up those of the `OVERALL_METRICS` that the
+    task has. Rare classes and large errors then count too.
     """
-    return (values["accuracy"] or 0) + (values["balanced_accuracy"] or 0)
+    return sum(_signed(values, name) for name in OVERALL_METRICS if name in values)
 
 
 def _merit(values: MetricValues) -> tuple[float, float]:
-    log_loss = values["log_loss"]
-    return overall_score(values), -math.inf if log_loss is None else -log_loss
+    return overall_score(values), _signed(values, "log_loss")
+
+
+def _signed(values: MetricValues, name: str) -> float:
+    """Return a metric's value with a sign that makes greater better, or −∞ if it has none."""
+    value = values.get(name)
+    return -math.inf if value is None else METRICS[name].sign * value

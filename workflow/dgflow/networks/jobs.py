@@ -8,6 +8,7 @@ from dgflow.data.splits import Partitioning, Split
 from dgflow.experiments.run import Run, Trial
 from dgflow.experiments.unit import RUN_FOLDER
 from dgflow.jobs.job import Spec
+from dgflow.networks.targets import Amounts, Classes, Target
 from dgflow.training.search import SPACES, Override, Space, mild_space
 
 RUN_STEM = RUN_FOLDER + "/{algorithm}.{variant}"
@@ -187,6 +188,8 @@ class FineTune(Training):
 class Scores:
     """The accuracies of one checkpoint.
 
+    A regression has minus the mean absolute error in their place, so greater is always better.
+
     Attributes
     ----------
     step : int
@@ -246,6 +249,9 @@ class NetworkRun(Run):
     mixed_precision : bool
     flag_rules : int
         The version of the rules by which its trials were flagged.
+    amounts : Amounts or None
+        How a regression's label was standardised. Each trial's arrays `predictions` and `losses`
+        are in those units. Everything else, including the weights, is in the label's own.
     """
 
     trials: tuple[TrialSummary, ...]
@@ -255,3 +261,9 @@ class NetworkRun(Run):
     weights: Weights | None = None
     mixed_precision: bool = False
     flag_rules: int = 1
+    amounts: Amounts | None = None
+
+    @property
+    def target(self) -> Target:
+        """What its networks were trained to predict."""
+        return self.amounts or Classes(len(self.classes))

@@ -9,6 +9,7 @@ from dgflow.core.errors import config_error
 from dgflow.core.names import slug
 from dgflow.data.splits import Split
 from dgflow.data.survey import Survey
+from dgflow.evaluation.tasks import Regression
 from dgflow.experiments.plan import RunPlan, UnitPlan
 from dgflow.experiments.unit import MethodSpec
 from dgflow.jobs.job import Job, check_job_limit
@@ -86,6 +87,12 @@ class TrainingPlanner:
             if file.warning:
                 self.unit.warnings.append(file.warning)
         return sorted(algorithms, key=lambda algorithm: algorithm.name)
+
+    def skip_reason(self, algorithm: AlgorithmSpec) -> str | None:
+        """Return why an algorithm cannot learn the unit's task, or None if it can."""
+        if algorithm.needs_classes and isinstance(self.unit.task, Regression):
+            return "needs classes, which a regression does not have"
+        return None
 
     def start_paper_study(self, methods: Sequence[TrainingMethod]) -> Iterator[tuple[Split, int]]:
         """Make these the unit's methods, and return each of the papers' splits with each seed."""

@@ -14,6 +14,7 @@ from dgflow.jobs.resuming import resume_path
 from dgflow.migrate.checkpoints import upgrade_checkpoint
 from dgflow.networks.history import History
 from dgflow.networks.jobs import Scores, Training
+from dgflow.networks.targets import Target
 from dgflow.training.state import load_plain
 
 
@@ -83,7 +84,7 @@ class ResumeFile:
         """Return whether there is an undamaged checkpoint with this key."""
         return self._read() is not None
 
-    def load(self, spec: Training) -> Progress:
+    def load(self, spec: Training, target: Target) -> Progress:
         """Return the saved progress, which is empty if there is no usable checkpoint."""
         if not self.path.exists():
             return Progress()
@@ -99,7 +100,7 @@ class ResumeFile:
             progress.trials[history.trial] = SavedTrial(next_step, history, saved["snapshot"])
             # The log starts empty at each attempt, so the earlier lines are printed again.
             for index in range(len(history.checkpoints)):
-                history.log(index)
+                history.log(index, target)
             if saved["snapshot"] is not None:
                 print(f"Resuming after step {next_step - 1} of trial {history.trial}")
         return progress

@@ -64,7 +64,7 @@ class Rounds:
         self._bar = bar
         self._shrink_trial = shrink_trial
         self._timer = SaveTimer()
-        self._progress = resume.load(sweep.spec)
+        self._progress = resume.load(sweep.spec, sweep.scoring.target)
         # These are the trials that are set up, by their numbers.
         self._trials: dict[int, Trial] = {}
         self._max_trials_at_once = MAX_TRIALS_PER_STACK

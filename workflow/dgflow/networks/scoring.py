@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from dgflow.data.dataset import Dataset, Partition
 from dgflow.data.splits import Split
@@ -21,10 +20,13 @@ from dgflow.evaluation.metrics import (
     score_by_domain,
     score_by_group,
 )
-from dgflow.evaluation.temperature import Floats, fit_temperature
+from dgflow.evaluation.tasks import task_of
+from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.run import VALIDATION_GROUPS, VALIDATION_LABELS
 from dgflow.networks.jobs import Scores
+from dgflow.networks.targets import fit_target
 from dgflow.training.hooks import Validation
+from dgflow.training.losses import are_classes, loss_for
 
 
 def validation_of(step: int, logits: Tensor, labels: Tensor, domain: Tensor) -> Validation:
@@ -33,9 +35,9 @@ def validation_of(step: int, logits: Tensor, labels: Tensor, domain: Tensor) -> 
     def mean_by_domain(values: Tensor) -> tuple[float, ...]:
         return tuple(values[domain == index].double().mean().item() for index in domain.unique())
 
-    losses = cross_entropy(logits, labels, reduction="none")
-    is_correct = logits.argmax(dim=1) == labels
-    return Validation(step, mean_by_domain(losses), mean_by_domain(is_correct))
+    losses = loss_for(labels).values(logits, labels)
+    accuracies = mean_by_domain(logits.argmax(dim=1) == labels) if are_classes(labels) else None
+    return Validation(step, mean_by_domain(losses), accuracies)
 
 
 class Scoring:
@@ -46,9 +48,11 @@ class Scoring:
 
     Attributes
     ----------
+    target : Target
+        What the network learns to predict, which is fitted on the training examples.
     rows : array of int
         Their rows in the dataset.
-    labels, domain : arrays of int
+    labels, domain : arrays
     is_test_part : array of bool
         Whether an example is in the smaller part of its domain, which is never trained on.
     is_source : array of bool
@@ -63,13 +67,14 @@ class Scoring:
 
     def __init__(self, dataset: Dataset, partition: Partition, split: Split) -> None:
         self.domains = dataset.domains
-        self.n_classes = len(dataset.classes)
+        self.task = task_of(dataset.classes)
         self.split = split
         is_held_out = dataset.within(split.held_out) & ~partition.leaking
         is_in_source = dataset.within(split.sources(dataset.domains))
         is_held_back = partition.test & is_in_source
-        training_labels = dataset.label[partition.train & is_in_source]
-        self.class_counts = np.bincount(training_labels, minlength=self.n_classes).tolist()
+        is_training_row = partition.train & is_in_source
+        self.target = fit_target(dataset, is_training_row)
+        self.class_counts = self.task.class_counts(dataset.label[is_training_row])
         self.rows = np.flatnonzero(is_held_back | is_held_out)
         self.labels = dataset.label[self.rows]
         self.domain = dataset.domain[self.rows]
@@ -86,49 +91,52 @@ class Scoring:
         positions = np.flatnonzero(self.is_validation)
         return positions[:: sample_stride(len(positions))]
 
-    def accuracies(self, step: int, loss: float | None, is_correct: NDArray[np.bool_]) -> Scores:
-        """Return a checkpoint's accuracies on each part of each domain."""
+    def source_losses(self, logits: Tensor) -> Tensor:
+        """Return the loss of each example from a source domain, given the logits of all."""
+        labels = torch.from_numpy(self.target.encode(self.labels))
+        return loss_for(labels).values(logits, labels)[torch.from_numpy(self.is_source)]
+
+    def scores(self, step: int, loss: float | None, encoded_predictions: NDArray[Any]) -> Scores:
+        """Return a checkpoint's scores on each part of each domain."""
+        predictions = self.target.decode(encoded_predictions)
+        example_scores = self.target.example_scores(predictions, self.labels)
         train = {}
         test = {}
         whole = {}
         for index in np.unique(self.domain):
             name = self.domains[index]
             in_domain = self.domain == index
-            test[name] = float(is_correct[in_domain & self.is_test_part].mean())
+            test[name] = float(example_scores[in_domain & self.is_test_part].mean())
             if name in self.split.held_out:
-                train[name] = float(is_correct[in_domain & ~self.is_test_part].mean())
-                whole[name] = float(is_correct[in_domain].mean())
+                train[name] = float(example_scores[in_domain & ~self.is_test_part].mean())
+                whole[name] = float(example_scores[in_domain].mean())
         if self.split.validation:
             validation = fmean(whole[name] for name in self.split.validation)
         else:
             validation = fmean(test[name] for name in test if name not in self.split.held_out)
-        pooled = float(is_correct[self.is_source].mean())
+        pooled = float(example_scores[self.is_source].mean())
         return Scores(step, loss, train, test, whole, validation, pooled)
 
     def validation(self, step: int, validation_logits: Tensor) -> Validation:
         """Return what an algorithm is told, from the logits of the validation examples alone."""
-        labels = torch.from_numpy(self.labels[self.is_validation])
+        labels = torch.from_numpy(self.target.encode(self.labels[self.is_validation]))
         domain = torch.from_numpy(self.domain[self.is_validation])
         return validation_of(step, validation_logits, labels, domain)
 
-    def validation_values(self, probabilities: Probabilities, temperature: float) -> MetricValues:
-        """Return each metric's validation value, from the probabilities of all scored examples."""
-        rows = self.is_validation
-        by_domain = score_by_group(
-            self.labels[rows], probabilities[rows], self.domain[rows], temperature=temperature
-        )
-        return mean_over_groups(by_domain)
-
-    def uncalibrated_values(self, validation_logits: Tensor) -> MetricValues:
+    def validation_values(self, validation_logits: Tensor, temperature: float = 1) -> MetricValues:
         """Return each metric's validation value, from the logits of those examples alone."""
         rows = self.is_validation
-        probabilities = validation_logits.softmax(dim=1).numpy()
-        return mean_over_groups(score_by_group(self.labels[rows], probabilities, self.domain[rows]))
+        outputs = self.target.validation_outputs(validation_logits)
+        by_domain = score_by_group(
+            self.labels[rows], outputs, self.domain[rows], temperature=temperature
+        )
+        return mean_over_groups(by_domain)
 
     def shifted_values(self, probabilities: Probabilities, temperature: float) -> MetricValues:
         """Return the validation values of the metrics that use offsets, each with its own."""
         outputs = Outputs(self.labels, probabilities, self.domain).at(self.validation_sample)
-        return shifted_values(outputs.with_temperature(temperature), self.class_counts)
+        calibrated = outputs.with_temperature(temperature)
+        return shifted_values(calibrated, self.class_counts, self.task.metrics)
 
     def test_values(
         self, target_probabilities: Probabilities, temperature: float
@@ -145,7 +153,7 @@ class Scoring:
         source_logits = logits[self.is_source]
         if not np.isfinite(source_logits).all():
             return 1
-        return fit_temperature(source_logits, self.labels[self.is_source])
+        return self.task.fit_temperature(source_logits, self.labels[self.is_source])
 
     def arrays(self, with_validation_sample: bool) -> dict[str, NDArray[Any]]:
         """Return the arrays that tell a reader of the run which examples were scored."""

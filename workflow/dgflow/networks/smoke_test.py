@@ -67,14 +67,21 @@ class SmokeTest:
         The kind of batch to train on.
     on_images : bool
         Whether to fine-tune a tiny backbone on images, instead of training a head on vectors.
+    has_classes : bool
+        Whether the labels are classes, or else the amounts of a regression.
     """
 
-    def __init__(self, load: Callable[[], Algorithm], batches: str, on_images: bool) -> None:
+    def __init__(
+        self, load: Callable[[], Algorithm], batches: str, on_images: bool, has_classes: bool = True
+    ) -> None:
         self.load = load
         self.batch_sizes = BATCH_SIZES[batches]
         self.on_images = on_images
         self.rows = np.arange(DOMAINS * EXAMPLES_PER_DOMAIN)
+        self.n_outputs = CLASSES if has_classes else 1
         self.examples, self.domain = _synthetic_data(IMAGE_SHAPE if on_images else VECTOR_SHAPE)
+        if not has_classes:
+            self.examples.labels = _as_amounts(self.examples.labels)
 
     def verdicts(self) -> Iterator[Verdict]:
         """Run the checks in turn, and yield each one's outcome as soon as it is known."""
@@ -92,6 +99,11 @@ class SmokeTest:
         yield Verdict("resuming is exact", self._check_resuming(record))
         if trial.can_be_stacked:
             yield Verdict("stacked trials train as they do alone", self._check_stacking())
+
+    def training_fault(self) -> str | None:
+        """Train only once, and return a fault if the loss or the outputs are not finite."""
+        record = self._train(self._new_trial(), first_step=0)
+        return _check_losses(record.losses) or _check_logits(record.logits)
 
     def counts_padding(self) -> bool:
         """Return whether stacking changes the losses, as it does if they include the padding."""
@@ -172,9 +184,9 @@ class SmokeTest:
 
         seed_generators(number)
         if self.on_images:
-            model = _tiny_backbone()
+            model = _tiny_backbone(self.n_outputs)
         else:
-            model = two_layer_network(VECTOR_SHAPE[0], HIDDEN_WIDTH, CLASSES)
+            model = two_layer_network(VECTOR_SHAPE[0], HIDDEN_WIDTH, self.n_outputs)
         sampler = Sampler(np.split(self.rows, DOMAINS), batch_sizes)
         anchor = torch.tensor(self.batch_sizes)
         return Trial(algorithm, hp, model, self.examples, sampler, anchor, seed=number)
@@ -194,13 +206,20 @@ def _synthetic_data(shape: tuple[int, ...]) -> tuple[Features, Tensor]:
     return Features(x, labels), domain
 
 
-def _tiny_backbone() -> Classifier:
+def _as_amounts(classes: Tensor) -> Tensor:
+    """Return standardised labels for a regression, which rise with the class and have noise."""
+    noise = torch.randn(len(classes), generator=torch.Generator().manual_seed(1))
+    amounts = classes + 0.5 * noise
+    return (amounts - amounts.mean()) / amounts.std()
+
+
+def _tiny_backbone(n_outputs: int) -> Classifier:
     """Return three convolutional blocks, which reduce an image to one pixel, and a head."""
     blocks = []
     for channels in (IMAGE_SHAPE[0], HIDDEN_WIDTH, HIDDEN_WIDTH):
         convolution = nn.Conv2d(channels, HIDDEN_WIDTH, kernel_size=3, stride=2, padding=1)
         blocks.append(nn.Sequential(convolution, nn.BatchNorm2d(HIDDEN_WIDTH), nn.ReLU()))
-    return Classifier(nn.Sequential(*blocks, nn.Flatten()), HIDDEN_WIDTH, CLASSES)
+    return Classifier(nn.Sequential(*blocks, nn.Flatten()), HIDDEN_WIDTH, n_outputs)
 
 
 def _trainable(trial: Trial) -> dict[str, Tensor]:

@@ -25,6 +25,7 @@ from dgflow.networks.jobs import FineTune, NetworkRun, Training
 from dgflow.networks.resume import ResumeFile
 from dgflow.networks.rounds import Rounds
 from dgflow.networks.scoring import Scoring
+from dgflow.networks.targets import Amounts
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.algorithms.diwa import fit_probe
 from dgflow.training.examples import Examples, Sources
@@ -105,7 +106,7 @@ class Sweep:
 
         arrays = self.scoring.arrays(with_validation_sample=spec.keeps_outputs)
         for history in histories:
-            arrays |= history.arrays()
+            arrays |= history.arrays(self.scoring.target)
         configurations: list[Configuration] = []
         if spec.keeps_outputs:
             configurations, outputs = self._kept_configurations(histories)
@@ -171,7 +172,7 @@ class Sweep:
     def _fitted_head(self) -> dict[str, torch.Tensor]:
         """The weights of a head that is fitted to the pretrained backbone's frozen features."""
         model = self._new_model(self._seed(0))
-        sources = Sources(self.examples, self.training_rows, len(self.dataset.classes))
+        sources = Sources(self.examples, self.training_rows, self.scoring.target.n_outputs)
         fit_probe(model, sources, self.hyperparameters(0))
         return model.head.state_dict()
 
@@ -226,6 +227,7 @@ class Sweep:
         selectable = [history for history in histories if not history.is_to_be_averaged]
         n_checkpoints = sum(len(history.competing) for history in selectable)
         train_sizes = [len(rows) for rows in self.training_rows]
+        target = self.scoring.target
         return NetworkRun(
             method=MethodId(spec.METHOD_KIND, spec.algorithm.name),
             split=spec.split,
@@ -243,4 +245,5 @@ class Sweep:
             settings=spec,
             train_sizes=dict(zip(self.sources, train_sizes, strict=True)),
             device=self.device.type,
+            amounts=target if isinstance(target, Amounts) else None,
         )

@@ -33,6 +33,8 @@ class Algorithm:
     static
         Whether it is stackable and its loss runs the same operations at every step, so that a
         step can be recorded and replayed. `batch.step` is then a tensor.
+    is_known_to_suit_regression
+        Whether it can train on a regression without being watched for any use of classes.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Algorithm:
     search: Space
     stackable: bool
     static: bool
+    is_known_to_suit_regression: bool = False
 
     @classmethod
     def of(cls, module: Any, *add_ons: Any, name: str = "the algorithm") -> "Algorithm":
@@ -53,7 +56,7 @@ class Algorithm:
         declares_stackable = all(getattr(file, "STACKABLE", False) for file in files)
         stackable = declares_stackable and hooks_by_file[0].keys() <= STACKABLE_HOOKS
         static = stackable and getattr(module, "STATIC_LOSS", False)
-        return cls(name, hooks_by_file, search, stackable, static)
+        return cls(name, hooks_by_file, search, stackable, static, _suits_regression(module))
 
     @property
     def main_hooks(self) -> Hooks:
@@ -63,6 +66,12 @@ class Algorithm:
     def has(self, hook: str) -> bool:
         """Return whether the algorithm or any add-on defines this hook."""
         return any(hook in hooks for hooks in self.hooks_by_file)
+
+
+def _suits_regression(module: Any) -> bool:
+    """Return whether a file says that it needs no classes. A built-in one need not say so."""
+    is_built_in = getattr(module, "__package__", None) == "dgflow.training.algorithms"
+    return not getattr(module, "NEEDS_CLASSES", not is_built_in)
 
 
 def _read_hooks(module: Any, algorithm_name: str) -> Hooks:

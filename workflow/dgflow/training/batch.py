@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dgflow.training.losses import loss_for
 from dgflow.training.sampling import Rows
 
 State = dict[str, Any]
@@ -83,7 +84,7 @@ class Batch:
     Attributes
     ----------
     x, y
-        The inputs, and their class indices.
+        The inputs, and their class indices. In a regression, `y` has the standardised labels.
     step
         The number of the step, from 0. It is a tensor if the loss is static and stacked.
     layout
@@ -120,12 +121,12 @@ class Batch:
         return batches
 
     def risk(self, network: Callable[[Tensor], Tensor]) -> Tensor:
-        """Return the network's mean cross-entropy on this batch."""
+        """Return the network's mean loss on this batch."""
         return self.mean(self.losses(network(self.x)))
 
     def losses(self, logits: Tensor) -> Tensor:
-        """Return each row's cross-entropy."""
-        return functional.cross_entropy(logits, self.y, reduction="none")
+        """Return each row's cross-entropy, or in a regression its squared error."""
+        return loss_for(self.y).values(logits, self.y)
 
     def mean(self, values: Tensor) -> Tensor:
         """Return the mean of `values` over the rows, ignoring padding."""
@@ -145,6 +146,8 @@ class Batch:
 class Network:
     """A featuriser and a linear head. Calling it returns logits.
 
+    In a regression there is one "logit" for each row, which is its standardised prediction.
+
     This is all that a stacked trial offers. A trial that trains alone offers a `LiveNetwork`.
 
     Attributes
@@ -152,7 +155,7 @@ class Network:
     features
         A function from inputs to features, which includes dropout.
     head_weight, head_bias
-        The parameters of the head, shaped (classes, features) and (classes,).
+        The parameters of the head, shaped (outputs, features) and (outputs,).
     """
 
     features: Callable[[Tensor], Tensor]

@@ -7,7 +7,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from dgflow.core.errors import DgflowError
 from dgflow.core.transfer import to_device
+from dgflow.training.hooks import NO_CLASSES
+from dgflow.training.losses import are_classes
 from dgflow.training.sampling import Rows
 
 LoadRequest = tuple[Rows, int | None]
@@ -20,7 +23,7 @@ class Examples(Protocol):
     Attributes
     ----------
     labels
-        The class index of every row, on the CPU.
+        The class index or the standardised label of every row, on the CPU.
     rows_per_evaluation
         How many rows to pass through the network at once when evaluating.
     """
@@ -62,18 +65,25 @@ class Sources:
 
     Attributes
     ----------
-    domains, classes
-        The numbers of source domains and of classes.
+    domains
+        The number of source domains.
     sizes
         The number of training examples in each source domain.
     """
 
-    def __init__(self, examples: Examples, pools: Sequence[Rows], classes: int) -> None:
+    def __init__(self, examples: Examples, pools: Sequence[Rows], n_outputs: int) -> None:
         self._examples = examples
         self._pools = pools
+        self._n_outputs = n_outputs
         self.domains = len(pools)
-        self.classes = classes
         self.sizes = [len(pool) for pool in pools]
+
+    @property
+    def classes(self) -> int:
+        """The number of classes. It is an error to ask for it in a regression."""
+        if not are_classes(self._examples.labels):
+            raise DgflowError(f"the algorithm reads `sources.classes`, {NO_CLASSES}")
+        return self._n_outputs
 
     def examples(self, domain: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield one domain's inputs and labels, a batch at a time and without augmentation."""

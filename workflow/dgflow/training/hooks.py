@@ -5,6 +5,8 @@ Planning imports this module, so it must not import torch.
 
 from dataclasses import dataclass
 
+from dgflow.core.errors import DgflowError
+
 HOOKS = {
     "before_training": ("network", "sources", "hp", "state"),
     "draw": ("rng", "domains", "hp"),
@@ -19,6 +21,12 @@ HOOKS = {
 TRAINING_HOOKS = ("loss", "training_step")
 """The hooks that train the network. A file with neither is an add-on, like SWAD in "ERM+SWAD"."""
 
+NO_CLASSES = (
+    "but a regression has no classes. Use `batch.losses`, which suits both tasks, or add "
+    "`NEEDS_CLASSES = True` to the algorithm's file, so that it is skipped for a regression."
+)
+"""This ends the message for an algorithm that uses classes without declaring it."""
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -29,14 +37,19 @@ class Validation:
     step
         The training step of this checkpoint.
     losses
-        The mean cross-entropy on each validation domain.
-    accuracies
-        The accuracy on each validation domain.
+        The mean of `batch.losses` on each validation domain.
     """
 
     step: int
     losses: tuple[float, ...]
-    accuracies: tuple[float, ...]
+    _accuracies: tuple[float, ...] | None
+
+    @property
+    def accuracies(self) -> tuple[float, ...]:
+        """The accuracy on each validation domain. It is an error to ask for it in a regression."""
+        if self._accuracies is None:
+            raise DgflowError(f"the algorithm reads the validation accuracy, {NO_CLASSES}")
+        return self._accuracies
 
     @property
     def loss(self) -> float:

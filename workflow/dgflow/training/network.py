@@ -28,8 +28,8 @@ class Classifier(nn.Module):
     ----------
     body
         The module that computes features from inputs.
-    width, classes
-        The numbers of features and of classes.
+    width, n_outputs
+        The numbers of features and of classes. A regression has one output.
     mixed_precision
         Whether the body computes in bfloat16.
 
@@ -41,11 +41,11 @@ class Classifier(nn.Module):
     """
 
     def __init__(
-        self, body: nn.Module, width: int, classes: int, mixed_precision: bool = False
+        self, body: nn.Module, width: int, n_outputs: int, mixed_precision: bool = False
     ) -> None:
         super().__init__()
         self.body = body
-        self.head = nn.Linear(width, classes)
+        self.head = nn.Linear(width, n_outputs)
         self.mixed_precision = mixed_precision
         self.has_frozen_body = False
         self.eval()
@@ -80,11 +80,11 @@ class TwoLayerClassifier(Classifier):
 
 
 def two_layer_network(
-    inputs: int, hidden: int, classes: int, mixed_precision: bool = False
+    inputs: int, hidden: int, n_outputs: int, mixed_precision: bool = False
 ) -> TwoLayerClassifier:
     """Return a new network with one hidden layer of `hidden` ReLU units."""
     body = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU())
-    return TwoLayerClassifier(body, hidden, classes, mixed_precision)
+    return TwoLayerClassifier(body, hidden, n_outputs, mixed_precision)
 
 
 @dataclass(eq=False, repr=False)

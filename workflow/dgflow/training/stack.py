@@ -13,6 +13,7 @@ from torch.func import vmap
 
 from dgflow.core.errors import DgflowError
 from dgflow.training.batch import Batch, Layout, Network, State
+from dgflow.training.class_guard import guard_against_classes
 from dgflow.training.examples import Features
 from dgflow.training.optimiser import StackedAdam
 from dgflow.training.replay import NamedTensors, Replay
@@ -160,7 +161,8 @@ class Stack:
         }
         batch = Batch(inputs["x"], inputs["y"], step, layout, hook_draws, first.by_class)
         network = Network(features, head_weight.T, head_bias)
-        loss = self._algorithm.main_hooks["loss"](network, batch, hp, state)
+        with guard_against_classes(self._algorithm, network, batch):
+            loss = self._algorithm.main_hooks["loss"](network, batch, hp, state)
         return loss, state
 
     def _store_state(self, state: State) -> None:

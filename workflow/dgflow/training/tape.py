@@ -53,7 +53,7 @@ class ReplayRounding(EagerMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **(kwargs or {}))
-        if _is_narrow_product(op, _tensors_in(result)):
+        if _is_narrow_product(op, tensors_in(result)):
             _transposed_product_into(result, *args)()
         return result
 
@@ -69,7 +69,7 @@ class AllocationCounter(EagerMode):
         kwargs = kwargs or {}
         result = op(*args, **kwargs)
         old_memory = _addresses([args, *kwargs.values()])
-        for tensor in _tensors_in(result):
+        for tensor in tensors_in(result):
             storage = tensor.untyped_storage()
             if storage.data_ptr() not in old_memory:
                 self.total_bytes += storage.nbytes()
@@ -133,7 +133,7 @@ class Tape(EagerMode):
         saved_args = _aliases(args)
         saved_kwargs = {key: _aliases(value) for key, value in kwargs.items()}
         result = op(*args, **kwargs)
-        outputs = _tensors_in(_aliases(result))
+        outputs = tensors_in(_aliases(result))
         reads = _addresses([saved_args, *saved_kwargs.values()])
         writes = _addresses(outputs)
 
@@ -180,7 +180,7 @@ def _rerun_into(outputs: list[Tensor], op: Any, args: Any, kwargs: Any) -> Calla
         return partial(out_variant, *args, **kwargs, **out_arguments)
 
     def run_and_copy() -> None:
-        results = _tensors_in(op(*args, **kwargs))
+        results = tensors_in(op(*args, **kwargs))
         for output, result in zip(outputs, results, strict=True):
             output.copy_(result)
 
@@ -227,13 +227,13 @@ def _aliases(value: Any) -> Any:
     return value.detach() if isinstance(value, Tensor) else value
 
 
-def _tensors_in(value: Any) -> list[Tensor]:
+def tensors_in(value: Any) -> list[Tensor]:
     """Return the tensors in nested lists and tuples."""
     if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in _tensors_in(item)]
+        return [tensor for item in value for tensor in tensors_in(item)]
     return [value] if isinstance(value, Tensor) else []
 
 
 def _addresses(value: Any) -> set[int]:
     """Return the storage address of each tensor in nested lists and tuples."""
-    return {tensor.untyped_storage().data_ptr() for tensor in _tensors_in(value)}
+    return {tensor.untyped_storage().data_ptr() for tensor in tensors_in(value)}

@@ -15,6 +15,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.transfer import to_device
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.batch import Batch, Layout, State
+from dgflow.training.class_guard import guard_against_classes
 from dgflow.training.examples import Examples, Sources
 from dgflow.training.hooks import Validation
 from dgflow.training.network import Classifier, LiveNetwork, TwoLayerClassifier
@@ -80,7 +81,7 @@ class Trial:
 
         # The algorithm and each of its add-ons have a separate `state`.
         self.keepers = [StateKeeper(self.algorithm.name) for _ in self.algorithm.hooks_by_file]
-        sources = Sources(self.examples, self.sampler.pools, classes=head.out_features)
+        sources = Sources(self.examples, self.sampler.pools, n_outputs=head.out_features)
         self.call_hook("before_training", sources)
         for keeper in self.keepers:
             keeper.finish_setup(like=head.weight)
@@ -211,7 +212,8 @@ class Trial:
 
     def _call_for_loss(self, hook: str, batch: Batch) -> Tensor:
         """Call `loss` or `training_step`, and check that it returns a single number."""
-        (loss,) = self.call_hook(hook, batch)
+        with guard_against_classes(self.algorithm, self.network, batch):
+            (loss,) = self.call_hook(hook, batch)
         if isinstance(loss, Tensor) and loss.numel() == 1:
             return loss
         returned = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__

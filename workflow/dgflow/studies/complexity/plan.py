@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from dgflow.core.errors import config_error
 from dgflow.core.layout import PACKAGE
+from dgflow.evaluation.tasks import Regression
 from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.code import built_in_version
 from dgflow.networks.jobs import Batching, Training
@@ -16,6 +18,12 @@ PAPER_CURVE_STEPS = 15_000
 def plan(unit: UnitPlan[ComplexityExperiment]) -> None:
     """Train and measure each algorithm and one long run of ERM, for each split and seed."""
     experiment = unit.experiment
+    if isinstance(unit.task, Regression):
+        raise config_error(
+            f"{unit.config_path}.datasets",
+            "the study `complexity` relates a classifier's complexity to its accuracy, and "
+            f"'{unit.names.dataset}' has a numeric label. Use the study `compare` or `variance`.",
+        )
     planner = TrainingPlanner(unit, experiment.finetune)
     methods = []
     for algorithm in planner.find_algorithms("algorithms", experiment.algorithms):

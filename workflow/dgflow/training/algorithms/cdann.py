@@ -18,6 +18,7 @@ RELEASE = 1, "9c07b6b39a92"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 COMPARES_DOMAINS = True
+NEEDS_CLASSES = True
 SEARCH = dann.SEARCH
 
 

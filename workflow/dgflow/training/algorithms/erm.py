@@ -13,6 +13,6 @@ STATIC_LOSS = True
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    """Return the mean cross-entropy of the batch."""
+    """Return the mean loss of the batch."""
     logits = network(batch.x)
     return batch.mean(batch.losses(logits))

@@ -26,7 +26,7 @@ LIMITS = {"linear_lr": {"above": 0}, "anneal_steps": {"at least": 0}}
 
 
 def loss(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    """Return the mean cross-entropy. During the warm start, its gradient reaches only the head."""
+    """Return the mean loss. During the warm start, its gradient reaches only the head."""
     is_warm_start = bool(batch.step < hp["anneal_steps"])
     network.configure(lr=hp["linear_lr"] if is_warm_start else hp["lr"])
     with torch.set_grad_enabled(not is_warm_start):

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from dgflow.training.batch import Batch, Network, State
+from dgflow.training.losses import loss_for
 from dgflow.training.search import Hyperparameters, LogUniform, Uniform
 
 NAME = "Fishr"
-RELEASE = 1, "0fec51318aac"
+RELEASE = 1, "8da1bc4b5350"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -59,12 +60,10 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
 def _gradient_variances(features: Tensor, logits: Tensor, batch: Batch) -> Tensor:
     """Return the variance of the examples' gradients, with shape (domains, head parameters).
 
-    One example's gradient is the outer product (probabilities − one-hot label) ⊗ (features, 1).
+    One example's gradient is the outer product (∂ loss / ∂ logits) ⊗ (features, 1).
     Its mean and its mean square are both matrix products, so it is never formed.
     """
-    classes = torch.arange(logits.shape[1], device=logits.device)
-    is_label = batch.y[:, None] == classes
-    errors = logits.softmax(dim=1) - is_label.to(logits)
+    errors = loss_for(batch.y).gradients(logits, batch.y)
     # The column of ones is the input of the bias.
     inputs = torch.cat([features, torch.ones_like(features[:, :1])], dim=1)
 

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from dgflow.training.batch import Batch, Network, State
+from dgflow.training.losses import loss_for
 from dgflow.training.risks import annealed_lambda
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "IRM"
-RELEASE = 1, "b835bee78e8f"
+RELEASE = 1, "c1bccc72fb94"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
 STATIC_LOSS = True
@@ -26,10 +27,8 @@ LIMITS = {"lambda": {"at least": 0}, "anneal_steps": {"at least": 0}}
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
     """Return the mean over domains of the penalised risk."""
     logits = network(batch.x)
-    # The derivative of an example's cross-entropy with respect to s has this closed form.
-    expected_logits = (logits.softmax(dim=1) * logits).sum(dim=1)
-    label_logits = logits.gather(1, batch.y[:, None])[:, 0]
-    slopes = expected_logits - label_logits
+    # These are the derivatives of the examples' losses with respect to s.
+    slopes = loss_for(batch.y).scale_slopes(logits, batch.y)
 
     # Each domain's rows are split into the even and the odd. The product of the two halves' mean
     # slopes estimates the squared slope without bias.

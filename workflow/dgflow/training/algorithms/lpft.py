@@ -1,21 +1,21 @@
 """LP-FT (Kumar et al.) is an add-on that fits the head first, before anything is fine-tuned.
 
-The head starts from a logistic regression on the pretrained features, which minimises:
+The head starts from a logistic or ridge regression on the pretrained features, which minimises:
 
     mean over domains of the risk + probe_decay / 2 · ‖head‖²
 """
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from dgflow.training.batch import State
 from dgflow.training.examples import Sources
+from dgflow.training.losses import loss_for
 from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "LPFT"
-RELEASE = 1, "ef29701c1dee"
+RELEASE = 1, "518472f47df6"
 IGNORES = ("anchor", "group_by")
 FINETUNE_ONLY = True
 SEARCH = {"probe_decay": LogUniform(1e-3, 1e-4, 1e-2)}
@@ -33,7 +33,7 @@ def before_training(
     solver = torch.optim.LBFGS(head, max_iter=MAX_ITERATIONS, line_search_fn="strong_wolfe")
 
     def evaluate_objective() -> Tensor:
-        losses = cross_entropy(network.classify(features), labels, reduction="none")
+        losses = loss_for(labels).values(network.classify(features), labels)
         domain_risks = [domain_losses.mean() for domain_losses in losses.split(sources.sizes)]
         risk = torch.stack(domain_risks).mean()
         squared_norm = sum(parameter.square().sum() for parameter in head)

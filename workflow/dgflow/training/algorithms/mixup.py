@@ -4,7 +4,9 @@ The domains are put in a random cycle, and each is paired with the next. With a 
 Beta(α, α) for each pair, and (x′, y′) an example of the partner:
 
     blend = s · x + (1 − s) · x′
-    loss = mean of (s · cross-entropy(blend, y) + (1 − s) · cross-entropy(blend, y′))
+    loss = mean of (s · loss(blend, y) + (1 − s) · loss(blend, y′))
+
+For squared error, this has the same gradient as the loss against the blended label.
 """
 
 from typing import Any
@@ -12,13 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from dgflow.training.batch import Batch, Network, State
+from dgflow.training.losses import loss_for
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "Mixup"
-RELEASE = 1, "e6d109d006c2"
+RELEASE = 1, "d7bbcd289601"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -38,7 +40,7 @@ def draw(rng: np.random.Generator, domains: int, hp: Hyperparameters) -> dict[st
 
 
 def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> Tensor:
-    """Return the cross-entropy of the blended examples against both of their labels."""
+    """Return the loss of the blended examples against both of their labels."""
     partner = batch.draws["partner"]
     share = batch.draws["share"]
     x = batch.by_domain(batch.x)
@@ -50,6 +52,6 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     logits = network(blends.flatten(0, 1))
 
     risks = batch.domain_means(batch.losses(logits))
-    partner_losses = cross_entropy(logits, y[partner].flatten(), reduction="none")
+    partner_losses = loss_for(batch.y).values(logits, y[partner].flatten())
     partner_risks = batch.domain_means(partner_losses)
     return (share * risks + (1 - share) * partner_risks).mean()

@@ -15,6 +15,7 @@ from dgflow.training.search import Hyperparameters, Uniform
 NAME = "RSC"
 RELEASE = 1, "009bb8d26b78"
 IGNORES = ("anchor", "group_by")
+NEEDS_CLASSES = True
 STACKABLE = True
 STATIC_LOSS = True
 SEARCH = {"feature_drop": Uniform(1 / 3, 0, 0.5), "batch_drop": Uniform(1 / 3, 0, 0.5)}

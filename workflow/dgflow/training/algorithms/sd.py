@@ -1,6 +1,6 @@
 """Spectral decoupling (Pezeshki et al.) penalises the size of the logits.
 
-With the mean taken over examples and classes:
+With the mean taken over examples and outputs:
 
     loss = risk + λ · mean logit²
 """
