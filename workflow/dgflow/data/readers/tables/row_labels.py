@@ -57,6 +57,7 @@ def open_source(source: SourceFile, layout: PathPattern | None, reading: Reading
             "Put all rows on one sheet, or each sheet in a file.",
         )
     if isinstance(file, DelimitedFile):
+        reading.has_decimal_commas |= reading.decimal == ","
         if not reading.encoding and not file.encoding.casefold().startswith(("utf", "ascii")):
             reading.notes.add(
                 f"{file.path.name} is read as {file.encoding}; `encoding` names another",
