@@ -202,24 +202,27 @@ class UnitPlan(Generic[ExperimentT]):
     def feature_inputs(self, split: Split) -> Inputs:
         """Return the features of the split's domains alone, so that others never redo a job."""
         features = self.inputs.features(self.names.dataset, self.names.backbone)
-        return {"features": [self.inputs.subset(features, self._stored_domains_of(split))]}
+        return {"features": [self._index_of(split, features)]}
 
     def image_inputs(self, split: Split) -> Inputs:
         """Return the manifests of the split's domains, and the weights to fine-tune on them."""
         manifests = self.inputs.manifests(self.names.dataset)
         return {
-            "manifests": [self.inputs.subset(manifests, self._stored_domains_of(split))],
+            "manifests": [self._index_of(split, manifests)],
             "weights": self.inputs.weights(self.names.backbone),
         }
 
-    def _stored_domains_of(self, split: Split) -> tuple[str, ...]:
-        """Return a split's domains in the order of the dataset's own index.
-
-        An index of the same domains then has the same key, whether or not there are others.
-        """
+    def _index_of(self, split: Split, whole_index: Job) -> Job:
+        """Return the index of a split's domains, whose key depends on no other domain."""
+        dataset = self.names.dataset
         involved = set(split.involved(self.domains))
-        stored = self.inputs.contents(self.names.dataset).sizes
-        return tuple(name for name in stored if name in involved)
+        # They keep the order of the whole index, which stands in for a subset of every domain.
+        domains = tuple(name for name in self.inputs.contents(dataset).sizes if name in involved)
+        entry = self.inputs.datasets[dataset]
+        may_have_links = bool(entry.path) and entry.duplicates != "allow"
+        if split.forward and may_have_links:
+            return self.inputs.isolated_subset(whole_index, domains)
+        return self.inputs.subset(whole_index, domains)
 
     def cost_of_paths(self, budgeted_paths: int, expected_paths: float) -> Cost:
         """Return the cost of a job that fits linear models along grids of C, called paths.

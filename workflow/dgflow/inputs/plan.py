@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from dgflow.backbones.catalogue import NETWORK_SIZES, NetworkSize
 from dgflow.backbones.configs import check_known_configs
@@ -113,6 +113,7 @@ class InputPlanner:
         self.weights = cache(self._plan_weights)
         self.features = cache(self._plan_features)
         self.subset = cache(self._plan_subset)
+        self.isolated_subset = cache(partial(self._plan_subset, finds_links=True))
         self.encoding = cache(self._choose_encoding)
 
     def parts(self, backbone: str) -> tuple[str, ...]:
@@ -313,17 +314,24 @@ class InputPlanner:
         # A part's own index checks that its domains have one precision and one environment.
         return self.jobs.add(index, names, {"files": joins, "parts": part_indexes})
 
-    def _plan_subset(self, index: Job, domains: tuple[str, ...]) -> Job:
-        """Return an index like `index`, of features or manifests, that lists only these domains."""
+    def _plan_subset(self, index: Job, domains: tuple[str, ...], finds_links: bool = False) -> Job:
+        """Return an index like `index`, of features or manifests, that lists only these domains.
+
+        With `finds_links`, the other domains do not even help to judge which examples are copies.
+        """
         all_domains = self.contents(index.names.dataset).sizes
-        if len(domains) == len(all_domains):
+        if len(domains) == len(all_domains) and not finds_links:
             return index
         job_of_domain = dict(zip(all_domains, index.parts or index.inputs["files"], strict=True))
         inputs = {"files": [job_of_domain[domain] for domain in domains]}
         if part_indexes := index.inputs.get("parts"):
-            inputs["parts"] = [self.subset(part, domains) for part in part_indexes]
+            subset = self.isolated_subset if finds_links else self.subset
+            inputs["parts"] = [subset(part, domains) for part in part_indexes]
         file_name = digest(index.output, domains)[:SUBSET_NAME_LENGTH]
         spec = self._index_spec(IndexSubset, index.names.dataset, domains)
+        if finds_links:
+            spec = replace(spec, links_digest="", finds_links=True)
+            file_name += "-isolated"
         return self.jobs.add(spec, index.names, inputs, subset=file_name)
 
     def _index_spec(

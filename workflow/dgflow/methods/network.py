@@ -40,6 +40,7 @@ class Network(Method):
     """
 
     predictor_class = DensePredictor
+    takes_sparse = False
     finetunes: ClassVar[bool]
 
     def __init__(self, unit: MethodPlan, name: str) -> None:
@@ -72,7 +73,7 @@ class Network(Method):
     def skip_reason(self) -> str | None:
         if self.lacks_sources:
             return "needs several source domains and has one"
-        return None
+        return super().skip_reason()
 
     def spec(self) -> MethodSpec:
         return replace(

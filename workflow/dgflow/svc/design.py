@@ -116,7 +116,10 @@ class DenseDesign(Design):
 
 
 class SparseDesign(Design):
-    """Examples that are mostly zeros, such as word counts. Products skip the zeros."""
+    """Examples that are mostly zeros, such as word counts. Products skip the zeros.
+
+    The examples may be a NumPy array or a SciPy `csr_array`.
+    """
 
     # The preconditioner misses features that nearly repeat each other, and progress on those can be
     # slow enough to look like convergence.
@@ -125,11 +128,14 @@ class SparseDesign(Design):
 
     def __init__(self, x: Floats) -> None:
         super().__init__(x)
-        self._matrix = products.SparseMatrix.from_dense(x)
+        if isinstance(x, np.ndarray):
+            self._matrix = products.SparseMatrix.from_dense(x)
+        else:
+            self._matrix = products.SparseMatrix.from_scipy(x)
         self._squares = self._matrix.squared()
 
         # An example's size is the sum of its features, each divided by its typical non-zero value.
-        ones = np.ones((1, len(x)), np.float32)
+        ones = np.ones((1, x.shape[0]), np.float32)
         sums_of_squares = self._squares.weighted_sums(ones).astype(np.float64)
         scales = self.weighted_sums(ones) / (sums_of_squares + TINY)
         self._sizes = self.scores(scales.astype(np.float32))
@@ -165,6 +171,8 @@ class SparseDesign(Design):
 
 def is_sparse(x: Floats) -> bool:
     """Return whether so many entries are zero that `SparseDesign` is the faster form."""
+    if not isinstance(x, np.ndarray):
+        return True
     return bool(np.count_nonzero(x) < MAX_SPARSE_DENSITY * x.size)
 
 

@@ -27,6 +27,8 @@ MAX_EXAMPLES_PER_FEATURE_FOR_DUAL = 1.5
 ROWS_PER_BLOCK = 4096
 # The working set typically holds this many examples for each active one.
 WORKING_SET_FACTOR = 1.3
+LSQR_TOLERANCE = 1e-10
+MAX_LSQR_STEPS = 10_000
 
 
 def solve(
@@ -39,7 +41,7 @@ def solve(
 
     Parameters
     ----------
-    x : ndarray of shape (n_examples, n_features)
+    x : ndarray or csr_array of shape (n_examples, n_features)
         The examples.
     signs : ndarray of shape (n_examples,)
         Their labels, as +1 or -1.
@@ -83,6 +85,8 @@ def estimate_cost(n_active: Floats, n_examples: int, n_features: int) -> Floats:
 def _signed_examples(x: Floats, signs: Floats, selected: Mask) -> Floats:
     """Return the selected examples multiplied by their signs, in float64."""
     rows = np.flatnonzero(selected)
+    if not isinstance(x, np.ndarray):
+        return x[rows].astype(np.float64).multiply(signs[rows, None]).tocsr()
     signed_x = np.empty((len(rows), x.shape[1]))
     for start in range(0, len(rows), ROWS_PER_BLOCK):
         stop = start + ROWS_PER_BLOCK
@@ -94,8 +98,10 @@ def _signed_examples(x: Floats, signs: Floats, selected: Mask) -> Floats:
 def _minimise(signed_x: Floats, loss_weight: float, w: Floats) -> tuple[Floats, bool]:
     """Minimise the objective on these examples, and return the weights and whether it converged."""
     n_examples, n_features = signed_x.shape
-    ridge: _DualRidge | _PrimalRidge
-    if n_examples < MAX_EXAMPLES_PER_FEATURE_FOR_DUAL * n_features:
+    ridge: _DualRidge | _PrimalRidge | _SparseRidge
+    if not isinstance(signed_x, np.ndarray):
+        ridge = _SparseRidge(signed_x, penalty=1 / loss_weight)
+    elif n_examples < MAX_EXAMPLES_PER_FEATURE_FOR_DUAL * n_features:
         ridge = _DualRidge(signed_x, penalty=1 / loss_weight)
     else:
         ridge = _PrimalRidge(signed_x, penalty=1 / loss_weight)
@@ -174,6 +180,31 @@ class _PrimalRidge:
         rows = np.flatnonzero(selected)
         for start in range(0, len(rows), ROWS_PER_BLOCK):
             yield self._signed_x[rows[start : start + ROWS_PER_BLOCK]]
+
+
+class _SparseRidge:
+    """Ridge regression by LSQR, for a SciPy array whose Gram matrix might not fit in memory."""
+
+    def __init__(self, signed_x: Floats, penalty: float) -> None:
+        self._signed_x = signed_x
+        self._penalty = penalty
+
+    def solve(self, active: Mask) -> Floats:
+        """Return the weights that are best if exactly these examples are active."""
+        from scipy.sparse.linalg import lsqr
+
+        rows = np.flatnonzero(active)
+        w, _, n_steps, *_ = lsqr(
+            self._signed_x[rows],
+            np.ones(len(rows)),
+            damp=self._penalty**0.5,
+            atol=LSQR_TOLERANCE,
+            btol=LSQR_TOLERANCE,
+            iter_lim=MAX_LSQR_STEPS,
+        )
+        if n_steps == MAX_LSQR_STEPS:
+            raise np.linalg.LinAlgError("LSQR did not converge")
+        return w
 
 
 def _solve_regularised(matrix: Floats, penalty: float, target: Floats) -> Floats:

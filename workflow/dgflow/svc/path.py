@@ -74,7 +74,7 @@ class FittedPath:
         """Return the decision function, with the shape (n_examples, n_cs, n_classes)."""
         n_cs, n_classes, n_features = self.coef.shape
         all_weights = self.coef.reshape(-1, n_features).astype(x.dtype)
-        products = (x @ all_weights.T).reshape(len(x), n_cs, n_classes)
+        products = (x @ all_weights.T).reshape(x.shape[0], n_cs, n_classes)
         return products + self.intercept.astype(x.dtype)
 
     def predict(self, x: Floats, rows: Indices) -> NDArray[Any]:
@@ -161,8 +161,9 @@ def fit_path(
 
     Parameters
     ----------
-    x : ndarray of shape (n_examples, n_features)
-        The features of all examples. The training rows are copied once.
+    x : ndarray or csr_array of shape (n_examples, n_features)
+        The features of all examples. The training rows are copied once. A sparse array stays
+        sparse, and so cannot be standardised.
     y : ndarray of shape (n_examples,)
         The labels of all examples.
     rows : ndarray of int
@@ -184,14 +185,9 @@ def fit_path(
     n_features = x.shape[1]
     classes, labels = np.unique(y[rows], return_inverse=True)
 
-    # The design matrix holds the features, and then a constant column for the intercept.
-    design = np.full((len(rows), n_features + 1), svc.intercept_scaling, np.float32)
-    features = design[:, :-1]
-    for block in in_blocks(np.arange(len(rows))):
-        features[block] = x[rows[block]]
-
+    design = _design_matrix(x, rows, svc.intercept_scaling)
     if svc.standardise:
-        mean, scale = _standardise_in_place(features)
+        mean, scale = _standardise_in_place(design[:, :-1])
     else:
         mean = np.zeros(n_features)
         scale = np.ones(n_features)
@@ -204,7 +200,11 @@ def fit_path(
     # The standardising is folded into the weights, so that they apply to the original features.
     coef = w[..., :-1] / scale
     intercept = w[..., -1] * svc.intercept_scaling - coef @ mean
-    radius = float(np.vecdot(design, design).max()) ** 0.5
+    if isinstance(design, np.ndarray):
+        squared_norms = np.vecdot(design, design)
+    else:
+        squared_norms = design.power(2).sum(axis=1)
+    radius = float(squared_norms.max()) ** 0.5
     return FittedPath(classes, coef, intercept, converged, radius, end)
 
 
@@ -232,6 +232,21 @@ def warn_if_not_converged(converged: NDArray[np.bool_], cs: Floats) -> None:
 def in_blocks(rows: Indices) -> list[Indices]:
     """Split row indices into blocks of at most `ROWS_PER_BLOCK`."""
     return np.split(rows, range(ROWS_PER_BLOCK, len(rows), ROWS_PER_BLOCK))
+
+
+def _design_matrix(x: Floats, rows: Indices, constant: float) -> Floats:
+    """Return a copy of these rows in float32, with a last constant column for the intercept."""
+    if not isinstance(x, np.ndarray):
+        # SciPy is slow to import, and dense examples do not need it.
+        from scipy.sparse import csr_array, hstack
+
+        constants = csr_array(np.full((len(rows), 1), constant))
+        return hstack([x[rows], constants], format="csr", dtype=np.float32)
+
+    design = np.full((len(rows), x.shape[1] + 1), constant, np.float32)
+    for block in in_blocks(np.arange(len(rows))):
+        design[block, :-1] = x[rows[block]]
+    return design
 
 
 def _standardise_in_place(features: Floats) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from dgflow.svc.line_search import Floats
 
 if TYPE_CHECKING:
-    from scipy.sparse import csc_array
+    from scipy.sparse import csc_array, csr_array
 
 # With more vectors than this, an ordinary matrix product is faster.
 MAX_VECTORS_FOR_BLOCKS = 12
@@ -106,6 +106,18 @@ class SparseMatrix:
         positions = (rows[in_sparse_column], columns[in_sparse_column])
         sparse = csc_array((x[positions], positions), shape=x.shape)
         return cls(np.flatnonzero(is_dense), x[:, is_dense], sparse, sparse.T.tocsc())
+
+    @classmethod
+    def from_scipy(cls, x: "csr_array") -> Self:
+        """Return the sparse form of a SciPy array of shape (n_examples, n_features)."""
+        sparse = x.tocsc(copy=True)
+        n_per_column = np.diff(sparse.indptr)
+        is_dense = SPARSE_SLOWDOWN * n_per_column > x.shape[0]
+        dense_columns = np.flatnonzero(is_dense)
+        dense = sparse[:, dense_columns].toarray()
+        sparse.data[np.repeat(is_dense, n_per_column)] = 0
+        sparse.eliminate_zeros()
+        return cls(dense_columns, dense, sparse, sparse.T.tocsc())
 
     @property
     def effective_size(self) -> int:

@@ -65,7 +65,7 @@ class PathFitter:
         path = self.fit(fold.train, cs)
         features = self.features[fold.validation]
         for coef, intercept in zip(path.coef, path.intercept, strict=True):
-            scores = np.full((len(features), self.n_classes), -np.inf)
+            scores = np.full((len(fold.validation), self.n_classes), -np.inf)
             scores[:, path.classes] = features @ coef.T.astype(features.dtype) + intercept
             yield scores
 

@@ -47,7 +47,7 @@ def solve_path(
 
     Parameters
     ----------
-    x : ndarray of shape (n_examples, n_features)
+    x : ndarray or csr_array of shape (n_examples, n_features)
         The examples, in float32.
     is_positive : ndarray of shape (n_problems, n_examples)
         Whether each example's label y in each problem is +1, and not -1.
@@ -192,7 +192,9 @@ def _largest_cold_start_c(x: Floats) -> float:
     Below this C, the penalty outweighs the data in most directions.
     """
     # Squares can overflow in float32, and a path that started at C = 0 would never get further.
-    mean_square = float(np.einsum("ij,ij->", x, x, dtype=np.float64)) / x.size
+    values = x if isinstance(x, np.ndarray) else x.data[None]
+    sum_of_squares = float(np.einsum("ij,ij->", values, values, dtype=np.float64))
+    mean_square = sum_of_squares / (x.shape[0] * x.shape[1])
     # The floor avoids a division by zero if all features are zero.
     return 1 / max(mean_square, 1e-30)
 

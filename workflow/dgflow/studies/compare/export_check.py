@@ -10,7 +10,7 @@ from dgflow.evaluation.decision import LEAST_VARIETY, Decision, depends_on_input
 from dgflow.evaluation.metrics import Outputs, accuracy
 from dgflow.evaluation.temperature import to_probabilities
 from dgflow.experiments.selected import SelectedModel
-from dgflow.inputs.typed_features import read_typed_features
+from dgflow.inputs.typed_features import read_texts, read_typed_features
 from dgflow.jobs.context import JobRequest
 from dgflow.jobs.index import Index
 from dgflow.methods.base import Predictor
@@ -66,7 +66,11 @@ def _own_outputs(selected: SelectedModel, predictor: Predictor, refit: JobReques
     dataset = Index.read(refit.inputs["features"][0]).read_dataset()
     rows = rows_to_check(len(dataset.label))
     features, columns = read_typed_features(dataset)
-    scores = predictor.outputs(run.preprocessing().transform_dataset(features[rows], columns))
+    texts = read_texts(dataset)
+    if texts is not None:
+        texts = texts[rows]
+    features = run.preprocessing().transform_dataset(features[rows], columns, texts)
+    scores = predictor.outputs(features)
     probabilities = to_probabilities(scores.astype(np.float64), configuration.temperature)
     return Outputs(dataset.label[rows], probabilities, dataset.domain[rows])
 
