@@ -13,7 +13,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
 from dgflow.core.names import spreadsheet_safe
 from dgflow.core.progress import progress, terminal
-from dgflow.data.readers.prediction.unlabelled import count_images, read_unlabelled
+from dgflow.data.readers.prediction.unlabelled import count_files, read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.models.labels import NO_CLASS
 from dgflow.models.scorer import ScoredChunk, Scorer
@@ -42,7 +42,8 @@ def predict(
     n_labelled = 0
     n_failed = 0
     examples = read_unlabelled(path, scorer.input_schema, _warn)
-    with progress(f"Labelling {path}", count_images(path), "examples", after=1) as bar:
+    n_files = count_files(path, scorer.input_schema)
+    with progress(f"Labelling {path}", n_files, "examples", after=1) as bar:
         for chunk in scorer.score(examples):
             numbers = scorer.numeric_columns(chunk.scores, with_all_classes=probabilities)
             rows = _to_rows(scorer, chunk, np.column_stack(list(numbers.values())))

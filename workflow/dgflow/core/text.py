@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import chardet
 
@@ -22,6 +22,7 @@ READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 DETECTED_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 SAMPLE_BYTES = 2**16
 REMEDY = "Save it as CSV in UTF-8, or name its encoding, as in `encoding: gbk`."
+PLAIN_TEXT_REMEDY = "Save it in UTF-8, or name its encoding, as in `encoding: gbk`."
 
 
 def _open_zipped(path: Path) -> Any:
@@ -64,13 +65,26 @@ def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
 
     Any failure to read or decode it becomes a `DgflowError`.
     """
-    is_utf_8 = codecs.lookup(encoding).name == "utf-8"
-    codec = "utf-8-sig" if is_utf_8 else encoding  # This skips a byte-order mark, if there is one.
     try:
         with open_binary(path) as file:
-            yield io.TextIOWrapper(file, codec, newline="")
+            yield io.TextIOWrapper(file, _codec_of(encoding), newline="")
     except UnicodeError as error:
         raise DgflowError(f"{path} is not {encoding} throughout ({error}). {REMEDY}") from error
+
+
+def decode_text(content: bytes, name: str, encoding: str | None) -> str:
+    """Return the text in a whole file's bytes, whose encoding is detected unless it is given."""
+    encoding = encoding or _detect_encoding(io.BytesIO(content), name, PLAIN_TEXT_REMEDY)
+    try:
+        return content.decode(_codec_of(encoding))
+    except UnicodeError as error:
+        message = f"{name} is not {encoding} throughout ({error}). {PLAIN_TEXT_REMEDY}"
+        raise DgflowError(message) from error
+
+
+def _codec_of(encoding: str) -> str:
+    """Return the codec to read with, which for UTF-8 skips a byte-order mark if there is one."""
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
 def encoding_of(path: Path, remedy: str = REMEDY) -> str:
@@ -89,14 +103,19 @@ def encoding_of(path: Path, remedy: str = REMEDY) -> str:
         The name of a Python codec, such as "utf-8" or "cp1252".
     """
     with open_binary(path) as file:
-        # Plain ASCII says nothing about the encoding, so the sample is the first part with more.
-        while sample := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
-            if not sample.isascii() or b"\0" in sample:
-                break
+        return _detect_encoding(file, path, remedy)
+
+
+def _detect_encoding(file: IO[bytes], name: object, remedy: str) -> str:
+    """Return the encoding of an open file, as `encoding_of` describes."""
+    # Plain ASCII says nothing about the encoding, so the sample is the first part with more.
+    while sample := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
+        if not sample.isascii() or b"\0" in sample:
+            break
     detected = chardet.detect(sample, include_encodings=DETECTED_ENCODINGS, compat_names=False)
     encoding = detected["encoding"] or "utf-8"
     if encoding == "cp1252" and not _could_be_western(sample):
-        raise DgflowError(f"{path} is not UTF-8, UTF-16 or Windows-1252 throughout. {remedy}")
+        raise DgflowError(f"{name} is not UTF-8, UTF-16 or Windows-1252 throughout. {remedy}")
     return encoding
 
 

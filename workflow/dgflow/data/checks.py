@@ -139,7 +139,8 @@ def _is_any_part_off_centre(sample: FeatureSample) -> bool:
 
 def _report_no_examples(reading: Reading) -> None:
     """Record that the dataset is empty, and say what it should look like."""
-    expected = reading.layout or "domain/class/image"
+    usual_layout = "domain/class/*.txt" if reading.text_columns else "domain/class/image"
+    expected = reading.layout or usual_layout
     if reading.domains:
         expected += f" with the domains {', '.join(reading.domains)}"
     message = f"no examples found. Expected {expected}, or a table with rows"

@@ -4,6 +4,9 @@ import re
 
 from dgflow.core.names import tidy
 
+TEXT_ROLE = "text"
+"""This is the role of a column of free text, and its name unless the dataset has another."""
+
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese are written without spaces between the words.
 _UNSPACED = (
     r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dgflow.core.assumptions import ASSUMPTIONS
 from dgflow.core.errors import DgflowError, suggest
 from dgflow.core.names import join_names
-from dgflow.data.readers.prediction.in_memory import pandas_index, read_in_memory
+from dgflow.data.readers.prediction.in_memory import is_path, pandas_index, read_in_memory
 from dgflow.data.readers.prediction.unlabelled import read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.record import read_header
@@ -77,6 +77,10 @@ class Model:
 
     Each method takes a path (of an image, a folder, a table or an .npz file), a data frame, an
     array, a PIL image, or a list of images or paths.
+
+    A model of text takes strings, in a list, a series or an array, or a data frame with its column
+    of text. One string by itself is a text too, unless it is the path of a folder, a table or a
+    .txt file. In a list, only a `Path` is a file.
 
     An example that cannot be labelled causes a warning. It keeps its place in the result, with NaN
     for its probabilities. Its label is "" if the classes are text, and None otherwise. Its
@@ -166,7 +170,7 @@ class Model:
         """Return the examples' ids and scores, and issue a warning for each problem."""
         notes: list[str] = []
         path = None
-        if isinstance(inputs, str | os.PathLike):
+        if is_path(inputs, self._scorer.input_schema):
             path = Path(inputs).expanduser()
             examples = read_unlabelled(path, self._scorer.input_schema, notes.append)
         else:

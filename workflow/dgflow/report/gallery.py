@@ -9,6 +9,7 @@ from PIL import Image
 THUMBNAIL_PIXELS = 128
 JPEG_QUALITY = 80
 MAX_NAME_LENGTH = 48
+MAX_EXCERPT_LENGTH = 280
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Mistake:
         The probability that the model gave to the predicted class, or the absolute error.
     thumbnail : str
         The image as a base64 JPEG, or an empty string if the example is not an image.
+    excerpt : str or None
+        The start of its text, which is not yet escaped, or None if the example is not a text.
     """
 
     domain: str
@@ -33,6 +36,7 @@ class Mistake:
     predicted: str
     severity: float
     thumbnail: str
+    excerpt: str | None = None
 
 
 def encode_thumbnail(image: Image.Image) -> str:
@@ -43,6 +47,15 @@ def encode_thumbnail(image: Image.Image) -> str:
     buffer = io.BytesIO()
     pixels_only.save(buffer, "JPEG", quality=JPEG_QUALITY)
     return base64.b64encode(buffer.getvalue()).decode()
+
+
+def make_excerpt(text: str) -> str:
+    """Return the start of a text on one line, cut between words if it has spaces."""
+    line = " ".join(text.split())
+    if len(line) <= MAX_EXCERPT_LENGTH:
+        return line
+    last_space = line.rfind(" ", MAX_EXCERPT_LENGTH // 2, MAX_EXCERPT_LENGTH)
+    return line[: last_space if last_space > 0 else MAX_EXCERPT_LENGTH] + "…"
 
 
 def shorten_name(name: str, max_length: int = MAX_NAME_LENGTH) -> str:

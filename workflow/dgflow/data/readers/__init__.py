@@ -2,7 +2,8 @@
 
 Call `locate` and then `read_examples`, which chooses a reader:
 
-- Images in a `folder` or an `archive` get their domain and label from `image_paths`.
+- Images and `text_files` in a `folder` or an `archive` get their domain and label from
+  `labelled_paths`.
 - Tables and arrays are opened by `formats`, and `tables` turns their rows into examples.
 - `mnist` and `camera_traps` build two benchmarks from their original files.
 
@@ -77,7 +78,7 @@ def base_folder(files: Sequence[Path]) -> Path:
 
 
 def read_examples(files: Sequence[Path], reading: Reading) -> Iterator[Example | Rows]:
-    """Yield a dataset's images one at a time, or its ready features in batches of rows.
+    """Yield a dataset's images one at a time, or its features and texts in batches of rows.
 
     Parameters
     ----------

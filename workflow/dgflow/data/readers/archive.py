@@ -5,7 +5,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,17 +14,19 @@ from typing import NamedTuple
 from dgflow.core.errors import DgflowError
 from dgflow.core.limits import BYTES_PER_ARCHIVE_MEMBER, UNPACKED_BYTES
 from dgflow.data.example import Example, Reading
-from dgflow.data.readers.image_paths import ImageInventory, label_images
+from dgflow.data.readers.labelled_paths import FileInventory, label_files
 from dgflow.data.readers.tables.data_files import is_data_file
+from dgflow.data.readers.text_files import LoadBytes, holds_texts, read_text_files
 from dgflow.data.readers.walking import PathParts, is_hidden
+from dgflow.data.rows import Rows
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 ZIP_UTF8_NAME_FLAG = 0x800
+# An archive with fewer images than this may be one of texts, with a logo or a few figures.
+MIN_IMAGES = 8
 MIB = 2**20
 GIB = 2**30
 TIB = 2**40
-
-LoadBytes = Callable[[], bytes]
 
 _ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
 _ARCHIVE_ERRORS = (
@@ -46,19 +48,24 @@ class _Member(NamedTuple):
     load: LoadBytes
 
 
-def read_archive(archive: Path, reading: Reading) -> Iterator[Example]:
-    """Yield the images in an archive, with domains and labels taken from their paths."""
+def read_archive(archive: Path, reading: Reading) -> Iterator[Example | Rows]:
+    """Yield the images or texts in an archive, with domains and labels taken from their paths."""
 
     def wanted_files() -> Iterator[tuple[PathParts, LoadBytes]]:
         for parts, load in walk_archive(archive):
             if not reading.ignores_file(parts):
                 yield parts, load
 
-    inventory = ImageInventory.from_files(parts for parts, _ in wanted_files())
-    has_images = bool(inventory.images_per_folder)
+    inventory = FileInventory.from_files(parts for parts, _ in wanted_files())
+    has_few_images = inventory.files_per_folder.total() < MIN_IMAGES
+    if has_few_images and holds_texts(wanted_files, reading):
+        yield from read_text_files(wanted_files, reading)
+        return
+
+    has_images = bool(inventory.files_per_folder)
     if not has_images and any(is_data_file(parts[-1]) for parts, _ in walk_archive(archive)):
         raise DgflowError(f"{archive} holds no images. To read its tables or arrays, unpack it.")
-    for image, load in label_images(wanted_files(), inventory, reading):
+    for image, load in label_files(wanted_files(), inventory, reading):
         yield image.to_example(load())
 
 

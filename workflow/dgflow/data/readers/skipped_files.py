@@ -1,6 +1,7 @@
 """Count the files that a reader skips, and tell the user when examples may have been lost."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -50,10 +51,11 @@ class SkippedFiles:
     """A tally of the files that a reader uses and skips.
 
     Call `use` or `skip` for each file in sorted order, and then `report`. A skipped file is
-    called lost if it may have been an example.
+    called lost if it may have been an example, which `is_example` judges from its name.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, is_example: Callable[[str], bool] = is_image) -> None:
+        self._is_example = is_example
         self._reading = reading
         self._used_per_top_folder: Counter[str] = Counter()
         self._lost_per_top_folder: Counter[str] = Counter()
@@ -73,7 +75,8 @@ class SkippedFiles:
         """Record that a file is not read, for a reason such as "not an image"."""
         self._resolve_pending()
         file = _SkippedFile(path, reason)
-        if path.casefold().endswith(HARMLESS_ENDINGS):
+        may_be_example = self._is_example(PurePosixPath(path).name)
+        if path.casefold().endswith(HARMLESS_ENDINGS) and not may_be_example:
             self._note_harmless(file)
         else:
             self._pending = file
@@ -88,7 +91,7 @@ class SkippedFiles:
         suffixes = [suffix for suffix, _ in self._lost_per_suffix.most_common()]
         if n_lost == 0:
             return
-        if n_used == 0 and all(is_image(suffix) for suffix in suffixes):
+        if n_used == 0 and all(self._is_example(suffix) for suffix in suffixes):
             return  # The later message that no example was found is more helpful.
 
         message = (
@@ -102,12 +105,13 @@ class SkippedFiles:
         remedy = " ".join(dict.fromkeys(remedies))
 
         is_large_share = n_lost >= MIN_FILES_TO_STOP and n_lost > LARGE_SHARE * n_files
-        # A small share of the images may still be all of a class, or all from one camera.
-        n_images = sum(self._lost_per_suffix[suffix] for suffix in suffixes if is_image(suffix))
-        loses_images = n_images >= MIN_FILES_TO_STOP or bool(remedy)
+        # A small share of the examples may still be all of a class, or all from one camera.
+        example_suffixes = filter(self._is_example, suffixes)
+        n_examples = sum(self._lost_per_suffix[suffix] for suffix in example_suffixes)
+        loses_examples = n_examples >= MIN_FILES_TO_STOP or bool(remedy)
         # A benchmark is checked against its published counts, whatever else its archive holds.
-        if (lost_folders or is_large_share or loses_images) and not reading.is_benchmark:
-            if not remedy and n_images:
+        if (lost_folders or is_large_share or loses_examples) and not reading.is_benchmark:
+            if not remedy and n_examples:
                 remedy = reading.layout_hint()
             reading.add_overridable_error("passed_over", message, remedy)
         elif n_lost >= MIN_FILES_TO_STOP or remedy:

@@ -1,4 +1,4 @@
-"""Finds the recommended candidate's worst mistakes, and their pictures."""
+"""Finds the recommended candidate's worst mistakes, and their pictures or texts."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,8 @@ from dgflow.data.manifest import image_bytes
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.temperature import to_probabilities
 from dgflow.inputs.jobs import Manifest
-from dgflow.report.gallery import Mistake, encode_thumbnail, shorten_name
+from dgflow.inputs.typed_features import read_texts
+from dgflow.report.gallery import Mistake, encode_thumbnail, make_excerpt, shorten_name
 from dgflow.studies.compare.left_out import RANDOM_FOLDS, LeftOutPredictions
 
 MOST_MISTAKES = 24
@@ -64,6 +65,7 @@ def worst_mistakes(
         dataset = Dataset.read({domain: manifest})
         positions = dataset.stored_at[predictions.row].tolist()
         thumbnails = _thumbnails(manifest, positions, folder, pixel_range)
+        texts = read_texts(dataset)
         for prediction, position in zip(predictions.itertuples(), positions, strict=True):
             mistake = Mistake(
                 shorten_name(left_out.leaderboard.display_name(domain)),
@@ -72,6 +74,7 @@ def worst_mistakes(
                 shorten_name(prediction.predicted),
                 prediction.severity,
                 thumbnails.get(position, ""),
+                excerpt=None if texts is None else make_excerpt(texts[prediction.row]),
             )
             mistakes.append(mistake)
     return sorted(mistakes, key=lambda mistake: -mistake.severity)
@@ -120,11 +123,11 @@ def _most_confident_in_each_run(left_out: LeftOutPredictions) -> Iterator[WrongP
 def _thumbnails(
     manifest: Path, positions: Sequence[int], folder: Path, pixel_range: PixelRange
 ) -> dict[int, str]:
-    """Return a thumbnail for each of these positions in a manifest. A table's manifest has none."""
+    """Return a thumbnail for each of these positions in a manifest. Tables and texts have none."""
     thumbnails = {}
     start = 0
     for chunk in read_chunks(manifest):
-        if "features" in chunk.column_names:
+        if "image" not in chunk.column_names:
             break
         for position in positions:
             if start <= position < start + len(chunk):

@@ -1,7 +1,8 @@
-"""Read the inputs of a prediction from Python objects: images, arrays, paths or a data frame."""
+"""Read the inputs of a prediction from Python objects: images, texts, arrays, paths or tables."""
 
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,13 @@ from dgflow.data.readers.prediction.matching import InputSchema, Warn, match_col
 from dgflow.data.readers.prediction.unlabelled import (
     Unlabelled,
     describe_lost_content,
+    read_text_file,
     read_unlabelled_rows,
 )
 from dgflow.data.readers.tables.arrays import NUMERIC_KINDS
+from dgflow.data.readers.tables.data_files import is_data_file
 from dgflow.data.readers.tables.table import count_known_columns
-from dgflow.data.readers.walking import printable
+from dgflow.data.readers.walking import is_file, printable
 
 # An image is grey, RGB or RGBA.
 CHANNEL_COUNTS = (1, 3, 4)
@@ -36,7 +39,8 @@ def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterat
     ----------
     inputs : object
         A data frame, one example, or an iterable of examples. An example is a path, a Pillow
-        image, an encoded image, an array of pixels, or a vector of features.
+        image, an encoded image, an array of pixels, or a vector of features. For a model of text,
+        it is a string, or a `Path` of a `.txt` file.
     input_schema : InputSchema
         The inputs that the model takes.
     warn : callable
@@ -53,6 +57,10 @@ def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterat
     if hasattr(inputs, "itertuples"):
         matched = match_columns(DataFrameTable(inputs), input_schema)
         yield from read_unlabelled_rows(matched, input_schema, Path(), warn)
+        return
+
+    if input_schema.takes_text:
+        yield from _read_texts(inputs, input_schema)
         return
 
     for position, item in enumerate(_as_batch(inputs), start=1):
@@ -72,6 +80,49 @@ def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterat
         yield Unlabelled(str(position), input_schema.take_unnamed_features(array, "the array"))
 
 
+def is_path(inputs: Any, input_schema: InputSchema) -> bool:
+    """Return whether the inputs are one path, and not examples in memory.
+
+    For a model of text, a string is a text unless it names a folder, or is named like a data file.
+    """
+    if not (isinstance(inputs, str) and input_schema.takes_text):
+        return isinstance(inputs, str | os.PathLike)
+    path = os.path.expanduser(inputs)  # noqa: PTH111
+    is_one_word = len(inputs.split()) == 1
+    if is_data_file(inputs):
+        # A misspelt file name must be an error, and must not be labelled as a text.
+        return is_one_word or is_file(Path(path))
+    is_folder = os.path.isdir(path)  # noqa: PTH112
+    return is_folder or (is_one_word and inputs.endswith("/") and "://" not in inputs)
+
+
+def _read_texts(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelled]:
+    """Yield the examples for a model of text. A missing value is an empty text, as in a table."""
+    input_schema.require_only_text("the input")
+    if isinstance(inputs, Mapping):
+        raise DgflowError("the model takes strings or a data frame, and not a dict.")
+    if _is_series(inputs):
+        inputs = inputs.astype(object).where(inputs.notna(), None)
+    elif hasattr(inputs, "__array__"):
+        inputs = np.asarray(inputs)
+        is_one_column = inputs.ndim == 2 and inputs.shape[1] == 1
+        inputs = inputs.ravel() if is_one_column or inputs.ndim == 0 else inputs
+    elif isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+        inputs = [inputs]
+
+    for position, item in enumerate(inputs, start=1):
+        if isinstance(item, os.PathLike):
+            yield read_text_file(Path(item).expanduser(), printable(str(item)), input_schema)
+        elif isinstance(item, str):
+            # Half of an emoji, which a cut-off string may end with, is no valid Unicode.
+            yield Unlabelled.of_text(str(position), item.encode(errors="replace").decode())
+        elif item is None or (isinstance(item, float) and math.isnan(item)):
+            yield Unlabelled.of_text(str(position), "")
+        else:
+            kind = type(item).__name__
+            raise DgflowError(f"the model takes text, and example {position} is of type {kind}.")
+
+
 def pandas_index(inputs: Any, input_schema: InputSchema) -> Any:
     """Return the index of a data frame or series that has an example in each row, or else None."""
     if hasattr(inputs, "itertuples"):
@@ -88,10 +139,11 @@ def _is_series(inputs: Any) -> bool:
 
 def _is_named_row(inputs: Any, input_schema: InputSchema) -> bool:
     """Return whether the inputs are one row of a data frame, indexed by the features' names."""
-    if not (_is_series(inputs) and input_schema.feature_names):
+    column_names = [*input_schema.feature_names, *input_schema.table.text_columns]
+    if not (_is_series(inputs) and column_names):
         return False
     names = [str(name) for name in inputs.index]
-    return count_known_columns(input_schema.feature_names)(names) > 0
+    return count_known_columns(column_names)(names) > 0
 
 
 def _to_array(values: Any) -> NDArray[Any]:

@@ -14,8 +14,8 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
 from dgflow.data.columns import Column, needs_encoding
 from dgflow.data.example import EVERY_COLUMN, TableOptions
+from dgflow.data.free_text import TEXT_ROLE
 from dgflow.data.images import PixelRange, is_image
-from dgflow.data.manifest import TEXT_COLUMN
 from dgflow.data.parsing.column import mask_missing_codes
 from dgflow.data.readers.formats import DelimitedFile, TableFile, open_table
 from dgflow.data.readers.layout import PathPattern
@@ -126,7 +126,7 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
     """Open a table of new examples. One without a header has its columns taken in order."""
     role_names = [*ROLES, HUGGING_FACE_PATH_COLUMN, *schema.table.columns.values()]
     if schema.takes_text:
-        role_names += [TEXT_COLUMN, *schema.table.text_columns]
+        role_names += [TEXT_ROLE, *schema.table.text_columns]
     count_names = count_known_columns([*role_names, *schema.feature_names])
     could_be_feature = make_feature_filter(schema.table)
 
@@ -191,9 +191,9 @@ def _match_text_and_features(table: ExampleTable, schema: InputSchema) -> Matche
     """Find a text model's columns by name. A single column of text may also be named "text"."""
     text_names = schema.table.text_columns
     if len(text_names) == 1 and not table.columns_named(text_names):
-        may_be_text = TEXT_COLUMN not in column_keys(schema.feature_names)
-        if may_be_text and table.columns_named([TEXT_COLUMN]):
-            text_names = [TEXT_COLUMN]
+        may_be_text = TEXT_ROLE not in column_keys(schema.feature_names)
+        if may_be_text and table.columns_named([TEXT_ROLE]):
+            text_names = [TEXT_ROLE]
     names = [*text_names, *schema.feature_names]
     if absent := [name for name in names if not table.columns_named([name])]:
         raise DgflowError(

@@ -1,5 +1,6 @@
 """Read the inputs of a prediction from files. Such examples need no domain or label."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,9 @@ from PIL import Image
 
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
-from dgflow.data.free_text import clean_text
+from dgflow.core.names import join_names
+from dgflow.core.text import decode_text, open_binary
+from dgflow.data.free_text import TEXT_ROLE, clean_text
 from dgflow.data.images import REMEDIES, is_image, read_image_header
 from dgflow.data.pixels import PixelTally
 from dgflow.data.readers.formats import Block, is_table
@@ -28,8 +31,9 @@ from dgflow.data.readers.tables.arrays import load_unlabelled_arrays
 from dgflow.data.readers.tables.features import (
     parse_lists,
 )
-from dgflow.data.readers.tables.table import ExampleTable
+from dgflow.data.readers.tables.table import ExampleTable, count_known_columns
 from dgflow.data.readers.tables.text_columns import read_texts
+from dgflow.data.readers.text_files import is_text_file, read_text
 from dgflow.data.readers.walking import printable, walk
 
 
@@ -67,7 +71,7 @@ def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterat
     Parameters
     ----------
     path : Path
-        An image, a folder of images, a table, or a file of arrays.
+        An image or a text, a folder of them, a table, or a file of arrays.
     input_schema : InputSchema
         The inputs that the model takes.
     warn : callable
@@ -80,6 +84,8 @@ def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterat
     """
     if not path.exists():
         raise DgflowError(f"{path} does not exist.")
+    if input_schema.takes_text:
+        return _read_for_text_model(path, input_schema, warn)
     if path.is_dir():
         return _read_image_folder(path, warn)
 
@@ -96,11 +102,58 @@ def read_unlabelled(path: Path, input_schema: InputSchema, warn: Warn) -> Iterat
     raise DgflowError(f"{path} is not an image, a folder, a table or an array.")
 
 
-def count_images(path: Path) -> int | None:
-    """Return the number of images in a folder, or None for a file, which would have to be read."""
+def _read_for_text_model(path: Path, schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
+    """Return the texts in a folder, a `.txt` file or a table."""
+    if path.is_dir():
+        schema.require_only_text(path)
+        return _read_text_folder(path, schema, warn)
+    if path.suffix.casefold() == ".txt" and not _is_table_of_texts(path, schema):
+        schema.require_only_text(path)
+        return iter([read_text_file(path, printable(path.name), schema)])
+    if not is_table(path.name):
+        raise DgflowError(f"the model takes text, and {path} is no .txt file, folder or table.")
+    matched = match_columns(open_input_table(path, schema, warn), schema)
+    return read_unlabelled_rows(matched, schema, path.parent, warn)
+
+
+def _is_table_of_texts(path: Path, schema: InputSchema) -> bool:
+    """Return whether the first line of a `.txt` file is a header that names the text's column."""
+    with open_binary(path) as file:
+        text = decode_text(file.read(), str(path), schema.table.encoding)
+    first_line = text.strip().partition("\n")[0]
+    cells = [cell.strip('"\r') for cell in re.split(r"[,;\t|]", first_line)]
+    return count_known_columns([TEXT_ROLE, *schema.table.text_columns])(cells) > 0
+
+
+def read_text_file(path: Path, example_id: str, schema: InputSchema) -> Unlabelled:
+    """Return the example in a `.txt` file, which has a fault if the file cannot be read."""
+    try:
+        with open_binary(path) as file:
+            text = read_text(file.read(), example_id, schema.table.encoding)
+    except DgflowError as error:
+        return Unlabelled(example_id, None, str(error))
+    return Unlabelled.of_text(example_id, text)
+
+
+def _read_text_folder(folder: Path, schema: InputSchema, warn: Warn) -> Iterator[Unlabelled]:
+    """Yield the texts in a folder and its subfolders, and then warn about any other files."""
+    skipped = []
+    for parts in walk(folder):
+        relative_path = printable("/".join(parts))
+        if is_text_file(parts[-1]):
+            yield read_text_file(folder.joinpath(*parts), relative_path, schema)
+        else:
+            skipped.append(relative_path)
+    if skipped:
+        warn(f"passed over, as not named like a text: {join_names(skipped, 1)}.")
+
+
+def count_files(path: Path, schema: InputSchema) -> int | None:
+    """Return the number of examples in a folder, or None for a file, which must be read first."""
     if not path.is_dir():
         return None
-    return sum(is_image(parts[-1]) for parts in walk(path))
+    is_example = is_text_file if schema.takes_text else is_image
+    return sum(is_example(parts[-1]) for parts in walk(path))
 
 
 def read_unlabelled_rows(

@@ -1,21 +1,21 @@
-"""Work out each image's domain and label from its path, in a folder or in an archive.
+"""Work out the domain and label of each image or text from its path, in a folder or an archive.
 
 The user's `layout` says where in the path they are. Without one, a path is read as
-`domain/class/image`, after leaving out three kinds of folder:
+`domain/class/file`, after leaving out three kinds of folder:
 
 - the wrapper, which is the folders above the domains, such as an archive's top folder;
 - splits, such as `train` and `test`;
 - containers, such as a lone `images`.
 
-The files are listed twice. The first pass takes an `ImageInventory`, from which the structure is
-worked out, and the second pass labels the images.
+The files are listed twice. The first pass takes a `FileInventory`, from which the structure is
+worked out, and the second pass labels the files.
 """
 
 import heapq
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -37,7 +37,7 @@ from dgflow.data.readers.words import CONTAINER_NAMES, common_prefix, strip_spli
 
 FileHandle = TypeVar("FileHandle")
 
-# An image needs two levels of folder above it: its domain and its class.
+# An example needs two levels of folder above it: its domain and its class.
 LEVELS_NEEDED = 2
 # Subfolders may be the true classes if each of their names occurs in this many classes on average.
 MIN_SUBFOLDER_RECURRENCE = 1.5
@@ -45,8 +45,18 @@ MIN_SUBFOLDER_RECURRENCE = 1.5
 _BATCH_NAME = re.compile(r"(batch|part|shard|chunk|fold|set|folder)[-_ .]?\d+", re.IGNORECASE)
 
 
-class LabelledImage(NamedTuple):
-    """The domain, label, id and group that an image's path gives it."""
+class FileKind(NamedTuple):
+    """A kind of file that can be an example, with a test of whether a file's name is of it."""
+
+    description: str
+    has_name: Callable[[str], bool]
+
+
+IMAGES = FileKind("an image", is_image)
+
+
+class LabelledFile(NamedTuple):
+    """The domain, label, id and group that a file's path gives it."""
 
     domain: str
     label: str
@@ -59,34 +69,35 @@ class LabelledImage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ImageInventory:
-    """A summary of where a dataset's images are, which stays small however many there are."""
+class FileInventory:
+    """A summary of where a dataset's examples are, which stays small however many there are."""
 
-    images_per_folder: Counter[PathParts]
+    files_per_folder: Counter[PathParts]
     sampled_paths: list[PathParts]
+    kind: FileKind
 
     @classmethod
-    def from_files(cls, files: Iterable[PathParts]) -> "ImageInventory":
+    def from_files(cls, files: Iterable[PathParts], kind: FileKind = IMAGES) -> "FileInventory":
         """Take the inventory in one pass over a dataset's files."""
-        images_per_folder: Counter[PathParts] = Counter()
+        files_per_folder: Counter[PathParts] = Counter()
 
-        def count_and_yield_images() -> Iterator[PathParts]:
+        def count_and_yield() -> Iterator[PathParts]:
             for parts in files:
-                if is_image(parts[-1]):
-                    images_per_folder[parts[:-1]] += 1
+                if kind.has_name(parts[-1]):
+                    files_per_folder[parts[:-1]] += 1
                     yield parts
 
         # The paths with the smallest hashes are a random sample that is the same on every run.
-        sampled_paths = heapq.nsmallest(PATHS_SAMPLED, count_and_yield_images(), key=_hash_path)
-        return cls(images_per_folder, sampled_paths)
+        sampled_paths = heapq.nsmallest(PATHS_SAMPLED, count_and_yield(), key=_hash_path)
+        return cls(files_per_folder, sampled_paths, kind)
 
     @property
     def deep_folders(self) -> list[PathParts]:
-        """Return the folders of images that lie deep enough to have a domain and a class."""
-        return [folder for folder in self.images_per_folder if len(folder) >= LEVELS_NEEDED]
+        """Return the folders of examples that lie deep enough to have a domain and a class."""
+        return [folder for folder in self.files_per_folder if len(folder) >= LEVELS_NEEDED]
 
     def layout_hint(self) -> str:
-        """Return a sentence that offers layouts for these images, or "" if none fits."""
+        """Return a sentence that offers layouts for these files, or "" if none fits."""
         return suggest_layouts([join_parts(parts) for parts in self.sampled_paths])
 
 
@@ -94,9 +105,9 @@ def _hash_path(parts: PathParts) -> int:
     return zlib.crc32(join_parts(parts).encode())
 
 
-def label_images(
-    files: Iterable[tuple[PathParts, FileHandle]], inventory: ImageInventory, reading: Reading
-) -> Iterator[tuple[LabelledImage, FileHandle]]:
+def label_files(
+    files: Iterable[tuple[PathParts, FileHandle]], inventory: FileInventory, reading: Reading
+) -> Iterator[tuple[LabelledFile, FileHandle]]:
     """Yield the files that are examples, and report the others as skipped.
 
     Parameters
@@ -104,7 +115,7 @@ def label_images(
     files : iterable of (path parts, handle)
         Every file of the dataset. The handle is whatever the caller needs to load the file, and
         is passed through untouched.
-    inventory : ImageInventory
+    inventory : FileInventory
         The inventory of the same files.
     reading : Reading
         The dataset's options, and the place for messages.
@@ -122,12 +133,12 @@ def label_images(
         values_by_folder = _label_folders(inventory, wrapper, reading)
         misplaced_reason = "not inside a domain's class folder"
 
-    skipped_files = SkippedFiles(reading)
+    skipped_files = SkippedFiles(reading, inventory.kind.has_name)
     for parts, handle in files:
         is_in_wrapper = parts[: len(wrapper)] == wrapper
         path = join_parts(parts[len(wrapper) :] if is_in_wrapper else parts)
-        if not is_image(parts[-1]):
-            skipped_files.skip(path, "not an image")
+        if not inventory.kind.has_name(parts[-1]):
+            skipped_files.skip(path, f"not {inventory.kind.description}")
             continue
 
         values = match_layout(path, layout, reading) if layout else values_by_folder.get(parts[:-1])
@@ -139,7 +150,7 @@ def label_images(
         domain = reading.domain(values["domain"])
         label = reading.name(values["label"])
         if reading.wants(domain, label, path):
-            yield LabelledImage(domain, label, id=path, group=values.get("group", "")), handle
+            yield LabelledFile(domain, label, id=path, group=values.get("group", "")), handle
     skipped_files.report()
 
 
@@ -157,13 +168,13 @@ def _require_domain_and_label(layout: PathPattern) -> None:
         )
 
 
-def _find_wrapper_with_layout(inventory: ImageInventory, layout: PathPattern) -> PathParts:
+def _find_wrapper_with_layout(inventory: FileInventory, layout: PathPattern) -> PathParts:
     """Return the folders above the point where the layout starts.
 
-    A layout may start below any folder that holds all the images, such as an archive's top
+    A layout may start below any folder that holds all the examples, such as an archive's top
     folder. The highest start at which it finds several domains is taken.
     """
-    shared_folders = common_prefix(folder for folder in inventory.images_per_folder if folder)
+    shared_folders = common_prefix(folder for folder in inventory.files_per_folder if folder)
     for depth in range(len(shared_folders) + 1):
         domains = set()
         for parts in inventory.sampled_paths:
@@ -175,7 +186,7 @@ def _find_wrapper_with_layout(inventory: ImageInventory, layout: PathPattern) ->
     return ()
 
 
-def _find_wrapper(inventory: ImageInventory, reading: Reading) -> PathParts:
+def _find_wrapper(inventory: FileInventory, reading: Reading) -> PathParts:
     """Return the folders above the domains, for a dataset that has no layout."""
     folders = inventory.deep_folders
     if not folders:
@@ -189,10 +200,10 @@ def _find_wrapper(inventory: ImageInventory, reading: Reading) -> PathParts:
                     return folder[:level]
         return ()
 
-    images_per_depth: Counter[int] = Counter()
+    files_per_depth: Counter[int] = Counter()
     for folder in folders:
-        images_per_depth[len(folder)] += inventory.images_per_folder[folder]
-    usual_depth, _ = images_per_depth.most_common(1)[0]
+        files_per_depth[len(folder)] += inventory.files_per_folder[folder]
+    usual_depth, _ = files_per_depth.most_common(1)[0]
     return common_prefix(folders)[: usual_depth - LEVELS_NEEDED]
 
 
@@ -222,15 +233,15 @@ class _FolderTree:
 
 
 def _label_folders(
-    inventory: ImageInventory, wrapper: PathParts, reading: Reading
+    inventory: FileInventory, wrapper: PathParts, reading: Reading
 ) -> dict[PathParts, RoleValues]:
-    """Return the domain and label of each folder of images that has both.
+    """Return the domain and label of each folder of examples that has both.
 
     They are the first two names below the wrapper that are neither splits nor containers.
     """
     folders = [
         folder[len(wrapper) :]
-        for folder in inventory.images_per_folder
+        for folder in inventory.files_per_folder
         if folder[: len(wrapper)] == wrapper and len(folder) >= len(wrapper) + LEVELS_NEEDED
     ]
     tree = _FolderTree(folders)
@@ -268,7 +279,7 @@ def _label_folders(
 
 
 def _report_merged_splits(split_names: list[str], reading: Reading) -> None:
-    """Note that these splits are merged, or record a problem if that would repeat images."""
+    """Note that these splits are merged, or record a problem if that would repeat files."""
     if len(split_names) < 2:
         return
     has_full_split = any(name.casefold() == "full" for name in split_names)
