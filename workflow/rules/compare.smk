@@ -51,6 +51,7 @@ rule export_recommended:
         runs=planned(ExportRecommended, "results/runs/{experiment}/{dataset}/*"),
         features=planned(ExportRecommended, "results/indexes/features/{dataset}/*.json"),
         manifests=planned(ExportRecommended, "results/indexes/manifests/{dataset}.json"),
+        subsets=planned(ExportRecommended, "results/indexes/subsets/{dataset}/*.json"),
         weights=planned(ExportRecommended, "results/weights/*.json"),
         stale=rerun_if_stale(ExportRecommended),
     output:
@@ -74,6 +75,7 @@ rule export_candidate:
         runs=planned(ExportCandidate, "results/runs/{experiment}/{dataset}/{backbone}/*"),
         features=planned(ExportCandidate, "results/indexes/features/{dataset}/*.json"),
         manifests=planned(ExportCandidate, "results/indexes/manifests/{dataset}.json"),
+        subsets=planned(ExportCandidate, "results/indexes/subsets/{dataset}/*.json"),
         weights=planned(ExportCandidate, "results/weights/*.json"),
         stale=rerun_if_stale(ExportCandidate),
     output:
