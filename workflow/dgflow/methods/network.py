@@ -71,6 +71,8 @@ class Network(Method):
         return most_sources == 1 and self.algorithm.compares_domains
 
     def skip_reason(self) -> str | None:
+        if reason := self.planner.skip_reason(self.algorithm):
+            return reason
         if self.lacks_sources:
             return "needs several source domains and has one"
         return super().skip_reason()
