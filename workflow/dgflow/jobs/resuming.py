@@ -21,6 +21,11 @@ def resume_path(output: Path) -> Path:
     return output.with_suffix(".resume")
 
 
+def second_stage_path(resume_file: Path) -> Path:
+    """Return the file in which a job that has two stages saves the progress of the second."""
+    return resume_file.with_suffix(".second_stage.resume")
+
+
 class SaveTimer:
     """A timer that tells a job when it is time to save its progress again."""
 

@@ -101,7 +101,8 @@ class Network(Method):
             and can_halve
             and experiment.trials >= MIN_TRIALS_FOR_HALVING,
         )
-        return self.planner.plan_runs(training, self.normalise)
+        runs = self.planner.plan_runs(training, self.normalise)
+        return [_with_second_stage(run) for run in runs] if split.forward else runs
 
     @classmethod
     def describe_choice(cls, choice: Choice) -> str:
@@ -190,6 +191,16 @@ class FineTuned(Network):
             tuned_weights=tuned_weights,
         )
         return [(source,)]
+
+
+def _with_second_stage(run: RunPlan) -> RunPlan:
+    """Return a forward split's run with the time to train its trials twice, which is the most."""
+    cost = run.cost
+    gpu_minutes = None if cost.gpu_minutes is None else 2 * cost.gpu_minutes
+    doubled = replace(
+        cost, seconds=2 * cost.seconds, minutes=2 * cost.minutes, gpu_minutes=gpu_minutes
+    )
+    return replace(run, cost=doubled)
 
 
 def _names_an_algorithm(unit: MethodPlan, name: str) -> bool:

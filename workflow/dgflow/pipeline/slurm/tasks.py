@@ -16,7 +16,7 @@ from snakemake.settings.types import DeploymentMethod
 
 from dgflow.jobs.client import RUN_VARIABLE
 from dgflow.jobs.job import Cost, Job
-from dgflow.jobs.resuming import resume_path
+from dgflow.jobs.resuming import resume_path, second_stage_path
 from dgflow.pipeline.slurm.batches import FULL_BATCH_SECONDS, Task
 
 STARTUP_SECONDS = 2
@@ -83,13 +83,18 @@ def _placement(job: Any) -> Hashable:
 
 
 def _progress_files(planned: Job) -> tuple[Path, ...]:
-    """Return the job's resume file, and the files of the smaller jobs that it runs itself."""
-    files = [resume_path(Path(planned.output))]
+    """Return the job's resume files, and the files of the smaller jobs that it runs itself."""
+    files = _resume_files(planned)
     files += [Path(part.output) for part in planned.parts]
     for optional_jobs in planned.on_demand.values():
         for optional_job in optional_jobs:
-            files += [Path(optional_job.output), resume_path(Path(optional_job.output))]
+            files += [Path(optional_job.output), *_resume_files(optional_job)]
     return tuple(files)
+
+
+def _resume_files(planned: Job) -> list[Path]:
+    resume_file = resume_path(Path(planned.output))
+    return [resume_file, second_stage_path(resume_file)]
 
 
 def _script(job: Any, workflow: Any) -> str:
