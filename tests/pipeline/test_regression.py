@@ -16,7 +16,7 @@ from helpers import amounts, config_for, experiment, listing, plan_of, run_here,
 
 DOMAINS = list("abcde")
 TABLE = amounts(sizes=[100] * 5, domains=DOMAINS)
-NEW_DOMAIN = amounts(sizes=[2000], domains=["new"], seed=1)
+NEW_DOMAINS = amounts(sizes=[50] * 40, domains=range(40), seed=1)
 MODEL = Path("results/models/compare/toy/recommended.npz")
 
 
@@ -30,7 +30,7 @@ def finished_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("regression")
     with chdir(folder):
         TABLE.to_csv("t.csv", index=False)
-        NEW_DOMAIN.drop(columns="label").to_csv("new.csv", index=False)
+        NEW_DOMAINS.drop(columns="label").to_csv("new.csv", index=False)
         run_here(comparison(), "all")
     return folder
 
@@ -89,19 +89,18 @@ def test_the_command_and_python_give_values_with_an_interval_that_holds(project,
     assert predict(MODEL, Path("new.csv"), None, "cpu", probabilities=False) == 0
     printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert list(printed) == ["id", "value", "low", "high"]
-    assert NEW_DOMAIN.label.between(printed.low, printed.high).mean() == pytest.approx(
-        0.9, abs=0.05
-    )
+    coverage = NEW_DOMAINS.label.between(printed.low, printed.high).mean()
+    assert coverage == pytest.approx(0.9, abs=0.05)
 
     model = dgflow.load(MODEL)
-    np.testing.assert_allclose(model.predict(NEW_DOMAIN), printed.value, rtol=1e-6)
-    frame = model.predict_frame(NEW_DOMAIN)
+    np.testing.assert_allclose(model.predict(NEW_DOMAINS), printed.value, rtol=1e-6)
+    frame = model.predict_frame(NEW_DOMAINS)
     assert list(frame) == list(printed)
     np.testing.assert_allclose(frame.high, printed.high, rtol=1e-6)
 
 
 def test_a_row_that_cannot_be_predicted_keeps_its_place(project):
-    rows = NEW_DOMAIN.head(3).assign(f0=[0, np.inf, 0])
+    rows = NEW_DOMAINS.head(3).assign(f0=[0, np.inf, 0])
     with pytest.warns(UserWarning, match="f0"):
         values = dgflow.load(MODEL).predict(rows)
     assert np.isnan(values).tolist() == [False, True, False]
@@ -109,7 +108,7 @@ def test_a_row_that_cannot_be_predicted_keeps_its_place(project):
 
 def test_probabilities_are_refused_with_the_alternative(project):
     with pytest.raises(DgflowError, match=r"predicts a number.*`low` and `high`"):
-        dgflow.load(MODEL).predict_proba(NEW_DOMAIN)
+        dgflow.load(MODEL).predict_proba(NEW_DOMAINS)
 
 
 def test_another_metric_trains_nothing_again(project):
