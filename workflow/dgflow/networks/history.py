@@ -211,6 +211,8 @@ class History:
         self.probabilities[step] = probabilities[torch.from_numpy(scoring.is_target)]
         self.validation_probabilities[step] = probabilities[scoring.validation_sample.tolist()]
 
+        if self.spec.chosen_steps:
+            return list(self.spec.chosen_steps)
         if keeps_every_checkpoint(self.spec, scoring):
             return []
 
@@ -248,6 +250,8 @@ def keeps_every_checkpoint(spec: Training, scoring: Scoring) -> bool:
         return False
     if spec.averages_trials:
         return True  # The average has only one checkpoint.
+    if spec.split.forward:
+        return False  # Only the best ones are trained again on all sources.
     checkpoints_per_trial = 1 if spec.selects_last else 2 + spec.steps // spec.interval
     n_examples = int(scoring.is_target.sum()) + len(scoring.validation_sample)
     return can_keep_all(

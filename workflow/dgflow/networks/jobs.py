@@ -97,6 +97,8 @@ class Training(Spec):
         Whether weak trials are stopped early.
     averages_trials : bool
         Whether the trials start from the same weights, and only their average can be selected.
+    chosen_steps : tuple of int
+        The checkpoints to keep, if they were selected beforehand as `forward.py` describes.
     """
 
     KIND = "neural_run"
@@ -121,6 +123,7 @@ class Training(Spec):
     selects_last: bool = field(default=False, kw_only=True)
     halving: bool = field(default=False, kw_only=True)
     averages_trials: bool = field(default=False, kw_only=True)
+    chosen_steps: tuple[int, ...] = field(default=(), kw_only=True)
 
     @property
     def libraries(self) -> tuple[str, ...]:
@@ -138,6 +141,8 @@ class Training(Spec):
 
     def competes(self, step: int) -> bool:
         """Return whether the checkpoint at this step can be selected."""
+        if self.chosen_steps:
+            return step in self.chosen_steps
         return not self.selects_last or step == self.steps - 1
 
     @property

@@ -18,6 +18,7 @@ from dgflow.data.dataset import Dataset
 from dgflow.evaluation.selection import select_by_each
 from dgflow.experiments.run import Configuration
 from dgflow.experiments.unit import MethodId
+from dgflow.networks import forward
 from dgflow.networks.averaging import average_trials
 from dgflow.networks.flags import flag_trials
 from dgflow.networks.history import History, keeps_every_checkpoint
@@ -68,20 +69,23 @@ class Sweep:
         self.new_model = new_model
         self.device = device
         partition = dataset.partition(spec.seed, spec.partitioning, spec.split)
+        can_train = partition.train
+        if spec.split.forward:
+            can_train, partition = forward.hold_back_latest_source(dataset, partition, spec)
         train_only = spec.partitioning.train_only
         # A source that holds only copies of held-out examples has nothing to train on.
         self.sources = [
             name
             for name in spec.split.sources(dataset.domains)
-            if name not in train_only and partition.train[dataset.within([name])].any()
+            if name not in train_only and can_train[dataset.within([name])].any()
         ]
         self.training_rows = [
-            np.flatnonzero(partition.train & dataset.within([name])) for name in self.sources
+            np.flatnonzero(can_train & dataset.within([name])) for name in self.sources
         ]
         # As a source of its own, a tiny domain would repeat its few examples in every batch. They
         # join the largest source instead, where an example has the least weight.
         largest = np.argmax([len(rows) for rows in self.training_rows])
-        extra_rows = np.flatnonzero(partition.train & dataset.within(train_only))
+        extra_rows = np.flatnonzero(can_train & dataset.within(train_only))
         self.training_rows[largest] = np.concatenate([self.training_rows[largest], extra_rows])
         self.scoring = Scoring(dataset, partition, spec.split)
         # Adam's moments for idle units decay into denormal numbers, which are very slow.
@@ -103,6 +107,8 @@ class Sweep:
             histories.append(
                 within_gpu_memory(lambda: self._average(histories), failure, shrink_trial)
             )
+        if spec.split.forward and not forward.needs_validation_to_train(spec, self.algorithm):
+            self._train_again_on_all_sources(histories, resume, shrink_trial)
 
         arrays = self.scoring.arrays(with_validation_sample=spec.keeps_outputs)
         for history in histories:
@@ -180,6 +186,22 @@ class Sweep:
         model = self._new_model(self._seed(0))
         return average_trials(histories, model, self.examples, self.scoring)
 
+    def _train_again_on_all_sources(
+        self, histories: Sequence[History], resume: ResumeFile, shrink_trial: Callable[[], bool]
+    ) -> None:
+        """Run a forward split's second stage, and put its networks in place of the first's."""
+        selectable = self._configurations_to_keep(histories)
+        spec, resume = forward.second_stage(self.spec, selectable, resume)
+        sweep = Sweep(
+            spec, self.algorithm, self.dataset, self.examples, self.new_model, self.device
+        )
+        description = f"Training {spec.algorithm.name} again with the latest domain"
+        print(description)
+        with progress(description, len(spec.trials) * spec.steps, "steps") as bar:
+            retrained = Rounds(sweep, resume, bar, shrink_trial).train()
+        forward.adopt_second_stage(histories, retrained)
+        resume.path.unlink(missing_ok=True)
+
     def _sampler(self, batch_size: int) -> Sampler:
         batching = self.spec.batching
         n_domains = min(batching.domains or len(self.sources), len(self.sources))
@@ -192,19 +214,23 @@ class Sweep:
             sizes = proportional_sizes(domain_sizes, sum(sizes), at_least)
         return Sampler(self.training_rows, sizes)
 
+    def _configurations_to_keep(self, histories: Sequence[History]) -> list[Configuration]:
+        """Return every checkpoint if the run can keep them all, or else those that are selected."""
+        candidates = [c for history in histories for c in history.configurations()]
+        if keeps_every_checkpoint(self.spec, self.scoring):
+            return candidates
+        history_of_trial = {history.trial: history for history in histories}
+        validations = [history_of_trial[c.trial].selection_values(c) for c in candidates]
+        return [candidates[index] for index in select_by_each(validations)]
+
     def _kept_configurations(
         self, histories: Sequence[History]
     ) -> tuple[list[Configuration], dict[str, NDArray[Any]]]:
         """Return the checkpoints that the run keeps, with test metrics, and their outputs."""
-        candidates = [c for history in histories for c in history.configurations()]
         history_of_trial = {history.trial: history for history in histories}
-        if not keeps_every_checkpoint(self.spec, self.scoring):
-            validations = [history_of_trial[c.trial].selection_values(c) for c in candidates]
-            candidates = [candidates[index] for index in select_by_each(validations)]
-
         configurations = []
         arrays = {}
-        for configuration in candidates:
+        for configuration in self._configurations_to_keep(histories):
             history = history_of_trial[configuration.trial]
             probabilities = history.probabilities[configuration.setting].numpy()
             test = self.scoring.test_values(probabilities, configuration.in_domain_temperature)
@@ -242,6 +268,7 @@ class Sweep:
             setting_name="step",
             stopped_weak_trials=spec.halving,
             class_counts=self.scoring.class_counts,
+            notes=forward.describe_missing_stage(spec, self.algorithm),
             settings=spec,
             train_sizes=dict(zip(self.sources, train_sizes, strict=True)),
             device=self.device.type,
