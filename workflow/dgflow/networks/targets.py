@@ -50,7 +50,11 @@ class Classes:
 
     def example_scores(self, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
         """Return 1 for each decoded prediction that is right, and 0 for any other."""
-        return (predictions == labels).astype(np.float64)
+        return 1 - self.errors(predictions, labels)
+
+    def errors(self, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
+        """Return the 0-1 loss of each decoded prediction."""
+        return (predictions != labels).astype(np.float64)
 
     def describe_score(self, score: float) -> str:
         """Return the mean of some `example_scores` in words, for a job's log."""
@@ -117,8 +121,12 @@ class Amounts:
         return self.mean + self.deviation * standardised
 
     def example_scores(self, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
-        """Return minus the absolute error of each decoded prediction, so that greater is better."""
-        return -np.abs(predictions - labels)
+        """Return minus the `errors`, so that greater is better."""
+        return -self.errors(predictions, labels)
+
+    def errors(self, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
+        """Return the absolute error of each decoded prediction."""
+        return np.abs(predictions - labels)
 
     def describe_score(self, score: float) -> str:
         """Return the mean of some `example_scores` in words, for a job's log."""

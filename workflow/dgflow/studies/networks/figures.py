@@ -17,7 +17,7 @@ MIN_CHECKPOINTS_TO_HIDE_START = 3
 
 
 def learning_curves(results: ReportData[NetworkResults[Any]]) -> Figure:
-    """Plot accuracy against the training step, with validation above and held-out below."""
+    """Plot accuracy or MAE against the training step, with validation above and held-out below."""
     curves_by_unit = {unit: _hide_start(unit.learning_curves()) for unit in results.units}
     groups = []
     for unit in results.units:
@@ -30,15 +30,17 @@ def learning_curves(results: ReportData[NetworkResults[Any]]) -> Figure:
         for method in methods:
             curves = rows_of_method(curves_by_unit[unit], method.algorithm, method.batches)
             style = _line_style(unit, method) | method_style(results, method)
-            _plot_mean_curve(upper, curves, "validation", style)
-            _plot_mean_curve(lower, curves, "held_out", style)
-        label(upper, f"{unit.study}: {unit.title}", "Step", "Validation accuracy (%)")
-        label(lower, "", "Step", "Held-out accuracy (%)")
+            means = curves.groupby("step")[["validation", "held_out"]].mean()
+            means *= unit.scale.metric.display_factor
+            _plot_curve(upper, means.validation, style)
+            _plot_curve(lower, means.held_out, style)
+        label(upper, f"{unit.study}: {unit.title}", "Step", f"Validation {unit.scale.label}")
+        label(lower, "", "Step", f"Held-out {unit.scale.label}")
     return figure
 
 
 def _hide_start(curves: pd.DataFrame) -> pd.DataFrame:
-    """Drop step 0, because the untrained network's accuracy would take up most of the axis."""
+    """Drop step 0, because the untrained network's score would take up most of the axis."""
     if curves.step.nunique() < MIN_CHECKPOINTS_TO_HIDE_START:
         return curves
     return curves[curves.step > 0]
@@ -55,10 +57,9 @@ def _line_style(unit: NetworkResults[Any], method: MethodSpec) -> dict[str, Any]
     return {"linestyle": "--", "label": unit.method_name(method.algorithm, method.batches, ", ")}
 
 
-def _plot_mean_curve(axes: Axes, curves: pd.DataFrame, score: str, style: dict[str, Any]) -> None:
-    """Plot the column `score` against the step, averaged over seeds and held-out domains."""
-    if curves.empty:
+def _plot_curve(axes: Axes, means: pd.Series, style: dict[str, Any]) -> None:
+    """Plot a method's mean scores, which are indexed by the step."""
+    if means.empty:
         return
-    means = 100 * curves.groupby("step")[score].mean()
     marker_interval = 1 + len(means) // MAX_MARKERS_PER_CURVE
     axes.plot(means, markevery=marker_interval, markersize=4, **style)

@@ -18,8 +18,8 @@ REPORT_ITEMS = (
         title="Learning curves",
         caption=(
             "Each method's selected trials, averaged over seeds and held-out domains. A curve "
-            "that still rises at its end asks for more steps. Dashes mark proportional batches or "
-            "fine-tuning beside a solid line of the same colour."
+            "that still improves at its end asks for more steps. Dashes mark proportional batches "
+            "or fine-tuning beside a solid line of the same colour."
         ),
     ),
 )

@@ -1,4 +1,4 @@
-"""How a network's accuracy, in points, changes without each block of the unit's jackknife."""
+"""How a network's score, in points, changes without each block of the unit's jackknife."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,29 +13,29 @@ from dgflow.theory.risk_variance import Floats
 
 
 def held_out_changes(unit: NetworkResults[Any], snapshot: Snapshot) -> Floats:
-    """Return the changes of a checkpoint's accuracy on its held-out domain."""
+    """Return the changes of a checkpoint's score on its held-out domain."""
     examples = snapshot.examples("predictions")
-    is_right = examples["predictions"] == examples["labels"]
+    scores = unit.scale.example_scores(examples["labels"], examples["predictions"])
     is_held_out = examples["is_held_out"]
     rows = examples["rows"][is_held_out]
-    return 100 * unit.jackknife.changes_of_mean(is_right[is_held_out], rows)
+    return unit.scale.points(unit.jackknife.changes_of_mean(scores[is_held_out], rows))
 
 
 def in_distribution_changes(
     unit: NetworkResults[Any], snapshot: Snapshot, is_pooled: bool
 ) -> Floats:
-    """Return the changes of its accuracy on the source domains, pooled or averaged over them."""
+    """Return the changes of its score on the source domains, pooled or averaged over them."""
     examples = snapshot.examples("predictions")
-    is_right = examples["predictions"] == examples["labels"]
+    scores = unit.scale.example_scores(examples["labels"], examples["predictions"])
     is_source = ~examples["is_held_out"]
     if is_pooled:
         masks = [is_source]
     else:
         masks = [examples["domain"] == code for code in np.unique(examples["domain"][is_source])]
     changes = [
-        unit.jackknife.changes_of_mean(is_right[mask], examples["rows"][mask]) for mask in masks
+        unit.jackknife.changes_of_mean(scores[mask], examples["rows"][mask]) for mask in masks
     ]
-    return 100 * np.mean(changes, axis=0)
+    return unit.scale.points(np.mean(changes, axis=0))
 
 
 def changes_by_method(

@@ -19,6 +19,7 @@ import pandas as pd
 from dgflow.core.names import join_names
 from dgflow.core.store import Arrays
 from dgflow.evaluation.domainbed_rules import Checkpoint, select
+from dgflow.evaluation.metrics import DEFAULT_METRICS
 from dgflow.experiments.run import Run
 from dgflow.networks.flags import read_run
 from dgflow.networks.jobs import NetworkRun, Scores, TrialSummary
@@ -30,18 +31,8 @@ ExperimentT = TypeVar("ExperimentT", bound=NetworkExperiment, covariant=True)
 SELECTION_RULES = ("training_domain", "leave_one_domain_out", "oracle")
 """These are DomainBed's rules, in the order in which tables show them."""
 
-SNAPSHOT_COLUMNS = [
-    "held_out",
-    "seed",
-    "algorithm",
-    "batches",
-    "selection",
-    "trial",
-    "step",
-    "id_accuracy",
-    "ood_accuracy",
-    "flags",
-]
+NAME_COLUMNS = ["held_out", "seed", "algorithm", "batches", "selection", "trial", "step"]
+"""These columns identify a checkpoint in a listing."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +42,7 @@ class Snapshot:
     run: NetworkRun
     trial: TrialSummary
     scores: Scores
-    """The checkpoint's step and accuracies."""
+    """The checkpoint's step and scores."""
     rule: str = "training_domain"
 
     @property
@@ -74,13 +65,17 @@ class Snapshot:
         }
 
     @property
-    def held_out_accuracy(self) -> float:
-        """The accuracy on the whole held-out domain, or the mean over several such domains.
+    def held_out_score(self) -> float:
+        """The accuracy or MAE on the whole held-out domain, or the mean over several such domains.
 
         The oracle selects on the held-out domain's test part, so it is scored on the other part.
         """
-        accuracies = self.scores.train if self.rule == "oracle" else self.scores.whole
-        return fmean(accuracies[domain] for domain in self.run.settings.split.test)
+        scores = self.scores.train if self.rule == "oracle" else self.scores.whole
+        return self.to_metric(fmean(scores[domain] for domain in self.run.settings.split.test))
+
+    def to_metric(self, score: float) -> float:
+        """Return one of its `scores`, for which greater is better, as an accuracy or an MAE."""
+        return self.run.task.default_metric.sign * score
 
     def examples(self, name: str) -> Arrays:
         """Return arrays about the examples on which this checkpoint was scored.
@@ -100,6 +95,8 @@ class Snapshot:
         arrays = dict(self.run.arrays("rows", "labels", "domain", "is_test", stored_name))
         checkpoint_index = self.trial.checkpoints.index(self.scores)
         arrays[name] = arrays[stored_name][checkpoint_index]
+        if name == "predictions":
+            arrays[name] = self.run.target.decode(arrays[name])
         held_out_index = self.run.domains.index(self.run.settings.split.test[0])
         arrays["is_held_out"] = arrays["domain"] == held_out_index
         return arrays
@@ -175,8 +172,18 @@ class NetworkResults(StudyResults[ExperimentT]):
         """Return the algorithm and the kind of batch under which a run appears in `methods`."""
         return run.settings.algorithm.name, run.settings.batching.kind
 
-    def id_accuracy(self, scores: Scores) -> float:
-        """Return a checkpoint's in-distribution accuracy, on the source domains' test parts."""
+    @property
+    def id_column(self) -> str:
+        """The name of the column of in-distribution scores, "id_accuracy" or "id_mae"."""
+        return f"id_{DEFAULT_METRICS[self.task_name]}"
+
+    @property
+    def ood_column(self) -> str:
+        """The name of the column of held-out scores, "ood_accuracy" or "ood_mae"."""
+        return f"ood_{DEFAULT_METRICS[self.task_name]}"
+
+    def id_score(self, scores: Scores) -> float:
+        """Return a checkpoint's in-distribution score, on the source domains' test parts."""
         return scores.pooled
 
     def selected(self, rules: Sequence[str] | None = None) -> Iterator[Snapshot]:
@@ -213,36 +220,37 @@ class NetworkResults(StudyResults[ExperimentT]):
         return groups
 
     def to_frame(self, snapshots: Iterable[Snapshot]) -> pd.DataFrame:
-        """Return a row for each snapshot, with the `SNAPSHOT_COLUMNS`."""
+        """Return a row for each snapshot, with its names, its two scores and its flags."""
         rows = []
         for snapshot in snapshots:
             rows.append(
                 {
                     **snapshot.names,
-                    "id_accuracy": self.id_accuracy(snapshot.scores),
-                    "ood_accuracy": snapshot.held_out_accuracy,
+                    self.id_column: snapshot.to_metric(self.id_score(snapshot.scores)),
+                    self.ood_column: snapshot.held_out_score,
                     "flags": " ".join(snapshot.trial.flags),
                 }
             )
-        return pd.DataFrame(rows, columns=SNAPSHOT_COLUMNS)
+        return pd.DataFrame(rows, columns=[*NAME_COLUMNS, self.id_column, self.ood_column, "flags"])
 
     def selections(self, rules: Sequence[str] | None = None) -> pd.DataFrame:
         """Return a row for each checkpoint that `selected` yields."""
         return self.to_frame(self.selected(rules))
 
     def points(self, value: str) -> dict[tuple[str, str], pd.Series]:
-        """Return each method's accuracies in percent, indexed by seed and held-out domain.
+        """Return each method's scores in points, indexed by seed and held-out domain.
 
-        `value` is "id_accuracy" or "ood_accuracy". The checkpoints are selected by training-domain
+        `value` is `id_column` or `ood_column`. The checkpoints are selected by training-domain
         validation. A method that lacks the source domains it needs is left out.
         """
         selections = self.selections(["training_domain"]).set_index(["seed", "held_out"])
-        accuracies = {}
+        points = {}
         for method in self.methods:
             if not method.lacks_sources:
                 rows = rows_of_method(selections, method.algorithm, method.batches)
-                accuracies[method.algorithm, method.batches] = 100 * rows[value].astype(float)
-        return accuracies
+                scores = rows[value].astype(float)
+                points[method.algorithm, method.batches] = self.scale.points(scores)
+        return points
 
     def learning_curves(self) -> pd.DataFrame:
         """Return a row for every checkpoint of each trial that the first rule selects.
@@ -255,8 +263,9 @@ class NetworkResults(StudyResults[ExperimentT]):
             numbers = snapshot.trial.members or [snapshot.trial.trial]
             trials = [trial for trial in snapshot.run.trials if trial.trial in numbers]
             for scores in chain.from_iterable(trial.checkpoints for trial in trials):
-                held_out_accuracy = replace(snapshot, scores=scores).held_out_accuracy
-                rows.append([algorithm, batches, scores.step, scores.validation, held_out_accuracy])
+                validation = snapshot.to_metric(scores.validation)
+                held_out = replace(snapshot, scores=scores).held_out_score
+                rows.append([algorithm, batches, scores.step, validation, held_out])
         columns = ["algorithm", "batches", "step", "validation", "held_out"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -281,13 +290,13 @@ class NetworkResults(StudyResults[ExperimentT]):
         return notes
 
     def headline(self) -> str:
-        """Return the mean held-out accuracy of the best method and of ERM, as one line."""
+        """Return the mean held-out score of the best method and of ERM, as one line."""
         selections = self.selections(self.rules[:1])
         selections = selections[~selections.algorithm.isin(self.lacking_sources)]
         if selections.empty:
             return ""
-        means = 100 * selections.groupby(["algorithm", "batches"]).ood_accuracy.mean()
-        best_method = means.idxmax()
+        means = selections.groupby(["algorithm", "batches"])[self.ood_column].mean()
+        best_method = self.scale.points(means).idxmax()
         methods = [best_method]
         for algorithm, batches in means.index:
             if algorithm == "ERM" and (algorithm, batches) != best_method:
@@ -295,7 +304,7 @@ class NetworkResults(StudyResults[ExperimentT]):
         parts = []
         for algorithm, batches in methods:
             name = self.method_name(self.display_name(algorithm), batches, " ")
-            parts.append(f"{name} {means[algorithm, batches]:.1f}")
+            parts.append(f"{name} {self.scale.format(means[algorithm, batches])}")
         return f"best {', '.join(parts)}"
 
     def predictions(self) -> Iterator[Predictions]:

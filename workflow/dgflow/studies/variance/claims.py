@@ -30,7 +30,7 @@ RIVAL_ALGORITHMS = {"VREx", "RVP"}
 
 
 class Gain(NamedTuple):
-    """Weighting correction's in-distribution accuracy minus another method's, in points."""
+    """Weighting correction's in-distribution lead over another method, in points."""
 
     grid: Floats
     """It has the shape (seeds, domains)."""
@@ -50,15 +50,15 @@ def evidence_of(unit: VarianceResults, margin: float) -> Iterator[Evidence]:
 
 def _gains_of_weighting_correction(unit: VarianceResults) -> GainsByMethod:
     """Return its gain over each method."""
-    accuracies = unit.points("id_accuracy")
-    if WEIGHTING_CORRECTION not in accuracies:
+    points = unit.points(unit.id_column)
+    if WEIGHTING_CORRECTION not in points:
         return {}
     is_pooled = unit.settings.id_accuracy == "pooled"
     changes = changes_by_method(unit, partial(in_distribution_changes, unit, is_pooled=is_pooled))
     gains = {}
-    for method, accuracy in accuracies.items():
+    for method, method_points in points.items():
         gains[method] = Gain(
-            grid=to_seed_domain_grid(accuracies[WEIGHTING_CORRECTION] - accuracy, unit),
+            grid=to_seed_domain_grid(points[WEIGHTING_CORRECTION] - method_points, unit),
             changes=complete_seeds(changes[WEIGHTING_CORRECTION] - changes[method], unit),
         )
     return gains

@@ -17,7 +17,6 @@ from dgflow.studies.variance.results import VarianceResults
 from dgflow.theory.risk_variance import Floats
 from dgflow.theory.robust import worst_case
 
-ACCURACY_NAMES = {"id_accuracy": "In-distribution", "ood_accuracy": "Held-out"}
 MARKER_AREA = 30
 MARKER_AREA_RANGE = [10, 80]
 
@@ -29,7 +28,7 @@ MARKED_RADIUS_INDICES = [10, 15, 20]
 def variance_lambda(results: ReportData[VarianceResults]) -> Figure:
     """Plot each trial's gain over ERM against its penalty weight λ.
 
-    If ERM was not run, the plot shows plain accuracy, and a marker's size shows the learning rate.
+    If ERM was not run, the plot shows plain scores, and a marker's size shows the learning rate.
     """
     trials_by_unit = {unit: _trials_with_penalty(unit) for unit in results.units}
     method_groups = []
@@ -41,15 +40,18 @@ def variance_lambda(results: ReportData[VarianceResults]) -> Figure:
     figure, stacks = panels(len(method_groups), stacked=2)
     for (unit, group), stack in zip(method_groups, stacks, strict=True):
         has_erm = any(method.algorithm == "ERM" for method in unit.methods)
-        quantity = "gain (points)" if has_erm else "accuracy (%)"
-        for axes, (accuracy, accuracy_name) in zip(stack, ACCURACY_NAMES.items(), strict=True):
+        quantity = "gain (points)" if has_erm else unit.scale.label
+        score_names = {unit.id_column: "In-distribution", unit.ood_column: "Held-out"}
+        for axes, (column, score_name) in zip(stack, score_names.items(), strict=True):
+            trials = trials_by_unit[unit]
+            trials = trials.assign(shown=_shown_scores(unit, trials, column, has_erm))
             for method in group:
-                _scatter_trials(axes, results, trials_by_unit[unit], method, accuracy, has_erm)
+                _scatter_trials(axes, results, trials, method, has_erm)
             if has_erm and axes.has_data():
                 axes.axhline(0, color=BLACK, linestyle="--", label="ERM")
             log_scale(axes)
             title = unit.title if axes is stack[0] else ""
-            label(axes, title, x="λ", y=f"{accuracy_name} {quantity}")
+            label(axes, title, x="λ", y=f"{score_name} {quantity}")
     return figure
 
 
@@ -63,21 +65,29 @@ def _trials_with_penalty(unit: VarianceResults) -> pd.DataFrame:
     return trials.assign(penalty=trials.get("lambda", np.nan))
 
 
+def _shown_scores(
+    unit: VarianceResults, trials: pd.DataFrame, column: str, has_erm: bool
+) -> pd.Series:
+    """Return the trials' scores in points if ERM's will be subtracted, or else as in tables."""
+    if has_erm:
+        return unit.scale.points(trials[column])
+    return unit.scale.metric.display_factor * trials[column]
+
+
 def _scatter_trials(
     axes: Axes,
     results: ReportData[VarianceResults],
     trials: pd.DataFrame,
     method: MethodSpec,
-    accuracy: str,
     has_erm: bool,
 ) -> None:
     """Draw a point for each seed and trial of one method, averaged over the held-out domains."""
     method_trials = rows_of_method(trials[trials.penalty > 0], method.algorithm, method.batches)
-    scores = method_trials[accuracy]
+    scores = method_trials.shown
     if has_erm:
         erm_trials = trials[trials.algorithm == "ERM"]
-        scores = scores - erm_trials[accuracy]
-    points = method_trials[["penalty", "lr"]].assign(percent=100 * scores).dropna()
+        scores = scores - erm_trials.shown
+    points = method_trials[["penalty", "lr"]].assign(score=scores).dropna()
     points = points.groupby(["seed", "trial"]).mean()
     if points.empty:
         return
@@ -90,7 +100,7 @@ def _scatter_trials(
         areas = np.interp(np.log(points.lr), log_lr_range, MARKER_AREA_RANGE)
     look = method_style(results, method)
     look["facecolor"] = look["color"] if method.batches == "proportional" else "none"
-    axes.scatter(points.penalty, points.percent, s=areas, label=_legend_name(method), **look)
+    axes.scatter(points.penalty, points.score, s=areas, label=_legend_name(method), **look)
 
 
 def variance_worst_case(results: ReportData[VarianceResults]) -> Figure:

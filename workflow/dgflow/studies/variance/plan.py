@@ -1,7 +1,10 @@
 """Plans the study `variance`: each algorithm is trained with each kind of batch that it allows."""
 
 from dgflow.core.errors import config_error
+from dgflow.evaluation.tasks import Regression
 from dgflow.experiments.plan import UnitPlan
+from dgflow.experiments.unit import MethodSpec
+from dgflow.networks.algorithms import AlgorithmSpec
 from dgflow.networks.jobs import Batching
 from dgflow.networks.plan import TrainingMethod, TrainingPlanner
 from dgflow.studies.variance import published
@@ -12,7 +15,11 @@ def plan(unit: UnitPlan[VarianceExperiment]) -> None:
     """Add the jobs that train every method, for every held-out domain and seed."""
     planner = TrainingPlanner(unit, unit.experiment.finetune)
     _check_domain_weights(unit)
-    if unit.names.dataset in published.DOMAINS:
+    is_regression = isinstance(unit.task, Regression)
+    if is_regression and unit.experiment.group_by == "class":
+        message = f"'{unit.names.dataset}' has a numeric label, and so no classes to group by."
+        raise config_error(f"{unit.config_path}.group_by", message)
+    if unit.names.dataset in published.DOMAINS and not is_regression:
         unit.traits.add("published results")
     methods = _methods(unit, planner)
     for split, seed in planner.start_paper_study(methods):
@@ -24,7 +31,7 @@ def _methods(unit: UnitPlan[VarianceExperiment], planner: TrainingPlanner) -> li
     """Pair each algorithm with those of the experiment's kinds of batch that it can train on."""
     experiment = unit.experiment
     methods: list[TrainingMethod] = []
-    for algorithm in planner.find_algorithms("methods", experiment.methods):
+    for algorithm in _algorithms_for_task(unit, planner):
         batch_kinds = [kind for kind in experiment.batches if kind in algorithm.batches]
         if not batch_kinds:
             raise config_error(
@@ -35,6 +42,22 @@ def _methods(unit: UnitPlan[VarianceExperiment], planner: TrainingPlanner) -> li
         for kind in batch_kinds:
             methods.append(TrainingMethod(algorithm, _batching(experiment, kind)))
     return methods
+
+
+def _algorithms_for_task(
+    unit: UnitPlan[VarianceExperiment], planner: TrainingPlanner
+) -> list[AlgorithmSpec]:
+    """Return the algorithms that can learn the unit's task, and record why the others cannot."""
+    algorithms = []
+    for algorithm in planner.find_algorithms("methods", unit.experiment.methods):
+        if reason := planner.skip_reason(algorithm):
+            unit.methods.append(MethodSpec(algorithm.name, "", algorithm.rank, skip_reason=reason))
+        else:
+            algorithms.append(algorithm)
+    if not algorithms:
+        first = unit.methods[0]
+        raise config_error(f"{unit.config_path}.methods", f"{first.algorithm} {first.skip_reason}.")
+    return algorithms
 
 
 def _batching(experiment: VarianceExperiment, kind: str) -> Batching:

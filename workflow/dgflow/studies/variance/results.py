@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dgflow.experiments.unit import ExperimentUnit
 from dgflow.networks.jobs import Scores
 from dgflow.studies.networks.results import NetworkResults, Snapshot
 from dgflow.studies.variance.settings import VarianceExperiment
@@ -14,6 +16,13 @@ from dgflow.theory.risk_variance import Floats, as_weights, gap_bound, split_var
 # If domains differ in size by at most this fraction, weighting correction is in effect RVP.
 EQUAL_SIZE_TOLERANCE = 0.05
 NOT_APPLICABLE = "the source domains are of equal size, so weighting correction is the same as RVP"
+
+# Risks are measured by the first of these, unless the setting `loss_clip` asks for the second.
+ERROR_NAMES = {"classification": "0-1 loss", "regression": "absolute error"}
+TRAINING_LOSS_NAMES = {
+    "classification": "cross-entropy",
+    "regression": "standardised squared error",
+}
 
 
 @dataclass(frozen=True)
@@ -49,19 +58,32 @@ class VarianceResults(NetworkResults[VarianceExperiment]):
 
     experiment_class = VarianceExperiment
 
+    def __init__(self, unit: ExperimentUnit, *arguments: Any, **options: Any) -> None:
+        super().__init__(unit, *arguments, **options)
+        self.skipped_methods = [method for method in unit.methods if method.skip_reason]
+        self.methods = [method for method in unit.methods if not method.skip_reason]
+
+    def caveats(self) -> list[str]:
+        notes = super().caveats()
+        for method in self.skipped_methods:
+            name = self.display_name(method.algorithm)
+            notes.append(f"{name} was not run on {self.title}, as it {method.skip_reason}.")
+        return notes
+
     def method_name(self, algorithm: str, batches: str, between: str) -> str:
         """Name a method by its algorithm and its kind of batch, since this study varies both."""
         return f"{algorithm}{between}{batches}"
 
-    def id_accuracy(self, scores: Scores) -> float:
-        """Return in-distribution accuracy, pooled over examples or averaged over source domains."""
+    def id_score(self, scores: Scores) -> float:
+        """Return the in-distribution score, pooled over examples or averaged over the sources."""
         return scores.pooled if self.settings.id_accuracy == "pooled" else scores.validation
 
     @property
     def loss_name(self) -> str:
-        """The name of the bounded loss that risks are measured in."""
-        clip = self.settings.loss_clip
-        return f"cross-entropy clipped at {clip:g}" if clip else "0-1 loss"
+        """The name of the loss that risks are measured in."""
+        if clip := self.settings.loss_clip:
+            return f"{TRAINING_LOSS_NAMES[self.task_name]} clipped at {clip:g}"
+        return ERROR_NAMES[self.task_name]
 
     @property
     def has_equal_domains(self) -> bool:
@@ -116,8 +138,8 @@ class VarianceResults(NetworkResults[VarianceExperiment]):
             # Losses are stored for the validation examples only. fmin also turns NaN into `clip`.
             losses = np.fmin(examples["losses"].astype(np.float64), clip)
         else:
-            is_wrong = examples["predictions"] != examples["labels"]
-            losses = is_wrong[is_validation].astype(np.float64)
+            errors = snapshot.run.target.errors(examples["predictions"], examples["labels"])
+            losses = errors[is_validation]
         group_key = "labels" if self.settings.group_by == "class" else "domain"
         groups = examples[group_key][is_validation]
         return [losses[groups == group] for group in np.unique(groups)]

@@ -44,9 +44,9 @@ REPORT_ITEMS = (
         caption=(
             "Each point is one trial of one seed at its best checkpoint, averaged over held-out "
             "domains, less ERM's same trial. The two share their learning rate, batch size, "
-            "weight decay and dropout, which leaves λ and whatever else the method sets. Where "
-            "ERM was not run, points are plain accuracies, and larger ones have a higher learning "
-            "rate."
+            "weight decay and dropout, which leaves λ and whatever else the method sets. Above the "
+            "dashed line is better than ERM. Where ERM was not run, the markers are plain scores, "
+            "and larger ones have a higher learning rate."
         ),
     ),
     ReportItem(

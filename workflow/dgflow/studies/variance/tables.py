@@ -11,7 +11,6 @@ from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_ro
 from dgflow.studies.variance import published
 from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
 
-ACCURACY_NAMES = {"id_accuracy": "in-distribution", "ood_accuracy": "held-out"}
 DIAGNOSTIC_NAMES = {
     "within": "Within",
     "between": "Between",
@@ -19,10 +18,12 @@ DIAGNOSTIC_NAMES = {
     "gap_bound": "Gap bound",
 }
 SIGNIFICANCE_LEVEL = 0.05
+# An error in a label's own units, and still more its variance, can be of any size.
+NUMBER_FORMS = {"classification": ".4f", "regression": ".4g"}
 
 
 def variance_runs(results: ReportData[VarianceResults]) -> pd.DataFrame:
-    """List the selected models with their accuracies."""
+    """List the selected models with their scores."""
     runs = results.concat_frames(VarianceResults.selections).rename(columns={"algorithm": "method"})
     # In this file, `step` comes just before `flags`.
     steps = runs.pop("step")
@@ -38,18 +39,19 @@ def variance_risks(results: ReportData[VarianceResults]) -> pd.DataFrame:
 
 
 def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
-    """Return the variance paper's Table 1, with held-out accuracy added."""
+    """Return the variance paper's Table 1, with the held-out score added."""
     domains = results.held_out
     rows: list[list[Entry]] = []
     notes = []
     for unit in results.units:
         runs = unit.selections()
-        for rule, accuracy, method in product(unit.rules, ACCURACY_NAMES, unit.methods):
+        score_names = {unit.id_column: "in-distribution", unit.ood_column: "held-out"}
+        for rule, column, method in product(unit.rules, score_names, unit.methods):
             method_runs = rows_of_method(
                 runs[runs.selection == rule], method.algorithm, method.batches
             )
-            scores = by_domain(method_runs, accuracy, unit, domains, unit.settings.spread)
-            heading = [unit.setting, f"{rule_name(rule)} selection", ACCURACY_NAMES[accuracy]]
+            scores = by_domain(method_runs, column, unit, domains, unit.settings.spread)
+            heading = [unit.setting, f"{rule_name(rule)} selection", score_names[column]]
             rows.append([*heading, method.algorithm, method.batches, *scores])
         if unit.has_equal_domains:
             notes.append(
@@ -59,12 +61,13 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
     if any("oracle" in unit.rules for unit in results.units):
         notes.append(ORACLE_NOTE)
 
-    label_columns = ["Backbone", "Selection", "Accuracy", "Method", "Batches"]
+    scale = results.scale
+    label_columns = ["Backbone", "Selection", scale.metric.heading, "Method", "Batches"]
     return Table(
         title=f"Variance penalties on {results.dataset_title}",
         caption=(
-            "Accuracy (%) by held-out domain: the mean over seeds, ± its standard error where "
-            "there are several. In-distribution accuracy is scored on the split that "
+            f"{scale.heading} by held-out domain: the mean over seeds, ± its standard error where "
+            f"there are several. In-distribution {scale.metric.title} is scored on the split that "
             "training-domain validation selects by, so it is optimistic."
         ),
         columns=[*label_columns, *domains, "Average", "Worst"],
@@ -118,7 +121,8 @@ def variance_split(results: ReportData[VarianceResults]) -> Table:
         heading = [unit.title, f"{unit.loss_name} by {unit.settings.group_by}"]
         for method in unit.methods:
             models = rows_of_method(first_rule_models, method.algorithm, method.batches)
-            rows.append([*heading, method.algorithm, method.batches, *_summarise(models)])
+            summary = _summarise(models, NUMBER_FORMS[unit.task_name])
+            rows.append([*heading, method.algorithm, method.batches, *summary])
 
     label_columns = ["Dataset", "Loss", "Method", "Batches"]
     return Table(
@@ -135,8 +139,8 @@ def variance_split(results: ReportData[VarianceResults]) -> Table:
     )
 
 
-def _summarise(models: pd.DataFrame) -> list[Entry]:
+def _summarise(models: pd.DataFrame, form: str) -> list[Entry]:
     """Return the models' mean diagnostics, their median F statistic, and the F-tests' outcome."""
-    means = [Number(models[name].mean(), n=len(models), form=".4f") for name in DIAGNOSTIC_NAMES]
+    means = [Number(models[name].mean(), n=len(models), form=form) for name in DIAGNOSTIC_NAMES]
     rejections = (models.p_value < SIGNIFICANCE_LEVEL).sum()
     return [*means, Number(models.f_statistic.median()), f"{rejections} of {len(models)}"]
