@@ -10,7 +10,7 @@ from PIL import Image
 from dgflow.evaluation.metrics import METRICS
 from dgflow.report.table import Number, Table
 from dgflow.studies.linear import published
-from dgflow.studies.linear.tables import accuracy_and_log_c
+from dgflow.studies.linear.tables import score_and_log_c
 from dgflow.studies.shared.scales import ScoreScale
 from dgflow.studies.variance import published as variance_published
 from helpers import ODD_NAMES, blobs, config_for, experiment, listing, run_here
@@ -18,8 +18,9 @@ from helpers import ODD_NAMES, blobs, config_for, experiment, listing, run_here
 
 def test_table_1s_log_c_is_the_papers():
     cs = [256, 128, 128, 128, 64, 256]
-    chosen = pd.DataFrame({"held_out": range(6), "log2_c": np.log2(cs), "accuracy": 0.5})
-    assert accuracy_and_log_c(chosen)[1].parts() == ("4.97", "0.52")
+    chosen = pd.DataFrame({"held_out": range(6), "log2_c": np.log2(cs), "score": 0.5})
+    _, ln_c = score_and_log_c(chosen, ScoreScale(METRICS["accuracy"]))
+    assert ln_c.parts() == ("4.97", "0.52")
 
 
 def test_standard_errors_worked_by_hand():

@@ -57,32 +57,33 @@ def collect_evidence(unit: LinearResults, margin: float) -> list[Evidence]:
 def _novel_domain_evidence(unit: LinearResults) -> Evidence:
     """Compare the best C for a domain that was not trained on with that for one that was."""
     curves = unit.curves().set_index("log2_c")
+    curves[["novel", "seen"]] *= unit.scale.metric.sign
     best_log2_c = curves.groupby(PAIRING_KEYS)[["novel", "seen"]].idxmax()
     differences = to_seed_domain_grid(best_log2_c.novel - best_log2_c.seen, unit)
     return _smaller_c_evidence(NOVEL_DOMAINS_NEED_SMALLER_C, [differences], unit)
 
 
 def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidence]:
-    """Compare domain-wise with instance-wise selection, in their C and in their accuracy."""
+    """Compare domain-wise with instance-wise selection, in their C and in their scores."""
     c_comparisons = []
-    accuracy_comparisons = []
+    score_comparisons = []
     example_errors = []
     if {"domain_wise", "instance_wise"}.issubset(unit.settings.selection):
         runs = unit.selections().set_index(PAIRING_KEYS).sort_index()
         domain_wise = runs[runs.selection == "domain_wise"]
         instance_wise = runs[runs.selection == "instance_wise"]
         c_differences = domain_wise.log2_c - instance_wise.log2_c
-        accuracy_differences = domain_wise.accuracy - instance_wise.accuracy
+        score_differences = domain_wise.score - instance_wise.score
         c_comparisons.append(to_seed_domain_grid(c_differences, unit))
-        accuracy_comparisons.append(100 * to_seed_domain_grid(accuracy_differences, unit))
-        changes = _accuracy_changes(unit, "domain_wise") - _accuracy_changes(unit, "instance_wise")
+        score_comparisons.append(unit.scale.points(to_seed_domain_grid(score_differences, unit)))
+        changes = _score_changes(unit, "domain_wise") - _score_changes(unit, "instance_wise")
         example_errors.append(example_error(complete_seeds(changes, unit), unit))
     if_none = "both kinds of selection must be run"
     return [
         _smaller_c_evidence(DOMAIN_WISE_PICKS_SMALLER_C, c_comparisons, unit, if_none),
         Evidence(
             DOMAIN_WISE_IS_AS_ACCURATE,
-            accuracy_comparisons,
+            score_comparisons,
             holds="above",
             threshold=-margin,
             if_none=if_none,
@@ -91,15 +92,15 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
     ]
 
 
-def _accuracy_changes(unit: LinearResults, rule: str) -> pd.DataFrame:
-    """Return the jackknife's changes of one rule's held-out accuracies, in points."""
+def _score_changes(unit: LinearResults, rule: str) -> pd.DataFrame:
+    """Return the jackknife's changes of one rule's held-out scores, in points."""
     changes = {}
     for predictions in unit.predictions():
         if predictions.selection == rule:
             assert predictions.rows is not None
-            is_right = predictions.predicted == predictions.labels
-            change = unit.jackknife.changes_of_mean(is_right, predictions.rows)
-            changes[predictions.seed, predictions.held_out] = 100 * change
+            scores = unit.scale.example_scores(predictions.labels, predictions.predicted)
+            change = unit.jackknife.changes_of_mean(scores, predictions.rows)
+            changes[predictions.seed, predictions.held_out] = unit.scale.points(change)
     return changes_frame(changes)
 
 
@@ -108,14 +109,14 @@ def _domain_count_evidence(unit: LinearResults) -> list[Evidence]:
     samples = unit.samples.query("examples == examples.max()").set_index(PAIRING_KEYS)
     fewest = samples[samples.domains == min(unit.settings.domain_counts)]
     most = samples[samples.domains == max(unit.settings.domain_counts)]
-    accuracy_differences = 100 * to_seed_domain_grid(most.accuracy - fewest.accuracy, unit)
+    score_differences = unit.scale.points(to_seed_domain_grid(most.score - fewest.score, unit))
     c_differences = to_seed_domain_grid(fewest.best_log2_c - most.best_log2_c, unit)
     return [
         Evidence(
             MORE_DOMAINS_ARE_MORE_ACCURATE,
-            [accuracy_differences],
+            [score_differences],
             holds="above",
-            example_errors=[example_error_from_domains(accuracy_differences)],
+            example_errors=[example_error_from_domains(score_differences)],
         ),
         _smaller_c_evidence(FEWER_DOMAINS_NEED_SMALLER_C, [c_differences], unit),
     ]

@@ -1,7 +1,7 @@
 """Keeps the study `linear` from exporting a model that gives every example one label.
 
-The study always selects C by accuracy, as its paper does. With rare classes, that can be a model
-which never predicts them. Its labels are then aimed at balanced accuracy.
+The study always selects an SVC's C by accuracy, as its paper does. With rare classes, that can be a
+model which never predicts them. Its labels are then aimed at balanced accuracy.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def refit_offsets(
     predictor: Predictor, temperature: float, features: Floats, dataset: Dataset
 ) -> list[float]:
     """Return the offsets that a refit needs to give varied labels, which are usually zeros."""
-    rows = rows_to_check(len(features))
+    rows = rows_to_check(len(dataset.label))
     scores = predictor.outputs(features[rows]).astype(np.float64)
     probabilities = to_probabilities(scores, temperature)
     outputs = Outputs(dataset.label[rows], probabilities, dataset.domain[rows])
@@ -45,8 +45,10 @@ def refit_offsets(
 def checked_model(refit: SavedModel, runs: Sequence[LinearRun]) -> SavedModel:
     """Return the refit with no offsets unless it needs them.
 
-    A refit whose `class_offsets` are None was never checked. It is judged by the runs at its C.
+    An SVC whose `class_offsets` are None was never checked. It is judged by the runs at its C.
     """
+    if not refit.classes:
+        return refit
     if refit.class_offsets is not None:
         return refit if any(refit.class_offsets) else replace(refit, class_offsets=None)
 

@@ -11,21 +11,22 @@ from dgflow.studies.shared.results import ReportData
 
 
 def linear_curves(results: ReportData[LinearResults]) -> Figure:
-    """Draw the complexity paper's Figure 1: accuracy against C, on seen and novel domains."""
+    """Draw the complexity paper's Figure 1: the score against C, on seen and novel domains."""
     figure, columns = panels(len(results.units))
     for unit, (axes,) in zip(results.units, columns, strict=True):
-        seed_means = 100 * unit.curves().groupby(["seed", "log2_c"])[["seen", "novel"]].mean()
-        _plot_curve(axes, seed_means, "seen", colour=BLUE, marker="o", linestyle="-")
-        _plot_curve(axes, seed_means, "novel", colour=VERMILION, marker="s", linestyle="--")
+        _plot_curve(axes, unit, "seen", colour=BLUE, marker="o", linestyle="-")
+        _plot_curve(axes, unit, "novel", colour=VERMILION, marker="s", linestyle="--")
         axes.locator_params(axis="x", integer=True)
-        label(axes, unit.title, "log₂ C", "Accuracy (%)")
+        label(axes, unit.title, "log₂ C", unit.scale.heading)
     return figure
 
 
 def _plot_curve(
-    axes: Axes, seed_means: pd.DataFrame, curve: str, colour: str, marker: str, linestyle: str
+    axes: Axes, unit: LinearResults, curve: str, colour: str, marker: str, linestyle: str
 ) -> None:
-    """Plot one column against log₂ C, and mark its peak with a vertical line in `linestyle`."""
+    """Plot one curve against log₂ C, and mark its best C with a vertical line in `linestyle`."""
+    metric = unit.scale.metric
+    seed_means = metric.display_factor * unit.curves().groupby(["seed", "log2_c"])[[curve]].mean()
     sns.lineplot(
         seed_means,
         x="log2_c",
@@ -37,24 +38,24 @@ def _plot_curve(
         markersize=3.5,
         label=f"{curve} domain",
     )
-    best_log2_c = seed_means[curve].groupby("log2_c").mean().idxmax()
+    best_log2_c = (metric.sign * seed_means[curve]).groupby("log2_c").mean().idxmax()
     axes.axvline(best_log2_c, color=colour, linestyle=linestyle, label=f"best C, {curve}")
 
 
 def linear_domain_counts(results: ReportData[LinearResults]) -> Figure:
-    """Plot accuracy and the best C against the number of source domains.
+    """Plot the score and the best C against the number of source domains.
 
-    Theorem 1 of the complexity paper predicts that both rise with the number of domains.
+    Theorem 1 of the complexity paper predicts that more domains score better, at a larger C.
     """
     figure, columns = panels(len(results.units), stacked=2)
     all_totals = sorted({total for unit in results.units for total in unit.samples.examples})
     for unit, (upper, lower) in zip(results.units, columns, strict=True):
         means = unit.sample_means()
-        means["accuracy"] = 100 * means.accuracy
+        means["score"] *= unit.scale.metric.display_factor
         domain_counts = unit.settings.domain_counts
-        _plot_against_domains(upper, means, "accuracy", domain_counts, all_totals)
+        _plot_against_domains(upper, means, "score", domain_counts, all_totals)
         _plot_against_domains(lower, means, "best_log2_c", domain_counts, all_totals)
-        label(upper, unit.title, "Source domains", "Held-out accuracy (%)")
+        label(upper, unit.title, "Source domains", f"Held-out {unit.scale.label}")
         label(lower, "", "Source domains", "Best log₂ C")
     return figure
 

@@ -1,7 +1,6 @@
-"""The jobs of the study `linear`, which fit an SVC along a grid of C and export the best one."""
+"""The jobs of the study `linear`, which fit models along a grid of C and export the best one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -10,9 +9,8 @@ import numpy as np
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays
-from dgflow.data.columns import Column
 from dgflow.data.dataset import Dataset, leak_error
-from dgflow.data.preprocessing import ARRAY_NAMES, FeatureMatrix, Preprocessing
+from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
 from dgflow.data.splits import (
     Indices,
     Split,
@@ -21,16 +19,18 @@ from dgflow.data.splits import (
     subsample,
     units_of,
 )
-from dgflow.evaluation.cross_validation import Fold, leave_one_group_out
+from dgflow.evaluation.cross_validation import (
+    Fold,
+    ValidationResult,
+    leave_one_group_out,
+)
 from dgflow.evaluation.expectation import Expectation
-from dgflow.evaluation.metrics import METRICS
+from dgflow.evaluation.metrics import Labels, Metric
+from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.evaluation.selection import best_index, select
-from dgflow.evaluation.tasks import task_of
-from dgflow.evaluation.temperature import Floats
-from dgflow.inputs.typed_features import read_typed_features
+from dgflow.evaluation.tasks import Classification, Task, task_of
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
-from dgflow.methods.cross_validated import Examples
 from dgflow.methods.dense import DensePredictor
 from dgflow.methods.feature_source import frozen_feature_set
 from dgflow.methods.fitting import run_search
@@ -40,18 +40,16 @@ from dgflow.models.export import list_backbones, write_model
 from dgflow.models.record import Calibration, ExpectedAccuracy, SavedModel
 from dgflow.studies.linear import jobs
 from dgflow.studies.linear.export_check import checked_model, refit_offsets
-from dgflow.svc.path import Svc
-from dgflow.svc.search import PathFitter, fold_accuracies
-
-ACCURACY = METRICS["accuracy"]
+from dgflow.studies.linear.paths import Paths, StoredFeatures
+from dgflow.svc.path import FittedPath
 
 
 def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
-    """Fit an SVC at every C on the source domains, and score each on the held-out domain."""
+    """Fit a model at every C on the source domains, and score each on the held-out domain."""
     dataset = Index.read(context.input("features")).read_dataset()
-    cells, columns = read_typed_features(dataset)
+    stored = StoredFeatures.read(dataset)
     labels = dataset.label
-    cs = _values_of_c(spec.model)
+    task = task_of(dataset.classes)
 
     dataset.require_every_source(spec.split)
     partition = dataset.partition(spec.seed, spec.partitioning, spec.split)
@@ -66,62 +64,66 @@ def fit_path(spec: jobs.FitPath, context: JobContext) -> None:
     # A path has a model for each C. The models of this one have seen the held-out domain too, but
     # no more examples in total.
     pool = np.flatnonzero(partition.train & (is_source | is_target))
-    strata = dataset.domain[pool] * len(dataset.classes) + labels[pool]
+    strata = dataset.domain[pool] * task.n_outputs + dataset.strata[pool]
     sample = pool[subsample(strata, len(train), seed_from("seen", spec.seed))]
-    _, fitter = _prepare(cells, columns, labels, sample, spec.model)
-    seen = fitter.fit(sample, cs)
-    seen_accuracies = seen.accuracy(fitter.features, labels, target_test)
+    paths = Paths.prepare(stored, sample, spec.model)
+    seen = paths.fit(sample)
+    seen_scores = paths.score(seen, target_test)
 
     # The held-out domain is novel to these models, and to their preprocessing.
-    preprocessing, fitter = _prepare(cells, columns, labels, train, spec.model)
-    features = fitter.features
-    novel = fitter.fit(train, cs)
+    paths = Paths.prepare(stored, train, spec.model)
+    features = paths.examples.features
+    novel = paths.fit(train)
     predictions = novel.predict(features, target)
 
-    curve_by_rule = {"oracle": (predictions == labels[target, None]).mean(axis=0)}
+    curve_by_rule = {"oracle": paths.score_predictions(predictions, target)}
     if "domain_wise" in spec.validations:
-        curve_by_rule["domain_wise"] = _validation_curve(fitter, cs, _domain_folds(dataset, train))
+        curve_by_rule["domain_wise"] = paths.cross_validate(_domain_folds(dataset, train))
     if "instance_wise" in spec.validations:
         n_folds = spec.folds or max(2, len(rows_by_source))
         folds = leave_one_group_out(train, _random_folds(dataset, train, n_folds, spec.seed))
-        curve_by_rule["instance_wise"] = _validation_curve(fitter, cs, folds)
-
-    source_ramps = [novel.ramp_risk(features, labels, rows) for rows in rows_by_source]
+        curve_by_rule["instance_wise"] = paths.cross_validate(folds)
     curves = jobs.Curves(
-        novel=novel.accuracy(features, labels, target_test).tolist(),
-        seen=seen_accuracies.tolist(),
-        source_ramp=np.mean(source_ramps, axis=0).tolist(),
-        target_ramp=novel.ramp_risk(features, labels, target).tolist(),
+        novel=paths.score(novel, target_test).tolist(),
+        seen=seen_scores.tolist(),
         **{rule: curve.tolist() for rule, curve in curve_by_rule.items()},
     )
-    commonest_class = np.bincount(labels[train]).argmax()
+
+    # The paper's bound is for an SVC. Its predictions are classes, which need few bytes.
+    radius = None
+    if isinstance(novel, FittedPath):
+        source_ramps = [novel.ramp_risk(features, labels, rows) for rows in rows_by_source]
+        curves = replace(
+            curves,
+            source_ramp=np.mean(source_ramps, axis=0).tolist(),
+            target_ramp=novel.ramp_risk(features, labels, target).tolist(),
+        )
+        radius = novel.radius
+        predictions = predictions.astype(np.min_scalar_type(task.n_outputs))
+
+    sign = task.default_metric.sign
     run = jobs.LinearRun(
         settings=spec,
         classes=dataset.classes,
         curves=curves,
-        chosen={rule: best_index(curve) for rule, curve in curve_by_rule.items()},
-        converged=(seen.converged & fitter.has_converged(cs)).tolist(),
-        radius=novel.radius,
+        chosen={rule: best_index(sign * curve) for rule, curve in curve_by_rule.items()},
+        converged=(seen.converged & paths.has_converged()).tolist(),
+        radius=radius,
         source_sizes=[len(rows) for rows in rows_by_source],
-        majority=float(np.mean(labels[target] == commonest_class)),
-        table_encoding=preprocessing.table_encoding,
+        majority=_score_of_constant(task, labels[train], labels[target]),
+        table_encoding=paths.preprocessing.table_encoding,
     )
-    smallest_type = np.min_scalar_type(len(dataset.classes))
-    arrays = {
-        "rows": target,
-        "labels": labels[target],
-        "predictions": predictions.T.astype(smallest_type),
-    }
-    context.write(run, {**arrays, **preprocessing.arrays})
+    arrays = {"rows": target, "labels": labels[target], "predictions": predictions.T}
+    context.write(run, {**arrays, **paths.preprocessing.arrays})
 
 
 def vary_domains(spec: jobs.VaryDomains, context: JobContext) -> None:
     """Fit samples of one size from more and more source domains, for each held-out domain."""
     dataset = Index.read(context.input("features")).read_dataset()
-    cells, columns = read_typed_features(dataset)
+    stored = StoredFeatures.read(dataset)
     rows_by_domain = {name: np.flatnonzero(dataset.within([name])) for name in dataset.domains}
 
-    paths = []
+    sample_paths = []
     for target in spec.held_out:
         seed = seed_from("sources", spec.seed, target)
         split = Split(test=(target,))
@@ -129,14 +131,13 @@ def vary_domains(spec: jobs.VaryDomains, context: JobContext) -> None:
         leaking = dataset.leaking(split)
         sources = [rows[~leaking[rows]] for name, rows in rows_by_domain.items() if name != target]
         for n_domains, n_examples in product(spec.domain_counts, spec.example_counts):
-            sample = sample_of_domains(dataset.label, sources, n_domains, n_examples, seed)
-            _, fitter = _prepare(cells, columns, dataset.label, sample, spec.model)
-            path = fitter.fit(sample, _values_of_c(spec.model))
-            target_rows = rows_by_domain[target]
-            accuracies = path.accuracy(fitter.features, dataset.label, target_rows).tolist()
+            sample = sample_of_domains(dataset.strata, sources, n_domains, n_examples, seed)
+            paths = Paths.prepare(stored, sample, spec.model)
+            path = paths.fit(sample)
+            scores = paths.score(path, rows_by_domain[target]).tolist()
             converged = bool(path.converged.all())
-            paths.append(jobs.SamplePath(target, n_domains, n_examples, accuracies, converged))
-    context.write(jobs.DomainsRun(spec, paths))
+            sample_paths.append(jobs.SamplePath(target, n_domains, n_examples, scores, converged))
+    context.write(jobs.DomainsRun(spec, sample_paths))
 
 
 def refit(spec: jobs.RefitPath, context: JobContext) -> None:
@@ -145,16 +146,18 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
     The search is that of the method `linear`, but it keeps to the study's grid and loss.
     """
     dataset = Index.read(context.input("features")).read_dataset()
-    cells, columns = read_typed_features(dataset)
-    rows = np.arange(len(cells))
-    preprocessing, fitter = _prepare(cells, columns, dataset.label, rows, spec.model)
-    features = fitter.features
-    examples = Examples(features, dataset.label, task_of(dataset.classes))
-    search = LinearSearch(examples, spec.model.log2_c, fitter.svc, can_widen=False)
+    stored = StoredFeatures.read(dataset)
+    rows = np.arange(len(dataset.label))
+    paths = Paths.prepare(stored, rows, spec.model)
+    preprocessing = paths.preprocessing
+    task = paths.examples.task
+    metric = task.default_metric
+    search = LinearSearch(paths.examples, spec.model.log2_c, paths.svc, can_widen=False)
 
-    tried = run_search(search, _domain_folds(dataset, rows), [ACCURACY], dataset.domain)
+    folds = _domain_folds(dataset, rows)
+    tried = run_search(search, folds, [metric], dataset.domain)
     configurations = [configuration for configuration, _ in tried]
-    best = select([configuration.validation for configuration in configurations], ACCURACY)
+    best = select([configuration.validation for configuration in configurations], metric)
     chosen = configurations[best]
     predictor = list(search.fit(rows, configurations))[best]
 
@@ -167,28 +170,33 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
         backbone=backbones[0],
         other_backbones=backbones[1:],
         feature_sets=positions,
-        normalise="standard" if fitter.svc.standardise else preprocessing.kind,
+        normalise="standard" if paths.svc.standardise else preprocessing.kind,
         table_encoding=preprocessing.table_encoding,
         feature_names=feature_set[0].feature_names,
-        calibration=Calibration(chosen.temperature, dataset.domains),
-        class_offsets=refit_offsets(predictor, chosen.temperature, features, dataset),
     )
+    if isinstance(task, Classification):
+        offsets = refit_offsets(predictor, chosen.temperature, paths.examples.features, dataset)
+        calibration = Calibration(chosen.temperature, dataset.domains)
+        model = replace(model, calibration=calibration, class_offsets=offsets)
+    else:
+        model = replace(model, interval=_prediction_interval(tried[best].result, folds, dataset))
     context.write(model, {**predictor.to_arrays(), **preprocessing.arrays})
 
 
 def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
-    """Export the refitted SVC, with the accuracy that domain-wise selection gave on new domains."""
+    """Export the refitted model, with the score that domain-wise selection gave on new domains."""
     model = SavedModel.read(context.input("refit"))
     table = context.runtime.datasets[context.names.dataset].reading.table
     model = replace(model, table=table, label_type=spec.label_type)
     runs = [jobs.LinearRun.read(path) for path in context.inputs("runs")]
     model = checked_model(model, runs)
-    expectation = _expectation(runs)
-    # The runs' accuracy does not describe a model whose labels have been shifted.
-    if expectation and model.class_offsets is None:
-        by_domain = expectation.by_domain
-        accuracy = ExpectedAccuracy(expectation.mean, min(by_domain.values()), by_domain)
-        model = replace(model, expectation=expectation, expected_accuracy=accuracy)
+    # The runs' scores do not describe a model whose labels have been shifted.
+    if model.class_offsets is None:
+        model = replace(model, expectation=_expectation(runs, model.task.default_metric))
+    if model.expectation and model.expectation.metric == "accuracy":
+        by_domain = model.expectation.by_domain
+        accuracy = ExpectedAccuracy(model.expectation.mean, min(by_domain.values()), by_domain)
+        model = replace(model, expected_accuracy=accuracy)
 
     _, arrays = read_arrays(model.path)
     scaling = {name: arrays[name] for name in ARRAY_NAMES if name in arrays}
@@ -199,38 +207,12 @@ def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
     write_model(context, model, preprocessing, predictor, embed_backbone=is_joined)
 
 
-def _prepare(
-    cells: FeatureMatrix,
-    columns: Sequence[Column],
-    labels: Indices,
-    train: Indices,
-    model: jobs.SvcPath,
-) -> tuple[Preprocessing, PathFitter]:
-    """Fit the preprocessing on some rows, and return it with a fitter for all of the features."""
-    is_training_row = np.isin(np.arange(len(cells)), train)
-    # Unless the table is mixed, each fit standardises by its own rows, and folds that into its
-    # coefficients.
-    normalise = "if_mixed" if model.normalise == "standard" else model.normalise
-    preprocessing = Preprocessing.fit(cells, is_training_row, normalise, columns)
-    standardise = model.normalise == "standard" and not preprocessing.table_encoding.is_mixed
-    svc = Svc(model.solver, model.loss, model.multiclass, model.intercept_scaling, standardise)
-
-    if normalise == "l2":
-        cells = cells.copy()  # Rows are scaled in place, and the caller may need them again.
-    features = preprocessing.transform_dataset(cells, columns)
-    return preprocessing, PathFitter(features, labels, svc)
-
-
-def _values_of_c(model: jobs.SvcPath) -> Floats:
-    return 2.0 ** np.array(model.log2_c)
-
-
 def _random_folds(dataset: Dataset, train: Indices, n_folds: int, seed: int) -> Indices:
     """Return the fold of each training row, stratified by class and keeping groups together."""
     units = units_of(dataset.group[train])
     if units.max() == 0:
         raise DgflowError("instance-wise selection needs two training examples or groups.")
-    return stratified_folds(dataset.label[train], units, n_folds, seed_from("folds", seed))
+    return stratified_folds(dataset.strata[train], units, n_folds, seed_from("folds", seed))
 
 
 def _domain_folds(dataset: Dataset, rows: Indices) -> list[Fold]:
@@ -244,22 +226,35 @@ def _domain_folds(dataset: Dataset, rows: Indices) -> list[Fold]:
     return folds
 
 
-def _validation_curve(fitter: PathFitter, cs: Floats, folds: list[Fold]) -> Floats:
-    """Return the cross-validated accuracy at each C."""
-    results = fitter.cross_validate(folds, cs)
-    return fold_accuracies(results).mean(axis=0)
+def _score_of_constant(task: Task, train_labels: Labels, test_labels: Labels) -> float:
+    """Return the default metric of the training labels' commonest class, or of their median."""
+    outputs = np.tile(task.constant_outputs(train_labels)[0], (len(test_labels), 1))
+    return task.default_metric.function(test_labels, outputs)
 
 
-def _expectation(runs: list[jobs.LinearRun]) -> Expectation | None:
-    """Return the accuracy to expect on a new domain, if the runs selected C by domain."""
-    accuracies = defaultdict(list)
+def _prediction_interval(
+    result: ValidationResult, folds: list[Fold], dataset: Dataset
+) -> PredictionInterval:
+    """Calibrate an interval on the errors that were made on each domain while it was left out."""
+    errors = result.outputs[:, 0] - result.labels
+    errors_by_domain = {}
+    # Each fold leaves out one domain, and so is one group.
+    for fold, group in zip(folds, np.unique(result.groups), strict=True):
+        domain = dataset.domains[dataset.domain[fold.validation[0]]]
+        errors_by_domain[domain] = errors[result.groups == group]
+    return PredictionInterval.calibrate(errors_by_domain)
+
+
+def _expectation(runs: list[jobs.LinearRun], metric: Metric) -> Expectation | None:
+    """Return the score to expect on a new domain, if the runs selected C by domain."""
+    scores = defaultdict(list)
     sizes = {}
     for run in runs:
         if run.curves.domain_wise:
             (domain,) = run.settings.split.test
-            accuracies[domain].append(run.curves.oracle[run.chosen["domain_wise"]])
+            scores[domain].append(run.curves.oracle[run.chosen["domain_wise"]])
             sizes[domain] = len(run.arrays("labels")["labels"])
-    if not accuracies:
+    if not scores:
         return None
-    by_seed_and_domain = np.transpose(list(accuracies.values()))
-    return Expectation.from_scores(ACCURACY, by_seed_and_domain, list(sizes), list(sizes.values()))
+    by_seed_and_domain = np.transpose(list(scores.values()))
+    return Expectation.from_scores(metric, by_seed_and_domain, list(sizes), list(sizes.values()))

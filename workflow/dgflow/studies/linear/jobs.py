@@ -11,7 +11,10 @@ from dgflow.jobs.record import Record
 
 @dataclass(frozen=True)
 class SvcPath:
-    """A linear SVC's settings, and the grid of C along which it is fitted."""
+    """A linear model's settings, and the grid of C along which it is fitted.
+
+    Ridge regression uses only `log2_c` and `normalise`.
+    """
 
     log2_c: tuple[int, ...]
     solver: str
@@ -23,7 +26,7 @@ class SvcPath:
 
 @dataclass(frozen=True)
 class FitPath(Spec):
-    """Fits and scores an SVC at every C, for one held-out domain and seed."""
+    """Fits and scores a linear model at every C, for one held-out domain and seed."""
 
     KIND = "linear_run"
     OUTPUTS = (RUN_FOLDER + "/linear.npz",)
@@ -41,28 +44,28 @@ class FitPath(Spec):
 
 @dataclass(frozen=True)
 class Curves:
-    """The scores of one run. Each list has a value for every C."""
+    """The scores of one run, as accuracies or MAEs. Each list has a value for every C."""
 
     oracle: list[float]
-    """The accuracy on the whole held-out domain."""
+    """The score on the whole held-out domain."""
     novel: list[float]
-    """The accuracy on the held-out domain's test part."""
+    """The score on the held-out domain's test part."""
     seen: list[float]
-    """The accuracy on that test part when the held-out domain is trained on too.
+    """The score on that test part when the held-out domain is trained on too.
 
     The training set is subsampled to the same total size as that of `novel`.
     """
-    source_ramp: list[float]
-    """The ramp loss on the training examples, averaged over the source domains."""
-    target_ramp: list[float]
-    """The ramp loss on the held-out domain."""
+    source_ramp: list[float] | None = None
+    """An SVC's ramp loss on the training examples, averaged over the source domains."""
+    target_ramp: list[float] | None = None
+    """An SVC's ramp loss on the held-out domain."""
     domain_wise: list[float] | None = None
-    """The accuracy of leave-one-domain-out cross-validation, if it was run."""
+    """The score of leave-one-domain-out cross-validation, if it was run."""
     instance_wise: list[float] | None = None
-    """The accuracy of k-fold cross-validation, if it was run."""
+    """The score of k-fold cross-validation, if it was run."""
 
     def for_rule(self, rule: str) -> list[float] | None:
-        """Return the curve that a selection rule maximises."""
+        """Return the curve that a selection rule chooses by."""
         curves = {
             "domain_wise": self.domain_wise,
             "instance_wise": self.instance_wise,
@@ -86,12 +89,12 @@ class LinearRun(Record):
     """The index of the C that each rule selects."""
     converged: list[bool]
     """Whether all of the fits converged, for each C."""
-    radius: float
-    """The largest norm of a training example, which the bound on the gap needs."""
+    radius: float | None
+    """The largest norm of a training example, which the bound on an SVC's gap needs."""
     source_sizes: list[int]
     """The number of training examples from each source domain."""
     majority: float
-    """The held-out accuracy of always predicting the commonest training class."""
+    """The held-out score of always predicting the commonest training class, or the median label."""
     table_encoding: TableEncoding = field(default_factory=TableEncoding)
     """How a table's categories, dates and missing values were turned into numbers."""
 
@@ -113,7 +116,7 @@ class VaryDomains(Spec):
 
 @dataclass(frozen=True)
 class SamplePath:
-    """The held-out accuracy at every C of an SVC that was fitted on one sample."""
+    """The held-out score at every C of a linear model that was fitted on one sample."""
 
     held_out: str
     domains: int
@@ -121,6 +124,7 @@ class SamplePath:
     examples: int
     """The total number of examples in the sample."""
     accuracies: list[float]
+    """The scores, which for ridge regression are MAEs."""
     converged: bool
 
 
@@ -134,7 +138,7 @@ class DomainsRun(Record):
 
 @dataclass(frozen=True)
 class RefitPath(Spec):
-    """Selects C by leaving out each domain in turn, and then fits an SVC on all the examples."""
+    """Selects C by leaving out each domain in turn, and then fits a model on all the examples."""
 
     KIND = "linear_refit"
     OUTPUTS = ("results/runs/{experiment}/{dataset}/{backbone}/refit.npz",)
@@ -145,7 +149,7 @@ class RefitPath(Spec):
 
 @dataclass(frozen=True)
 class ExportModel(Spec):
-    """Saves the refitted SVC together with its preprocessing and its expected accuracy."""
+    """Saves the refitted model together with its preprocessing and its expected score."""
 
     KIND = "model"
     OUTPUTS = ("results/models/{experiment}/{dataset}/{backbone}.npz",)

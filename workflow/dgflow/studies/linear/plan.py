@@ -4,6 +4,7 @@ from dgflow.core.errors import config_error
 from dgflow.core.names import slug
 from dgflow.data.links import count_shared
 from dgflow.data.splits import Split
+from dgflow.evaluation.tasks import Classification
 from dgflow.experiments.plan import UnitPlan
 from dgflow.jobs.job import Cost, Inputs
 from dgflow.networks.plan import normalise_as_in_papers
@@ -27,11 +28,12 @@ def plan(unit: LinearPlan) -> None:
     experiment = unit.experiment
     unit.note_reduction("seeds", len(experiment.seeds), DEFAULT_SEEDS)
     unit.note_reduction("values of C", len(experiment.log2_c), len(LinearSettings().log2_c))
-    if unit.names.dataset in published.DOMAINS:
+    if unit.names.dataset in published.DOMAINS and isinstance(unit.task, Classification):
         unit.traits.add("published results")
 
     normalise: str = experiment.normalise
-    if normalise == "auto":
+    # The paper has no regression, for which "auto" means what it does in a comparison.
+    if normalise == "auto" and isinstance(unit.task, Classification):
         normalise = normalise_as_in_papers(unit.inputs.contents(unit.names.dataset).survey)
     model = SvcPath(
         log2_c=tuple(experiment.log2_c),
@@ -81,7 +83,7 @@ def _add_held_out_runs(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> None
 
 
 def _add_exported_model(unit: LinearPlan, model: SvcPath, inputs: Inputs) -> None:
-    """Add the jobs that refit the SVC on all domains and save it for `dgflow predict`."""
+    """Add the jobs that refit the model on all domains and save it for `dgflow predict`."""
     n_domains = len(unit.domains)
     fit_time = RELATIVE_FIT_TIME[model.solver]
     refit_cost = unit.cost_of_paths(fit_time * n_domains, fit_time * 1.5 * n_domains)

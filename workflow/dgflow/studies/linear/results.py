@@ -7,15 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dgflow.evaluation.selection import best_index
+from dgflow.evaluation.tasks import task_of
 from dgflow.studies.linear.jobs import DomainsRun, LinearRun
 from dgflow.studies.linear.settings import LinearExperiment
 from dgflow.studies.shared.results import Predictions, StudyResults
 from dgflow.studies.shared.summaries import rule_name
 
-SELECTION_COLUMNS = ["held_out", "seed", "selection", "log2_c", "accuracy", "flags"]
+SELECTION_COLUMNS = ["held_out", "seed", "selection", "log2_c", "score", "flags"]
 SAMPLE_COLUMNS = ["held_out", "seed", "domains", "examples", "accuracies", "converged"]
+SCORE_CURVES = ["novel", "seen", "whole_domain", "domain_wise", "instance_wise"]
+
+MODEL_NAMES = {"classification": "SVC", "regression": "Ridge"}
+MODEL_TITLES = {"classification": "Linear SVC", "regression": "Ridge regression"}
+NO_BETTER_FLAGS = {
+    "classification": "no_better_than_majority",
+    "regression": "no_better_than_constant",
+}
 
 
 class SelectedC(NamedTuple):
@@ -30,7 +40,7 @@ class SelectedC(NamedTuple):
         return self.run.settings.model.log2_c[self.c_index]
 
     @property
-    def held_out_accuracy(self) -> float:
+    def held_out_score(self) -> float:
         return self.run.curves.oracle[self.c_index]
 
     def flags(self) -> list[str]:
@@ -41,8 +51,9 @@ class SelectedC(NamedTuple):
             flags.append("edge_of_grid")
         if not all(self.run.converged):
             flags.append("not_converged")
-        if self.held_out_accuracy <= self.run.majority:
-            flags.append("no_better_than_majority")
+        task = task_of(self.run.classes)
+        if task.default_metric.sign * (self.held_out_score - self.run.majority) <= 0:
+            flags.append(NO_BETTER_FLAGS[task.name])
         return flags
 
 
@@ -61,15 +72,24 @@ class LinearResults(StudyResults[LinearExperiment]):
         # The files of `domain_counts` are not enough for the study's main tables.
         return bool(self.runs)
 
+    @property
+    def model_title(self) -> str:
+        """The name of its kind of model, as it starts a title."""
+        return MODEL_TITLES[self.task_name]
+
+    def best_c_index(self, curve: ArrayLike) -> int:
+        """Return the index of the best score along the grid. Ties go to the smaller C."""
+        return best_index(self.scale.metric.sign * np.asarray(curve))
+
     def selected(self) -> Iterator[SelectedC]:
         """Yield the choice of each rule in each run."""
         for run in self.runs:
             for rule in self.settings.selection:
                 curve = np.array(run.curves.for_rule(rule))
-                yield SelectedC(run, rule, best_index(curve))
+                yield SelectedC(run, rule, self.best_c_index(curve))
 
     def selections(self) -> pd.DataFrame:
-        """Return a row for each run and rule, with the selected C and its held-out accuracy."""
+        """Return a row for each run and rule, with the selected C and its held-out `score`."""
         rows = []
         for choice in self.selected():
             rows.append(
@@ -78,7 +98,7 @@ class LinearResults(StudyResults[LinearExperiment]):
                     "seed": choice.run.settings.seed,
                     "selection": choice.rule,
                     "log2_c": choice.log2_c,
-                    "accuracy": choice.held_out_accuracy,
+                    "score": choice.held_out_score,
                     "flags": " ".join(choice.flags()),
                 }
             )
@@ -97,17 +117,17 @@ class LinearResults(StudyResults[LinearExperiment]):
                 "whole_domain": run.curves.oracle,
                 "domain_wise": run.curves.domain_wise or np.nan,
                 "instance_wise": run.curves.instance_wise or np.nan,
-                "source_ramp": run.curves.source_ramp,
-                "target_ramp": run.curves.target_ramp,
+                "source_ramp": run.curves.source_ramp or np.nan,
+                "target_ramp": run.curves.target_ramp or np.nan,
             }
             frames.append(pd.DataFrame(columns))
         return pd.concat(frames, ignore_index=True)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
-        """A row for each sample that `domain_counts` fitted, with `best_log2_c` and `accuracy`.
+        """A row for each sample that `domain_counts` fitted, with `best_log2_c` and `score`.
 
-        The accuracy is not taken at the sample's own best C, which would flatter the samples with
+        The score is not taken at the sample's own best C, which would flatter the samples with
         the noisiest curves. It is taken at the C that is best on average for all samples with the
         same numbers of domains and examples.
         """
@@ -119,22 +139,25 @@ class LinearResults(StudyResults[LinearExperiment]):
         samples = pd.DataFrame(rows, columns=SAMPLE_COLUMNS)
         curves = samples.pop("accuracies").map(np.array)
 
-        samples["accuracy"] = np.nan
+        samples["score"] = np.nan
         for group_rows in samples.groupby(["domains", "examples"]).groups.values():
             group_curves = np.stack(curves[group_rows].tolist())
-            c_index = best_index(group_curves.mean(axis=0))
-            samples.loc[group_rows, "accuracy"] = group_curves[:, c_index]
-        samples["best_log2_c"] = [self.settings.log2_c[best_index(curve)] for curve in curves]
+            c_index = self.best_c_index(group_curves.mean(axis=0))
+            samples.loc[group_rows, "score"] = group_curves[:, c_index]
+        samples["best_log2_c"] = [
+            self.settings.log2_c[self.best_c_index(curve)] for curve in curves
+        ]
         return samples
 
     def sample_means(self) -> pd.DataFrame:
         """Return `samples` averaged over the held-out domains, separately for each seed."""
         groups = self.samples.groupby(["examples", "domains", "seed"], as_index=False)
-        return groups[["accuracy", "best_log2_c"]].mean()
+        return groups[["score", "best_log2_c"]].mean()
 
     def headline(self) -> str:
-        means = 100 * self.selections().groupby("selection").accuracy.mean()
-        return ", ".join(f"{rule_name(rule)} {mean:.1f}" for rule, mean in means.items())
+        means = self.selections().groupby("selection").score.mean()
+        parts = [f"{rule_name(rule)} {self.scale.format(mean)}" for rule, mean in means.items()]
+        return ", ".join(parts)
 
     def predictions(self) -> Iterator[Predictions]:
         for choice in self.selected():
@@ -143,7 +166,7 @@ class LinearResults(StudyResults[LinearExperiment]):
             yield Predictions(
                 held_out=run.settings.split.test[0],
                 seed=run.settings.seed,
-                algorithm="SVC",
+                algorithm=MODEL_NAMES[self.task_name],
                 batches="",
                 selection=choice.rule,
                 heading=rule_name(choice.rule),

@@ -22,7 +22,7 @@ class LinearSettings(PartitionSettings):
     multiclass: Literal["ovr", "crammer_singer"] = "ovr"
     intercept_scaling: Annotated[float, Field(ge=0)] = 1.0
     normalise: Literal["auto", "none", "l2", "standard"] = "auto"
-    """The default standardises only a table that has categories, dates or missing values."""
+    """The default standardises a mixed table, and in regression also unequally scaled features."""
     delta: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
     """The bound on the generalisation gap holds with probability at least 1 − 2 delta."""
     domain_counts: ChoicesOrNone[Count] = []

@@ -40,6 +40,7 @@ REPORT_ITEMS = (
         kind="table",
         function="dgflow.studies.linear.tables:linear_bound",
         per_dataset=True,
+        needs="classification",
         in_report="folded",
     ),
     ReportItem(
@@ -53,7 +54,7 @@ REPORT_ITEMS = (
         name="linear_curves",
         kind="figure",
         function="dgflow.studies.linear.figures:linear_curves",
-        title="Accuracy against C, on seen and novel domains",
+        title="The score against C, on seen and novel domains",
         caption=(
             "Both curves are scored on the target domain's test split, and averaged over targets "
             "and seeds. A seen target is among the training domains, at the same total size. "
@@ -68,7 +69,7 @@ REPORT_ITEMS = (
         title="More domains, at the same total of examples",
         caption=(
             "Each line is one total of training examples, which the source domains share evenly. "
-            "Above, held-out accuracy at the C that is best on average; below, the C that is best "
+            "Above, the held-out score at the C that is best on average; below, the C that is best "
             "on each held-out domain. Points are means over held-out domains and seeds, and bars "
             "are standard errors over seeds."
         ),

@@ -1,5 +1,6 @@
 """The listings and tables of the study `linear`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median_low
@@ -9,8 +10,9 @@ import pandas as pd
 
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.linear import published
-from dgflow.studies.linear.results import LinearResults
+from dgflow.studies.linear.results import SCORE_CURVES, LinearResults
 from dgflow.studies.shared.results import ReportData
+from dgflow.studies.shared.scales import ScoreScale
 from dgflow.studies.shared.summaries import (
     ORACLE_NOTE,
     by_domain,
@@ -18,6 +20,8 @@ from dgflow.studies.shared.summaries import (
     rule_name,
 )
 from dgflow.theory.complexity_bounds import svc_gap_bound
+
+SHORT_TITLES = {"accuracy": "acc.", "mae": "MAE"}
 
 BOUND_COLUMNS = [
     "Training risk",
@@ -31,68 +35,95 @@ BOUND_COLUMNS = [
 
 
 def linear_runs(results: ReportData[LinearResults]) -> pd.DataFrame:
-    """List the C that each rule selects in each run, and its held-out accuracy."""
-    return results.concat_frames(LinearResults.selections)
+    """List the C that each rule selects in each run, and its held-out accuracy or MAE."""
+
+    def name_the_metric(unit: LinearResults) -> pd.DataFrame:
+        return unit.selections().rename(columns={"score": unit.scale.metric.name})
+
+    return results.concat_frames(name_the_metric)
 
 
 def linear_paths(results: ReportData[LinearResults]) -> pd.DataFrame:
-    """List the scores of each run at every value of C."""
-    return results.concat_frames(LinearResults.curves)
+    """List the scores of each run at every value of C.
+
+    Accuracies are in columns such as `novel`, and errors in others such as `novel_mae`.
+    """
+
+    def name_the_metric(unit: LinearResults) -> pd.DataFrame:
+        metric = unit.scale.metric
+        if not metric.is_in_label_units:
+            return unit.curves()
+        new_names = {curve: f"{curve}_{metric.name}" for curve in SCORE_CURVES}
+        curves = unit.curves().drop(columns=["source_ramp", "target_ramp"])
+        return curves.rename(columns=new_names)
+
+    return results.concat_frames(name_the_metric)
 
 
 def linear_selection(results: ReportData[LinearResults]) -> Table:
-    """Make the complexity paper's Table 1: each rule's accuracy and choice of C, by dataset."""
+    """Make the complexity paper's Table 1: each rule's score and choice of C, by dataset.
+
+    If the datasets are of both tasks, accuracy and MAE have columns of their own.
+    """
     rules = sorted({rule for unit in results.units for rule in unit.settings.selection})
+    metrics = sorted({unit.scale.metric.name for unit in results.units})
     columns = ["Dataset", "Backbone"]
     for rule in rules:
         name = rule_name(rule).capitalize()
-        columns += [f"{name} acc.", f"{name} ln C"]
+        columns += [f"{name} {SHORT_TITLES[metric]}" for metric in metrics]
+        columns.append(f"{name} ln C")
 
     rows = []
     for unit in results.units:
         selections = unit.selections()
         row: list[Entry] = [unit.dataset, unit.setting]
         for rule in rules:
-            scores: Sequence[Number] = accuracy_and_log_c(selections[selections.selection == rule])
-            if rule == "oracle":
-                scores = _exclude_from_ranking(scores)
-            row += scores
+            score, ln_c = score_and_log_c(selections[selections.selection == rule], unit.scale)
+            score = replace(score, ranked=rule != "oracle")
+            for metric in metrics:
+                row.append(score if metric == unit.scale.metric.name else Number(math.nan))
+            row.append(ln_c)
         rows.append(row)
+
+    labels = " or ".join(sorted({unit.scale.label for unit in results.units}, key=str.lower))
+    notes = [ORACLE_NOTE] if "oracle" in rules else []
+    if "mae" in metrics:
+        notes.append("Each MAE is in the units of its own dataset's label.")
     return Table(
-        title="Choosing C for a linear SVC",
+        title="Choosing C for a linear model",
         caption=(
-            "Accuracy (%) on the held-out domain, averaged over domains. ln C is the mean over "
-            "domains of the log of the median choice over seeds, ± its sample s.d."
+            f"Held-out {labels}, averaged over domains. ln C is the mean over domains of the log "
+            "of the median choice over seeds, ± its sample s.d."
         ),
         columns=columns,
         rows=rows,
-        notes=[ORACLE_NOTE] if "oracle" in rules else [],
+        notes=notes,
         ranks_across=True,
     )
 
 
-def accuracy_and_log_c(runs: pd.DataFrame) -> tuple[Number, Number]:
+def score_and_log_c(runs: pd.DataFrame, scale: ScoreScale) -> tuple[Number, Number]:
     """Summarise one rule's selections as the paper's Table 1 does.
 
     Returns
     -------
-    accuracy : Number
-        The held-out accuracy in percent, averaged over seeds and then over domains.
+    score : Number
+        The held-out score, averaged over seeds and then over domains.
     ln_c : Number
         The natural log of each domain's median C over seeds, as a mean ± its sample standard
         deviation over the domains.
     """
-    mean_accuracy = runs.groupby("held_out").accuracy.mean().mean()
+    mean_score = runs.groupby("held_out").score.mean().mean()
     c = 2.0 ** runs.log2_c.astype(float)
     ln_c = np.log(c.groupby(runs.held_out).median())
     return (
-        Number(100 * mean_accuracy, n=len(runs), ranked=True),
+        scale.number(mean_score, n=len(runs)),
         Number(ln_c.mean(), ln_c.std(), n=len(runs), form=".2f"),
     )
 
 
 def linear_by_domain(results: ReportData[LinearResults]) -> Table:
-    """Make the complexity paper's Tables 2 to 7: accuracy and C on each held-out domain."""
+    """Make the complexity paper's Tables 2 to 7: the score and C on each held-out domain."""
     domains = results.held_out
     # The rows for C have nothing in the columns Average, S.d. and Worst.
     blanks = ["", "", ""]
@@ -101,11 +132,11 @@ def linear_by_domain(results: ReportData[LinearResults]) -> Table:
     c_rows: list[list[Entry]] = []
     for unit in results.units:
         for rule, runs in unit.selections().groupby("selection"):
-            *scores, average, worst = by_domain(runs, "accuracy", unit, domains, spread=None)
-            deviation = Number(float(np.std([score.value for score in scores if score.n])))
-            accuracies = [*scores, average, deviation, worst]
+            *scores, average, worst = by_domain(runs, "score", unit, domains, spread=None)
+            deviation = float(np.std([score.value for score in scores if score.n]))
+            entries = [*scores, average, Number(deviation, form=average.form), worst]
             if rule == "oracle":
-                accuracies = _exclude_from_ranking(accuracies)
+                entries = _exclude_from_ranking(entries)
 
             medians = runs.groupby("held_out").log2_c.agg(median_low).reindex(domains)
             log2_c_entries = []
@@ -115,14 +146,15 @@ def linear_by_domain(results: ReportData[LinearResults]) -> Table:
                 c_entries.append(Number(2.0**log2_c, n=score.n, form=".4g"))
 
             heading = [unit.setting, rule_name(rule)]
-            rows.append([*heading, "accuracy", *accuracies])
+            rows.append([*heading, unit.scale.metric.title, *entries])
             rows.append([*heading, "log₂ C", *log2_c_entries, *blanks])
             c_rows.append([*heading, "C", *c_entries, *blanks])
     return Table(
-        title=f"Linear SVC on {results.dataset_title}, by held-out domain",
+        title=f"{results.units[0].model_title} on {results.dataset_title}, by held-out domain",
         caption=(
-            "Mean accuracy (%) and median log₂ C over seeds; of two middle values, the smaller. "
-            "S.d. is the population s.d. of accuracy over the domains."
+            f"Mean {results.scale.label} and median log₂ C over seeds; of two middle values, the "
+            f"smaller. S.d. is the population s.d. of {results.scale.metric.title} over the "
+            "domains."
         ),
         columns=["Backbone", "Selection", "Score", *domains, "Average", "S.d.", "Worst"],
         rows=rows,
@@ -164,9 +196,9 @@ def _dgflow_rows(results: ReportData[LinearResults], rule: str) -> list[list[Ent
         runs = selections[selections.selection == rule]
         if runs.empty:
             continue
-        *scores, _worst = by_domain(runs, "accuracy", unit, results.held_out, spread=None)
+        *scores, _worst = by_domain(runs, "score", unit, results.held_out, spread=None)
         scores = _exclude_from_ranking(scores)
-        _, ln_c = accuracy_and_log_c(runs)
+        _, ln_c = score_and_log_c(runs, unit.scale)
         mean_ln_c = Number(ln_c.value, form=".2f")
         rows.append([rule_name(rule), "dgflow", unit.setting, *scores, mean_ln_c])
     return rows
@@ -225,6 +257,7 @@ def _average_bound(unit: LinearResults, c_index: int) -> dict[str, float]:
     c = 2.0 ** unit.settings.log2_c[c_index]
     values_by_run = []
     for run in unit.runs:
+        assert run.radius is not None and run.curves.source_ramp and run.curves.target_ramp
         n_sources = len(run.source_sizes)
         smallest_size = min(run.source_sizes)
         terms = svc_gap_bound(c, run.radius, n_sources, smallest_size, unit.settings.delta)
@@ -247,7 +280,7 @@ def linear_samples(results: ReportData[LinearResults]) -> Table:
                     unit.setting,
                     Number(n_examples, form=".0f"),
                     Number(n_domains, form=".0f"),
-                    unit.scale.mean(seeds.accuracy),
+                    unit.scale.mean(seeds.score),
                     Number(seeds.best_log2_c.mean(), seeds.best_log2_c.sem(), n=len(seeds)),
                 ]
             )
@@ -258,11 +291,17 @@ def linear_samples(results: ReportData[LinearResults]) -> Table:
     return Table(
         title=f"More domains or more examples, on {results.dataset_title}",
         caption=(
-            "Held-out accuracy (%) at the C that is best on average, and the mean of each held-out "
-            "domain's best log₂ C; ± the standard error over seeds. Both look at the held-out "
-            "domains."
+            f"Held-out {results.scale.label} at the C that is best on average, and the mean of "
+            "each held-out domain's best log₂ C; ± the standard error over seeds. Both look at the "
+            "held-out domains."
         ),
-        columns=["Backbone", "Examples", "Source domains", "Accuracy", "Best log₂ C"],
+        columns=[
+            "Backbone",
+            "Examples",
+            "Source domains",
+            results.scale.metric.heading,
+            "Best log₂ C",
+        ],
         rows=rows,
         heading_columns=1,
         notes=notes,
