@@ -9,7 +9,7 @@ from dgflow.data.splits import Indices, Split
 from dgflow.evaluation.cross_validation import SAMPLE_SIZE, Fold
 from dgflow.evaluation.metrics import METRICS, Metric, MetricValues
 from dgflow.evaluation.selection import Choice
-from dgflow.evaluation.tasks import Regression
+from dgflow.evaluation.tasks import Regression, Task
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.run import Configuration, Run
 from dgflow.experiments.unit import MethodId
@@ -203,6 +203,10 @@ class Linear(CrossValidatedMethod):
         spec_class = RefitLinear if split.is_refit else FitLinear
         log2_c = tuple(self.unit.experiment.log2_c)
         return spec_class(self.normalise, split, self.partitioning(split), seed, log2_c)
+
+    @classmethod
+    def description_for(cls, task: Task) -> str:
+        return "ridge regression on {inputs}" if isinstance(task, Regression) else cls.description
 
     @classmethod
     def describe_choice(cls, choice: Choice) -> str:
