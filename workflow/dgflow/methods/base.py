@@ -215,6 +215,11 @@ class Method(ABC):
         return [frozen_feature_set(refit.names.backbone, feature_files[0])]
 
     @classmethod
+    def description_for(cls, task: Task) -> str:
+        """Return the `description` of its model for a task, if that differs between tasks."""
+        return cls.description
+
+    @classmethod
     def describe_choice(cls, choice: Choice) -> str:
         """Return a phrase such as "Of 3 trials, trial 1 (C 0.5)", or "" if nothing was chosen."""
         if not choice.hyperparameters:

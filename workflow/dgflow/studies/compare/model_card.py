@@ -61,7 +61,7 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
     assert choice is not None
     method = method_kind(model.method_kind)
     backbone_name = join_names([leaderboard.display_name(name) for name in model.backbone_names])
-    description = method.description.format(
+    description = method.description_for(model.task).format(
         method=leaderboard.display_name(model.method),
         backbone=backbone_name,
         inputs=_describe_inputs(model, backbone_name),
