@@ -185,3 +185,8 @@ def test_tables_that_are_named_like_texts_stay_tables(header):
     write_files(Path("data"), text_files(tables))
     survey = surveyed("data", layout="{domain}/{label}/*.txt")
     assert (survey.has_text, survey.width) == (False, 2)
+
+
+def test_a_cell_may_hold_a_long_document():
+    document = 'He said, "and so on".\n' * 8000
+    assert texts_in(write_table(text=[document, *sentences()[1:]]))[0] == document.strip()

@@ -27,7 +27,7 @@ class Flag(NamedTuple):
 FLAGS = {
     "layout": Flag("PATTERN", "where things are, as '{domain}/images/{label}/*'"),
     "columns": Flag(
-        "ROLE=NAME", "the column for a role, as domain=site label=diagnosis", nargs="+"
+        "ROLE=NAME", "the column for a role, as domain=site label=diagnosis text=notes", nargs="+"
     ),
     "task": Flag("classification|regression", "whether the labels are classes or amounts"),
     "period": Flag("year|quarter|month", "cut the domain's column of dates into these periods"),
@@ -43,7 +43,7 @@ FLAGS = {
     "ignore_domains": Flag("NAME", "domains to leave out", nargs="+"),
     "rename": Flag("OLD=NEW", "merge or rename classes and domains", nargs="+"),
     "decimal": Flag("MARK", "a table's decimal mark"),
-    "encoding": Flag("NAME", "a table's encoding, as gbk"),
+    "encoding": Flag("NAME", "the encoding of a table or of texts, as gbk"),
     "pixel_range": Flag(("BLACK", "WHITE"), "for images of more than 8 bits", nargs=2),
     "duplicates": Flag("keep|drop|allow", "what to do with copies of an example"),
     "bad_images": Flag("stop|skip|salvage", "what to do with unreadable images"),

@@ -86,7 +86,7 @@ HELP = {
         ],
     ),
     "predict": CommandHelp(
-        summary="label images or features with a saved model, as CSV with their probabilities",
+        summary="label images, texts or rows with a saved model, as CSV with their probabilities",
         examples=[
             "dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv",
             "dgflow predict recommended.npz table.csv --probabilities",
@@ -262,7 +262,10 @@ def _build_parser() -> argparse.ArgumentParser:
     predict = add_command("predict")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
     predict.add_argument(
-        "input", type=Path, metavar="INPUT", help="an image, a folder of them, a table or an array"
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="an image or a .txt file, a folder of them, a table or an array",
     )
     predict.add_argument(
         "--probabilities", action="store_true", help="add a column p_<class> for each class"

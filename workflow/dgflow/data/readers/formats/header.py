@@ -16,6 +16,8 @@ from dgflow.data.readers.formats.base import HeaderScorer
 DELIMITERS = (",", ";", "\t", "|")
 # A title may stand above the header, so the header is looked for in this many rows.
 HEADER_SEARCH_ROWS = 30
+# A cell may hold a whole document, which can be longer than the csv module allows by default.
+MAX_CELL_LENGTH = 2**24
 # These are the space, the tab, the non-breaking space and the end-of-file mark of DOS.
 BLANK_CHARACTERS = " \t\xa0\x1a"
 
@@ -110,6 +112,7 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list
     """Yield the cells of each row, with the number of the line on which the row ends."""
     if delimiter == " ":
         lines = (line.strip() + "\n" for line in lines)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         yield reader.line_num, cells
