@@ -18,6 +18,7 @@ from dgflow.data.survey import Survey
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.inputs.survey import cached_survey
 from dgflow.pipeline.yaml_file import read_yaml
+from dgflow.studies.compare.defaults import default_comparison
 
 MAX_DOMAINS_LISTED = 20
 
@@ -139,8 +140,7 @@ def render_dataset(path: Path, settings: DatasetSettings, survey: Survey) -> str
 
 def _render_all_studies(dataset: str, survey: Survey) -> str:
     """Return the part of a new config that runs every study that a dataset allows."""
-    # Only a dataset of feature vectors has a width. Images need a network.
-    backbone = "raw" if survey.width else "dinov2_small"
+    backbone = default_comparison(survey).backbones[0]
     has_two_domains = len(survey.testable_domains) == 2
     return ALL_STUDIES_TEMPLATE.format(
         inputs=f"datasets: [{quoted(dataset)}], backbones: [{backbone}]",

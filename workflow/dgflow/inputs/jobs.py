@@ -179,6 +179,7 @@ class FeatureFile(Record):
     embedding_width: int = 0
     parts: dict[str, Extraction] = field(default_factory=dict)
     """A joined file maps each backbone's name to the header of its features, in their order."""
+    rows: int = 0
 
 
 class IndexFeatures(IndexFiles):

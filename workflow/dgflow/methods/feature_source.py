@@ -24,11 +24,15 @@ class FeatureSource:
     pretrained : Weights or None
         The backbone's pretrained weights, unless the features are a table's or raw pixels.
     feature_names : tuple of str
-        The columns of a table.
+        The columns of a table, apart from those of text.
+    text_columns : tuple of str
+        The columns that it reads as text.
+    embedding_width : int
+        The number of features of a sentence encoder, or 0 for any other backbone.
     tuned_weights : mapping
         The backbone's weights after fine-tuning, if it was fine-tuned.
     probe : list of float
-        The frozen features of a fixed test image, if known. They reveal an environment that
+        The frozen features of a fixed image or text, if known. They reveal an environment that
         computes other features.
     """
 
@@ -36,6 +40,8 @@ class FeatureSource:
     encoding: Encoding
     pretrained: Weights | None
     feature_names: tuple[str, ...] = ()
+    text_columns: tuple[str, ...] = ()
+    embedding_width: int = 0
     tuned_weights: Arrays = field(default_factory=dict, compare=False, repr=False)
     probe: list[float] = field(default_factory=list, compare=False, repr=False)
     _tuned_digest: str = field(init=False)
@@ -63,6 +69,8 @@ def frozen_feature_set(backbone: str, feature_file: Path) -> FeatureSet:
             encoding=extraction.settings.encoding,
             pretrained=extraction.weights,
             feature_names=extraction.feature_names,
+            text_columns=extraction.text_columns,
+            embedding_width=extraction.embedding_width,
             probe=extraction.probe,
         )
         for name, extraction in extractions.items()

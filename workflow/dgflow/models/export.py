@@ -19,7 +19,14 @@ def list_backbones(
     """Return a model's backbones, each once, and each of its sets as positions in that list."""
     sources = distinct_sources(feature_sets)
     backbones = [
-        FittedBackbone(source.name, source.encoding, source.pretrained, probe=source.probe)
+        FittedBackbone(
+            name=source.name,
+            network=source.encoding,
+            weights=source.pretrained,
+            probe=source.probe,
+            text_columns=source.text_columns,
+            embedding_width=source.embedding_width,
+        )
         for source in sources
     ]
     positions = []
@@ -48,7 +55,7 @@ def write_model(
     predictor : Predictor
     embed_backbone : bool
         Whether the backbones' weights go into the file, so that it needs no other. Otherwise it
-        records where they come from, which only a model with one backbone may do.
+        records where they come from, which only a model with one backbone for images may do.
     tuned_weights : sequence of mappings, optional
         For each backbone, the weights after fine-tuning that replace its pretrained ones, or an
         empty mapping if it is frozen. They need `embed_backbone`.
@@ -57,7 +64,7 @@ def write_model(
     backbones = []
     for position, backbone in enumerate(model.backbones):
         local_weights = context.runtime.backbones[backbone.name].path
-        if not embed_backbone:
+        if not (embed_backbone or backbone.network.reads_text):
             stored = replace(backbone, path=local_weights)
         elif backbone.weights is None:
             stored = backbone
@@ -66,8 +73,10 @@ def write_model(
             stored, weights = _embedded(backbone, local_weights, tuned)
             for name, array in weights.items():
                 arrays[backbone_prefix(position) + name] = array
-        network = with_statistics(backbone.network, backbone.weights, local_weights)
-        backbones.append(replace(stored, network=network))
+        if not backbone.network.reads_text:
+            network = with_statistics(backbone.network, backbone.weights, local_weights)
+            stored = replace(stored, network=network)
+        backbones.append(stored)
 
     context.write(replace(model, backbone=backbones[0], other_backbones=backbones[1:]), arrays)
 
@@ -76,11 +85,15 @@ def _embedded(
     backbone: FittedBackbone, local_weights: Path | None, tuned_weights: Arrays
 ) -> tuple[FittedBackbone, Arrays]:
     """Return a pretrained backbone with its architecture, and the weights to store with it."""
-    # This imports torch, which a model of a table or of raw pixels does not need.
+    # These import torch, which a model of a table or of raw pixels does not need.
     from dgflow.backbones.portable import pack_backbone
+    from dgflow.backbones.sentences.portable import pack_encoder
 
     assert backbone.weights is not None
-    architecture, weights = pack_backbone(
-        backbone.network, backbone.weights, local_weights, tuned_weights
-    )
+    if backbone.network.is_sentence_encoder:
+        architecture, weights = pack_encoder(backbone.network, backbone.weights, local_weights)
+    else:
+        architecture, weights = pack_backbone(
+            backbone.network, backbone.weights, local_weights, tuned_weights
+        )
     return replace(backbone, architecture=architecture, finetuned=bool(tuned_weights)), weights

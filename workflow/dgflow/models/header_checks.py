@@ -39,6 +39,11 @@ def checked_header(header: Json, path: Path) -> SavedModel:
     _check_feature_sets(saved)
     for position, backbone in enumerate(saved.backbones):
         field = "backbone" if position == 0 else f"other_backbones.{position - 1}"
+        if backbone.network.reads_text:
+            _check_text_backbone(backbone, field)
+            continue
+        has_no_text = not (backbone.text_columns or backbone.embedding_width)
+        _require(has_no_text, field, "have no `text_columns` and no `embedding_width`")
         if backbone.network.library == "raw":
             _check_raw_backbone(backbone, field)
         else:
@@ -134,6 +139,9 @@ def _check_table_encoding(saved: SavedModel) -> None:
     _require(is_valid, "table_encoding.kept", f"be rising positions below {n_possible}")
     if encoding.keeps_cells:
         _require(not encoding.kept, "table_encoding.kept", "be empty with `keeps_cells`")
+    if encoding.embedding_width:
+        width = sum(backbone.embedding_width for backbone in saved.backbones)
+        _require(encoding.embedding_width == width, "table_encoding.embedding_width", f"be {width}")
     if encoding.medians:
         _require(not saved.takes_images, "table_encoding", "be empty in a model of images")
 
@@ -151,7 +159,7 @@ def _check_table(table: TableOptions) -> None:
 
 
 def _check_feature_sets(saved: SavedModel) -> None:
-    """Check that the sets use just the model's backbones, and that those take the same images."""
+    """Check that the sets use just the model's backbones, and that those take the same inputs."""
     feature_sets = saved.feature_sets
     used = {position for positions in feature_sets for position in positions}
     uses_all = used == set(range(len(saved.backbones)))
@@ -162,12 +170,38 @@ def _check_feature_sets(saved: SavedModel) -> None:
     are_different = len(set(map(tuple, feature_sets))) == len(feature_sets)
     _require(are_different, "feature_sets", "all be different")
 
-    if saved.other_backbones:
+    if any(backbone.network.reads_text for backbone in saved.backbones):
+        _check_sets_of_text(saved)
+    elif saved.other_backbones:
         for backbone in saved.backbones:
-            takes_images = bool(backbone.weights or backbone.network.shape)
-            _require(takes_images, "other_backbones", "be empty unless all backbones take images")
+            requirement = "be empty unless all backbones take images"
+            _require(backbone.takes_images, "other_backbones", requirement)
             has_same_range = backbone.network.pixel_range == saved.backbone.network.pixel_range
             _require(has_same_range, "other_backbones", "have the `pixel_range` of `backbone`")
+
+
+def _check_sets_of_text(saved: SavedModel) -> None:
+    for backbone in saved.backbones:
+        _require(not backbone.takes_images, "other_backbones", "not mix images with text")
+        has_same_columns = backbone.text_columns in ((), saved.text_columns)
+        _require(has_same_columns, "other_backbones", "all have the same `text_columns`")
+    for positions in saved.feature_sets:
+        are_encoders = all(saved.backbones[position].embedding_width for position in positions)
+        _require(are_encoders or len(positions) == 1, "feature_sets", "join only sentence encoders")
+
+
+def _check_text_backbone(backbone: FittedBackbone, field: str) -> None:
+    """Check `tfidf` or a sentence encoder, neither of which may need any other file."""
+    _require(bool(backbone.text_columns), f"{field}.text_columns", "not be empty")
+    _require(backbone.path is None, f"{field}.path", "be null for a backbone of text")
+    _require(backbone.network.shape is None, f"{field}.network.shape", "be null for text")
+    _require(not backbone.finetuned, f"{field}.finetuned", "be false for a backbone of text")
+    if backbone.network.is_sentence_encoder:
+        _require(backbone.architecture is not None, f"{field}.architecture", "be given")
+        _require(backbone.embedding_width > 0, f"{field}.embedding_width", "be positive")
+    else:
+        _require(backbone.architecture is None, f"{field}.architecture", "be null for tfidf")
+        _require(backbone.embedding_width == 0, f"{field}.embedding_width", "be 0 for tfidf")
 
 
 def _check_raw_backbone(backbone: FittedBackbone, field: str) -> None:

@@ -28,7 +28,7 @@ class FittedBackbone:
     name : str
         Its name in the config.
     network : Encoding
-        Its architecture's name and its preprocessing of images.
+        Its architecture's name and its preprocessing.
     weights : Weights or None
         The identity of its pretrained weights. A table's features and raw pixels have none.
     path : Path or None
@@ -39,6 +39,10 @@ class FittedBackbone:
     probe : list of float
         The probe of the features that the model was fitted on (see `dgflow.backbones.probe`). It
         is empty for a table and for a fine-tuned backbone.
+    text_columns : tuple of str
+        The columns that it reads as text, if it reads any.
+    embedding_width : int
+        The number of features of a sentence encoder, or 0 for any other backbone.
     """
 
     name: str
@@ -48,6 +52,13 @@ class FittedBackbone:
     architecture: dict[str, Any] | None = None
     finetuned: bool = False
     probe: list[float] = field(default_factory=list)
+    text_columns: tuple[str, ...] = ()
+    embedding_width: int = 0
+
+    @property
+    def takes_images(self) -> bool:
+        """Return whether it makes its features from images."""
+        return bool(self.weights or self.network.shape) and not self.network.reads_text
 
 
 @dataclass(frozen=True)
@@ -142,4 +153,9 @@ class SavedModel(Record):
     @property
     def takes_images(self) -> bool:
         """Return whether its features are made from images, and not read from a table."""
-        return bool(self.backbone.weights or self.backbone.network.shape)
+        return self.backbone.takes_images
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """Return the columns that it reads as text. A model of images or numbers has none."""
+        return max(backbone.text_columns for backbone in self.backbones)

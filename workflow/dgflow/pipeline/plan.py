@@ -207,6 +207,13 @@ def _check_backbone(template: UnitPlan[Any], dataset: str, backbone: str) -> Non
     if mismatch := describe_mismatch(dataset, survey, libraries):
         raise config_error(f"{template.config_path}.backbones", mismatch)
 
+    if "tfidf" in libraries.values() and template.experiment.study != "compare":
+        raise config_error(
+            f"{template.config_path}.backbones",
+            f"'{backbone}' has sparse features, which only the study `compare` takes. Use a "
+            "sentence encoder such as 'e5_small'.",
+        )
+
     # A study that trains no networks has no such setting.
     finetune = getattr(template.experiment, "finetune", False)
     if finetune and survey.has_text:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dgflow.backbones.encoder import OnProgress
 from dgflow.backbones.extractor import MEMORY_REMEDY, thread_pool
-from dgflow.backbones.probe import PROBE_TEXT, to_probe
+from dgflow.backbones.probe import PROBE_TEXT
 from dgflow.backbones.sentences.network import SentenceEncoder, TokenizedText
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpu_memory import within_gpu_memory
@@ -84,10 +84,6 @@ class TextExtractor:
         # The probe is always in float32, because the noise of bfloat16 would hide real differences.
         tokens = self.encoder.tokenize(PROBE_TEXT)
         return self._forward_within_memory([tokens], mixed_precision=False)[0]
-
-    def probe(self) -> list[float]:
-        """Return the probe of this environment, as `dgflow.backbones.probe` describes it."""
-        return to_probe(self.probe_features())
 
     def _forward_within_memory(
         self, batch: Sequence[TokenizedText], mixed_precision: bool
