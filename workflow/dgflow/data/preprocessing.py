@@ -4,7 +4,8 @@ A table's categories, dates and missing values are first turned into numbers, as
 `table_encoding.py` describes. Then the columns may be standardised, or each row scaled to length 1.
 
 With the backbone `tfidf`, the features of each row's text come after those of its other columns.
-The result is then a SciPy `csr_array`, which has a `shape` but no `len`.
+The result is then a SciPy `csr_array`, which has a `shape` but no `len`. A sentence encoder's
+embedding comes after the other columns too, and is scaled as a whole.
 """
 
 from collections.abc import Mapping, Sequence
@@ -32,11 +33,15 @@ SMALLEST_USUAL_DEVIATION = 0.02
 LARGEST_USUAL_DEVIATION = 5
 # This is in standard deviations. A head learns little from columns that lie further from zero.
 LARGEST_USUAL_MEAN = 3
+VARIANCE_BESIDE_COLUMNS = 16
+"""Beside a table's columns, an embedding varies as much as this many standardised columns do."""
 
 ARRAY_NAMES = ("centre", "scale", *tfidf.ARRAY_NAMES)
 
 CELLS = "cells"
 """This value of `normalise` asks for a table's cells as they are, with rare categories pooled."""
+EMBEDDING = "embedding"
+"""This value of `normalise` says that the features end with the embedding of a text."""
 
 
 @dataclass(frozen=True)
@@ -75,24 +80,61 @@ class Preprocessing:
         normalise : {"auto", "auto_off_centre", "if_mixed", "none", "l2", "standard", "cells"}
             With "if_mixed", only a mixed table is standardised. With "auto", other features are
             too if their scales or means call for it. "auto_off_centre" does the same, and differs
-            only in the key of its job.
+            only in the key of its job. It may also be `EMBEDDING`.
         columns : sequence of Column, optional
-            The columns of a table, if they have names.
+            The columns of a table, if they have names. Any further features are an embedding.
         texts : array of str, of shape (examples,), optional
             The texts to fit tf-idf on. `normalise` applies only to the columns beside them.
         """
+        if normalise == EMBEDDING or 0 < len(columns) < features.shape[1]:
+            return cls._fit_with_embedding(features, is_training_row, normalise, columns)
         if texts is None:
             encoding = TableEncoding.fit(features, is_training_row, columns)
             return cls._fit_scaling(features, is_training_row, normalise, columns, encoding)
 
-        of_columns = cls()
-        if features.shape[1]:
-            encoding = TableEncoding.fit(features, is_training_row, columns, must_vary=False)
-            # A column in its own units would drown a text, whose features have the length 1.
-            normalise = normalise if normalise in (CELLS, "none", "l2") else "standard"
-            of_columns = cls._fit_scaling(features, is_training_row, normalise, columns, encoding)
+        of_columns = cls._fit_beside_text(features, is_training_row, normalise, columns)
         text_arrays = tfidf.fit_arrays(texts[is_training_row].tolist())
         return replace(of_columns, arrays={**of_columns.arrays, **text_arrays})
+
+    @classmethod
+    def _fit_beside_text(
+        cls, cells: FeatureMatrix, is_training_row: Mask, normalise: str, columns: Sequence[Column]
+    ) -> Self:
+        """Return the preprocessing of the columns beside a text, of which there may be none."""
+        if not cells.shape[1]:
+            return cls()
+        encoding = TableEncoding.fit(cells, is_training_row, columns, must_vary=False)
+        # A column in its own units would drown a text.
+        normalise = normalise if normalise in (CELLS, "none", "l2") else "standard"
+        return cls._fit_scaling(cells, is_training_row, normalise, columns, encoding)
+
+    @classmethod
+    def _fit_with_embedding(
+        cls,
+        features: FeatureMatrix,
+        is_training_row: Mask,
+        normalise: str,
+        columns: Sequence[Column],
+    ) -> Self:
+        """Return the preprocessing of a text's embedding, and of any columns that come before it.
+
+        The embedding is centred and divided by one number, which keeps its distances in proportion.
+        """
+        cells, embedding = np.split(features, [len(columns)], axis=1)
+        of_cells = cls._fit_beside_text(cells, is_training_row, normalise, columns)
+        encoding = of_cells.table_encoding
+        if columns:
+            encoding = replace(encoding, embedding_width=embedding.shape[1])
+        if normalise in (CELLS, "none", "l2"):
+            return replace(of_cells, table_encoding=encoding)
+
+        centre, deviation = column_moments(embedding, is_training_row)
+        total_variance = VARIANCE_BESIDE_COLUMNS if columns else len(centre)
+        scale = np.full_like(centre, np.sqrt(np.sum(deviation**2) / total_variance) or 1)
+        arrays = {"centre": centre, "scale": scale}
+        for name, array in of_cells.arrays.items():
+            arrays[name] = np.concatenate([array, arrays[name]])
+        return cls("standard", arrays, encoding)
 
     @classmethod
     def _fit_scaling(
@@ -122,6 +164,11 @@ class Preprocessing:
         return cls("standard", {"centre": mean, "scale": scale}, encoding)
 
     @property
+    def scaling_arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays that are not those of tf-idf."""
+        return {name: self.arrays[name] for name in self.arrays if name not in tfidf.ARRAY_NAMES}
+
+    @property
     def n_terms(self) -> int:
         """The number of features that tf-idf makes of a text, or 0 if it was not fitted."""
         return len(self.arrays.get("idf", ()))
@@ -134,13 +181,13 @@ class Preprocessing:
         Complete numbers are transformed in place, to save memory. The rows' `texts` are used only
         if tf-idf was fitted.
         """
-        return self._append_terms(self._transform_columns(features), texts)
+        return self.append_terms(self.transform_columns(features), texts)
 
     @cached_property
     def _vectorizer(self) -> "TfidfVectorizer":
         return tfidf.restore_vectorizer(self.arrays)
 
-    def _append_terms(
+    def append_terms(
         self, features: FeatureMatrix, texts: Names | Sequence[str] | None
     ) -> FeatureMatrix:
         """Return the features with those of the texts after them, if tf-idf was fitted."""
@@ -153,7 +200,8 @@ class Preprocessing:
         parts = [csr_array(features), csr_array(self._vectorizer.transform(texts))]
         return hstack(parts, format="csr", dtype=np.float32)
 
-    def _transform_columns(self, features: FeatureMatrix) -> FeatureMatrix:
+    def transform_columns(self, features: FeatureMatrix) -> FeatureMatrix:
+        """Return the encoded and scaled features of some rows, without those of tf-idf."""
         features = self.table_encoding.transform(features)
         # The study `linear` can fold its standardising into its coefficients, and keep no arrays.
         if self.kind == "standard" and "centre" in self.arrays:
@@ -168,7 +216,7 @@ class Preprocessing:
     ) -> FeatureMatrix:
         """Transform a dataset's rows, which have these columns, and stop if a value overflows."""
         with np.errstate(over="ignore"):
-            features = self._transform_columns(self.table_encoding.recode(features, columns))
+            features = self.transform_columns(self.table_encoding.recode(features, columns))
         largest = np.maximum(features.max(axis=0), -features.min(axis=0))
         if np.isinf(largest).any():
             name = self.describe_source(int(largest.argmax()), [column.name for column in columns])
@@ -176,11 +224,13 @@ class Preprocessing:
                 f"{name} has a value that overflows when it is standardised. If that stands for a "
                 "missing value, list it under the dataset's `missing`; else rescale it."
             )
-        return self._append_terms(features, texts)
+        return self.append_terms(features, texts)
 
     def describe_source(self, feature: int, column_names: Sequence[str]) -> str:
         """Return a phrase for the column that a transformed feature is made from."""
         encoding = self.table_encoding
+        if encoding.embedding_width and feature >= len(encoding.kept or encoding.medians):
+            return "the text"
         if not encoding.is_mixed:
             return describe_column(feature, column_names)
         return describe_column(encoding.source_positions()[encoding.kept[feature]], column_names)

@@ -51,12 +51,15 @@ class TableEncoding:
         missing values for every column. Any other table keeps its columns as they are.
     keeps_cells : bool
         Whether the second stage is left out, because the model takes the cells themselves.
+    embedding_width : int
+        The number of features of a text's embedding, which follow the cells and pass unchanged.
     """
 
     columns: tuple[Column, ...] = ()
     medians: tuple[float, ...] = ()
     kept: tuple[int, ...] = ()
     keeps_cells: bool = False
+    embedding_width: int = 0
 
     @classmethod
     def fit(
@@ -120,6 +123,12 @@ class TableEncoding:
         """Return the features of recoded cells. Complete numbers are returned without a copy."""
         if self.keeps_cells:
             return features
+        if self.embedding_width:
+            cells, embedding = np.split(features, [len(self.medians)], axis=1)
+            return np.hstack([self._transform_cells(cells), embedding])
+        return self._transform_cells(features)
+
+    def _transform_cells(self, features: Matrix) -> Matrix:
         if self.is_mixed:
             encoded = np.empty((len(features), len(self.kept)), np.float32)
             for rows in _blocks(len(features)):

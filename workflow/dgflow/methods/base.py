@@ -17,7 +17,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 from dgflow.core.names import normalise_name
 from dgflow.core.store import Arrays
-from dgflow.data.preprocessing import FeatureMatrix
+from dgflow.data.preprocessing import EMBEDDING, FeatureMatrix
 from dgflow.data.splits import Indices, Partitioning, Split
 from dgflow.evaluation.selection import Choice
 from dgflow.evaluation.tasks import Task
@@ -246,14 +246,19 @@ class Method(ABC):
     def normalise(self) -> str:
         """The setting `normalise`, where "auto" is kept only for a table.
 
-        Pixels and a backbone's features share one scale, and never need it. Stored runs with
+        Pixels and an image's features share one scale, and never need it. Stored runs with
         "auto" may have left an off-centre table as it was, so such a table's jobs get another key.
         Forward splits have no such runs, and their keys must not depend on later domains.
         """
         normalise = self.unit.experiment.normalise
         if normalise != "auto":
             return normalise
-        survey = self.unit.inputs.contents(self.unit.names.dataset).survey
+        inputs = self.unit.inputs
+        dataset = self.unit.names.dataset
+        first_part, *_ = inputs.parts(self.unit.names.backbone)
+        if inputs.encoding(dataset, first_part).is_sentence_encoder:
+            return EMBEDDING
+        survey = inputs.contents(dataset).survey
         if not survey.width:
             return "none"
         return "auto_off_centre" if survey.is_off_centre and not self.unit.is_forward else "auto"

@@ -13,6 +13,7 @@ from dgflow.core.store import Arrays
 from dgflow.core.typed_json import encode
 from dgflow.data.columns import Column
 from dgflow.data.preprocessing import ARRAY_NAMES, FeatureMatrix, Preprocessing
+from dgflow.data.rows import Names
 from dgflow.data.splits import Indices
 from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.ensembling import average, log_probabilities
@@ -21,6 +22,8 @@ from dgflow.evaluation.temperature import Floats, to_probabilities
 from dgflow.methods.base import Predictor
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Texts = Names | Sequence[str] | None
+"""The examples' texts, which only a member on the backbone tfidf reads."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,14 @@ class Member:
         start = self.settings.first_column
         return slice(start, start + count_columns(self.preprocessing, self.predictor))
 
-    def probabilities(self, features: FeatureMatrix, columns: Sequence[Column]) -> Floats:
+    def probabilities(
+        self, features: FeatureMatrix, columns: Sequence[Column], texts: Texts
+    ) -> Floats:
         """Return its calibrated probabilities, given the ensemble's features and columns."""
         # The copy is needed because preprocessing works in place.
         cells = features[:, self.own_columns].copy()
         cells = self.preprocessing.table_encoding.recode(cells, columns)
-        scores = self.predictor.outputs(self.preprocessing.transform(cells))
+        scores = self.predictor.outputs(self.preprocessing.transform(cells, texts))
         return to_probabilities(scores.astype(np.float64), self.settings.temperature)
 
 
@@ -101,8 +106,10 @@ class EnsemblePredictor:
     def seen_classes(self) -> Indices:
         return np.unique(np.concatenate([m.predictor.seen_classes for m in self.members]))
 
-    def outputs(self, features: FeatureMatrix) -> Floats:
-        probabilities = [member.probabilities(features, self.columns) for member in self.members]
+    def outputs(self, features: FeatureMatrix, texts: Texts = None) -> Floats:
+        probabilities = [
+            member.probabilities(features, self.columns, texts) for member in self.members
+        ]
         weights = np.array([member.settings.weight for member in self.members])
         mean = average(probabilities, weights)
         # A tiny probability may have been rounded to 0, which must not look like an unseen class.
@@ -156,20 +163,30 @@ class EnsemblePredictor:
         return cls(members, saved.columns)
 
 
+def outputs_of(predictor: Predictor, features: FeatureMatrix, texts: Texts) -> Floats:
+    """Return any predictor's outputs. An ensemble needs the texts, as its members preprocess."""
+    if isinstance(predictor, EnsemblePredictor):
+        return predictor.outputs(features, texts)
+    return predictor.outputs(features)
+
+
 def count_columns(preprocessing: Preprocessing, predictor: Predictor) -> int:
     """Return the number of features that a model takes before they are preprocessed."""
-    return len(preprocessing.table_encoding.medians) or predictor.n_features
+    encoding = preprocessing.table_encoding
+    if encoding.medians:
+        return len(encoding.medians) + encoding.embedding_width
+    return predictor.n_features - preprocessing.n_terms
 
 
 def _check_member(member: Member, columns: Sequence[Column]) -> None:
     """Raise a `ValueError` unless the member's preprocessing gives what its predictor takes."""
     preprocessing = member.preprocessing
-    n_features = member.predictor.n_features
+    n_features = member.predictor.n_features - preprocessing.n_terms
     if preprocessing.kind == "standard":
         require_finite(preprocessing.arrays, "centre", (n_features,))
         if require_finite(preprocessing.arrays, "scale", (n_features,)).min() <= 0:
             raise ValueError("a member's array 'scale' holds numbers that are not positive")
-    elif preprocessing.kind not in ("none", "l2") or preprocessing.arrays:
+    elif preprocessing.kind not in ("none", "l2") or preprocessing.scaling_arrays:
         raise ValueError("a member's `normalise` does not match its arrays")
 
     missing_cells = np.full((1, count_columns(preprocessing, member.predictor)), np.nan, np.float32)
@@ -177,6 +194,6 @@ def _check_member(member: Member, columns: Sequence[Column]) -> None:
         encoding = preprocessing.table_encoding
         n_encoded = encoding.transform(encoding.recode(missing_cells, columns)).shape[1]
     except (IndexError, ValueError):
-        n_encoded = 0
+        n_encoded = None
     if n_encoded != n_features or not np.isfinite(encoding.medians).all():
         raise ValueError("a member's `table_encoding` does not match its weights")

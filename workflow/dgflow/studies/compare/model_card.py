@@ -99,10 +99,14 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
 def _describe_inputs(model: SavedModel, backbone_name: str) -> str:
     if any(backbone.weights for backbone in model.backbones):
         inputs = f"the frozen features of {backbone_name}"
+    elif model.text_columns:
+        inputs = "the tf-idf weights of words and pairs of words"
     elif model.backbone.network.shape:
         inputs = "the pixels"
     else:
         inputs = "the table's features"
+    if model.text_columns and model.feature_names:
+        inputs += " and the other columns"
     return inputs + PREPROCESSING_WORDS[model.normalise]
 
 
@@ -136,4 +140,4 @@ def _example_input(model: SavedModel) -> str:
     """Return a name for new data of the kind that the model takes."""
     if model.takes_images:
         return "new_images"
-    return "new.csv" if model.feature_names else "new.npz"
+    return "new.csv" if model.feature_names or model.text_columns else "new.npz"

@@ -13,6 +13,7 @@ from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
 from dgflow.core.names import join_names
 from dgflow.core.progress import terminal
+from dgflow.inputs.cut_texts import describe_cut_texts
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Provenance
@@ -54,6 +55,8 @@ def write_report(spec: Presentation, context: JobContext) -> None:
     page = _render_report(results, answers, models, spec.items, page_path.parent, feature_files)
     write_text(page_path, page)
     lines = _summary_lines(results, answers, models)
+    if cut_texts := describe_cut_texts(feature_files):
+        lines += ["", *cut_texts]
     write_text(summary_path, "".join(f"{line}\n" for line in lines))
 
 
@@ -256,7 +259,7 @@ def _render_report(
         answers=answer_blocks,
         models=model_blocks,
         warnings=_quote_data_problems(results),
-        notes=_describe_failures(results) + results.notes(),
+        notes=_describe_failures(results) + results.notes() + describe_cut_texts(feature_files),
         effects=top_items[""],
         claims=[(results.title_of(row), row) for row in judge_claims(results).itertuples()],
         scope=describe_scope(results),
