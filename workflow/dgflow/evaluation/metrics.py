@@ -262,7 +262,8 @@ def mae(labels: Labels, predictions: Probabilities) -> float:
 )
 def rmse(labels: Labels, predictions: Probabilities) -> float:
     """Return the root of the mean squared error."""
-    return math.sqrt(np.mean(np.square(predictions[:, 0] - labels)))
+    errors = predictions[:, 0] - labels
+    return math.sqrt(errors @ errors / len(errors))
 
 
 @register("R²", task="regression", is_fraction=False)
@@ -273,7 +274,9 @@ def r2(labels: Labels, predictions: Probabilities) -> float:
     """
     if np.ptp(labels) == 0:
         return math.nan
-    return 1 - rmse(labels, predictions) ** 2 / float(np.var(labels))
+    errors = predictions[:, 0] - labels
+    deviations = labels - labels.mean()
+    return float(1 - (errors @ errors) / (deviations @ deviations))
 
 
 def metrics_of(task: str) -> list[Metric]:
@@ -327,10 +330,8 @@ def score_by_group(
     if temperature != 1 and any(metric.needs_calibration for metric in metrics):
         calibrated = rescale_probabilities(probabilities, temperature)
 
-    order = np.argsort(groups, kind="stable")
-    _, group_starts = np.unique(groups[order], return_index=True)
     values_by_group = []
-    for rows in np.split(order, group_starts[1:]):
+    for rows in _rows_by_group(groups):
         values: MetricValues = {}
         group_probabilities = probabilities[rows]
         for metric in metrics:
@@ -366,6 +367,16 @@ def mean_over_groups(values_by_group: Sequence[MetricValues]) -> MetricValues:
         defined = [value for value in values if value is not None]
         means[name] = fmean(defined) if defined else None
     return means
+
+
+def _rows_by_group(groups: NDArray[Any]) -> Sequence[slice | NDArray[np.intp]]:
+    """Return the rows of each group, in the groups' sorted order."""
+    # Most folds have one group, and sorting and copying it would take longer than scoring it.
+    if (groups == groups[0]).all():
+        return [slice(None)]
+    order = np.argsort(groups, kind="stable")
+    _, group_starts = np.unique(groups[order], return_index=True)
+    return np.split(order, group_starts[1:])
 
 
 def _ranking_scores(probabilities: Probabilities, classes: Labels) -> NDArray[np.float64]:
