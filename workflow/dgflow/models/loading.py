@@ -1,6 +1,6 @@
 """Reads a model's file, which may be damaged or come from someone else, and checks all of it.
 
-Only the backbones' architectures and weights are left to `backbones/portable.py`.
+Only the backbones' architectures and weights are left to the `portable.py` files in `backbones`.
 """
 
 import math
@@ -16,9 +16,11 @@ from dgflow.core.array_checks import require_finite, require_modest_unpacked_siz
 from dgflow.core.assumptions import how_to_accept
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import Arrays, Json, read_arrays, reading
+from dgflow.data import tfidf
 from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
 from dgflow.jobs.record import read_header
 from dgflow.methods.base import Predictor
+from dgflow.methods.ensemble_predictor import EnsemblePredictor
 from dgflow.methods.registry import method_kind
 from dgflow.models.header_checks import checked_header
 from dgflow.models.record import SavedModel, backbone_prefix
@@ -34,7 +36,9 @@ class LoadedModel(NamedTuple):
 
     @property
     def n_columns(self) -> int:
-        """The number of features that an example has before they are preprocessed."""
+        """The number of features that an example has before preprocessing, beside any text."""
+        if self.saved.text_columns:
+            return len(self.saved.feature_names)
         return len(self.saved.table_encoding.medians) or self.predictor.n_features
 
 
@@ -96,13 +100,18 @@ def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
     for position, backbone in enumerate(saved.backbones):
         is_held = backbone.architecture is not None
         backbone_weights.append(_take_weights(remaining, position) if is_held else {})
-    scaling_arrays = {name: remaining.pop(name) for name in ARRAY_NAMES if name in remaining}
+    fitted_arrays = {name: remaining.pop(name) for name in ARRAY_NAMES if name in remaining}
 
     predictor_class = method_kind(saved.method_kind).predictor_class
     predictor = predictor_class.from_untrusted_arrays(remaining, saved.task)
-    _check_width(saved, predictor.n_features)
-    _check_scaling(saved, scaling_arrays, predictor.n_features)
-    preprocessing = Preprocessing(saved.normalise, scaling_arrays, saved.table_encoding)
+    preprocessing = Preprocessing(saved.normalise, fitted_arrays, saved.table_encoding)
+    _check_vocabulary(saved, preprocessing, predictor)
+    n_features = predictor.n_features - preprocessing.n_terms
+    if saved.text_columns:
+        _check_width_with_text(saved, n_features)
+    else:
+        _check_width(saved, n_features)
+    _check_scaling(saved, preprocessing.scaling_arrays, n_features)
     return LoadedModel(saved, backbone_weights, preprocessing, predictor)
 
 
@@ -113,6 +122,38 @@ def _take_weights(arrays: dict[str, NDArray[Any]], position: int) -> Arrays:
     if not names:
         raise ValueError(f"it lacks its backbone's weights, whose names start with '{prefix}'")
     return {name.removeprefix(prefix): arrays.pop(name) for name in names}
+
+
+def _check_vocabulary(
+    saved: SavedModel, preprocessing: Preprocessing, predictor: Predictor
+) -> None:
+    """Raise an error unless the model has a valid vocabulary just if it has the backbone tfidf."""
+    preprocessings = [preprocessing]
+    if isinstance(predictor, EnsemblePredictor):
+        preprocessings += [member.preprocessing for member in predictor.members]
+    with_vocabulary = [step for step in preprocessings if step.arrays.keys() & tfidf.ARRAY_NAMES]
+    for step in with_vocabulary:
+        tfidf.check_arrays(step.arrays)
+
+    has_tfidf = any(backbone.network.library == "tfidf" for backbone in saved.backbones)
+    if has_tfidf and not with_vocabulary:
+        raise ValueError("it lacks the array 'vocabulary'")
+    if with_vocabulary and not has_tfidf:
+        raise ValueError("it has a vocabulary, which only the backbone tfidf needs")
+
+
+def _check_width_with_text(saved: SavedModel, n_features: int) -> None:
+    """Raise an error unless the other columns and the embeddings are what the predictor takes."""
+    encoding = saved.table_encoding
+    n_cells = len(saved.feature_names)
+    if len(encoding.medians) != n_cells:
+        raise ValueError("its `table_encoding.medians` must be one for each column")
+    n_given = 0
+    for positions in saved.feature_sets:
+        n_given += len(encoding.kept) or n_cells
+        n_given += sum(saved.backbones[position].embedding_width for position in positions)
+    if n_given != n_features:
+        raise ValueError(f"its inputs give {n_given} features, and its weights take {n_features}")
 
 
 def _check_width(saved: SavedModel, n_features: int) -> None:

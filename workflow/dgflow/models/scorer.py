@@ -1,12 +1,14 @@
 """Scores new examples with a model's file, a chunk at a time, so that memory use stays constant.
 
-An example passes through the backbones if it is an image, then through the preprocessing, and then
-through the predictor of the model's kind of method.
+An example passes through the backbones if it is an image or a text, then through the preprocessing,
+and then through the predictor of the model's kind of method.
 """
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -22,10 +24,12 @@ from dgflow.data.preprocessing import FeatureMatrix, describe_column
 from dgflow.data.readers.prediction.matching import InputSchema
 from dgflow.data.readers.prediction.unlabelled import Unlabelled, describe_lost_content
 from dgflow.evaluation.temperature import Floats, to_probabilities
+from dgflow.methods.ensemble_predictor import outputs_of
 from dgflow.models.image_features import N_THREADS, ImageFeatures, ResizedImages
 from dgflow.models.labels import NO_CLASS
 from dgflow.models.loading import load_model
 from dgflow.models.record import Calibration
+from dgflow.models.text_features import TextFeatures
 
 CHUNK_SIZE = 256
 
@@ -53,6 +57,7 @@ class _PreparedExample(NamedTuple):
     id: str
     content: NDArray[np.float32] | ResizedImages | None
     fault: str = ""
+    text: str = ""
 
 
 class UnscorableFeatures(Exception):
@@ -73,7 +78,8 @@ class Scorer:
     accept : collection of str
         The assumptions that the user allows; see `core/assumptions.py`.
     warn : callable
-        Is given the message if this environment computes other features than the model's did.
+        Is given the message if texts are cut short, or if this environment computes other features
+        than the model's did.
 
     Attributes
     ----------
@@ -93,6 +99,7 @@ class Scorer:
         self._model = load_model(path, accept_other_version="other_version" in accept)
         self.saved = self._model.saved
         self._image_features = ImageFeatures(self._model, weights, choose_device, warn)
+        self._text_features = TextFeatures(self._model, choose_device, warn)
 
         # Features from any other network would mean nothing to a fine-tuned model.
         is_finetuned = any(backbone.finetuned for backbone in self.saved.backbones)
@@ -101,7 +108,7 @@ class Scorer:
             n_features,
             self.saved.feature_names,
             self.saved.takes_images,
-            self.saved.table,
+            replace(self.saved.table, text_columns=list(self.saved.text_columns)),
             self.saved.backbone.network.pixel_range,
             accept,
             self.saved.table_encoding.columns,
@@ -111,10 +118,14 @@ class Scorer:
         """Yield the examples' scores chunk by chunk."""
         remaining = iter(examples)
         has_network = any(backbone.weights for backbone in self.saved.backbones)
-        n_threads = N_THREADS if has_network else 1
+        n_threads = N_THREADS if has_network and self.saved.takes_images else 1
+        n_examples = 0
+        n_cut_texts: Counter[int] = Counter()
         with ThreadPoolExecutor(n_threads) as pool:
             while chunk := list(islice(remaining, CHUNK_SIZE)):
-                yield self._score_chunk(list(pool.map(self._prepare, chunk)))
+                n_examples += len(chunk)
+                yield self._score_chunk(list(pool.map(self._prepare, chunk)), n_cut_texts)
+        self._text_features.warn_of_cut_texts(n_cut_texts, n_examples)
 
     def require_calibration(self) -> Calibration:
         """Return the model's calibration, or raise an error if it has none."""
@@ -169,7 +180,9 @@ class Scorer:
         calibration = self.require_calibration()
         return scores / calibration.temperature + np.array(calibration.biases or 0.0)
 
-    def _score_chunk(self, examples: Sequence[_PreparedExample]) -> ScoredChunk:
+    def _score_chunk(
+        self, examples: Sequence[_PreparedExample], n_cut_texts: Counter[int]
+    ) -> ScoredChunk:
         images = {}
         vectors = {}
         faults = {}
@@ -183,33 +196,41 @@ class Scorer:
         if images:
             features = self._image_features.compute(list(images.values()))
             vectors.update(zip(images, features, strict=True))
+        texts = [examples[row].text for row in vectors]
+        if vectors and self.input_schema.takes_text:
+            cells = np.stack(list(vectors.values()))
+            features = self._text_features.compute(cells, texts, n_cut_texts)
+            vectors = dict(zip(vectors, features, strict=True))
 
         scores = np.full((len(examples), self.saved.task.n_outputs), np.nan)
         try:
             if vectors:
-                scores[list(vectors)] = self._score_features(np.stack(list(vectors.values())))
+                scores[list(vectors)] = self._score_features(
+                    np.stack(list(vectors.values())), texts
+                )
         except UnscorableFeatures:
             # One example spoils its whole chunk, so each is now scored alone.
-            for row, vector in vectors.items():
+            for (row, vector), text in zip(vectors.items(), texts, strict=True):
                 try:
-                    scores[row] = self._score_features(np.stack([vector]))
+                    scores[row] = self._score_features(np.stack([vector]), [text])
                 except UnscorableFeatures as error:
                     faults[row] = f"example {examples[row].id} cannot be labelled: {error}"
         ids = [example.id for example in examples]
         return ScoredChunk(ids, scores, [faults[row] for row in sorted(faults)])
 
     @np.errstate(all="ignore")
-    def _score_features(self, features: FeatureMatrix) -> Floats:
+    def _score_features(self, features: FeatureMatrix, texts: Sequence[str]) -> Floats:
         """Return the scores of all the rows, or raise `UnscorableFeatures`."""
         preprocessing = self._model.preprocessing
-        features = preprocessing.transform(features)
+        features = preprocessing.transform_columns(features)
         overflows = np.isinf(features).any(axis=0)
         if overflows.any():
             name = preprocessing.describe_source(int(overflows.argmax()), self.saved.feature_names)
             raise UnscorableFeatures(f"its features overflow when they are standardised ({name})")
+        features = preprocessing.append_terms(features, texts)
         predictor = self._model.predictor
         try:
-            scores = predictor.outputs(features).astype(np.float64)
+            scores = outputs_of(predictor, features, texts).astype(np.float64)
         except Exception as error:  # A user's estimator may refuse a row in any way.
             raise UnscorableFeatures(f"the model failed on it ({error})") from error
 
@@ -224,11 +245,15 @@ class Scorer:
         if example.content is None:
             return _PreparedExample(example.id, None, example.fault)
         if isinstance(example.content, np.ndarray):
+            if self.input_schema.takes_text and example.text is None:
+                raise DgflowError("this model takes text, and the input is rows of numbers.")
             self._check_width(example.content)
             if fault := self._describe_unusable_values(example.content):
                 return _PreparedExample(example.id, None, f"example {example.id} {fault}")
             self._check_pixels(example.content)
-            return _PreparedExample(example.id, example.content)
+            return _PreparedExample(example.id, example.content, text=example.text or "")
+        if self.input_schema.takes_text:
+            raise DgflowError("this model takes text, so it cannot label images.")
         if not self.input_schema.takes_images:
             raise DgflowError("this model was fitted on ready features, so it cannot label images.")
 
@@ -256,7 +281,7 @@ class Scorer:
             )
 
         sizes = np.where(is_missing, 0, np.abs(vector))
-        largest = sizes.max()
+        largest = sizes.max(initial=0)
         if largest < FEATURE_MAGNITUDE:
             return ""
         name = describe_column(int(sizes.argmax()), names)
@@ -272,7 +297,7 @@ class Scorer:
     def _check_width(self, vector: NDArray[np.float32]) -> None:
         n_features = self.input_schema.width
         if len(vector) != n_features:
-            if n_features:
+            if n_features is not None:
                 message = f"the model takes {n_features} features, and the input has {len(vector)}."
             else:
                 message = (

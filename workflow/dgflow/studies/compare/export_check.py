@@ -15,6 +15,7 @@ from dgflow.jobs.context import JobRequest
 from dgflow.jobs.index import Index
 from dgflow.methods.base import Predictor
 from dgflow.methods.constant import Constant
+from dgflow.methods.ensemble_predictor import outputs_of
 from dgflow.networks.jobs import TrialSummary
 
 FEWEST_RARE_EXAMPLES = 20
@@ -70,7 +71,7 @@ def _own_outputs(selected: SelectedModel, predictor: Predictor, refit: JobReques
     if texts is not None:
         texts = texts[rows]
     features = run.preprocessing().transform_dataset(features[rows], columns, texts)
-    scores = predictor.outputs(features)
+    scores = outputs_of(predictor, features, texts)
     probabilities = to_probabilities(scores.astype(np.float64), configuration.temperature)
     return Outputs(dataset.label[rows], probabilities, dataset.domain[rows])
 
