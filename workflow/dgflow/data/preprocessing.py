@@ -33,7 +33,7 @@ SMALLEST_USUAL_DEVIATION = 0.02
 LARGEST_USUAL_DEVIATION = 5
 # This is in standard deviations. A head learns little from columns that lie further from zero.
 LARGEST_USUAL_MEAN = 3
-VARIANCE_BESIDE_COLUMNS = 16
+VARIANCE_BESIDE_COLUMNS = 64
 """Beside a table's columns, an embedding varies as much as this many standardised columns do."""
 
 ARRAY_NAMES = ("centre", "scale", *tfidf.ARRAY_NAMES)

@@ -137,10 +137,13 @@ def _time_step(training: Iterator[tuple[int, Tensor]]) -> float:
 
 
 def _make_dataset(domains: list[str], n_classes: int) -> Dataset:
-    """Return a small dataset that has these domains and no files."""
+    """Return a small dataset that has these domains and no files.
+
+    A regression counts as one class here, since that is the number of its network's outputs.
+    """
     rows = np.arange(ROWS_PER_DOMAIN * len(domains))
-    classes = [str(number) for number in range(n_classes)]
+    classes = [str(number) for number in range(n_classes)] if n_classes > 1 else []
     domain_codes = rows // ROWS_PER_DOMAIN
-    labels = rows % 2
+    labels = rows % 2 if classes else (rows % 2).astype(np.float32)
     no_groups = no_ids = np.full(len(rows), "")
     return Dataset(domains, classes, domain_codes, labels, no_groups, no_ids, rows, [])
