@@ -124,6 +124,8 @@ class Survey:
         The same features with their types.
     text_columns : list of str
         The names of the columns of free text, which are not among the features.
+    n_text_characters : int
+        The total length of those texts, from which the time to encode them is estimated.
     n_categories : dict
         The number of different values in each categorical feature, keyed by its name.
     is_mixed : bool
@@ -153,6 +155,7 @@ class Survey:
     feature_names: list[str] = field(default_factory=list)
     feature_columns: list[Column] = field(default_factory=list)
     text_columns: list[str] = field(default_factory=list)
+    n_text_characters: int = 0
     n_categories: dict[str, int] = field(default_factory=dict)
     is_mixed: bool = False
     column_summaries: list[ColumnSummary] = field(default_factory=list)
@@ -218,6 +221,8 @@ def take_survey(
         if isinstance(item, Rows):
             for domain, positions in item.positions_by_domain.items():
                 domains[domain].add_rows(item, positions)
+            if item.texts is not None:
+                survey.n_text_characters += sum(map(len, item.texts))
             if _has_usual_width(survey, item, reading):
                 inspect_rows(item)
             continue
