@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 import dgflow
 from dgflow.core.errors import DgflowError
 from dgflow.core.store import read_arrays
+from dgflow.estimate.timings import time_heads_step
 from dgflow.evaluation.metrics import METRICS
 from dgflow.experiments.selected import select_model
 from dgflow.inputs.typed_features import read_typed_features
@@ -96,6 +98,28 @@ def test_the_label_is_standardised_on_the_training_rows_alone():
     labels = dataset.label[is_training_row]
     assert len(labels) == sum(run.train_sizes.values())
     assert (run.amounts.mean, run.amounts.deviation) == pytest.approx((labels.mean(), labels.std()))
+
+
+def test_each_stage_of_a_forward_split_standardises_on_its_own_training_rows():
+    table = amounts()
+    table.loc[table.domain == "b", "label"] += 1000
+    run, dataset = train_head(table, "ERM", splits={"forward": [*"abc"]}, held_out=["c"])
+    # The first stage validates on b, so it must know nothing of that domain's labels.
+    assert run.amounts.mean == pytest.approx(200, abs=10)
+
+    features, columns = read_typed_features(dataset)
+    features = run.preprocessing().transform_dataset(features, columns)[dataset.within(["c"])]
+    for configuration in run.configurations:
+        predictions = run.test_outputs(configuration).probabilities
+        assert predictions.mean() > 500
+        outputs = DensePredictor.from_arrays(run.model_arrays(configuration)).outputs(features)
+        np.testing.assert_allclose(outputs, predictions, rtol=1e-5)
+
+
+def test_the_time_of_a_step_can_be_estimated():
+    plan = plan_of(config_with(amounts(), "compare", methods=["ERM"]))
+    spec = plan.jobs.of(TrainHeads)[0].spec
+    assert time_heads_step(spec, [*"abc"], 4, 1, plan.runtime, torch.device("cpu"), "float32") > 0
 
 
 def test_a_resumed_search_with_halving_gives_the_same_bits():

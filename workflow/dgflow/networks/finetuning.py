@@ -15,6 +15,7 @@ from dgflow.core.gpu_memory import BYTES_PER_GB
 from dgflow.core.parquet import read_chunks
 from dgflow.data.dataset import Dataset
 from dgflow.data.manifest import image_bytes
+from dgflow.evaluation.tasks import task_of
 from dgflow.inputs.examples import image_folder
 from dgflow.inputs.jobs import FetchedWeights
 from dgflow.jobs.context import JobContext
@@ -25,7 +26,6 @@ from dgflow.networks.jobs import FineTune
 from dgflow.networks.loading import load_algorithm
 from dgflow.networks.resume import ResumeFile, interrupted_precision
 from dgflow.networks.sweep import Sweep
-from dgflow.networks.targets import fit_target
 from dgflow.training.network import Classifier
 from dgflow.training.recomputation import checkpoint_activations
 from dgflow.training.tuning import attention_layers, restrict_training
@@ -110,8 +110,7 @@ def finetune(spec: FineTune, context: JobContext) -> None:
     precision = interrupted_precision(context) or precision_on(device, context.request.precision)
     is_mixed = precision == "bfloat16"
 
-    target = fit_target(dataset, dataset.training_mask(spec.split, spec.seed, spec.partitioning))
-    labels = torch.from_numpy(target.encode(dataset.label))
+    labels = torch.tensor(dataset.label)
     workers = context.threads - 1
     cache_bytes = BYTES_PER_GB * runtime.image_cache_gb
     pixel_range = spec.encoding.pixel_range
@@ -119,7 +118,7 @@ def finetune(spec: FineTune, context: JobContext) -> None:
 
     resume = ResumeFile.of(context, precision)
     algorithm = load_algorithm(spec.algorithm, runtime)
-    networks = Networks(backbone, images, target.n_outputs, is_mixed, spec.tune)
+    networks = Networks(backbone, images, task_of(dataset.classes).n_outputs, is_mixed, spec.tune)
     sweep = Sweep(spec, algorithm, dataset, images, networks.new, device)
     run, arrays = sweep.run(resume, networks.shrink)
     context.write(replace(run, weights=weights, mixed_precision=is_mixed), arrays, precision)

@@ -9,6 +9,7 @@ import torch
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpu_memory import BYTES_PER_GB, within_gpu_memory
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing, column_moments
+from dgflow.evaluation.tasks import task_of
 from dgflow.inputs.typed_features import read_typed_features
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.device import claim_device, precision_on
@@ -18,7 +19,6 @@ from dgflow.networks.loading import load_algorithm
 from dgflow.networks.resume import ResumeFile, interrupted_precision
 from dgflow.networks.smoke_test import SmokeTest
 from dgflow.networks.sweep import Sweep
-from dgflow.networks.targets import fit_target
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.examples import Features
 from dgflow.training.network import two_layer_network
@@ -33,7 +33,6 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
     if not spec.keeps_outputs:  # The run belongs to one of the papers' studies.
         dataset.require_every_source(spec.split)
     is_training_row = dataset.training_mask(spec.split, spec.seed, spec.partitioning)
-    target = fit_target(dataset, is_training_row)
     features, columns = read_typed_features(dataset)
     preprocessing = Preprocessing.fit(features, is_training_row, spec.normalise, columns)
     features = preprocessing.transform_dataset(features, columns)
@@ -46,12 +45,12 @@ def train_heads(spec: TrainHeads, context: JobContext) -> None:
         two_layer_network,
         features.shape[1],
         spec.hidden_units,
-        target.n_outputs,
+        task_of(dataset.classes).n_outputs,
         mixed_precision=is_mixed,
     )
     algorithm = load_algorithm(spec.algorithm, context.runtime)
     _require_padding_left_out(spec, algorithm, device, has_classes=bool(dataset.classes))
-    examples = Features(_move_to(device, features), torch.from_numpy(target.encode(dataset.label)))
+    examples = Features(_move_to(device, features), torch.tensor(dataset.label))
 
     resume = ResumeFile.of(context, precision)
     run, arrays = Sweep(spec, algorithm, dataset, examples, new_model, device).run(resume)

@@ -69,11 +69,11 @@ class History:
     members: list[int] = field(default_factory=list)
 
     @classmethod
-    def begin(cls, number: int, trial: Trial, spec: Training) -> Self:
+    def begin(cls, number: int, trial: Trial, spec: Training, target: Target) -> Self:
         """Start the history of a trial that has not yet taken a step."""
         history = cls(number, dict(trial.hp), spec)
         if spec.keep_weights != "none" and not spec.averages_trials:
-            history.weights[INITIAL_WEIGHTS] = merged_weights(trial.model)
+            history.weights[INITIAL_WEIGHTS] = target.stored_weights(merged_weights(trial.model))
         return history
 
     def copy(self) -> Self:
@@ -103,7 +103,7 @@ class History:
             best_steps = self._keep_outputs(step, logits, scoring)
         else:
             best_steps = [self.best_step]
-        self._keep_weights(step, best_steps, model)
+        self._keep_weights(step, best_steps, model, scoring.target)
 
     def log(self, index: int, target: Target) -> None:
         """Print the line of one checkpoint to the job's log."""
@@ -186,17 +186,12 @@ class History:
         """Return a checkpoint's validation values as selection will see them."""
         return configuration.validation | self.shifted_values.get(configuration.setting, {})
 
-    def arrays(self, target: Target) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> dict[str, NDArray[Any]]:
         """Return the predictions, losses and weights, by the names that the run stores them as."""
-        arrays = {
-            "predictions": torch.stack(self.predictions).numpy(),
-            "losses": torch.stack(self.losses).numpy(),
-        }
-        for step, tensors in self.weights.items():
-            weights = {name: tensor.numpy() for name, tensor in tensors.items()}
-            for name, array in target.stored_weights(weights).items():
-                arrays[f"{step}/{name}"] = array
-        return {f"trial{self.trial}/{name}": array for name, array in arrays.items()}
+        tensors = {"predictions": torch.stack(self.predictions), "losses": torch.stack(self.losses)}
+        for step, weights in self.weights.items():
+            tensors |= {f"{step}/{name}": tensor for name, tensor in weights.items()}
+        return {f"trial{self.trial}/{name}": tensor.numpy() for name, tensor in tensors.items()}
 
     def _keep_outputs(self, step: int, logits: Tensor, scoring: Scoring) -> list[int]:
         """Score and keep a checkpoint's outputs, and return the steps whose weights are needed.
@@ -234,13 +229,15 @@ class History:
         if step == self.best_step:
             self.weights_to_average = merged_weights(model)
 
-    def _keep_weights(self, step: int, best_steps: list[int], model: Classifier) -> None:
+    def _keep_weights(
+        self, step: int, best_steps: list[int], model: Classifier, target: Target
+    ) -> None:
         if self.spec.keep_weights == "best" and step in best_steps:
-            self.weights[str(step)] = merged_weights(model)
+            self.weights[str(step)] = target.stored_weights(merged_weights(model))
             kept_names = [INITIAL_WEIGHTS, *map(str, best_steps)]
             self.weights = {name: self.weights[name] for name in kept_names if name in self.weights}
         elif self.spec.keep_weights == "all" and step > 0:
-            self.weights[str(step)] = merged_weights(model)
+            self.weights[str(step)] = target.stored_weights(merged_weights(model))
 
 
 def keeps_every_checkpoint(spec: Training, scoring: Scoring) -> bool:

@@ -182,7 +182,11 @@ class TrainingPlanner:
         """Add the jobs of a training in one of the papers' studies, and return them."""
         unit = self.unit
         survey = unit.inputs.contents(unit.names.dataset).survey
-        runs = self.plan_runs(training, normalise_as_in_papers(survey))
+        normalise = normalise_as_in_papers(survey)
+        if isinstance(unit.task, Regression) and survey.width:
+            # The papers have no regression, so its table is scaled as it is in a comparison.
+            normalise = "auto"
+        runs = self.plan_runs(training, normalise)
         return [unit.add_planned_run(run) for run in runs]
 
     def _require_attention(self) -> None:

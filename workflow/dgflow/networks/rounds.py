@@ -177,7 +177,7 @@ class Rounds:
         """Return a history that the trial can add to, without changing the saved one."""
         if number in self._progress.trials:
             return self._progress.trials[number].history.copy()
-        return History.begin(number, trial, self._spec)
+        return History.begin(number, trial, self._spec, self._sweep.scoring.target)
 
     def _score(self, trial: Trial, history: History, step: int, loss: float) -> None:
         scoring = self._sweep.scoring

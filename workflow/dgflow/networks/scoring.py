@@ -24,7 +24,7 @@ from dgflow.evaluation.tasks import task_of
 from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.run import VALIDATION_GROUPS, VALIDATION_LABELS
 from dgflow.networks.jobs import Scores
-from dgflow.networks.targets import fit_target
+from dgflow.networks.targets import Target
 from dgflow.training.hooks import Validation
 from dgflow.training.losses import are_classes, loss_for
 
@@ -65,16 +65,17 @@ class Scoring:
         The number of training examples of each class.
     """
 
-    def __init__(self, dataset: Dataset, partition: Partition, split: Split) -> None:
+    def __init__(
+        self, dataset: Dataset, partition: Partition, split: Split, target: Target
+    ) -> None:
         self.domains = dataset.domains
         self.task = task_of(dataset.classes)
+        self.target = target
         self.split = split
         is_held_out = dataset.within(split.held_out) & ~partition.leaking
         is_in_source = dataset.within(split.sources(dataset.domains))
         is_held_back = partition.test & is_in_source
-        is_training_row = partition.train & is_in_source
-        self.target = fit_target(dataset, is_training_row)
-        self.class_counts = self.task.class_counts(dataset.label[is_training_row])
+        self.class_counts = self.task.class_counts(dataset.label[partition.train & is_in_source])
         self.rows = np.flatnonzero(is_held_back | is_held_out)
         self.labels = dataset.label[self.rows]
         self.domain = dataset.domain[self.rows]

@@ -26,7 +26,7 @@ from dgflow.networks.jobs import FineTune, NetworkRun, Training
 from dgflow.networks.resume import ResumeFile
 from dgflow.networks.rounds import Rounds
 from dgflow.networks.scoring import Scoring
-from dgflow.networks.targets import Amounts
+from dgflow.networks.targets import Amounts, fit_target
 from dgflow.training.algorithm import Algorithm
 from dgflow.training.algorithms.diwa import fit_probe
 from dgflow.training.examples import Examples, Sources
@@ -47,7 +47,7 @@ class Sweep:
     dataset : Dataset
         The labels and domains of the examples.
     examples : Examples
-        Their features or images.
+        Their features or images. `train` replaces their labels with those that the network learns.
     new_model : callable
         Returns an untrained network.
     device : torch.device
@@ -87,7 +87,8 @@ class Sweep:
         largest = np.argmax([len(rows) for rows in self.training_rows])
         extra_rows = np.flatnonzero(can_train & dataset.within(train_only))
         self.training_rows[largest] = np.concatenate([self.training_rows[largest], extra_rows])
-        self.scoring = Scoring(dataset, partition, spec.split)
+        target = fit_target(dataset, np.concatenate(self.training_rows))
+        self.scoring = Scoring(dataset, partition, spec.split, target)
         # Adam's moments for idle units decay into denormal numbers, which are very slow.
         torch.set_flush_denormal(True)
 
@@ -99,9 +100,7 @@ class Sweep:
         where = (
             f"without {join_names(spec.split.held_out)}" if spec.split.test else "on every domain"
         )
-        description = f"Training {spec.algorithm.name} {where}"
-        with progress(description, len(spec.trials) * spec.steps, "steps") as bar:
-            histories = Rounds(self, resume, bar, shrink_trial).train()
+        histories = self.train(f"Training {spec.algorithm.name} {where}", resume, shrink_trial)
         if spec.averages_trials:
             failure = "the GPU has too little memory to score the average of the trials."
             histories.append(
@@ -112,7 +111,7 @@ class Sweep:
 
         arrays = self.scoring.arrays(with_validation_sample=spec.keeps_outputs)
         for history in histories:
-            arrays |= history.arrays(self.scoring.target)
+            arrays |= history.arrays()
         configurations: list[Configuration] = []
         if spec.keeps_outputs:
             configurations, outputs = self._kept_configurations(histories)
@@ -124,6 +123,15 @@ class Sweep:
                     f"Trial {trial.trial} is flagged: {join_names(trial.flags).replace('_', ' ')}"
                 )
         return run, arrays
+
+    def train(
+        self, description: str, resume: ResumeFile, shrink_trial: Callable[[], bool]
+    ) -> list[History]:
+        """Train every trial while a progress bar is shown, and return the trials' histories."""
+        # Each stage of a forward split standardises a numeric label on its own training rows.
+        self.examples.labels = torch.from_numpy(self.scoring.target.encode(self.dataset.label))
+        with progress(description, len(self.spec.trials) * self.spec.steps, "steps") as bar:
+            return Rounds(self, resume, bar, shrink_trial).train()
 
     def hyperparameters(self, number: int) -> Hyperparameters:
         """Draw a trial's hyperparameters. The same number always gives the same ones."""
@@ -197,8 +205,7 @@ class Sweep:
         )
         description = f"Training {spec.algorithm.name} again with the latest domain"
         print(description)
-        with progress(description, len(spec.trials) * spec.steps, "steps") as bar:
-            retrained = Rounds(sweep, resume, bar, shrink_trial).train()
+        retrained = sweep.train(description, resume, shrink_trial)
         forward.adopt_second_stage(histories, retrained)
         resume.path.unlink(missing_ok=True)
 

@@ -4,7 +4,6 @@ A target translates between the dataset's labels and the network's own outputs, 
 logits in both tasks. Planning and tables import this module, so it must not import torch.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +16,7 @@ from dgflow.evaluation.temperature import Floats
 if TYPE_CHECKING:
     from torch import Tensor
 
-Weights = Mapping[str, NDArray[Any]]
+Weights = dict[str, "Tensor"]
 
 
 @dataclass(frozen=True)
@@ -136,16 +135,16 @@ class Amounts:
         """Return a network's weights, with a last layer that predicts in the label's own units."""
         return {
             **weights,
-            "head.weight": self.deviation * weights["head.weight"].astype(np.float64),
-            "head.bias": self.mean + self.deviation * weights["head.bias"].astype(np.float64),
+            "head.weight": self.deviation * weights["head.weight"].double(),
+            "head.bias": self.mean + self.deviation * weights["head.bias"].double(),
         }
 
 
 Target = Classes | Amounts
 
 
-def fit_target(dataset: Dataset, is_training_row: NDArray[np.bool_]) -> Target:
+def fit_target(dataset: Dataset, training_rows: NDArray[np.intp]) -> Target:
     """Return the target of a network that trains on these examples of a dataset."""
     if dataset.classes:
         return Classes(len(dataset.classes))
-    return Amounts.fit(dataset.label[is_training_row])
+    return Amounts.fit(dataset.label[training_rows])
