@@ -192,7 +192,7 @@ def test_a_class_that_only_the_test_domain_has_is_never_predicted(data):
 @pytest.mark.parametrize(
     ("imports", "expression", "message"),
     [
-        ("from sklearn.linear_model import Ridge", "Ridge()", "must return a scikit-learn class"),
+        ("from sklearn.cluster import KMeans", "KMeans()", "must return a scikit-learn class"),
         ("", "None", "it returned None"),
         ("from sklearn.tree import *", "DecisionTreeClassifier()", "cannot be saved safely"),
     ],

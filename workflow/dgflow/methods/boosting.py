@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from dgflow.data.splits import Indices
 from dgflow.evaluation.selection import Choice
 from dgflow.evaluation.temperature import Floats
@@ -21,9 +19,7 @@ LEAVES = (4, 31)
 ROUNDS = (50, 100, 175, 300, 500, 800, 1300, 2000)
 """The numbers of rounds that a trial is scored at, for as long as it goes on improving."""
 LEAST_IMPROVEMENT = 0.0005
-"""A trial stops once its validation log loss has fallen by less than this share."""
-LEAST_TOTAL_GAIN = 1
-"""It also stops if that fall times the number of rows is less, as chance can do that much."""
+"""A trial stops once its validation loss falls by less than this share, or than chance could."""
 FEATURE_SHARE = 0.3
 FEWEST_FEATURES = 6
 """Each tree sees `FEATURE_SHARE` of the features, but at least this many, so that they interact."""
@@ -37,12 +33,10 @@ PARAMETERS = {
 
 
 class BoostingPredictor(TreePredictor):
-    """Boosted trees, whose sums are logits."""
+    """Boosted trees, each of which corrects the sum of those before it."""
 
-    def scores_from_sums(self, sums: Floats) -> Floats:
-        if sums.shape[1] == 1:
-            return np.hstack([-sums, sums]) / 2
-        return sums
+    def outputs_from_sums(self, sums: Floats) -> Floats:
+        return self.target.boosting_outputs(sums)
 
 
 class BoostingSearch(Search):
@@ -64,11 +58,14 @@ class BoostingSearch(Search):
         ]
 
     def further_configurations(self, tried: Sequence[Configuration]) -> list[Configuration]:
-        n_rows = max(len(training.labels) for training, _ in self._folds.values())
+        training_sets = [training for training, _ in self._folds.values()]
+        n_rows = max(len(training.labels) for training in training_sets)
+        loss_name = self.examples.task.loss.name
         further = []
         for trial in range(len(LEAVES)):
-            losses = [c.validation["log_loss"] or 0 for c in tried if c.trial == trial]
-            least_gain = max(LEAST_IMPROVEMENT * losses[-2], LEAST_TOTAL_GAIN / n_rows)
+            losses = [c.validation[loss_name] or 0 for c in tried if c.trial == trial]
+            by_chance = training_sets[0].target.chance_improvement(losses[-2], n_rows)
+            least_gain = max(LEAST_IMPROVEMENT * losses[-2], by_chance)
             is_improving = losses[-2] - losses[-1] > least_gain
             if is_improving and len(losses) < len(ROUNDS):
                 further.append(_configuration(trial, ROUNDS[len(losses)]))
@@ -89,7 +86,7 @@ class BoostingSearch(Search):
             booster = boosters[trial]
             for _ in range(booster.current_iteration(), n_rounds):
                 booster.update()
-            yield BoostingPredictor(training.columns, training.class_shares, [booster], n_rounds)
+            yield BoostingPredictor(training.columns, training.target, [booster], n_rounds)
 
 
 class FitBoosting(FitTrees):
@@ -134,9 +131,9 @@ def _parameters(training: TrainingSet, n_leaves: int) -> dict[str, object]:
     # LightGBM's usual 20 rows in a leaf would leave a tiny table unsplit.
     min_leaf_size = min(20, math.ceil(len(training.labels) / 25))
     feature_share = max(FEATURE_SHARE, FEWEST_FEATURES / training.columns.width)
-    return PARAMETERS | {
-        "objective": "multiclass" if training.n_outputs > 1 else "binary",
-        "num_class": training.n_outputs,
+    return {
+        **PARAMETERS,
+        **training.target.boosting_objective,
         "num_leaves": n_leaves,
         "min_data_in_leaf": min_leaf_size,
         "feature_fraction": min(feature_share, 1),

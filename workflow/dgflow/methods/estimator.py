@@ -1,10 +1,5 @@
-"""A user's own scikit-learn classifier, from a file that defines `estimator(hp)`.
+"""A user's own scikit-learn classifier or regressor, from a file that defines `estimator(hp)`."""
 
-A fitted estimator is saved with skops rather than pickled, and is loaded with skops's default list
-of trusted types, so that opening a model's file can run no code of its author's.
-"""
-
-import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,122 +8,31 @@ from typing import Any, Self
 
 import numpy as np
 
-from dgflow.core.array_checks import require_array, require_modest_unpacked_size, require_only
 from dgflow.core.digest import seed_from
 from dgflow.core.errors import DgflowError, config_error
-from dgflow.core.names import join_names, normalise_name, slug
-from dgflow.core.store import Arrays
+from dgflow.core.names import normalise_name, slug
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices, Split
 from dgflow.evaluation.metrics import Labels
-from dgflow.evaluation.tasks import Classification, Task
-from dgflow.evaluation.temperature import Floats
+from dgflow.evaluation.tasks import Classification, Regression, Task
 from dgflow.experiments.run import Configuration
 from dgflow.experiments.unit import MethodId
 from dgflow.jobs.runtime import RuntimeConfig
 from dgflow.methods.base import MethodPlan, Simplicity
 from dgflow.methods.cross_validated import CrossValidatedMethod, Examples, FitMethod, Search
+from dgflow.methods.estimator_predictor import MAKE_DENSE, EstimatorPredictor
+from dgflow.methods.estimator_targets import (
+    ClassifierTarget,
+    RegressorTarget,
+    estimator_type,
+    fit_target,
+)
 from dgflow.methods.settings import MethodSettings
 from dgflow.networks.algorithm_file import AlgorithmFile
 from dgflow.networks.algorithms import Algorithms
 from dgflow.networks.jobs import AlgorithmCode
 from dgflow.networks.loading import load_module
 from dgflow.training.search import OneOf, Override, draw_hyperparameters
-
-# This much probability is spread over the classes before logarithms are taken. An estimator such
-# as nearest neighbours gives exact zeros, which no temperature could calibrate.
-SMOOTHING = 0.01
-
-
-@dataclass(frozen=True)
-class EstimatorPredictor:
-    """A fitted scikit-learn classifier, whose classes are numbers below `n_classes`."""
-
-    estimator: Any
-    n_features: int
-    n_classes: int
-
-    @property
-    def seen_classes(self) -> Indices:
-        return np.asarray(self.estimator.classes_)
-
-    def outputs(self, features: FeatureMatrix) -> Floats:
-        scores = np.full((len(features), self.n_classes), -np.inf)
-        # The features are copied, because an estimator may change them in place.
-        seen_scores = self._scores_of_seen_classes(features.copy())
-        if seen_scores.shape != (len(features), len(self.seen_classes)):
-            raise DgflowError("the estimator does not give one score for each of its classes.")
-        scores[:, self.seen_classes] = seen_scores
-        return scores
-
-    def to_arrays(self) -> Arrays:
-        import skops.io
-
-        saved = skops.io.dumps(self.estimator)
-        if untrusted := skops.io.get_untrusted_types(data=saved):
-            raise DgflowError(
-                f"this estimator cannot be saved safely, because it holds {join_names(untrusted)}. "
-                "A model's file takes only the types that skops trusts. Linear models, SVMs, "
-                "nearest neighbours and naive Bayes work, but trees and your own classes do not."
-            )
-        return {
-            "estimator": np.frombuffer(saved, np.uint8),
-            "estimator_shape": np.array([self.n_features, self.n_classes]),
-        }
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        import skops.io
-
-        saved = arrays["estimator"].tobytes()
-        if untrusted := skops.io.get_untrusted_types(data=saved):
-            raise DgflowError(
-                f"this model holds {join_names(untrusted)}, which skops does not trust, so it was "
-                "not loaded."
-            )
-        n_features, n_classes = arrays["estimator_shape"].tolist()
-        return cls(skops.io.loads(saved), n_features, n_classes)
-
-    @classmethod
-    def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
-        n_classes = task.n_outputs
-        from sklearn.base import BaseEstimator, is_classifier
-
-        require_only(arrays, ["estimator", "estimator_shape"])
-        require_array(arrays, "estimator_shape", np.integer, (2,))
-        saved = require_array(arrays, "estimator", np.uint8, (None,))
-        require_modest_unpacked_size(io.BytesIO(saved.tobytes()))
-
-        predictor = cls.from_arrays(arrays)
-        estimator = predictor.estimator
-        if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
-            raise ValueError("its estimator is no scikit-learn classifier")
-        n_features = getattr(estimator, "n_features_in_", predictor.n_features)
-        if (predictor.n_features, predictor.n_classes) != (n_features, n_classes):
-            raise ValueError(
-                f"its 'estimator_shape' is not {n_features} features and {n_classes} classes"
-            )
-        classes = np.asarray(getattr(estimator, "classes_", []))
-        n_known = len(np.intersect1d(classes, np.arange(n_classes)))
-        if classes.dtype.kind not in "iu" or classes.shape != (n_known,) or n_known == 0:
-            raise ValueError(f"its estimator's classes are not different numbers below {n_classes}")
-        return predictor
-
-    def _scores_of_seen_classes(self, features: FeatureMatrix) -> Floats:
-        estimator = self.estimator
-        n_seen = len(estimator.classes_)
-        if hasattr(estimator, "decision_function"):
-            scores = estimator.decision_function(features)
-            if scores.ndim == 1:
-                return np.column_stack([-scores, scores]) / 2
-            # With `decision_function_shape="ovo"`, there is a column for each pair of classes.
-            if not _scores_pairs_of_classes(estimator):
-                return scores
-        if hasattr(estimator, "predict_proba"):
-            probabilities = estimator.predict_proba(features)
-        else:
-            probabilities = estimator.predict(features)[:, None] == estimator.classes_
-        return np.log(probabilities + SMOOTHING / n_seen)
 
 
 class EstimatorSearch(Search):
@@ -178,10 +82,7 @@ class EstimatorSearch(Search):
         for configuration in configurations:
             # Each fit gets its own copy of the rows, since an estimator may change them in place.
             features = self.examples.features[rows]
-            estimator = self._fit_trial(configuration.trial, features, self.examples.labels[rows])
-            predictor = EstimatorPredictor(
-                estimator, features.shape[1], self.examples.task.n_outputs
-            )
+            predictor = self._fit_trial(configuration.trial, features, self.examples.labels[rows])
             if configuration.trial not in self.savable_trials:
                 # This fails now, and not after the whole comparison, if it cannot be exported.
                 predictor.to_arrays()
@@ -191,21 +92,25 @@ class EstimatorSearch(Search):
     def flags(self, configuration: Configuration) -> list[str]:
         return ["not_converged"] if configuration.trial in self.unconverged_trials else []
 
-    def _fit_trial(self, trial: int, features: FeatureMatrix, labels: Labels) -> Any:
-        from sklearn.dummy import DummyClassifier
+    def _fit_trial(self, trial: int, features: FeatureMatrix, labels: Labels) -> EstimatorPredictor:
         from sklearn.exceptions import ConvergenceWarning
 
         estimator = self._new_estimator(trial)
+        target = fit_target(self.examples.task, estimator, labels)
         if len(np.unique(labels)) == 1:
             # Many estimators refuse a single class, which a fold of small domains can have.
-            estimator = DummyClassifier()
+            estimator = target.constant_estimator()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
             try:
-                estimator.fit(features, labels)
+                estimator.fit(features, target.encode(labels))
                 # Some estimators find out only when predicting that they had too few examples.
                 estimator.predict(features[:1])
-            except ValueError as error:
+            except (TypeError, ValueError) as error:
+                if "sparse" in str(error).lower() and not isinstance(features, np.ndarray):
+                    raise DgflowError(
+                        f"{self.name} cannot take the sparse features of tfidf. {MAKE_DENSE}"
+                    ) from error
                 raise DgflowError(
                     f"{self.name} failed in trial {trial}, with the hyperparameters "
                     f"{self.hyperparameters[trial]} and {len(labels):,} training examples: {error}"
@@ -214,18 +119,14 @@ class EstimatorSearch(Search):
             print(f"{self.name}, trial {trial}: {warning.message}")
             if issubclass(warning.category, ConvergenceWarning):
                 self.unconverged_trials.add(trial)
-        return estimator
+        return EstimatorPredictor(estimator, features.shape[1], target)
 
     def _new_estimator(self, trial: int) -> Any:
         """Return the trial's estimator, unfitted, and set up to be repeatable and savable."""
-        from sklearn.base import BaseEstimator, clone, is_classifier
+        from sklearn.base import clone
 
         estimator = self.make_estimator(dict(self.hyperparameters[trial]))
-        if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
-            raise DgflowError(
-                f"{self.name}: `estimator` must return a scikit-learn classifier, such as "
-                f"LogisticRegression(), and it returned {estimator!r}."
-            )
+        _require_suitable(self.name, estimator, self.examples.task)
         estimator = clone(estimator)
         parameters = estimator.get_params()
         for name, value in parameters.items():
@@ -317,13 +218,37 @@ class Estimator(CrossValidatedMethod):
 def try_estimator(name: str, module: ModuleType) -> None:
     """Fit, save and load a file's estimator on synthetic data, so that any fault is raised."""
     n_classes = 3
-    labels = np.arange(300) % n_classes
-    noise = np.random.default_rng(0).uniform(size=(len(labels), 8))
-    features = (noise + labels[:, None] / n_classes).astype(np.float32)
-    examples = Examples(features, labels, Classification(n_classes))
+    classes = np.arange(300) % n_classes
+    noise = np.random.default_rng(0).uniform(size=(len(classes), 8))
+    features = (noise + classes[:, None] / n_classes).astype(np.float32)
+    examples = Examples(features, classes, Classification(n_classes))
+
+    defaults = _draw_trials(getattr(module, "SEARCH", {}), {}, n_trials=1, seed=0)[0]
+    if estimator_type(module.estimator(defaults)) == RegressorTarget.estimator_type:
+        examples = Examples(features, 1 + classes + noise[:, 0], Regression())
+
     search = EstimatorSearch(examples, name, module, MethodSettings().trials, {}, seed=0)
-    for predictor in search.fit(np.arange(len(labels)), search.configurations()):
+    for predictor in search.fit(np.arange(len(features)), search.configurations()):
         EstimatorPredictor.from_arrays(predictor.to_arrays()).outputs(features)
+
+
+def _require_suitable(name: str, estimator: object, task: Task) -> None:
+    """Raise an error unless a file has returned the kind of estimator that the task needs."""
+    found_type = estimator_type(estimator)
+    if found_type is None:
+        raise DgflowError(
+            f"{name}: `estimator` must return a scikit-learn classifier or regressor, such as "
+            f"{ClassifierTarget.example} or {RegressorTarget.example}, and it returned "
+            f"{estimator!r}."
+        )
+    wanted = RegressorTarget if isinstance(task, Regression) else ClassifierTarget
+    if found_type != wanted.estimator_type:
+        raise DgflowError(
+            f"{name}: this dataset's task is {task.name}, so `estimator` must return a "
+            f"scikit-learn {wanted.estimator_type}, such as {wanted.example}. It returned the "
+            f"{found_type} {estimator!r}. Change it, take {name} out of `methods`, or set the "
+            "dataset's `task`."
+        )
 
 
 def _draw_trials(
@@ -354,10 +279,3 @@ def _as_json(hyperparameters: dict[str, Any]) -> dict[str, Any]:
         name: value if isinstance(value, int | float | str | None) else repr(value)
         for name, value in hyperparameters.items()
     }
-
-
-def _scores_pairs_of_classes(estimator: Any) -> bool:
-    return any(
-        name.endswith("decision_function_shape") and value == "ovo"
-        for name, value in estimator.get_params().items()
-    )

@@ -1,14 +1,9 @@
 """The method `forest`: a random forest, whose size of leaf is cross-validated.
 
-LightGBM's forests for classification average approximate logits, which misplace the boundary
-between unequal classes. So each class has a forest that regresses its indicator, and whose mean is
-therefore a probability.
+Its trees always do regression. In classification each class has a forest of its own.
 """
 
-import math
 from collections.abc import Iterator, Sequence
-
-import numpy as np
 
 from dgflow.data.splits import Indices
 from dgflow.evaluation.selection import Choice
@@ -25,8 +20,6 @@ N_TREES = 100
 LEAF_SIZES = (3, 20)
 """The fewest training rows in a leaf, in each trial."""
 MOST_LEAVES = 255
-SMALLEST_PROBABILITY = 1e-3
-"""A class that no tree votes for gets this much, since no temperature could calibrate a zero."""
 
 PARAMETERS = {
     "boosting": "rf",
@@ -40,14 +33,10 @@ PARAMETERS = {
 
 
 class ForestPredictor(TreePredictor):
-    """Each forest predicts a class's probability minus its share of the training rows."""
+    """Forests, each of which predicts the mean of its trees."""
 
-    def scores_from_sums(self, sums: Floats) -> Floats:
-        changes = sums / self.n_rounds
-        if changes.shape[1] == 1:
-            changes = np.hstack([-changes, changes])
-        probabilities = self.class_shares[self.seen_classes] + changes
-        return np.log(np.maximum(probabilities, 0) + SMALLEST_PROBABILITY)
+    def outputs_from_sums(self, sums: Floats) -> Floats:
+        return self.target.forest_outputs(sums / self.n_rounds)
 
 
 class ForestSearch(Search):
@@ -67,11 +56,11 @@ class ForestSearch(Search):
         self, rows: Indices, configurations: Sequence[Configuration]
     ) -> Iterator[ForestPredictor]:
         training = TrainingSet(self.examples, rows, self.seed)
-        classes = range(training.n_outputs) if training.n_outputs > 1 else [1]
+        labels_by_forest = training.target.forest_labels(training.labels)
         for configuration in configurations:
             leaf_size = LEAF_SIZES[configuration.trial]
-            forests = [_grow_forest(training, label, leaf_size) for label in classes]
-            yield ForestPredictor(training.columns, training.class_shares, forests, N_TREES)
+            forests = [_grow_forest(training, labels, leaf_size) for labels in labels_by_forest]
+            yield ForestPredictor(training.columns, training.target, forests, N_TREES)
 
 
 class FitForest(FitTrees):
@@ -105,13 +94,11 @@ class Forest(TreeMethod):
         return f"Of {choice.tried} settings, leaves of at least {leaf_size} examples"
 
 
-def _grow_forest(training: TrainingSet, label: int, leaf_size: int) -> Booster:
-    """Return the forest of one class. Its target is centred, so a tree with no split gives 0."""
-    is_of_class = training.labels == label
-    training.data.set_label(is_of_class - is_of_class.mean())
-    # Each split chooses among about √features, as usual. Each tree sees only some of the features,
-    # so that LightGBM builds no histograms for the rest.
-    share_per_split = 1 / math.sqrt(training.columns.width)
+def _grow_forest(training: TrainingSet, labels: Floats, leaf_size: int) -> Booster:
+    """Return a forest for these labels. They must be centred, as a tree with no split gives 0."""
+    training.data.set_label(labels)
+    share_per_split = training.target.forest_feature_share(training.columns.width)
+    # Each tree may see only some of the features, so LightGBM builds no histograms for the rest.
     share_per_tree = min(1, 3 * share_per_split)
     forest = training.new_booster(
         PARAMETERS

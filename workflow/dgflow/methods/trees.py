@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dgflow.core.array_checks import require_array, require_finite, require_only
+from dgflow.core.array_checks import require_array, require_only
 from dgflow.core.digest import seed_from
 from dgflow.core.store import Arrays
 from dgflow.data.columns import UNSEEN, Column
@@ -24,6 +24,12 @@ from dgflow.methods.cross_validated import (
     CrossValidatedMethod,
     Examples,
     FitMethod,
+)
+from dgflow.methods.tree_targets import (
+    TreeTarget,
+    fit_target,
+    target_from_arrays,
+    target_from_untrusted_arrays,
 )
 from dgflow.methods.tree_text import Booster
 
@@ -64,8 +70,8 @@ class TreeColumns:
     @classmethod
     def fit(cls, cells: FeatureMatrix, columns: Sequence[Column]) -> Self:
         """Return the encoding for these training rows. Columns without names are numbers."""
-        kinds = np.array([KIND_BY_TYPE[column.type] for column in columns] or [NUMBER])
-        kinds = np.broadcast_to(kinds, cells.shape[1]).copy()
+        kinds = np.full(cells.shape[1], NUMBER)
+        kinds[: len(columns)] = [KIND_BY_TYPE[column.type] for column in columns]
         # The median of a column that has a missing value is NaN.
         return cls(kinds, np.where(kinds == CATEGORY, np.nan, np.median(cells, axis=0)))
 
@@ -96,11 +102,9 @@ class TrainingSet:
     Attributes
     ----------
     columns : TreeColumns
-    class_shares : array of shape (classes,)
+    target : TreeTarget
     labels : array of shape (rows,)
-        Each row's class, numbered among the classes that these rows have.
-    n_outputs : int
-        The number of trees in a round, which is one for each class, or one in all for two classes.
+        Each row's label, as the target encodes it.
     parameters : dict
         LightGBM's parameters that do not depend on the method.
     data : lightgbm.Dataset
@@ -112,9 +116,8 @@ class TrainingSet:
         cells = examples.features[rows]
         labels = examples.labels[rows]
         self.columns = TreeColumns.fit(cells, examples.columns)
-        self.class_shares = np.bincount(labels, minlength=examples.task.n_outputs) / len(rows)
-        self.labels = np.unique_inverse(labels).inverse_indices
-        self.n_outputs = count_outputs(self.class_shares)
+        self.target = fit_target(examples.task, labels)
+        self.labels = self.target.encode(labels)
         # Fixed limits would ignore a small table's categories, or overfit a large one's.
         rows_per_category = min(max(len(rows) // 200, 5), 100)
         self.parameters = COMMON_PARAMETERS | {
@@ -138,21 +141,20 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class TreePredictor(ABC):
-    """Sums the leaves that an example reaches. A subclass turns those sums into scores.
+    """Sums the leaves that an example reaches. A subclass turns those sums into outputs.
 
     Attributes
     ----------
     columns : TreeColumns
-    class_shares : array of shape (classes,)
-        The share of the training rows that each class had.
+    target : TreeTarget
     boosters : sequence of lightgbm.Booster
-        Their outputs stand side by side. With two classes, the only output is for the second.
+        Their sums stand side by side, and there is one for each tree of a round.
     n_rounds : int
         The number of their rounds that count, which may be fewer than they have.
     """
 
     columns: TreeColumns
-    class_shares: Floats
+    target: TreeTarget
     boosters: Sequence[Booster]
     n_rounds: int
 
@@ -162,30 +164,25 @@ class TreePredictor(ABC):
 
     @property
     def seen_classes(self) -> Indices:
-        return np.flatnonzero(self.class_shares)
+        return self.target.seen_classes
 
     @abstractmethod
-    def scores_from_sums(self, sums: Floats) -> Floats:
-        """Return the scores of two or more seen classes, from the sum of each output's trees."""
+    def outputs_from_sums(self, sums: Floats) -> Floats:
+        """Return the outputs, given sums of leaves of shape (examples, trees in a round)."""
 
     def outputs(self, features: FeatureMatrix) -> Floats:
-        scores = np.full((len(features), len(self.class_shares)), -np.inf)
-        if len(self.seen_classes) == 1:
-            scores[:, self.seen_classes] = 0
-            return scores
         encoded = self.columns.transform(features)
         sums = [
             booster.predict(encoded, num_iteration=self.n_rounds, raw_score=True, num_threads=1)
             for booster in self.boosters
         ]
-        scores[:, self.seen_classes] = self.scores_from_sums(np.column_stack(sums))
-        return scores
+        return self.outputs_from_sums(np.column_stack(sums))
 
     def to_arrays(self) -> Arrays:
         text = tree_text.to_text(self.boosters, self.n_rounds)
         return {
             "trees": np.frombuffer(text.encode("ascii"), np.uint8),
-            "class_shares": self.class_shares,
+            **self.target.to_arrays(),
             "column_kinds": self.columns.kinds,
             "fill_values": self.columns.fill_values,
         }
@@ -193,17 +190,15 @@ class TreePredictor(ABC):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         columns = TreeColumns(arrays["column_kinds"], arrays["fill_values"])
-        shares = arrays["class_shares"]
+        target = target_from_arrays(arrays)
         text = arrays["trees"].tobytes().decode("ascii")
-        booster = tree_text.from_text(text, columns.width, count_outputs(shares))
-        return cls(columns, shares, [booster], booster.current_iteration())
+        booster = tree_text.from_text(text, columns.width, target.trees_per_round)
+        return cls(columns, target, [booster], booster.current_iteration())
 
     @classmethod
     def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
-        require_only(arrays, ["trees", "class_shares", "column_kinds", "fill_values"])
-        shares = require_finite(arrays, "class_shares", (task.n_outputs,))
-        if shares.min() < 0 or not np.isclose(shares.sum(), 1):
-            raise ValueError("its array 'class_shares' holds no shares that sum to 1")
+        target = target_from_untrusted_arrays(arrays, task)
+        require_only(arrays, ["trees", *target.to_arrays(), "column_kinds", "fill_values"])
         kinds = require_array(arrays, "column_kinds", np.integer, (None,))
         if not np.isin(kinds, [NUMBER, CATEGORY, DATE]).all():
             raise ValueError("its array 'column_kinds' holds an unknown kind of column")
@@ -212,7 +207,7 @@ class TreePredictor(ABC):
             raise ValueError("its array 'fill_values' holds an infinite number")
 
         text = require_array(arrays, "trees", np.uint8, (None,)).tobytes().decode("ascii")
-        tree_text.check_text(text, TreeColumns(kinds, fill_values).width, count_outputs(shares))
+        tree_text.check_text(text, TreeColumns(kinds, fill_values).width, target.trees_per_round)
         return cls.from_arrays(arrays)
 
 
@@ -236,6 +231,8 @@ class TreeMethod(CrossValidatedMethod):
         second for each column.
     """
 
+    # On tens of thousands of rare words, trees are slow.
+    takes_sparse = False
     spec_class: type[FitTrees]
     seconds_per_cell: float
     seconds_per_column: float
@@ -246,7 +243,9 @@ class TreeMethod(CrossValidatedMethod):
     def cost(self) -> Cost:
         names = self.unit.names
         contents = self.unit.inputs.contents(names.dataset)
-        n_columns = contents.survey.width or self.unit.inputs.width(names.dataset, names.backbone)
+        n_columns = self.unit.inputs.width(names.dataset, names.backbone)
+        if contents.survey.width and not self.unit.inputs.weights(names.backbone):
+            n_columns = contents.survey.width  # Trees do not spread a category over many columns.
         n_cells = contents.examples * n_columns
         n_outputs = contents.classes if contents.classes > 2 else 1
         n_fits = min(len(self.unit.domains), MOST_LEFT_OUT_SINGLY)
@@ -258,9 +257,3 @@ class TreeMethod(CrossValidatedMethod):
             seconds=0.1 + seconds,
             disk_mb=0.02 + 40e-6 * contents.examples / len(self.unit.domains),
         )
-
-
-def count_outputs(class_shares: Floats) -> int:
-    """Return the number of trees in a round, for training rows with these shares of the classes."""
-    n_seen = int(np.count_nonzero(class_shares))
-    return n_seen if n_seen > 2 else 1
