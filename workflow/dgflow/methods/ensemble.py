@@ -48,7 +48,7 @@ class FitEnsemble(Spec):
 
 
 class Ensemble(Method):
-    """Averages the probabilities of all other candidates, on every backbone."""
+    """Averages the predictions of all other candidates, on every backbone."""
 
     kind = "ensemble"
     predictor_class = EnsemblePredictor

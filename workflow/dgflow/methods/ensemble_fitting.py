@@ -11,15 +11,14 @@ import numpy as np
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import join_names
 from dgflow.data.table_encoding import TableEncoding
-from dgflow.evaluation.ensembling import average, fit_weights, log_probabilities, validation_loss
-from dgflow.evaluation.metrics import (
-    METRICS,
-    Outputs,
-    mean_over_groups,
-    score_by_domain,
-    score_by_group,
+from dgflow.evaluation.ensembling import (
+    AVERAGING_BY_TASK,
+    Averaging,
+    average,
+    fit_weights,
+    validation_loss,
 )
-from dgflow.evaluation.temperature import fit_temperature, to_probabilities
+from dgflow.evaluation.metrics import Outputs, mean_over_groups, score_by_domain, score_by_group
 from dgflow.experiments.run import VALIDATION_GROUPS, VALIDATION_LABELS, Configuration, Run, Trial
 from dgflow.experiments.selected import SelectedModel, select_model
 from dgflow.experiments.unit import MethodId
@@ -50,8 +49,10 @@ def fit_ensemble(spec: FitEnsemble, context: JobContext) -> None:
     runs_of = context.demand if spec.split.is_refit else context.inputs
     members = {name: select_member(runs_of(name)) for name in spec.members}
     blend = weigh(members)
-    labels, probabilities, groups = blend.validation
-    temperature = fit_temperature(log_probabilities(probabilities), labels)
+    first_run = members[next(iter(blend.weights))].run
+    task = first_run.task
+    labels, predictions, groups = blend.validation
+    temperature = task.fit_temperature(_averaging_of(first_run).to_outputs(predictions), labels)
     validation = blend.validation.with_temperature(temperature)
     configuration = Configuration(
         trial=0,
@@ -64,10 +65,9 @@ def fit_ensemble(spec: FitEnsemble, context: JobContext) -> None:
     arrays = {
         VALIDATION_LABELS: labels,
         VALIDATION_GROUPS: groups,
-        configuration.validation_array: validation.probabilities.astype(np.float32),
+        configuration.validation_array: validation.probabilities.astype(task.stored_type),
     }
 
-    first_run = members[next(iter(blend.weights))].run
     encoding = TableEncoding()
     if spec.split.is_refit:
         encoding = _encoding_for_all([members[name].run for name in blend.weights])
@@ -76,7 +76,7 @@ def fit_ensemble(spec: FitEnsemble, context: JobContext) -> None:
         arrays |= {prefix + name: array for name, array in predictor.to_arrays().items()}
     else:
         test = _test_outputs(members, blend.weights).with_temperature(temperature)
-        test = test._replace(probabilities=test.probabilities.astype(np.float32))
+        test = test._replace(probabilities=test.probabilities.astype(task.stored_type))
         configuration = replace(configuration, test=score_by_domain(*test, first_run.domains))
         arrays |= {"labels": test.labels, "domain": test.groups}
         arrays[configuration.test_array] = test.probabilities
@@ -102,8 +102,9 @@ def fit_ensemble(spec: FitEnsemble, context: JobContext) -> None:
 
 
 def select_member(run_files: Sequence[Path]) -> SelectedModel:
-    """Return a candidate's model with the best probabilities, whatever the comparison's metric."""
-    return select_model([read_run(path) for path in run_files], METRICS["log_loss"])
+    """Return a candidate's model with the lowest loss, whatever the comparison's metric."""
+    runs = [read_run(path) for path in run_files]
+    return select_model(runs, _averaging_of(runs[0]).loss)
 
 
 def feature_set_of(member: SelectedModel, refit: JobRequest) -> FeatureSet:
@@ -124,7 +125,7 @@ def weigh(members: Members) -> Blend:
     for name, member in members.items():
         if member.configuration.has_validation_outputs:
             (outputs,) = member.run.validation_outputs(member.configuration)
-            # A network that has diverged has no probabilities.
+            # A network that has diverged has no predictions.
             if not np.isnan(outputs.probabilities).any():
                 examples = (outputs.labels.tobytes(), outputs.groups.tobytes())
                 by_validation_set[examples][name] = _calibrated(member, outputs)
@@ -143,6 +144,10 @@ def weigh(members: Members) -> Blend:
     return Blend(weights, first.validation)
 
 
+def _averaging_of(run: Run) -> Averaging:
+    return AVERAGING_BY_TASK[run.task.name]
+
+
 def _blend(outputs_by_name: Mapping[str, Outputs]) -> Blend:
     """Return the best average of members that were validated on the same examples."""
     outputs = list(outputs_by_name.values())
@@ -156,12 +161,13 @@ def _blend(outputs_by_name: Mapping[str, Outputs]) -> Blend:
 def _calibrated(member: SelectedModel, outputs: Outputs) -> Outputs:
     """Return a member's calibrated outputs, in which an unseen class keeps its probability of 0."""
     temperature = member.run.temperature(member.configuration)
-    scores = log_probabilities(outputs.probabilities.astype(np.float64))
-    return outputs._replace(probabilities=to_probabilities(scores, temperature))
+    averaging = _averaging_of(member.run)
+    scores = averaging.to_outputs(outputs.probabilities.astype(np.float64))
+    return outputs._replace(probabilities=averaging.to_predictions(scores, temperature))
 
 
 def _test_outputs(members: Members, weights: Mapping[str, float]) -> Outputs:
-    """Return the average's probabilities for the test examples."""
+    """Return the average's predictions for the test examples."""
     outputs = []
     for name in weights:
         member = members[name]
@@ -205,7 +211,7 @@ def _predictor(
             table_encoding=run.table_encoding,
         )
         fitted_members.append(Member(settings, preprocessing, predictor))
-    return EnsemblePredictor(fitted_members, encoding.columns)
+    return EnsemblePredictor(fitted_members, encoding.columns, run.task.name)
 
 
 def _notes(members: Members) -> list[str]:
