@@ -44,9 +44,9 @@ def test_boosting_equals_lightgbm_on_the_labels_as_they_are():
 def test_the_forest_predicts_as_scikit_learns_does():
     features, labels = curved(3000)
     found = last_model(ForestSearch, features, labels).outputs(features)[:, 0]
-    forest = RandomForestRegressor(min_samples_leaf=20, max_features=1 / 3, random_state=0)
+    forest = RandomForestRegressor(30, min_samples_leaf=20, random_state=0)
     expected = forest.fit(features, labels).predict(features)
-    assert np.abs(found - expected).mean() < 0.1 * labels.std()
+    assert np.abs(found - expected).mean() < 0.05 * labels.std()
     assert found.mean() == pytest.approx(labels.mean(), abs=0.02)
 
 
@@ -64,7 +64,8 @@ def test_the_labels_units_and_offset_change_nothing(search_class, factor, offset
 def test_trees_with_nothing_to_split_predict_the_mean(search_class):
     features, labels = curved()
     no_variation = last_model(search_class, np.ones_like(features), labels)
-    np.testing.assert_allclose(no_variation.outputs(features), labels.mean(), rtol=1e-6)
+    # Each of a forest's trees gives the mean of its own sample of the rows.
+    np.testing.assert_allclose(no_variation.outputs(features), labels.mean(), atol=0.03)
     one_label = last_model(search_class, features, np.full(len(labels), 0.1))
     loaded = type(one_label).from_untrusted_arrays(one_label.to_arrays(), Regression())
     assert (loaded.outputs(features) == 0.1).all()

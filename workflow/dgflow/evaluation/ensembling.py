@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dgflow.evaluation.metrics import METRICS, Metric, Outputs
+from dgflow.evaluation.metrics import METRICS, Labels, Metric, Outputs
 from dgflow.evaluation.temperature import Floats, to_probabilities
 
 N_STEPS = 10
@@ -32,6 +32,10 @@ class Averaging(ABC):
     def to_outputs(self, predictions: Floats) -> Floats:
         """Return outputs that give these predictions at a temperature of 1."""
 
+    def to_model_outputs(self, predictions: Floats, seen_classes: Labels) -> Floats:
+        """Return the outputs of an exported ensemble, which are finite for the seen classes."""
+        return self.to_outputs(predictions)
+
     @abstractmethod
     def agreements(self, outputs: Outputs) -> Floats:
         """Return for each example the one number, linear in the predictions, that sets its loss."""
@@ -56,6 +60,12 @@ class ProbabilityAveraging(Averaging):
         """
         with np.errstate(divide="ignore"):
             return np.log(predictions)
+
+    def to_model_outputs(self, predictions: Floats, seen_classes: Labels) -> Floats:
+        # A tiny probability may have been rounded to 0, which must not look like an unseen class.
+        least = np.zeros(predictions.shape[1])
+        least[seen_classes] = np.finfo(float).tiny
+        return self.to_outputs(np.maximum(predictions, least))
 
     def agreements(self, outputs: Outputs) -> Floats:
         """Return the probability of each example's true class."""

@@ -1,4 +1,4 @@
-"""The predictor of an ensemble, which averages the calibrated probabilities of its members."""
+"""The predictor of an ensemble, which averages the calibrated predictions of its members."""
 
 import json
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ from dgflow.data.preprocessing import ARRAY_NAMES, FeatureMatrix, Preprocessing
 from dgflow.data.rows import Names
 from dgflow.data.splits import Indices
 from dgflow.data.table_encoding import TableEncoding
-from dgflow.evaluation.ensembling import average, log_probabilities
+from dgflow.evaluation.ensembling import AVERAGING_BY_TASK, average
 from dgflow.evaluation.tasks import Task
-from dgflow.evaluation.temperature import Floats, to_probabilities
+from dgflow.evaluation.temperature import Floats
 from dgflow.methods.base import Predictor
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -36,7 +36,7 @@ class MemberSettings:
         Its kind of method.
     weight : float
     temperature : float
-        The temperature that turns its scores into calibrated probabilities.
+        The temperature that turns its scores into calibrated probabilities, or 1 in regression.
     first_column : int
         Where its own features start among those of the ensemble, which may have several backbones.
     normalise : str
@@ -57,6 +57,7 @@ class EnsembleSettings:
 
     members: Annotated[list[MemberSettings], Field(min_length=1)]
     columns: tuple[Column, ...]
+    task: str = "classification"
 
 
 @dataclass(frozen=True)
@@ -73,15 +74,12 @@ class Member:
         start = self.settings.first_column
         return slice(start, start + count_columns(self.preprocessing, self.predictor))
 
-    def probabilities(
-        self, features: FeatureMatrix, columns: Sequence[Column], texts: Texts
-    ) -> Floats:
-        """Return its calibrated probabilities, given the ensemble's features and columns."""
+    def outputs(self, features: FeatureMatrix, columns: Sequence[Column], texts: Texts) -> Floats:
+        """Return its outputs, given the ensemble's features and columns."""
         # The copy is needed because preprocessing works in place.
         cells = features[:, self.own_columns].copy()
         cells = self.preprocessing.table_encoding.recode(cells, columns)
-        scores = self.predictor.outputs(self.preprocessing.transform(cells, texts))
-        return to_probabilities(scores.astype(np.float64), self.settings.temperature)
+        return self.predictor.outputs(self.preprocessing.transform(cells, texts)).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -93,10 +91,12 @@ class EnsemblePredictor:
     members : sequence of Member
     columns : tuple of Column
         A table's columns, whose categories the cells refer to. It is empty for other data.
+    task_name : {"classification", "regression"}
     """
 
     members: Sequence[Member]
     columns: tuple[Column, ...]
+    task_name: str
 
     @property
     def n_features(self) -> int:
@@ -107,17 +107,17 @@ class EnsemblePredictor:
         return np.unique(np.concatenate([m.predictor.seen_classes for m in self.members]))
 
     def outputs(self, features: FeatureMatrix, texts: Texts = None) -> Floats:
-        probabilities = [
-            member.probabilities(features, self.columns, texts) for member in self.members
-        ]
+        averaging = AVERAGING_BY_TASK[self.task_name]
+        predictions = []
+        for member in self.members:
+            outputs = member.outputs(features, self.columns, texts)
+            predictions.append(averaging.to_predictions(outputs, member.settings.temperature))
         weights = np.array([member.settings.weight for member in self.members])
-        mean = average(probabilities, weights)
-        # A tiny probability may have been rounded to 0, which must not look like an unseen class.
-        mean[:, self.seen_classes] = np.maximum(mean[:, self.seen_classes], np.finfo(float).tiny)
-        return log_probabilities(mean)
+        return averaging.to_model_outputs(average(predictions, weights), self.seen_classes)
 
     def to_arrays(self) -> Arrays:
-        settings = EnsembleSettings([member.settings for member in self.members], self.columns)
+        member_settings = [member.settings for member in self.members]
+        settings = EnsembleSettings(member_settings, self.columns, self.task_name)
         arrays = {"members": np.frombuffer(json.dumps(encode(settings)).encode(), np.uint8)}
         for number, member in enumerate(self.members):
             own_arrays = {**member.predictor.to_arrays(), **member.preprocessing.arrays}
@@ -132,6 +132,8 @@ class EnsemblePredictor:
     def from_untrusted_arrays(cls, arrays: Arrays, task: Task) -> Self:
         require_array(arrays, "members", np.uint8, (None,))
         ensemble = cls._load(arrays, task)
+        if ensemble.task_name != task.name:
+            raise ValueError(f"its members are not for {task.name}")
         prefixes = tuple(f"member{number}/" for number in range(len(ensemble.members)))
         if not all(name == "members" or name.startswith(prefixes) for name in arrays):
             raise ValueError("it has arrays that belong to none of its members")
@@ -141,7 +143,7 @@ class EnsemblePredictor:
 
     @classmethod
     def _load(cls, arrays: Arrays, task_to_check: Task | None) -> Self:
-        """Restore the ensemble. Given a number of classes, its members' arrays are checked."""
+        """Restore the ensemble. Given a task, its members' arrays are checked."""
         from dgflow.methods.registry import method_kind  # The registry imports this module.
 
         saved = TypeAdapter(EnsembleSettings).validate_json(arrays["members"].tobytes())
@@ -160,7 +162,7 @@ class EnsemblePredictor:
                 predictor = predictor_class.from_untrusted_arrays(weights, task_to_check)
             preprocessing = Preprocessing(settings.normalise, scaling, settings.table_encoding)
             members.append(Member(settings, preprocessing, predictor))
-        return cls(members, saved.columns)
+        return cls(members, saved.columns, saved.task)
 
 
 def outputs_of(predictor: Predictor, features: FeatureMatrix, texts: Texts) -> Floats:

@@ -144,8 +144,8 @@ class AmountTarget:
         return [encoded]
 
     def forest_feature_share(self, n_features: int) -> float:
-        """Return a third, which is usual for regression."""
-        return 1 / 3
+        """Return 1, since a split chooses among all the features, as in scikit-learn's forests."""
+        return 1
 
     def forest_outputs(self, means: Floats) -> Floats:
         return self.scaling.restore(means)
