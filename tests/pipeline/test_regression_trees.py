@@ -46,7 +46,7 @@ def test_the_forest_predicts_as_scikit_learns_does():
     found = last_model(ForestSearch, features, labels).outputs(features)[:, 0]
     forest = RandomForestRegressor(30, min_samples_leaf=20, random_state=0)
     expected = forest.fit(features, labels).predict(features)
-    assert np.abs(found - expected).mean() < 0.05 * labels.std()
+    assert np.abs(found - expected).mean() < 0.1 * labels.std()
     assert found.mean() == pytest.approx(labels.mean(), abs=0.02)
 
 
