@@ -79,6 +79,10 @@ def test_a_bad_date_is_located_and_can_be_left_out(tmp_path, cell, words):
     assert kept == sizes_by_pandas("month", DATES.drop(3))
 
 
+def test_a_spreadsheets_count_of_days_is_named_as_the_cause(tmp_path):
+    assert "count of days" in refusal(saved(tmp_path, range(43831, 43900)), period="month")
+
+
 def test_many_dates_get_the_advice_to_set_a_period(tmp_path):
     assert "`period: month`" in refusal(saved(tmp_path, DATES))
     warnings = surveyed(saved(tmp_path, DATES.dt.date.repeat(4))).warnings

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import torchvision
 
 from dgflow.core.errors import DgflowError
 from dgflow.data.links import names_among
@@ -18,7 +20,21 @@ from dgflow.methods.cross_validated import FitMethod
 from dgflow.methods.registry import read_run
 from dgflow.methods.rows import assign_rows, make_folds
 from dgflow.models.record import SavedModel
-from helpers import config_for, experiment, listing, plan_of, run_here, stale, surveyed
+from dgflow.networks.sweep import Sweep
+from dgflow.studies.compare.jobs import ExportCandidate
+from helpers import (
+    amounts,
+    config_for,
+    experiment,
+    image_files,
+    listing,
+    plan_of,
+    run_here,
+    run_job,
+    stale,
+    surveyed,
+    write_files,
+)
 
 # In alphabetical order, these would be neither in the order of time nor in its reverse.
 MONTHS = ["Nov 2019", "Dec 2019", "Jan 2020", "Feb 2020", "Mar 2020"]
@@ -241,3 +257,48 @@ def test_the_expected_score_has_no_hindsight():
     hindsight = np.mean([0.6 - 0.7, 1.0 - 0.7])
     expected = expected_later_score(scores, tiers=[0, 0], margin=0, resolution=0.001)
     assert expected == pytest.approx(scores[1].mean() - hindsight)
+
+
+def test_an_algorithm_that_validates_while_it_trains_says_what_it_missed(project):
+    write(*map(rows_of_domain, MONTHS[:4]))
+    run_here(forward(methods=["CORAL", "ERM+SWAD", "ERM+DiWA"], held_out=MONTHS[3]), "compare_runs")
+    runs = [read_run(path) for path in RUNS.glob("*/seed0/*balanced.npz")]
+    assert {run.rule for run in runs} == {"latest_domain"}
+    assert {run.method.name for run in runs if not run.notes} == {"CORAL"}
+    assert {run.method.name for run in runs if run.notes} == {"ERM+SWAD", "ERM+DiWA"}
+
+
+def test_a_fine_tune_is_validated_later_and_exported_from_its_second_stage(project, monkeypatch):
+    write_files(project / "images", image_files(domains=["day2", "day9", "day10"], each=5))
+    torch.manual_seed(0)
+    torch.save(torchvision.models.shufflenet_v2_x0_5().state_dict(), "small.pt")
+    backbone = {"library": "torchvision", "model": "shufflenet_v2_x0_5", "image_size": 16}
+    study = experiment("compare", backbones=["small"], methods=["ERM"], splits="forward")
+    study |= {"finetune": True, "trials": 1, "steps": 2, "search": {"batch_size": 4}}
+    config = config_for("images", study, backbones={"small": backbone | {"path": "small.pt"}})
+    plan = run_here(config, "compare_runs")
+
+    (export,) = [job for job in plan.jobs.of(ExportCandidate) if job.output.endswith("ERM.npz")]
+    ((refit,),) = export.on_demand.values()
+
+    def refitted_head():
+        run_job(plan, refit)
+        run = read_run(Path(refit.output))
+        assert list(run.train_sizes) == ["day2", "day9"]
+        return run.model_arrays(run.configurations[0])["head.weight"]
+
+    after_both_stages = refitted_head()
+    monkeypatch.setattr(Sweep, "_train_again_on_all_sources", lambda *arguments: None)
+    assert not np.array_equal(refitted_head(), after_both_stages)
+
+
+def test_a_regression_goes_forward_with_its_intervals(project):
+    table = amounts(
+        sizes=[60] * 4, domains=["2020-01-15", "2020-04-15", "2020-07-15", "2020-10-15"]
+    )
+    table.to_csv("toy.csv", index=False)
+    study = experiment("compare", methods=["linear", "ERM"], splits="forward")
+    run_here(config_for({"path": "toy.csv", "period": "quarter"}, study), "models")
+    model = SavedModel.read(Path("results/models/compare/toy/recommended.npz"))
+    assert model.interval.domains == ["2020-Q3", "2020-Q4"]
+    assert list(model.interval.coverage) == ["2020-Q4"]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from os.path import commonprefix
 from typing import Any
 
@@ -14,6 +14,9 @@ _BEFORE_FIRST_DIGIT = re.compile(r"\D*")
 _UP_TO_LAST_SEPARATOR = re.compile(r"(\D*[-_ =])?")
 _DIGITS = re.compile(r"[0-9]+")
 _YEAR = re.compile(r"(1[6-9]|2[01])\d\d")
+
+SortKeys = list[Any]
+"""One way of reading all the names, as a key for each. There may be several ways, or none."""
 
 
 def time_order(names: Sequence[str], day_first: bool | None = None) -> list[str] | None:
@@ -53,21 +56,16 @@ def time_order(names: Sequence[str], day_first: bool | None = None) -> list[str]
     return _agreed_order(names, _read_as_numbers(variants[-1]) or _read_as_counters(names))
 
 
-# A reading has a sort key for each name. Each function below returns every reading of one kind
-# that suits all the names.
-Reading = list[Any]
-
-
-def _agreed_order(names: list[str], readings: list[Reading]) -> list[str] | None:
+def _agreed_order(names: list[str], readings: list[SortKeys]) -> list[str] | None:
     """Return the names in the order that all readings give, or None if there is no such order."""
     orders = set()
     for keys in readings:
-        key_of_name: Callable[[str], Any] = dict(zip(names, keys, strict=True)).__getitem__
-        orders.add(tuple(sorted(names, key=key_of_name)))
+        key_of_name = dict(zip(names, keys, strict=True))
+        orders.add(tuple(sorted(names, key=key_of_name.__getitem__)))
     return list(orders.pop()) if len(orders) == 1 else None
 
 
-def _read_as_times(texts: list[str], day_first: bool | None) -> list[Reading]:
+def _read_as_times(texts: list[str], day_first: bool | None) -> list[SortKeys]:
     """Read dates and periods, with the day first and with the month first."""
     readings = {}
     for is_day_first in (True, False):
@@ -77,14 +75,14 @@ def _read_as_times(texts: list[str], day_first: bool | None) -> list[Reading]:
     return [readings[day_first]] if day_first in readings else list(readings.values())
 
 
-def _read_as_months(texts: list[str]) -> list[Reading]:
+def _read_as_months(texts: list[str]) -> list[SortKeys]:
     """Read months without a year. With a gap, as in Nov, Dec and Jan, they may span two years."""
     months = [MONTH_NUMBERS.get(text.casefold(), 0) for text in texts]
     are_consecutive = sorted(months) == list(range(min(months), max(months) + 1))
     return [months] if all(months) and are_consecutive else []
 
 
-def _read_as_numbers(texts: list[str]) -> list[Reading]:
+def _read_as_numbers(texts: list[str]) -> list[SortKeys]:
     """Read numbers by their values, unless they may be versions, as 1.9 and 1.10 may."""
     numbers = [parse_number(text, ".,") for text in texts]
     if any(math.isnan(number) for number in numbers):
@@ -97,7 +95,7 @@ def _read_as_numbers(texts: list[str]) -> list[Reading]:
     return [numbers]
 
 
-def _read_as_counters(names: list[str]) -> list[Reading]:
+def _read_as_counters(names: list[str]) -> list[SortKeys]:
     """Read names that have the same words and differ in whole numbers, as "week 3 of 2020" does.
 
     A year counts for more than any other number. Without one, the first number may count most, as

@@ -1,5 +1,6 @@
 """Cut the dates that serve as a table's domains into years, quarters or months."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,8 @@ from dgflow.data.periods import parse_time_span, period_name
 from dgflow.data.readers.tables.row_selection import is_among
 from dgflow.data.readers.tables.table import ExampleTable
 from dgflow.data.rows import Names
+
+_DAY_COUNT = re.compile(r"\d{5}([.,]\d+)?")
 
 
 class PeriodCutter:
@@ -71,8 +74,11 @@ class PeriodCutter:
         if reading.name(text) in reading.ignore_domains:
             return
         to_ignore = list_setting("ignore_domains", reading.ignore_domains, [text])
+        remedy = f"Write it as in 2024-01-31, or leave such rows out with {to_ignore}."
+        if _DAY_COUNT.fullmatch(text):
+            remedy = "If a spreadsheet wrote its count of days, format that column as dates there."
         reading.problems.add(
             f"{where} has the domain '{text}', which is not a date within one {self._period}",
-            f"Write it as in 2024-01-31, or leave such rows out with {to_ignore}.",
+            remedy,
             topic="unreadable date",
         )
