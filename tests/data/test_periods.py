@@ -75,7 +75,8 @@ def test_a_bad_date_is_located_and_can_be_left_out(tmp_path, cell, words):
     path = saved(tmp_path, dates)
     message = refusal(path, period="month")
     assert words in message
-    kept = sizes(path, period="month", ignore_domains=offered(message, "ignore_domains"))
+    (remedy,) = offered(message, "ignore_domains")
+    kept = sizes(path, period="month", **remedy)
     assert kept == sizes_by_pandas("month", DATES.drop(3))
 
 

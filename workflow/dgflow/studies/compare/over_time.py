@@ -45,7 +45,8 @@ def _plot_scores(axes: Axes, leaderboard: Leaderboard, all_names: list[str]) -> 
         else:
             style = colour_and_marker(all_names.index(name), among=range(len(all_names)))
         if index == leaderboard.recommended:
-            lowest, highest = scores.min(axis=0), scores.max(axis=0)
+            lowest = scores.min(axis=0)
+            highest = scores.max(axis=0)
             axes.fill_between(positions, lowest, highest, color=style["color"], alpha=0.2, lw=0)
             axes.plot(positions, means, label=f"{name} *", linewidth=2.4, zorder=3, **style)
         else:
