@@ -31,7 +31,7 @@ def fitted(texts, cells=NO_CELLS, columns=()):
 
 
 def test_the_features_are_those_of_scikit_learn(texts):
-    reference = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    reference = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     reference.fit(texts[IS_TRAINING_ROW])
     preprocessing = fitted(texts)
     features = preprocessing.transform(NO_CELLS, texts)
@@ -76,9 +76,15 @@ def test_words_are_found_in_any_script(text, words):
     assert split_words(text) == words
 
 
-def test_texts_without_a_common_word_are_an_error():
-    with pytest.raises(DgflowError, match="no word occurs in more than one"):
-        tfidf.fit_arrays(["one", "two", ""])
+def test_only_the_terms_in_the_most_texts_are_kept(monkeypatch):
+    monkeypatch.setattr(tfidf, "MAX_TERMS", 2)
+    arrays = tfidf.fit_arrays(["rare rare rare rare", "very good", "very", "good", "very"])
+    assert tfidf.list_terms(arrays) == ["good", "very"]
+
+
+def test_texts_without_a_word_are_an_error():
+    with pytest.raises(DgflowError, match="no training text has a word"):
+        tfidf.fit_arrays(["...", ""])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ idf         Each term's inverse document frequency.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
 ARRAY_NAMES = ("vocabulary", "idf")
 
 MAX_TERMS = 50_000
-"""Only this many of the commonest terms are kept."""
-MIN_TEXTS_PER_TERM = 2
+"""Only this many terms are kept, which are those that occur in the most texts."""
 # An inverse document frequency is 1 plus the logarithm of at most the number of texts.
 MAX_IDF = 100
 
@@ -36,15 +34,17 @@ Arrays = Mapping[str, NDArray[Any]]
 
 def fit_arrays(texts: Sequence[str]) -> dict[str, NDArray[Any]]:
     """Return the arrays `vocabulary` and `idf` of some training texts."""
-    # scikit-learn raises this error if no term is left.
-    with suppress(ValueError):
-        vectorizer = _make_vectorizer(min_df=MIN_TEXTS_PER_TERM, max_features=MAX_TERMS).fit(texts)
-        lines = "\n".join(vectorizer.get_feature_names_out())
-        return {"vocabulary": np.frombuffer(lines.encode(), np.uint8), "idf": vectorizer.idf_}
-    raise DgflowError(
-        "no word occurs in more than one training text, so tfidf has nothing to learn from. "
-        "`dgflow check` shows which column is read as text."
-    )
+    try:
+        vectorizer = _make_vectorizer().fit(texts)
+    except ValueError as error:  # scikit-learn raises this if it finds no term.
+        raise DgflowError(
+            "no training text has a word in it, so tfidf has nothing to learn from. "
+            "`dgflow check` shows which column is read as text."
+        ) from error
+    # scikit-learn's own `max_features` breaks ties in a way that depends on the processor.
+    kept = np.sort(np.argsort(vectorizer.idf_, kind="stable")[:MAX_TERMS])
+    lines = "\n".join(vectorizer.get_feature_names_out()[kept])
+    return {"vocabulary": np.frombuffer(lines.encode(), np.uint8), "idf": vectorizer.idf_[kept]}
 
 
 def restore_vectorizer(arrays: Arrays) -> "TfidfVectorizer":
