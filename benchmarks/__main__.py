@@ -10,6 +10,7 @@ from dgflow.core.threads import ONE_THREAD
 
 SUITES = (
     "solver",
+    "ridge",
     "study",
     "heads",
     "sweep",
