@@ -1,4 +1,4 @@
-"""Ridge regression, against scikit-learn's and against exact arithmetic."""
+"""Ridge regression, against scikit-learn's."""
 
 import tracemalloc
 

@@ -79,7 +79,7 @@ class DomainRidgeCV(RegressorMixin, BaseEstimator):
 
         errors = []
         for fold in folds:
-            predictions = fitter.fit(fold.train, self.Cs_).predict(features, fold.validation)
+            predictions = np.hstack(list(fitter.fit_and_predict(fold, self.Cs_)))
             errors.append(np.abs(predictions - fitter.labels[fold.validation, None]).mean(axis=0))
         self.errors_ = np.array(errors)
         best = self.errors_.mean(axis=0).argmin()

@@ -11,9 +11,10 @@ A form is told which folds are coming, so that they can share work. It never rea
 fit trains on, so a test domain cannot change a model even by rounding.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from numpy.typing import NDArray
 from dgflow.evaluation.cross_validation import Fold, Indices
 from dgflow.evaluation.temperature import Floats
 from dgflow.ridge.moments import Moments
-from dgflow.ridge.shifted_systems import solve_by_decomposition, solve_by_iteration
+from dgflow.ridge.shifted_systems import Solutions, solve_by_decomposition, solve_by_iteration
 from dgflow.svc.path import in_blocks
 
 if TYPE_CHECKING:
@@ -52,14 +53,31 @@ class RidgePath(NamedTuple):
         return products.T + self.intercept
 
 
-class Form(Protocol):
+class FoldPredictions(NamedTuple):
+    """Predictions of shape (validation rows, strengths), and whether each strength converged."""
+
+    values: Floats
+    converged: NDArray[np.bool_]
+
+
+class Form(ABC):
     """A way to fit ridge regression on subsets of one set of examples."""
 
+    def __init__(self, features: "Floats | csr_array", labels: Floats) -> None:
+        self._features = features
+        self._labels = labels
+
+    @abstractmethod
     def fit(self, rows: Indices, alphas: Floats) -> RidgePath:
         """Minimise ``Σ (y − w·x − b)² + α‖w‖²`` over these rows, for each α."""
 
+    def fit_and_predict(self, fold: Fold, alphas: Floats) -> FoldPredictions:
+        """Fit a fold's training rows for each α, and predict its validation rows."""
+        path = self.fit(fold.train, alphas)
+        return FoldPredictions(path.predict(self._features, fold.validation), path.converged)
 
-class PrimalForm:
+
+class PrimalForm(Form):
     """Suits dense features that are fewer than the examples.
 
     In cross-validation, the rows that one fold leaves out are trained on by the other folds. The
@@ -67,8 +85,7 @@ class PrimalForm:
     """
 
     def __init__(self, features: Floats, labels: Floats, folds: Sequence[Fold]) -> None:
-        self._features = features
-        self._labels = labels
+        super().__init__(features, labels)
         bytes_per_part = 8 * (features.shape[1] + 1) ** 2
         largest_first = sorted((fold.validation for fold in folds), key=len, reverse=True)
         self._parts = largest_first[: MAX_BYTES_OF_SHARED_MOMENTS // bytes_per_part]
@@ -99,28 +116,21 @@ class PrimalForm:
         return Moments.of_union(summands)
 
 
-class DualForm:
+class DualForm(Form):
     """Suits dense features that outnumber the examples. Folds share one kernel matrix XXᵀ."""
 
     def __init__(self, features: Floats, labels: Floats, folds: Sequence[Fold]) -> None:
-        self._features = features
-        self._labels = labels
+        super().__init__(features, labels)
         self._is_shared = np.zeros(len(labels), bool)
         for fold in folds:
             self._is_shared[fold.train] = True
 
     def fit(self, rows: Indices, alphas: Floats) -> RidgePath:
-        kernel = self._kernel(rows)
-        # This centres the features behind the kernel on these rows.
-        kernel -= kernel.mean(axis=0)
-        kernel -= kernel.mean(axis=1, keepdims=True)
-        # Centring makes it singular. Adding a constant undoes that, and changes no solution,
-        # because the labels are centred too.
-        kernel += kernel.trace() / kernel.size
-        label_mean = self._labels[rows].mean()
-        dual_coef, converged = solve_by_decomposition(
-            kernel, self._labels[rows] - label_mean, alphas
-        )
+        if self._is_shared[rows].all():
+            kernel = self._part_of_shared_kernel(rows, rows)
+        else:
+            kernel = self._compute_kernel(rows)
+        dual_coef, converged = self._solve(kernel, rows, alphas)
 
         coef_blocks = []
         mean_blocks = []
@@ -128,14 +138,35 @@ class DualForm:
             coef_blocks.append(dual_coef @ block)
             mean_blocks.append(block_mean)
         coef = np.hstack(coef_blocks)
-        return RidgePath(coef, label_mean - coef @ np.concatenate(mean_blocks), converged)
+        intercept = self._labels[rows].mean() - coef @ np.concatenate(mean_blocks)
+        return RidgePath(coef, intercept, converged)
 
-    def _kernel(self, rows: Indices) -> Floats:
-        """Return a new array of the rows' products with each other, about some central point."""
-        if not self._is_shared[rows].all():
-            return self._compute_kernel(rows)
-        positions = np.cumsum(self._is_shared)[rows] - 1
-        return self._shared_kernel.take(positions, axis=0).take(positions, axis=1)
+    def fit_and_predict(self, fold: Fold, alphas: Floats) -> FoldPredictions:
+        """Predict from the shared kernel if it has all of the fold, without computing weights."""
+        if not self._is_shared[np.concatenate(fold)].all():
+            return super().fit_and_predict(fold, alphas)
+        kernel = self._part_of_shared_kernel(fold.train, fold.train)
+        products = self._part_of_shared_kernel(fold.validation, fold.train)
+        products -= kernel.mean(axis=0)
+        products -= products.mean(axis=1, keepdims=True)
+        dual_coef, converged = self._solve(kernel, fold.train, alphas)
+        return FoldPredictions(products @ dual_coef.T + self._labels[fold.train].mean(), converged)
+
+    def _solve(self, kernel: Floats, rows: Indices, alphas: Floats) -> Solutions:
+        """Return the dual coefficients of these rows, and overwrite their kernel."""
+        # This centres the features behind the kernel on these rows.
+        kernel -= kernel.mean(axis=0)
+        kernel -= kernel.mean(axis=1, keepdims=True)
+        # Centring makes it singular. Adding a constant undoes that, and changes no solution,
+        # because the labels are centred too.
+        kernel += kernel.trace() / kernel.size
+        labels = self._labels[rows]
+        return solve_by_decomposition(kernel, labels - labels.mean(), alphas)
+
+    def _part_of_shared_kernel(self, rows: Indices, other_rows: Indices) -> Floats:
+        """Return a copy of the products of some rows with others."""
+        positions = np.cumsum(self._is_shared) - 1
+        return self._shared_kernel[positions[rows]].take(positions[other_rows], axis=1)
 
     @cached_property
     def _shared_kernel(self) -> Floats:
@@ -156,15 +187,11 @@ class DualForm:
             yield block, mean
 
 
-class SparseForm:
+class SparseForm(Form):
     """Suits a SciPy matrix. It solves the dual form with products by X and Xᵀ alone.
 
     Centring X would make it dense, so the vectors before and after each product are centred.
     """
-
-    def __init__(self, features: "csr_array", labels: Floats) -> None:
-        self._features = features
-        self._labels = labels
 
     def fit(self, rows: Indices, alphas: Floats) -> RidgePath:
         x = self._features[rows].astype(np.float64)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dgflow.evaluation.cross_validation import Fold, Indices
 from dgflow.evaluation.temperature import Floats
@@ -53,8 +54,7 @@ class RidgeFitter:
     def fit(self, rows: Indices, cs: Floats) -> RidgePath:
         """Fit a model on these rows for each C. No row may be listed twice."""
         path = self._form.fit(rows, alphas=len(rows) / cs)
-        self.unconverged.update(cs[~path.converged].tolist())
-        self.on_progress(len(cs))
+        self._record(cs, path.converged)
         return path
 
     def has_converged(self, cs: Floats) -> list[bool]:
@@ -63,6 +63,12 @@ class RidgeFitter:
 
     def fit_and_predict(self, fold: Fold, cs: Floats) -> Iterator[Floats]:
         """Yield, for each C, the predictions for the fold's validation rows, as one column."""
-        path = self.fit(fold.train, cs)
-        for predictions in path.predict(self.features, fold.validation).T:
-            yield predictions[:, None]
+        predictions = self._form.fit_and_predict(fold, alphas=len(fold.train) / cs)
+        self._record(cs, predictions.converged)
+        for values in predictions.values.T:
+            yield values[:, None]
+
+    def _record(self, cs: Floats, converged: NDArray[np.bool_]) -> None:
+        """Note that a model has been fitted at each C."""
+        self.unconverged.update(cs[~converged].tolist())
+        self.on_progress(len(cs))
