@@ -18,6 +18,7 @@ from dgflow.jobs.runtime import RuntimeConfig
 from dgflow.methods.base import Simplicity
 from dgflow.methods.cross_validated import CrossValidatedMethod, Examples, FitMethod, Search
 from dgflow.methods.dense import DensePredictor
+from dgflow.methods.settings import MethodSettings
 from dgflow.ridge.path import RidgeFitter
 from dgflow.svc.path import Svc
 from dgflow.svc.search import PathFitter, values_beyond_grid
@@ -26,6 +27,8 @@ from dgflow.svc.solver import OnProgress
 Fitter = PathFitter | RidgeFitter
 
 LARGEST_EXPONENT = 30
+LOG2_C_FOR_TFIDF = tuple(range(4, 19))
+"""This replaces the default grid on tfidf, whose small features need a large C."""
 WIDENING_METRICS = {
     "classification": ("accuracy", "balanced_accuracy", "macro_f1", "worst_class", "auroc"),
     "regression": ("mae", "rmse", "r2"),
@@ -202,6 +205,8 @@ class Linear(CrossValidatedMethod):
     def job_spec(self, split: Split, seed: int) -> FitMethod:
         spec_class = RefitLinear if split.is_refit else FitLinear
         log2_c = tuple(self.unit.experiment.log2_c)
+        if self.has_sparse_features and list(log2_c) == MethodSettings().log2_c:
+            log2_c = LOG2_C_FOR_TFIDF
         return spec_class(self.normalise, split, self.partitioning(split), seed, log2_c)
 
     @classmethod
