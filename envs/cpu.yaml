@@ -6,6 +6,7 @@ dependencies:
   - pytorch-cpu=2.13.0
   - torchvision=0.28.0
   - timm=1.0.27
+  - tokenizers=0.23.1
   - transformers=5.17.0
   - filelock=4.2.0
   - huggingface_hub=1.32.0

@@ -35,4 +35,5 @@ dependencies:
       - torch==2.14.1
       - torchvision==0.29.1
       - timm==1.0.27
+      - tokenizers==0.23.1
       - transformers==5.17.0

@@ -6,11 +6,13 @@ no result.
 
 from typing import NamedTuple
 
+TOKENS_PER_TIMED_TEXT = 100
+
 
 class NetworkSize(NamedTuple):
     """A network's number of features, and its time on one core for an example.
 
-    That is an image of 224 pixels, or a text of 100 tokens.
+    That is an image of 224 pixels, or a text of `TOKENS_PER_TIMED_TEXT` tokens.
     """
 
     width: int
@@ -19,6 +21,7 @@ class NetworkSize(NamedTuple):
 
 RESNET_18 = NetworkSize(width=512, seconds_per_example=0.06)
 RESNET_50 = NetworkSize(width=2048, seconds_per_example=0.15)
+E5_SMALL = NetworkSize(width=384, seconds_per_example=0.08)
 
 NETWORK_SIZES = {
     "resnet18": RESNET_18,
@@ -30,6 +33,6 @@ NETWORK_SIZES = {
     "facebook/dino-vits8": NetworkSize(width=384, seconds_per_example=0.7),
     "facebook/dino-vitb8": NetworkSize(width=768, seconds_per_example=2.3),
     "sentence-transformers/all-MiniLM-L6-v2": NetworkSize(width=384, seconds_per_example=0.04),
-    "intfloat/e5-small-v2": NetworkSize(width=384, seconds_per_example=0.08),
+    "intfloat/e5-small-v2": E5_SMALL,
 }
 """The keys are values of `model`, because a config may give a backbone's name to any network."""

@@ -27,6 +27,8 @@ USUAL_SIZE = 224
 MAX_SIZE = 4096
 OWN_SIZE = 0
 """This value of `image_size` means the size that the backbone was trained at."""
+USUAL_MAX_TOKENS = 512
+"""This is the length limit of a sentence encoder that declares none."""
 OWN_POOLING = "own"
 """This value of `pooling` means the pooling that a sentence encoder's files declare."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from dgflow.estimate.remaining import jobs_to_do
 from dgflow.estimate.timings import (
     BackboneTiming,
     measure_cpu_slowdown,
+    measure_text_slowdown,
     time_backbone,
     time_heads_step,
 )
@@ -64,7 +66,7 @@ class RunEstimator:
         return estimates
 
     def _measure_backbone_widths(self) -> dict[str, int]:
-        """Return the number of features of each network that a remaining job uses."""
+        """Return the number of features of each network for images that a remaining job uses."""
         inputs = self.plan.units[0].inputs
         backbones_in_use: set[str] = set()
         for job in jobs_to_do(self.plan):
@@ -73,7 +75,8 @@ class RunEstimator:
         for job in self.plan.jobs.of(ExtractFeatures):
             assert isinstance(job.spec, ExtractFeatures)
             name = job.names.backbone
-            if job.inputs["weights"] and name in backbones_in_use:
+            runs_on_images = job.inputs["weights"] and not job.spec.encoding.reads_text
+            if runs_on_images and name in backbones_in_use:
                 widths[name] = self._time_backbone(name, job.spec.encoding).width
         return widths
 
@@ -84,6 +87,8 @@ class RunEstimator:
             return self._estimate_export_seconds(job)
         if isinstance(spec, TrainHeads):
             return job.cost.seconds * self._heads_slowdown(job, spec)
+        if isinstance(spec, ExtractFeatures) and spec.encoding.is_sentence_encoder:
+            return job.cost.seconds * self._text_slowdown
         if isinstance(spec, ExtractFeatures | FineTune) and job.inputs.get("weights"):
             per_image = self._time_backbone(job.names.backbone, spec.encoding).seconds_per_image
             if isinstance(spec, ExtractFeatures):
@@ -91,6 +96,10 @@ class RunEstimator:
             nominal = self.plan.units[0].inputs.seconds_per_image(job.names.backbone)
             return job.cost.seconds * per_image / nominal
         return job.cost.seconds * self._cpu_slowdown
+
+    @cached_property
+    def _text_slowdown(self) -> float:
+        return measure_text_slowdown(self.device, self.plan.config.precision)
 
     def _estimate_export_seconds(self, job: Job) -> float:
         """Estimate a job that refits the winning candidate. Any may win, so take their mean."""

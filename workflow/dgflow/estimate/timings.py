@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgflow.backbones.catalogue import E5_SMALL, TOKENS_PER_TIMED_TEXT
 from dgflow.backbones.description import Encoding
 from dgflow.backbones.extractor import BATCH_SIZES
 from dgflow.backbones.portable import untrained_backbone
+from dgflow.backbones.sentences.extractor import TOKENS_PER_BATCH
 from dgflow.core.timing import median_seconds
 from dgflow.data.dataset import Dataset
 from dgflow.jobs.device import precision_on
@@ -28,6 +30,7 @@ from dgflow.training.network import two_layer_network
 NOMINAL_PRODUCT_SECONDS = 3.5e-3
 PRODUCTS_PER_THREAD = 10
 CPU_BATCH_SIZE = 4
+E5_SMALL_LAYERS = 12
 ROWS_PER_DOMAIN = 100
 WARMUP_STEPS = 3
 TIMED_STEPS = 7
@@ -92,6 +95,24 @@ def time_backbone(
         # Copying the result to the CPU waits for a GPU to finish.
         seconds = median_seconds(lambda: network(images).cpu(), repeats=3)
     return BackboneTiming(seconds / batch_size, width)
+
+
+def measure_text_slowdown(device: torch.device, precision: str) -> float:
+    """Return how many times as long as on the reference core a sentence encoder takes here.
+
+    This times one layer of the size of e5_small's, so that nothing is downloaded.
+    """
+    width = E5_SMALL.width
+    layer = torch.nn.TransformerEncoderLayer(
+        width, nhead=12, dim_feedforward=4 * width, dropout=0, activation="gelu", batch_first=True
+    ).to(device)
+    n_texts = TOKENS_PER_BATCH[device.type] // TOKENS_PER_TIMED_TEXT
+    tokens = torch.rand(n_texts, TOKENS_PER_TIMED_TEXT, width, device=device)
+    use_bfloat16 = precision_on(device, precision) == "bfloat16"
+    with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16):
+        # Copying the result to the CPU waits for a GPU to finish.
+        seconds = median_seconds(lambda: layer(tokens).mean(dim=1).cpu(), repeats=3)
+    return E5_SMALL_LAYERS * seconds / n_texts / E5_SMALL.seconds_per_example
 
 
 def time_heads_step(

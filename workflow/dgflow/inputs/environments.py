@@ -36,7 +36,7 @@ def require_one_environment(dataset: str, files_by_domain: Mapping[str, Path]) -
     command = ["dgflow", "run", "--forcerun", *map(str, _files_of_all_domains(dataset, files))]
     lines = [
         f"the features in {files[0].parent} come from environments whose features of one fixed "
-        f"image differ by {distance:.1%}. That would look like a shift between the domains.",
+        f"example differ by {distance:.1%}. That would look like a shift between the domains.",
         *_describe_differences(environments),
         "To extract them all in one environment, run this with your usual options, such as "
         "--use-conda or --profile, but without --cache:",

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from dgflow.backbones.catalogue import NETWORK_SIZES, NetworkSize
+from dgflow.backbones.catalogue import NETWORK_SIZES, TOKENS_PER_TIMED_TEXT, NetworkSize
 from dgflow.backbones.configs import check_known_configs
 from dgflow.backbones.description import (
     LIBRARIES_WITHOUT_WEIGHTS,
     OWN_POOLING,
     OWN_SIZE,
+    USUAL_MAX_TOKENS,
     USUAL_SIZE,
     Encoding,
     Origin,
@@ -49,6 +50,7 @@ GUESSED_DOMAIN_SIZE = 10_000
 GUESSED_CLASSES = 10
 GUESSED_NETWORK = NetworkSize(width=2048, seconds_per_example=SECONDS_PER_IMAGE)
 GUESSED_SENTENCE_ENCODER = NetworkSize(width=768, seconds_per_example=0.25)
+CHARACTERS_PER_TOKEN = 4
 TFIDF_WIDTH = 1000
 """A sparse row of tfidf costs about as much as this many dense features."""
 
@@ -130,11 +132,14 @@ class InputPlanner:
         network_seconds = self._network_size(backbone).seconds_per_example - DECODING_SECONDS
         return DECODING_SECONDS + network_seconds * (image_size / USUAL_SIZE) ** 2
 
-    def seconds_per_example(self, backbone: str) -> float:
+    def seconds_per_example(self, dataset: str, backbone: str) -> float:
         """Return the expected time for one network's features of an image or a text."""
-        if self.backbones[backbone].library == "sentence_transformers":
-            return self._network_size(backbone).seconds_per_example
-        return self.seconds_per_image(backbone)
+        if not self.encoding(dataset, backbone).is_sentence_encoder:
+            return self.seconds_per_image(backbone)
+        contents = self.contents(dataset)
+        n_tokens = contents.survey.n_text_characters / contents.examples / CHARACTERS_PER_TOKEN
+        n_tokens = min(n_tokens, self.backbones[backbone].max_tokens or USUAL_MAX_TOKENS)
+        return self._network_size(backbone).seconds_per_example * n_tokens / TOKENS_PER_TIMED_TEXT
 
     def width(self, dataset: str, backbone: str) -> int:
         """Return the number of features for each example, or a guess if it is not known yet."""
@@ -278,7 +283,7 @@ class InputPlanner:
         width = self.width(dataset, backbone)
         manifests = self.manifests(dataset).parts
         weights = self.weights(backbone)
-        seconds_per_example = self.seconds_per_example(backbone) if weights else None
+        seconds_per_example = self.seconds_per_example(dataset, backbone) if weights else None
 
         extractions = []
         for manifest, (domain, n_rows) in zip(manifests, sizes.items(), strict=True):

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, normalizers
 from torch import Tensor, nn
 
 from dgflow.backbones.configs import read_config
-from dgflow.backbones.description import Encoding, Weights
+from dgflow.backbones.description import USUAL_MAX_TOKENS, Encoding, Weights
 from dgflow.backbones.networks import (
     MAX_LOADING_ERROR_CHARACTERS,
     TRANSFORMERS_OPTIONS,
@@ -57,8 +57,6 @@ TEXT_FAMILIES = (
 )
 """These families are tested. Some others download code as soon as they are built."""
 
-USUAL_MAX_TOKENS = 512
-"""This is the length limit of a model that declares none."""
 NO_LIMIT = 10**9
 """A tokenizer without a length limit reports a larger number than this."""
 
