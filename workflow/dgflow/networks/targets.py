@@ -5,12 +5,13 @@ logits in both tasks. Planning and tables import this module, so it must not imp
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.data.dataset import Dataset
+from dgflow.data.label_scaling import LabelScaling
 from dgflow.evaluation.temperature import Floats
 
 if TYPE_CHECKING:
@@ -65,29 +66,11 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class Amounts:
+class Amounts(LabelScaling):
     """The target of regression. The network's only output is (label − mean) / deviation.
 
-    Training is therefore the same whatever the label's units and offset. Values in the label's own
-    units are always float64, so that a label such as 1e9 + 0.5 keeps its last digits.
-
-    Attributes
-    ----------
-    mean, deviation : float
-        The mean and the standard deviation of the training examples' labels. If those labels are
-        all equal, the deviation is 0 and every prediction is that label.
+    Training is therefore the same whatever the label's units and offset.
     """
-
-    mean: float
-    deviation: float
-
-    @classmethod
-    def fit(cls, training_labels: Floats) -> Self:
-        """Measure the labels of a split's training examples."""
-        # Subtracting one of the labels makes the deviation of equal labels exactly 0.
-        origin = training_labels[0]
-        shifted = training_labels - origin
-        return cls(mean=float(origin + shifted.mean()), deviation=float(shifted.std()))
 
     @property
     def n_outputs(self) -> int:
@@ -95,7 +78,7 @@ class Amounts:
 
     def encode(self, labels: NDArray[Any]) -> NDArray[Any]:
         """Return the standardised labels, which the network is trained on."""
-        return ((labels - self.mean) / (self.deviation or 1)).astype(np.float32)
+        return self.standardise(labels).astype(np.float32)
 
     def outputs(self, logits: "Tensor") -> Floats:
         """Return the predictions that metrics judge, with shape (examples, 1)."""
@@ -116,8 +99,7 @@ class Amounts:
 
         Where the network has diverged, it predicts the mean.
         """
-        standardised = np.where(np.isfinite(predictions), predictions, 0).astype(np.float64)
-        return self.mean + self.deviation * standardised
+        return self.restore(np.where(np.isfinite(predictions), predictions, 0))
 
     def example_scores(self, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
         """Return minus the `errors`, so that greater is better."""
