@@ -100,7 +100,7 @@ def main() -> None:
     data_folder = options.data.absolute()
     python = options.python.absolute()
 
-    rows_by_metric = defaultdict(list)
+    rows_by_metric: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for name in options.datasets:
         benchmark = BENCHMARKS[name]
         project = options.folder / name
