@@ -23,6 +23,14 @@ def test_table_1s_log_c_is_the_papers():
     assert ln_c.parts() == ("4.97", "0.52")
 
 
+def test_an_error_is_shown_to_a_tenth_of_a_point_and_is_best_when_lowest():
+    scale = ScoreScale(METRICS["mae"].scaled_to(np.array([0.0, 400.0])))
+    entry = scale.mean(pd.Series([94.0, 100.0]))
+    assert entry.parts() == ("97.0", "3.0")
+    assert not entry.greater_is_better
+    assert scale.points(94.0 - 100.0) == 3
+
+
 def test_standard_errors_worked_by_hand():
     two = pd.Series([0.6, 0.8])
     accuracy = ScoreScale(METRICS["accuracy"])

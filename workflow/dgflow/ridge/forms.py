@@ -23,7 +23,7 @@ from dgflow.evaluation.cross_validation import Fold, Indices
 from dgflow.evaluation.temperature import Floats
 from dgflow.ridge.moments import Moments
 from dgflow.ridge.shifted_systems import Solutions, solve_by_decomposition, solve_by_iteration
-from dgflow.svc.path import in_blocks
+from dgflow.svc.path import ROWS_PER_BLOCK
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -49,8 +49,12 @@ class RidgePath(NamedTuple):
 
     def predict(self, x: "Floats | csr_array", rows: Indices) -> Floats:
         """Return the predictions for these rows of `x`, with the shape (rows, strengths)."""
-        products = np.hstack([self.coef @ x[block].T for block in in_blocks(rows)])
-        return products.T + self.intercept
+        predictions = np.empty((len(self.coef), len(rows)))
+        for start in range(0, len(rows), ROWS_PER_BLOCK):
+            block = slice(start, start + ROWS_PER_BLOCK)
+            predictions[:, block] = self.coef @ x[rows[block]].T
+        predictions += self.intercept[:, None]
+        return predictions.T
 
 
 class FoldPredictions(NamedTuple):

@@ -9,13 +9,12 @@ import numpy as np
 from dgflow.data.columns import Column
 from dgflow.data.dataset import Dataset
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing
-from dgflow.data.rows import Names
 from dgflow.data.splits import Indices
 from dgflow.evaluation.cross_validation import Fold, cross_validate
 from dgflow.evaluation.metrics import Labels
 from dgflow.evaluation.tasks import Classification, task_of
 from dgflow.evaluation.temperature import Floats
-from dgflow.inputs.typed_features import read_texts, read_typed_features
+from dgflow.inputs.typed_features import read_typed_features
 from dgflow.methods.cross_validated import Examples
 from dgflow.methods.linear import make_fitter
 from dgflow.ridge.forms import RidgePath
@@ -25,18 +24,17 @@ from dgflow.svc.path import FittedPath, Svc
 
 
 class StoredFeatures(NamedTuple):
-    """A dataset with its features before preprocessing. Only `tfidf` has `texts`."""
+    """A dataset with its features before preprocessing."""
 
     dataset: Dataset
     cells: FeatureMatrix
     columns: Sequence[Column]
-    texts: Names | None
 
     @classmethod
     def read(cls, dataset: Dataset) -> Self:
         """Read the features from a dataset's files."""
         cells, columns = read_typed_features(dataset)
-        return cls(dataset, cells, columns, read_texts(dataset))
+        return cls(dataset, cells, columns)
 
 
 class Paths:
@@ -59,21 +57,20 @@ class Paths:
     @classmethod
     def prepare(cls, stored: StoredFeatures, train: Indices, model: SvcPath) -> Self:
         """Fit the preprocessing on the rows `train`, and apply it to all of the features."""
-        dataset, cells, columns, texts = stored
+        dataset, cells, columns = stored
         task = task_of(dataset.classes)
         is_training_row = np.isin(np.arange(len(cells)), train)
-        # Unless the table is mixed, each fit of a dense SVC standardises by its own rows, and folds
-        # that into its coefficients.
-        is_dense_svc = isinstance(task, Classification) and texts is None
-        svc_standardises = is_dense_svc and model.normalise == "standard"
+        # Unless the table is mixed, each fit of an SVC standardises by its own rows, and folds that
+        # into its coefficients.
+        svc_standardises = model.normalise == "standard" and isinstance(task, Classification)
         normalise = "if_mixed" if svc_standardises else model.normalise
-        preprocessing = Preprocessing.fit(cells, is_training_row, normalise, columns, texts)
+        preprocessing = Preprocessing.fit(cells, is_training_row, normalise, columns)
         standardise = svc_standardises and not preprocessing.table_encoding.is_mixed
         svc = Svc(model.solver, model.loss, model.multiclass, model.intercept_scaling, standardise)
 
         if preprocessing.kind != "none":
             cells = cells.copy()  # They are scaled in place, and the caller may need them again.
-        features = preprocessing.transform_dataset(cells, columns, texts)
+        features = preprocessing.transform_dataset(cells, columns)
         return cls(Examples(features, dataset.label, task), preprocessing, svc, model.log2_c)
 
     def fit(self, rows: Indices) -> FittedPath | RidgePath:
