@@ -177,15 +177,15 @@ def _describe_expected_score(leaderboard: Leaderboard) -> str:
         f"On the {len(by_domain)} test domains it ranged from "
         f"{format_range(by_domain.tolist(), metric)}.",
     ]
-    if leaderboard.settings.is_forward:
-        latest = leaderboard.display_name(leaderboard.domains[-1])
-        sentences[0] = f"Expect about {score} on the next domain, if it drifts as these did."
-        sentences.append(f"On the latest, '{latest}', it was {metric.format_value(by_domain[-1])}.")
     own_score = leaderboard.means[leaderboard.recommended]
     if abs(own_score - leaderboard.expected_score) > metric.from_points(NOTICEABLE_LUCK):
         sentences.append(
             f"Its mean there, {metric.format_value(own_score)}, includes the luck of being chosen."
         )
+    if leaderboard.settings.is_forward:
+        latest = leaderboard.display_name(leaderboard.domains[-1])
+        sentences[0] = f"Expect about {score} on the next domain, if it drifts as these did."
+        sentences.append(f"On {latest}, the latest, it was {metric.format_value(by_domain[-1])}.")
     return " ".join(sentences)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -40,6 +41,7 @@ def _plot_scores(axes: Axes, leaderboard: Leaderboard, all_names: list[str]) -> 
         scores = metric.display_factor * leaderboard.scores[index]
         means = scores.mean(axis=0)
         name = leaderboard.name(index)
+        style: dict[str, Any]
         if index == leaderboard.constant:
             style = {"color": GREY, "marker": ".", "linestyle": "--"}
         else:
