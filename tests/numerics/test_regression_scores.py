@@ -39,7 +39,7 @@ def test_a_point_is_a_hundredth_of_the_best_constants_error():
 
 
 @pytest.mark.parametrize(
-    ("unit", "shown"), [(1e4, "12,346"), (10, "12.3"), (1e-3, "0.00123"), (100, "123")]
+    ("unit", "shown"), [(1e4, "12,346"), (10, "12.35"), (1e-3, "0.001235"), (100, "123.5")]
 )
 def test_an_error_is_shown_to_suit_the_labels(unit, shown):
     metric = METRICS["mae"].scaled_to(unit * np.array([-2.0, 2.0]))

@@ -31,7 +31,7 @@ MetricValues = dict[str, float | None]
 
 SMALLEST_PROBABILITY = 1e-15
 NEARLY_CERTAIN = 0.999
-SIGNIFICANT_DIGITS = 3
+SIGNIFICANT_DIGITS = 4
 """An error in the label's units is shown to this many digits of the label's spread."""
 
 DEFAULT_METRICS = {"classification": "accuracy", "regression": "mae"}
