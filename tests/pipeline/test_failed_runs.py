@@ -115,7 +115,9 @@ def test_a_rate_of_100_is_flagged_counted_logged_and_told_at_the_end(capsys):
     summary = Path("results/summary.txt").read_text()
     assert re.search(r"^ *ERM.* 2 of 4$", summary, re.MULTILINE)
     said = "2 of 12 runs failed in compare on toy, raw (2 exploded"
-    assert said in summary.split("\n\n")[-1] and said in Path("results/report.html").read_text()
+    *_, failures, about_the_data = summary.split("\n\n")
+    assert said in failures and said in Path("results/report.html").read_text()
+    assert "taken as classes" in about_the_data
 
     log = capsys.readouterr().out
     for scores in read_arrays(RUN)[0]["trials"][1]["checkpoints"]:

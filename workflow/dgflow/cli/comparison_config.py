@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from dgflow.cli.comparison_flags import COMPARISON_SETTINGS, ComparisonFlags
 from dgflow.cli.printing import printable
@@ -48,7 +49,7 @@ def render_comparison(dataset: str, survey: Survey, flags: ComparisonFlags) -> s
         "metric": default_metric(survey.task).name,
         "splits": CompareSettings().splits,
     }
-    settings = study_defaults | asdict(default_comparison(survey)) | flags
+    settings: dict[str, Any] = study_defaults | asdict(default_comparison(survey)) | flags
     return COMPARISON_TEMPLATE.format(
         dataset=quoted(dataset),
         seeds=_choose_seeds(settings["seeds"], preferred=[]),
