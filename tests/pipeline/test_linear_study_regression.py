@@ -45,7 +45,8 @@ def errors(x, y, train, test):
 def test_curves_and_choices_match_scikit_learn_on_the_same_split():
     (index,) = Path("results/indexes").glob("features/prices/raw.json")
     dataset = Index.read(index).read_dataset()
-    x, y = dataset.read_features().astype(np.float64), dataset.label
+    x = dataset.read_features().astype(np.float64)
+    y = dataset.label
     is_target = dataset.domain == 0
     partition = dataset.partition(0, Partitioning())
     train = np.flatnonzero(partition.train & ~is_target)

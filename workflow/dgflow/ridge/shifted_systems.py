@@ -135,13 +135,13 @@ def solve_by_iteration(
         if len(unsolved) == 0:
             break
         product = multiply(direction) + smallest_shift * direction
-        step = squared_residual / (direction @ product)
+        step = float(squared_residual / (direction @ product))
         carried_over = momentum * step / last_step * (1 - shrinkage)
         shrinkage = 1 / (1 + step * extra_shifts + carried_over)
         scale *= shrinkage
 
         residual -= step * product
-        momentum = (residual @ residual) / squared_residual
+        momentum = float(residual @ residual / squared_residual)
         squared_residual *= momentum
         direction = residual + momentum * direction
         last_step = step
