@@ -10,6 +10,7 @@ import pytest
 import torch
 import torchvision
 
+from dgflow.cli.run import SnakemakeCall
 from dgflow.core.errors import DgflowError
 from dgflow.data.links import names_among
 from dgflow.data.splits import Split
@@ -218,11 +219,13 @@ def test_a_small_domain_is_trained_on_but_is_no_start(project):
     }
 
 
-def test_an_order_can_be_stated_where_the_names_have_none(project, cli):
+def test_an_order_can_be_stated_where_the_names_have_none(project, cli, monkeypatch):
+    monkeypatch.setattr(SnakemakeCall, "execute", lambda call: 0)
+    monkeypatch.setattr("dgflow.cli.preview.measure_core_slowdown", lambda: 1)
     seasons = ["spring", "summer", "autumn"]
     write(*map(rows_of_domain, seasons))
     assert "do not show their order" in cli("compare", "toy.csv", "--splits", "forward", status=2)
-    printed = cli("compare", "toy.csv", "--splits", "{forward: [spring, summer, autumn]}", "-n")
+    printed = cli("compare", "toy.csv", "--splits", "{forward: [spring, summer, autumn]}")
     assert "in order   spring, summer, autumn" in printed
     assert splits_of(None) == {"autumn": Split(("autumn",), (), ("spring", "summer"), True)}
 
