@@ -7,6 +7,7 @@ from dgflow.data.survey import Survey
 N_SEEDS = 3
 IMAGE_BACKBONES = ["dinov2_small", "dinov2_small+resnet18_a1"]
 TEXT_BACKBONES = ["e5_small", "tfidf"]
+"""The encoder is far more accurate on English, and tfidf covers other languages and long texts."""
 MOST_COLUMNS_FOR_TREES = 1000
 """Trees take time in proportion to the columns, which count once for each of several classes."""
 FEWEST_ROWS_FOR_A_NETWORK = 2000
@@ -30,7 +31,7 @@ class Comparison:
 
 
 def default_comparison(survey: Survey) -> Comparison:
-    """Return the comparison that suits a dataset. docs/compare.md gives the reasons."""
+    """Return the comparison that suits a dataset. docs/compare.md and text.md give the reasons."""
     if survey.has_text:
         return Comparison(TEXT_BACKBONES, ["linear", "ensemble"], N_SEEDS)
     # Only a dataset of feature vectors has a width. Images need a network.
