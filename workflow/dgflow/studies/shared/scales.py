@@ -51,12 +51,6 @@ class ScoreScale:
         """The most points by which two scores can differ."""
         return 100 if self.metric.is_fraction else math.inf
 
-    @property
-    def decimals(self) -> int:
-        """The decimal places that show a tenth of a point, as the papers' tables do."""
-        tenth_of_a_point = self.metric.display_factor * self.metric.scale / 1000
-        return max(0, math.ceil(-math.log10(tenth_of_a_point)))
-
     def points(self, scores: ScoresT) -> ScoresT:
         """Return scores, or differences between scores, in points."""
         return self.metric.sign * 100 / self.metric.scale * scores
@@ -67,7 +61,7 @@ class ScoreScale:
 
     def format(self, score: float) -> str:
         """Return a score as text without its unit, such as "85.2" or "21,340"."""
-        return f"{self.metric.display_factor * score:,.{self.decimals}f}"
+        return self.metric.format_value(score, with_unit=False)
 
     def number(self, score: float, spread: float | None = None, n: int | None = None) -> Number:
         """Return a score as an entry of a table, which is marked if it is the best."""
@@ -76,7 +70,7 @@ class ScoreScale:
             factor * score,
             None if spread is None else factor * spread,
             n=n,
-            form=f".{self.decimals}f",
+            form=f".{self.metric.decimals}f",
             ranked=True,
             greater_is_better=self.metric.greater_is_better,
         )
