@@ -63,11 +63,8 @@ def model_errors(results: ReportData[CompareResults]) -> Table:
 def model_fit(results: ReportData[CompareResults]) -> Figure:
     """Plot the predicted against the true values, in a panel for each test domain."""
     titled_values = []
-    limits = []
     for leaderboard in Leaderboard.of(results):
         values = LeftOutPredictions(leaderboard).values
-        plotted = values[["label", "predicted"]].to_numpy()
-        limits += [plotted.min(), plotted.max()]
         for domain in _weakest_domains(values, MOST_PANELS):
             title = join_labels(leaderboard.display_name(domain), leaderboard.heading)
             titled_values.append((title, values[values.held_out == domain]))
@@ -79,7 +76,8 @@ def model_fit(results: ReportData[CompareResults]) -> Figure:
         sample = values.head(MOST_POINTS)
         opacity = float(np.clip(200 / len(sample), 0.25, 0.8))
         axes.scatter(sample.label, sample.predicted, s=7, c=BLUE, alpha=opacity, linewidths=0)
-        ends = [min(limits), max(limits)]
+        plotted = sample[["label", "predicted"]].to_numpy()
+        ends = [plotted.min(), plotted.max()]
         axes.plot(ends, ends, "--", color=BLACK, linewidth=0.8, label="no error")
         axes.locator_params(nbins=4)
         label(axes, title, "True value", "Predicted value")
