@@ -154,3 +154,10 @@ def test_a_strong_predictor_is_only_warned_of():
 
 def test_a_label_that_is_an_exact_function_of_its_features_is_no_leak():
     assert surveyed(saved(label=2 * TABLE.f0 - 3 * TABLE.f1 + TABLE.f2 / 2)).warnings == []
+
+
+@pytest.mark.parametrize("name", ["target", "Sale_Price"])
+def test_a_column_of_amounts_is_suggested_as_the_label(name):
+    table = TABLE.rename(columns={"label": name}).assign(kind=np.resize(["old", "new"], len(TABLE)))
+    table.to_csv("t.csv", index=False)
+    assert offered(refusal("t.csv"), "columns") == [{"columns": {"label": name}}]

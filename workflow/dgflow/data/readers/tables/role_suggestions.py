@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgflow.data.column_names import PERSON_WORDS, QUANTITY_WORDS, name_words, named_thing
+from dgflow.data.parsing.cells import MISSING_AMONG_NUMBERS, cast_to_numbers
 
 # The words for a domain, in sets that go from the likeliest to the least likely.
 DOMAIN_WORDS = [
@@ -26,6 +27,8 @@ LABEL_WORDS = [
 ]
 # These are common in the names of features, such as `marital_status`, so they must stand alone.
 LABEL_NAMES = {"y", "class", "category", "result", "response", "status", "species", "activity"}
+# A name that consists of these words marks a numeric label, as `target` and `Sale_Price` do.
+AMOUNT_NAMES = {"target", "outcome", "response", "price", "sale", "sales", "demand", "yield"}
 # A column with one of these names has few values, but is rarely what a model is to predict.
 BACKGROUND_WORDS = {"sex", "gender", "age", "race", "year", "month", "day", "split", "fold"}
 
@@ -72,7 +75,8 @@ def suggest_roles(header: list[str], columns: list[pa.Array]) -> dict[str, str]:
     candidates = [candidate for candidate in described if candidate]
 
     domain = _find_named_domain(candidates)
-    label = _find_label([candidate for candidate in candidates if candidate.name != domain])
+    amounts = [name for name, column in zip(header, columns, strict=True) if _is_numeric(column)]
+    label = _find_label([c for c in candidates if c.name != domain], amounts)
     if domain is None:
         # Tables from several sources are usually joined one after another.
         sorted_names = [candidate.name for candidate in candidates if candidate.is_sorted_text]
@@ -123,8 +127,15 @@ def _find_named_domain(candidates: list[_Candidate]) -> str | None:
     return None
 
 
-def _find_label(candidates: list[_Candidate]) -> str | None:
-    """Return the column that is named like a label, or else the last one with few values."""
+def _is_numeric(column: pa.Array) -> bool:
+    return cast_to_numbers(column, ".,", MISSING_AMONG_NUMBERS) is not None
+
+
+def _find_label(candidates: list[_Candidate], amounts: list[str]) -> str | None:
+    """Return the column that is named like a label, or else the last one with few values.
+
+    `amounts` names the columns of numbers, which could be the label of a regression.
+    """
     words_by_name = {
         candidate.name: set(name_words(candidate.name)) for candidate in reversed(candidates)
     }
@@ -134,6 +145,10 @@ def _find_label(candidates: list[_Candidate]) -> str | None:
                 return name
     for name, words in words_by_name.items():
         if words and words <= LABEL_NAMES:
+            return name
+    for name in reversed(amounts):
+        words = set(name_words(name))
+        if words and words <= AMOUNT_NAMES:
             return name
     for candidate in reversed(candidates):
         is_background = words_by_name[candidate.name] & (BACKGROUND_WORDS | PERSON_WORDS)
