@@ -207,6 +207,34 @@ def peers():
     yield "==1.6.3' pyarrow torch 'fastai<2.9'"
 
 
+@section("docs/text.md", "On real text")
+def on_real_text():
+    def percentages(table):
+        return (f"{100 * score:.1f}" for score in table.score)
+
+    def linear_on(table, backbone):
+        scores = table[(table.method == "linear") & (table.backbone == backbone)]
+        return [f"`linear` on `{backbone}`", *percentages(scores)]
+
+    board = kept("text/leaderboard")
+    recommended = board.query("recommended")
+    baseline = kept("text/baseline").groupby("dataset").agg(score=("accuracy", "mean"))
+    assert (recommended.score.to_numpy() > baseline.score.to_numpy()).all()
+    yield rows(
+        ["dgflow's recommended model", *percentages(recommended)],
+        linear_on(board, "e5_small"),
+        ["`ensemble`", *percentages(board.query("method == 'ensemble'"))],
+        linear_on(board, "tfidf"),
+        ["scikit-learn's tf-idf and logistic regression", *percentages(baseline)],
+    )
+    board = kept("text_backbones/leaderboard")
+    yield rows(
+        *(linear_on(board, name) for name in ("e5_small", "e5_small+minilm", "minilm", "tfidf")),
+        ["`ensemble` of those four", *percentages(board.query("method == 'ensemble'"))],
+        ["`ERM` on `e5_small`", *percentages(board.query("method == 'ERM'"))],
+    )
+
+
 @section("docs/compare.md", "Tuning and averaging")
 def tuning_and_averaging():
     runs = kept("tuning/compare_runs").query("method != 'constant'")

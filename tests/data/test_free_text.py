@@ -75,13 +75,20 @@ def test_long_categories_stay_categories_unless_they_are_given_the_role():
     assert surveyed(path, columns={"text": "answer"}).text_columns == ["answer"]
 
 
-def test_prose_that_recurs_in_later_files_stays_a_category_with_a_warning():
+def test_prose_that_recurs_in_later_files_is_a_category_beside_other_features():
     Path("data").mkdir()
-    for name in "ab":
+    for name in "abc":
         write_table(f"data/{name}.csv", domain=name, age=measurements(), question=sentences())
-    survey = surveyed("data")
-    assert not survey.has_text
-    assert any('`columns: {"text": "question"}`' in warning for warning in survey.warnings)
+    assert not surveyed("data").has_text
+
+
+@pytest.mark.parametrize(
+    ("name", "n_different", "others"),
+    [("tweet", 32, {"age": measurements()}), ("tweet", 20, {}), ("text", 12, {})],
+)
+def test_texts_may_be_repeated(name, n_different, others):
+    texts = np.resize(sentences()[:n_different], N_ROWS)
+    assert surveyed(write_table(**{name: texts}, **others)).text_columns == [name]
 
 
 @pytest.mark.parametrize("setting", ["ignore_columns", "keep_columns", "categorical"])

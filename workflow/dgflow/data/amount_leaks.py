@@ -49,7 +49,7 @@ def _rank_correlation(column: Floats, labels: Floats) -> float:
     pair = [column[is_present], labels[is_present]]
     ranks = [np.searchsorted(np.sort(values), values) for values in pair]
     with np.errstate(invalid="ignore", divide="ignore"):
-        return float(np.nan_to_num(np.corrcoef(ranks)[0, 1]))
+        return float(np.nan_to_num(np.corrcoef(np.array(ranks))[0, 1]))
 
 
 def _parts_of_sum(columns: Floats, labels: Floats) -> list[int]:

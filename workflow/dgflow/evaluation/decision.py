@@ -8,6 +8,7 @@ They are kept simple on purpose. Offsets that are fitted freely on left-out doma
 domains' quirks, and do worse on the next one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -83,7 +84,7 @@ class _Shift(NamedTuple):
 
 
 def shifted_values(
-    validation: Outputs, class_counts: ArrayLike, metrics: list[Metric] | None = None
+    validation: Outputs, class_counts: ArrayLike, metrics: Sequence[Metric] | None = None
 ) -> MetricValues:
     """Return each metric's validation value when the labels are aimed at that metric.
 

@@ -1,7 +1,7 @@
 """Find the columns of a table that hold free text, and read each row's text from them.
 
 A column is free text if the user gives it the role `text`, or if its cells read like prose and
-nearly all of them differ. Cells that repeat are categories, however long they are.
+many of them differ. Beside other features, cells that mostly repeat are categories, however long.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,13 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from dgflow.core.errors import DgflowError
-from dgflow.data.column_doubts import MIN_UNNAMED_IDENTIFIERS, NEARLY_ALL
+from dgflow.data.column_doubts import MIN_UNNAMED_IDENTIFIERS
 from dgflow.data.column_names import name_kind, name_words
 from dgflow.data.columns import Column
 from dgflow.data.example import Reading
 from dgflow.data.free_text import clean_text, count_words
 from dgflow.data.images import is_image
-from dgflow.data.messages import mapping_setting
 from dgflow.data.parsing.cells import (
     MISSING_AMONG_NUMBERS,
     MISSING_MARKERS,
@@ -38,8 +37,8 @@ CELLS_SAMPLED = 200
 # A column is prose if its cells have this many words on average, or fewer if it is the only one.
 MIN_WORDS = 5
 MIN_WORDS_OF_ONLY_COLUMN = 2
-# Beside a text, a column of prose is more text if this share of its cells differ, as titles do.
-MIN_DISTINCT_SHARE_BESIDE_TEXT = 0.5
+# Beside other features, a column of prose is text only if this share of its cells differ.
+MIN_DISTINCT_SHARE = 0.5
 
 # A column whose name ends with one of these words is prose, however short its cells are.
 TEXT_WORDS = {"text", "sentence", "review", "comment", "tweet", "message", "utterance", "query"}
@@ -69,7 +68,8 @@ def find_text_columns(
     if reading.is_benchmark:
         return named
     kept = table.columns_named([*reading.keep_columns, *reading.categorical])
-    min_words = MIN_WORDS if len(candidates) + len(named) > 1 else MIN_WORDS_OF_ONLY_COLUMN
+    is_only_column = len(candidates) + len(named) == 1
+    min_words = MIN_WORDS_OF_ONLY_COLUMN if is_only_column else MIN_WORDS
     prose = [
         index
         for index in candidates
@@ -80,20 +80,13 @@ def find_text_columns(
         return named
 
     samples = _sample_values([table.header[index] for index in prose], open_tables(), reading)
-    distinct_shares = {
-        index: sample.distinct_share
-        for index, sample in zip(prose, samples, strict=True)
-        if sample.n_values >= MIN_UNNAMED_IDENTIFIERS
-    }
-    varied = [
-        index for index, share in distinct_shares.items() if share >= MIN_DISTINCT_SHARE_BESIDE_TEXT
-    ]
-    if named or any(share >= NEARLY_ALL for share in distinct_shares.values()):
-        return sorted({*named, *varied})
-    for index in prose:
-        if index in varied or column_key(table.header[index]) == "text":
-            _warn_of_prose_as_categories(table.header[index], reading)
-    return []
+    text_columns = set(named)
+    for index, sample in zip(prose, samples, strict=True):
+        has_many_values = sample.n_values >= MIN_UNNAMED_IDENTIFIERS
+        is_varied = is_only_column or sample.distinct_share >= MIN_DISTINCT_SHARE
+        if column_key(table.header[index]) == "text" or (has_many_values and is_varied):
+            text_columns.add(index)
+    return sorted(text_columns)
 
 
 def read_texts(
@@ -159,12 +152,3 @@ def _sample_values(
             ):
                 sample.add(parser.parse(block.columns[index], ".").values, domains)
     return samples
-
-
-def _warn_of_prose_as_categories(name: str, reading: Reading) -> None:
-    to_read = mapping_setting("columns", reading.columns | {"text": name})
-    reading.warnings.add(
-        f"the column '{name}' is read as categories and not as free text, as it has few values or "
-        "they often repeat",
-        f"To learn from its words, set {to_read}.",
-    )
