@@ -207,6 +207,23 @@ def peers():
     yield "==1.6.3' pyarrow torch 'fastai<2.9'"
 
 
+@section("docs/regression.md", "On real tables")
+def regression_on_real_tables():
+    board = kept("regression/leaderboard")
+    scores = kept("peers/regression_scores")
+    for dataset, form in {"bike": ".1f", "ames": ",.0f", "parkinsons": ".2f"}.items():
+        own = board[board.dataset == dataset].set_index("method")
+        methods = ["constant", "linear", "boosting", "forest", "ERM", "ensemble"]
+        yield rows(format(score, form) for score in own.score[methods])
+
+        recommended = own.recommended.idxmax()
+        means = scores[scores.dataset == dataset].groupby("model").mae.mean()
+        assert means[recommended] == pytest.approx(own.score[recommended], rel=1e-4)
+        errors = [format(means[model], form) for model in ("AutoGluon", "CatBoost", recommended)]
+        coverage = kept(f"regression/model_errors_{dataset}", index_col="Domain")["Coverage (%)"]
+        yield rows([dataset, *errors, f"`{recommended}`", coverage["Average"], coverage.min()])
+
+
 @section("docs/text.md", "On real text")
 def on_real_text():
     def percentages(table):
