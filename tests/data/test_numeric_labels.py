@@ -161,3 +161,10 @@ def test_a_column_of_amounts_is_suggested_as_the_label(name):
     table = TABLE.rename(columns={"label": name}).assign(kind=np.resize(["old", "new"], len(TABLE)))
     table.to_csv("t.csv", index=False)
     assert offered(refusal("t.csv"), "columns") == [{"columns": {"label": name}}]
+
+
+def test_a_row_of_totals_is_not_trained_on():
+    table = TABLE.copy()
+    table.loc[len(table)] = {**TABLE.sum(numeric_only=True), "domain": "Total"}
+    table.to_csv("t.csv", index=False)
+    assert offered(refusal("t.csv"), "ignore_domains") == [{"ignore_domains": ["Total"]}]

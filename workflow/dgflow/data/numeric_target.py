@@ -1,5 +1,6 @@
 """Decide whether a dataset's labels are classes, or amounts such as prices and counts."""
 
+import math
 import re
 from collections import Counter
 
@@ -68,6 +69,7 @@ def decide_task(survey: Survey, reading: Reading) -> None:
         domain.label_range = [min(own_values), mean, max(own_values)]
         domain.counts = {"": domain.size}
     survey.label_type = "float"
+    _check_for_total(survey, reading)
 
 
 def _guess_task(label_counts: Counter[str], reading: Reading) -> str:
@@ -172,6 +174,22 @@ def _check_values(
             f"the label {code:g} lies far from the others, and may only mark a missing value",
             f"Leave those examples out with {to_ignore}.",
         )
+
+
+def _check_for_total(survey: Survey, reading: Reading) -> None:
+    """Report a spreadsheet's row of totals, which would be trained on as one huge label."""
+    sums = {name: domain.size * domain.label_range[1] for name, domain in survey.domains.items()}
+    whole_sum = sum(sums.values())
+    for name, domain in survey.domains.items():
+        sum_of_others = whole_sum - sums[name]
+        if (
+            domain.size == 1
+            and sums[name]
+            and math.isclose(sums[name], sum_of_others, rel_tol=1e-4)
+        ):
+            to_ignore = list_setting("ignore_domains", reading.ignore_domains, [name])
+            message = f"the only label of '{name}' is the sum of all others, as in a row of totals"
+            reading.problems.add(message, f"Leave it out with {to_ignore}.")
 
 
 def _is_whole_quantity(values: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:

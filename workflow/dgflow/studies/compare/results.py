@@ -169,9 +169,10 @@ class CompareResults(NetworkResults[CompareExperiment]):
         for domain in model.configuration.test:
             in_domain = outputs.groups == run.domains.index(domain)
             stored = outputs.probabilities[in_domain]
-            predicted, probabilities = stored[:, 0], None
             if run.classes:
-                predicted, probabilities = predicted_classes(model.decision.shift(stored)), stored
+                predicted = predicted_classes(model.decision.shift(stored))
+            else:
+                predicted = stored[:, 0]
             yield Predictions(
                 held_out=domain,
                 seed=run.seed,
@@ -184,7 +185,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
                 labels=outputs.labels[in_domain],
                 predicted=predicted,
                 split=self.split_name(run),
-                probabilities=probabilities,
+                probabilities=stored if run.classes else None,
             )
 
     def flags(self) -> pd.DataFrame:
