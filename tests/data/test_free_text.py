@@ -197,3 +197,12 @@ def test_tables_that_are_named_like_texts_stay_tables(header):
 def test_a_cell_may_hold_a_long_document():
     document = 'He said, "and so on".\n' * 8000
     assert texts_in(write_table(text=[document, *sentences()[1:]]))[0] == document.strip()
+
+
+def test_lines_of_russian_with_a_comma_each_are_not_a_table():
+    lines = (
+        "Мне очень понравился этот фильм, хотя он идёт целых {} минут\n"
+        "Актёры играли просто прекрасно, но музыка была слабой"
+    )
+    write_files(Path("data"), text_files([lines.format(number) for number in range(N_ROWS)]))
+    assert surveyed("data").has_text

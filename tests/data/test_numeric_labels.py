@@ -140,9 +140,16 @@ def test_the_label_in_other_units_is_a_leak():
     assert offered(message, "ignore_columns") == [{"ignore_columns": ["log_label"]}]
 
 
+def test_a_reversed_copy_of_a_label_with_many_zeros_is_a_leak():
+    labels = (TABLE.label - 200).clip(lower=0).round(2)
+    assert "'refund' gives the label away" in refusal(saved(label=labels, refund=-2 * labels))
+
+
 def test_parts_that_sum_to_the_label_are_a_leak():
     first_part = np.random.default_rng(1).uniform(0, 100, len(TABLE)).round(2)
-    message = refusal(saved(casual=first_part, registered=(TABLE.label - first_part).round(2)))
+    second_part = (TABLE.label - first_part).round(2)
+    first_part[0] = np.nan
+    message = refusal(saved(casual=first_part, registered=second_part))
     assert offered(message, "ignore_columns") == [{"ignore_columns": ["casual", "registered"]}]
 
 

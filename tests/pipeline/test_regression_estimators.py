@@ -15,12 +15,14 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusN
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 
 from dgflow.core.errors import DgflowError
 from dgflow.evaluation.tasks import Classification, Regression
 from dgflow.methods.cross_validated import Examples
 from dgflow.methods.estimator import EstimatorSearch, try_estimator
 from dgflow.methods.estimator_predictor import EstimatorPredictor
+from dgflow.methods.estimator_targets import fit_target
 from helpers import amounts
 
 TABLE = amounts()
@@ -66,6 +68,13 @@ def test_a_regressor_learns_standardised_labels_in_any_units(estimator, factor, 
     expected = scaled.fit(FEATURES, LABELS).predict(FEATURES)
     found = saved_model(estimator, labels=factor * LABELS + offset).outputs(FEATURES)[:, 0]
     np.testing.assert_allclose((found - offset) / factor, expected, atol=1e-3)
+
+
+def test_trees_with_a_poisson_loss_get_the_labels_as_they_are():
+    counts = np.round(LABELS - LABELS.min())
+    estimator = DecisionTreeRegressor(criterion="poisson", max_depth=3, random_state=0)
+    target = fit_target(Regression(), estimator, counts)
+    np.testing.assert_array_equal(target.encode(counts), counts)
 
 
 @pytest.mark.parametrize("estimator", [SVR(), PoissonRegressor()])

@@ -17,6 +17,7 @@ MIN_DIFFERENT_LABELS = 13
 CORRELATION_OF_COPY = 0.9999
 CORRELATION_OF_RELATIVE = 0.93
 MOST_PARTS = 4
+MIN_SHARE_OF_PART = 0.9
 # Parts sum to the label if what is left has this share of the label's standard deviation.
 ROUNDING_OF_SUM = 1e-3
 
@@ -46,10 +47,15 @@ def _rank_correlation(column: Floats, labels: Floats) -> float:
     is_present = ~np.isnan(column)
     if is_present.mean() < MIN_SHARE_PRESENT or is_present.sum() < MIN_DIFFERENT_LABELS:
         return 0.0
-    pair = [column[is_present], labels[is_present]]
-    ranks = [np.searchsorted(np.sort(values), values) for values in pair]
+    ranks = [_mean_ranks(column[is_present]), _mean_ranks(labels[is_present])]
     with np.errstate(invalid="ignore", divide="ignore"):
         return float(np.nan_to_num(np.corrcoef(np.array(ranks))[0, 1]))
+
+
+def _mean_ranks(values: Floats) -> Floats:
+    """Return each value's rank, where equal values share the mean of their ranks."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
 
 
 def _parts_of_sum(columns: Floats, labels: Floats) -> list[int]:
@@ -58,7 +64,14 @@ def _parts_of_sum(columns: Floats, labels: Floats) -> list[int]:
     They are found by forward selection: each step takes the column that best explains what the
     earlier ones leave unexplained.
     """
-    usable = np.flatnonzero(np.isfinite(columns).all(axis=1))
+    # Columns that are nearly complete are tried on the rows that have them all.
+    usable = np.flatnonzero(np.isfinite(columns).mean(axis=1) >= MIN_SHARE_OF_PART)
+    is_complete = np.isfinite(columns[usable]).all(axis=0)
+    if is_complete.sum() < MIN_DIFFERENT_LABELS:
+        return []
+    columns = columns[:, is_complete]
+    labels = labels[is_complete]
+
     unexplained = labels - labels.mean()
     remainders = columns[usable] - columns[usable].mean(axis=1, keepdims=True)
     parts: list[int] = []

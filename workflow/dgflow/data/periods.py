@@ -71,7 +71,7 @@ def parse_time_span(text: str, day_first: bool) -> TimeSpan | None:
 
 
 def period_name(span: TimeSpan, period: str) -> str | None:
-    """Return the name of the period that a span lies in, or None if the span is the longer one.
+    """Return the name of the period that a span lies in, or None if it covers several periods.
 
     The names are of the forms "2020", "2020-Q1" and "2020-01".
     """

@@ -150,7 +150,11 @@ def _needs_original_labels(estimator: Any) -> bool:
     from sklearn.compose import TransformedTargetRegressor
     from sklearn.utils import get_tags
 
-    parts = [estimator, *estimator.get_params().values()]
+    parameters = list(estimator.get_params().values())
+    # Trees with these losses do not declare that they need positive labels.
+    if any(isinstance(value, str) and value in ("poisson", "gamma") for value in parameters):
+        return True
+    parts = [estimator, *parameters]
     return any(
         isinstance(part, TransformedTargetRegressor) or get_tags(part).target_tags.positive_only
         for part in parts

@@ -88,7 +88,7 @@ class ClassTarget:
         return [indicator - indicator.mean() for indicator in indicators]
 
     def forest_feature_share(self, n_features: int) -> float:
-        """Return the share of the features that a forest's split chooses among: √features."""
+        """Return 1/√n, so that each split of a forest chooses among √n of the n features."""
         return 1 / math.sqrt(n_features)
 
     def forest_outputs(self, means: Floats) -> Floats:

@@ -26,7 +26,7 @@ def hold_back_latest_source(
 ) -> tuple[Mask, Partition]:
     """Return the rows that the first stage trains on, and a partition that validates on later ones.
 
-    In that partition, the only held-back examples of any source are all those of the latest.
+    Its `test` mask holds the whole of the latest source that can validate, and no other source.
     """
     is_source = dataset.within(spec.split.sources(dataset.domains))
     rows = np.flatnonzero(is_source & ~partition.leaking)

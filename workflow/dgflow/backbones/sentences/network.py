@@ -140,7 +140,8 @@ class SentenceEncoder(nn.Module):
         tokens = outputs.last_hidden_state.float()
 
         # The last token is always pooled, even if the text is empty and it belongs to the prefix.
-        is_pooled = is_token & (positions >= (lengths - 1).clamp(max=self._n_unpooled))
+        first_pooled = (lengths - 1).clamp(max=self._n_unpooled)
+        is_pooled = is_token & (positions >= first_pooled)
         features = torch.cat([pool(tokens, is_pooled, mode) for mode in self.settings.pooling], 1)
         for layer, weights in zip(self.settings.layers, self.layer_weights, strict=True):
             features = _apply_layer(layer, weights, features)

@@ -81,7 +81,7 @@ class SentenceSettings:
     max_width: int | None
 
     def __post_init__(self) -> None:
-        if not 0 < len(set(self.pooling)) == len(self.pooling):
+        if not self.pooling or len(set(self.pooling)) < len(self.pooling):
             raise ValueError("its `pooling` must be one or more different modes")
         if self.max_width is not None and self.max_width < 1:
             raise ValueError("it must keep at least one feature")

@@ -57,7 +57,8 @@ def holds_texts(list_files: ListFiles, reading: Reading) -> bool:
     for parts, _ in list_files():
         is_in_subfolder = len(parts) > 1
         if is_text_file(parts[-1]):
-            n_texts += is_in_subfolder or bool(reading.layout)
+            if is_in_subfolder or reading.layout:
+                n_texts += 1
         elif is_image(parts[-1]) or is_data_file(parts[-1]):
             n_others += not _ABOUT_THE_DATASET.fullmatch(parts[-1])
     # A user who accepts that files are passed over has tables, with documents beside them.
@@ -105,8 +106,9 @@ def read_text(content: bytes, name: str, encoding: str | None) -> str:
 
 def _looks_like_table(content: bytes) -> bool:
     """Return whether a file starts with numbers, a header, paths of images, or regular rows."""
-    # Only the ASCII characters matter here, and these are the same in every encoding.
+    # Delimiters and digits are ASCII in every encoding. Any other byte is taken for a letter.
     start = content[:BYTES_SAMPLED].replace(b"\0", b"").decode("ascii", "replace")
+    start = start.lstrip("\ufffd").replace("\ufffd", "x")
     lines = [line.strip() for line in start.splitlines() if line.strip()][:LINES_SAMPLED]
     words = re.findall(r"[^\s,;|\"]+", " ".join(lines))
     if not words:
@@ -118,7 +120,7 @@ def _looks_like_table(content: bytes) -> bool:
 
 def _has_regular_rows(lines: Sequence[str], delimiter: str) -> bool:
     """Return whether a delimiter divides the lines into rows of cells, and not into clauses."""
-    rows = [[cell.strip(' "\ufffd') for cell in line.split(delimiter)] for line in lines]
+    rows = [[cell.strip(' "') for cell in line.split(delimiter)] for line in lines]
     width, n_regular = Counter(map(len, rows)).most_common(1)[0]
     if width < 2 or len(rows) < 2:
         return False

@@ -14,8 +14,9 @@ from dgflow.data.example import content_digest
 from dgflow.data.free_text import count_words, split_words
 from dgflow.data.rows import Rows
 
-# A text is a stock phrase if it has fewer words than this, or occurs with more different cells.
+# A text is a stock phrase if it has fewer words than this.
 MIN_DISTINCTIVE_WORDS = 5
+# So is one that occurs in more rows than this whose other cells all differ.
 MAX_VERSIONS_OF_COPY = 10
 
 _ENTRY = np.dtype([("words", "S32"), ("row", "S32"), ("cells", "S32"), ("is_long", bool)])

@@ -98,7 +98,7 @@ def model_residuals(results: ReportData[CompareResults]) -> Figure:
 
 def _plot_residuals(axes: Axes, left_out: LeftOutPredictions, domains: list[str]) -> None:
     values = left_out.values
-    residuals = (values.label - values.predicted).groupby(values.held_out)
+    residuals = (values.predicted - values.label).groupby(values.held_out)
     quantiles = residuals.quantile([0.05, 0.25, 0.5, 0.75, 0.95]).unstack().loc[domains]
     rows = range(len(domains))
     half_width = left_out.interval.half_width
@@ -108,7 +108,7 @@ def _plot_residuals(axes: Axes, left_out: LeftOutPredictions, domains: list[str]
     axes.hlines(rows, quantiles[0.05], quantiles[0.95], BLACK, linewidth=1, label="middle 90%")
     axes.hlines(rows, quantiles[0.25], quantiles[0.75], BLUE, linewidth=5, label="middle half")
     axes.scatter(quantiles[0.5], rows, s=30, c=VERMILION, ec="white", zorder=3, label="median")
-    axes.set(title=left_out.leaderboard.heading, xlabel="True value minus predicted value")
+    axes.set(title=left_out.leaderboard.heading, xlabel="Predicted value minus true value")
 
 
 def _summarise_domains(values: pd.DataFrame) -> pd.DataFrame:

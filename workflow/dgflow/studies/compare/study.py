@@ -141,7 +141,7 @@ REPORT_ITEMS = (
         in_report="model",
         title="Residuals in each test domain",
         caption=(
-            "A domain whose bars lie to the right of 0 has higher values than the recommended "
+            "A domain whose bars lie to the left of 0 has higher values than the recommended "
             "candidate predicts. Where a thin line leaves the grey band, the prediction interval "
             "is too narrow for that domain. Beyond 50 domains, those with the largest MAE are "
             "shown."
