@@ -15,7 +15,9 @@ pytestmark = pytest.mark.usefixtures("project")
 
 def test_planning_knows_the_size_of_every_listed_network():
     entries = load_config().backbones.values()
-    assert {entry.model for entry in entries if entry.library != "raw"} == set(NETWORK_SIZES)
+    assert {entry.model for entry in entries if entry.library not in ("raw", "tfidf")} == set(
+        NETWORK_SIZES
+    )
 
 
 def test_the_widths_of_the_resnets_are_their_libraries_own():

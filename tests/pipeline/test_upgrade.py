@@ -65,6 +65,11 @@ def assert_tables_are_the_releases():
                 "Score", ascending=False
             )
             found = found[found.Score != "log₂ C"].set_axis(released.index)
+        if expected.name == "data_problems.csv":
+            # The release did not say that it took the numbers 0, 1 and 2 for classes.
+            (note,) = found.iloc[:, 2]
+            assert "which are taken as classes" in note and released.empty
+            continue
         columns = released.columns.drop(["Notes", "note", "Interval"], errors="ignore")
         assert set(released) <= set(found)
         pd.testing.assert_frame_equal(found[columns], released[columns], obj=expected.name)

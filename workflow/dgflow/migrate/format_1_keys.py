@@ -31,6 +31,7 @@ _UNCHANGED_TRAINING_FIELDS = (
     "search",
     "seed",
 )
+_BACKBONE_FIELDS = {"library", "model", "weights", "revision", "mean", "std", "batch_size"}
 
 
 class ReleasedModule(NamedTuple):
@@ -69,7 +70,7 @@ def checkpoint_key(plan: "Plan", job: Job, checkpoint: Path) -> str | None:
     if unit.experiment.study not in STUDIES_WITH_NETWORKS:
         return None
 
-    backbone = plan.config.backbones[job.names.backbone].model_dump(exclude={"path", "accept"})
+    backbone = plan.config.backbones[job.names.backbone].model_dump(include=_BACKBONE_FIELDS)
     spec_fields = encode(spec)
     partitioning = encode(unit.partitioning())
     del partitioning["train_only"]  # The release had no such field.
@@ -78,7 +79,11 @@ def checkpoint_key(plan: "Plan", job: Job, checkpoint: Path) -> str | None:
         **{name: spec_fields[name] for name in _UNCHANGED_TRAINING_FIELDS},
         "split": partitioning,
         "network": backbone
-        | {"local": spec.encoding.local, "image_size": spec.encoding.image_size},
+        | {
+            "local": spec.encoding.local,
+            "image_size": spec.encoding.image_size,
+            "pooling": spec.encoding.pooling,
+        },
         "variant": spec.variant,
         "batches": spec.batching.kind,
         "algorithm": spec.algorithm.name,
