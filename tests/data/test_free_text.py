@@ -8,6 +8,7 @@ import pytest
 
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate, read_examples
+from dgflow.studies.compare.defaults import default_comparison
 from helpers import image_files, packed, refusal, surveyed, write_files
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -206,3 +207,9 @@ def test_lines_of_russian_with_a_comma_each_are_not_a_table():
     )
     write_files(Path("data"), text_files([lines.format(number) for number in range(N_ROWS)]))
     assert surveyed("data").has_text
+
+
+def test_columns_beside_a_text_keep_their_trees_by_default():
+    comparison = default_comparison(surveyed(write_table(age=measurements(), text=sentences())))
+    assert "raw" in comparison.backbones and "boosting" in comparison.methods
+    assert "raw" not in default_comparison(surveyed(write_table(text=sentences()))).backbones

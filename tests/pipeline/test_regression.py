@@ -148,3 +148,9 @@ def test_features_that_only_tell_domains_apart_do_not_beat_the_constant(empty_fo
     values = dgflow.load(MODEL).predict(table)
     assert values[0] in (pytest.approx(table.label.median()), pytest.approx(table.label.mean()))
     assert np.ptp(values) == 0
+
+
+def test_init_writes_only_the_studies_that_take_a_numeric_label(empty_folder, cli):
+    TABLE.to_csv("t.csv", index=False)
+    cli("init", "--data", "t.csv")
+    assert {unit.experiment.study for unit in plan_of().units} == {"linear", "variance", "compare"}

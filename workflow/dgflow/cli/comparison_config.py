@@ -13,7 +13,7 @@ from dgflow.cli.printing import printable
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import quoted
 from dgflow.data.survey import Survey
-from dgflow.evaluation.metrics import default_metric, metrics_of
+from dgflow.evaluation.metrics import metrics_of
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.jobs.job import check_job_limit
 from dgflow.pipeline.config import Config, experiments_of
@@ -29,7 +29,7 @@ experiments:
 studies:
   compare:
     methods: [{methods}] # or an algorithm such as ERM or CORAL, or your own
-    metric: {metric} # one of {metrics}
+    metric: {metric} # auto is the first of {metrics}
     splits: {splits} # auto, leave_one_out, single_source, forward, {{folds: 5}}, or your own list
     recommend: best # or simplest, which prefers a simpler method that is nearly as good
 """
@@ -45,10 +45,7 @@ def render_comparison(dataset: str, survey: Survey, flags: ComparisonFlags) -> s
 
     Whatever the flags leave open is chosen to suit the data.
     """
-    study_defaults = {
-        "metric": default_metric(survey.task).name,
-        "splits": CompareSettings().splits,
-    }
+    study_defaults = CompareSettings().model_dump(include={"metric", "splits"})
     settings: dict[str, Any] = study_defaults | asdict(default_comparison(survey)) | flags
     return COMPARISON_TEMPLATE.format(
         dataset=quoted(dataset),

@@ -45,7 +45,7 @@ seeds: [0, 1, 2]
 # The papers train for 5,001 steps, and the variance paper tries 20 trials.
 experiments:
   - {{study: linear, {inputs}{linear_selection}}}
-  - {{study: complexity, {inputs}, steps: 1000}}
+  {complexity_prefix}- {{study: complexity, {inputs}, steps: 1000}}
   {variance_prefix}- {{study: variance, {inputs}, steps: 1000, trials: 3}}
   - {{study: compare, {inputs}, seeds: [0, 1, 2, 3, 4], steps: 500, trials: 1}}
 """
@@ -145,6 +145,7 @@ def _render_all_studies(dataset: str, survey: Survey) -> str:
     return ALL_STUDIES_TEMPLATE.format(
         inputs=f"datasets: [{quoted(dataset)}], backbones: [{backbone}]",
         linear_selection=", selection: [instance_wise, oracle]" if has_two_domains else "",
+        complexity_prefix="# Needs classes: " if survey.task == "regression" else "",
         variance_prefix="# Needs three domains: " if has_two_domains else "",
     )
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from statistics import fmean
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -15,6 +16,7 @@ from rich.text import Text
 from dgflow.cli.printing import format_count, printable
 from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary
 from dgflow.data.survey import Survey
+from dgflow.evaluation.metrics import METRICS
 
 # A series such as f0, f1, f2 is shown as one row if it has at least this many columns.
 MIN_SERIES_LENGTH = 8
@@ -124,9 +126,11 @@ def _percent(share: float | None) -> str:
 
 def _print_label_ranges(survey: Survey) -> None:
     """Print each domain's number of examples, and its lowest, mean and highest label."""
+    extremes = np.array([domain.label_range for domain in survey.domains.values()]).ravel()
+    decimals = METRICS["mae"].scaled_to(extremes).decimals
     rows = [["", "examples", "lowest", "mean", "highest"]]
     for name, domain in list(survey.domains.items())[:MAX_COUNT_ROWS]:
-        values = [f"{value:,.7g}" for value in domain.label_range]
+        values = [f"{value:,.{decimals}f}" for value in domain.label_range]
         rows.append([_shorten(name, MAX_NAME_WIDTH), f"{domain.size:,}", *values])
     if (n_others := len(survey.domains) - MAX_COUNT_ROWS) > 0:
         rows.append([f"({n_others:,} more domains)"])

@@ -71,8 +71,13 @@ class PredictionInterval:
         if not self.coverage:
             return f"{sentence} No other domain is left to check its coverage on."
         shares = list(self.coverage.values())
+        if len(shares) == 1:
+            return (
+                f"{sentence} On the one domain that could be checked without calibrating on it, it "
+                f"covered {shares[0]:.0%} of the true values."
+            )
         return (
-            f"{sentence} On domains that the calibration did not see, it covered "
+            f"{sentence} On {len(shares)} domains that the calibration did not see, it covered "
             f"{np.mean(shares):.0%} of the true values on average, and {min(shares):.0%} at worst."
         )
 

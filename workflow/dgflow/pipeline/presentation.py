@@ -33,7 +33,7 @@ from dgflow.studies.shared.jobs import (
     WriteReport,
 )
 
-COMMON_SECTION = "Training, classes and data"
+COMMON_SECTION = "Training and data"
 """The title of the report's section for the items that belong to no single study."""
 
 SOURCES = (

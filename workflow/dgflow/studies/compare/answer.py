@@ -185,7 +185,9 @@ def _describe_expected_score(leaderboard: Leaderboard) -> str:
     if leaderboard.settings.is_forward:
         latest = leaderboard.display_name(leaderboard.domains[-1])
         sentences[0] = f"Expect about {score} on the next domain, if it drifts as these did."
-        sentences.append(f"On {latest}, the latest, it was {metric.format_value(by_domain[-1])}.")
+        sentences.append(
+            f"On {latest}, the latest with a score, it was {metric.format_value(by_domain[-1])}."
+        )
     return " ".join(sentences)
 
 

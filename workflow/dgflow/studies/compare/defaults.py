@@ -33,15 +33,13 @@ class Comparison:
 def default_comparison(survey: Survey) -> Comparison:
     """Return the comparison that suits a dataset. docs/compare.md and text.md give the reasons."""
     if survey.has_text:
-        return Comparison(TEXT_BACKBONES, ["linear", "ensemble"], N_SEEDS)
+        return _comparison_for_text(survey)
     # Only a dataset of feature vectors has a width. Images need a network.
     if not survey.width:
         return Comparison(IMAGE_BACKBONES, ["linear", "ensemble"], N_SEEDS)
 
     n_examples = sum(domain.size for domain in survey.domains.values())
-    trees_per_round = len(survey.classes) if len(survey.classes) > 2 else 1
-    is_table = bool(survey.feature_names)
-    suits_trees = is_table and survey.width * trees_per_round <= MOST_COLUMNS_FOR_TREES
+    suits_trees = _suits_trees(survey)
 
     methods = ["linear"]
     if suits_trees:
@@ -49,3 +47,17 @@ def default_comparison(survey: Survey) -> Comparison:
     if not suits_trees or n_examples >= FEWEST_ROWS_FOR_A_NETWORK:
         methods.append("ERM")
     return Comparison(["raw"], [*methods, "ensemble"], N_SEEDS)
+
+
+def _comparison_for_text(survey: Survey) -> Comparison:
+    """Return the comparison for texts. Any other columns are also tried alone, and with trees."""
+    if not survey.feature_names:
+        return Comparison(TEXT_BACKBONES, ["linear", "ensemble"], N_SEEDS)
+    methods = ["linear", "boosting"] if _suits_trees(survey) else ["linear"]
+    return Comparison([*TEXT_BACKBONES, "raw"], [*methods, "ensemble"], N_SEEDS)
+
+
+def _suits_trees(survey: Survey) -> bool:
+    """Return whether a dataset has named columns, and few enough of them for its classes."""
+    trees_per_round = len(survey.classes) if len(survey.classes) > 2 else 1
+    return 0 < len(survey.feature_names) * trees_per_round <= MOST_COLUMNS_FOR_TREES

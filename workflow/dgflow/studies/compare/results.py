@@ -233,8 +233,9 @@ class CompareResults(NetworkResults[CompareExperiment]):
         last_domain = self.display_name(self.domains[-1])
         return (
             f"The domains run in time from {first_domain} to {last_domain}, and tests begin at "
-            f"{self.display_name(self.held_out[0])}. Each test's model was trained and selected "
-            "on earlier domains alone."
+            f"{self.display_name(self.held_out[0])}. In {self.names.experiment} on "
+            f"{self.display_name(self.dataset)}, each test's model was trained and selected on "
+            "earlier domains alone."
         )
 
     def _notes_on_skipped_methods(self) -> list[str]:
@@ -243,7 +244,8 @@ class CompareResults(NetworkResults[CompareExperiment]):
             if method.skip_reason:
                 names_by_reason[method.skip_reason].append(self.display_name(method.algorithm))
         return [
-            f"Not run, as each {reason}: {join_names(names, most=MOST_NAMES_IN_A_NOTE)}."
+            f"Not run on {self.title}, as each {reason}: "
+            f"{join_names(names, most=MOST_NAMES_IN_A_NOTE)}."
             for reason, names in names_by_reason.items()
         ]
 

@@ -78,7 +78,7 @@ class InputSchema:
         if self.feature_names:
             names = join_names([*self.table.text_columns, *self.feature_names])
             raise DgflowError(
-                f"{source} gives only text, and the model takes a table with the columns {names}."
+                f"{source} is not a table, and the model takes one with the columns {names}."
             )
 
     def take_unnamed_features(self, values: NDArray[Any], source: object) -> NDArray[np.float32]:
