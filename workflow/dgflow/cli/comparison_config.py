@@ -13,7 +13,7 @@ from dgflow.cli.printing import printable
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import quoted
 from dgflow.data.survey import Survey
-from dgflow.evaluation.metrics import metrics_of
+from dgflow.evaluation.metrics import default_metric, metrics_of
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.jobs.job import check_job_limit
 from dgflow.pipeline.config import Config, experiments_of
@@ -29,7 +29,7 @@ experiments:
 studies:
   compare:
     methods: [{methods}] # or an algorithm such as ERM or CORAL, or your own
-    metric: {metric} # auto is the first of {metrics}
+    metric: {metric} # auto means {default_metric}; the choices are {metrics}
     splits: {splits} # auto, leave_one_out, single_source, forward, {{folds: 5}}, or your own list
     recommend: best # or simplest, which prefers a simpler method that is nearly as good
 """
@@ -53,6 +53,7 @@ def render_comparison(dataset: str, survey: Survey, flags: ComparisonFlags) -> s
         backbones=_to_yaml_list(settings["backbones"]),
         methods=_to_yaml_list(settings["methods"]),
         metric=_to_yaml(settings["metric"]),
+        default_metric=default_metric(survey.task).name,
         metrics=", ".join(metric.name for metric in metrics_of(survey.task)),
         splits=_splits_to_yaml(settings["splits"]),
     )
