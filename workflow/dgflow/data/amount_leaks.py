@@ -47,9 +47,10 @@ def _rank_correlation(column: Floats, labels: Floats) -> float:
     is_present = ~np.isnan(column)
     if is_present.mean() < MIN_SHARE_PRESENT or is_present.sum() < MIN_DIFFERENT_LABELS:
         return 0.0
-    ranks = [_mean_ranks(column[is_present]), _mean_ranks(labels[is_present])]
+    column_ranks = _mean_ranks(column[is_present])
+    label_ranks = _mean_ranks(labels[is_present])
     with np.errstate(invalid="ignore", divide="ignore"):
-        return float(np.nan_to_num(np.corrcoef(np.array(ranks))[0, 1]))
+        return float(np.nan_to_num(np.corrcoef(column_ranks, label_ranks)[0, 1]))
 
 
 def _mean_ranks(values: Floats) -> Floats:
