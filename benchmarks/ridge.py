@@ -25,7 +25,9 @@ COLUMNS = ("Data", "Shape", "Domains", "GridSearchCV (s)", "dgflow (s)", "Ratio"
 DEFAULT_LOG2_C = range(-10, 11)
 # The values of tf-idf are small, so its best C is large.
 TEXT_LOG2_C = range(21)
-REPEATS = 3
+# A search is repeated until it has reached both of these, since a short one is hard to time.
+MIN_REPEATS = 3
+MIN_SECONDS = 2
 # The peer has one α for all folds, while dgflow's follows each fold's number of examples.
 ERROR_TOLERANCE = 0.01
 
@@ -69,8 +71,8 @@ def run(test_data: RealData) -> Rows:
 
 def time_search(search: Callable[[Problem], Outcome], problem: Problem) -> tuple[float, Outcome]:
     """Return the median CPU time of a search, which other work on the machine hardly affects."""
-    seconds = []
-    for _ in range(REPEATS):
+    seconds: list[float] = []
+    while len(seconds) < MIN_REPEATS or sum(seconds) < MIN_SECONDS:
         start = time.process_time()
         outcome = search(problem)
         seconds.append(time.process_time() - start)

@@ -28,7 +28,8 @@ def suggested(columns):
         ({"time_in_hospital": THREE, "marital_status": THREE, "rich": BINARY}, (None, "rich")),
         ({"origin": SORTED_SITES, "ill": BINARY, "sex": BINARY}, ("origin", "ill")),
         ({"subject": THREE, "Class": BINARY, "steps": THREE}, ("subject", "Class")),
-        ({"patient": DISTINCT[:20] * 3, "site": DISTINCT, "target": FRACTIONS}, (None, None)),
+        ({"patient": DISTINCT[:20] * 3, "site": DISTINCT, "dose": FRACTIONS}, (None, None)),
+        ({"ill": BINARY, "target": FRACTIONS, "dose": FRACTIONS}, (None, "target")),
         ({"site": [None] * N_ROWS, "image": [b"\xff"] * N_ROWS, "x": [[1]] * N_ROWS}, (None, None)),
     ],
 )
