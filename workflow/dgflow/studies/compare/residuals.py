@@ -108,6 +108,7 @@ def _plot_residuals(axes: Axes, left_out: LeftOutPredictions, domains: list[str]
     axes.hlines(rows, quantiles[0.05], quantiles[0.95], BLACK, linewidth=1, label="middle 90%")
     axes.hlines(rows, quantiles[0.25], quantiles[0.75], BLUE, linewidth=5, label="middle half")
     axes.scatter(quantiles[0.5], rows, s=30, c=VERMILION, ec="white", zorder=3, label="median")
+    axes.locator_params(axis="x", nbins=5)
     axes.set(title=left_out.leaderboard.heading, xlabel="Predicted value minus true value")
 
 
