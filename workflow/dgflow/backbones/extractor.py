@@ -170,10 +170,15 @@ class Extractor(Encoder):
             for part in pixels.permute(0, 3, 1, 2).split(self._images_per_forward):
                 part_on_device = part.to(self.device, non_blocking=True)
                 parts.append(self.backbone(part_on_device / 255))
-        features = torch.cat(parts).float().cpu().numpy()
-        if not np.isfinite(features).all():
-            raise DgflowError("the backbone gave features that are not finite. Check its weights.")
-        return features
+        return join_features(parts)
+
+
+def join_features(parts: list[torch.Tensor]) -> NDArray[np.float32]:
+    """Return the features of a batch's parts as one array, or stop if any is not finite."""
+    features = torch.cat(parts).float().cpu().numpy()
+    if not np.isfinite(features).all():
+        raise DgflowError("the backbone gave features that are not finite. Check its weights.")
+    return features
 
 
 def thread_pool(threads: int) -> ThreadPoolExecutor:

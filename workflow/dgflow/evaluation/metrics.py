@@ -144,7 +144,7 @@ class Metric:
 
     @property
     def heading(self) -> str:
-        """Its title with a capital letter, to start a sentence or head a column."""
+        """The title with a capital letter, which can start a sentence or head a column."""
         return self.title[0].upper() + self.title[1:]
 
     def format_value(self, value: float, *, with_unit: bool = True) -> str:

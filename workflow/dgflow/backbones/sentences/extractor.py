@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from dgflow.backbones.encoder import OnProgress
-from dgflow.backbones.extractor import MEMORY_REMEDY, thread_pool
+from dgflow.backbones.extractor import MEMORY_REMEDY, join_features, thread_pool
 from dgflow.backbones.probe import PROBE_TEXT
 from dgflow.backbones.sentences.network import SentenceEncoder, TokenizedText
-from dgflow.core.errors import DgflowError
 from dgflow.core.gpu_memory import within_gpu_memory
 from dgflow.core.gpus import BoundedWait
 
@@ -119,10 +118,7 @@ class TextExtractor:
         self, batch: Sequence[TokenizedText], mixed_precision: bool
     ) -> NDArray[np.float32]:
         parts = _in_batches(batch, self._tokens_per_forward, batch_size=None)
-        features = torch.cat([self.encoder(part, mixed_precision) for part in parts]).cpu().numpy()
-        if not np.isfinite(features).all():
-            raise DgflowError("the backbone gave features that are not finite. Check its weights.")
-        return features
+        return join_features([self.encoder(part, mixed_precision) for part in parts])
 
 
 def _in_batches(

@@ -127,4 +127,5 @@ def _summarise_domains(values: pd.DataFrame) -> pd.DataFrame:
 def _weakest_domains(values: pd.DataFrame, count: int) -> list[str]:
     """Return at most this many test domains, those with the largest MAE, in their usual order."""
     errors = _summarise_domains(values).mae
-    return [domain for domain in errors.index if domain in errors.nlargest(count).index]
+    weakest = errors.nlargest(count).index
+    return [domain for domain in errors.index if domain in weakest]

@@ -80,12 +80,12 @@ class CompareResults(NetworkResults[CompareExperiment]):
 
     def has_collapsed(self, method_name: str) -> bool:
         """Return whether a method gives nearly all test examples one label, with most seeds."""
+        if self.task_name == "regression":
+            return False
         method = next(method for method in self.methods if method.algorithm == method_name)
         labels = defaultdict(list)
         predicted = defaultdict(list)
         for model in self.models_of(method.id):
-            if not model.run.classes:
-                return False
             for predictions in self.predictions_of(model):
                 # Splits may number their classes differently. A diverged network predicts −1.
                 names = np.array([*predictions.classes, ""])

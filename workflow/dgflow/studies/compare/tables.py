@@ -23,6 +23,7 @@ from dgflow.studies.compare.left_out import (
 )
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData
+from dgflow.studies.shared.scales import ScoreScale
 
 SMALLEST_P_VALUE = 0.001
 MOST_DOMAINS_IN_A_NOTE = 6
@@ -102,7 +103,7 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
             columns.append(scores.mean(axis=1))
             columns.append(scores.iloc[:, leaderboard.worst_domain(index)])
             spread = leaderboard.settings.spread
-            means = [_mean_over_seeds(column, leaderboard.metric, spread) for column in columns]
+            means = [ScoreScale(leaderboard.metric).mean(column, spread) for column in columns]
             candidate = leaderboard.candidates[index]
             rows.append([_heading(leaderboard), candidate.unit.backbone, candidate.name, *means])
     caption = (
@@ -139,7 +140,7 @@ def compare_metrics(results: ReportData[CompareResults]) -> Table:
             by_seed_and_domain = runs.groupby(["seed", "held_out"])[names].mean()
             by_seed = by_seed_and_domain.groupby("seed").mean()
             spread = leaderboard.settings.spread
-            means = [_mean_over_seeds(by_seed[metric.name], metric, spread) for metric in metrics]
+            means = [ScoreScale(metric).mean(by_seed[metric.name], spread) for metric in metrics]
             rows.append([heading, candidate.unit.backbone, candidate.name, *means])
     titles = [metric.heading for metric in metrics]
     return Table(
@@ -210,6 +211,7 @@ def model_probabilities(results: ReportData[CompareResults]) -> Table:
 
 def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[list[Entry]]:
     metric = leaderboard.metric
+    scale = ScoreScale(metric)
     heading = f"{_heading(leaderboard)}, against {leaderboard.baseline_title}"
     rows = []
     for row in leaderboard.frame.itertuples():
@@ -220,8 +222,8 @@ def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[lis
         entries: list[Entry] = [
             heading,
             f"{name} *" if row.recommended else name,
-            _score(row.score, metric, row.seeds),
-            _score(row.worst_domain, metric, row.seeds),
+            scale.number(row.score, n=row.seeds),
+            scale.number(row.worst_domain, n=row.seeds),
             "baseline" if is_baseline else difference,
             _interval(row.low, row.high, metric),
             f"<{SMALLEST_P_VALUE}" if is_tiny_p else Number(row.p_value, form=".3f"),
@@ -297,27 +299,6 @@ def _worst_class_entries(confusions: pd.DataFrame) -> list[Entry]:
         Number(100 * recalls[worst_class]),
         taken_for,
     ]
-
-
-def _score(value: float, metric: Metric, n_seeds: int, error: float | None = None) -> Number:
-    """Return a score as an entry that competes to be the best of its column."""
-    return Number(
-        metric.display_factor * value,
-        None if error is None else metric.display_factor * error,
-        n=n_seeds,
-        form=f".{metric.decimals}f",
-        ranked=True,
-        greater_is_better=metric.greater_is_better,
-    )
-
-
-def _mean_over_seeds(scores: pd.Series, metric: Metric, spread: str) -> Number:
-    """Return the mean with its standard error, from the "sample" or "population" deviation."""
-    n_seeds = len(scores)
-    error = None
-    if n_seeds > 1:
-        error = scores.std(ddof=1 if spread == "sample" else 0) / math.sqrt(n_seeds)
-    return _score(scores.mean(), metric, n_seeds, error)
 
 
 def _interval(low: float, high: float, metric: Metric) -> str:

@@ -116,7 +116,7 @@ class ModelCard:
     """The file name that the example of `dgflow predict` uses."""
     mistakes: list[Mistake]
     interval: str
-    """In regression, a statement of its prediction interval and of how often that has held."""
+    """In regression, this states the prediction interval and how often it has held."""
 
 
 ExperimentT = TypeVar("ExperimentT", bound=Experiment, covariant=True)

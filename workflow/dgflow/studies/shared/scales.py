@@ -1,4 +1,4 @@
-"""How the papers' studies show and compare scores, which are accuracies or absolute errors."""
+"""How studies show scores, and how the papers' studies compare them."""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class ScoreScale:
     Attributes
     ----------
     metric : Metric
-        The task's default metric, scaled to the dataset's labels.
+        It is scaled to the dataset's labels. In the papers' studies it is the task's default.
     """
 
     metric: Metric
