@@ -16,6 +16,7 @@ from dgflow.core.store import Json
 from dgflow.data.example import TableOptions
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.tables.table import column_key
+from dgflow.evaluation.accuracy_estimate import BASIS_WORDS
 from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.models.labels import LABEL_PARSERS, typed_classes
 from dgflow.models.record import FittedBackbone, SavedModel
@@ -33,6 +34,7 @@ def checked_header(header: Json, path: Path) -> SavedModel:
     else:
         _check_interval(saved, saved.interval)
     _check_decision_rule(saved)
+    _check_accuracy_estimator(saved)
     _check_features(saved)
     _check_table_encoding(saved)
     _check_table(saved.table)
@@ -110,6 +112,21 @@ def _check_decision_rule(saved: SavedModel) -> None:
         if numbers is not None:
             is_valid = _are_finite(numbers, len(saved.classes))
             _require(is_valid, field, "be one finite number for each class")
+
+
+def _check_accuracy_estimator(saved: SavedModel) -> None:
+    estimator = saved.accuracy_estimator
+    if estimator is None:
+        return
+    _require(saved.calibration is not None, "accuracy_estimator", "come with a `calibration`")
+    _require(
+        0 <= estimator.mean_accuracy <= 1, "accuracy_estimator.mean_accuracy", "be from 0 to 1"
+    )
+    field = "accuracy_estimator.errors"
+    _require(estimator.errors.keys() == BASIS_WORDS.keys(), field, "have both estimates")
+    for errors in estimator.errors.values():
+        is_valid = len(errors) == estimator.n_domains and all(abs(error) <= 1 for error in errors)
+        _require(is_valid, field, "be equally many numbers from −1 to 1")
 
 
 def _check_features(saved: SavedModel) -> None:

@@ -1,5 +1,6 @@
 """The header of a model's file. Planning imports this module, so it imports no heavy library."""
 
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.example import TableOptions
 from dgflow.data.table_encoding import TableEncoding
+from dgflow.evaluation.accuracy_estimate import AccuracyEstimator
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.evaluation.selection import Choice
@@ -131,6 +133,26 @@ class SavedModel(Record):
     choice: Choice | None = None
     expectation: Expectation | None = None
     expected_accuracy: ExpectedAccuracy | None = None
+    accuracy_estimator: AccuracyEstimator | None = None
+
+    @property
+    def how_to_remake(self) -> str:
+        """Return advice for a model that is from an earlier release, and lacks something."""
+        parts = self.path.resolve().parts
+        target = "PATH"
+        if "results" in parts:
+            start = len(parts) - 1 - parts[::-1].index("results")
+            target = shlex.quote("/".join(parts[start:]))
+        where = " PATH is its place in results/models." if target == "PATH" else ""
+        if self.choice is None:
+            return (
+                "To make it again, go to its project, delete its refit.npz in results/runs, and "
+                f"run `dgflow run {target}`.{where} That fits only this model."
+            )
+        return (
+            f"To make it again, go to its project and run `dgflow run --force {target}`.{where} "
+            "That trains nothing."
+        )
 
     @property
     def task(self) -> Task:

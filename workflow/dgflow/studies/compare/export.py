@@ -61,12 +61,14 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         choice=_choice(selected, refits, leaderboard),
         expectation=leaderboard.expectation,
     )
+    left_out = LeftOutPredictions(leaderboard)
     if run.classes:
         has_varied_runs = not candidate.unit.has_collapsed(candidate.name)
         decision = checked_decision(selected, predictor, refit_job, has_varied_runs)
         model = _with_decision(model, decision, selected, leaderboard)
+        model = replace(model, accuracy_estimator=left_out.accuracy_estimator)
     else:
-        model = replace(model, interval=LeftOutPredictions(leaderboard).interval)
+        model = replace(model, interval=left_out.interval)
     write_model(
         context,
         model,

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 from dgflow.evaluation import calibration
+from dgflow.evaluation.accuracy_estimate import AccuracyEstimator
+from dgflow.evaluation.confidence import Answers
 from dgflow.evaluation.metrics import log_loss
 from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.evaluation.temperature import Floats, to_probabilities, to_scores
@@ -118,6 +120,28 @@ class LeftOutPredictions:
         frame = pd.DataFrame(rows, columns=["held_out", "label", "predicted", "examples"])
         totals = frame.groupby(["held_out", "label"]).examples.transform("sum")
         return frame.assign(share=frame.examples / totals)
+
+    @cached_property
+    def answers(self) -> dict[str, Answers]:
+        """A classifier's answers with the first seed, on each test domain in the usual order."""
+        runs_by_domain = defaultdict(list)
+        for outputs in self.outputs(self.leaderboard.seeds[:1]):
+            temperature = self.temperature(outputs)
+            if math.isnan(temperature):
+                # There is only one test domain, so the calibration cannot do without it.
+                temperature = outputs.model.configuration.in_domain_temperature * self.factor.fit()
+            probabilities = to_probabilities(outputs.scores, temperature)
+            predictions = outputs.predictions
+            answers = Answers.of(predictions.labels, predictions.predicted, probabilities)
+            runs_by_domain[predictions.held_out].append(answers)
+        return {
+            domain: Answers.join(runs_by_domain[domain]) for domain in self.leaderboard.held_out
+        }
+
+    @property
+    def accuracy_estimator(self) -> AccuracyEstimator:
+        """The two estimates of accuracy without labels, with their errors on `answers`."""
+        return AccuracyEstimator.fit(self.answers, forward=self.leaderboard.settings.is_forward)
 
     @cached_property
     def values(self) -> pd.DataFrame:
