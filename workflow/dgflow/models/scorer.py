@@ -44,11 +44,15 @@ class ScoredChunk(NamedTuple):
         An example that could not be labelled has a row of NaN.
     faults : list of str
         A message for each such example.
+    is_unusual : boolean array of shape (examples,)
+        Whether each example is unlike anything in training. It is False for one that could not be
+        labelled, and for all if the model holds no summary of its training data.
     """
 
     ids: list[str]
     scores: NDArray[np.float64]
     faults: list[str]
+    is_unusual: NDArray[np.bool_]
 
 
 class _PreparedExample(NamedTuple):
@@ -216,7 +220,8 @@ class Scorer:
                 except UnscorableFeatures as error:
                     faults[row] = f"example {examples[row].id} cannot be labelled: {error}"
         ids = [example.id for example in examples]
-        return ScoredChunk(ids, scores, [faults[row] for row in sorted(faults)])
+        is_unusual = np.zeros(len(examples), bool)
+        return ScoredChunk(ids, scores, [faults[row] for row in sorted(faults)], is_unusual)
 
     @np.errstate(all="ignore")
     def _score_features(self, features: FeatureMatrix, texts: Sequence[str]) -> Floats:

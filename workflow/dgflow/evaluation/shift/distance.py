@@ -1,0 +1,146 @@
+"""The distance of a domain, or of a batch of new examples, from the source domains.
+
+It is how far the batch's mean lies from the sources' mean, in standard deviations, as a root mean
+square over the features. At 0.5, a typical feature has moved by half of its standard deviation.
+
+Two things are not counted as distance. One is a change in the classes' shares: the batch is
+compared with the mixture of the sources' classes that is nearest to it. The other is the noise in
+the mean of a few examples, whose expected square is subtracted.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.floating[Any]]
+Indices = NDArray[np.intp]
+
+FEWEST_IN_A_MEAN = 5
+"""A class with fewer examples gets no mean of its own, as that would give its examples away."""
+SMALLEST_RELATIVE_SCALE = 0.25
+"""A feature that hardly varies is scaled as if it had this share of the median deviation."""
+N_LABEL_BINS = 5
+WEIGHT_OF_UNIT_SUM = 1000
+"""Least squares makes the shares of a mixture add up to 1 by an equation with this weight."""
+
+
+class Moments(NamedTuple):
+    """The sums over a batch's standardised examples from which its distance is computed."""
+
+    count: int
+    total: Matrix
+    total_square: float
+
+    @classmethod
+    def of(cls, standardised: Matrix) -> Self:
+        """Return the sums over the rows of an array of shape (examples, features)."""
+        rows = standardised.astype(np.float64)
+        return cls(len(rows), rows.sum(axis=0), float(np.square(rows).sum()))
+
+    def plus(self, other: "Moments") -> "Moments":
+        """Return the sums over both batches."""
+        return Moments(
+            count=self.count + other.count,
+            total=self.total + other.total,
+            total_square=self.total_square + other.total_square,
+        )
+
+    @property
+    def mean(self) -> Matrix:
+        """The mean of each feature."""
+        return self.total / self.count
+
+    def distance_from(self, point: Matrix) -> float:
+        """Return the mean's distance from a point, without the noise. One example gives 0."""
+        if self.count < 2:
+            return 0.0
+        variance = (self.total_square - self.total @ self.mean) / (self.count - 1)
+        square = np.square(self.mean - point).sum() - variance / self.count
+        return math.sqrt(max(square, 0) / len(point))
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The means and deviations of the source domains' features.
+
+    Attributes
+    ----------
+    centre, scale : arrays of shape (features,)
+    class_means : array of shape (classes, features)
+        The standardised mean of each class that has enough examples.
+    """
+
+    centre: Matrix
+    scale: Matrix
+    class_means: Matrix
+
+    @classmethod
+    def fit(cls, features: Matrix, strata: Indices) -> Self:
+        """Summarise finite features of shape (examples, features), given each example's class."""
+        centre = features.mean(axis=0, dtype=np.float64)
+        deviation = features.std(axis=0, dtype=np.float64)
+        varying = deviation[deviation > 0]
+        smallest_scale = SMALLEST_RELATIVE_SCALE * np.median(varying) if len(varying) else 1
+        scale = np.maximum(deviation, smallest_scale)
+
+        classes, counts = np.unique(strata, return_counts=True)
+        means = [
+            features[strata == stratum].mean(axis=0, dtype=np.float64)
+            for stratum in classes[counts >= FEWEST_IN_A_MEAN]
+        ]
+        return cls(centre, scale, (np.array(means or [centre]) - centre) / scale)
+
+    def standardise(self, features: Matrix) -> Matrix:
+        """Return the features in standard deviations from the sources' mean."""
+        return (features - self.centre) / self.scale
+
+    def distance(self, batch: Moments) -> float:
+        """Return a batch's distance from the nearest mixture of the sources' classes."""
+        # SciPy is slow to import, and planning may import this module.
+        from scipy.optimize import nnls
+
+        # Seen from the batch's mean, the nearest mixture is the shortest one.
+        offsets = (self.class_means - batch.mean).T
+        offsets /= np.linalg.norm(offsets, axis=0).max() or 1
+        equations = np.vstack([offsets, np.full(offsets.shape[1], WEIGHT_OF_UNIT_SUM)])
+        shares, _ = nnls(equations, np.append(np.zeros(len(offsets)), WEIGHT_OF_UNIT_SUM))
+        return batch.distance_from(shares / shares.sum() @ self.class_means)
+
+
+def distance_from_sources(
+    source_features: Matrix, source_labels: NDArray[Any], batch: Matrix
+) -> float:
+    """Return how far a domain or a batch lies from the source domains.
+
+    Parameters
+    ----------
+    source_features : array of shape (examples, features)
+        The sources' features, which must be finite. They need not be standardised.
+    source_labels : array of shape (examples,)
+        Their classes as integers, or for regression their values as floats.
+    batch : array of shape (other examples, features)
+
+    Returns
+    -------
+    float
+        The distance, in standard deviations of a typical feature.
+
+    Examples
+    --------
+    >>> is_sketch = domain == 3
+    >>> distance_from_sources(features[~is_sketch], labels[~is_sketch], features[is_sketch])
+    0.61
+    """
+    sources = Sources.fit(source_features, strata_of(source_labels))
+    return sources.distance(Moments.of(sources.standardise(batch)))
+
+
+def strata_of(labels: NDArray[Any]) -> Indices:
+    """Return the classes, or for a numeric label the fifth of the examples that each lies in."""
+    if not np.issubdtype(labels.dtype, np.floating):
+        return labels
+    edges = np.quantile(labels, np.arange(1, N_LABEL_BINS) / N_LABEL_BINS)
+    return np.searchsorted(edges, labels)
