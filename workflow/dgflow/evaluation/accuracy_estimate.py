@@ -127,7 +127,7 @@ class AccuracyEstimator:
         if doubt := self._doubt():
             return f"Its accuracy on new data cannot be estimated without labels, because {doubt}."
         return (
-            f"Without labels, `dgflow evaluate` estimates its accuracy from "
+            f"Without labels, its accuracy on new data is estimated from "
             f"{BASIS_WORDS[self.basis]}. {self._describe_errors()}"
         )
 

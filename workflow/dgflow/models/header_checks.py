@@ -35,6 +35,7 @@ def checked_header(header: Json, path: Path) -> SavedModel:
         _check_interval(saved, saved.interval)
     _check_decision_rule(saved)
     _check_accuracy_estimator(saved)
+    _check_review(saved)
     _check_features(saved)
     _check_table_encoding(saved)
     _check_table(saved.table)
@@ -127,6 +128,18 @@ def _check_accuracy_estimator(saved: SavedModel) -> None:
     for errors in estimator.errors.values():
         is_valid = len(errors) == estimator.n_domains and all(abs(error) <= 1 for error in errors)
         _require(is_valid, field, "be equally many numbers from −1 to 1")
+
+
+def _check_review(saved: SavedModel) -> None:
+    rule = saved.review
+    if rule is None:
+        return
+    _require(saved.calibration is not None, "review", "come with a `calibration`")
+    has_pairs = len(rule.thresholds) == len(rule.accuracies) > 0
+    _require(has_pairs, "review", "have a threshold for each accuracy")
+    for name, numbers in {"thresholds": rule.thresholds, "accuracies": rule.accuracies}.items():
+        is_valid = all(0 <= number <= 1 for number in numbers) and numbers == sorted(numbers)
+        _require(is_valid, f"review.{name}", "be rising numbers from 0 to 1")
 
 
 def _check_features(saved: SavedModel) -> None:

@@ -1,16 +1,19 @@
 """The header of a model's file. Planning imports this module, so it imports no heavy library."""
 
 import shlex
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.data.example import TableOptions
 from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.accuracy_estimate import AccuracyEstimator
+from dgflow.evaluation.confidence import Answers
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.prediction_intervals import PredictionInterval
+from dgflow.evaluation.review import ReviewRule
 from dgflow.evaluation.selection import Choice
 from dgflow.evaluation.tasks import Task, task_of
 from dgflow.jobs.record import Record
@@ -134,6 +137,15 @@ class SavedModel(Record):
     expectation: Expectation | None = None
     expected_accuracy: ExpectedAccuracy | None = None
     accuracy_estimator: AccuracyEstimator | None = None
+    review: ReviewRule | None = None
+
+    def with_answers(self, answers: Mapping[str, Answers], forward: bool = False) -> Self:
+        """Return a classifier's header with what its answers on left-out domains teach.
+
+        With `forward`, the domains are in the order of time.
+        """
+        estimator = AccuracyEstimator.fit(answers, forward)
+        return replace(self, accuracy_estimator=estimator, review=ReviewRule.fit(answers))
 
     @property
     def how_to_remake(self) -> str:

@@ -66,7 +66,7 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         has_varied_runs = not candidate.unit.has_collapsed(candidate.name)
         decision = checked_decision(selected, predictor, refit_job, has_varied_runs)
         model = _with_decision(model, decision, selected, leaderboard)
-        model = replace(model, accuracy_estimator=left_out.accuracy_estimator)
+        model = model.with_answers(left_out.answers, leaderboard.settings.is_forward)
     else:
         model = replace(model, interval=left_out.interval)
     write_model(

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from dgflow.evaluation import calibration
-from dgflow.evaluation.accuracy_estimate import AccuracyEstimator
 from dgflow.evaluation.confidence import Answers
 from dgflow.evaluation.metrics import log_loss
 from dgflow.evaluation.prediction_intervals import PredictionInterval
@@ -137,11 +136,6 @@ class LeftOutPredictions:
         return {
             domain: Answers.join(runs_by_domain[domain]) for domain in self.leaderboard.held_out
         }
-
-    @property
-    def accuracy_estimator(self) -> AccuracyEstimator:
-        """The two estimates of accuracy without labels, with their errors on `answers`."""
-        return AccuracyEstimator.fit(self.answers, forward=self.leaderboard.settings.is_forward)
 
     @cached_property
     def values(self) -> pd.DataFrame:

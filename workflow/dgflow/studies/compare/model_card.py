@@ -91,6 +91,8 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
         n_left_out = len(model.calibration.domains)
         left_out = "1 left-out domain" if n_left_out == 1 else f"{n_left_out} left-out domains"
         sentences.append(f"Its probabilities are calibrated on {left_out}.")
+    if model.accuracy_estimator:
+        sentences.append(str(model.accuracy_estimator))
     megabytes = max(model.path.stat().st_size / 1e6, 0.1)
     sentences.append(f"The file takes {megabytes:,.1f} MB, and needs no other.")
     return sentences

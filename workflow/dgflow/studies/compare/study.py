@@ -59,6 +59,14 @@ REPORT_ITEMS = (
         in_report="model",
     ),
     ReportItem(
+        name="model_review",
+        kind="table",
+        function="dgflow.studies.compare.review:model_review",
+        needs="classification",
+        per_dataset=True,
+        in_report="model",
+    ),
+    ReportItem(
         name="compare_differences",
         kind="figure",
         function="dgflow.studies.compare.figures:compare_differences",
@@ -95,6 +103,21 @@ REPORT_ITEMS = (
         caption=(
             "How often the recommended candidate is right, against the probability that it gives, "
             "in 15 bins of equal size. Below the diagonal it is too sure of itself."
+        ),
+    ),
+    ReportItem(
+        name="model_review_curves",
+        kind="figure",
+        function="dgflow.studies.compare.review:model_review_curves",
+        needs="classification",
+        per_dataset=True,
+        in_report="model",
+        title="Accuracy against the share reviewed",
+        caption=(
+            "A person checks the recommended candidate's least certain predictions, and each line "
+            "shows how accurate the rest are in one test domain. A black dot marks where a review "
+            "for 95% stops, with a threshold that was set without that domain. A dot below the "
+            "dashed line missed the target."
         ),
     ),
     ReportItem(

@@ -19,11 +19,13 @@ from dgflow.data.splits import (
     subsample,
     units_of,
 )
+from dgflow.evaluation.confidence import Answers
 from dgflow.evaluation.cross_validation import (
     Fold,
     ValidationResult,
     leave_one_group_out,
 )
+from dgflow.evaluation.decision import Decision
 from dgflow.evaluation.expectation import Expectation
 from dgflow.evaluation.metrics import Labels, Metric
 from dgflow.evaluation.prediction_intervals import PredictionInterval
@@ -178,6 +180,7 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
         offsets = refit_offsets(predictor, chosen.temperature, paths.examples.features, dataset)
         calibration = Calibration(chosen.temperature, dataset.domains)
         model = replace(model, calibration=calibration, class_offsets=offsets)
+        model = model.with_answers(_answers(tried[best].result, offsets, folds, dataset))
     else:
         model = replace(model, interval=_prediction_interval(tried[best].result, folds, dataset))
     context.write(model, {**predictor.to_arrays(), **preprocessing.arrays})
@@ -237,12 +240,34 @@ def _prediction_interval(
 ) -> PredictionInterval:
     """Calibrate an interval on the errors that were made on each domain while it was left out."""
     errors = result.outputs[:, 0] - result.labels
-    errors_by_domain = {}
+    rows_by_domain = _rows_by_left_out_domain(result, folds, dataset)
+    return PredictionInterval.calibrate(
+        {domain: errors[rows] for domain, rows in rows_by_domain.items()}
+    )
+
+
+def _answers(
+    result: ValidationResult, offsets: list[float], folds: list[Fold], dataset: Dataset
+) -> dict[str, Answers]:
+    """Return the answers that were given on each domain while it was left out."""
+    probabilities = result.probabilities
+    predicted = Decision(offsets=offsets).predict(probabilities)
+    return {
+        domain: Answers.of(result.labels[rows], predicted[rows], probabilities[rows])
+        for domain, rows in _rows_by_left_out_domain(result, folds, dataset).items()
+    }
+
+
+def _rows_by_left_out_domain(
+    result: ValidationResult, folds: list[Fold], dataset: Dataset
+) -> dict[str, Indices]:
+    """Return the positions of each domain's examples in the result of leaving out each in turn."""
+    rows_by_domain = {}
     # Each fold leaves out one domain, and so is one group.
     for fold, group in zip(folds, np.unique(result.groups), strict=True):
         domain = dataset.domains[dataset.domain[fold.validation[0]]]
-        errors_by_domain[domain] = errors[result.groups == group]
-    return PredictionInterval.calibrate(errors_by_domain)
+        rows_by_domain[domain] = np.flatnonzero(result.groups == group)
+    return rows_by_domain
 
 
 def _expectation(runs: list[jobs.LinearRun], metric: Metric) -> Expectation | None:
