@@ -49,19 +49,14 @@ class Rows:
         if self.texts is None:
             return self.cell_digests
         return [
-            content_digest((cells + text).encode())
+            digest_with_text(cells, text)
             for cells, text in zip(self.cell_digests, self.texts, strict=True)
         ]
 
     @cached_property
     def cell_digests(self) -> list[str]:
         """The hash of each row's features, which is "" if there are none."""
-        if not self.features.shape[1]:
-            return [""] * len(self)
-        features = np.ascontiguousarray(self.features)
-        row_type = np.dtype((np.void, features.itemsize * features.shape[1]))
-        row_bytes: list[Any] = features.view(row_type).ravel().tolist()
-        return [content_digest(row) for row in row_bytes]
+        return row_digests(self.features)
 
     @cached_property
     def positions_by_domain(self) -> dict[str, NDArray[np.intp]]:
@@ -83,3 +78,18 @@ class Rows:
             categories={index: texts.take(positions) for index, texts in self.categories.items()},
             texts=None if self.texts is None else self.texts[positions],
         )
+
+
+def row_digests(features: NDArray[np.float32]) -> list[str]:
+    """Return the hash of each row of a matrix, which is "" if it has no columns."""
+    if not features.shape[1]:
+        return [""] * len(features)
+    features = np.ascontiguousarray(features)
+    row_type = np.dtype((np.void, features.itemsize * features.shape[1]))
+    row_bytes: list[Any] = features.view(row_type).ravel().tolist()
+    return [content_digest(row) for row in row_bytes]
+
+
+def digest_with_text(cell_digest: str, text: str) -> str:
+    """Return the hash of an example that has a free text, given the hash of its other cells."""
+    return content_digest((cell_digest + text).encode())

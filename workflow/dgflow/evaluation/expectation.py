@@ -75,6 +75,16 @@ class Expectation:
         by_domain = dict(zip(domains, scores.mean(axis=0).tolist(), strict=True))
         return cls(metric.name, float(scores.mean()), low, high, RANGE_LEVEL, by_domain, caveat)
 
+    @property
+    def is_useful(self) -> bool:
+        """Whether there is a range, and it is narrow enough to tell a reader something."""
+        if self.low is None or self.high is None:
+            return False
+        metric = METRICS.get(self.metric)
+        if metric is None or len(self.by_domain) >= FEW_DOMAINS:
+            return True
+        return not _is_too_wide(self.low, self.high, metric)
+
     def __str__(self) -> str:
         if self.low is None or self.high is None:
             return self.caveat
@@ -84,7 +94,7 @@ class Expectation:
         if metric is None:
             # The model may come from someone who has added a metric of their own.
             scores = f"{self.low:.3g} to {self.high:.3g} {self.metric}"
-        elif len(self.by_domain) < FEW_DOMAINS and _is_too_wide(self.low, self.high, metric):
+        elif not self.is_useful:
             observed = format_range(list(self.by_domain.values()), metric)
             return (
                 f"{len(self.by_domain)} test domains are too few to predict the {metric.title} on "

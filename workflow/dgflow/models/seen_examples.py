@@ -1,0 +1,208 @@
+"""Short hashes of a model's training examples, by which it recognises them when it is evaluated.
+
+A hash covers an image's bytes, or a row's parsed cells and text. It does not depend on a file's
+name or format, on the order of rows or columns, or on the label.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.core.array_checks import require_array
+from dgflow.core.parquet import read_chunks, to_matrix
+from dgflow.core.store import Arrays
+from dgflow.data.example import content_digest
+from dgflow.data.parsing.column import category_name
+from dgflow.data.row_log import short_hashes
+from dgflow.data.rows import Names, row_digests
+from dgflow.jobs.index import Index
+from dgflow.models.record import SavedModel
+
+Hashes = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
+
+ARRAY_PREFIX = "seen/"
+
+NEGLIGIBLE_REPEAT_RATE = 0.02
+"""If no more of the training rows than this repeat by chance, every match counts as a copy."""
+SIGNIFICANCE_LEVEL = 0.001
+"""Otherwise matches count as copies if chance would give so many less often than this."""
+SMALLEST_HASHED_DOMAIN = 20
+"""The rows of a smaller domain could all recur by chance."""
+
+
+@dataclass(frozen=True)
+class SeenExamples:
+    """The hashes that a model's file holds, each set in sorted order.
+
+    Attributes
+    ----------
+    examples : array of uint64
+        A hash for each training example. True copies have one between them, so a hash is repeated
+        only where different rows are equal by chance.
+    groups : array of uint64
+        A hash of each training group's name.
+    domains : array of uint64
+        For each training domain, and for all together, the sum of the examples' hashes.
+    """
+
+    examples: Hashes
+    groups: Hashes
+    domains: Hashes
+
+    @classmethod
+    def of(cls, index: Index, model: SavedModel, keeps_groups_apart: bool) -> Self:
+        """Hash the examples in the files that a model was fitted on.
+
+        Groups are hashed only if the dataset `keeps_groups_apart`, as it does unless it has
+        `duplicates: allow`.
+        """
+        linked_names = {name for names in index.links for name in names}
+        digests_by_domain = []
+        group_names = set()
+        independent: list[str] = []
+        linked = set()
+        for file in index.files:
+            digests, groups = _read_digests_and_groups(file, model)
+            digests_by_domain.append(digests)
+            group_names.update(groups)
+            for digest, group in zip(digests, groups, strict=True):
+                if model.takes_images or digest in linked_names:
+                    linked.add((digest, ""))
+                elif group:
+                    linked.add((digest, group))
+                else:
+                    independent.append(digest)
+
+        domains = [short_hashes(digests) for digests in digests_by_domain]
+        domains.append(np.concatenate(domains))
+        sums = [hashes.sum() for hashes in domains if len(hashes) >= SMALLEST_HASHED_DOMAIN]
+        return cls(
+            examples=np.sort(short_hashes(independent + [digest for digest, _ in linked])),
+            groups=np.unique(_hash_groups(group_names - {""} if keeps_groups_apart else [])),
+            domains=np.unique(np.array(sums, np.uint64)),
+        )
+
+    def to_arrays(self) -> Arrays:
+        """Return the arrays to store in the model's file. An empty one is left out."""
+        arrays = {ARRAY_PREFIX + field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: hashes for name, hashes in arrays.items() if len(hashes)}
+
+    @classmethod
+    def take_from(cls, arrays: dict[str, NDArray[Any]]) -> Self | None:
+        """Check the hashes among a model's arrays and remove them. An older model has none."""
+        if ARRAY_PREFIX + "examples" not in arrays:
+            return None
+        sets = {}
+        for field in fields(cls):
+            name = ARRAY_PREFIX + field.name
+            sets[field.name] = np.empty(0, np.uint64)
+            if name in arrays:
+                sets[field.name] = require_array(arrays, name, np.uint64, (None,))
+                del arrays[name]
+        return cls(**sets)
+
+    def have_group(self, groups: Names) -> Mask:
+        """Return a mask of the examples whose group was trained on."""
+        names, positions = np.unique(groups, return_inverse=True)
+        return np.isin(_hash_groups(names), self.groups)[positions]
+
+    def recognise(self, digests: Names, domains: Names) -> tuple[Mask, Mask]:
+        """Find the training examples among some new ones.
+
+        In a table of a few discrete columns, a new row often equals a training row by chance. There
+        the matches count only in a domain, or a whole input, that has more than chance explains.
+
+        Parameters
+        ----------
+        digests : array of str
+            The hash of each example's content.
+        domains : array of str
+
+        Returns
+        -------
+        is_equal : array of bool
+            Whether each example equals a training example.
+        is_seen : array of bool
+            Whether it is taken to be one.
+        """
+        hashes = short_hashes(digests.tolist())
+        known, counts = np.unique(self.examples, return_counts=True)
+        positions = known.searchsorted(hashes).clip(max=len(known) - 1)
+        n_in_training = np.where(known[positions] == hashes, counts[positions], 0)
+        is_equal = n_in_training > 0
+        if not self.repeats_by_chance:
+            return is_equal, is_equal
+
+        # By Good and Turing's estimate, a new row is unknown as often as a training row is unique,
+        # and it equals a unique row as often as a training row is one of a pair.
+        n_unique = np.count_nonzero(counts == 1)
+        n_paired = 2 * (np.count_nonzero(counts == 2) + 1)
+        chance = n_paired / (n_paired + n_unique)
+
+        def holds_copies(rows: Mask) -> bool:
+            is_whole_domain = rows.any() and hashes[rows].sum() in self.domains
+            return bool(is_whole_domain) or _has_excess_matches(n_in_training[rows], chance)
+
+        is_seen = np.zeros(len(hashes), bool)
+        names, domain_codes = np.unique(domains, return_inverse=True)
+        for code in range(len(names)):
+            in_domain = domain_codes == code
+            if holds_copies(in_domain):
+                is_seen |= in_domain & is_equal
+        # Small domains may show their copies only together.
+        if holds_copies(~is_seen):
+            return is_equal, is_equal
+        if chance <= NEGLIGIBLE_REPEAT_RATE:
+            # Only a few common examples repeat, as the texts "" and "Great!" may.
+            is_seen |= n_in_training == 1
+        return is_equal, is_seen
+
+    @property
+    def repeat_rate(self) -> float:
+        """The share of the training rows that equal another by chance, as a new row then may."""
+        _, counts = np.unique(self.examples, return_counts=True)
+        return float(counts[counts > 1].sum() / counts.sum())
+
+    @property
+    def repeats_by_chance(self) -> bool:
+        """Whether so many rows repeat that one match is no sign of a copy."""
+        return self.repeat_rate > NEGLIGIBLE_REPEAT_RATE
+
+
+def _has_excess_matches(n_in_training: NDArray[np.intp], chance: float) -> bool:
+    """Return whether too many rows equal a unique training row, beside those that equal none.
+
+    Common rows are left out of this test, since a new domain may well have more of those.
+    """
+    from scipy.special import bdtrc
+
+    n_matches = np.count_nonzero(n_in_training == 1)
+    n_unknown = np.count_nonzero(n_in_training == 0)
+    if not n_matches:
+        return False
+    return bool(bdtrc(n_matches - 1, n_matches + n_unknown, chance) < SIGNIFICANCE_LEVEL)
+
+
+def _hash_groups(names: Iterable[str]) -> Hashes:
+    return short_hashes([content_digest(category_name(name).encode()) for name in names])
+
+
+def _read_digests_and_groups(file: Path, model: SavedModel) -> tuple[Sequence[str], Sequence[str]]:
+    """Return the hash of what the model takes of each example in a file, and each one's group."""
+    # The stored hash covers a dataset's text, which a model of its other columns is not given.
+    takes_only_cells = not (model.takes_images or model.text_columns)
+    rehashes = takes_only_cells and bool(model.feature_names)
+    digests = []
+    groups = []
+    for chunk in read_chunks(file, ["group", "features" if rehashes else "digest"]):
+        groups += chunk["group"].to_pylist()
+        if rehashes:
+            digests += row_digests(to_matrix(chunk["features"]))
+        else:
+            digests += chunk["digest"].to_pylist()
+    return digests, groups
