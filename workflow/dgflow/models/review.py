@@ -1,0 +1,58 @@
+"""Marks the predictions that a person should check, for `dgflow predict` and `predict_frame`."""
+
+from collections.abc import Callable
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.core.errors import DgflowError
+from dgflow.evaluation.temperature import Floats
+from dgflow.models.record import SavedModel
+
+
+def review_threshold(saved: SavedModel, target: float, warn: Callable[[str], object]) -> float:
+    """Return the probability below which a model's predictions need review to reach a target.
+
+    Parameters
+    ----------
+    saved : SavedModel
+    target : float
+        The accuracy that the other predictions should have, as a fraction.
+    warn : callable
+        Is given a message if the target is out of reach, so that everything needs review.
+    """
+    if not (isinstance(target, Real) and 0 < target < 1):
+        raise DgflowError(
+            f"the target accuracy must be above 0 and below 1, such as 0.95, and not {target!r}."
+        )
+    if not saved.classes:
+        raise DgflowError(
+            f"{saved.path} predicts a number, so it has no accuracy to aim at. Its prediction "
+            "interval is in the columns `low` and `high`."
+        )
+    if saved.review is None:
+        raise DgflowError(
+            f"{saved.path} is from an earlier dgflow, and has no thresholds for review. "
+            f"{saved.how_to_remake}"
+        )
+    if target > saved.review.highest_target:
+        # Rounding down keeps the figure within reach.
+        highest = np.floor(1000 * saved.review.highest_target) / 1000
+        warn(
+            f"every example is marked for review, because on left-out domains not even the most "
+            f"certain predictions reached an accuracy of {target:g}. The highest target that this "
+            f"model can reach is {highest:g}."
+        )
+    return saved.review.threshold(target)
+
+
+def needs_review(
+    confidences: Floats, is_unusual: NDArray[np.bool_], threshold: float
+) -> NDArray[np.bool_]:
+    """Return which examples a person should check.
+
+    An unusual example is always among them, since its probability cannot be trusted. So is one that
+    got no label, whose probability is NaN.
+    """
+    return (confidences < threshold) | np.isnan(confidences) | is_unusual
