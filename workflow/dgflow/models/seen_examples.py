@@ -4,8 +4,8 @@ A hash covers an image's bytes, or a row's parsed cells and text. It does not de
 name or format, on the order of rows or columns, or on the label.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,8 +19,10 @@ from dgflow.data.example import content_digest
 from dgflow.data.parsing.column import category_name
 from dgflow.data.row_log import short_hashes
 from dgflow.data.rows import Names, row_digests
+from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.models.record import SavedModel
+from dgflow.models.training_labels import TrainingLabels
 
 Hashes = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
@@ -172,6 +174,20 @@ class SeenExamples:
     def repeats_by_chance(self) -> bool:
         """Whether so many rows repeat that one match is no sign of a copy."""
         return self.repeat_rate > NEGLIGIBLE_REPEAT_RATE
+
+
+def remember_training_data(
+    model: SavedModel, inputs: Mapping[str, Sequence[Path]], context: JobContext
+) -> tuple[SavedModel, SeenExamples]:
+    """Return a model's header with its `training_labels`, and the hashes of its examples.
+
+    `inputs` are those of the job that fitted the model.
+    """
+    index = Index.read((inputs.get("features") or inputs["manifests"])[0])
+    reading = context.runtime.datasets[context.names.dataset].reading
+    labels = TrainingLabels.of(index.read_dataset(), reading)
+    seen = SeenExamples.of(index, model, keeps_groups_apart=reading.duplicates != "allow")
+    return replace(model, training_labels=labels), seen
 
 
 def _has_excess_matches(n_in_training: NDArray[np.intp], chance: float) -> bool:
