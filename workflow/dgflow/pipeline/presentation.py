@@ -211,4 +211,5 @@ def _source_digest() -> str:
     files = sorted(file for pattern in SOURCES for file in PACKAGE.glob(pattern))
     # Parsing the files is slow, so their hash is cached until one of them changes.
     python_digest = cached("presentation", files, lambda: (code_digest(files), []))
-    return python_digest + file_digest(PACKAGE / "report" / "report.html.jinja")
+    templates = [PACKAGE / "report" / name for name in ("report.html.jinja", "report.css")]
+    return python_digest + "".join(map(file_digest, templates))
