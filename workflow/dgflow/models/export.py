@@ -11,6 +11,7 @@ from dgflow.jobs.context import JobContext
 from dgflow.methods.base import Predictor
 from dgflow.methods.feature_source import FeatureSet, distinct_sources
 from dgflow.models.record import FittedBackbone, SavedModel, backbone_prefix
+from dgflow.models.seen_examples import SeenExamples
 
 
 def list_backbones(
@@ -41,6 +42,7 @@ def write_model(
     preprocessing: Preprocessing,
     predictor: Predictor,
     *,
+    seen_examples: SeenExamples | None = None,
     embed_backbone: bool,
     tuned_weights: Sequence[Arrays] = (),
 ) -> None:
@@ -53,6 +55,8 @@ def write_model(
         The header. Its backbones are completed here.
     preprocessing : Preprocessing
     predictor : Predictor
+    seen_examples : SeenExamples, optional
+        The hashes of its training examples.
     embed_backbone : bool
         Whether the backbones' weights go into the file, so that it needs no other. Otherwise it
         records where they come from, which only a model with one backbone for images may do.
@@ -78,6 +82,8 @@ def write_model(
             stored = replace(stored, network=network)
         backbones.append(stored)
 
+    if seen_examples:
+        arrays |= seen_examples.to_arrays()
     context.write(replace(model, backbone=backbones[0], other_backbones=backbones[1:]), arrays)
 
 

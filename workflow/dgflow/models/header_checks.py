@@ -39,6 +39,8 @@ def checked_header(header: Json, path: Path) -> SavedModel:
     _check_features(saved)
     _check_table_encoding(saved)
     _check_table(saved.table)
+    if saved.training_labels:
+        saved.training_labels.check(len(saved.classes))
     _check_feature_sets(saved)
     for position, backbone in enumerate(saved.backbones):
         field = "backbone" if position == 0 else f"other_backbones.{position - 1}"

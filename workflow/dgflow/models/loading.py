@@ -24,6 +24,7 @@ from dgflow.methods.ensemble_predictor import EnsemblePredictor
 from dgflow.methods.registry import method_kind
 from dgflow.models.header_checks import checked_header
 from dgflow.models.record import SavedModel, backbone_prefix
+from dgflow.models.seen_examples import SeenExamples
 
 
 class LoadedModel(NamedTuple):
@@ -33,6 +34,7 @@ class LoadedModel(NamedTuple):
     backbone_weights: list[Arrays]
     preprocessing: Preprocessing
     predictor: Predictor
+    seen_examples: SeenExamples | None = None
 
     @property
     def n_columns(self) -> int:
@@ -96,6 +98,7 @@ def _require_same_scikit_learn(header: Json, path: Path) -> None:
 def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
     """Divide the arrays among the model's parts, and check that the parts fit together."""
     remaining = dict(arrays)
+    seen_examples = SeenExamples.take_from(remaining)
     backbone_weights = []
     for position, backbone in enumerate(saved.backbones):
         is_held = backbone.architecture is not None
@@ -112,7 +115,7 @@ def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
     else:
         _check_width(saved, n_features)
     _check_scaling(saved, preprocessing.scaling_arrays, n_features)
-    return LoadedModel(saved, backbone_weights, preprocessing, predictor)
+    return LoadedModel(saved, backbone_weights, preprocessing, predictor, seen_examples)
 
 
 def _take_weights(arrays: dict[str, NDArray[Any]], position: int) -> Arrays:

@@ -17,6 +17,7 @@ from dgflow.evaluation.review import ReviewRule
 from dgflow.evaluation.selection import Choice
 from dgflow.evaluation.tasks import Task, task_of
 from dgflow.jobs.record import Record
+from dgflow.models.training_labels import TrainingLabels
 
 
 def backbone_prefix(position: int) -> str:
@@ -119,6 +120,7 @@ class SavedModel(Record):
 
     classes: list[str]
     label_type: str = "text"
+    training_labels: TrainingLabels | None = None
     class_offsets: list[float] | None = None
     method: str = "linear"
     method_kind: str = "linear"

@@ -88,6 +88,7 @@ class Scorer:
     Attributes
     ----------
     saved : SavedModel
+    seen_examples : SeenExamples or None
     input_schema : InputSchema
         What the readers need to know about the examples that the model takes.
     """
@@ -102,6 +103,7 @@ class Scorer:
     ) -> None:
         self._model = load_model(path, accept_other_version="other_version" in accept)
         self.saved = self._model.saved
+        self.seen_examples = self._model.seen_examples
         self._image_features = ImageFeatures(self._model, weights, choose_device, warn)
         self._text_features = TextFeatures(self._model, choose_device, warn)
 

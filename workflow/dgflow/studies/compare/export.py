@@ -13,6 +13,7 @@ from dgflow.methods.feature_source import distinct_sources
 from dgflow.methods.registry import method_kind
 from dgflow.models.export import list_backbones, write_model
 from dgflow.models.record import Calibration, SavedModel
+from dgflow.models.seen_examples import remember_training_data
 from dgflow.studies.compare.export_check import checked_decision
 from dgflow.studies.compare.jobs import ExportCandidate, candidate_key
 from dgflow.studies.compare.leaderboard import Leaderboard
@@ -69,11 +70,13 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
         model = model.with_answers(left_out.answers, leaderboard.settings.is_forward)
     else:
         model = replace(model, interval=left_out.interval)
+    model, seen_examples = remember_training_data(model, refit_job.inputs, context)
     write_model(
         context,
         model,
         run.preprocessing(),
         predictor,
+        seen_examples=seen_examples,
         embed_backbone=True,
         tuned_weights=[source.tuned_weights for source in sources],
     )

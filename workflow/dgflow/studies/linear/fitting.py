@@ -40,6 +40,7 @@ from dgflow.methods.linear import LinearSearch
 from dgflow.methods.rows import folds_without_leaks
 from dgflow.models.export import list_backbones, write_model
 from dgflow.models.record import Calibration, ExpectedAccuracy, SavedModel
+from dgflow.models.seen_examples import SeenExamples, remember_training_data
 from dgflow.studies.linear import jobs
 from dgflow.studies.linear.export_check import checked_model, refit_offsets
 from dgflow.studies.linear.paths import Paths, StoredFeatures
@@ -183,7 +184,8 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
         model = model.with_answers(_answers(tried[best].result, offsets, folds, dataset))
     else:
         model = replace(model, interval=_prediction_interval(tried[best].result, folds, dataset))
-    context.write(model, {**predictor.to_arrays(), **preprocessing.arrays})
+    model, seen = remember_training_data(model, context.request.inputs, context)
+    context.write(model, {**predictor.to_arrays(), **preprocessing.arrays, **seen.to_arrays()})
 
 
 def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
@@ -207,7 +209,14 @@ def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
     predictor = DensePredictor.from_arrays(arrays)
     # `--weights` can say where one backbone has moved to, so a model with several holds them.
     is_joined = bool(model.other_backbones)
-    write_model(context, model, preprocessing, predictor, embed_backbone=is_joined)
+    write_model(
+        context,
+        model,
+        preprocessing,
+        predictor,
+        seen_examples=SeenExamples.take_from(dict(arrays)),
+        embed_backbone=is_joined,
+    )
 
 
 def _random_folds(dataset: Dataset, train: Indices, n_folds: int, seed: int) -> Indices:
