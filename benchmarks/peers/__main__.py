@@ -21,7 +21,8 @@ import yaml
 
 from benchmarks.peers.datasets import BENCHMARKS, Benchmark
 from benchmarks.peers.fit_peer import PEERS
-from dgflow.cli.init import survey_dataset
+from dgflow.api.dataset import survey_dataset
+from dgflow.cli.dataset_flags import AS_FLAGS
 from dgflow.core.threads import ONE_THREAD
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import load_config
@@ -38,7 +39,8 @@ Scores = Iterator[dict[str, Any]]
 def write_config(name: str, benchmark: Benchmark, data_folder: Path) -> None:
     """Write a config with the comparison that `dgflow compare` chooses for the dataset."""
     dataset = {"path": str(data_folder / benchmark.file), **benchmark.settings}
-    comparison = default_comparison(survey_dataset(DatasetEntry.model_validate(dataset), {}))
+    survey = survey_dataset(DatasetEntry.model_validate(dataset), {}, AS_FLAGS)
+    comparison = default_comparison(survey)
     experiment = {
         "study": "compare",
         "datasets": [name],

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dgflow.cli.advice import combined_advice
+from dgflow.api.advice import combined_advice
+from dgflow.cli.dataset_flags import AS_FLAGS
 from dgflow.inputs.settings import DatasetEntry
 from helpers import offered, refusal, surveyed
 
@@ -84,4 +85,4 @@ def test_a_setting_that_only_the_user_can_know_is_not_filled_in(cell, encoding):
     TABLE.assign(note=cell).to_csv("t.csv", index=False, encoding=encoding)
     message = refusal("t.csv")
     assert offered(message, "(?:day_first|encoding)")
-    assert combined_advice([message], {}) == []
+    assert combined_advice([message], {}, AS_FLAGS) == []

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.svm import LinearSVC
 
-from dgflow.cli.run import SnakemakeCall
+from dgflow.api.snakemake_call import SnakemakeCall
 from dgflow.core.store import read_arrays
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.plan import build_plan
@@ -119,14 +119,14 @@ def test_a_users_own_rerun_triggers_win(snakemake_sees, words, triggers):
 def test_a_run_takes_as_many_gpu_jobs_as_there_are_cards(
     snakemake_sees, monkeypatch, words, changes
 ):
-    monkeypatch.setattr("dgflow.cli.run.visible_cards", lambda: ["a", "b"])
+    monkeypatch.setattr("dgflow.api.snakemake_call.visible_cards", lambda: ["a", "b"])
     resources = snakemake_sees(*words.split()).resources
     limits = {name: resource.value for name, resource in resources.items()}
     assert limits == {"gpu": 2, "gpu_shares": 8} | changes
 
 
 def test_the_login_nodes_cards_do_not_limit_a_cluster(snakemake_sees, monkeypatch):
-    monkeypatch.setattr("dgflow.cli.run.visible_cards", lambda: ["a", "b"])
+    monkeypatch.setattr("dgflow.api.snakemake_call.visible_cards", lambda: ["a", "b"])
     assert not snakemake_sees("--profile", "slurm").resources
 
 
@@ -145,7 +145,7 @@ def test_the_login_nodes_cards_do_not_limit_a_cluster(snakemake_sees, monkeypatc
 def test_flags_are_read_as_snakemake_reads_them(
     snakemake_sees, monkeypatch, words, cores, is_brief
 ):
-    monkeypatch.setattr("dgflow.cli.run.available_cpu_count", lambda: 64)
+    monkeypatch.setattr("dgflow.api.snakemake_call.available_cpu_count", lambda: 64)
     settings = snakemake_sees(*words.split())
     assert settings.cores == cores
     assert settings.logger == (["dgflow"] if is_brief else [])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from snakemake.cli import parse_config
 
-from dgflow.cli.run import SnakemakeCall
+from dgflow.api.snakemake_call import SnakemakeCall
 from dgflow.data.survey import Survey
 from dgflow.pipeline.config import experiments_of, load_config
 from dgflow.pipeline.plan import build_plan
@@ -37,8 +37,8 @@ def configs_run(project, monkeypatch):
 
     np.savez("toy.npz", **blobs())
     monkeypatch.setattr(SnakemakeCall, "execute", read_config)
-    monkeypatch.setattr("dgflow.cli.preview.measure_core_slowdown", lambda: 1)
-    monkeypatch.setattr("dgflow.cli.preview.visible_cards", list)
+    monkeypatch.setattr("dgflow.api.preview.measure_core_slowdown", lambda: 1)
+    monkeypatch.setattr("dgflow.api.preview.visible_cards", list)
     return configs
 
 
@@ -159,8 +159,9 @@ def test_the_forecast_imports_neither_torch_nor_scikit_learn(project):
     write_files(Path("birds"), image_files())
     program = """
 import sys
-from dgflow.cli import compare, run
-run.SnakemakeCall.execute = lambda call: 0
+from dgflow.api.snakemake_call import SnakemakeCall
+from dgflow.cli import compare
+SnakemakeCall.execute = lambda call: 0
 compare.compare(["birds"])
 print("Imported:", {"torch", "sklearn"} & set(sys.modules))
 """

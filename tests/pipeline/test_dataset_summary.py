@@ -8,8 +8,9 @@ import pytest
 import yaml
 from rich.cells import cell_len
 
-from dgflow.cli.advice import ADVICE_HEADING, combined_advice
-from dgflow.cli.run import SnakemakeCall
+from dgflow.api.advice import ADVICE_HEADING, combined_advice
+from dgflow.api.snakemake_call import SnakemakeCall
+from dgflow.cli.dataset_flags import AS_FLAGS
 from dgflow.inputs import survey
 from dgflow.pipeline.config import load_config
 from dgflow.pipeline.plan import build_plan
@@ -122,7 +123,7 @@ def test_advice_joins_both_forms_of_missing_and_replaces_a_range():
         "Set `pixel_range: [0, 4095]`.",
         "If it is meant, set `accept: [masks]`.",
     ]
-    advice = combined_advice(problems, {"pixel_range": ["0", "255"]})
+    advice = combined_advice(problems, {"pixel_range": ["0", "255"]}, AS_FLAGS)
     _, flags = advice_in("\n".join(advice))
     assert flags == ["--pixel-range", "0", "4095", "--missing", "*=n/a", "x=-1"]
 

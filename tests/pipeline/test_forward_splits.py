@@ -10,7 +10,7 @@ import pytest
 import torch
 import torchvision
 
-from dgflow.cli.run import SnakemakeCall
+from dgflow.api.snakemake_call import SnakemakeCall
 from dgflow.core.errors import DgflowError
 from dgflow.data.links import names_among
 from dgflow.data.splits import Split
@@ -221,7 +221,7 @@ def test_a_small_domain_is_trained_on_but_is_no_start(project):
 
 def test_an_order_can_be_stated_where_the_names_have_none(project, cli, monkeypatch):
     monkeypatch.setattr(SnakemakeCall, "execute", lambda call: 0)
-    monkeypatch.setattr("dgflow.cli.preview.measure_core_slowdown", lambda: 1)
+    monkeypatch.setattr("dgflow.api.preview.measure_core_slowdown", lambda: 1)
     seasons = ["spring", "summer", "autumn"]
     write(*map(rows_of_domain, seasons))
     assert "do not show their order" in cli("compare", "toy.csv", "--splits", "forward", status=2)

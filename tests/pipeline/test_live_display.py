@@ -12,7 +12,7 @@ from contextlib import suppress
 import numpy as np
 from rich.console import Console
 
-from dgflow.cli.progress_bars import ProgressBars
+from dgflow.console.progress_bars import ProgressBars
 from dgflow.core.progress import JobProgress
 from dgflow.jobs.job import Cost, Job, Names
 from dgflow.pipeline.forecast import Forecast

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from dgflow.cli.run import SnakemakeCall
+from dgflow.api.snakemake_call import SnakemakeCall
 from dgflow.core.errors import DgflowError
 from dgflow.data.readers.formats import DelimitedFile, base
 from dgflow.inputs.jobs import ListDomains

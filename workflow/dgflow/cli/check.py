@@ -3,10 +3,12 @@
 from collections import defaultdict
 from pathlib import Path
 
-from dgflow.cli.advice import advice_on_error, combined_advice
-from dgflow.cli.dataset_flags import DatasetSettings, make_dataset_entry
-from dgflow.cli.printing import print_section
-from dgflow.cli.summary import print_summary
+from dgflow.api.advice import advice_on_error, combined_advice
+from dgflow.api.dataset import make_dataset_entry
+from dgflow.api.settings import DatasetSettings
+from dgflow.cli.dataset_flags import AS_FLAGS
+from dgflow.console.printing import print_section
+from dgflow.console.summary import print_summary
 from dgflow.core.errors import DgflowError
 from dgflow.core.progress import progress
 from dgflow.data.checks import check_dataset
@@ -47,11 +49,11 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
         The exit status: 1 if there are problems that would stop a run, and 0 otherwise.
     """
     config_entry = _find_config_entry(name_or_path)
-    entry = make_dataset_entry(Path(name_or_path), settings, base=config_entry)
+    entry = make_dataset_entry(Path(name_or_path), settings, AS_FLAGS, base=config_entry)
     runtime = entry.runtime()
     path = runtime.path or Path(name_or_path)
     reading = Reading.of(runtime.reading)
-    with advice_on_error(settings):
+    with advice_on_error(settings, AS_FLAGS):
         finder = LinkFinder(locate(path, reading), reading)
         survey = _read_all_examples(path, reading, finder, entry.bad_images)
     if len(survey.testable_domains) == 2:
@@ -64,7 +66,7 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
     print_section("Notes", reading.notes.lines())
 
     if reading.problems:
-        advice = combined_advice(reading.problems.lines(MAX_PROBLEMS_SHOWN), settings)
+        advice = combined_advice(reading.problems.lines(MAX_PROBLEMS_SHOWN), settings, AS_FLAGS)
         print("", *(advice or [SETTINGS_HINT]), sep="\n")
         return 1
     if survey.warnings:

@@ -8,10 +8,7 @@ from typing import Any
 
 import yaml
 
-ComparisonFlags = dict[str, Any]
-"""The values of the flags that the user gave, keyed by the setting's name. `seeds` is a count."""
-
-COMPARISON_SETTINGS = ("backbones", "methods", "seeds", "metric", "splits")
+from dgflow.api.settings import COMPARISON_SETTINGS, ComparisonSettings
 
 
 def add_comparison_flags(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +49,7 @@ def add_comparison_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_comparison_flags(options: argparse.Namespace) -> ComparisonFlags:
+def read_comparison_flags(options: argparse.Namespace) -> ComparisonSettings:
     """Return the comparison's settings that the user gave as flags."""
     values = {setting: getattr(options, setting) for setting in COMPARISON_SETTINGS}
     return {setting: value for setting, value in values.items() if value is not None}

@@ -4,16 +4,11 @@ Each flag stands for the setting of the same name in the dataset's entry in conf
 """
 
 import argparse
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+import shlex
+from typing import Any, NamedTuple
 
+from dgflow.api.settings import DatasetSettings, Wording
 from dgflow.core.errors import DgflowError
-
-if TYPE_CHECKING:
-    from dgflow.inputs.settings import DatasetEntry
-
-DatasetSettings = dict[str, Any]
-"""The values of the flags that the user gave, keyed by the setting's name."""
 
 
 class Flag(NamedTuple):
@@ -86,25 +81,35 @@ def read_dataset_flags(options: argparse.Namespace) -> DatasetSettings:
     return settings
 
 
-def write_dataset_flags(settings: DatasetSettings) -> list[str]:
-    """Return the words of a command line that `read_dataset_flags` reads as these settings."""
+def write_flags(settings: dict[str, Any]) -> str:
+    """Return the part of a command line that gives these settings."""
     words = []
     for setting, value in settings.items():
         flag = flag_name(setting)
         arguments = _flag_arguments(value)
-        if FLAGS[setting].nargs != 2 and any(text.startswith("-") for text in arguments):
+        takes_pair = setting in FLAGS and FLAGS[setting].nargs == 2
+        if not takes_pair and any(text.startswith("-") for text in arguments):
             # Only the form with "=" keeps such a value from being taken for another flag.
             words += [f"{flag}={text}" for text in arguments]
         else:
             words += [flag, *arguments]
-    return words
+    return shlex.join(words)
+
+
+AS_FLAGS = Wording(
+    noun="flag",
+    name=flag_name,
+    write=write_flags,
+    restart="press Ctrl-C and repeat the command",
+    elsewhere="run this in another folder",
+)
 
 
 def _flag_arguments(value: Any) -> list[str]:
     """Return a setting's value as the arguments of its flag."""
     if isinstance(value, dict):
         return [f"{key}={text}" for key, item in value.items() for text in _flag_arguments(item)]
-    return value if isinstance(value, list) else [value]
+    return value if isinstance(value, list) else [str(value)]
 
 
 def _parse_mapping(setting: str, arguments: list[str]) -> dict[str, str]:
@@ -134,30 +139,3 @@ def _parse_missing_values(arguments: list[str]) -> dict[str, list[str]]:
             raise DgflowError(f"--missing takes {FLAGS['missing'].metavar}, not '{argument}'.")
         values_by_column.setdefault(column or "*", []).append(value)
     return values_by_column
-
-
-def make_dataset_entry(
-    path: Path, settings: DatasetSettings, base: "DatasetEntry | None" = None
-) -> "DatasetEntry":
-    """Return the validated config entry that the flags stand for.
-
-    Parameters
-    ----------
-    path : Path
-        The dataset's folder or file. It is used only if there is no `base`.
-    settings : dict
-        The settings from `read_dataset_flags`.
-    base : DatasetEntry, optional
-        The dataset's entry in an existing config, which the settings override.
-    """
-    # These need pydantic, and this module is imported by every command, even `check-gpu`.
-    from dgflow.inputs.settings import DatasetEntry
-    from dgflow.pipeline.config import validated
-
-    defaults = base.model_dump() if base else {"path": str(path)}
-    try:
-        return validated(DatasetEntry, defaults | settings, "")
-    except DgflowError as error:
-        # The message names a key of the config, but what the user typed was a flag.
-        setting, _, problem = str(error).removeprefix("config: ").partition(": ")
-        raise DgflowError(f"{flag_name(setting)}: {problem}") from error

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from snakemake.utils import available_cpu_count
 
-from dgflow.cli.printing import HOUR, MINUTE, format_count
-from dgflow.cli.project import require_config
+from dgflow.api.project import require_config
+from dgflow.console.printing import HOUR, MINUTE, format_count
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.names import join_names
 from dgflow.estimate.needs import JobEstimate, RunEstimator

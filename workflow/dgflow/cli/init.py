@@ -1,26 +1,25 @@
 """`dgflow init` writes a config to start from."""
 
-import json
-import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from dgflow.cli.advice import advice_on_error
-from dgflow.cli.dataset_flags import DatasetSettings, flag_name, make_dataset_entry
-from dgflow.cli.printing import printable
-from dgflow.cli.project import CONFIG_FILE, PROJECT_SLURM_PROFILE
+from dgflow.api.dataset import (
+    choose_dataset_name,
+    make_dataset_entry,
+    render_dataset,
+    survey_dataset,
+)
+from dgflow.api.project import CONFIG_FILE, PROJECT_SLURM_PROFILE
+from dgflow.api.settings import DatasetSettings
+from dgflow.cli.dataset_flags import AS_FLAGS, flag_name
+from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import require_writable, write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
-from dgflow.core.names import join_names, quoted
+from dgflow.core.names import quoted
 from dgflow.data.survey import Survey
-from dgflow.inputs.settings import DatasetEntry
-from dgflow.inputs.survey import cached_survey
-from dgflow.pipeline.yaml_file import read_yaml
 from dgflow.studies.compare.defaults import default_comparison
-
-MAX_DOMAINS_LISTED = 20
 
 CATALOGUE_HINT = """\
 # Your own data and backbones. The six benchmarks and the papers' backbones need no entry.
@@ -28,16 +27,6 @@ CATALOGUE_HINT = """\
 #   birds: {path: photos/birds}
 # backbones:
 #   convnext: {library: timm, model: convnext_tiny.fb_in22k}
-"""
-DATASET_TEMPLATE = """\
-# Settings that are not given here keep dgflow's defaults.
-
-datasets:
-  {name}:
-    path: {path}{settings}
-    # bad_images: skip # leave out unreadable images, and list them in the results
-
-# Domains: {domains}
 """
 ALL_STUDIES_TEMPLATE = """\
 seeds: [0, 1, 2]
@@ -77,11 +66,12 @@ def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSe
         files[PROJECT_SLURM_PROFILE / "config.yaml"] = profile
     if data:
         _require_absent([*files, CONFIG_FILE])
-        survey = survey_dataset(make_dataset_entry(data, settings), settings)
+        entry = make_dataset_entry(data, settings, AS_FLAGS)
+        survey = survey_dataset(entry, settings, AS_FLAGS)
         for warning in survey.warnings:
             print(f"dgflow: warning: {printable(warning)}", file=sys.stderr)
         studies = _render_all_studies(choose_dataset_name(data), survey)
-        files[CONFIG_FILE] = render_dataset(data, settings, survey) + studies
+        files[CONFIG_FILE] = render_dataset(entry, settings, survey) + studies
     elif preset:
         files[CONFIG_FILE] = (PRESETS / f"{preset}.yaml").read_text(encoding="utf-8")
     elif not (slurm and CONFIG_FILE.exists()):
@@ -114,30 +104,6 @@ def _default_config() -> str:
     return f"{settings}\n{CATALOGUE_HINT}"
 
 
-def render_dataset(path: Path, settings: DatasetSettings, survey: Survey) -> str:
-    """Return the start of a new config, which has the entry for a dataset.
-
-    Parameters
-    ----------
-    path : Path
-        The dataset's folder or file.
-    settings : dict
-        How to read the dataset. These are written into its entry.
-    survey : Survey
-        What the dataset holds.
-    """
-    entry = make_dataset_entry(path, settings)
-    setting_lines = ""
-    for setting, value in entry.model_dump(include=set(settings)).items():
-        setting_lines += f"\n    {setting}: {json.dumps(value, ensure_ascii=False)}"
-    return DATASET_TEMPLATE.format(
-        name=quoted(choose_dataset_name(path)),
-        path=quoted(str(path)),
-        settings=setting_lines,
-        domains=join_names([quoted(domain) for domain in survey.domains], most=MAX_DOMAINS_LISTED),
-    )
-
-
 def _render_all_studies(dataset: str, survey: Survey) -> str:
     """Return the part of a new config that runs every study that a dataset allows."""
     backbone = default_comparison(survey).backbones[0]
@@ -148,23 +114,3 @@ def _render_all_studies(dataset: str, survey: Survey) -> str:
         complexity_prefix="# Needs classes: " if survey.task == "regression" else "",
         variance_prefix="# Needs three domains: " if has_two_domains else "",
     )
-
-
-def survey_dataset(entry: DatasetEntry, flags: DatasetSettings) -> Survey:
-    """Read a dataset, and raise an error with advice if a run could not use it.
-
-    The survey is cached, so the run that follows does not read the dataset again to plan.
-    """
-    location = entry.runtime()
-    assert location.path
-    with advice_on_error(flags):
-        return cached_survey(str(location.path), location.path, location.reading)
-
-
-def choose_dataset_name(path: Path) -> str:
-    """Make a name from the dataset's file name that no built-in dataset has."""
-    stem = path.resolve().name.split(".")[0]
-    name = re.sub(r"[\W_]+", "_", stem).strip("_") or "data"
-    if name in read_yaml(DEFAULT_CONFIG)["datasets"]:
-        return f"my_{name}"
-    return name

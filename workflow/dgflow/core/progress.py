@@ -1,7 +1,7 @@
 """Write messages and progress to the user's terminal, even from a job whose output is logged.
 
-While a run draws progress bars, it reads what its jobs write here (see `cli/live_display.py`). A
-job then sends its progress as a `JobProgress`. Everywhere else, progress is a plain line of text.
+While a run draws progress bars, it reads what its jobs write here (see `console/live_display.py`).
+A job then sends its progress as a `JobProgress`. Everywhere else, progress is a plain line of text.
 """
 
 import json

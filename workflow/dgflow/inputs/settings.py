@@ -140,6 +140,11 @@ class DatasetEntry(Strict):
         return DatasetRuntime(_expand_path(self.path), reading, self.classes, sources)
 
 
+_LOCATING_KEYS = ("path", "format", "folder", "domains", "other_totals", "classes", "sources")
+READING_SETTINGS = [key for key in DatasetEntry.model_fields if key not in _LOCATING_KEYS]
+"""The keys that say how to read a user's dataset. Each is also a flag and a keyword argument."""
+
+
 class BackboneEntry(Strict):
     """One entry of the config's `backbones`, which says how inputs become feature vectors."""
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dgflow.cli.printing import format_count, printable
+from dgflow.console.printing import format_count, printable
 from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary
 from dgflow.data.survey import Survey
 from dgflow.evaluation.metrics import METRICS

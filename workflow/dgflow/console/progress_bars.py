@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from dgflow.cli.printing import format_rough_duration, printable
+from dgflow.console.printing import format_rough_duration, printable
 from dgflow.core.progress import JobProgress
 from dgflow.jobs.job import Job
 from dgflow.pipeline.forecast import Forecast

@@ -17,8 +17,8 @@ from contextlib import suppress
 from rich.console import Console
 from rich.live import Live
 
-from dgflow.cli.printing import printable
-from dgflow.cli.progress_bars import ProgressBars
+from dgflow.console.printing import printable
+from dgflow.console.progress_bars import ProgressBars
 from dgflow.core.progress import BARS_VARIABLE, REPORT_PREFIX, STDERR_DESCRIPTOR, JobProgress
 
 STDOUT_DESCRIPTOR = 1

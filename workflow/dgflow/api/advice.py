@@ -2,17 +2,17 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import yaml
 
-from dgflow.cli.dataset_flags import FLAGS, DatasetSettings, write_dataset_flags
-from dgflow.cli.printing import printable
+from dgflow.api.settings import DatasetSettings, Wording
+from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
 from dgflow.data.example import EVERY_COLUMN
+from dgflow.inputs.settings import READING_SETTINGS
 
 ADVICE_HEADING = (
     "If the first suggestions above are right, the dataset's entry in config.yaml needs:"
@@ -22,21 +22,22 @@ ADVICE_HEADING = (
 NEVER_SUGGESTED = ("accept", "day_first", "decimal", "encoding")
 
 # A message gives a setting as a line of YAML in backticks. A name in quotes may hold a backtick.
-_SUGGESTION = re.compile(rf'`((?:{"|".join(FLAGS)}): (?:"(?:[^"\\]|\\.)*"|[^`"])+)`')
+_SUGGESTION = re.compile(rf'`((?:{"|".join(READING_SETTINGS)}): (?:"(?:[^"\\]|\\.)*"|[^`"])+)`')
 
 
 @contextmanager
-def advice_on_error(flags: DatasetSettings) -> Iterator[None]:
-    """Add the `combined_advice` to an error about a dataset that was read with these flags."""
+def advice_on_error(given: DatasetSettings, wording: Wording) -> Iterator[None]:
+    """Add the `combined_advice` to an error about a dataset that was read with these settings."""
     try:
         yield
     except DgflowError as error:
         problems = [printable(line) for line in str(error).split("\n")]
-        raise DgflowError("\n".join(problems + combined_advice(problems, flags))) from error
+        advice = combined_advice(problems, given, wording)
+        raise DgflowError("\n".join(problems + advice)) from error
 
 
-def combined_advice(problems: Iterable[str], flags: DatasetSettings) -> list[str]:
-    """Return lines with the first setting that each problem suggests, as YAML and as flags.
+def combined_advice(problems: Iterable[str], given: DatasetSettings, wording: Wording) -> list[str]:
+    """Return lines with the first setting that each problem suggests, as YAML and as typed.
 
     There are no lines if no problem suggests a setting.
 
@@ -44,8 +45,10 @@ def combined_advice(problems: Iterable[str], flags: DatasetSettings) -> list[str
     ----------
     problems : iterable of str
         The messages.
-    flags : dict
-        The settings that the user gave as flags, which the advice repeats.
+    given : dict
+        The settings that the user gave, which the advice repeats.
+    wording : Wording
+        How the user types settings.
     """
     suggested: DatasetSettings = {}
     for problem in problems:
@@ -53,17 +56,17 @@ def combined_advice(problems: Iterable[str], flags: DatasetSettings) -> list[str
     if not suggested:
         return []
 
-    settings = _merge(flags, suggested)
+    settings = _merge(given, suggested)
     if "pixel_range" in suggested:
         # Unlike the other lists, a range replaces the one before.
         settings["pixel_range"] = suggested["pixel_range"]
     lines = [ADVICE_HEADING]
     for setting, value in settings.items():
         lines.append(f"    {setting}: {printable(json.dumps(value, ensure_ascii=False))}")
-    command = shlex.join(write_dataset_flags(settings))
+    typed = wording.write(settings)
     # A name with a control character cannot be shown in a form that every shell reads back.
-    if command == printable(command):
-        lines += ["As flags, that is:", f"    {command}"]
+    if typed == printable(typed):
+        lines += [f"As {wording.noun}s, that is:", f"    {typed}"]
     return lines
 
 

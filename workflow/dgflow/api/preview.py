@@ -1,12 +1,12 @@
-"""Say what `dgflow compare` is about to compare, how long that takes, and how to be faster."""
+"""Say what is about to be compared, how long that takes, and how to be faster."""
 
 from contextlib import suppress
 from pathlib import Path
 
-from dgflow.cli.comparison_config import apply_flags, has_path
-from dgflow.cli.comparison_flags import ComparisonFlags
-from dgflow.cli.printing import format_count, format_rough_duration, printable
-from dgflow.cli.run import SnakemakeCall
+from dgflow.api.comparison_config import apply_choices, has_path
+from dgflow.api.settings import ComparisonSettings, Wording
+from dgflow.api.snakemake_call import SnakemakeCall
+from dgflow.console.printing import format_count, format_rough_duration, printable
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import visible_cards
 from dgflow.estimate.core_speed import measure_core_slowdown
@@ -18,13 +18,13 @@ from dgflow.pipeline.scheduling import uses_gpu
 from dgflow.studies.compare.settings import CompareExperiment
 from dgflow.studies.compare.splits import ComparePlan
 
-QUICK_FLAGS: dict[str, ComparisonFlags] = {
-    "--backbones resnet18_a1": {"backbones": ["resnet18_a1"]},
-    "--methods linear": {"methods": ["linear"]},
-    "--seeds 1": {"seeds": 1},
+QUICK_CHOICES: ComparisonSettings = {
+    "backbones": ["resnet18_a1"],
+    "methods": ["linear"],
+    "seeds": 1,
 }
-"""These are the ways to shorten a run, each as it is typed and as it is read."""
-# Apart from the fastest, a flag is named only if it cuts the time to this share or less.
+"""Each of these is a way to shorten a run."""
+# Apart from the fastest, a choice is named only if it cuts the time to this share or less.
 WORTHWHILE_SHARE = 0.7
 
 
@@ -52,9 +52,9 @@ def print_comparisons(plan: Plan, path: Path) -> None:
 
 
 def print_duration(
-    plan: Plan, path: Path, flags: ComparisonFlags, snakemake: SnakemakeCall
+    plan: Plan, path: Path, choices: ComparisonSettings, snakemake: SnakemakeCall, wording: Wording
 ) -> None:
-    """Print how long a local run's remaining jobs should take, and the flags for a faster run.
+    """Print how long a local run's remaining jobs should take, and how to make it faster.
 
     Parameters
     ----------
@@ -62,10 +62,12 @@ def print_duration(
         The plan of the run.
     path : Path
         The dataset's folder or file.
-    flags : dict
-        The comparison's flags that the user gave. No other value is suggested for these.
+    choices : dict
+        The comparison's settings that the user gave. No other value is suggested for these.
     snakemake : SnakemakeCall
         This has the run's targets and its number of cores.
+    wording : Wording
+        How the user types settings.
     """
     targets = snakemake.settings.targets or ["all"]
     jobs = jobs_to_do(plan, targets)
@@ -87,39 +89,38 @@ def print_duration(
     else:
         print(f"\nThis should take {duration}.")
 
-    seconds_by_flag = {}
-    for flag, quick_plan in _plan_quick_runs(plan, path, flags).items():
-        seconds_by_flag[flag] = wall_seconds(jobs_to_do(quick_plan, targets))
-    _print_faster_flags(seconds_by_flag, seconds, snakemake.settings.dryrun)
+    seconds_by_choice = {}
+    for setting, quick_plan in _plan_quick_runs(plan, path, choices).items():
+        typed = wording.write({setting: QUICK_CHOICES[setting]})
+        seconds_by_choice[typed] = wall_seconds(jobs_to_do(quick_plan, targets))
+    if lines := _describe_faster_runs(seconds_by_choice, seconds):
+        which = f"one of these {wording.noun}s" if len(lines) > 1 else f"this {wording.noun}"
+        action = "use" if snakemake.settings.dryrun else f"{wording.restart} with"
+        print(f"For a faster run, {action} {which}:")
+        print(*lines, sep="\n")
 
 
-def _plan_quick_runs(plan: Plan, path: Path, flags: ComparisonFlags) -> dict[str, Plan]:
-    """Return the plan that each of `QUICK_FLAGS` would give, for those that suit this run."""
+def _plan_quick_runs(plan: Plan, path: Path, choices: ComparisonSettings) -> dict[str, Plan]:
+    """Return the plan that each of `QUICK_CHOICES` would give, for those that suit this run."""
     plans = {}
-    for flag, settings in QUICK_FLAGS.items():
-        if settings.keys() & flags.keys():
+    for setting, value in QUICK_CHOICES.items():
+        if setting in choices:
             continue
-        # A flag may not suit the config, as a network does not suit a table.
+        # A choice may not suit the config, as a network does not suit a table.
         with suppress(DgflowError):
-            config = apply_flags(plan.config, path, settings)
+            config = apply_choices(plan.config, path, {setting: value})
             if experiments_of(config) != experiments_of(plan.config):
-                plans[flag] = build_plan(config)
+                plans[setting] = build_plan(config)
     return plans
 
 
-def _print_faster_flags(
-    seconds_by_flag: dict[str, float], full_seconds: float, is_dry_run: bool
-) -> None:
-    """Print the flag that saves the most time, and any others that save much."""
+def _describe_faster_runs(seconds_by_choice: dict[str, float], full_seconds: float) -> list[str]:
+    """Return a line for the choice that saves the most time, and for any others that save much."""
     lines: list[str] = []
-    for flag in sorted(seconds_by_flag, key=lambda flag: seconds_by_flag[flag]):
-        seconds = seconds_by_flag[flag]
+    for choice in sorted(seconds_by_choice, key=lambda choice: seconds_by_choice[choice]):
+        seconds = seconds_by_choice[choice]
         duration = format_rough_duration(seconds)
         limit = WORTHWHILE_SHARE * full_seconds if lines else full_seconds
         if seconds < limit and duration != format_rough_duration(full_seconds):
-            lines.append(f"  {flag}  (about {duration})")
-    if lines:
-        choice = "one of these flags" if len(lines) > 1 else "this flag"
-        action = "use" if is_dry_run else "press Ctrl-C and repeat the command with"
-        print(f"For a faster run, {action} {choice}:")
-        print(*lines, sep="\n")
+            lines.append(f"  {choice}  (about {duration})")
+    return lines

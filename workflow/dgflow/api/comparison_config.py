@@ -1,4 +1,4 @@
-"""Write the comparison of a new config, and apply the flags of `dgflow compare` to any config."""
+"""Write the comparison of a new config, and apply a caller's choices to any config."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dgflow.cli.comparison_flags import COMPARISON_SETTINGS, ComparisonFlags
-from dgflow.cli.printing import printable
+from dgflow.api.settings import COMPARISON_SETTINGS, ComparisonSettings, Wording
+from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
 from dgflow.core.names import quoted
 from dgflow.data.survey import Survey
@@ -40,13 +40,13 @@ _SETTING_KEY = re.compile(
 )
 
 
-def render_comparison(dataset: str, survey: Survey, flags: ComparisonFlags) -> str:
+def render_comparison(dataset: str, survey: Survey, choices: ComparisonSettings) -> str:
     """Return the part of a new config that compares methods on a dataset.
 
-    Whatever the flags leave open is chosen to suit the data.
+    Whatever the choices leave open is chosen to suit the data.
     """
     study_defaults = CompareSettings().model_dump(include={"metric", "splits"})
-    settings: dict[str, Any] = study_defaults | asdict(default_comparison(survey)) | flags
+    settings: dict[str, Any] = study_defaults | asdict(default_comparison(survey)) | choices
     return COMPARISON_TEMPLATE.format(
         dataset=quoted(dataset),
         seeds=_choose_seeds(settings["seeds"], preferred=[]),
@@ -94,13 +94,13 @@ def has_path(entry: DatasetEntry, path: Path) -> bool:
     return entry_path is not None and entry_path.resolve() == path.resolve()
 
 
-def apply_flags(config: Config, path: Path, flags: ComparisonFlags) -> Config:
-    """Return a copy of the config in which the flags set every comparison on a dataset."""
+def apply_choices(config: Config, path: Path, choices: ComparisonSettings) -> Config:
+    """Return a copy of the config in which the choices set every comparison on a dataset."""
     entries = list(config.experiments)
     for position, experiment in find_comparisons(config, path).items():
-        entry = entries[position] | flags
-        if "seeds" in flags:
-            entry["seeds"] = _choose_seeds(flags["seeds"], preferred=experiment.seeds)
+        entry = entries[position] | choices
+        if "seeds" in choices:
+            entry["seeds"] = _choose_seeds(choices["seeds"], preferred=experiment.seeds)
         entries[position] = entry
     return config.model_copy(update={"experiments": entries})
 
@@ -113,8 +113,8 @@ def _choose_seeds(count: int, preferred: list[int]) -> list[int]:
 
 
 @contextmanager
-def errors_named_by_flag(settings: Iterable[str]) -> Iterator[None]:
-    """Make an error about one of these settings name its flag, and not its key in the config."""
+def errors_named_as_typed(settings: Iterable[str], wording: Wording) -> Iterator[None]:
+    """Make an error about one of these settings name it as typed, and not by its key."""
     try:
         yield
     except DgflowError as error:
@@ -122,4 +122,4 @@ def errors_named_by_flag(settings: Iterable[str]) -> Iterator[None]:
         if key is None or key[1] not in settings:
             raise
         problem = str(error).removeprefix(key[0])
-        raise DgflowError(f"--{key[1]}: {printable(problem)}") from error
+        raise DgflowError(f"{wording.name(key[1])}: {printable(problem)}") from error
