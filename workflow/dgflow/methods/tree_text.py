@@ -67,12 +67,12 @@ def check_text(text: str, n_features: int, n_outputs: int) -> None:
     if len(trees) % n_outputs:
         raise ValueError(f"its {len(trees)} trees are not {n_outputs} for each round")
     for number, tree in enumerate(trees):
-        fields = _parse(tree)
+        fields = parse_tree(tree)
         if fields is None or not _is_sound(fields, n_features):
             raise ValueError(f"its tree {number} is damaged")
 
 
-def _parse(tree: str) -> dict[str, list[float]] | None:
+def parse_tree(tree: str) -> dict[str, list[float]] | None:
     """Return the numbers on each line of a tree, or None if it has any other lines or words."""
     fields = {}
     for line in tree.split("\n"):

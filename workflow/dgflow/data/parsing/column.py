@@ -179,11 +179,19 @@ def mask_missing_codes(numbers: NDArray[Any], missing: Collection[str]) -> NDArr
     """Return numbers as 32-bit floats, with NaN for those that `missing` names, such as "-9999"."""
     with np.errstate(over="ignore"):
         values = numbers.astype(np.float32)
-        for text in missing:
-            is_infinite = text.lstrip("+-").casefold() == "inf"
-            code = float(text) if is_infinite else parse_number(text, ".,")
-            values[values == np.float32(code)] = np.nan
+    for code in missing_numbers(missing):
+        values[values == code] = np.nan
     return values
+
+
+@np.errstate(over="ignore")
+def missing_numbers(missing: Collection[str]) -> list[np.float32]:
+    """Return the number that each text of `missing` spells, or NaN if it spells none."""
+    codes = []
+    for text in missing:
+        is_infinite = text.lstrip("+-").casefold() == "inf"
+        codes.append(np.float32(float(text) if is_infinite else parse_number(text, ".,")))
+    return codes
 
 
 def _commonest_type(texts: list[str], counts: list[int], decimal_marks: str) -> ColumnType:

@@ -1,0 +1,63 @@
+"""Resizes images in a graph, to the same pixels as Pillow's antialiased bilinear resize gives.
+
+ONNX's own Resize rounds some pixels the other way, which can change a tree's split. So this follows
+Pillow's arithmetic: it resizes the width and then the height, each time in fixed point.
+"""
+
+import numpy as np
+
+from dgflow.models.onnx.graph import Graph, Tensor
+
+WEIGHT_UNIT = 2**22
+"""Pillow's weights are whole numbers, among which this one stands for 1."""
+GREY_UNIT = 2**16
+GREY_WEIGHTS = (19595, 38470, 7471)
+"""Pillow weights red, green and blue by these, out of `GREY_UNIT`."""
+
+
+def add_resizing(graph: Graph, pixels: Tensor, width: int, height: int, channels: int) -> Tensor:
+    """Map bytes of shape (examples, any, any, 3) to (examples, channels, height, width)."""
+    if channels == 1:
+        weights = np.array(GREY_WEIGHTS, np.int32)[:, None]
+        sums = graph.op("MatMul", graph.cast(pixels, np.int32), weights)
+        pixels = _add_rounding(graph, sums, GREY_UNIT)
+    sideways = graph.op("Transpose", pixels, perm=[0, 3, 2, 1])
+    sideways = _add_row_resizing(graph, sideways, width)
+    upright = graph.op("Transpose", sideways, perm=[0, 1, 3, 2])
+    return _add_row_resizing(graph, upright, height)
+
+
+def _add_row_resizing(graph: Graph, pixels: Tensor, n_rows: int) -> Tensor:
+    """Give `n_rows` rows to bytes of shape (examples, channels, rows, columns)."""
+    n_old_rows = graph.cast(graph.op("Gather", graph.op("Shape", pixels), 2), np.float64)
+    sources, weights = _add_filter(graph, n_old_rows, n_rows)
+    neighbours = graph.cast(graph.op("Gather", pixels, sources, axis=2), np.int32)
+    sums = graph.op("MatMul", graph.op("Unsqueeze", weights, [1]), neighbours)
+    return graph.op("Squeeze", _add_rounding(graph, sums, WEIGHT_UNIT), [3])
+
+
+def _add_filter(graph: Graph, n_old_rows: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
+    """Return the old rows that each new row averages, and their weights, as (rows, neighbours).
+
+    The weights form a triangle around the new row's centre, which widens as the image shrinks.
+    """
+    scale = graph.op("Div", n_old_rows, float(n_rows))
+    radius = graph.op("Max", scale, 1.0)
+    centres = graph.op("Mul", np.arange(n_rows)[:, None] + 0.5, scale)
+    first_sources = graph.op("Floor", graph.op("Add", graph.op("Sub", centres, radius), 0.5))
+    n_neighbours = graph.op("Ceil", graph.op("Mul", radius, 2.0))
+    sources = graph.op("Add", first_sources, graph.op("Range", 0.0, n_neighbours, 1.0))
+
+    distances = graph.op("Abs", graph.op("Add", graph.op("Sub", sources, centres), 0.5))
+    weights = graph.op("Max", graph.op("Sub", 1.0, graph.op("Div", distances, radius)), 0.0)
+    inside = graph.op("Clip", sources, 0.0, graph.op("Sub", n_old_rows, 1.0))
+    weights = graph.op("Where", graph.op("Equal", inside, sources), weights, 0.0)
+    weights = graph.op("Div", weights, graph.op("ReduceSum", weights, [1]))
+    whole_weights = graph.op("Add", graph.op("Mul", weights, float(WEIGHT_UNIT)), 0.5)
+    return graph.cast(inside, np.int64), graph.cast(whole_weights, np.int32)
+
+
+def _add_rounding(graph: Graph, sums: Tensor, unit: int) -> Tensor:
+    """Return fixed-point sums as the nearest bytes."""
+    raised = graph.op("Add", sums, np.array(unit // 2, np.int32))
+    return graph.cast(graph.op("Div", raised, np.array(unit, np.int32)), np.uint8)
