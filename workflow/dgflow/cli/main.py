@@ -92,6 +92,10 @@ HELP = {
             "dgflow predict recommended.npz table.csv --probabilities",
         ],
     ),
+    "export": CommandHelp(
+        summary="write a saved model as an ONNX file, which runs without dgflow or torch",
+        examples=["dgflow export results/models/compare/birds/recommended.npz birds.onnx"],
+    ),
 }
 
 
@@ -203,6 +207,12 @@ def _predict(options: argparse.Namespace) -> int:
     )
 
 
+def _export(options: argparse.Namespace) -> int:
+    from dgflow.cli.export import export
+
+    return export(options.model, options.output, options.weights, options.accept)
+
+
 def _build_parser() -> argparse.ArgumentParser:
     """Return the parser of the whole command line."""
     parser = argparse.ArgumentParser(
@@ -284,6 +294,21 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     predict.set_defaults(handler=_predict)
+
+    export = add_command("export")
+    export.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
+    export.add_argument("output", type=Path, metavar="OUT.onnx", help="the file to write")
+    export.add_argument(
+        "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
+    )
+    export.add_argument(
+        "--accept",
+        action="append",
+        default=[],
+        choices=["other_version"],
+        help="load an estimator that another release of scikit-learn fitted",
+    )
+    export.set_defaults(handler=_export)
     return parser
 
 

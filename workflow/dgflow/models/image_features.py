@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from PIL import Image
@@ -18,6 +19,10 @@ from dgflow.core.store import Arrays
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.models.loading import LoadedModel
 from dgflow.models.record import FittedBackbone
+
+if TYPE_CHECKING:
+    from dgflow.backbones.extractor import Extractor
+    from dgflow.backbones.networks import Backbone
 
 N_THREADS = min(os.cpu_count() or 1, 16)
 
@@ -75,6 +80,10 @@ class ImageFeatures:
             parts = [by_backbone[position] for position in positions]
             by_set.append(join_features(parts) if len(parts) > 1 else parts[0])
         return np.hstack(by_set)
+
+    def network(self, position: int) -> "Backbone":
+        """Return the torch module of one of the model's backbones, which must not be raw pixels."""
+        return cast("Extractor", self._encoders[position]).backbone
 
     def _check_width(self, backbone_widths: Sequence[int]) -> None:
         width = 0
