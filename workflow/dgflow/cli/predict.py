@@ -3,11 +3,12 @@
 import csv
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
@@ -26,6 +27,7 @@ def predict(
     device: str,
     probabilities: bool,
     accept: Collection[str] = (),
+    unusual: bool = False,
 ) -> int:
     """Print a row of CSV for each example, as soon as it has been scored.
 
@@ -36,6 +38,8 @@ def predict(
     scorer = Scorer(model, weights, partial(_choose_device, device), accept, _warn)
     if probabilities:
         scorer.require_calibration()
+    if unusual:
+        scorer.require_training_summary()
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     has_classes = bool(scorer.saved.classes)
@@ -46,10 +50,12 @@ def predict(
     with progress(f"Labelling {path}", n_files, "examples", after=1) as bar:
         for chunk in scorer.score(examples):
             numbers = scorer.numeric_columns(chunk.scores, with_all_classes=probabilities)
-            rows = _to_rows(scorer, chunk, np.column_stack(list(numbers.values())))
+            marks = {"unusual": chunk.is_unusual} if unusual else {}
+            rows = _to_rows(scorer, chunk, np.column_stack(list(numbers.values())), marks)
             # The header waits for the first row, so that a failure prints nothing.
             if rows and n_labelled == 0:
-                writer.writerow(["id", "label", *numbers] if has_classes else ["id", *numbers])
+                first_columns = ["id", "label"] if has_classes else ["id"]
+                writer.writerow([*first_columns, *numbers, *marks])
             writer.writerows(rows)
             sys.stdout.flush()
             for fault in chunk.faults:
@@ -70,11 +76,16 @@ def predict(
     return 0
 
 
-def _to_rows(scorer: Scorer, chunk: ScoredChunk, numbers: Floats) -> list[list[str]]:
-    """Return the cells to print for each example of a chunk that could be labelled."""
+def _to_rows(
+    scorer: Scorer, chunk: ScoredChunk, numbers: Floats, marks: Mapping[str, NDArray[np.bool_]]
+) -> list[list[str]]:
+    """Return the cells to print for each example of a chunk that could be labelled.
+
+    `marks` are the columns of true and false, which come last.
+    """
     y_pred = scorer.decide(chunk.scores)
     rows = []
-    for example_id, class_index, values in zip(chunk.ids, y_pred, numbers.tolist(), strict=True):
+    for row, (class_index, values) in enumerate(zip(y_pred, numbers.tolist(), strict=True)):
         if class_index == NO_CLASS:
             continue
         if scorer.saved.classes:
@@ -83,7 +94,8 @@ def _to_rows(scorer: Scorer, chunk: ScoredChunk, numbers: Floats) -> list[list[s
         else:
             # Values such as times are large, and may differ only in their last digits.
             cells = [f"{value:.12g}" for value in values]
-        rows.append([spreadsheet_safe(example_id), *cells])
+        cells += ["true" if is_marked[row] else "false" for is_marked in marks.values()]
+        rows.append([spreadsheet_safe(chunk.ids[row]), *cells])
     return rows
 
 

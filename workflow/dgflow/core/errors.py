@@ -11,6 +11,10 @@ class DgflowError(Exception):
     """Raised for a problem that the user can fix. The message says how."""
 
 
+class ShiftWarning(UserWarning):
+    """Issued when a model is given examples that differ from those it was trained on."""
+
+
 def config_error(key: str, message: str) -> DgflowError:
     """Return an error about one config key, such as `experiments[0].seeds`."""
     return DgflowError(f"config: {key}: {message}")

@@ -12,6 +12,7 @@ from dgflow.methods.base import Predictor
 from dgflow.methods.feature_source import FeatureSet, distinct_sources
 from dgflow.models.record import FittedBackbone, SavedModel, backbone_prefix
 from dgflow.models.seen_examples import SeenExamples
+from dgflow.models.training_summary import TrainingSummary
 
 
 def list_backbones(
@@ -43,6 +44,7 @@ def write_model(
     predictor: Predictor,
     *,
     seen_examples: SeenExamples | None = None,
+    training_summary: TrainingSummary | None = None,
     embed_backbone: bool,
     tuned_weights: Sequence[Arrays] = (),
 ) -> None:
@@ -57,6 +59,8 @@ def write_model(
     predictor : Predictor
     seen_examples : SeenExamples, optional
         The hashes of its training examples.
+    training_summary : TrainingSummary, optional
+        What new examples are compared with, to warn of shift.
     embed_backbone : bool
         Whether the backbones' weights go into the file, so that it needs no other. Otherwise it
         records where they come from, which only a model with one backbone for images may do.
@@ -84,6 +88,8 @@ def write_model(
 
     if seen_examples:
         arrays |= seen_examples.to_arrays()
+    if training_summary:
+        arrays |= training_summary.to_arrays()
     context.write(replace(model, backbone=backbones[0], other_backbones=backbones[1:]), arrays)
 
 

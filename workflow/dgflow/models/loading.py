@@ -20,11 +20,12 @@ from dgflow.data import tfidf
 from dgflow.data.preprocessing import ARRAY_NAMES, Preprocessing
 from dgflow.jobs.record import read_header
 from dgflow.methods.base import Predictor
-from dgflow.methods.ensemble_predictor import EnsemblePredictor
+from dgflow.methods.ensemble_predictor import EnsemblePredictor, count_columns
 from dgflow.methods.registry import method_kind
 from dgflow.models.header_checks import checked_header
 from dgflow.models.record import SavedModel, backbone_prefix
 from dgflow.models.seen_examples import SeenExamples
+from dgflow.models.training_summary import TrainingSummary, summary_arrays
 
 
 class LoadedModel(NamedTuple):
@@ -35,6 +36,7 @@ class LoadedModel(NamedTuple):
     preprocessing: Preprocessing
     predictor: Predictor
     seen_examples: SeenExamples | None = None
+    training_summary: TrainingSummary = TrainingSummary()
 
     @property
     def n_columns(self) -> int:
@@ -97,7 +99,8 @@ def _require_same_scikit_learn(header: Json, path: Path) -> None:
 
 def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
     """Divide the arrays among the model's parts, and check that the parts fit together."""
-    remaining = dict(arrays)
+    of_summary = summary_arrays(arrays)
+    remaining = {name: array for name, array in arrays.items() if name not in of_summary}
     seen_examples = SeenExamples.take_from(remaining)
     backbone_weights = []
     for position, backbone in enumerate(saved.backbones):
@@ -115,7 +118,10 @@ def _assemble(saved: SavedModel, arrays: Arrays) -> LoadedModel:
     else:
         _check_width(saved, n_features)
     _check_scaling(saved, preprocessing.scaling_arrays, n_features)
-    return LoadedModel(saved, backbone_weights, preprocessing, predictor, seen_examples)
+    is_ensemble = isinstance(predictor, EnsemblePredictor)
+    n_inputs = predictor.n_features if is_ensemble else count_columns(preprocessing, predictor)
+    summary = TrainingSummary.from_untrusted_arrays(of_summary, saved, n_inputs)
+    return LoadedModel(saved, backbone_weights, preprocessing, predictor, seen_examples, summary)
 
 
 def _take_weights(arrays: dict[str, NDArray[Any]], position: int) -> Arrays:

@@ -4,13 +4,13 @@ import os
 import warnings
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.assumptions import ASSUMPTIONS
-from dgflow.core.errors import DgflowError, suggest
+from dgflow.core.errors import DgflowError, ShiftWarning, suggest
 from dgflow.core.names import join_names
 from dgflow.data.readers.prediction.in_memory import is_path, pandas_index, read_in_memory
 from dgflow.data.readers.prediction.unlabelled import read_unlabelled
@@ -72,6 +72,14 @@ def load(
     return Model(Scorer(Path(path).expanduser(), weights_file, choose_device, assumptions))
 
 
+class _Scored(NamedTuple):
+    """The ids and scores of all the examples of one call, and which examples are unusual."""
+
+    ids: list[str]
+    scores: Floats
+    is_unusual: NDArray[np.bool_]
+
+
 class Model:
     """A trained model, as `dgflow.load` returns it.
 
@@ -85,6 +93,9 @@ class Model:
     An example that cannot be labelled causes a warning. It keeps its place in the result, with NaN
     for its probabilities. Its label is "" if the classes are text, and None otherwise. Its
     predicted value is NaN. Such files in a folder are left out instead.
+
+    Every call compares its examples with the training data, and issues a `dgflow.ShiftWarning` if
+    they differ by more than left-out domains did, as when a column is in other units.
 
     Attributes
     ----------
@@ -111,8 +122,7 @@ class Model:
         -------
         array of shape (examples,)
         """
-        _, scores = self._score(inputs)
-        return self._labels(scores)
+        return self._labels(self._score(inputs).scores)
 
     def predict_proba(self, inputs: Any) -> Floats:
         """Return each example's probability of each class, calibrated for a new domain.
@@ -126,15 +136,17 @@ class Model:
         array of shape (examples, classes)
         """
         self._scorer.require_calibration()
-        _, scores = self._score(inputs)
-        return self._scorer.probabilities(scores)
+        return self._scorer.probabilities(self._score(inputs).scores)
 
-    def predict_frame(self, inputs: Any) -> "pd.DataFrame":
+    def predict_frame(self, inputs: Any, *, unusual: bool = False) -> "pd.DataFrame":
         """Return the table that `dgflow predict --probabilities` prints.
 
         Parameters
         ----------
         inputs : path, data frame, array, image or list
+        unusual : bool
+            Whether to add the column `unusual`, which is True for each example that is unlike
+            anything in training.
 
         Returns
         -------
@@ -146,11 +158,14 @@ class Model:
         """
         import pandas as pd
 
-        ids, scores = self._score(inputs)
+        if unusual:
+            self._scorer.require_training_summary()
+        ids, scores, is_unusual = self._score(inputs)
+        marks = {"unusual": is_unusual} if unusual else {}
         numbers = self._scorer.numeric_columns(scores, with_all_classes=True)
         index = pandas_index(inputs, self._scorer.input_schema)
         labels = {"label": self._labels(scores)} if len(self.classes_) else {}
-        return pd.DataFrame({"id": ids, **labels, **numbers}, index=index)
+        return pd.DataFrame({"id": ids, **labels, **numbers, **marks}, index=index)
 
     def __repr__(self) -> str:
         saved = self._scorer.saved
@@ -166,8 +181,8 @@ class Model:
             return scores[:, 0]
         return to_labels(self._scorer.decide(scores), self.classes_)
 
-    def _score(self, inputs: Any) -> tuple[list[str], NDArray[np.float64]]:
-        """Return the examples' ids and scores, and issue a warning for each problem."""
+    def _score(self, inputs: Any) -> _Scored:
+        """Score the examples, and issue a warning for each problem."""
         notes: list[str] = []
         path = None
         if is_path(inputs, self._scorer.input_schema):
@@ -179,10 +194,13 @@ class Model:
         ids = []
         faults = []
         score_chunks = [np.empty((0, self._scorer.saved.task.n_outputs))]
-        for chunk in self._scorer.score(examples):
+        is_unusual = []
+        shift_check = self._scorer.new_shift_check()
+        for chunk in self._scorer.score(examples, shift_check):
             ids += chunk.ids
             faults += chunk.faults
             score_chunks.append(chunk.scores)
+            is_unusual += chunk.is_unusual.tolist()
         scores = np.concatenate(score_chunks)
 
         if faults and len(faults) == len(ids):
@@ -191,7 +209,9 @@ class Model:
             raise DgflowError(f"{path} holds no examples.")
         for message in notes + faults:
             warnings.warn(message, stacklevel=3)
+        for message in shift_check.warnings():
+            warnings.warn(message, ShiftWarning, stacklevel=3)
+        kept = np.arange(len(ids))
         if path and path.is_dir():
-            readable = np.flatnonzero(~np.isnan(scores[:, 0]))
-            return [ids[row] for row in readable], scores[readable]
-        return ids, scores
+            kept = np.flatnonzero(~np.isnan(scores[:, 0]))
+        return _Scored([ids[row] for row in kept], scores[kept], np.array(is_unusual, bool)[kept])

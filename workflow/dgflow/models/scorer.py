@@ -29,6 +29,7 @@ from dgflow.models.image_features import N_THREADS, ImageFeatures, ResizedImages
 from dgflow.models.labels import NO_CLASS
 from dgflow.models.loading import load_model
 from dgflow.models.record import Calibration
+from dgflow.models.shift_check import ShiftCheck
 from dgflow.models.text_features import TextFeatures
 
 CHUNK_SIZE = 256
@@ -82,8 +83,8 @@ class Scorer:
     accept : collection of str
         The assumptions that the user allows; see `core/assumptions.py`.
     warn : callable
-        Is given the message if texts are cut short, or if this environment computes other features
-        than the model's did.
+        Is given the message if examples differ from the training data, if texts are cut short, or
+        if this environment computes other features than the model's did.
 
     Attributes
     ----------
@@ -104,6 +105,7 @@ class Scorer:
         self._model = load_model(path, accept_other_version="other_version" in accept)
         self.saved = self._model.saved
         self.seen_examples = self._model.seen_examples
+        self._warn = warn
         self._image_features = ImageFeatures(self._model, weights, choose_device, warn)
         self._text_features = TextFeatures(self._model, choose_device, warn)
 
@@ -120,8 +122,14 @@ class Scorer:
             self.saved.table_encoding.columns,
         )
 
-    def score(self, examples: Iterable[Unlabelled]) -> Iterator[ScoredChunk]:
-        """Yield the examples' scores chunk by chunk."""
+    def score(
+        self, examples: Iterable[Unlabelled], shift_check: ShiftCheck | None = None
+    ) -> Iterator[ScoredChunk]:
+        """Yield the examples' scores chunk by chunk, and then warn of any shift.
+
+        A caller that gives a `shift_check`, from `new_shift_check`, reads the warnings from that.
+        """
+        check = shift_check or self.new_shift_check()
         remaining = iter(examples)
         has_network = any(backbone.weights for backbone in self.saved.backbones)
         n_threads = N_THREADS if has_network and self.saved.takes_images else 1
@@ -130,8 +138,23 @@ class Scorer:
         with ThreadPoolExecutor(n_threads) as pool:
             while chunk := list(islice(remaining, CHUNK_SIZE)):
                 n_examples += len(chunk)
-                yield self._score_chunk(list(pool.map(self._prepare, chunk)), n_cut_texts)
+                yield self._score_chunk(list(pool.map(self._prepare, chunk)), n_cut_texts, check)
         self._text_features.warn_of_cut_texts(n_cut_texts, n_examples)
+        if shift_check is None:
+            for message in check.warnings():
+                self._warn(message)
+
+    def new_shift_check(self) -> ShiftCheck:
+        """Return a check for one batch of examples, which `score` fills."""
+        return ShiftCheck(self.saved, self._model.training_summary)
+
+    def require_training_summary(self) -> None:
+        """Raise an error if the model cannot tell which examples are unusual."""
+        if self._model.training_summary.is_empty:
+            raise DgflowError(
+                f"{self.saved.path} is from a dgflow that kept no summary of the training data, so "
+                f"it cannot mark unusual examples. {self.saved.how_to_remake}"
+            )
 
     def require_calibration(self) -> Calibration:
         """Return the model's calibration, or raise an error if it has none."""
@@ -187,7 +210,7 @@ class Scorer:
         return scores / calibration.temperature + np.array(calibration.biases or 0.0)
 
     def _score_chunk(
-        self, examples: Sequence[_PreparedExample], n_cut_texts: Counter[int]
+        self, examples: Sequence[_PreparedExample], n_cut_texts: Counter[int], check: ShiftCheck
     ) -> ScoredChunk:
         images = {}
         vectors = {}
@@ -223,6 +246,12 @@ class Scorer:
                     faults[row] = f"example {examples[row].id} cannot be labelled: {error}"
         ids = [example.id for example in examples]
         is_unusual = np.zeros(len(examples), bool)
+        if labelled := [row for row in vectors if row not in faults]:
+            is_unusual[labelled] = check.add(
+                ids=[ids[row] for row in labelled],
+                features=np.stack([vectors[row] for row in labelled]),
+                texts=[examples[row].text for row in labelled],
+            )
         return ScoredChunk(ids, scores, [faults[row] for row in sorted(faults)], is_unusual)
 
     @np.errstate(all="ignore")

@@ -101,7 +101,7 @@ def finetune(spec: FineTune, context: JobContext) -> None:
     dataset = Index.read(context.input("manifests")).read_dataset()
     if not spec.keeps_outputs:  # The run belongs to one of the papers' studies.
         dataset.require_every_source(spec.split)
-    read_image = _image_reader(dataset, image_folder(runtime, context.names.dataset))
+    read_image = image_reader(dataset, image_folder(runtime, context.names.dataset))
 
     backbone = load_backbone(spec.encoding, weights, runtime.backbones[context.names.backbone].path)
     if spec.tune != "all" and not attention_layers(backbone):
@@ -125,7 +125,7 @@ def finetune(spec: FineTune, context: JobContext) -> None:
     resume.path.unlink(missing_ok=True)
 
 
-def _image_reader(dataset: Dataset, folder: Path) -> Callable[[int], bytes]:
+def image_reader(dataset: Dataset, folder: Path) -> Callable[[int], bytes]:
     """Return a function that gives the encoded image of one row of the dataset."""
     chunks = [chunk for manifest in dataset.files for chunk in read_chunks(manifest)]
     manifests = pa.concat_tables(chunks)

@@ -34,6 +34,7 @@ from dgflow.evaluation.tasks import Classification, Task, task_of
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.methods.dense import DensePredictor
+from dgflow.methods.ensemble_predictor import count_columns
 from dgflow.methods.feature_source import frozen_feature_set
 from dgflow.methods.fitting import run_search
 from dgflow.methods.linear import LinearSearch
@@ -41,6 +42,8 @@ from dgflow.methods.rows import folds_without_leaks
 from dgflow.models.export import list_backbones, write_model
 from dgflow.models.record import Calibration, ExpectedAccuracy, SavedModel
 from dgflow.models.seen_examples import SeenExamples, remember_training_data
+from dgflow.models.summarising import summarise_training_data
+from dgflow.models.training_summary import TrainingSummary, summary_arrays
 from dgflow.studies.linear import jobs
 from dgflow.studies.linear.export_check import checked_model, refit_offsets
 from dgflow.studies.linear.paths import Paths, StoredFeatures
@@ -185,7 +188,9 @@ def refit(spec: jobs.RefitPath, context: JobContext) -> None:
     else:
         model = replace(model, interval=_prediction_interval(tried[best].result, folds, dataset))
     model, seen = remember_training_data(model, context.request.inputs, context)
-    context.write(model, {**predictor.to_arrays(), **preprocessing.arrays, **seen.to_arrays()})
+    summary = summarise_training_data(model, [feature_set], context.request, context)
+    remembered = {**seen.to_arrays(), **summary.to_arrays()}
+    context.write(model, {**predictor.to_arrays(), **preprocessing.arrays, **remembered})
 
 
 def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
@@ -207,6 +212,8 @@ def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
     scaling = {name: arrays[name] for name in ARRAY_NAMES if name in arrays}
     preprocessing = Preprocessing(model.normalise, scaling, model.table_encoding)
     predictor = DensePredictor.from_arrays(arrays)
+    n_inputs = count_columns(preprocessing, predictor)
+    summary = TrainingSummary.from_untrusted_arrays(summary_arrays(arrays), model, n_inputs)
     # `--weights` can say where one backbone has moved to, so a model with several holds them.
     is_joined = bool(model.other_backbones)
     write_model(
@@ -215,6 +222,7 @@ def export_model(spec: jobs.ExportModel, context: JobContext) -> None:
         preprocessing,
         predictor,
         seen_examples=SeenExamples.take_from(dict(arrays)),
+        training_summary=summary,
         embed_backbone=is_joined,
     )
 
