@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dgflow.core.errors import DgflowError as DgflowError
+    from dgflow.core.errors import ShiftWarning as ShiftWarning
     from dgflow.models.model import load as load
     from dgflow.ridge.estimator import DomainRidgeCV as DomainRidgeCV
     from dgflow.svc.estimator import DomainSVCCV as DomainSVCCV
@@ -20,6 +21,7 @@ __version__ = "0.2.0"
 # Each name is imported on first use, so that nobody waits for a library that they do not need.
 _MODULE_BY_NAME = {
     "DgflowError": "dgflow.core.errors",
+    "ShiftWarning": "dgflow.core.errors",
     "load": "dgflow.models.model",
     "DomainRidgeCV": "dgflow.ridge.estimator",
     "DomainSVCCV": "dgflow.svc.estimator",
@@ -31,6 +33,7 @@ __all__ = [
     "DgflowError",
     "DomainRidgeCV",
     "DomainSVCCV",
+    "ShiftWarning",
     "load",
     "svc_path",
     "two_layer_complexity",

@@ -204,6 +204,7 @@ def _predict(options: argparse.Namespace) -> int:
         options.device,
         options.probabilities,
         options.accept,
+        options.unusual,
     )
 
 
@@ -279,6 +280,11 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument(
         "--probabilities", action="store_true", help="add a column p_<class> for each class"
+    )
+    predict.add_argument(
+        "--unusual",
+        action="store_true",
+        help="add the column `unusual`, which marks examples unlike anything in training",
     )
     predict.add_argument(
         "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"

@@ -14,6 +14,7 @@ from dgflow.methods.registry import method_kind
 from dgflow.models.export import list_backbones, write_model
 from dgflow.models.record import Calibration, SavedModel
 from dgflow.models.seen_examples import remember_training_data
+from dgflow.models.summarising import summarise_training_data
 from dgflow.studies.compare.export_check import checked_decision
 from dgflow.studies.compare.jobs import ExportCandidate, candidate_key
 from dgflow.studies.compare.leaderboard import Leaderboard
@@ -71,12 +72,15 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
     else:
         model = replace(model, interval=left_out.interval)
     model, seen_examples = remember_training_data(model, refit_job.inputs, context)
+    time_order = run.split.sources(run.domains) if run.split.forward else []
+    summary = summarise_training_data(model, feature_sets, refit_job, context, time_order)
     write_model(
         context,
         model,
         run.preprocessing(),
         predictor,
         seen_examples=seen_examples,
+        training_summary=summary,
         embed_backbone=True,
         tuned_weights=[source.tuned_weights for source in sources],
     )
