@@ -90,6 +90,7 @@ HELP = {
         examples=[
             "dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv",
             "dgflow predict recommended.npz table.csv --probabilities",
+            "dgflow predict recommended.npz table.csv --target-accuracy 0.95",
         ],
     ),
     "export": CommandHelp(
@@ -205,6 +206,7 @@ def _predict(options: argparse.Namespace) -> int:
         options.probabilities,
         options.accept,
         options.unusual,
+        options.target_accuracy,
     )
 
 
@@ -280,6 +282,12 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument(
         "--probabilities", action="store_true", help="add a column p_<class> for each class"
+    )
+    predict.add_argument(
+        "--target-accuracy",
+        type=float,
+        metavar="FRACTION",
+        help="add the column `review`, which marks what to check so that the rest reach this",
     )
     predict.add_argument(
         "--unusual",

@@ -17,6 +17,7 @@ from dgflow.core.progress import progress, terminal
 from dgflow.data.readers.prediction.unlabelled import count_files, read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.models.labels import NO_CLASS
+from dgflow.models.review import needs_review, review_threshold
 from dgflow.models.scorer import ScoredChunk, Scorer
 
 
@@ -28,6 +29,7 @@ def predict(
     probabilities: bool,
     accept: Collection[str] = (),
     unusual: bool = False,
+    target_accuracy: float | None = None,
 ) -> int:
     """Print a row of CSV for each example, as soon as it has been scored.
 
@@ -40,6 +42,9 @@ def predict(
         scorer.require_calibration()
     if unusual:
         scorer.require_training_summary()
+    threshold = None
+    if target_accuracy is not None:
+        threshold = review_threshold(scorer.saved, target_accuracy, _warn)
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     has_classes = bool(scorer.saved.classes)
@@ -51,6 +56,8 @@ def predict(
         for chunk in scorer.score(examples):
             numbers = scorer.numeric_columns(chunk.scores, with_all_classes=probabilities)
             marks = {"unusual": chunk.is_unusual} if unusual else {}
+            if threshold is not None:
+                marks["review"] = needs_review(numbers["probability"], chunk.is_unusual, threshold)
             rows = _to_rows(scorer, chunk, np.column_stack(list(numbers.values())), marks)
             # The header waits for the first row, so that a failure prints nothing.
             if rows and n_labelled == 0:

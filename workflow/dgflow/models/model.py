@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +18,7 @@ from dgflow.data.readers.prediction.unlabelled import read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.record import read_header
 from dgflow.models.labels import to_labels, typed_classes
+from dgflow.models.review import needs_review, review_threshold
 from dgflow.models.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -138,7 +140,9 @@ class Model:
         self._scorer.require_calibration()
         return self._scorer.probabilities(self._score(inputs).scores)
 
-    def predict_frame(self, inputs: Any, *, unusual: bool = False) -> "pd.DataFrame":
+    def predict_frame(
+        self, inputs: Any, *, unusual: bool = False, target_accuracy: float | None = None
+    ) -> "pd.DataFrame":
         """Return the table that `dgflow predict --probabilities` prints.
 
         Parameters
@@ -147,6 +151,9 @@ class Model:
         unusual : bool
             Whether to add the column `unusual`, which is True for each example that is unlike
             anything in training.
+        target_accuracy : float, optional
+            A fraction such as 0.95. It adds the column `review`, which is True for the examples
+            that a person should check so that the rest reach this accuracy.
 
         Returns
         -------
@@ -160,9 +167,16 @@ class Model:
 
         if unusual:
             self._scorer.require_training_summary()
+        threshold = None
+        if target_accuracy is not None:
+            warn = partial(warnings.warn, stacklevel=3)
+            threshold = review_threshold(self._scorer.saved, target_accuracy, warn)
+
         ids, scores, is_unusual = self._score(inputs)
-        marks = {"unusual": is_unusual} if unusual else {}
         numbers = self._scorer.numeric_columns(scores, with_all_classes=True)
+        marks = {"unusual": is_unusual} if unusual else {}
+        if threshold is not None:
+            marks["review"] = needs_review(numbers["probability"], is_unusual, threshold)
         index = pandas_index(inputs, self._scorer.input_schema)
         labels = {"label": self._labels(scores)} if len(self.classes_) else {}
         return pd.DataFrame({"id": ids, **labels, **numbers, **marks}, index=index)
