@@ -152,21 +152,17 @@ class SavedModel(Record):
     @property
     def how_to_remake(self) -> str:
         """Return advice for a model that is from an earlier release, and lacks something."""
-        parts = self.path.resolve().parts
-        target = "PATH"
-        if "results" in parts:
-            start = len(parts) - 1 - parts[::-1].index("results")
-            target = shlex.quote("/".join(parts[start:]))
-        where = " PATH is its place in results/models." if target == "PATH" else ""
+        _, separator, inside_results = self.path.resolve().as_posix().rpartition("/results/models/")
+        target = shlex.quote(f"results/models/{inside_results}" if separator else "PATH")
+        command = f"run `dgflow run --force {target}`"
+        if not separator:
+            command += ", where PATH is its file in results/models"
         if self.choice is None:
             return (
                 "To make it again, go to its project, delete its refit.npz in results/runs, and "
-                f"run `dgflow run {target}`.{where} That fits only this model."
+                f"{command}. That fits only this one model."
             )
-        return (
-            f"To make it again, go to its project and run `dgflow run --force {target}`.{where} "
-            "That trains nothing."
-        )
+        return f"To make it again, go to its project and {command}. That repeats no training."
 
     @property
     def task(self) -> Task:
