@@ -28,6 +28,7 @@ class FeatureColumns:
     def __init__(self, matched: MatchedTable, schema: InputSchema) -> None:
         self._table = matched.table
         self._indices = matched.feature_columns
+        self._hashes_categories = schema.hashes_categories
         self._table.require_cells([*self._indices, *matched.text_columns])
         names = schema.feature_names or [self._table.header[index] for index in self._indices]
         self._parsers = [
@@ -49,10 +50,11 @@ class FeatureColumns:
         features, categories, misfits, _ = parse_columns(
             self._parsers, cells, self._decimal_marks, len(block.row_numbers)
         )
-        for position, texts in categories.items():
-            known = pa.array(self._parsers[position].column.categories, pa.string())
-            codes = pc.index_in(texts.dictionary, known).fill_null(UNSEEN).take(texts.indices)
-            features[:, position] = codes.to_numpy(zero_copy_only=False)
+        if not self._hashes_categories:
+            for position, texts in categories.items():
+                known = pa.array(self._parsers[position].column.categories, pa.string())
+                codes = pc.index_in(texts.dictionary, known).fill_null(UNSEEN).take(texts.indices)
+                features[:, position] = codes.to_numpy(zero_copy_only=False)
         for parser in self._parsers:
             if parser.ambiguous_date:
                 raise DgflowError(

@@ -58,6 +58,9 @@ class InputSchema:
     columns : sequence of Column
         The features' types, with the categories that the model knows. If it is empty, every
         feature is a number.
+    hashes_categories : bool
+        Whether a category's cell gets the hash of its text, as in a dataset's `Rows`, and not its
+        index. Such rows serve to recognise examples, and cannot be scored.
     """
 
     width: int | None
@@ -67,6 +70,7 @@ class InputSchema:
     pixel_range: PixelRange = None
     accept: Collection[str] = ()
     columns: Sequence[Column] = ()
+    hashes_categories: bool = False
 
     @property
     def takes_text(self) -> bool:

@@ -116,6 +116,13 @@ def _read_for_text_model(path: Path, schema: InputSchema, warn: Warn) -> Iterato
     return read_unlabelled_rows(matched, schema, path.parent, warn)
 
 
+def is_input_table(path: Path, schema: InputSchema) -> bool:
+    """Return whether `read_unlabelled` reads a file as a table."""
+    if schema.takes_text and path.suffix.casefold() == ".txt":
+        return _is_table_of_texts(path, schema)
+    return is_table(path.name)
+
+
 def _is_table_of_texts(path: Path, schema: InputSchema) -> bool:
     """Return whether the first line of a `.txt` file is a header that names the text's column."""
     with open_binary(path) as file:

@@ -1,7 +1,7 @@
 """Read ready features from NumPy's, MATLAB's and svmlight's files. Each is loaded whole."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from dgflow.data.readers.formats.array_files import (
     svmlight_indices_for_model,
 )
 from dgflow.data.readers.formats.base import BLOCK_BYTES, BYTES_PER_CELL
+from dgflow.data.readers.tables.choose_files import LABEL_WORDS
 from dgflow.data.readers.tables.source_file import MissingDomainError, SourceFile
 
 # These are NumPy's codes for floats, signed and unsigned integers, and booleans.
@@ -31,6 +32,7 @@ LABEL_TYPE_BY_KIND: dict[str, LabelType] = {
     "b": "boolean",
 }
 MAX_ARRAYS_SUGGESTED = 4
+USUAL_ARRAY_NAMES = {"label": LABEL_WORDS, "domain": {"domain"}, "group": {"group"}}
 
 
 class ArrayData(NamedTuple):
@@ -93,6 +95,26 @@ def load_unlabelled_arrays(path: Path, columns: dict[str, str], width: int | Non
     """Load a file of new examples, for a model that takes `width` features."""
     indices = svmlight_indices_for_model(path, width) if width and is_svmlight(path) else None
     return _load_named_arrays(path, columns, required_roles=(), svmlight_indices=indices)
+
+
+def load_roles(
+    path: Path, columns: dict[str, str], required: Collection[str]
+) -> dict[str, list[str]]:
+    """Return the texts of the roles, such as "label", that a file of new examples has.
+
+    An array may have the name in `columns`. Unless its role is `required`, it may also have the
+    role's own name, and the labels may have a usual one such as "y".
+    """
+    names = dict(columns)
+    with open_arrays(path) as stored:
+        for role, usual_names in USUAL_ARRAY_NAMES.items():
+            if role in required and names[role] not in stored:
+                advice = suggest(names[role], stored)
+                raise DgflowError(f"{path} has no array '{names[role]}'. {advice}")
+            present = [name for name in stored if name.casefold() in usual_names]
+            if present and names.get(role, role) not in stored:
+                names[role] = present[0]
+    return _load_named_arrays(path, names, required_roles=(), svmlight_indices=None).texts_by_role
 
 
 def _load_named_arrays(

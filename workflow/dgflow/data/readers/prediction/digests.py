@@ -1,0 +1,40 @@
+"""Hash a new example as its dataset would have, so that a model can tell if it was trained on."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from dgflow.data.example import content_digest
+from dgflow.data.readers.prediction.matching import InputSchema
+from dgflow.data.readers.prediction.unlabelled import Unlabelled
+from dgflow.data.rows import digest_with_text
+
+NO_DIGEST = "0" * len(content_digest(b""))
+"""This stands for the hash of an example that cannot be compared with the training data."""
+
+
+def example_digest(example: Unlabelled, schema: InputSchema) -> str:
+    """Return an example's hash. Its row must have been read with `schema.hashes_categories`."""
+    content = example.content
+    if not isinstance(content, np.ndarray):
+        return image_digest(content)
+    if schema.takes_images:
+        return NO_DIGEST  # These features were computed from an image, whose file is not here.
+    # Every NaN gets the same bits, as in a dataset.
+    cells = np.where(np.isnan(content), np.float32("nan"), content)
+    digest = content_digest(cells.tobytes()) if len(cells) else ""
+    return digest if example.text is None else digest_with_text(digest, example.text)
+
+
+def image_digest(image: object) -> str:
+    """Return the hash of an image's file, given its path, its bytes or an image opened from it."""
+    if isinstance(image, Image.Image):
+        filename = getattr(image, "filename", "")
+        image = Path(filename) if isinstance(filename, str) and filename else None
+    if isinstance(image, Path):
+        try:
+            image = image.read_bytes()
+        except (OSError, ValueError):
+            return NO_DIGEST
+    return content_digest(image) if isinstance(image, bytes) else NO_DIGEST
