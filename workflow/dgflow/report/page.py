@@ -1,4 +1,4 @@
-"""Renders the report as one HTML page, which embeds its images and needs no network."""
+"""Renders the report, or an evaluation, as one HTML page, which embeds its images and needs no network."""
 
 import base64
 import io
@@ -47,12 +47,12 @@ class PageItem:
         return Image.open(io.BytesIO(self.png)).width // 2
 
 
-def render_page(**variables: object) -> str:
-    """Fill the template `report.html.jinja` with these variables, and return the HTML.
+def render_page(template: str = "report.html.jinja", /, **variables: object) -> str:
+    """Fill one of this folder's templates with these variables, and return the HTML.
 
     Text is escaped. A variable that the template uses and that is not passed raises an error.
     """
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
-    return environment.get_template("report.html.jinja").render(variables)
+    return environment.get_template(template).render(variables)

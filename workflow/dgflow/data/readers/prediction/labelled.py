@@ -62,6 +62,8 @@ class LabelledInput:
     ----------
     read : callable
         Takes an `InputSchema` and a function for warnings, and yields the examples in order.
+    schema : InputSchema
+        The model's own, in which the columns that the user has named have their roles.
     digests : array of str
         The hash of each example's content, or `NO_DIGEST`.
     roles : dict
@@ -71,6 +73,7 @@ class LabelledInput:
     """
 
     read: ReadExamples
+    schema: InputSchema
     digests: Names
     roles: dict[str, Names] = field(default_factory=dict)
     why_unlabelled: str = ""
@@ -92,11 +95,6 @@ class LabelledReader:
     period : str or None
         The period into which the dataset's dates were cut to make its domains.
     warn : callable
-
-    Attributes
-    ----------
-    schema : InputSchema
-        The model's own, in which the user's columns have their roles.
     """
 
     def __init__(
@@ -112,7 +110,7 @@ class LabelledReader:
         table = replace(
             schema.table, columns=schema.table.columns | dict(columns), ignore_columns=ignored
         )
-        self.schema = replace(schema, table=table)
+        self._schema = replace(schema, table=table)
         self._matcher = matcher
         self._named_columns = columns
         self._period = period
@@ -120,15 +118,16 @@ class LabelledReader:
 
     def read(self, inputs: Any, y: Any = None) -> LabelledInput:
         """Return the examples at a path or in memory. `y` gives their labels, if they lack them."""
-        if is_path(inputs, self.schema):
+        if is_path(inputs, self._schema):
             labelled = self._read_path(Path(inputs).expanduser())
         else:
             labelled = self._read_memory(inputs)
         if not len(labelled.digests):
-            source = inputs if is_path(inputs, self.schema) else "the input"
+            source = inputs if is_path(inputs, self._schema) else "the input"
             raise DgflowError(f"{source} holds no examples.")
         if y is not None:
             labelled.roles["label"] = _labels_as_text(y, len(labelled.digests))
+            labelled.why_unlabelled = "every value in `y` is missing."
         for role, name in self._named_columns.items():
             if role not in labelled.roles:
                 raise DgflowError(f"the input has no column or array '{name}' for the {role}.")
@@ -136,13 +135,13 @@ class LabelledReader:
 
     def _hash(self, read: ReadExamples) -> tuple[LabelledInput, list[str]]:
         """Read the examples for their hashes, and return them with their ids."""
-        schema = replace(self.schema, hashes_categories=True)
+        schema = replace(self._schema, hashes_categories=True)
         ids = []
         digests = []
         for example in read(schema, _ignore):
             ids.append(example.id)
             digests.append(example_digest(example, schema))
-        return LabelledInput(read, np.array(digests, object)), ids
+        return LabelledInput(read, self._schema, np.array(digests, object)), ids
 
     def _read_path(self, path: Path) -> LabelledInput:
         if path.is_dir() and (files := self._data_files(path)):
@@ -150,9 +149,9 @@ class LabelledReader:
         labelled, ids = self._hash(partial(read_unlabelled, path))
         if path.is_dir():
             self._label_folder(labelled, ids, path)
-        elif is_input_table(path, self.schema):
-            file = open_input_table(path, self.schema, _ignore)
-            self._label_rows(labelled, ids, match_columns(file, self.schema))
+        elif is_input_table(path, self._schema):
+            file = open_input_table(path, self._schema, _ignore)
+            self._label_rows(labelled, ids, match_columns(file, self._schema))
         elif path.name.casefold().endswith(ARRAY_SUFFIXES):
             self._label_arrays(labelled, path)
         else:
@@ -167,7 +166,7 @@ class LabelledReader:
             labelled.why_unlabelled = "give them as the second argument, as in `evaluate(X, y)`."
             return labelled
 
-        matched = match_columns(DataFrameTable(inputs), self.schema)
+        matched = match_columns(DataFrameTable(inputs), self._schema)
         self._label_rows(labelled, ids, matched)
         if (index := matched.table.role_columns.get("image")) is not None:
             # The reader encodes such images anew, so it does not have their files' bytes.
@@ -194,7 +193,9 @@ class LabelledReader:
             if role in table.role_columns
             and (role != "label" or table.role_columns[role] not in inputs)
         ]
-        blocks = [[table.role_texts(block, role) for role in roles] for block in table.file.blocks()]
+        blocks = [
+            [table.role_texts(block, role) for role in roles] for block in table.file.blocks()
+        ]
         for role, texts in zip(roles, zip(*blocks, strict=True), strict=bool(blocks)):
             labelled.roles[role] = np.concatenate(texts)
 
@@ -223,7 +224,7 @@ class LabelledReader:
 
     def _label_arrays(self, labelled: LabelledInput, path: Path) -> None:
         """Give the examples in a file of arrays the roles in its other arrays."""
-        texts = load_roles(path, self.schema.table.columns, required=self._named_columns)
+        texts = load_roles(path, self._schema.table.columns, required=self._named_columns)
         for role in texts.keys() & set(ROLES):
             labelled.roles[role] = map_names(cell_text, np.array(texts[role], object))
         labelled.why_unlabelled = (
@@ -231,7 +232,7 @@ class LabelledReader:
         )
 
     def _label_names(self) -> str:
-        names = dict.fromkeys([self.schema.table.columns.get("label", "label"), "label"])
+        names = dict.fromkeys([self._schema.table.columns.get("label", "label"), "label"])
         return " or ".join(f"'{name}'" for name in names)
 
     def _label_folder(self, labelled: LabelledInput, paths: list[str], folder: Path) -> None:
@@ -256,19 +257,19 @@ class LabelledReader:
     def _roles_by_layout(
         self, paths: list[str], parents: tuple[str, ...]
     ) -> list[RoleValues] | None:
-        layout = PathPattern(self.schema.table.layout or "")
+        layout = PathPattern(self._schema.table.layout or "")
         is_label = self._matcher.is_class if self._matcher.classes else _is_number
         return roles_by_layout(paths, parents, layout, is_label)
 
     def _data_files(self, folder: Path) -> list[Path]:
         """Return the tables and arrays that hold a folder's examples, if any do."""
         files = {folder.joinpath(*parts): parts for parts in walk(folder)}
-        if self.schema.takes_images and any(is_image(file.name) for file in files):
+        if self._schema.takes_images and any(is_image(file.name) for file in files):
             tables = [file for file in files if file.name in METADATA_NAMES]
             return tables if all(map(self._lists_labels, tables)) else []
 
         data_files = {file: "/".join(files[file]) for file in files if is_data_file(file.name)}
-        if self.schema.takes_text:
+        if self._schema.takes_text:
             loaders = [(parts, file.read_bytes) for file, parts in files.items()]
             data_files = {
                 file: name for file, name in data_files.items() if file.suffix.casefold() != ".txt"
@@ -283,7 +284,7 @@ class LabelledReader:
     def _lists_labels(self, path: Path) -> bool:
         """Return whether a table lists images with their labels."""
         try:
-            table = match_columns(open_input_table(path, self.schema, _ignore), self.schema).table
+            table = match_columns(open_input_table(path, self._schema, _ignore), self._schema).table
         except DgflowError:
             return False
         return table.lists_images and "label" in table.role_columns
@@ -301,7 +302,7 @@ class LabelledReader:
         found = [role for role in ROLES if any(role in part.roles for part in parts)]
         roles = {role: np.concatenate([part.values(role) for part in parts]) for role in found}
         digests = np.concatenate([part.digests for part in parts])
-        return LabelledInput(read, digests, roles, parts[0].why_unlabelled)
+        return LabelledInput(read, self._schema, digests, roles, parts[0].why_unlabelled)
 
 
 def _ignore(message: str) -> None:

@@ -1,0 +1,190 @@
+"""Chooses the examples that a model may be judged on, and scores them."""
+
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgflow.core.errors import DgflowError
+from dgflow.core.names import join_names
+from dgflow.core.progress import progress
+from dgflow.data.parsing.cells import parse_number
+from dgflow.data.parsing.misfits import abbreviate
+from dgflow.data.readers.prediction.digests import NO_DIGEST
+from dgflow.data.readers.prediction.label_matching import LabelMatcher
+from dgflow.data.readers.prediction.labelled import LabelledInput
+from dgflow.data.readers.tables.row_selection import is_among, map_names
+from dgflow.data.rows import Names
+from dgflow.evaluation.temperature import Floats
+from dgflow.models.evaluating.findings import count_examples
+from dgflow.models.scorer import Scorer
+
+Mask = NDArray[np.bool_]
+
+N_FAULTS_SHOWN = 3
+
+
+@dataclass
+class Sample:
+    """The examples that count, with the model's scores, and an account of those that do not.
+
+    Attributes
+    ----------
+    scores : array of shape (examples, outputs)
+    labels : array of str, or None
+        Each example's class, which the model may not know, or its true value. It is None if the
+        input has no labels.
+    domains, groups : array of str
+        An example that has none has "".
+    counts : dict
+        The numbers of examples that were left out, by the reason, and of those that are unusual.
+        A number is None if the model cannot tell.
+    is_shifted : bool
+        Whether the examples as a whole differ from the training data.
+    warnings, notes : list of str
+    """
+
+    scores: Floats = field(init=False)
+    labels: Names | None = None
+    domains: Names = field(init=False)
+    groups: Names = field(init=False)
+    counts: dict[str, int | None] = field(default_factory=dict)
+    is_shifted: bool = False
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def take_sample(scorer: Scorer, labelled: LabelledInput, matcher: LabelMatcher) -> Sample:
+    """Leave out the examples that have no label or were trained on, and score the others."""
+    sample = Sample()
+    labels = map_names(matcher.name, labelled.values("label"))
+    domains = map_names(lambda name: matcher.rename.get(name, name), labelled.values("domain"))
+    groups = labelled.values("group")
+
+    has_labels = bool((labels != "").any())
+    is_kept = np.ones(len(labels), bool)
+    if has_labels:
+        is_kept = _have_usable_labels(labels, matcher, sample)
+    sample.counts["without_label"] = int(np.count_nonzero(~is_kept if has_labels else is_kept))
+    is_kept[is_kept] = _are_new(
+        scorer, labelled.digests[is_kept], domains[is_kept], groups[is_kept], sample
+    )
+
+    scores = _score(scorer, labelled, is_kept, sample)
+    is_scored = ~np.isnan(scores[:, 0])
+    rows = np.flatnonzero(is_kept)[is_scored]
+    sample.scores = scores[is_scored]
+    sample.labels = labels[rows] if has_labels else None
+    sample.domains = domains[rows]
+    sample.groups = groups[rows]
+    return sample
+
+
+def _have_usable_labels(labels: Names, matcher: LabelMatcher, sample: Sample) -> Mask:
+    """Return a mask of the examples with a label, or raise an error if none suits the model."""
+    names = [name for name in dict.fromkeys(labels.tolist()) if name]
+    shown = join_names([f"'{abbreviate(name)}'" for name in names])
+    unusable = [name for name in names if matcher.is_ignored(name)]
+    reason = "which training ignored too"
+    if matcher.classes and not any(name in matcher.classes for name in names):
+        classes = join_names([f"'{name}'" for name in matcher.classes])
+        raise DgflowError(
+            f"no label matches a class of the model. The labels are {shown}, and its classes are "
+            f"{classes}. Write the labels as they were in training."
+        )
+    if not matcher.classes:
+        unusable = [name for name in names if name in unusable or not _is_finite_number(name)]
+        reason = "which is no usable number"
+        if len(unusable) == len(names):
+            raise DgflowError(f"the model predicts a number, and the labels are {shown}.")
+
+    is_unusable = is_among(labels, set(unusable))
+    is_missing = labels == ""
+    if is_missing.any():
+        sample.notes.append(f"Left out for having no label: {count_examples(is_missing.sum())}.")
+    if unusable:
+        sample.warnings.append(
+            f"Left out for a label such as '{abbreviate(unusable[0])}', {reason}: "
+            f"{count_examples(is_unusable.sum())}."
+        )
+    return ~is_missing & ~is_unusable
+
+
+def _is_finite_number(text: str) -> bool:
+    return bool(np.isfinite(parse_number(text)))
+
+
+def _are_new(scorer: Scorer, digests: Names, domains: Names, groups: Names, sample: Sample) -> Mask:
+    """Return a mask of the examples that were not trained on, and are in no group that was."""
+    seen = scorer.seen_examples
+    if seen is None:
+        sample.counts |= {"seen_in_training": None, "in_training_groups": None}
+        sample.warnings.append(
+            "This model is from an earlier release, so it cannot recognise its training examples, "
+            "and does not know the constant answer. If it was trained on some of these examples, "
+            f"it looks better here than it is. {scorer.saved.how_to_remake}"
+        )
+        return np.ones(len(digests), bool)
+
+    is_equal, is_seen = seen.recognise(digests, domains)
+    in_seen_group = seen.have_group(groups) & ~is_seen
+    n_seen = int(is_seen.sum())
+    is_unchecked = digests == NO_DIGEST
+    has_only_pixels = scorer.saved.takes_images and bool(is_unchecked.all())
+    sample.counts["seen_in_training"] = None if has_only_pixels else n_seen
+    sample.counts["in_training_groups"] = int(in_seen_group.sum())
+
+    if n_seen:
+        sample.notes.append(f"Left out as seen in training: {count_examples(n_seen)}.")
+    if seen.repeats_by_chance and is_equal.any():
+        sample.notes.append(_describe_chance(seen.repeat_rate, int(is_equal.sum()), n_seen))
+    if in_seen_group.any():
+        names = join_names(list(dict.fromkeys(groups[in_seen_group])), 3)
+        sample.warnings.append(
+            f"Left out as new but from a group that was trained on ({names}): "
+            f"{count_examples(in_seen_group.sum())}. If those are other groups with the same "
+            "names, rename them."
+        )
+    if scorer.saved.takes_images and is_unchecked.any():
+        sample.warnings.append(
+            f"Not compared with the training images: {count_examples(is_unchecked.sum())}. An "
+            "image is recognised by its file, and not by its pixels or features alone."
+        )
+    return ~is_seen & ~in_seen_group
+
+
+def _describe_chance(repeat_rate: float, n_equal: int, n_seen: int) -> str:
+    cause = f"Rows of this kind are often equal by chance, as {repeat_rate:.0%} were in training."
+    if n_seen == n_equal:
+        return f"{cause} So some of those that were left out may be new."
+    return (
+        f"{cause} Kept although equal to a training row, since chance explains that: "
+        f"{count_examples(n_equal - n_seen)}."
+    )
+
+
+def _score(scorer: Scorer, labelled: LabelledInput, is_kept: Mask, sample: Sample) -> Floats:
+    """Return the scores of the kept examples, which are NaN for any that cannot be scored."""
+    n_kept = int(is_kept.sum())
+    examples = compress(labelled.read(labelled.schema, sample.warnings.append), is_kept)
+    chunks = [np.empty((0, scorer.saved.task.n_outputs))]
+    faults = []
+    n_unusual = 0
+    with progress("Evaluating", n_kept, "examples", after=1) as bar:
+        for chunk in scorer.score(examples):
+            chunks.append(chunk.scores)
+            faults += chunk.faults
+            n_unusual += int(chunk.is_unusual.sum())
+            bar.update(len(chunk.ids))
+
+    if faults and len(faults) == n_kept:
+        raise DgflowError(f"no example can be scored: {faults[0]}")
+    if faults:
+        shown = "; ".join(fault.removesuffix(".") for fault in faults[:N_FAULTS_SHOWN])
+        sample.warnings.append(
+            f"Left out because the model gave no answer: {count_examples(len(faults))}. "
+            f"For example, {shown}."
+        )
+    sample.counts |= {"not_scored": len(faults), "unusual": n_unusual}
+    return np.concatenate(chunks)

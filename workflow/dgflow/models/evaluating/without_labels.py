@@ -1,0 +1,53 @@
+"""Says what can be said of a model on examples that have no labels."""
+
+import numpy as np
+
+from dgflow.models.evaluating import promised_range
+from dgflow.models.evaluating.findings import Findings, count_examples
+from dgflow.models.evaluating.sample import Sample
+from dgflow.models.scorer import Scorer
+
+NO_ESTIMATE = {
+    "estimated_accuracy": None,
+    "estimate_basis": None,
+    "estimate_error": None,
+    "estimate_is_trusted": False,
+}
+
+
+def judge_without_labels(sample: Sample, scorer: Scorer) -> Findings:
+    """Estimate a classifier's accuracy, or say why there is no estimate."""
+    saved = scorer.saved
+    findings = Findings(NO_ESTIMATE | {"promised_range": promised_range.entries(saved.expectation)})
+    n_examples = len(sample.scores)
+    if not n_examples:
+        return findings
+
+    if not saved.classes:
+        findings.sentences.append("The error of a regression cannot be estimated without labels.")
+    elif saved.accuracy_estimator is None:
+        findings.sentences += [
+            "This model lacks what it needs to estimate its accuracy without labels.",
+            saved.how_to_remake,
+        ]
+    else:
+        probabilities = scorer.probabilities(sample.scores)
+        confidences = probabilities[np.arange(n_examples), scorer.decide(sample.scores)]
+        estimate = saved.accuracy_estimator.estimate(confidences, sample.is_shifted)
+        findings.values |= {
+            "estimated_accuracy": estimate.accuracy,
+            "estimate_basis": estimate.basis,
+            "estimate_error": estimate.error,
+            "estimate_is_trusted": estimate.is_trusted,
+        }
+        findings.sentences += estimate.sentences
+
+    if saved.expectation:
+        findings.sentences.append(str(saved.expectation))
+        if sample.is_shifted and saved.expectation.is_useful:
+            findings.sentences.append("These examples are unlike those domains, so that may fail.")
+    findings.sentences.append(
+        f"The model was run on {count_examples(n_examples)}. To measure how well it does, label "
+        "some that are chosen at random, and evaluate it on those."
+    )
+    return findings
