@@ -1,15 +1,12 @@
 """`dgflow evaluate`, which says how well a saved model does on new examples."""
 
 import json
-import os
 import sys
 from collections.abc import Collection, Mapping
-from functools import partial
 from pathlib import Path
 
-from dgflow.cli.predict import _choose_device
+from dgflow.cli.predict import open_scorer
 from dgflow.models.evaluating.evaluate import evaluate as evaluate_model
-from dgflow.models.scorer import Scorer
 
 
 def evaluate(
@@ -27,9 +24,7 @@ def evaluate(
 
     Returns the exit status, which is 1 if any example could not be scored.
     """
-    # Hugging Face's progress bars would garble our own.
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    scorer = Scorer(model, weights, partial(_choose_device, device), accept)
+    scorer = open_scorer(model, weights, device, accept)
     result, summary = evaluate_model(scorer, path, None, columns, page)
     print(summary, file=sys.stderr if as_json else sys.stdout)
     if as_json:

@@ -1,4 +1,4 @@
-"""The findings beside the metrics: the worst classes, and whether the model is as sure as it should be."""
+"""The findings beside the metrics: the worst classes, and whether the model is calibrated."""
 
 import numpy as np
 

@@ -77,5 +77,6 @@ def _judge(scorer: Scorer, inputs: Any, y: Any, columns: Mapping[str, str]) -> F
     findings.values = {"has_labels": has_labels, **counts, **findings.values}
     findings.values["is_shifted"] = sample.is_shifted
     findings.notes = sample.notes + findings.notes
-    findings.warnings = warnings + sample.warnings + findings.warnings
+    warnings = sample.shift_warnings + warnings + sample.warnings + findings.warnings
+    findings.warnings = [warning[0].upper() + warning[1:] for warning in warnings]
     return findings

@@ -40,8 +40,8 @@ class Sample:
     counts : dict
         The numbers of examples that were left out, by the reason, and of those that are unusual.
         A number is None if the model cannot tell.
-    is_shifted : bool
-        Whether the examples as a whole differ from the training data.
+    shift_warnings : list of str
+        The ways in which the examples differ from the training data.
     warnings, notes : list of str
     """
 
@@ -50,9 +50,14 @@ class Sample:
     domains: Names = field(init=False)
     groups: Names = field(init=False)
     counts: dict[str, int | None] = field(default_factory=dict)
-    is_shifted: bool = False
+    shift_warnings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether the examples differ from the training data."""
+        return bool(self.shift_warnings)
 
 
 def take_sample(scorer: Scorer, labelled: LabelledInput, matcher: LabelMatcher) -> Sample:
@@ -171,8 +176,9 @@ def _score(scorer: Scorer, labelled: LabelledInput, is_kept: Mask, sample: Sampl
     chunks = [np.empty((0, scorer.saved.task.n_outputs))]
     faults = []
     n_unusual = 0
+    shift_check = scorer.new_shift_check()
     with progress("Evaluating", n_kept, "examples", after=1) as bar:
-        for chunk in scorer.score(examples):
+        for chunk in scorer.score(examples, shift_check):
             chunks.append(chunk.scores)
             faults += chunk.faults
             n_unusual += int(chunk.is_unusual.sum())
@@ -187,4 +193,12 @@ def _score(scorer: Scorer, labelled: LabelledInput, is_kept: Mask, sample: Sampl
             f"For example, {shown}."
         )
     sample.counts |= {"not_scored": len(faults), "unusual": n_unusual}
+    try:
+        scorer.require_training_summary()
+    except DgflowError:
+        sample.counts["unusual"] = None
+        sample.notes.append(
+            "This model cannot tell whether examples differ from its training data."
+        )
+    sample.shift_warnings = shift_check.warnings()
     return np.concatenate(chunks)

@@ -1,4 +1,4 @@
-"""Scores a model on labelled examples, and sets the scores beside the constant's and the promise."""
+"""Scores a model on labelled examples, beside the constant answer and the promised range."""
 
 from collections.abc import Sequence
 

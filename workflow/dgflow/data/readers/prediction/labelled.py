@@ -1,4 +1,4 @@
-"""Read the examples that a model is evaluated on, with whatever labels, domains and groups they have.
+"""Read the examples that a model is evaluated on, with any labels, domains and groups.
 
 The examples themselves come from the readers for prediction. They are read twice: first for their
 hashes, and then, once it is known which of them count, to be scored.
