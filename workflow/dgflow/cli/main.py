@@ -93,6 +93,13 @@ HELP = {
             "dgflow predict recommended.npz table.csv --target-accuracy 0.95",
         ],
     ),
+    "evaluate": CommandHelp(
+        summary="score a saved model on new examples, or estimate its accuracy without labels",
+        examples=[
+            "dgflow evaluate results/models/compare/birds/recommended.npz labelled_photos",
+            "dgflow evaluate recommended.npz table.csv --label outcome --json",
+        ],
+    ),
     "export": CommandHelp(
         summary="write a saved model as an ONNX file, which runs without dgflow or torch",
         examples=["dgflow export results/models/compare/birds/recommended.npz birds.onnx"],
@@ -210,6 +217,21 @@ def _predict(options: argparse.Namespace) -> int:
     )
 
 
+def _evaluate(options: argparse.Namespace) -> int:
+    from dgflow.cli.evaluate import evaluate
+
+    return evaluate(
+        options.model,
+        options.input,
+        columns={"label": options.label, "domain": options.domain, "group": options.group},
+        page=False if options.no_page else options.page or True,
+        as_json=options.json,
+        weights=options.weights,
+        device=options.device,
+        accept=options.accept,
+    )
+
+
 def _export(options: argparse.Namespace) -> int:
     from dgflow.cli.export import export
 
@@ -294,20 +316,27 @@ def _build_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="add the column `unusual`, which marks examples unlike anything in training",
     )
-    predict.add_argument(
-        "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
-    )
-    predict.add_argument(
-        "--accept",
-        nargs="+",
-        action="extend",
-        default=[],
-        choices=ASSUMPTIONS,
-        metavar="NAME",
-        help=f"go on in spite of what a message names: {', '.join(ASSUMPTIONS)}",
-    )
-    predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    _add_scoring_flags(predict)
     predict.set_defaults(handler=_predict)
+
+    evaluate = add_command("evaluate")
+    evaluate.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
+    evaluate.add_argument(
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="a table, an array, or a folder such as class/image",
+    )
+    evaluate.add_argument("--json", action="store_true", help="print the result as JSON")
+    for role in ("label", "domain", "group"):
+        evaluate.add_argument(
+            f"--{role}", metavar="COLUMN", help=f"the {role}'s column, if it has another name now"
+        )
+    page = evaluate.add_mutually_exclusive_group()
+    page.add_argument("--page", type=Path, metavar="FILE", help="by default evaluation.html")
+    page.add_argument("--no-page", action="store_true", help="write no page")
+    _add_scoring_flags(evaluate)
+    evaluate.set_defaults(handler=_evaluate)
 
     export = add_command("export")
     export.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
@@ -324,6 +353,23 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     export.set_defaults(handler=_export)
     return parser
+
+
+def _add_scoring_flags(command: argparse.ArgumentParser) -> None:
+    """Add the flags of a command that runs a saved model."""
+    command.add_argument(
+        "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
+    )
+    command.add_argument(
+        "--accept",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=ASSUMPTIONS,
+        metavar="NAME",
+        help=f"go on in spite of what a message names: {', '.join(ASSUMPTIONS)}",
+    )
+    command.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
 
 
 def _format_examples(examples: list[str]) -> str:

@@ -35,9 +35,7 @@ def predict(
 
     Returns the exit status, which is 1 if any example could not be labelled.
     """
-    # Hugging Face's progress bars would garble our own.
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    scorer = Scorer(model, weights, partial(_choose_device, device), accept, _warn)
+    scorer = open_scorer(model, weights, device, accept)
     if probabilities:
         scorer.require_calibration()
     if unusual:
@@ -81,6 +79,13 @@ def predict(
         )
         return 1
     return 0
+
+
+def open_scorer(model: Path, weights: Path | None, device: str, accept: Collection[str]) -> Scorer:
+    """Open a model for a command, which prints its warnings."""
+    # Hugging Face's progress bars would garble our own.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    return Scorer(model, weights, partial(_choose_device, device), accept, _warn)
 
 
 def _to_rows(

@@ -181,6 +181,50 @@ class Model:
         labels = {"label": self._labels(scores)} if len(self.classes_) else {}
         return pd.DataFrame({"id": ids, **labels, **numbers, **marks}, index=index)
 
+    def evaluate(
+        self,
+        inputs: Any,
+        y: Any = None,
+        *,
+        label: str | None = None,
+        domain: str | None = None,
+        group: str | None = None,
+        page: AnyPath | bool | None = True,
+    ) -> dict[str, Any]:
+        """Score the model on new examples, print a summary, and write it as a page.
+
+        Examples that it was trained on are left out. Without labels, its accuracy is estimated.
+
+        Parameters
+        ----------
+        inputs : path, data frame, array, image or list
+            The labels are in a table's column, or in the names of a folder's subfolders.
+        y : sequence, optional
+            A label for each example, in order, if the inputs hold none.
+        label, domain, group : str, optional
+            The columns with these roles, if their names are not those of the training data.
+        page : path or bool
+            Where to write the page. True is `evaluation.html`, and False writes none.
+
+        Returns
+        -------
+        dict
+            What `dgflow evaluate --json` prints: `examples`, `seen_in_training`, each metric, and
+            the ends of its 95% confidence interval, such as `accuracy_low` and `accuracy_high`.
+
+        Examples
+        --------
+        >>> result = model.evaluate("new_hospital.csv")
+        >>> result = model.evaluate(X, y, page=False)
+        """
+        # This imports pandas and Jinja, which a prediction does not need.
+        from dgflow.models.evaluating.evaluate import evaluate
+
+        columns = {"label": label, "domain": domain, "group": group}
+        result, summary = evaluate(self._scorer, inputs, y, columns, page)
+        print(summary)
+        return result
+
     def __repr__(self) -> str:
         saved = self._scorer.saved
         backbones = join_names(saved.backbone_names)
