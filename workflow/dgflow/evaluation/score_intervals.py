@@ -62,8 +62,7 @@ def score_interval(
         case "mae":
             return _mean_loss_interval(np.abs(outputs[:, 0] - labels), units)
         case "rmse":
-            low, high = _mean_loss_interval((outputs[:, 0] - labels) ** 2, units)
-            return math.sqrt(low), math.sqrt(high)
+            return _rmse_interval((outputs[:, 0] - labels) ** 2, units)
         case "r2":
             return _r2_interval(score, units)
     if metric.is_fraction and metric.task == "classification":
@@ -144,14 +143,21 @@ def _log_loss_interval(labels: Labels, probabilities: Probabilities, units: Inte
     true_class = probabilities[np.arange(len(labels)), labels]
     losses = -np.log(np.fmax(true_class, SMALLEST_PROBABILITY))
     doubts = np.fmax(1 - probabilities.max(axis=1), SMALLEST_PROBABILITY)
-    return _mean_loss_interval(losses, units, loss_of_mistake=float(np.median(-np.log(doubts))))
+    return _mean_loss_interval(losses, units, unseen_loss=float(np.median(-np.log(doubts))))
 
 
-def _mean_loss_interval(losses: Floats, units: Integers, loss_of_mistake: float = 0) -> Interval:
+def _rmse_interval(squared_errors: Floats, units: Integers) -> Interval:
+    """Return the interval of the RMSE, which one error beyond those in the sample can dominate."""
+    mean_by_unit = np.bincount(units, squared_errors) / np.bincount(units).clip(1)
+    low, high = _mean_loss_interval(squared_errors, units, 2 * mean_by_unit.max())
+    return math.sqrt(low), math.sqrt(high)
+
+
+def _mean_loss_interval(losses: Floats, units: Integers, unseen_loss: float = 0) -> Interval:
     """Return a gamma interval for the mean of losses that are not negative.
 
     As in Fay and Feuer's, its high end allows for one more unit with a large loss. That is the
-    largest in the sample, or `loss_of_mistake` for each example if that is more.
+    largest in the sample, or `unseen_loss` for each example if that is more.
     """
     n_examples = len(losses)
     sizes = np.bincount(units)
@@ -164,7 +170,7 @@ def _mean_loss_interval(losses: Floats, units: Integers, loss_of_mistake: float 
     # The variance is itself uncertain, which Student's distribution allows for.
     variance *= (stdtrit(n_units - 1, ALPHA / 2) / ndtri(ALPHA / 2)) ** 2
 
-    extra = max(totals.max() / n_examples, loss_of_mistake / n_units)
+    extra = max(totals.max() / n_examples, unseen_loss / n_units)
     low = _gamma_quantile(mean, variance, ALPHA / 2)
     return low, _gamma_quantile(mean + extra, variance + extra**2, 1 - ALPHA / 2)
 

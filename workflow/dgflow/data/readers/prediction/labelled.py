@@ -5,7 +5,6 @@ hashes, and then, once it is known which of them count, to be scored.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -24,6 +23,7 @@ from dgflow.data.readers.folder import METADATA_NAMES
 from dgflow.data.readers.formats import DataFrameTable
 from dgflow.data.readers.formats.array_files import ARRAY_SUFFIXES
 from dgflow.data.readers.layout import PathPattern, RoleValues
+from dgflow.data.readers.prediction.column_labels import ROLES, labels_as_text, roles_in_columns
 from dgflow.data.readers.prediction.digests import example_digest, image_digest
 from dgflow.data.readers.prediction.in_memory import is_path, read_in_memory
 from dgflow.data.readers.prediction.label_matching import LabelMatcher
@@ -39,16 +39,13 @@ from dgflow.data.readers.prediction.unlabelled import Unlabelled, is_input_table
 from dgflow.data.readers.tables.arrays import load_roles
 from dgflow.data.readers.tables.choose_files import select_by_format
 from dgflow.data.readers.tables.data_files import is_data_file
-from dgflow.data.readers.tables.features import decimal_marks_of
-from dgflow.data.readers.tables.row_periods import PeriodCutter
 from dgflow.data.readers.tables.row_selection import map_names
 from dgflow.data.readers.tables.source_file import infer_domains_from_paths
-from dgflow.data.readers.tables.table import MAX_COLUMNS_SUGGESTED, ExampleTable, column_key
+from dgflow.data.readers.tables.table import MAX_COLUMNS_SUGGESTED, column_key
 from dgflow.data.readers.text_files import holds_texts
 from dgflow.data.readers.walking import walk
 from dgflow.data.rows import Names
 
-ROLES = ("label", "domain", "group")
 HOW_TO_NAME_LABELS = "If they have another name, give it with `--label`, or in Python `label=`."
 
 ReadExamples = Callable[[InputSchema, Warn], Iterator[Unlabelled]]
@@ -126,7 +123,7 @@ class LabelledReader:
             source = inputs if is_path(inputs, self._schema) else "the input"
             raise DgflowError(f"{source} holds no examples.")
         if y is not None:
-            labelled.roles["label"] = _labels_as_text(y, len(labelled.digests))
+            labelled.roles["label"] = labels_as_text(y, len(labelled.digests))
             labelled.why_unlabelled = "every value in `y` is missing."
         for role, name in self._named_columns.items():
             if role not in labelled.roles:
@@ -185,42 +182,16 @@ class LabelledReader:
         if table.lists_images and not table.path_layout:
             labelled.roles = _by_role(self._roles_by_layout(ids, parents=()))
 
-        # A feature that happens to be named "label" holds no labels.
-        inputs = {*matched.feature_columns, *matched.text_columns}
-        roles = [
-            role
-            for role in ROLES
-            if role in table.role_columns
-            and (role != "label" or table.role_columns[role] not in inputs)
-        ]
-        blocks = [
-            [table.role_texts(block, role) for role in roles] for block in table.file.blocks()
-        ]
-        for role, texts in zip(roles, zip(*blocks, strict=True), strict=bool(blocks)):
-            labelled.roles[role] = np.concatenate(texts)
-
-        if "label" in labelled.roles and "label" in roles and not self._matcher.classes:
-            numbers = [table.role_columns["label"], *matched.feature_columns]
-            marks = decimal_marks_of(table, numbers, obey_setting=False)
-            labelled.roles["label"] = map_names(
-                partial(_with_decimal_point, marks), labelled.roles["label"]
-            )
-        if self._period and "domain" in labelled.roles:
-            labelled.roles["domain"] = self._to_periods(labelled.roles["domain"], table)
-
-        if "label" in roles:
+        is_numeric = not self._matcher.classes
+        in_columns = roles_in_columns(matched, is_numeric, self._period)
+        labelled.roles |= in_columns
+        if "label" in in_columns:
             name = table.header[table.role_columns["label"]]
             labelled.why_unlabelled = f"the column '{name}' of {table.file.path} is empty."
         else:
             labelled.why_unlabelled = (
                 f"{table.file.path} has no column {self._label_names()}. {HOW_TO_NAME_LABELS}"
             )
-
-    def _to_periods(self, dates: Names, table: ExampleTable) -> Names:
-        """Return the period of each date, or the texts as they are if they cannot be read so."""
-        with suppress(DgflowError):
-            return PeriodCutter(table, Reading(period=self._period)).cut(dates, str)
-        return dates
 
     def _label_arrays(self, labelled: LabelledInput, path: Path) -> None:
         """Give the examples in a file of arrays the roles in its other arrays."""
@@ -313,33 +284,9 @@ def _is_number(text: str) -> bool:
     return not np.isnan(parse_number(text))
 
 
-def _with_decimal_point(decimal_marks: str, text: str) -> str:
-    """Return a number as Python writes it, and any other text as it is."""
-    number = parse_number(text, decimal_marks)
-    return text if np.isnan(number) else repr(number)
-
-
 def _by_role(values: list[RoleValues] | None) -> dict[str, Names]:
     """Turn each example's roles into an array for each role that some example has."""
     if values is None:
         return {}
     found = [role for role in ROLES if any(role in roles for roles in values)]
     return {role: np.array([roles.get(role, "") for roles in values], object) for role in found}
-
-
-def _labels_as_text(y: Any, n_examples: int) -> Names:
-    """Return labels that were given beside the examples as text, with "" for a missing one."""
-    import pandas as pd
-
-    labels = np.array(list(y) if isinstance(y, Iterator) else y, object)
-    if labels.size != n_examples or max(labels.shape, default=1) != n_examples:
-        advice = " A column is named with `label=`." if isinstance(y, str) else ""
-        raise DgflowError(
-            f"`y` must have one label for each of the {n_examples:,} examples, and it has the "
-            f"shape {labels.shape}.{advice}"
-        )
-    texts = []
-    for label in labels.ravel():
-        written = label.decode(errors="backslashreplace") if isinstance(label, bytes) else label
-        texts.append("" if pd.isna(written) else cell_text(written))
-    return np.array(texts, object)
