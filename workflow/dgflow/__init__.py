@@ -7,6 +7,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dgflow.api.python.functions import compare as compare
+    from dgflow.api.python.functions import run as run
+    from dgflow.api.python.result import Result as Result
     from dgflow.core.errors import DgflowError as DgflowError
     from dgflow.core.errors import ShiftWarning as ShiftWarning
     from dgflow.models.model import load as load
@@ -20,6 +23,9 @@ __version__ = "0.2.0"
 
 # Each name is imported on first use, so that nobody waits for a library that they do not need.
 _MODULE_BY_NAME = {
+    "compare": "dgflow.api.python.functions",
+    "run": "dgflow.api.python.functions",
+    "Result": "dgflow.api.python.result",
     "DgflowError": "dgflow.core.errors",
     "ShiftWarning": "dgflow.core.errors",
     "load": "dgflow.models.model",
@@ -33,8 +39,11 @@ __all__ = [
     "DgflowError",
     "DomainRidgeCV",
     "DomainSVCCV",
+    "Result",
     "ShiftWarning",
+    "compare",
     "load",
+    "run",
     "svc_path",
     "two_layer_complexity",
     "variance_penalty",
@@ -47,3 +56,8 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'dgflow' has no attribute '{name}'")
     module = importlib.import_module(_MODULE_BY_NAME[name])
     return getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    """List the exported names too, so that a notebook can complete them."""
+    return sorted({*globals(), *__all__})

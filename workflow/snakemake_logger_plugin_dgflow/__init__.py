@@ -51,6 +51,7 @@ class LogHandler(LogHandlerBase):
         """Take note of a record, and print it if the user needs to see it."""
         self._update_forecast(record)
         text = self._format_record(record)
+        _note_failure(record, text)
         if text:
             print(text, file=sys.stderr, flush=True)
 
@@ -109,6 +110,17 @@ def _get_forecast() -> Any:
     """Return dgflow's forecast if the Snakefile has imported it, and None otherwise."""
     module = sys.modules.get("dgflow.pipeline.forecast")
     return getattr(module, "forecast", None)
+
+
+def _note_failure(record: Any, text: str | None) -> None:
+    """Keep the cause of a failure, if a caller in Python has imported the module for that."""
+    module = sys.modules.get("dgflow.pipeline.failures")
+    if module is None:
+        return
+    if getattr(record, "event", None) == LogEvent.JOB_ERROR:
+        module.failures.add_job(record.log)
+    elif text and record.levelno >= logging.ERROR:
+        module.failures.add(text)
 
 
 def _extract_dgflow_error(message: str) -> str:
