@@ -41,7 +41,7 @@ def patients(n_rows, seed, sites=("a", "b", "c", "d")):
         {
             "age": rng.normal(50, 10, n_rows).round(1),
             "dose": np.where(rng.random(n_rows) < 0.1, np.nan, rng.random(n_rows).round(3)),
-            "ward": [f"rare {seed}", *rng.choice(["east", "west"], n_rows - 1)],
+            "ward": [f"rare {seed}", *rng.choice(["east", "None"], n_rows - 1)],
             "day": pd.Timestamp("2024-01-13") + pd.to_timedelta(rng.integers(0, 99, n_rows), "D"),
             "site": np.repeat(sites, n_rows // len(sites)),
             "patient": 1000 * seed + np.arange(n_rows) // 2,
@@ -156,6 +156,12 @@ def test_training_rows_are_left_out_in_any_order_and_format(evaluate, form):
     assert result["accuracy"] == evaluate("patients", NEW)["accuracy"]
 
 
+def test_training_rows_are_recognised_after_pandas_has_read_their_file(evaluate):
+    TRAINED.to_csv("trained.csv", index=False)
+    table = pd.read_csv("trained.csv")
+    assert table.ward.isna().any() and evaluate("patients", table)["seen_in_training"] == 240
+
+
 def test_if_all_were_seen_there_is_no_score(evaluate, capsys):
     result = evaluate("patients", TRAINED)
     assert (result["examples"], result["seen_in_training"], result["accuracy"]) == (0, 240, None)
@@ -217,7 +223,7 @@ def test_without_labels_it_says_where_it_looked_and_distrusts_shifted_rows(model
     features = NEW.drop(columns="sick")
     result = evaluate("patients", features)
     assert not result["has_labels"] and "accuracy" not in result
-    assert "has no column 'sick' or 'label'" in result["summary"][1]
+    assert "has no column 'sick' or 'label'" in result["notes"][0]
     model = dgflow.load(models["patients"])
     estimates = {
         "confidence": model.predict_proba(features).max(axis=1).mean(),
@@ -229,7 +235,7 @@ def test_without_labels_it_says_where_it_looked_and_distrusts_shifted_rows(model
     in_months = evaluate("patients", features.assign(age=12 * features.age))
     assert in_months["is_shifted"] and not in_months["estimate_is_trusted"]
     assert "'age'" in in_months["warnings"][0]
-    assert "is empty" in evaluate("patients", NEW.assign(sick=np.nan))["summary"][1]
+    assert "is empty" in evaluate("patients", NEW.assign(sick=np.nan))["notes"][0]
 
 
 def test_a_regression_has_its_errors_and_the_coverage_of_its_interval(models, evaluate):
@@ -278,7 +284,7 @@ def test_images_are_labelled_by_their_folders_and_recognised_under_other_names(e
 
     pixels = evaluate("images", np.stack(opened), labels)
     assert pixels["seen_in_training"] is None and "Not compared" in str(pixels["warnings"])
-    assert "no subfolder" in evaluate("images", "by_domain/y/dog")["summary"][1]
+    assert "no subfolder" in evaluate("images", "by_domain/y/dog")["notes"][0]
 
 
 def test_texts_are_recognised_in_files_tables_and_lists(evaluate):

@@ -4,7 +4,7 @@ A hash covers an image's bytes, or a row's parsed cells and text. It does not de
 name or format, on the order of rows or columns, or on the label.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from dgflow.core.parquet import read_chunks, to_matrix
 from dgflow.core.store import Arrays
 from dgflow.data.example import content_digest
 from dgflow.data.parsing.column import category_name
+from dgflow.data.readers.prediction.digests import without_differences_of_format
 from dgflow.data.row_log import short_hashes
 from dgflow.data.rows import Names, row_digests
 from dgflow.jobs.context import JobContext
@@ -66,19 +67,20 @@ class SeenExamples:
         linked_names = {name for names in index.links for name in names}
         digests_by_domain = []
         group_names = set()
-        independent: list[str] = []
+        independent = []
         linked = set()
         for file in index.files:
-            digests, groups = _read_digests_and_groups(file, model)
-            digests_by_domain.append(digests)
-            group_names.update(groups)
-            for digest, group in zip(digests, groups, strict=True):
-                if model.takes_images or digest in linked_names:
+            digests = []
+            for digest, stored_digest, group in _read_examples(file, model):
+                digests.append(digest)
+                group_names.add(group)
+                if model.takes_images or stored_digest in linked_names:
                     linked.add((digest, ""))
                 elif group:
                     linked.add((digest, group))
                 else:
                     independent.append(digest)
+            digests_by_domain.append(digests)
 
         domains = [short_hashes(digests) for digests in digests_by_domain]
         domains.append(np.concatenate(domains))
@@ -208,17 +210,14 @@ def _hash_groups(names: Iterable[str]) -> Hashes:
     return short_hashes([content_digest(category_name(name).encode()) for name in names])
 
 
-def _read_digests_and_groups(file: Path, model: SavedModel) -> tuple[Sequence[str], Sequence[str]]:
-    """Return the hash of what the model takes of each example in a file, and each one's group."""
+def _read_examples(file: Path, model: SavedModel) -> Iterator[tuple[str, str, str]]:
+    """Yield the hash of what the model takes of each example, its stored hash, and its group."""
     # The stored hash covers a dataset's text, which a model of its other columns is not given.
-    takes_only_cells = not (model.takes_images or model.text_columns)
-    rehashes = takes_only_cells and bool(model.feature_names)
-    digests = []
-    groups = []
-    for chunk in read_chunks(file, ["group", "features" if rehashes else "digest"]):
-        groups += chunk["group"].to_pylist()
-        if rehashes:
-            digests += row_digests(to_matrix(chunk["features"]))
-        else:
-            digests += chunk["digest"].to_pylist()
-    return digests, groups
+    takes_only_columns = bool(model.feature_names) and not model.text_columns
+    columns = ["digest", "group", "features"] if takes_only_columns else ["digest", "group"]
+    for chunk in read_chunks(file, columns):
+        stored_digests = chunk["digest"].to_pylist()
+        digests = stored_digests
+        if takes_only_columns:
+            digests = row_digests(without_differences_of_format(to_matrix(chunk["features"])))
+        yield from zip(digests, stored_digests, chunk["group"].to_pylist(), strict=True)

@@ -6,7 +6,7 @@ from dgflow.core.names import join_names
 from dgflow.evaluation.calibration import calibration_error, merge_bins
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.prediction_intervals import PredictionInterval
-from dgflow.models.evaluating.findings import MOST_ROWS_SHOWN, Findings, count_examples
+from dgflow.models.evaluating.findings import Findings, count_examples, worst_first_table
 from dgflow.models.evaluating.predictions import Predictions, Score
 from dgflow.report.table import MISSING, Table
 
@@ -38,8 +38,8 @@ def add_classes(findings: Findings, predictions: Predictions) -> None:
     unknown = {names[label]: len(by_class[label].labels) for label in by_class if label >= n_known}
     findings.values |= {"classes": entries, "unknown_classes": unknown}
     columns = ["True class", "Examples", "Accuracy", "95% interval", "Most often mistaken for"]
-    caption = f"The worst classes come first. At most {MOST_ROWS_SHOWN} are shown."
-    findings.tables.append(Table("Classes", caption, columns, rows[:MOST_ROWS_SHOWN]))
+    caption = "The worst classes come first."
+    findings.tables.append(worst_first_table("Classes", caption, columns, rows))
 
     n_named = min(N_CLASSES_NAMED, len(entries) - 1)
     worst = [
@@ -71,10 +71,10 @@ def add_calibration(findings: Findings, predictions: Predictions) -> None:
     findings.values["calibration"] = {"mean_confidence": mean_confidence, "ece": ece}
 
     accuracy = predictions.share(is_correct)
-    verdict = _place(mean_confidence, accuracy, "too unsure", "too sure", "not clearly off")
+    verdict = _place(mean_confidence, accuracy, "underconfident", "overconfident")
     findings.sentences.append(
-        f"Its mean confidence is {mean_confidence:.1%} and its accuracy {accuracy.value:.1%}, so "
-        f"on average it is {verdict}."
+        f"Its mean confidence is {mean_confidence:.1%} and its accuracy {accuracy.value:.1%}, "
+        f"{verdict}."
     )
 
     rows = []
@@ -100,19 +100,21 @@ def add_coverage(
     low, high = interval.around(predictions.predicted)
     coverage = predictions.share((low <= predictions.labels) & (predictions.labels <= high))
     findings.values["calibration"] = {"level": interval.level, **coverage.entries("coverage")}
-    verdict = _place(interval.level, coverage, "too wide", "too narrow", "not clearly off")
+    verdict = _place(interval.level, coverage, "too wide", "too narrow")
     findings.sentences.append(
         f"Its {interval.level:.0%} prediction interval holds {coverage.value:.1%} of the true "
-        f"values ({coverage.format_interval(ACCURACY)}), so it is {verdict}."
+        f"values ({coverage.format_interval(ACCURACY)}), {verdict}."
     )
 
 
-def _place(claim: float, share: Score, if_below: str, if_above: str, otherwise: str) -> str:
+def _place(claim: float, share: Score, if_below: str, if_above: str) -> str:
     """Return the words for where a claimed share lies against the measured one's interval."""
     assert share.low is not None and share.high is not None
     if claim < share.low:
-        return if_below
-    return if_above if claim > share.high else otherwise
+        return f"so here it is {if_below}"
+    if claim > share.high:
+        return f"so here it is {if_above}"
+    return "and chance can explain the difference"
 
 
 def _cells(members: Predictions, accuracy: Score) -> list[str]:

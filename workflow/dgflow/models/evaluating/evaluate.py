@@ -71,12 +71,12 @@ def _judge(scorer: Scorer, inputs: Any, y: Any, columns: Mapping[str, str]) -> F
             "their groups. Evaluate it on new ones."
         )
     if not has_labels:
-        findings.sentences.insert(1, f"No labels were found: {labelled.why_unlabelled}")
+        findings.sentences[0] = f"No labels were found. {findings.sentences[0]}"
+        findings.notes.insert(0, f"There are no labels, as {labelled.why_unlabelled}")
 
     counts = {"examples": len(sample.scores), **sample.counts}
     findings.values = {"has_labels": has_labels, **counts, **findings.values}
     findings.values["is_shifted"] = sample.is_shifted
     findings.notes = sample.notes + findings.notes
-    warnings = sample.shift_warnings + warnings + sample.warnings + findings.warnings
-    findings.warnings = [warning[0].upper() + warning[1:] for warning in warnings]
+    findings.warnings = sample.shift_warnings + warnings + sample.warnings + findings.warnings
     return findings

@@ -1,6 +1,7 @@
 """What an evaluation has found, both as values for programs and as text for people."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +36,15 @@ class Findings:
 def count_examples(count: Any) -> str:
     """Return a number of examples in words, such as "1 example" or "1,200 examples"."""
     return "1 example" if count == 1 else f"{count:,} examples"
+
+
+def worst_first_table(
+    title: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[str]]
+) -> Table:
+    """Return a table of only the first rows, which are the worst, so that the page stays short."""
+    if len(rows) > MOST_ROWS_SHOWN:
+        caption += f" These are the worst {MOST_ROWS_SHOWN} of {len(rows):,}; `--json` gives all."
+    return Table(title, caption, columns, rows[:MOST_ROWS_SHOWN])
 
 
 def finite_or_none(number: float) -> float | None:

@@ -200,5 +200,5 @@ def _score(scorer: Scorer, labelled: LabelledInput, is_kept: Mask, sample: Sampl
         sample.notes.append(
             "This model cannot tell whether examples differ from its training data."
         )
-    sample.shift_warnings = shift_check.warnings()
+    sample.shift_warnings = [text[0].upper() + text[1:] for text in shift_check.warnings()]
     return np.concatenate(chunks)

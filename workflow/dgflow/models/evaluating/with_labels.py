@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dgflow.core.names import join_names
 from dgflow.data.rows import Names
 from dgflow.evaluation.metrics import Metric
 from dgflow.models.evaluating import promised_range
 from dgflow.models.evaluating.details import add_calibration, add_classes, add_coverage
-from dgflow.models.evaluating.findings import MOST_ROWS_SHOWN, Findings, count_examples
+from dgflow.models.evaluating.findings import Findings, count_examples, worst_first_table
 from dgflow.models.evaluating.predictions import Predictions, Score
 from dgflow.models.evaluating.sample import Sample
 from dgflow.models.record import SavedModel
@@ -20,7 +21,7 @@ VERDICT_WORDS = {
     "within_error": "within the error",
     "worse": "worse",
     "better": "better",
-    "no_range": MISSING,
+    "no_range": "none",
 }
 
 
@@ -61,6 +62,7 @@ def judge_with_labels(sample: Sample, scorer: Scorer) -> Findings:
     else:
         add_classes(findings, predictions)
         add_calibration(findings, predictions)
+    findings.notes += _describe_known_domains(sample.domains, saved)
     findings.notes += _describe_groups(predictions)
     return findings
 
@@ -187,14 +189,25 @@ def _add_domains(
             ]
         )
 
-    worst_name, _, worst_score, worst_interval, _ = rows[0]
+    worst_name, n_in_worst, worst_score, *_ = rows[0]
     findings.sentences.append(
-        f"Of the {len(names):,} domains, the worst is '{worst_name}', at {worst_score} "
-        f"({worst_interval})."
+        f"Of the {len(names):,} domains, the worst is '{worst_name}', with {worst_score} on "
+        f"{n_in_worst} of the examples."
     )
-    columns = ["Domain", "Examples", metric.heading, "95% interval", "Against the promise"]
-    caption = f"Each domain is scored alone. At most the worst {MOST_ROWS_SHOWN} are shown."
-    findings.tables.append(Table("Domains", caption, columns, rows[:MOST_ROWS_SHOWN]))
+    columns = ["Domain", "Examples", metric.heading, "95% interval", "Promised range"]
+    caption = "Each domain is scored alone, and the worst come first."
+    findings.tables.append(worst_first_table("Domains", caption, columns, rows))
+
+
+def _describe_known_domains(domains: Names, saved: SavedModel) -> list[str]:
+    fitted = saved.choice or saved.calibration or saved.interval
+    known = sorted(set(domains.tolist()).intersection(fitted.domains if fitted else []))
+    if not known:
+        return []
+    return [
+        f"The model was trained on other examples of {join_names(known, 3)}. It may do worse on a "
+        "new domain than on those."
+    ]
 
 
 def _describe_groups(predictions: Predictions) -> list[str]:

@@ -1,17 +1,23 @@
 """Hash a new example as its dataset would have, so that a model can tell if it was trained on."""
 
+import zlib
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.data.example import content_digest
+from dgflow.data.parsing.column import N_CATEGORY_HASHES
 from dgflow.data.readers.prediction.matching import InputSchema
 from dgflow.data.readers.prediction.unlabelled import Unlabelled
 from dgflow.data.rows import digest_with_text
 
 NO_DIGEST = "0" * len(content_digest(b""))
 """This stands for the hash of an example that cannot be compared with the training data."""
+
+NAN = np.float32("nan")
+NONE_HASH = zlib.crc32(b"None") % N_CATEGORY_HASHES
 
 
 def example_digest(example: Unlabelled, schema: InputSchema) -> str:
@@ -21,10 +27,20 @@ def example_digest(example: Unlabelled, schema: InputSchema) -> str:
         return image_digest(content)
     if schema.takes_images:
         return NO_DIGEST  # These features were computed from an image, whose file is not here.
+    if schema.feature_names and not schema.takes_text:
+        content = without_differences_of_format(content)
     # Every NaN gets the same bits, as in a dataset.
-    cells = np.where(np.isnan(content), np.float32("nan"), content)
+    cells = np.where(np.isnan(content), NAN, content)
     digest = content_digest(cells.tobytes()) if len(cells) else ""
     return digest if example.text is None else digest_with_text(digest, example.text)
+
+
+def without_differences_of_format(cells: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return a table's cells as they would be after any program had read and written them.
+
+    pandas takes the category "None" for a missing value, and a spreadsheet turns −0 into 0.
+    """
+    return np.where(np.isnan(cells) | (cells == NONE_HASH), NAN, cells + np.float32(0))
 
 
 def image_digest(image: object) -> str:

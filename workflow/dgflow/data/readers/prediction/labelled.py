@@ -160,7 +160,7 @@ class LabelledReader:
             inputs = list(inputs)
         labelled, ids = self._hash(partial(read_in_memory, inputs))
         if not hasattr(inputs, "itertuples"):
-            labelled.why_unlabelled = "give them as the second argument, as in `evaluate(X, y)`."
+            labelled.why_unlabelled = "none were given beside the examples, as in `evaluate(X, y)`."
             return labelled
 
         matched = match_columns(DataFrameTable(inputs), self._schema)
