@@ -36,7 +36,7 @@ from dgflow.pipeline.plan import build_plan, inspect_results
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 PROJECT = FIXTURES / "project"
-MADE_FROM_RESULTS = ("index", "presentation", "predictions")
+MADE_FROM_RESULTS = ("index", "presentation", "predictions", "domain_profiles")
 DOMAINS = ("a", "b", "c")
 CLASSIFICATION_METRICS = [metric.name for metric in metrics_of("classification")]
 ODD_NAMES = ["=1+1", "$(touch hacked) '", "<script>é\\ {x} 5%_#", "a.b", "a b", "NA", "-15"]

@@ -1,6 +1,7 @@
 from dgflow.methods.cross_validated import FitMethod
 from dgflow.methods.ensemble import FitEnsemble
 from dgflow.studies.compare.jobs import ExportCandidate, ExportRecommended
+from dgflow.studies.shared.jobs import ProfileDomains
 
 
 rule fit_method:
@@ -43,6 +44,25 @@ rule fit_ensemble:
         job=job_request(FitEnsemble),
     shell:
         run_function(FitEnsemble, "dgflow.methods.ensemble_fitting:fit_ensemble")
+
+
+rule profile_domains:
+    """Measure how each test domain differs from the others, on one backbone's features."""
+    input:
+        features=planned(ProfileDomains, "results/indexes/features/{dataset}/{backbone}.json"),
+        stale=rerun_if_stale(ProfileDomains),
+    output:
+        "results/profiles/{experiment}/{dataset}/{backbone}.npz",
+    log:
+        "results/logs/profiles/{experiment}/{dataset}/{backbone}.npz.log",
+    conda:
+        scheduling.environment
+    resources:
+        **scheduling.resources(ProfileDomains),
+    params:
+        job=job_request(ProfileDomains),
+    shell:
+        run_function(ProfileDomains, "dgflow.studies.compare.profiling:profile_domains")
 
 
 rule export_recommended:

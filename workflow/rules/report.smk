@@ -56,6 +56,7 @@ rule write_table:
     input:
         runs=planned(WriteTable, "results/indexes/runs/*.json"),
         manifests=planned(WriteTable, "results/indexes/manifests/*.json"),
+        profiles=planned(WriteTable, "results/profiles/*.npz"),
         stale=rerun_if_stale(WriteTable),
     output:
         csv=report("results/tables/{table}.csv", category="Tables"),
@@ -78,6 +79,7 @@ rule draw_figure:
     input:
         runs=planned(DrawFigure, "results/indexes/runs/*.json"),
         manifests=planned(DrawFigure, "results/indexes/manifests/*.json"),
+        profiles=planned(DrawFigure, "results/profiles/*.npz"),
         stale=rerun_if_stale(DrawFigure),
     output:
         pdf=report("results/figures/{figure}.pdf", category="Figures"),
@@ -121,6 +123,7 @@ rule write_report:
     input:
         runs=planned(WriteReport, "results/indexes/runs/*.json"),
         manifests=planned(WriteReport, "results/indexes/manifests/*.json"),
+        profiles=planned(WriteReport, "results/profiles/*.npz"),
         features=planned(WriteReport, "results/indexes/features/*.json"),
         models=planned(WriteReport, "results/models/*/recommended.npz"),
         figures=planned(WriteReport, "results/figures/*.png"),

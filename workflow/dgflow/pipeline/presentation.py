@@ -28,6 +28,7 @@ from dgflow.studies.shared.jobs import (
     ExportPredictions,
     IndexRuns,
     Presentation,
+    ProfileDomains,
     ReportItem,
     ReportPartial,
     WriteReport,
@@ -76,6 +77,7 @@ def plan_partial(jobs: Jobs, freshness: Freshness) -> Job:
         finished_runs=[_finished_outputs(runs, freshness) for runs in runs_by_unit],
         manifests=manifests,
         manifest_indexes={job.names.dataset: Path(job.output) for job in jobs.of(ListDomains)},
+        profiles=_finished_outputs(jobs.of(ProfileDomains), freshness),
         n_planned_runs=sum(len(runs) for runs in runs_by_unit),
     )
     return jobs.add(spec, Names(), cost=report.cost)
@@ -155,6 +157,9 @@ class _PresentationPlanner:
         run_indexes = [self.run_indexes[unit.names] for unit in units]
         manifests = [self.inputs.manifests(dataset) for dataset in datasets]
         job_inputs = {"runs": run_indexes, "manifests": manifests, **extra_inputs}
+        if any(item.reads_profiles for item in items):
+            profiles = self.jobs.of(ProfileDomains)
+            job_inputs["profiles"] = [job for job in profiles if job.names in shown_names]
         base_seconds = FIGURE_SECONDS if spec_class is DrawFigure else TABLE_SECONDS
         cost = _estimate_cost(run_indexes, base_seconds)
         self.jobs.add(spec, Names(), job_inputs, cost=cost, **wildcards)

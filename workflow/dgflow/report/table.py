@@ -83,6 +83,8 @@ class Table:
         Whether the best score is marked in each row, as opposed to each column of a section.
     csv_only_rows : sequence of sequences of str or Number
         Further rows, which only the CSV file has.
+    findings : sequence of str
+        Paragraphs that say what the table shows. They precede it in the report and in Markdown.
 
     Examples
     --------
@@ -101,6 +103,7 @@ class Table:
     shows_n: bool = False
     ranks_across: bool = False
     csv_only_rows: Sequence[Sequence[Entry]] = ()
+    findings: Sequence[str] = ()
 
     @property
     def legend(self) -> str:
@@ -133,7 +136,7 @@ class Table:
 
     def markdown(self) -> str:
         """Return the title, the table and its legend as Markdown."""
-        return to_markdown(self._layout(), self.title, self.legend)
+        return to_markdown(self._layout(), self.title, self.legend, self.findings)
 
     def latex(self, label: str = "table") -> str:
         """Return the table as LaTeX floats with a caption and the label `tab:<label>`."""

@@ -16,9 +16,10 @@ _MARKDOWN_SYNTAX = re.compile(
 )
 
 
-def to_markdown(layout: TableLayout, title: str, caption: str) -> str:
-    """Return the table as Markdown, between its title and its caption."""
+def to_markdown(layout: TableLayout, title: str, caption: str, findings: Sequence[str] = ()) -> str:
+    """Return the table as Markdown, after its title and any findings, and before its caption."""
     paragraphs = [f"**{_escape_markdown(title)}**"]
+    paragraphs += [_escape_markdown(paragraph) for paragraph in findings]
     paragraphs += [_markdown_table(part) for part in layout.narrowed()]
     paragraphs.append(_escape_markdown(caption))
     return "\n\n".join(paragraphs) + "\n"

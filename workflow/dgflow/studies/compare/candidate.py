@@ -96,6 +96,19 @@ class Candidate:
                 changes += test.weight * self._changes_in(test)
         return changes / len(seeds)
 
+    def score_changes_by_domain(
+        self, seeds: Sequence[int], domains: Sequence[str]
+    ) -> dict[str, Floats]:
+        """Return how its score on each domain changes without each block of the `Jackknife`."""
+        examples = self.unit.examples
+        changes = {domain: np.zeros(self.unit.jackknife.n_blocks) for domain in domains}
+        for seed in seeds:
+            for test in self.tests(seed, domains):
+                domain = examples.domains[examples.domain[test.rows[0]]]
+                weight = test.weight * len(domains) / len(seeds)
+                changes[domain] += weight * self._changes_in(test)
+        return changes
+
     def _changes_in(self, test: DomainTest) -> Floats:
         jackknife = self.unit.jackknife
         if self.unit.metric.name == "accuracy":

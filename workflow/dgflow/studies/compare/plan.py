@@ -5,13 +5,15 @@ from itertools import chain, product
 
 from dgflow.core.errors import config_error, suggest
 from dgflow.core.names import normalise_name, slug
-from dgflow.jobs.job import check_job_limit
+from dgflow.inputs.plan import MB_PER_FLOAT32
+from dgflow.jobs.job import Cost, check_job_limit
 from dgflow.methods.base import Method, PlannedMethod
 from dgflow.methods.constant import Constant
 from dgflow.methods.registry import METHOD_KINDS
 from dgflow.studies.compare.forward_splits import domains_in_time_order
 from dgflow.studies.compare.plan_models import plan_models, plan_refits
 from dgflow.studies.compare.splits import ComparePlan, make_splits, refit_split
+from dgflow.studies.shared.jobs import ProfileDomains
 
 DEFAULT_SEEDS = 5
 ENOUGH_SEEDS = 3
@@ -49,6 +51,7 @@ def plan_candidates(units: Sequence[ComparePlan], margin: float, alpha: float) -
     for unit in units:
         _check_methods(unit)
         _check_baseline(unit, units)
+        _plan_profiles(unit)
     plan_models(units, planned, margin, alpha)
 
 
@@ -84,6 +87,25 @@ def _plan_jobs(unit: ComparePlan, method: Method) -> PlannedMethod:
     unit.runs_by_method[method.name] = list(chain.from_iterable(jobs.values()))
     jobs[refit_split(unit), unit.experiment.seeds[0]] = plan_refits(unit, method)
     return PlannedMethod(method, jobs)
+
+
+def _plan_profiles(unit: ComparePlan) -> None:
+    """Add the job that compares the domains' features, unless that would need an extraction."""
+    if not any("features" in run.inputs for run in unit.runs):
+        return
+    dataset = unit.names.dataset
+    backbone = unit.names.backbone
+    n_examples = unit.inputs.contents(dataset).examples
+    features_mb = MB_PER_FLOAT32 * n_examples * unit.inputs.width(dataset, backbone)
+    cost = Cost(
+        mem_mb=2000 + n_examples / 1000,
+        minutes=20 + features_mb / 1000,
+        seconds=0.2 + n_examples / 200_000 + features_mb / 200,
+        disk_mb=0.1,
+    )
+    spec = ProfileDomains(unit.domains, list(unit.splits.values()))
+    features = unit.inputs.features(dataset, backbone)
+    unit.jobs.add(spec, unit.names, {"features": [features]}, cost=cost)
 
 
 def _resolve_metric(unit: ComparePlan) -> None:

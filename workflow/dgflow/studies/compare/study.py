@@ -135,6 +135,28 @@ REPORT_ITEMS = (
         ),
     ),
     ReportItem(
+        name="domain_differences",
+        kind="table",
+        function="dgflow.studies.compare.weak_domain:domain_differences",
+        per_dataset=True,
+        in_report="model",
+        reads_profiles=True,
+    ),
+    ReportItem(
+        name="domain_map",
+        kind="figure",
+        function="dgflow.studies.compare.domain_map:domain_map",
+        per_dataset=True,
+        in_report="model",
+        reads_profiles=True,
+        title="Map of the domains",
+        caption=(
+            "A sample of each domain's examples, on the first two principal components of their "
+            "features. Large markers are the domains' medians, and extreme examples are drawn at "
+            "the edge. Domains that overlap here may still differ in other directions."
+        ),
+    ),
+    ReportItem(
         name="model_errors",
         kind="table",
         function="dgflow.studies.compare.residuals:model_errors",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from dgflow.data.splits import Split
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.index import IndexFiles
 from dgflow.jobs.job import Names, Spec
@@ -36,6 +37,8 @@ class ReportItem:
         Where the report shows a table or figure. "first" is at the top, and "model" is beside the
         exported model. "open" and "folded" are in the study's section, expanded or collapsed.
         "no" leaves a table out. Listings are never shown.
+    reads_profiles
+        Whether its function reads the `ProfileDomains` results of its units.
     section, units
         The title of the item's section, and the units that it shows. Planning fills these in.
     """
@@ -48,6 +51,7 @@ class ReportItem:
     per_dataset: bool = False
     needs: str = ""
     in_report: Literal["first", "model", "open", "folded", "no"] = "open"
+    reads_profiles: bool = False
     section: str = ""
     units: tuple[Names, ...] = ()
 
@@ -61,6 +65,22 @@ class IndexRuns(IndexFiles):
     """Lists the run files of one unit, so that later jobs need only this one input."""
 
     OUTPUTS = ("results/indexes/runs/{unit}.json",)
+
+
+@dataclass(frozen=True)
+class ProfileDomains(Spec):
+    """Measures how each test domain differs from those it was tested from, and maps all domains.
+
+    It reads one backbone's features and no run, so a new method, seed or metric does not redo it.
+    It is not `DERIVED`, so that no table or figure needs the features once it is done.
+    """
+
+    KIND = "domain_profiles"
+    OUTPUTS = ("results/profiles/{experiment}/{dataset}/{backbone}.npz",)
+    RUN = "dgflow.studies.compare.profiling:profile_domains"
+
+    domains: list[str]
+    splits: list[Split]
 
 
 @dataclass(frozen=True)
@@ -161,6 +181,8 @@ class ReportPartial(Presentation):
     """The files of each dataset's finished manifests."""
     manifest_indexes: dict[str, Path]
     """The index of each dataset's manifests, which exists once a run on it has finished."""
+    profiles: list[Path]
+    """The finished results of `ProfileDomains`."""
     n_planned_runs: int
 
 

@@ -70,7 +70,7 @@ def report_partial(spec: ReportPartial, context: JobContext) -> None:
             units.append(unit)
     if not units:
         raise DgflowError("no run of this config has finished yet.")
-    results = ReportData(units, spec, spec.manifests, partial=True)
+    results = ReportData(units, spec, spec.manifests, spec.profiles, partial=True)
 
     folder = context.output
     items = [item for item in spec.items if results.only(item.units).units]

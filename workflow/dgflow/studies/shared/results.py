@@ -289,6 +289,8 @@ class ReportData(Generic[ResultsT]):
         The job's spec, which has the config's margin, alpha and display names.
     manifests
         The manifest files of each dataset.
+    profiles
+        The results of `ProfileDomains`, for an item that `reads_profiles`.
     partial
         Whether this is a partial report, in which runs may be missing.
     """
@@ -296,6 +298,7 @@ class ReportData(Generic[ResultsT]):
     units: Sequence[ResultsT]
     options: Presentation
     manifests: dict[str, list[Path]]
+    profiles: Sequence[Path] = ()
     partial: bool = False
 
     def only(self, names: Sequence[Names]) -> "ReportData[ResultsT]":

@@ -36,7 +36,7 @@ def load_report_data(spec: Presentation, context: JobContext) -> AnyReportData:
     for unit, index_path in zip(spec.units, context.inputs("runs"), strict=True):
         manifest_index = manifest_indexes.get(unit.names.dataset)
         units.append(_load_unit(unit, index_path, spec.display_names, manifest_index))
-    return ReportData(units, spec, manifests)
+    return ReportData(units, spec, manifests, context.inputs("profiles"))
 
 
 def _load_unit(
