@@ -58,7 +58,24 @@ def test_a_change_of_spread_is_not_described_by_equal_medians():
     (difference,) = first_domains_differences(comparison, cells)
     is_below = cells <= difference.value
     assert difference.kind == "at_most"
-    assert [difference.own, difference.others] == pytest.approx(is_below.reshape(2, -1).mean(1))
+    assert [difference.in_domain, difference.in_others] == pytest.approx(
+        is_below.reshape(2, -1).mean(1)
+    )
+
+
+def test_a_small_domain_below_a_nearly_constant_column_is_found():
+    comparison = each_against_the_rest([30, 1000])
+    cells = np.where(comparison.domain, 100.0, np.arange(1030))
+    (difference,) = first_domains_differences(comparison, cells)
+    assert (difference.kind, difference.in_domain, difference.in_others) == ("median", 14.5, 100)
+
+
+def test_rare_categories_still_count_in_the_shares():
+    comparison = each_against_the_rest([4000, 4000])
+    cells = np.where(np.arange(8000) < 3000, 0.0, np.arange(8000) % 2500)
+    column = Column("product", "category", tuple(map(str, range(2500))))
+    (difference,) = first_domains_differences(comparison, cells, column)
+    assert (difference.value, difference.in_domain) == ("0", pytest.approx(0.75))
 
 
 def test_many_small_new_categories_count_together():
@@ -66,15 +83,15 @@ def test_many_small_new_categories_count_together():
     cells = np.where(comparison.domain, np.arange(600) % 40, 20 + np.arange(600) % 40)
     column = Column("product", "category", tuple(map(str, range(60))))
     (difference,) = first_domains_differences(comparison, cells.astype(float), column)
-    assert (difference.kind, difference.own) == ("new_categories", pytest.approx(0.5))
+    assert (difference.kind, difference.in_domain) == ("new_categories", pytest.approx(0.5))
 
 
 def test_the_others_count_by_their_full_sizes_and_not_by_their_samples():
     comparison = each_against_the_rest([100, 100, 100], sizes=[100, 900, 100])
     cells = np.where(comparison.domain == 1, 1, np.nan)
     (difference,) = first_domains_differences(comparison, cells)
-    assert (difference.kind, difference.own) == ("missing", 1)
-    assert difference.others == pytest.approx(0.1)
+    assert (difference.kind, difference.in_domain) == ("missing", 1)
+    assert difference.in_others == pytest.approx(0.1)
 
 
 def test_the_distance_is_the_one_that_predict_warns_by():

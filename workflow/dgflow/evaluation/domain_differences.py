@@ -31,6 +31,7 @@ THRESHOLD_QUANTILES = np.linspace(0.1, 0.9, 9)
 MOST_CODES = 6
 """A column of numbers with this few different values is treated as one of categories."""
 MOST_CATEGORIES = 1000
+RARE_CATEGORIES = "(a rare category)"
 SHARE_OF_GAP_AT_MEDIAN = 0.4
 """Medians describe a difference only if this much of it shows there, unlike a change of spread."""
 
@@ -44,7 +45,7 @@ class Difference:
     name : str
         The name of the column or the class.
     kind : {"missing", "category", "new_categories", "at_most", "median", "class"}
-    own, others : float
+    in_domain, in_others : float
         The share of examples in the domain and in the others, or for "median" the two medians.
     size : float
         How much of the domain is affected, from 0 to 1. Differences are ranked by it.
@@ -54,8 +55,8 @@ class Difference:
 
     name: str
     kind: str
-    own: float
-    others: float
+    in_domain: float
+    in_others: float
     size: float
     value: str | float | None = None
 
@@ -66,9 +67,9 @@ class Shares(NamedTuple):
     The numbers of independent examples behind them have the shape (tests, 1).
     """
 
-    own: Floats
-    others: Floats
-    n_own: Floats
+    in_domain: Floats
+    in_others: Floats
+    n_in_domain: Floats
     n_others: Floats
 
     def exceed_chance(self, n_columns: int = 1) -> NDArray[np.bool_]:
@@ -77,11 +78,15 @@ class Shares(NamedTuple):
         The p-value is bounded by Chernoff's inequality, which unlike the normal approximation
         holds for a handful of examples too.
         """
-        total = self.n_own * self.own + self.n_others * self.others
-        pooled = _ratio(total, self.n_own + self.n_others)
-        evidence = self.n_own * _divergence(self.own, pooled)
-        evidence += self.n_others * _divergence(self.others, pooled)
-        return 2 * np.exp(-evidence) * self.own.size * n_columns <= FALSE_ALARM_RATE
+        total = self.n_in_domain * self.in_domain + self.n_others * self.in_others
+        pooled = _ratio(total, self.n_in_domain + self.n_others)
+        evidence = self.n_in_domain * _divergence(self.in_domain, pooled)
+        evidence += self.n_others * _divergence(self.in_others, pooled)
+        return 2 * np.exp(-evidence) * self.in_domain.size * n_columns <= FALSE_ALARM_RATE
+
+
+SharesOfKind = tuple[str, list[str | float | None], Shares]
+"""This holds a `Difference.kind`, the `Difference.value` of each share, and the shares."""
 
 
 class DomainComparison:
@@ -118,7 +123,7 @@ class DomainComparison:
         self.weights = other_sizes / other_sizes.sum(axis=1, keepdims=True)
 
         n_independent = count_independent(domain, units)
-        self.n_own = n_independent[tests, None]
+        self.n_in_domain = n_independent[tests, None]
         self.n_others = 1 / (self.weights**2 @ (1 / n_independent))[:, None]
 
     def class_differences(
@@ -126,15 +131,15 @@ class DomainComparison:
     ) -> tuple[list[list[Difference]], list[int]]:
         """Return the `most` classes that differ most in each test domain, and how many differ."""
         shares = self._shares_of_values(self._count(labels, len(classes)))
-        effects = 2 * np.abs(np.arcsin(np.sqrt(shares.own)) - np.arcsin(np.sqrt(shares.others)))
-        differs = shares.exceed_chance() & (effects >= SMALLEST_CLASS_EFFECT)
+        angles = 2 * np.arcsin(np.sqrt([shares.in_domain, shares.in_others]))
+        differs = shares.exceed_chance() & (np.abs(angles[0] - angles[1]) >= SMALLEST_CLASS_EFFECT)
 
         differences: list[list[Difference]] = [[] for _ in self.tests]
         for test, code in np.argwhere(differs):
-            own = float(shares.own[test, code])
-            others = float(shares.others[test, code])
-            difference = Difference(classes[code], "class", own, others, abs(own - others))
-            differences[test].append(difference)
+            in_domain = float(shares.in_domain[test, code])
+            others = float(shares.in_others[test, code])
+            size = abs(in_domain - others)
+            differences[test].append(Difference(classes[code], "class", in_domain, others, size))
         largest = [sorted(of_test, key=_largest_first)[:most] for of_test in differences]
         return largest, [len(of_test) for of_test in differences]
 
@@ -166,47 +171,51 @@ class DomainComparison:
         has_value = ~np.isnan(cells)
         present = self._count(np.where(has_value, 0, -1), 1) / self.n_rows[:, None]
         missing = Shares(
-            1 - present[self.tests], self.weights @ (1 - present), self.n_own, self.n_others
+            1 - present[self.tests], self.weights @ (1 - present), self.n_in_domain, self.n_others
         )
-        findings = [("missing", [None], missing)]
+        findings: list[SharesOfKind] = [("missing", [None], missing)]
         if has_value.any():
             findings += self._shares_of_column(cells, column)
 
         largest: dict[int, Difference] = {}
         for kind, values, shares in findings:
-            gaps = np.abs(shares.own - shares.others)
+            gaps = np.abs(shares.in_domain - shares.in_others)
             differs = shares.exceed_chance(n_columns * len(findings)) & (gaps >= SMALLEST_GAP)
             if kind == "new_categories":
-                differs &= shares.own > shares.others
+                differs &= shares.in_domain > shares.in_others
             sizes = gaps if kind == "missing" else gaps * present[self.tests]
             for test, index in np.argwhere(differs).tolist():
-                own = float(shares.own[test, index])
-                others = float(shares.others[test, index])
+                in_domain = float(shares.in_domain[test, index])
+                others = float(shares.in_others[test, index])
                 size = float(sizes[test, index])
-                difference = Difference(column.name, kind, own, others, size, values[index])
+                difference = Difference(column.name, kind, in_domain, others, size, values[index])
                 largest[test] = min(largest.get(test, difference), difference, key=_largest_first)
         return largest
 
-    def _shares_of_column(
-        self, cells: Cells, column: Column
-    ) -> list[tuple[str, list[str | float | None], Shares]]:
+    def _shares_of_column(self, cells: Cells, column: Column) -> list[SharesOfKind]:
         """Return each kind of share that a column's values have, with what the shares are of."""
         is_missing = np.isnan(cells)
         distinct, frequencies = np.unique(cells[~is_missing], return_counts=True)
         if column.type == "number" and len(distinct) > MOST_CODES:
             thresholds = np.quantile(cells[~is_missing], THRESHOLD_QUANTILES, method="lower")
-            thresholds = np.unique(thresholds)
+            # If nearly all cells hold the highest value, only a lower threshold divides them.
+            just_below = distinct[distinct < thresholds[0]][-1:]
+            thresholds = np.unique(np.concatenate([just_below, thresholds]))
             bins = np.where(is_missing, -1, np.searchsorted(thresholds, cells))
             shares = self._shares_of_values(self._count(bins, len(thresholds) + 1))
             at_most = shares._replace(
-                own=shares.own.cumsum(axis=1)[:, :-1], others=shares.others.cumsum(axis=1)[:, :-1]
+                in_domain=shares.in_domain.cumsum(axis=1)[:, :-1],
+                in_others=shares.in_others.cumsum(axis=1)[:, :-1],
             )
             return [("at_most", thresholds.tolist(), at_most)]
 
         commonest = np.sort(distinct[np.argsort(-frequencies, kind="stable")[:MOST_CATEGORIES]])
-        codes = np.where(np.isin(cells, commonest), np.searchsorted(commonest, cells), -1)
-        shares = self._shares_of_values(self._count(codes, len(commonest)))
         values = [_name_of_value(value, column) for value in commonest.tolist()]
+        codes = np.where(is_missing, -1, np.searchsorted(commonest, cells))
+        if len(commonest) < len(distinct):
+            codes[~is_missing & ~np.isin(cells, commonest)] = len(values)
+            values.append(RARE_CATEGORIES)
+        shares = self._shares_of_values(self._count(codes, len(values)))
         findings = [("category", values, shares)]
         if column.type == "category":
             findings.append(("new_categories", [None], self._new_categories(codes, shares)))
@@ -217,15 +226,15 @@ class DomainComparison:
 
         That is the share of the others' units whose category occurs only once (Good, 1953).
         """
-        n_codes = shares.own.shape[1]
+        n_codes = shares.in_domain.shape[1]
         _, first_rows = np.unique(self.units * (n_codes + 1) + codes, return_index=True)
         once_per_unit = np.full_like(codes, -1)
         once_per_unit[first_rows] = codes[first_rows]
         other_counts = self.is_other @ self._count(once_per_unit, n_codes)
-        own = np.sum(shares.own * (other_counts == 0), axis=1, keepdims=True)
+        in_domain = np.sum(shares.in_domain * (other_counts == 0), axis=1, keepdims=True)
         n_singletons = np.sum(other_counts == 1, axis=1, keepdims=True)
         by_chance = _ratio(n_singletons, other_counts.sum(axis=1, keepdims=True))
-        return shares._replace(own=own, others=by_chance)
+        return shares._replace(in_domain=in_domain, in_others=by_chance)
 
     def _count(self, codes: Indices, n_codes: int) -> Floats:
         """Return how often each domain has each code. Negative codes are not counted."""
@@ -237,14 +246,14 @@ class DomainComparison:
     def _shares_of_values(self, counts: Floats) -> Shares:
         """Return the share of each code among the examples that were counted."""
         of_all_rows = counts / self.n_rows[:, None]
-        own = of_all_rows[self.tests]
+        in_domain = of_all_rows[self.tests]
         others = self.weights @ of_all_rows
-        own_total = own.sum(axis=1, keepdims=True)
+        domain_total = in_domain.sum(axis=1, keepdims=True)
         others_total = others.sum(axis=1, keepdims=True)
         return Shares(
-            own=_ratio(own, own_total),
-            others=_ratio(others, others_total),
-            n_own=self.n_own * own_total,
+            in_domain=_ratio(in_domain, domain_total),
+            in_others=_ratio(others, others_total),
+            n_in_domain=self.n_in_domain * domain_total,
             n_others=self.n_others * others_total,
         )
 
@@ -253,18 +262,18 @@ class DomainComparison:
         if difference.kind != "at_most":
             return difference
         has_value = ~np.isnan(cells)
-        own_cells = cells[has_value & (self.domain == self.tests[test])]
+        domain_cells = cells[has_value & (self.domain == self.tests[test])]
         is_other = has_value & self.is_other[test, self.domain]
         other_cells = cells[is_other]
         weights = (self.weights[test] / self.n_rows)[self.domain[is_other]]
-        own = float(np.median(own_cells))
+        in_domain = float(np.median(domain_cells))
         others = float(np.quantile(other_cells, 0.5, weights=weights, method="inverted_cdf"))
 
-        gap = np.mean(own_cells <= others) - np.average(other_cells <= others, weights=weights)
-        largest_gap = abs(difference.own - difference.others)
-        if own == others or abs(gap) < SHARE_OF_GAP_AT_MEDIAN * largest_gap:
+        gap = np.mean(domain_cells <= others) - np.average(other_cells <= others, weights=weights)
+        largest_gap = abs(difference.in_domain - difference.in_others)
+        if in_domain == others or abs(gap) < SHARE_OF_GAP_AT_MEDIAN * largest_gap:
             return difference
-        return Difference(difference.name, "median", own, others, difference.size)
+        return Difference(difference.name, "median", in_domain, others, difference.size)
 
 
 def count_independent(domain: Indices, units: Indices) -> Floats:
@@ -287,7 +296,7 @@ def _name_of_value(value: float, column: Column) -> str | float | None:
 
 def _largest_first(difference: Difference) -> tuple[float, bool]:
     """Return a sort key. Of two equal gaps, it prefers what the domain has more of."""
-    return -round(difference.size, 9), difference.own < difference.others
+    return -round(difference.size, 9), difference.in_domain < difference.in_others
 
 
 def _ratio(numerator: NDArray[np.number], denominator: Floats) -> Floats:

@@ -48,7 +48,7 @@ def domain_distances(
             noise = _distance_by_chance(
                 batch=batch,
                 source_rows=typical_rows,
-                variance_factor=1 / comparison.n_own[test, 0] + 1 / n_sources,
+                variance_factor=1 / comparison.n_in_domain[test, 0] + 1 / n_sources,
                 chance=FALSE_ALARM_RATE / n_tests,
             )
             if distance > noise:

@@ -23,7 +23,7 @@ MOST_ROWS = 40_000
 MOST_CELLS = 2**24
 FEWEST_ROWS_PER_DOMAIN = 20
 MOST_FEATURES = 2048
-"""Of more features than this, such as an image's pixels, a fixed random choice is used."""
+"""If there are more features than this, as an image has pixels, a fixed random choice is used."""
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,14 @@ from dgflow.evaluation.domain_map import clip_extremes, principal_plane
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Record
+from dgflow.models.training_summary import character_features
 from dgflow.studies.compare.domain_sample import DomainSample, choose_features, read_sample
 from dgflow.studies.shared.jobs import ProfileDomains
 
 MOST_DIFFERENCES = 3
 """This many classes and this many columns are kept for each test domain."""
 MOST_TERMS = 1000
-"""Texts are compared on this many of tfidf's commonest words and pairs of words."""
+"""Texts are mapped by this many of tfidf's commonest words and pairs of words."""
 MOST_POINTS_PER_DOMAIN = 400
 
 CALENDAR_NAMES = {
@@ -73,6 +74,8 @@ class DomainProfiles(Record):
     domains : list of str
     by_domain : dict
         Each test domain's profile.
+    compared : {"features", "embeddings", "characters"}
+        What the distances are between: all features, or only one of these two of the texts.
     has_columns : bool
         Whether the features have named columns, which were compared.
     is_sampled : bool
@@ -84,6 +87,7 @@ class DomainProfiles(Record):
     backbone: str
     domains: list[str]
     by_domain: dict[str, DomainProfile]
+    compared: str
     has_columns: bool
     is_sampled: bool
     variance_shares: list[float]
@@ -102,7 +106,8 @@ def profile_domains(spec: ProfileDomains, context: JobContext) -> None:
     on_sample = DomainComparison(domain, dataset.units[sample.rows], sizes, tests, is_other)
     columns, n_columns = on_sample.column_differences(list(_columns(sample)), MOST_DIFFERENCES)
     vectors = _to_vectors(sample)
-    distances = domain_distances(on_sample, vectors, dataset.label[sample.rows])
+    compared, features = _features_for_distance(sample, vectors)
+    distances = domain_distances(on_sample, features, dataset.label[sample.rows])
 
     by_domain = {}
     for test, code in enumerate(tests):
@@ -114,6 +119,7 @@ def profile_domains(spec: ProfileDomains, context: JobContext) -> None:
         backbone=context.names.backbone,
         domains=spec.domains,
         by_domain=by_domain,
+        compared=compared,
         has_columns=bool(sample.columns),
         is_sampled=len(sample.rows) < len(dataset.label),
         variance_shares=variance_shares.tolist(),
@@ -151,6 +157,18 @@ def _columns(sample: DomainSample) -> Iterator[tuple[Column, FeatureMatrix]]:
             continue
         for part, values in calendar_parts(cells).items():
             yield Column(f"{column.name} ({part})", "category", CALENDAR_NAMES[part]), values
+
+
+def _features_for_distance(
+    sample: DomainSample, vectors: FeatureMatrix
+) -> tuple[str, FeatureMatrix]:
+    """Return the name and the values of the features by which `predict` measures a distance."""
+    if sample.texts is not None:
+        return "characters", character_features(sample.texts.tolist())
+    n_columns = len(sample.columns)
+    if 0 < n_columns < sample.features.shape[1]:
+        return "embeddings", sample.features[:, n_columns:]
+    return "features", vectors
 
 
 def _to_vectors(sample: DomainSample) -> FeatureMatrix:

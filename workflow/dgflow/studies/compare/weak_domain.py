@@ -113,10 +113,12 @@ def _describe_score(standing: DomainStanding) -> list[str]:
 def _describe_distance(standing: DomainStanding) -> str:
     name = standing.name(standing.focus)
     sources = _name_of_others(standing)
-    own, others = _distances(standing)
-    if not own:
+    focus_distance, others = _distances(standing)
+    if not focus_distance:
         return f"On average, the features of '{name}' are within sampling noise of {sources}'."
-    sentence = f"The distance of '{name}' from {sources} is {own:.2f} standard deviations"
+    sentence = (
+        f"The distance of '{name}' from {sources} is {focus_distance:.2f} standard deviations"
+    )
     if not others:
         return f"{sentence}."
     if not max(others):
@@ -127,7 +129,7 @@ def _describe_distance(standing: DomainStanding) -> str:
     span = high if low == high else f"{low} to {high}"
     if len(others) == 1:
         return f"{sentence}, against {span} for the other test domain."
-    n_further = sum(distance > own for distance in others)
+    n_further = sum(distance > focus_distance for distance in others)
     sentence += f", against {span} for the other {len(others):,} test domains."
     if not n_further:
         return f"{sentence} It lies furthest out."
@@ -162,14 +164,14 @@ def _distances(standing: DomainStanding) -> tuple[float, list[float]]:
     """Return the distance of the domain to explain, and the others'. Noise counts as 0."""
     assert standing.profiles is not None
     distances = [standing.profiles.by_domain[name].distance or 0 for name in standing.domains]
-    own = distances.pop(standing.focus)
-    return own, distances
+    focus_distance = distances.pop(standing.focus)
+    return focus_distance, distances
 
 
 def _is_unusually_far(standing: DomainStanding) -> bool:
     """Return whether the domain to explain lies further out than most other test domains."""
-    own, others = _distances(standing)
-    return sum(distance < own for distance in others) > len(others) / 2
+    focus_distance, others = _distances(standing)
+    return sum(distance < focus_distance for distance in others) > len(others) / 2
 
 
 def _name_of_others(standing: DomainStanding) -> str:
@@ -224,10 +226,12 @@ def _notes(standing: DomainStanding) -> list[str]:
     profiles = standing.profiles
     if profiles is None:
         return [*notes, "The domains' features and labels have not been compared yet."]
-    if profiles.backbone != "raw":
+    if profiles.compared != "features":
+        notes.append(f"The distance is between the texts' {profiles.compared} alone.")
+    if profiles.backbone != "raw" and profiles.compared != "characters":
         notes.append(f"The features are those of {leaderboard.display_name(profiles.backbone)}.")
     if leaderboard.settings.finetune:
-        notes.append("They are frozen, because a fine-tuned network's features are not stored.")
+        notes.append("Only frozen features are compared, because fine-tuned ones are not stored.")
     if profiles.is_sampled:
         notes.append("Features are compared on a random sample of each domain.")
     return notes
@@ -244,11 +248,11 @@ def _class_shares(standing: DomainStanding, profile: DomainProfile) -> list[tupl
 def _describe(difference: Difference) -> str:
     """Return a phrase that follows a column's name, such as "is missing in 61% against 2%"."""
     if difference.kind == "median":
-        return f"has a median of {_two_numbers(difference.own, difference.others)}"
+        return f"has a median of {_two_numbers(difference.in_domain, difference.in_others)}"
     if difference.kind == "missing":
         return f"is missing in {_two_shares(difference)}"
     if difference.kind == "new_categories":
-        return f"has new categories in {_format_share(difference.own)}"
+        return f"has new categories in {_format_share(difference.in_domain)}"
     if isinstance(difference.value, str):
         value = f"'{shorten_name(difference.value)}'"
     else:
@@ -256,14 +260,16 @@ def _describe(difference: Difference) -> str:
         value = _format_number(difference.value, MOST_DIGITS - 1)
     if difference.kind == "category":
         return f"is {value} in {_two_shares(difference)}"
-    if difference.own > difference.others:
+    if difference.in_domain > difference.in_others:
         return f"is at most {value} in {_two_shares(difference)}"
-    above = replace(difference, own=1 - difference.own, others=1 - difference.others)
+    above = replace(
+        difference, in_domain=1 - difference.in_domain, in_others=1 - difference.in_others
+    )
     return f"is above {value} in {_two_shares(above)}"
 
 
 def _two_shares(difference: Difference) -> str:
-    return f"{_format_share(difference.own)} against {_format_share(difference.others)}"
+    return f"{_format_share(difference.in_domain)} against {_format_share(difference.in_others)}"
 
 
 def _format_share(share: float) -> str:
@@ -272,12 +278,12 @@ def _format_share(share: float) -> str:
     return f"{share:.1%}" if is_near_an_end else f"{share:.0%}"
 
 
-def _two_numbers(own: float, others: float) -> str:
+def _two_numbers(in_domain: float, others: float) -> str:
     """Return two different numbers with few digits, but enough to show two digits of their gap."""
-    size = max(abs(own), abs(others))
-    n_shared_digits = math.floor(math.log10(size)) - math.floor(math.log10(abs(own - others)))
+    size = max(abs(in_domain), abs(others))
+    n_shared_digits = math.floor(math.log10(size)) - math.floor(math.log10(abs(in_domain - others)))
     digits = min(max(n_shared_digits + 2, FEWEST_DIGITS), MOST_DIGITS)
-    return f"{_format_number(own, digits)} against {_format_number(others, digits)}"
+    return f"{_format_number(in_domain, digits)} against {_format_number(others, digits)}"
 
 
 def _format_number(number: float, digits: int) -> str:
