@@ -9,7 +9,7 @@ EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_tex
 
 
 @pytest.mark.parametrize("code", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_python_examples_run_and_print_a_number(code, capsys):
+def test_python_examples_run_and_print_a_number(code, project, capsys):
     exec(code, {})
     assert re.search(r"\d\.\d", capsys.readouterr().out)
 

@@ -41,7 +41,7 @@ def write_frame(frame: Any, file: Path, options: ReadingOptions, caller_folder: 
     columns = frame_columns(frame)
     source = DataFrameTable(frame)
 
-    role_columns = ExampleTable(source, options).role_columns
+    role_columns = ExampleTable(source, options.table).role_columns
     position = role_columns.get("path", role_columns.get("image"))
     if position is not None and not options.layout and caller_folder != Path():
         columns[position] = _with_folder(columns[position], caller_folder)
