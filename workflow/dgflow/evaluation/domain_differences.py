@@ -269,9 +269,13 @@ class DomainComparison:
         in_domain = float(np.median(domain_cells))
         others = float(np.quantile(other_cells, 0.5, weights=weights, method="inverted_cdf"))
 
-        gap = np.mean(domain_cells <= others) - np.average(other_cells <= others, weights=weights)
+        # Many cells may equal the median, so each side of it is compared.
+        gaps = [
+            np.mean(domain_cells < others) - np.average(other_cells < others, weights=weights),
+            np.mean(domain_cells > others) - np.average(other_cells > others, weights=weights),
+        ]
         largest_gap = abs(difference.in_domain - difference.in_others)
-        if in_domain == others or abs(gap) < SHARE_OF_GAP_AT_MEDIAN * largest_gap:
+        if in_domain == others or np.abs(gaps).max() < SHARE_OF_GAP_AT_MEDIAN * largest_gap:
             return difference
         return Difference(difference.name, "median", in_domain, others, difference.size)
 
