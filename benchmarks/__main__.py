@@ -25,6 +25,7 @@ SUITES = (
     "command",
     "prediction",
     "expectation",
+    "shift",
 )
 
 
