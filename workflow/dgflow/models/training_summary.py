@@ -175,6 +175,8 @@ def _check_bounds(name: str, array: NDArray[Any]) -> None:
     lowest, highest = -LARGEST_NUMBER, LARGEST_NUMBER
     if name.endswith("_share"):
         lowest, highest = 0, 1
+    elif name.endswith(("shortest", "longest")):
+        lowest = 0
     elif name.endswith(("scale", "deviation", "deviations")):
         lowest = LARGEST_NUMBER**-2
     if float(array.min()) < lowest or float(array.max()) > highest:

@@ -6,6 +6,10 @@ square over the features. At 0.5, a typical feature has moved by half of its sta
 Two things are not counted as distance. One is a change in the classes' shares: the batch is
 compared with the mixture of the sources' classes that is nearest to it. The other is the noise in
 the mean of a few examples, whose expected square is subtracted.
+
+Many features that are never negative, such as a ResNet's, are first *power normalised*: each is
+replaced by its square root, and each example is scaled to length 1. Otherwise their sheer size,
+which follows an image's amount of detail, would hide what the image shows.
 """
 
 import math
@@ -23,6 +27,8 @@ FEWEST_IN_A_MEAN = 5
 SMALLEST_RELATIVE_SCALE = 0.25
 """A feature that hardly varies is scaled as if it had this share of the median deviation."""
 N_LABEL_BINS = 5
+FEWEST_FOR_POWER_NORMALISING = 128
+LENGTH_MARGIN = 1.25
 WEIGHT_OF_UNIT_SUM = 1000
 """Least squares makes the shares of a mixture add up to 1 by an equation with this weight."""
 
@@ -53,12 +59,16 @@ class Moments(NamedTuple):
         """The mean of each feature."""
         return self.total / self.count
 
+    @property
+    def variance(self) -> float:
+        """The sum of the features' variances, which needs two examples."""
+        return max(float(self.total_square - self.total @ self.mean), 0) / (self.count - 1)
+
     def distance_from(self, point: Matrix) -> float:
         """Return the mean's distance from a point, without the noise. One example gives 0."""
         if self.count < 2:
             return 0.0
-        variance = (self.total_square - self.total @ self.mean) / (self.count - 1)
-        square = np.square(self.mean - point).sum() - variance / self.count
+        square = np.square(self.mean - point).sum() - self.variance / self.count
         return math.sqrt(max(square, 0) / len(point))
 
 
@@ -71,15 +81,22 @@ class Sources:
     centre, scale : arrays of shape (features,)
     class_means : array of shape (classes, features)
         The standardised mean of each class that has enough examples.
+    shortest, longest : float
+        Power normalising scales an example to length 1 only from between these lengths, so that
+        features in other units still stand out. Both are 0 if it is not applied.
     """
 
     centre: Matrix
     scale: Matrix
     class_means: Matrix
+    shortest: float
+    longest: float
 
     @classmethod
     def fit(cls, features: Matrix, strata: Indices) -> Self:
         """Summarise finite features of shape (examples, features), given each example's class."""
+        shortest, longest = _range_of_lengths(features)
+        features = _power_normalised(features, shortest, longest)
         centre = features.mean(axis=0, dtype=np.float64)
         deviation = features.std(axis=0, dtype=np.float64)
         varying = deviation[deviation > 0]
@@ -91,11 +108,12 @@ class Sources:
             features[strata == stratum].mean(axis=0, dtype=np.float64)
             for stratum in classes[counts >= FEWEST_IN_A_MEAN]
         ]
-        return cls(centre, scale, (np.array(means or [centre]) - centre) / scale)
+        class_means = (np.array(means or [centre]) - centre) / scale
+        return cls(centre, scale, class_means, shortest, longest)
 
     def standardise(self, features: Matrix) -> Matrix:
         """Return the features in standard deviations from the sources' mean."""
-        return (features - self.centre) / self.scale
+        return (_power_normalised(features, self.shortest, self.longest) - self.centre) / self.scale
 
     def distance(self, batch: Moments) -> float:
         """Return a batch's distance from the nearest mixture of the sources' classes."""
@@ -144,3 +162,19 @@ def strata_of(labels: NDArray[Any]) -> Indices:
         return labels
     edges = np.quantile(labels, np.arange(1, N_LABEL_BINS) / N_LABEL_BINS)
     return np.searchsorted(edges, labels)
+
+
+def _range_of_lengths(features: Matrix) -> tuple[float, float]:
+    """Return the usual lengths of the rows' square roots, or zeros if they take no root."""
+    if features.shape[1] < FEWEST_FOR_POWER_NORMALISING or features.min() < 0:
+        return 0.0, 0.0
+    lengths = np.sqrt(features.sum(axis=1, dtype=np.float64))
+    return float(lengths.min()) / LENGTH_MARGIN, float(lengths.max()) * LENGTH_MARGIN
+
+
+def _power_normalised(features: Matrix, shortest: float, longest: float) -> Matrix:
+    if longest <= 0:
+        return features
+    sizes = np.abs(features)
+    lengths = np.sqrt(sizes.sum(axis=1, dtype=np.float64, keepdims=True)).clip(shortest, longest)
+    return np.copysign(np.sqrt(sizes), features) / np.where(lengths > 0, lengths, 1)

@@ -59,6 +59,14 @@ class Spread:
             other_deviation=float(np.sqrt(max(other_variance, SMALLEST_DEVIATION**2))),
         )
 
+    @property
+    def largest_share(self) -> float:
+        """The share of the variance that lies along the first principal direction."""
+        n_directions, n_features = self.directions.shape
+        variances = np.square(self.deviations)
+        other_variance = max(n_features - n_directions, 0) * self.other_deviation**2
+        return float(variances.max() / (variances.sum() + other_variance))
+
     def novelty(self, standardised: Matrix, class_means: Matrix) -> Matrix:
         """Return each example's distance from the nearest class mean."""
         squares = _squared_distances(self._whiten(standardised), self._whiten(class_means))

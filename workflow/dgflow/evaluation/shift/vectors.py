@@ -81,8 +81,12 @@ class VectorSummary:
             summary.least_distance(summary.moments(features[rows])) for rows in largest_parts
         )
         # A new domain is the furthest once in D + 1 times, so fewer domains need a wider margin.
-        margin = 1 + DISTANCE_MARGIN + 1 / (len(distances) + 1)
-        distance_limit = margin * max(*distances, furthest_part, SMALLEST_DISTANCE_LIMIT)
+        margin = max(DISTANCE_MARGIN, 1 / (len(distances) + 1))
+        distance_limit = max(
+            (1 + margin) * max(distances),
+            (1 + DISTANCE_MARGIN) * furthest_part,
+            SMALLEST_DISTANCE_LIMIT,
+        )
 
         unusual_above = max(_high_quantile(left_out), _high_quantile([in_training]))
         batches = [*left_out, *(in_training[rows] for rows in parts)]
@@ -126,8 +130,9 @@ class VectorSummary:
         if batch.count < FEWEST_IN_A_DOMAIN:
             return 0.0
         # The mean is least certain along the direction in which the examples vary most.
-        standard_error = self.spread.deviations.max() / math.sqrt(batch.count * len(batch.total))
-        return max(self.sources.distance(batch) - N_STANDARD_ERRORS * float(standard_error), 0)
+        variance = self.spread.largest_share * batch.variance
+        standard_error = math.sqrt(variance / (batch.count * len(batch.total)))
+        return max(self.sources.distance(batch) - N_STANDARD_ERRORS * standard_error, 0)
 
 
 def vector_sample_size(n_features: int) -> int:
