@@ -32,6 +32,11 @@ class ColumnCheck:
     ----------
     saved : SavedModel
     summary : ColumnSummary
+
+    Attributes
+    ----------
+    unknown_categories : mapping
+        Some values that the model does not know, by their column's position, to quote in warnings.
     """
 
     def __init__(self, saved: SavedModel, summary: ColumnSummary) -> None:
@@ -42,16 +47,13 @@ class ColumnCheck:
         self._n_unusual = np.zeros(n_columns, int)
         self._lowest = np.full(n_columns, np.nan)
         self._highest = np.full(n_columns, np.nan)
-        self._unknown_categories: Mapping[int, Sequence[str]] = {}
+        self.unknown_categories: Mapping[int, Sequence[str]] = {}
 
-    def add(
-        self, cells: FeatureMatrix, unknown_categories: Mapping[int, Sequence[str]]
-    ) -> tuple[Mask, Mask]:
+    def add(self, cells: FeatureMatrix) -> tuple[Mask, Mask]:
         """Take in some rows, and return which are unusual and which are extreme."""
         self._counts = self._counts.plus(self._summary.count(cells))
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(cells, axis=0))
         self._highest = np.fmax(self._highest, np.fmax.reduce(cells, axis=0))
-        self._unknown_categories = unknown_categories
         is_unusual = self._summary.is_unusual(cells)
         self._n_unusual += is_unusual.sum(axis=0)
         return is_unusual.any(axis=1), self._summary.possible.excludes(cells).any(axis=1)
@@ -113,7 +115,7 @@ class ColumnCheck:
 
     def _describe_unknown(self, position: int) -> str:
         counts = self._counts
-        unknown = [abbreviate(text) for text in self._unknown_categories.get(position, ())]
+        unknown = [abbreviate(text) for text in self.unknown_categories.get(position, ())]
         examples = f" (such as {join_names(unknown)})" if unknown else ""
         if counts.unknown[position] + counts.missing[position] == counts.rows[position]:
             finding = f"knows none of the values in {self._name(position)}{examples}"

@@ -47,13 +47,7 @@ class ShiftCheck:
         self._extreme_ids: list[str] = []
         self._unusual_ids: list[str] = []
 
-    def add(
-        self,
-        ids: Sequence[str],
-        features: FeatureMatrix,
-        texts: Sequence[str] = (),
-        unknown_categories: Mapping[int, Sequence[str]] | None = None,
-    ) -> Mask:
+    def add(self, ids: Sequence[str], features: FeatureMatrix, texts: Sequence[str]) -> Mask:
         """Take in some examples, and return which of them are unlike anything in training.
 
         Parameters
@@ -62,14 +56,12 @@ class ShiftCheck:
         features : array of shape (examples, features)
             The features that the model takes, before any preprocessing.
         texts : sequence of str
-        unknown_categories : mapping, optional
-            Some values that the model does not know, by the position of their column.
         """
         is_unusual = np.zeros(len(ids), bool)
         is_extreme = np.zeros(len(ids), bool)
         if self._columns:
             cells = features[:, : count_cells(self._saved)]
-            is_unusual, is_extreme = self._columns.add(cells, unknown_categories or {})
+            is_unusual, is_extreme = self._columns.add(cells)
         if self._vectors:
             summary = self._vectors.summary
             novelty = self._vectors.add(self._select_vectors(features, texts, summary))
@@ -82,6 +74,11 @@ class ShiftCheck:
             n_wanted = N_IDS_SHOWN - len(shown)
             shown += [ids[row] for row in np.flatnonzero(mask)[:n_wanted]]
         return is_unusual
+
+    def quote_categories(self, unknown_categories: Mapping[int, Sequence[str]] | None) -> None:
+        """Take in the text of some unknown categories, which the features hold only as a code."""
+        if self._columns and unknown_categories:
+            self._columns.unknown_categories = unknown_categories
 
     @property
     def is_shifted(self) -> bool:
