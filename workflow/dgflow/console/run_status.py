@@ -16,6 +16,7 @@ STAGE_BY_FOLDER = {
     "manifests": "Read the data",
     "features": "Extract features",
     "subsets": "Extract features",
+    "profiles": "Extract features",
     "runs": "Train and test",
     "models": "Save the model",
     "predictions": "Write the report",
