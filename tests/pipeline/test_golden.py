@@ -25,10 +25,11 @@ from dgflow.networks.jobs import TrainHeads
 from dgflow.studies.compare.jobs import ExportCandidate
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.linear.jobs import VaryDomains
-from dgflow.studies.shared.jobs import Presentation
+from dgflow.studies.shared.jobs import Presentation, ProfileDomains
 from helpers import (
     FIXTURES,
     OWN_ESTIMATOR,
+    amounts,
     blobs,
     config_for,
     experiment,
@@ -104,6 +105,7 @@ def test_every_kind_of_job_has_a_golden_result():
         *OF_TREES_AND_ENSEMBLE,
         "VaryDomains",
         "JoinFeatures",
+        "ProfileDomains",
     }
 
 
@@ -162,6 +164,16 @@ def test_trees_and_the_ensemble_give_their_revisions_numbers(project):
         probabilities = read_arrays(Path(job.output))[1][configuration.test_array]
         found = {job.output: leaves([configuration.hyperparameters, probabilities])}
         compare(name, job.spec.REVISION, found, f"{name}.REVISION")
+
+
+def test_profiling_the_domains_gives_its_revisions_numbers(project):
+    table = amounts(sizes=(20, 30, 40))
+    table.loc[table.domain == "c", "f0"] += 3
+    table.to_csv("toy.csv", index=False)
+    output = "results/profiles/compare/toy/raw.npz"
+    run_here(config_for("toy.csv", experiment("compare", methods=["linear"])), output)
+    found = {output: leaves(read_header(Path(output))["by_domain"]) + numbers_in(Path(output))}
+    compare("ProfileDomains", ProfileDomains.REVISION, found, "ProfileDomains.REVISION")
 
 
 def test_varying_the_domains_gives_its_revisions_numbers(project):
