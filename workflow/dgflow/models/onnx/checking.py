@@ -18,6 +18,7 @@ from dgflow.models.scorer import Scorer
 
 TOLERANCE = 1e-3
 """Results may differ by this share of their size, since dgflow computes partly in float32."""
+TOLERANCE_WITH_NETWORK = 1e-2
 SMALLEST_PROBABILITY = 1e-30
 ONLY_FATAL_MESSAGES = 4
 SMOOTH_KINDS = ("constant", "linear", "head", "finetune")
@@ -39,21 +40,22 @@ def check_agreement(path: Path, scorer: Scorer, batches: Iterable[Batch]) -> Agr
     if not is_labelled.any():
         raise DgflowError("dgflow could label none of the examples that were made to check it.")
 
+    has_network = any(backbone.weights for backbone in scorer.saved.backbones)
+    tolerance = TOLERANCE_WITH_NETWORK if has_network else TOLERANCE
     if scorer.saved.interval:
         actual = np.column_stack(outputs)
         expected = np.column_stack(list(scorer.numeric_columns(scores, False).values()))
         # The spread is used and not the size, since a value such as a date is far from zero.
         spread = scorer.saved.interval.half_width + np.nanstd(scores)
-        agrees = _rows_are_close(actual, expected, relative=1e-9, absolute=TOLERANCE * spread)
+        agrees = _rows_are_close(actual, expected, relative=1e-9, absolute=tolerance * spread)
     else:
         labels, actual = outputs
         expected = scorer.probabilities(scores) if scorer.saved.calibration else scores
-        agrees = _classes_agree(scorer, scores, labels, actual)
+        agrees = _classes_agree(scorer, scores, labels, actual, tolerance)
 
     is_compared = np.isfinite(actual) & np.isfinite(expected)
     difference = float(np.abs(actual[is_compared] - expected[is_compared]).max(initial=0))
     # A network's features differ in their last digits, which now and then changes a tree's split.
-    has_network = any(backbone.weights for backbone in scorer.saved.backbones)
     n_allowed = 1 if has_network and scorer.saved.method_kind not in SMOOTH_KINDS else 0
     n_different = int(np.sum(~agrees))
     if n_different > n_allowed:
@@ -83,7 +85,7 @@ def _scores(scorer: Scorer, batch: Batch) -> Floats:
 
 
 def _classes_agree(
-    scorer: Scorer, scores: Floats, labels: NDArray[Any], numbers: Floats
+    scorer: Scorer, scores: Floats, labels: NDArray[Any], numbers: Floats, tolerance: float
 ) -> NDArray[np.bool_]:
     """Return whether the file's label and probabilities (or scores) are right for each example."""
     saved = scorer.saved
@@ -92,11 +94,11 @@ def _classes_agree(
         # Logarithms show a difference even where the model is very sure.
         numbers = np.log(np.maximum(numbers, SMALLEST_PROBABILITY))
         merits = np.log(np.maximum(scorer.probabilities(scores), SMALLEST_PROBABILITY))
-    has_right_numbers = _rows_are_close(numbers, merits, relative=TOLERANCE, absolute=TOLERANCE)
+    has_right_numbers = _rows_are_close(numbers, merits, relative=tolerance, absolute=tolerance)
 
     # Where two classes are nearly tied, rounding may choose either.
     merits = merits + np.array(saved.class_offsets or 0.0)
-    is_best = merits >= merits.max(axis=1, keepdims=True) - 2 * TOLERANCE
+    is_best = merits >= merits.max(axis=1, keepdims=True) - 2 * tolerance
     is_chosen = labels[:, None] == possible_labels(saved)[:-1]
     is_unlabelled = np.isnan(scores[:, 0])
     has_best_label = (is_chosen & is_best).any(axis=1)

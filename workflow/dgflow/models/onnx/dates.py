@@ -18,6 +18,7 @@ N_MONTHS, N_WEEKDAYS, N_HOURS = CALENDAR_SHAPE
 MONTHS_IN_CYCLE = 400 * N_MONTHS
 """The calendar repeats after 400 years, with the same weekdays."""
 FIRST_YEAR = 1970
+SPARE_DATE = "1970-01-01"
 
 ISO_DATE = (
     r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
@@ -35,7 +36,7 @@ def add_date_codes(graph: Graph, texts: Tensor, missing: Collection[str]) -> Ten
     """Return the float32 codes of ISO dates: NaN for a missing one, and ∞ for any other text."""
     is_iso = graph.op("RegexFullMatch", texts, pattern=ISO_DATE)
     year, month, day, hour = _add_fields(
-        graph, graph.op("Where", is_iso, texts, graph.constant("1970-01-01"))
+        graph, graph.op("Where", is_iso, texts, graph.constant(SPARE_DATE))
     )
 
     month_starts = np.arange(MONTHS_IN_CYCLE + 1).astype("datetime64[M]").astype("datetime64[D]")
@@ -71,9 +72,11 @@ def add_calendar_parts(graph: Graph, codes: Tensor) -> list[Tensor]:
 
 def _add_fields(graph: Graph, dates: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return the year, month, day and hour of ISO dates. All but the year are counted from 0."""
+    # The spare date gives the splits their columns even if the batch is empty.
+    dates = graph.op("Concat", dates, np.array([SPARE_DATE]), axis=0)
     # "2024-01-31T13:45" is cut into "2024", "01" and "31T13".
     before_colon = graph.op("Gather", graph.op("StringSplit", dates, delimiter=":"), 0, axis=1)
-    fields = graph.op("StringSplit", before_colon, delimiter="-")
+    fields = graph.op("Slice", graph.op("StringSplit", before_colon, delimiter="-"), [0], [-1], [0])
     year, month, day_and_hour = (graph.op("Gather", fields, index, axis=1) for index in range(3))
 
     hours_into_month: dict[str, float] = {}

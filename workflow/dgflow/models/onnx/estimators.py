@@ -21,12 +21,14 @@ def add_regressor(graph: Graph, features: Tensor, estimator: Any, n_features: in
 def add_classifier(graph: Graph, features: Tensor, estimator: Any, n_features: int) -> Tensor:
     """Return a score for each class that a classifier saw, as `_scores_of_seen_classes` does."""
     from sklearn.pipeline import Pipeline
+    from sklearn.svm import LinearSVC
 
     last_step = estimator
     while isinstance(last_step, Pipeline):
         last_step = last_step[-1]
     has_decision_function = hasattr(estimator, "decision_function")
-    options = {"zipmap": False}
+    # This asks for a matrix in place of dicts. LinearSVC always gives one, and refuses the option.
+    options = {} if isinstance(last_step, LinearSVC) else {"zipmap": False}
     if has_decision_function:
         options["raw_scores"] = True
     converted = _convert(estimator, n_features, options={id(last_step): options})

@@ -18,7 +18,7 @@ N_ROWS = 300
 N_COMPLETE_ROWS = 200
 SHARE_OF_ODD_CELLS = 0.2
 """In the other rows, this share of the cells are zero, missing or unknown."""
-IMAGE_BATCHES = ((3, 300, 411), (1, 224, 224), (2, 57, 20))
+IMAGE_BATCHES = ((3, 300, 411), (1, 500, 230), (2, 57, 20))
 """Each batch has a number of images, a height and a width."""
 HOURS_IN_CENTURY = 100 * 365 * 24
 

@@ -1,6 +1,6 @@
 """A small builder of ONNX graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,18 @@ class Graph:
             values_floats=[float(number) for number in table.values()],
             default_float=float(default),
         )
+
+    def choose(
+        self, condition: Tensor, if_true: Callable[[], Tensor], if_false: Callable[[], Tensor]
+    ) -> Tensor:
+        """Return the result of the steps that one function adds. Only the chosen steps are run."""
+        branches: dict[str, Any] = {}
+        for name, add_steps in (("then_branch", if_true), ("else_branch", if_false)):
+            first_node = len(self._graph.node)
+            result = helper.make_empty_tensor_value_info(add_steps())
+            branches[name] = helper.make_graph(self._graph.node[first_node:], name, [], [result])
+            del self._graph.node[first_node:]
+        return self.op("If", condition, **branches)
 
     def call(self, model: onnx.ModelProto, argument: Tensor) -> list[Tensor]:
         """Copy in another model that has one input, and return its outputs for the argument."""

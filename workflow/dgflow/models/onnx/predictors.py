@@ -118,6 +118,8 @@ def _add_unseen_classes(
     graph: Graph, seen_scores: Tensor, seen_classes: Indices, n_classes: int
 ) -> Tensor:
     """Spread the seen classes' scores over all the classes, with −∞ for the others."""
+    if len(seen_classes) == 1:
+        seen_scores = graph.op("Mul", seen_scores, 0.0)  # A class that is alone scores 0.
     sources = np.zeros(n_classes, np.int64)
     sources[seen_classes] = np.arange(len(seen_classes))
     is_seen = np.isin(np.arange(n_classes), seen_classes)

@@ -1,13 +1,15 @@
 """Resizes images in a graph, to the same pixels as Pillow's antialiased bilinear resize gives.
 
 ONNX's own Resize rounds some pixels the other way, which can change a tree's split. So this follows
-Pillow's arithmetic: it resizes the width and then the height, each time in fixed point.
+the arithmetic of Pillow 13, which resizes one side after the other, each time in fixed point.
 """
 
 import numpy as np
 
 from dgflow.models.onnx.graph import Graph, Tensor
 
+HEIGHT_AXIS = 2
+WIDTH_AXIS = 3
 WEIGHT_UNIT = 2**22
 """Pillow's weights are whole numbers, among which this one stands for 1."""
 GREY_UNIT = 2**16
@@ -21,17 +23,37 @@ def add_resizing(graph: Graph, pixels: Tensor, width: int, height: int, channels
         weights = np.array(GREY_WEIGHTS, np.int32)[:, None]
         sums = graph.op("MatMul", graph.cast(pixels, np.int32), weights)
         pixels = _add_rounding(graph, sums, GREY_UNIT)
-    sideways = graph.op("Transpose", pixels, perm=[0, 3, 2, 1])
-    sideways = _add_row_resizing(graph, sideways, width)
-    upright = graph.op("Transpose", sideways, perm=[0, 1, 3, 2])
-    return _add_row_resizing(graph, upright, height)
+    planes = graph.op("Transpose", pixels, perm=[0, 3, 1, 2])
+
+    def height_first() -> Tensor:
+        return _add_new_width(graph, _add_new_height(graph, planes, height), width)
+
+    def width_first() -> Tensor:
+        return _add_new_height(graph, _add_new_width(graph, planes, width), height)
+
+    # Pillow starts with the height if that loses more than twice as many pixels as the width.
+    lost_rows = graph.op("Sub", _add_size(graph, planes, HEIGHT_AXIS), float(height))
+    lost_columns = graph.op("Sub", _add_size(graph, planes, WIDTH_AXIS), float(width))
+    limit = graph.op("Max", graph.op("Mul", lost_columns, 2.0), 0.0)
+    resized = graph.choose(graph.op("Greater", lost_rows, limit), height_first, width_first)
+    # This changes nothing, but tells a runtime the shape that the later steps get.
+    return graph.op("Reshape", resized, [-1, channels, height, width])
 
 
-def _add_row_resizing(graph: Graph, pixels: Tensor, n_rows: int) -> Tensor:
+def _add_size(graph: Graph, planes: Tensor, axis: int) -> Tensor:
+    return graph.cast(graph.op("Gather", graph.op("Shape", planes), axis), np.float64)
+
+
+def _add_new_width(graph: Graph, planes: Tensor, n_columns: int) -> Tensor:
+    sideways = graph.op("Transpose", planes, perm=[0, 1, 3, 2])
+    return graph.op("Transpose", _add_new_height(graph, sideways, n_columns), perm=[0, 1, 3, 2])
+
+
+def _add_new_height(graph: Graph, planes: Tensor, n_rows: int) -> Tensor:
     """Give `n_rows` rows to bytes of shape (examples, channels, rows, columns)."""
-    n_old_rows = graph.cast(graph.op("Gather", graph.op("Shape", pixels), 2), np.float64)
+    n_old_rows = _add_size(graph, planes, HEIGHT_AXIS)
     sources, weights = _add_filter(graph, n_old_rows, n_rows)
-    neighbours = graph.cast(graph.op("Gather", pixels, sources, axis=2), np.int32)
+    neighbours = graph.cast(graph.op("Gather", planes, sources, axis=HEIGHT_AXIS), np.int32)
     sums = graph.op("MatMul", graph.op("Unsqueeze", weights, [1]), neighbours)
     return graph.op("Squeeze", _add_rounding(graph, sums, WEIGHT_UNIT), [3])
 
