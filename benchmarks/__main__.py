@@ -26,6 +26,7 @@ SUITES = (
     "prediction",
     "expectation",
     "shift",
+    "review",
 )
 
 
