@@ -219,5 +219,7 @@ def _read_examples(file: Path, model: SavedModel) -> Iterator[tuple[str, str, st
         stored_digests = chunk["digest"].to_pylist()
         digests = stored_digests
         if takes_only_columns:
-            digests = row_digests(without_differences_of_format(to_matrix(chunk["features"])))
+            # An ensemble's first file may have a sentence encoder's features after the cells.
+            cells = to_matrix(chunk["features"])[:, : len(model.feature_names)]
+            digests = row_digests(without_differences_of_format(cells))
         yield from zip(digests, stored_digests, chunk["group"].to_pylist(), strict=True)

@@ -32,7 +32,7 @@ def judge_with_labels(sample: Sample, scorer: Scorer) -> Findings:
     if not len(sample.scores):
         for metric in saved.task.metrics:
             findings.values |= Score().entries(metric.name)
-        findings.values["in_promised_range"] = None
+        findings.values |= dict.fromkeys(["in_promised_range", "constant", "calibration"])
         return findings
 
     predictions = Predictions.of(sample, scorer)

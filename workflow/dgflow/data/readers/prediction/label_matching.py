@@ -75,4 +75,4 @@ def _spelling_key(text: str) -> str | float:
     number = parse_number(text, ".,")
     # A float cannot tell long codes apart.
     is_exact = not math.isnan(number) and abs(number) < 2**53
-    return number if is_exact else text.casefold()
+    return number if is_exact else " ".join(text.casefold().split())

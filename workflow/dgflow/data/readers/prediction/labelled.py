@@ -179,6 +179,8 @@ class LabelledReader:
             if role not in table.role_columns:
                 advice = suggest(name, table.header[:MAX_COLUMNS_SUGGESTED])
                 raise DgflowError(f"{table.file.path} has no column '{name}'. {advice}")
+            if role == "label" and table.role_columns[role] in matched.feature_columns:
+                raise DgflowError(f"'{name}' is one of the model's features, and not its label.")
         if table.lists_images and not table.path_layout:
             labelled.roles = _by_role(self._roles_by_layout(ids, parents=()))
 
