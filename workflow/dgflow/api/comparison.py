@@ -76,7 +76,7 @@ class Comparison:
     def ready_to_run(self, plan: Plan) -> Iterator[None]:
         """Say what will be compared. Within this block, `snakemake.execute` runs that plan."""
         with TemporaryDirectory() as folder:
-            if experiments_of(plan.config) != experiments_of(self.snakemake.load_config()):
+            if self.choices and self._differs_from_config(plan):
                 self._override_experiments(plan.config, Path(folder))
                 names = join_names([self.wording.name(setting) for setting in self.choices])
                 print(f"\nUsing {names} for this run only. {CONFIG_FILE} is not changed.")
@@ -137,6 +137,9 @@ class Comparison:
             f"{CONFIG_FILE} reads {self.path} with other settings than these {self.wording.noun}s, "
             "and is left as it is. Change them there."
         )
+
+    def _differs_from_config(self, plan: Plan) -> bool:
+        return experiments_of(plan.config) != experiments_of(self.snakemake.load_config())
 
     def _override_experiments(self, config: Config, folder: Path) -> None:
         """Make Snakemake run this config's experiments, by giving it one more config file."""
