@@ -279,3 +279,14 @@ def test_an_embedding_is_scaled_as_a_whole_by_its_training_rows(columns):
     total = VARIANCE_BESIDE_COLUMNS if columns else 4
     expected = total * original / original.sum()
     np.testing.assert_allclose(variances[len(columns) :], expected, rtol=1e-3, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("error::dgflow.ShiftWarning")
+def test_an_ensemble_of_text_and_columns_checks_both_for_shift():
+    model = dgflow.load(MIXED_MODEL)
+    model.predict(reviews())
+    with pytest.warns(dgflow.ShiftWarning) as caught:
+        model.predict(reviews().assign(price=1e6, review=["the " * n for n in range(120)]))
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "the column 'price' is far outside" in messages
+    assert "further from the training data" in messages
