@@ -120,6 +120,7 @@ class Scorer:
             self.saved.backbone.network.pixel_range,
             accept,
             self.saved.table_encoding.columns,
+            warns_of_categories=self._model.training_summary.is_empty,
         )
 
     def score(
@@ -138,6 +139,7 @@ class Scorer:
         with ThreadPoolExecutor(n_threads) as pool:
             while chunk := list(islice(remaining, CHUNK_SIZE)):
                 n_examples += len(chunk)
+                check.quote_categories(chunk[-1].unknown_categories)
                 yield self._score_chunk(list(pool.map(self._prepare, chunk)), n_cut_texts, check)
         self._text_features.warn_of_cut_texts(n_cut_texts, n_examples)
         if shift_check is None:

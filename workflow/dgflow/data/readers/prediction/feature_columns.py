@@ -23,9 +23,16 @@ N_NAMES_SHOWN = 3
 
 
 class FeatureColumns:
-    """A reader of one table's features, which is given a block of rows at a time."""
+    """A reader of one table's features, which is given a block of rows at a time.
+
+    Attributes
+    ----------
+    unknown_categories : dict
+        The first few categories so far that the model does not know, by their column's position.
+    """
 
     def __init__(self, matched: MatchedTable, schema: InputSchema) -> None:
+        self.unknown_categories: dict[int, list[str]] = {}
         self._table = matched.table
         self._indices = matched.feature_columns
         self._hashes_categories = schema.hashes_categories
@@ -55,6 +62,8 @@ class FeatureColumns:
                 known = pa.array(self._parsers[position].column.categories, pa.string())
                 codes = pc.index_in(texts.dictionary, known).fill_null(UNSEEN).take(texts.indices)
                 features[:, position] = codes.to_numpy(zero_copy_only=False)
+                if position not in self.unknown_categories:
+                    self._note_unknown_categories(position, texts.dictionary, known)
         for parser in self._parsers:
             if parser.ambiguous_date:
                 raise DgflowError(
@@ -72,6 +81,11 @@ class FeatureColumns:
                 place = f"{self._table.locate(block, row)}, column '{name}'"
                 faults.setdefault(row, f"{place}: '{text}' is not {kind}")
         return list(features), faults
+
+    def _note_unknown_categories(self, position: int, texts: pa.Array, known: pa.Array) -> None:
+        unknown = texts.filter(pc.invert(pc.is_in(texts, known)))
+        if len(unknown):
+            self.unknown_categories[position] = unknown[:N_NAMES_SHOWN].to_pylist()
 
     def warn_of_unknown_categories(self, warn: Warn) -> None:
         """Warn of each column in which the model has recognised none of the categories so far."""

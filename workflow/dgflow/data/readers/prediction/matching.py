@@ -61,6 +61,9 @@ class InputSchema:
     hashes_categories : bool
         Whether a category's cell gets the hash of its text, as in a dataset's `Rows`, and not its
         index. Such rows serve to recognise examples, and cannot be scored.
+    warns_of_categories : bool
+        Whether the reader warns of a column of unknown categories. A model that checks for shift
+        does that itself.
     """
 
     width: int | None
@@ -71,6 +74,7 @@ class InputSchema:
     accept: Collection[str] = ()
     columns: Sequence[Column] = ()
     hashes_categories: bool = False
+    warns_of_categories: bool = True
 
     @property
     def takes_text(self) -> bool:

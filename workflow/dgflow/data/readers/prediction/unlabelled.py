@@ -1,7 +1,7 @@
 """Read the inputs of a prediction from files. Such examples need no domain or label."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -52,12 +52,15 @@ class Unlabelled(NamedTuple):
     text : str or None
         Its free text, for a model that takes one. `content` then has the features beside the text,
         and is an empty array if there are none.
+    unknown_categories : mapping or None
+        Some categories of its table that the model does not know, by their column's position.
     """
 
     id: str
     content: Path | bytes | Image.Image | NDArray[np.float32] | None
     fault: str = ""
     text: str | None = None
+    unknown_categories: Mapping[int, Sequence[str]] | None = None
 
     @classmethod
     def of_text(cls, example_id: str, text: str) -> "Unlabelled":
@@ -178,6 +181,7 @@ def read_unlabelled_rows(
     else:
         read_contents = partial(_read_lists, table, schema)
 
+    unknown_categories = feature_columns.unknown_categories if feature_columns else None
     n_rows = 0
     for block in table.file.blocks():
         contents, faults = read_contents(block)
@@ -189,8 +193,9 @@ def read_unlabelled_rows(
             n_rows += 1
             content = None if position in faults else contents[position]
             text = texts[position] if schema.takes_text else None
-            yield Unlabelled(written_id or str(n_rows), content, faults.get(position, ""), text)
-    if feature_columns:
+            fault = faults.get(position, "")
+            yield Unlabelled(written_id or str(n_rows), content, fault, text, unknown_categories)
+    if feature_columns and schema.warns_of_categories:
         feature_columns.warn_of_unknown_categories(warn)
 
 
