@@ -285,6 +285,14 @@ def test_the_study_linears_model_gets_the_weights_that_it_does_not_hold(cli):
     assert_images_agree(cli, model, "--weights", weights, weights=weights)
 
 
+def test_the_manual_quotes_the_kept_measurements():
+    kept = pd.read_csv(ROOT / "reproduction/onnx/agreement.csv")
+    assert kept.other_labels.sum() == 0
+    for row in kept.itertuples():
+        numbers = f"{row.examples:,} | {row.largest_difference:g} | {row.file_mb:g}"
+        assert f"| {row.dataset} | {row.model} | {numbers} |" in MANUAL
+
+
 def assert_refused(cli, model, reason):
     """Check that the command gives the reason, and leaves an earlier file as it was."""
     Path("out").mkdir()

@@ -17,7 +17,7 @@ from dgflow.data.parsing.column import category_name, missing_numbers
 from dgflow.data.readers.tables.features import missing_values_of
 from dgflow.models.loading import LoadedModel
 from dgflow.models.onnx.dates import add_date_codes
-from dgflow.models.onnx.graph import EXAMPLES, Graph, Tensor
+from dgflow.models.onnx.graph import EXAMPLES, Graph, Shape, Tensor
 from dgflow.models.record import SavedModel
 
 MATRIX_INPUT = "features"
@@ -56,7 +56,7 @@ def add_cells(graph: Graph, model: LoadedModel) -> Cells:
     if columns := named_columns(saved):
         cells = graph.side_by_side([_add_column(graph, column, saved) for column in columns])
     else:
-        shape = [EXAMPLES, model.n_columns]
+        shape: Shape = [EXAMPLES, model.n_columns]
         matrix = graph.add_input(MATRIX_INPUT, np.float32, shape, "a row for each example")
         cells = _mask_missing_codes(graph, matrix, saved.table.missing.get(EVERY_COLUMN, []))
     cells = graph.cast(cells, np.float64)
@@ -106,7 +106,7 @@ def _add_category_codes(
     codes: dict[str, float] = {name: code for code, name in enumerate(column.categories)}
     for name in (*MISSING_MARKERS, *missing, *map(category_name, missing)):
         codes[name] = np.nan
-    table = {}
+    table: dict[str, float] = {}
     for name in sorted(codes):
         table |= dict.fromkeys(_spellings(name), codes[name])
 

@@ -62,7 +62,7 @@ def add_calendar_parts(graph: Graph, codes: Tensor) -> list[Tensor]:
     """Return the months, weekdays and hours of float64 codes, as `calendar_parts` does."""
     is_missing = graph.op("IsNaN", codes)
     remainder = graph.cast(graph.op("Where", is_missing, 0.0, codes), np.int64)
-    parts = []
+    parts: list[Tensor] = []
     for n_levels in reversed(CALENDAR_SHAPE):
         part = graph.cast(graph.op("Mod", remainder, n_levels), np.float64)
         parts.insert(0, graph.op("Where", is_missing, np.nan, part))

@@ -17,7 +17,7 @@ from dgflow.models.onnx.images import IMAGE_INPUT
 N_ROWS = 300
 N_COMPLETE_ROWS = 200
 SHARE_OF_ODD_CELLS = 0.2
-"""In the other rows, this share of the cells are zero, missing or unknown."""
+"""This share of the cells after the complete rows are zero, missing or unknown."""
 IMAGE_BATCHES = ((3, 300, 411), (1, 500, 230), (2, 57, 20))
 """Each batch has a number of images, a height and a width."""
 HOURS_IN_CENTURY = 100 * 365 * 24
@@ -36,7 +36,7 @@ def generate_batches(model: LoadedModel) -> Iterator[Batch]:
     if model.saved.takes_images:
         for n_images, height, width in IMAGE_BATCHES:
             images = [_image(rng, height, width) for _ in range(n_images)]
-            yield Batch({IMAGE_INPUT: np.stack(images)}, images)
+            yield Batch({IMAGE_INPUT: np.array(images)}, images)
         return
 
     numbers = _numbers(rng, model)

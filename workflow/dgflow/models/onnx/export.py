@@ -72,8 +72,10 @@ def export_onnx(
     """
     model = load_model(model_path, accept_other_version="other_version" in accept)
     _check_destination(model_path, onnx_path)
+    warnings: list[str] = []
     try:
-        converted = _convert(model, weights, warn)
+        with silenced():
+            converted = _convert(model, weights, warnings.append)
         # Generated examples are unlike the training data, so the scorer's warnings mean nothing.
         scorer = Scorer(model_path, weights, lambda: "cpu", accept, warn=lambda message: None)
         with atomic(onnx_path) as draft, silenced():
@@ -81,6 +83,8 @@ def export_onnx(
             agreement = check_agreement(draft, scorer, generate_batches(model))
     except DgflowError as error:
         raise DgflowError(f"{model_path} cannot be exported to ONNX: {error}") from error
+    for message in warnings:
+        warn(message)
     inputs = [_describe(value) for value in converted.graph.input]
     outputs = [_describe(value) for value in converted.graph.output]
     return Exported(model.saved, inputs, outputs, agreement)
@@ -112,9 +116,8 @@ def _convert(
         cells = Cells(add_image_features(graph, model, weights, warn))
     else:
         cells = add_cells(graph, model)
-    with silenced():
-        features = add_preprocessing(graph, cells.values, model.preprocessing)
-        scores = add_predictor(graph, features, model.predictor, saved.task.n_outputs)
+    features = add_preprocessing(graph, cells.values, model.preprocessing)
+    scores = add_predictor(graph, features, model.predictor, saved.task.n_outputs)
     add_outputs(graph, scores, cells.is_usable, saved)
 
     converted = graph.to_model()

@@ -10,9 +10,9 @@ import numpy as np
 from dgflow.core.errors import DgflowError
 from dgflow.models.image_features import ImageFeatures
 from dgflow.models.loading import LoadedModel
-from dgflow.models.onnx.graph import EXAMPLES, OPSETS, Graph, Tensor
+from dgflow.models.onnx.graph import EXAMPLES, OPSETS, Graph, Shape, Tensor
 from dgflow.models.onnx.preprocessing import add_unit_rows
-from dgflow.models.onnx.quiet import first_line, silenced
+from dgflow.models.onnx.quiet import first_line
 from dgflow.models.onnx.resizing import add_resizing
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def add_image_features(
     graph: Graph, model: LoadedModel, weights: Path | None, warn: Callable[[str], object]
 ) -> Tensor:
     """Declare the input of images, and return their features as `ImageFeatures.compute` does."""
-    shape = [EXAMPLES, "height", "width", 3]
+    shape: Shape = [EXAMPLES, "height", "width", 3]
     pixels = graph.add_input(IMAGE_INPUT, np.uint8, shape, "RGB pixels, of any size")
     image_features = ImageFeatures(model, weights, lambda: "cpu", warn)
 
@@ -79,7 +79,7 @@ def _add_network(graph: Graph, pixels: Tensor, network: "Backbone", name: str) -
     examples = torch.zeros(2, 3, size, size)
     network.to(memory_format=torch.contiguous_format)
     try:
-        with silenced(), torch.no_grad():
+        with torch.no_grad():
             width = network(examples).shape[1]
             program = torch.onnx.export(
                 network,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dgflow.evaluation.prediction_intervals import PredictionInterval
 from dgflow.models.labels import typed_classes
-from dgflow.models.onnx.graph import EXAMPLES, Graph, Tensor
+from dgflow.models.onnx.graph import EXAMPLES, Graph, Shape, Tensor
 from dgflow.models.record import SavedModel
 
 
@@ -32,7 +32,7 @@ def add_outputs(graph: Graph, scores: Tensor, is_usable: Tensor | None, saved: S
         _add_values(graph, graph.op("Reshape", scores, [-1]), saved.interval)
         return
 
-    shape = [EXAMPLES, len(saved.classes)]
+    shape: Shape = [EXAMPLES, len(saved.classes)]
     if saved.calibration is None:
         _add_labels(graph, scores, is_usable, saved)
         graph.add_output("scores", scores, np.float64, shape, "each class's uncalibrated score")
