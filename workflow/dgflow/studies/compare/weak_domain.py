@@ -44,7 +44,8 @@ def domain_differences(results: ReportData[CompareResults]) -> Table:
                 rows.append(row)
             else:
                 csv_only_rows.append(row)
-        notes += _notes(standing)
+        if sentences := _notes(standing):
+            notes.append(_with_heading(standing, sentences))
 
     is_regression = results.units[0].task_name == "regression"
     columns = ["Comparison", "Domain", "Examples", "Score", "Clearly weaker", "Distance"]
@@ -57,7 +58,7 @@ def domain_differences(results: ReportData[CompareResults]) -> Table:
         columns,
         rows,
         heading_columns=1,
-        notes=list(dict.fromkeys(notes)),
+        notes=notes,
         csv_only_rows=csv_only_rows,
         findings=[paragraph for standing in standings for paragraph in explain(standing)],
     )
@@ -65,9 +66,7 @@ def domain_differences(results: ReportData[CompareResults]) -> Table:
 
 def explain(standing: DomainStanding) -> list[str]:
     """Return a paragraph on the weakest domain's score, and one on how that domain differs."""
-    paragraphs = [" ".join(_describe_score(standing))]
-    if heading := standing.leaderboard.heading:
-        paragraphs[0] = f"{heading}: {paragraphs[0]}"
+    paragraphs = [_with_heading(standing, _describe_score(standing))]
     if standing.profiles is None:
         return paragraphs
 
@@ -85,6 +84,13 @@ def explain(standing: DomainStanding) -> list[str]:
     return [*paragraphs, " ".join(sentences)]
 
 
+def _with_heading(standing: DomainStanding, sentences: Sequence[str]) -> str:
+    """Join some sentences, after the comparison's name if the user gave it one."""
+    heading = standing.leaderboard.heading
+    text = " ".join(sentences)
+    return f"{heading}: {text}" if heading else text
+
+
 def _describe_score(standing: DomainStanding) -> list[str]:
     metric = standing.leaderboard.metric
     focus = standing.focus
@@ -92,6 +98,8 @@ def _describe_score(standing: DomainStanding) -> list[str]:
     score = f"{metric.format_value(standing.scores[focus])} {metric.title}"
     if len(standing.domains) == 1:
         return [f"The only test domain is '{name}', with {score}."]
+    if len({metric.format_value(value) for value in standing.scores}) == 1:
+        return [f"Every test domain has {score}, so none is weaker than the rest."]
 
     others = "on the other one" if len(standing.domains) == 2 else "on average on the others"
     score += f" against {metric.format_value(standing.score_of_others(focus))} {others}"
@@ -115,7 +123,7 @@ def _describe_distance(standing: DomainStanding) -> str:
     sources = _name_of_others(standing)
     focus_distance, others = _distances(standing)
     if not focus_distance:
-        return f"On average, the features of '{name}' are within sampling noise of {sources}'."
+        return f"The distance of '{name}' from {sources} is no more than sampling noise."
     sentence = (
         f"The distance of '{name}' from {sources} is {focus_distance:.2f} standard deviations"
     )
