@@ -78,7 +78,7 @@ def test_planted_shifts_are_given_in_the_users_units(project):
         f"against {scores.drop('<c>').mean():.1f}% on average",
         "It lies furthest out.",
         f"'ill' is 85% against {ill:.0%}.",
-        "3 columns differ from the other domains: ",
+        "Of its columns, 3 differ from the other domains: ",
         f"'age' has a median of {ages[True]:g} against {ages[False]:g}; ",
         "'pulse' is missing in 60% against 0%; 'ward' is 'north' in 40% against 0%.",
         "need not be the cause",
@@ -104,6 +104,14 @@ def test_a_weak_domain_that_looks_like_the_others_gets_no_explanation(project):
     mislabel(table, "b")
     text = explained(table)
     assert "weakest test domain is 'b'" in text and "nothing here stands out" in text
+
+
+def test_a_small_domain_with_a_worse_score_does_not_hide_a_clearly_weak_one(project):
+    table = patients({"a": 300, "b": 300, "c": 300, "d": 300, "tiny": 6})
+    mislabel(table, "b")
+    mislabel(table, "tiny", share=0.67)
+    text = explained(table, held_out=["a", "b", "c", "tiny"])
+    assert "'b' is clearly weak" in text and "worse on 'tiny', but too uncertain" in text
 
 
 def test_forward_splits_compare_a_domain_with_the_earlier_ones_alone(project):

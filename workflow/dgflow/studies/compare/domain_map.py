@@ -20,6 +20,7 @@ COLOURS_AND_MARKERS = (
     ("#332288", "^"),
     ("#88CCEE", "v"),
     (GREY, "P"),
+    (BLACK, "X"),
 )
 PALE_GREY = "#BBBBBB"
 MOST_GREY_POINTS = 3000
@@ -58,8 +59,11 @@ def _plot_map(axes: Axes, standing: DomainStanding) -> None:
     focus = standing.domains[standing.focus]
     legend_name = shorten_name(display_name(focus), LONGEST_NAME) + _role_of_focus(standing)
     _plot_domain(axes, points.pop(focus), legend_name, VERMILION, marker="D", zorder=3)
-    if len(points) <= len(COLOURS_AND_MARKERS):
-        for name, (colour, marker) in zip(points, COLOURS_AND_MARKERS, strict=False):
+    if len(profiles.domains) <= len(COLOURS_AND_MARKERS):
+        # A domain has the same look in every panel, since they share a legend.
+        looks = dict(zip(sorted(profiles.domains), COLOURS_AND_MARKERS, strict=False))
+        for name in points:
+            colour, marker = looks[name]
             legend_name = shorten_name(display_name(name), LONGEST_NAME)
             _plot_domain(axes, points[name], legend_name, colour, marker, zorder=2)
     else:

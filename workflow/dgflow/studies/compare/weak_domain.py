@@ -153,7 +153,7 @@ def _describe_labels(standing: DomainStanding, profile: DomainProfile) -> str:
         return f"Its label {_describe(profile.labels[0])} in {sources}."
     if not profile.labels:
         return f"Its class shares do not clearly differ from those of {sources}."
-    shares = [f"'{name}' is {share}" for name, share in _class_shares(standing, profile)]
+    shares = _class_shares(standing, profile)
     return f"Its class shares differ from those of {sources}: {'; '.join(shares)}."
 
 
@@ -161,11 +161,9 @@ def _describe_columns(profile: DomainProfile, sources: str) -> str:
     if not profile.columns:
         return "No column clearly differs."
     changes = [f"'{shorten_name(column.name)}' {_describe(column)}" for column in profile.columns]
-    count = (
-        "One column differs" if profile.n_columns == 1 else f"{profile.n_columns:,} columns differ"
-    )
+    count = "one differs" if profile.n_columns == 1 else f"{profile.n_columns:,} differ"
     most = f", and these {len(changes)} most" if profile.n_columns > len(changes) else ""
-    return f"{count} from {sources}{most}: {'; '.join(changes)}."
+    return f"Of its columns, {count} from {sources}{most}: {'; '.join(changes)}."
 
 
 def _distances(standing: DomainStanding) -> tuple[float, list[float]]:
@@ -211,7 +209,7 @@ def _row(standing: DomainStanding, index: int, has_columns: bool) -> list[Entry]
     if metric.task == "regression":
         row.append(_describe(profile.labels[0]) if profile.labels else "similar")
     else:
-        shares = [f"{name}: {share}" for name, share in _class_shares(standing, profile)]
+        shares = _class_shares(standing, profile)
         n_unlisted = profile.n_labels - len(profile.labels)
         row.append(_list_in_cell(shares, n_unlisted) or "similar")
     if has_columns:
@@ -245,12 +243,12 @@ def _notes(standing: DomainStanding) -> list[str]:
     return notes
 
 
-def _class_shares(standing: DomainStanding, profile: DomainProfile) -> list[tuple[str, str]]:
-    """Return the name of each class that differs, with its shares. Of two, one says it all."""
+def _class_shares(standing: DomainStanding, profile: DomainProfile) -> list[str]:
+    """Return a phrase for each class that differs. Of two classes, one says it all."""
     differences = profile.labels
     if len(standing.leaderboard.units[0].examples.classes) == 2:
         differences = differences[:1]
-    return [(shorten_name(difference.name), _two_shares(difference)) for difference in differences]
+    return [f"'{shorten_name(item.name)}' is {_two_shares(item)}" for item in differences]
 
 
 def _describe(difference: Difference) -> str:
