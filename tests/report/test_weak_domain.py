@@ -107,10 +107,10 @@ def test_a_weak_domain_that_looks_like_the_others_gets_no_explanation(project):
 
 
 def test_a_small_domain_with_a_worse_score_does_not_hide_a_clearly_weak_one(project):
-    table = patients({"a": 300, "b": 300, "c": 300, "d": 300, "tiny": 6})
+    table = patients(dict.fromkeys("abcdefg", 200) | {"tiny": 6})
     mislabel(table, "b")
     mislabel(table, "tiny", share=0.67)
-    text = explained(table, held_out=["a", "b", "c", "tiny"])
+    text = explained(table, held_out=[*"abcdefg", "tiny"])
     assert "'b' is clearly weak" in text and "worse on 'tiny', but too uncertain" in text
 
 

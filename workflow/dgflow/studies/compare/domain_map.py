@@ -106,18 +106,19 @@ def _plot_domain(
 ) -> None:
     """Draw a domain's points, and above all points its median, which the legend shows."""
     opacity = float(np.clip(60 / len(points), 0.45, 0.85))
-    axes.scatter(*points.T, s=9, c=colour, marker=marker, alpha=opacity, lw=0, zorder=zorder)
-    median = np.median(points, axis=0)
-    axes.scatter(*median, s=110, c=colour, marker=marker, ec=BLACK, zorder=zorder + 2, label=name)
+    x, y = points.T
+    axes.scatter(x, y, s=9, c=colour, marker=marker, alpha=opacity, lw=0, zorder=zorder)
+    x, y = np.median(points, axis=0)
+    axes.scatter(x, y, s=110, c=colour, marker=marker, ec=BLACK, zorder=zorder + 2, label=name)
 
 
 def _plot_in_grey(axes: Axes, points_by_domain: list[Floats]) -> None:
     """Draw many domains alike, with a small marker for each one's median."""
     n_domains = len(points_by_domain)
     n_points = max(1, MOST_GREY_POINTS // n_domains)
-    sample = np.vstack([points[:n_points] for points in points_by_domain])
-    axes.scatter(*sample.T, s=7, c=PALE_GREY, alpha=0.6, lw=0, zorder=2)
-    medians = np.array([np.median(points, axis=0) for points in points_by_domain])
+    x, y = np.vstack([points[:n_points] for points in points_by_domain]).T
+    axes.scatter(x, y, s=7, c=PALE_GREY, alpha=0.6, lw=0, zorder=2)
+    x, y = np.array([np.median(points, axis=0) for points in points_by_domain]).T
     size = float(np.clip(2000 / n_domains, 8, 40))
     name = f"medians of the other {n_domains:,} domains"
-    axes.scatter(*medians.T, s=size, c=BLUE, ec="white", lw=0.5, zorder=2.5, label=name)
+    axes.scatter(x, y, s=size, c=BLUE, ec="white", lw=0.5, zorder=2.5, label=name)

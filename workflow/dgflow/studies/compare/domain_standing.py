@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import stdtr
 
 from dgflow.core.names import slug
-from dgflow.evaluation.domain_differences import count_independent
 from dgflow.evaluation.temperature import Floats
+from dgflow.studies.compare.domain_differences import count_independent
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.profiling import DomainProfiles
 from dgflow.studies.compare.results import CompareResults

@@ -16,13 +16,13 @@ from dgflow.data.dataset import Dataset
 from dgflow.data.preprocessing import FeatureMatrix, Preprocessing
 from dgflow.data.splits import Indices
 from dgflow.data.table_encoding import calendar_parts
-from dgflow.evaluation.domain_differences import Difference, DomainComparison
-from dgflow.evaluation.domain_distances import domain_distances, place_in_domain
 from dgflow.evaluation.domain_map import clip_extremes, principal_plane
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Record
 from dgflow.models.training_summary import character_features
+from dgflow.studies.compare.domain_differences import Difference, DomainComparison
+from dgflow.studies.compare.domain_distances import domain_distances, place_in_domain
 from dgflow.studies.compare.domain_sample import DomainSample, choose_features, read_sample
 from dgflow.studies.shared.jobs import ProfileDomains
 

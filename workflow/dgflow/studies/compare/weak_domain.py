@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dgflow.core.names import join_names
-from dgflow.evaluation.domain_differences import Difference
 from dgflow.report.gallery import shorten_name
 from dgflow.report.table import MISSING, Entry, Number, Table
+from dgflow.studies.compare.domain_differences import Difference
 from dgflow.studies.compare.domain_standing import DomainStanding
 from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.profiling import DomainProfile
@@ -66,7 +66,10 @@ def domain_differences(results: ReportData[CompareResults]) -> Table:
 
 def explain(standing: DomainStanding) -> list[str]:
     """Return a paragraph on the weakest domain's score, and one on how that domain differs."""
-    paragraphs = [_with_heading(standing, _describe_score(standing))]
+    on_score = _describe_score(standing)
+    if standing.leaderboard.only_guesses:
+        on_score.append("No method was shown to beat guessing, so these scores say little.")
+    paragraphs = [_with_heading(standing, on_score)]
     if standing.profiles is None:
         return paragraphs
 

@@ -1,6 +1,6 @@
 """Measures each test domain's distance from its others, and whether noise could explain it.
 
-The distance is the one that `predict` warns by, in `shift/distance.py`. It is unbiased, but that of
+The distance is the one that `predict` warns by, in `evaluation/shift`. It is unbiased, but that of
 a small domain still scatters, and so it is compared with what a random sample would reach.
 """
 
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.special import chdtri
 
 from dgflow.data.splits import Indices
-from dgflow.evaluation.domain_differences import FALSE_ALARM_RATE, DomainComparison
 from dgflow.evaluation.shift.distance import Matrix, Moments, Sources, strata_of
+from dgflow.studies.compare.domain_differences import FALSE_ALARM_RATE, DomainComparison
 
 MOST_SOURCE_ROWS = 4000
 MOST_ROWS_FOR_NOISE = 300
