@@ -273,8 +273,10 @@ def test_12_bit_pixels_are_labelled_by_a_model_of_the_full_range_only_if_accepte
     for form in ("dark.png", [colour[:, :, 0]], colour):
         with pytest.raises(dgflow.DgflowError, match=r"nearly black.*--accept dark_images"):
             load("images").predict(form)
-    accepted = load("images", accept=["dark_images"]).predict_proba(colour)
-    assert (accepted == load("images").predict_proba(np.rint(colour / 257).astype("u1"))).all()
+    with pytest.warns(dgflow.ShiftWarning, match="unlike anything in training"):
+        accepted = load("images", accept=["dark_images"]).predict_proba(colour)
+        expected = load("images").predict_proba(np.rint(colour / 257).astype("u1"))
+    assert (accepted == expected).all()
 
 
 @pytest.mark.parametrize("text", ["", "\n"])

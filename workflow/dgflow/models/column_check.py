@@ -83,20 +83,18 @@ class ColumnCheck:
         return [*(finding.message for finding in shown), rest]
 
     def describe_unusual(self) -> str:
-        """Return a sentence, after a space, on the columns that made rows unusual, or else ""."""
+        """Return a sentence on the columns that made rows unusual, or "" if none did."""
         commonest_first = np.argsort(-self._n_unusual, kind="stable")
         positions = commonest_first[: np.count_nonzero(self._n_unusual)].tolist()
         if not positions:
             return ""
-        return f" Look at {self._list_columns(positions, most=N_NAMES_SHOWN + 1)}."
+        return f"Look at {self._list_columns(positions, most=N_NAMES_SHOWN + 1)}."
 
     def _describe_far(self, position: int) -> str:
         full = self._summary.values.full
         in_training = f"{_span(full.low[position], full.high[position])} in training"
-        if (
-            full.low[position] <= self._lowest[position]
-            and full.high[position] >= self._highest[position]
-        ):
+        is_outside = (self._lowest < full.low) | (self._highest > full.high)
+        if not is_outside[position]:
             in_training += f", where only 0 was smaller in size than {full.smallest[position]:.6g}"
         return (
             f"{self._name(position)} is far outside its training range in "

@@ -107,12 +107,13 @@ class ShiftCheck:
             shown.append(f"{self._n_unusual - len(shown):,} more")
         verb = "is" if self._n_unusual == 1 else "are"
         noun = "example" if self._n_examples == 1 else "examples"
-        cause = self._columns.describe_unusual() if self._columns else ""
-        return [
+        sentences = [
             f"{self._n_unusual:,} of {self._n_examples:,} {noun} {verb} unlike anything in "
-            f"training: {join_names(shown)}.{cause} To mark such examples, use `--unusual`, or in "
-            "Python `predict_frame(..., unusual=True)`."
+            f"training: {join_names(shown)}.",
+            self._columns.describe_unusual() if self._columns else "",
+            "To mark such examples, use `--unusual`, or `predict_frame(..., unusual=True)`.",
         ]
+        return [" ".join(filter(None, sentences))]
 
     def _select_vectors(
         self, features: FeatureMatrix, texts: Sequence[str], summary: VectorSummary

@@ -195,7 +195,9 @@ def _exceeds(count: Indices, n_rows: Indices, worst_share: Matrix) -> Mask:
     margin = SMALLEST_SHARE + np.sqrt(worst_share * (1 - worst_share))
     allowed_share = worst_share + np.minimum(margin, (1 - worst_share) / 2)
     is_significant = is_more_than_chance(count, n_rows, worst_share, len(count))
-    return (count > allowed_share * n_rows) & is_significant
+    # One cell says nothing about its column, unless it is all that there is.
+    is_several = count >= np.minimum(n_rows, 2)
+    return (count > allowed_share * n_rows) & is_significant & is_several
 
 
 def _overshoot(sources: Values, left_out: Values) -> Matrix:
