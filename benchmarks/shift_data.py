@@ -93,8 +93,9 @@ class Source:
         config["datasets"]["data"] |= self.settings
         with project(config) as folder:
             if FEATURES in rows:
-                names = {role: np.array(rows[role].to_list()) for role in ("domain", "label")}
-                np.savez(folder / file, X=self.inputs(rows), **names)
+                domain = rows["domain"].to_list()
+                label = rows["label"].to_list()
+                np.savez(folder / file, X=self.inputs(rows), domain=domain, label=label)
             else:
                 roles = {self.domain: "domain", self.label: "label"}
                 rows.rename(columns=roles).to_csv(folder / file, index=False)

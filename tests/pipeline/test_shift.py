@@ -124,6 +124,16 @@ def test_missing_values_are_reported_only_beyond_what_training_had(model):
     assert "'pulse' is missing in 20 of 20 rows" in message
 
 
+def test_a_gap_like_one_in_training_is_not_reported(project):
+    table = amounts(sizes=(300, 300, 300))
+    table.loc[100:129, "f0"] = np.nan
+    table.to_csv("toy.csv", index=False)
+    model = exported("toy.csv", held_out=["a"])
+    assert said(model, table[100:130]) == []
+    (message,) = said(model, table[:100].assign(f0=np.nan))
+    assert message.endswith("No training domain lacked it in more than 10% of its rows.")
+
+
 def test_later_dates_are_no_shift(model):
     rows = patients(seed=1)
     assert said(model, rows.assign(seen=rows.seen + pd.Timedelta(days=5000))) == []

@@ -56,7 +56,8 @@ class ColumnCheck:
         self._highest = np.fmax(self._highest, np.fmax.reduce(cells, axis=0))
         is_unusual = self._summary.is_unusual(cells)
         self._n_unusual += is_unusual.sum(axis=0)
-        return is_unusual.any(axis=1), self._summary.possible.excludes(cells).any(axis=1)
+        is_extreme = self._summary.possible.excludes(cells)
+        return is_unusual.sum(axis=1) > 0, is_extreme.sum(axis=1) > 0
 
     def warnings(self) -> list[str]:
         """Return a warning for each shifted column. Past a few, the last one lists the rest."""

@@ -234,7 +234,7 @@ class Model:
             description += f" {saved.expectation}"
         return f"<dgflow model: {description}>"
 
-    def _labels(self, scores: NDArray[np.float64]) -> NDArray[Any]:
+    def _labels(self, scores: Floats) -> NDArray[Any]:
         if not len(self.classes_):
             return scores[:, 0]
         return to_labels(self._scorer.decide(scores), self.classes_)

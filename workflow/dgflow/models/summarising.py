@@ -116,6 +116,7 @@ def _summarise_columns(
         is_category=np.isin(types, ["category"]),
         domain=dataset.domain,
         sample=_sample(dataset, column_sample_size(len(types)), time_order),
+        file_order=np.argsort(dataset.stored_at),
     )
 
 

@@ -135,7 +135,7 @@ def character_features(texts: Sequence[str]) -> FeatureMatrix:
 
 def _flatten(summary: Any, prefix: str) -> dict[str, NDArray[Any]]:
     """Return each number and array in nested dataclasses as an array, named by its path."""
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for field in fields(summary):
         value = getattr(summary, field.name)
         if is_dataclass(value):

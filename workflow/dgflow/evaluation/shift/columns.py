@@ -39,6 +39,8 @@ MOST_RARE_IN_TRAINING = 4 * TAIL
 """Rare values come from the three ends of a range, and from a rare 0."""
 SMALLEST_SHARE = 0.05
 """A column is not reported for fewer than this share of a batch's rows."""
+GAP_FACTOR = 2
+"""Missing cells are reported only if they are this many times as many as in the longest gap."""
 NO_LIMIT = 1e40
 
 MOST_SAMPLED_ROWS = 20_000
@@ -82,6 +84,8 @@ class ColumnSummary:
         A value outside the first is far, and one outside the second is extreme.
     rare_share, unknown_share, missing_share : arrays of shape (columns,)
         The largest share of such cells in any left-out domain.
+    longest_gap : array of shape (columns,)
+        The most missing cells in a row, as when a sensor was broken for a while.
     """
 
     values: Values
@@ -90,6 +94,7 @@ class ColumnSummary:
     rare_share: Matrix
     unknown_share: Matrix
     missing_share: Matrix
+    longest_gap: Matrix
 
     @classmethod
     def fit(
@@ -99,6 +104,7 @@ class ColumnSummary:
         is_category: Mask,
         domain: Indices,
         sample: LeftOutSample,
+        file_order: Indices,
     ) -> Self:
         """Summarise a table, and set the thresholds on left-out domains.
 
@@ -109,6 +115,8 @@ class ColumnSummary:
             A column that is neither, such as a date, is checked only for missing values.
         domain : array of shape (rows,)
         sample : LeftOutSample
+        file_order : array of shape (rows,)
+            The rows in the order that they had in their files.
         """
         sampled_cells = cells[sample.rows]
         numbers = np.where(is_number, sampled_cells, np.nan)
@@ -121,10 +129,11 @@ class ColumnSummary:
             rare_shares.append(_rare_share(sources, numbers[fold.validation]))
             unknown_shares.append(_new_category_share(sampled_cells, is_category, fold))
 
+        is_missing = np.isnan(cells)
         missing_shares = []
         large_domains = [rows for rows in rows_by_group(domain) if len(rows) >= FEWEST_IN_A_DOMAIN]
-        for rows in [*large_domains, slice(None)]:
-            missing_shares.append(np.isnan(cells[rows]).mean(axis=0))
+        for rows in [*large_domains, np.arange(len(cells))]:
+            missing_shares.append(is_missing[rows].mean(axis=0))
             unknown_shares.append((cells[rows] < 0).mean(axis=0) * is_category)
 
         values = Values.of(cells)
@@ -137,6 +146,7 @@ class ColumnSummary:
             rare_share=np.where(is_number, np.max(rare_shares, axis=0), 1),
             unknown_share=np.where(is_category, np.max(unknown_shares, axis=0), 1),
             missing_share=np.max(missing_shares, axis=0),
+            longest_gap=np.array([_longest_run(column) for column in is_missing[file_order].T]),
         )
 
     def is_unusual(self, cells: Matrix) -> Mask:
@@ -157,11 +167,12 @@ class ColumnSummary:
 
     def shifted(self, counts: CellCounts) -> ShiftedColumns:
         """Return the columns to warn of, given a whole batch's counts."""
+        is_long_gap = counts.missing > GAP_FACTOR * self.longest_gap
         return ShiftedColumns(
             far=_has_many_far(counts),
             rare=self._has_many_rare(counts),
             unknown=_exceeds(counts.unknown, counts.rows, self.unknown_share),
-            missing=_exceeds(counts.missing, counts.rows, self.missing_share),
+            missing=_exceeds(counts.missing, counts.rows, self.missing_share) & is_long_gap,
         )
 
     def _has_many_rare(self, counts: CellCounts) -> Mask:
@@ -198,6 +209,12 @@ def _exceeds(count: Indices, n_rows: Indices, worst_share: Matrix) -> Mask:
     # One cell says nothing about its column, unless it is all that there is.
     is_several = count >= np.minimum(n_rows, 2)
     return (count > allowed_share * n_rows) & is_significant & is_several
+
+
+def _longest_run(mask: Mask) -> float:
+    """Return the largest number of consecutive entries that are True."""
+    ends = np.flatnonzero(~np.pad(mask, 1))
+    return float(np.diff(ends).max() - 1)
 
 
 def _overshoot(sources: Values, left_out: Values) -> Matrix:

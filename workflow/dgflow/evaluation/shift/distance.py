@@ -36,7 +36,7 @@ WEIGHT_OF_UNIT_SUM = 1000
 class Moments(NamedTuple):
     """The sums over a batch's standardised examples from which its distance is computed."""
 
-    count: int
+    n_examples: int
     total: Matrix
     total_square: float
 
@@ -49,7 +49,7 @@ class Moments(NamedTuple):
     def plus(self, other: "Moments") -> "Moments":
         """Return the sums over both batches."""
         return Moments(
-            count=self.count + other.count,
+            n_examples=self.n_examples + other.n_examples,
             total=self.total + other.total,
             total_square=self.total_square + other.total_square,
         )
@@ -57,18 +57,18 @@ class Moments(NamedTuple):
     @property
     def mean(self) -> Matrix:
         """The mean of each feature."""
-        return self.total / self.count
+        return self.total / self.n_examples
 
     @property
     def variance(self) -> float:
         """The sum of the features' variances, which needs two examples."""
-        return max(float(self.total_square - self.total @ self.mean), 0) / (self.count - 1)
+        return max(float(self.total_square - self.total @ self.mean), 0) / (self.n_examples - 1)
 
     def distance_from(self, point: Matrix) -> float:
         """Return the mean's distance from a point, without the noise. One example gives 0."""
-        if self.count < 2:
+        if self.n_examples < 2:
             return 0.0
-        square = np.square(self.mean - point).sum() - self.variance / self.count
+        square = np.square(self.mean - point).sum() - self.variance / self.n_examples
         return math.sqrt(max(square, 0) / len(point))
 
 

@@ -91,7 +91,7 @@ class VectorSummary:
         unusual_above = max(_high_quantile(left_out), _high_quantile([in_training]))
         batches = [*left_out, *(in_training[rows] for rows in parts)]
         shares = [
-            np.mean(novelty > unusual_above)
+            float(np.mean(novelty > unusual_above))
             for novelty in batches
             if len(novelty) >= FEWEST_FOR_A_SHARE
         ]
@@ -101,7 +101,7 @@ class VectorSummary:
             distance_limit=distance_limit,
             unusual_above=unusual_above,
             extreme_above=EXTREME_FACTOR * float(np.concatenate(batches).max()),
-            unusual_share=float(max(*shares, UNUSUAL_SHARE, 1 / len(features))),
+            unusual_share=max(*shares, UNUSUAL_SHARE, 1 / len(features)),
         )
 
     @classmethod
@@ -120,18 +120,18 @@ class VectorSummary:
 
     def moments(self, features: Matrix) -> Moments:
         """Return the sums over some rows of features, from which their distance is computed."""
-        moments = Moments(count=0, total=np.zeros(features.shape[1]), total_square=0)
+        moments = Moments(n_examples=0, total=np.zeros(features.shape[1]), total_square=0)
         for block in _blocks(features):
             moments = moments.plus(Moments.of(self.sources.standardise(block)))
         return moments
 
     def least_distance(self, batch: Moments) -> float:
         """Return a lower confidence bound on a batch's distance, which is 0 for a tiny batch."""
-        if batch.count < FEWEST_IN_A_DOMAIN:
+        if batch.n_examples < FEWEST_IN_A_DOMAIN:
             return 0.0
         # The mean is least certain along the direction in which the examples vary most.
         variance = self.spread.largest_share * batch.variance
-        standard_error = math.sqrt(variance / (batch.count * len(batch.total)))
+        standard_error = math.sqrt(variance / (batch.n_examples * len(batch.total)))
         return max(self.sources.distance(batch) - N_STANDARD_ERRORS * standard_error, 0)
 
 
