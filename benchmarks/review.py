@@ -50,7 +50,7 @@ def run(test_data: RealData) -> Rows:
         yield [
             name,
             f"{100 * frame.share_reviewed.mean():.0f}",
-            f"{100 * accuracies.mean():.1f}",
+            f"{100 * accuracies.mean():.1f}" if len(accuracies) else "none left",
             f"{sum(accuracies >= TARGET)} of {len(accuracies)}",
             f"{100 * fmean(frame.stated_error):.1f}",
             f"{100 * fmean(frame.real_error):.1f}",

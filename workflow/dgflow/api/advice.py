@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from dgflow.api.settings import DatasetSettings, Wording
-from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
+from dgflow.core.names import terminal_safe
 from dgflow.data.example import EVERY_COLUMN
 from dgflow.inputs.settings import READING_SETTINGS
 
@@ -31,7 +31,7 @@ def advice_on_error(given: DatasetSettings, wording: Wording) -> Iterator[None]:
     try:
         yield
     except DgflowError as error:
-        problems = [printable(line) for line in str(error).split("\n")]
+        problems = [terminal_safe(line) for line in str(error).split("\n")]
         advice = combined_advice(problems, given, wording)
         raise DgflowError("\n".join(problems + advice)) from error
 
@@ -62,17 +62,17 @@ def combined_advice(problems: Iterable[str], given: DatasetSettings, wording: Wo
         settings["pixel_range"] = suggested["pixel_range"]
     lines = [ADVICE_HEADING]
     for setting, value in settings.items():
-        lines.append(f"    {setting}: {printable(json.dumps(value, ensure_ascii=False))}")
+        lines.append(f"    {setting}: {terminal_safe(json.dumps(value, ensure_ascii=False))}")
     typed = wording.write(settings)
     # A name with a control character cannot be shown in a form that every shell reads back.
-    if typed == printable(typed):
+    if typed == terminal_safe(typed):
         lines += [f"As {wording.noun}s, that is:", f"    {typed}"]
     return lines
 
 
 def _first_suggestion(problem: str) -> DatasetSettings:
     """Return the first setting in a message, unless it is one of `NEVER_SUGGESTED`."""
-    match = _SUGGESTION.search(printable(problem))
+    match = _SUGGESTION.search(terminal_safe(problem))
     if match and not match[1].startswith(NEVER_SUGGESTED):
         with suppress(yaml.YAMLError):
             # As in a config, every scalar stays text.

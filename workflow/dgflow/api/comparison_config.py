@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dgflow.api.settings import COMPARISON_SETTINGS, ComparisonSettings, Wording
-from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import quoted
+from dgflow.core.names import quoted, terminal_safe
 from dgflow.data.survey import Survey
 from dgflow.evaluation.metrics import default_metric, metrics_of
 from dgflow.inputs.settings import DatasetEntry
@@ -63,7 +62,7 @@ def _splits_to_yaml(splits: object) -> str:
     """Return the setting `splits` as YAML, whether it is a word or a mapping."""
     if isinstance(splits, str):
         return _to_yaml(splits)
-    return printable(json.dumps(splits, ensure_ascii=False))
+    return terminal_safe(json.dumps(splits, ensure_ascii=False))
 
 
 def _to_yaml_list(names: list[str]) -> str:
@@ -74,7 +73,7 @@ def _to_yaml_list(names: list[str]) -> str:
 def _to_yaml(name: str) -> str:
     """Return a name as YAML, with quotes only if it may need them."""
     is_plain = re.fullmatch(r"\w[\w+]*", name) and name.lower() != "null"
-    return name if is_plain else printable(quoted(name))
+    return name if is_plain else terminal_safe(quoted(name))
 
 
 def find_comparisons(config: Config, path: Path) -> dict[int, CompareExperiment]:
@@ -122,4 +121,4 @@ def errors_named_as_typed(settings: Iterable[str], wording: Wording) -> Iterator
         if key is None or key[1] not in settings:
             raise
         problem = str(error).removeprefix(key[0])
-        raise DgflowError(f"{wording.name(key[1])}: {printable(problem)}") from error
+        raise DgflowError(f"{wording.name(key[1])}: {terminal_safe(problem)}") from error

@@ -6,9 +6,10 @@ from pathlib import Path
 from dgflow.api.comparison_config import apply_choices, has_path
 from dgflow.api.settings import ComparisonSettings, Wording
 from dgflow.api.snakemake_call import SnakemakeCall
-from dgflow.console.printing import format_count, format_rough_duration, printable
+from dgflow.console.printing import format_count, format_rough_duration
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import visible_cards
+from dgflow.core.names import terminal_safe
 from dgflow.estimate.core_speed import measure_core_slowdown
 from dgflow.estimate.remaining import jobs_to_do, may_download, nominal_wall_seconds
 from dgflow.jobs.job import Job
@@ -48,7 +49,7 @@ def print_comparisons(plan: Plan, path: Path) -> None:
         lines.append(f"  scored by  {experiment.metric} on {domains}, with {seeds}")
         if unit.is_forward:
             lines.append(f"  in order   {', '.join(unit.domains)}")
-        print("", *map(printable, lines), sep="\n")
+        print("", *map(terminal_safe, lines), sep="\n")
 
 
 def print_duration(

@@ -16,8 +16,8 @@ from dgflow.cli.dataset_flags import (
     flag_name,
     read_dataset_flags,
 )
-from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
+from dgflow.core.names import terminal_safe
 from dgflow.studies.shared.jobs import WriteReport
 
 
@@ -91,4 +91,4 @@ def _print_earlier_summary(start_time: float) -> None:
     report, summary = map(Path, WriteReport.OUTPUTS)
     if summary.exists() and summary.stat().st_mtime < start_time:
         lines = summary.read_text(encoding="utf-8").splitlines()
-        print("", *map(printable, lines), f"Report: {report}", sep="\n")
+        print("", *map(terminal_safe, lines), f"Report: {report}", sep="\n")

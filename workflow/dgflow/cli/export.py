@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dgflow.console.printing import print_section, printable
+from dgflow.console.printing import print_section
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import join_names
+from dgflow.core.names import join_names, terminal_safe
 from dgflow.core.progress import terminal
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def export(model: Path, output: Path, weights: Path | None, accept: Collection[s
     from dgflow.models.onnx.export import NO_SHIFT_CHECKS, export_onnx
 
     exported = export_onnx(model, output, weights, accept, _warn)
-    print(printable(f"Wrote {output} ({output.stat().st_size / 1e6:,.2f} MB)."))
+    print(terminal_safe(f"Wrote {output} ({output.stat().st_size / 1e6:,.2f} MB)."))
     print_section("Inputs", _aligned(exported.inputs), MAX_INPUTS_SHOWN)
     print_section("Outputs", _aligned(exported.outputs))
     if classes := exported.saved.classes:

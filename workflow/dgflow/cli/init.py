@@ -13,11 +13,10 @@ from dgflow.api.dataset import (
 from dgflow.api.project import CONFIG_FILE, PROJECT_SLURM_PROFILE
 from dgflow.api.settings import DatasetSettings
 from dgflow.cli.dataset_flags import AS_FLAGS, flag_name
-from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import require_writable, write_text
 from dgflow.core.layout import DEFAULT_CONFIG, PRESETS, PROFILES
-from dgflow.core.names import quoted
+from dgflow.core.names import quoted, terminal_safe
 from dgflow.data.survey import Survey
 from dgflow.studies.compare.defaults import default_comparison
 
@@ -69,7 +68,7 @@ def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSe
         entry = make_dataset_entry(data, settings, AS_FLAGS)
         survey = survey_dataset(entry, settings, AS_FLAGS)
         for warning in survey.warnings:
-            print(f"dgflow: warning: {printable(warning)}", file=sys.stderr)
+            print(f"dgflow: warning: {terminal_safe(warning)}", file=sys.stderr)
         studies = _render_all_studies(choose_dataset_name(data), survey)
         files[CONFIG_FILE] = render_dataset(entry, settings, survey) + studies
     elif preset:

@@ -17,8 +17,8 @@ from contextlib import suppress
 from rich.console import Console
 from rich.live import Live
 
-from dgflow.console.printing import printable
 from dgflow.console.progress_bars import ProgressBars
+from dgflow.core.names import terminal_safe
 from dgflow.core.progress import BARS_VARIABLE, REPORT_PREFIX, STDERR_DESCRIPTOR, JobProgress
 
 STDOUT_DESCRIPTOR = 1
@@ -118,5 +118,5 @@ class LiveDisplay:
                 self._bars.note(JobProgress(*json.loads(report)))
             # Blank lines are kept, but not lines that held only a report or `END_MARK`.
             if message or not line:
-                messages.append(printable(message.expandtabs()))
+                messages.append(terminal_safe(message.expandtabs()))
         return messages

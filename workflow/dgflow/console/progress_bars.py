@@ -7,8 +7,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from dgflow.console.printing import printable
 from dgflow.console.run_status import RunStatus
+from dgflow.core.names import terminal_safe
 from dgflow.core.progress import JobProgress
 from dgflow.pipeline.forecast import Forecast
 
@@ -61,9 +61,9 @@ def _job_table(status: RunStatus, reports: Mapping[str, JobProgress]) -> Table:
             table.add_row(name, job.clock)
         elif report.total:
             bar = ProgressBar(report.total, report.done, JOB_BAR_WIDTH)
-            table.add_row(name, Text(printable(report.text)), bar)
+            table.add_row(name, Text(terminal_safe(report.text)), bar)
         else:
-            table.add_row(name, Text(printable(report.text)))
+            table.add_row(name, Text(terminal_safe(report.text)))
     if status.n_more_jobs:
         table.add_row(f"  and {status.n_more_jobs:,} more")
     return table

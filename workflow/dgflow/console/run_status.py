@@ -6,7 +6,8 @@ from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
-from dgflow.console.printing import format_rough_duration, printable
+from dgflow.console.printing import format_rough_duration
+from dgflow.core.names import terminal_safe
 from dgflow.jobs.job import Job
 from dgflow.pipeline.forecast import Forecast
 
@@ -81,7 +82,7 @@ class RunStatus(NamedTuple):
 
         running = forecast.running_seconds(now)
         jobs = [
-            RunningJob(job.output, printable(_describe_job(job)), _format_clock(running[job]))
+            RunningJob(job.output, terminal_safe(_describe_job(job)), _format_clock(running[job]))
             for job in list(running)[:MAX_JOBS_SHOWN]
         ]
         time_line = _describe_time(forecast, now) if forecast.has_unfinished_jobs else ""

@@ -9,9 +9,9 @@ from typing import Any, Self
 from rich.console import Console
 from rich.live import Live
 
-from dgflow.console.printing import printable
 from dgflow.console.progress_bars import draw_bars
 from dgflow.console.run_status import RunStatus
+from dgflow.core.names import terminal_safe
 from dgflow.core.progress import JobProgress
 
 Reports = Mapping[str, JobProgress]
@@ -31,7 +31,7 @@ class Screen:
 
     def print(self, text: str) -> None:
         """Show some lines of text, with their control characters escaped."""
-        self._write("\n".join(printable(line.expandtabs()) for line in text.split("\n")))
+        self._write("\n".join(terminal_safe(line.expandtabs()) for line in text.split("\n")))
 
     def print_summary(self, summary: str) -> None:
         """Show the summary of a finished run."""

@@ -13,7 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dgflow.console.printing import format_count, printable
+from dgflow.console.printing import format_count
+from dgflow.core.names import terminal_safe
 from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary
 from dgflow.data.survey import Survey
 from dgflow.evaluation.metrics import METRICS
@@ -185,7 +186,7 @@ def _largest_first(counts: Counts) -> list[str]:
 
 def _shorten(text: str, width: int) -> str:
     """Return a user's text on one line that is at most this wide in a terminal."""
-    shortened = Text(printable(text))
+    shortened = Text(terminal_safe(text))
     shortened.truncate(width, overflow="ellipsis")
     return shortened.plain
 

@@ -14,6 +14,9 @@ _SLUG_HASH_LENGTH = 8
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
+# These reverse the direction of the text that follows them.
+_DIRECTION_CONTROLS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+_CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 
 
 def tidy(name: object) -> str:
@@ -106,3 +109,12 @@ def spreadsheet_safe(text: str) -> str:
     if text.startswith(_FORMULA_PREFIXES) and not _NUMBER.fullmatch(text):
         return f"'{text}"
     return text
+
+
+def terminal_safe(text: str) -> str:
+    """Return the text with each control character escaped, in a form that YAML reads back."""
+    return "".join(f"\\u{ord(char):04x}" if _is_control(char) else char for char in text)
+
+
+def _is_control(char: str) -> bool:
+    return char in _DIRECTION_CONTROLS or unicodedata.category(char) in _CONTROL_CATEGORIES

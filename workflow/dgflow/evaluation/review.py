@@ -32,7 +32,7 @@ class Unreviewed(NamedTuple):
     n_correct: NDArray[np.intp]
 
     @classmethod
-    def count(cls, answers: Answers) -> Self:
+    def of(cls, answers: Answers) -> Self:
         """Count the answers on one domain."""
         correct_confidences = answers.confidence[answers.is_correct]
         return cls(_count_at_least(answers.confidence), _count_at_least(correct_confidences))
@@ -63,7 +63,7 @@ class ReviewRule:
     @classmethod
     def fit(cls, answers: Mapping[str, Answers]) -> Self:
         """Set the thresholds on the answers that were given in left-out domains."""
-        return cls.from_counts([Unreviewed.count(own) for own in answers.values()])
+        return cls.from_counts([Unreviewed.of(own) for own in answers.values()])
 
     @classmethod
     def from_counts(cls, domains: Sequence[Unreviewed]) -> Self:
@@ -111,7 +111,7 @@ def check_review(
     dict
         The outcomes by target, and then by domain. A domain with no others to learn from has none.
     """
-    counts = {domain: Unreviewed.count(own) for domain, own in answers.items()}
+    counts = {domain: Unreviewed.of(own) for domain, own in answers.items()}
     outcomes: dict[float, dict[str, ReviewOutcome]] = {target: {} for target in targets}
     for domain, known_counts in each_with_known(counts, forward):
         rule = ReviewRule.from_counts(known_counts)

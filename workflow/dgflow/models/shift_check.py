@@ -146,7 +146,7 @@ class _VectorCheck:
         return [
             f"these examples are further from the training data than any left-out domain was "
             f"(a distance of {distance:.2f}, against at most {self.summary.furthest_domain:.2f}). "
-            "The model may do worse than it promises. Label a few, and run `dgflow evaluate`."
+            "The model may do worse than it promises."
         ]
 
     def _is_new(self, vector: FeatureMatrix) -> bool:

@@ -9,9 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from dgflow.api.python.messages import Outcome
-from dgflow.console.printing import printable
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import join_names
+from dgflow.core.names import join_names, terminal_safe
 from dgflow.evaluation.metrics import METRICS
 from dgflow.models.model import Model, load
 
@@ -88,7 +87,7 @@ class Result:
             table = _shown_columns(self._leaderboard).to_string(index=False)
             paragraphs = [*self._recommendations(), table, *self._warning_lines()]
         text = "\n\n".join(filter(None, [*paragraphs, self._location()]))
-        return "\n".join(map(printable, text.split("\n")))
+        return "\n".join(map(terminal_safe, text.split("\n")))
 
     def _repr_html_(self) -> str:
         """Return the recommendation and the leaderboard as HTML, which Jupyter asks for."""

@@ -132,7 +132,7 @@ class ColumnParser:
         for position, name in enumerate(names):
             if name is None:
                 continue
-            hashes[position] = zlib.crc32(name.encode()) % N_CATEGORY_HASHES
+            hashes[position] = category_hash(name)
             if name in self.category_counts or len(self.category_counts) < MAX_CATEGORIES_COUNTED:
                 self.category_counts[name] += counts[position]
         categories = pa.array(names, pa.string()).dictionary_encode().take(indices)
@@ -154,6 +154,11 @@ class ColumnParser:
                 self.ambiguous_date = two_way_dates[0]
             self._is_date_order_fixed = self.column.day_first is not None
         return np.array([dates.parse_date(text, bool(self.column.day_first)) for text in texts])
+
+
+def category_hash(name: str) -> int:
+    """Return the number that stands for a category in a stored row."""
+    return zlib.crc32(name.encode()) % N_CATEGORY_HASHES
 
 
 def category_name(text: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from dgflow import __version__
 from dgflow.core.errors import DgflowError
 from dgflow.core.files import write_text
-from dgflow.core.names import join_names
+from dgflow.core.names import join_names, terminal_safe
 from dgflow.data.readers.walking import is_file, printable
 from dgflow.models.evaluating.findings import Findings
 from dgflow.models.record import SavedModel
@@ -72,8 +72,4 @@ def format_summary(findings: Findings, page: Path | None) -> str:
     if remarks:
         lines += ["", *remarks]
     # Names come from the user's files, and must not control the terminal.
-    return "\n".join("".join(map(_escape_control, line)) for line in lines)
-
-
-def _escape_control(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]
+    return "\n".join(map(terminal_safe, lines))

@@ -1,6 +1,5 @@
 """Hash a new example as its dataset would have, so that a model can tell if it was trained on."""
 
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dgflow.data.example import content_digest
-from dgflow.data.parsing.column import N_CATEGORY_HASHES
+from dgflow.data.parsing.column import category_hash
 from dgflow.data.readers.prediction.matching import InputSchema
 from dgflow.data.readers.prediction.unlabelled import Unlabelled
 from dgflow.data.rows import digest_with_text
@@ -17,7 +16,7 @@ NO_DIGEST = "0" * len(content_digest(b""))
 """This stands for the hash of an example that cannot be compared with the training data."""
 
 NAN = np.float32("nan")
-NONE_HASH = zlib.crc32(b"None") % N_CATEGORY_HASHES
+NONE_HASH = category_hash("None")
 
 
 def example_digest(example: Unlabelled, schema: InputSchema) -> str:
