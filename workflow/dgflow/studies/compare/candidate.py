@@ -1,7 +1,7 @@
 """One row of a leaderboard, and how much its score owes to the choice of test examples."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -98,7 +98,7 @@ class Candidate:
 
     def score_changes_by_domain(
         self, seeds: Sequence[int], domains: Sequence[str]
-    ) -> dict[str, Floats]:
+    ) -> Mapping[str, NDArray[np.float64]]:
         """Return how its score on each domain changes without each block of the `Jackknife`."""
         examples = self.unit.examples
         changes = {domain: np.zeros(self.unit.jackknife.n_blocks) for domain in domains}
