@@ -21,6 +21,7 @@ import yaml
 from PIL import Image
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.store import read_arrays
 from dgflow.core.typed_json import decode, encode
 from dgflow.data.checks import check_dataset
 from dgflow.data.dataset import Dataset
@@ -348,3 +349,9 @@ def small_project(folder):
     config["datasets"]["other"] = {"path": "other"}
     write_config(folder, config)
     return folder
+
+
+def predicting_arrays(path):
+    """A file's arrays, without those that a model holds about its training data."""
+    arrays = read_arrays(path)[1]
+    return {name: arrays[name] for name in arrays if not name.startswith(("seen/", "training/"))}

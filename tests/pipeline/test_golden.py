@@ -33,6 +33,7 @@ from helpers import (
     blobs,
     config_for,
     experiment,
+    predicting_arrays,
     run_here,
     stored_project,
 )
@@ -66,7 +67,7 @@ def numbers_in(path):
     if path.suffix == ".parquet":
         table = pd.read_parquet(path).filter(["id", "label", "digest", "features", "predicted"])
         return leaves(table.to_dict("list"))
-    header, arrays = read_header(path), read_arrays(path)[1] if path.suffix == ".npz" else {}
+    header, arrays = read_header(path), predicting_arrays(path) if path.suffix == ".npz" else {}
     return leaves([{name: header.get(name) for name in RESULTS}, dict(arrays)])
 
 

@@ -36,7 +36,9 @@ if terminal.job:
     raise ValueError("the moon is wrong")
 """
 CALLER = """
-import sys, dgflow
+import signal, dgflow
+# A shell makes its background jobs ignore SIGINT, and the tests may be one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     dgflow.run(targets="leaderboard", cores=1)
 except KeyboardInterrupt:

@@ -19,6 +19,7 @@ from helpers import (
     OWN_ESTIMATOR,
     edit_config,
     listing,
+    predicting_arrays,
     run_here,
     run_what_is_outdated,
     snakemake,
@@ -117,7 +118,7 @@ def test_every_model_is_exported_again_from_its_stored_refit(project, version):
         if file.parts[1] == "tuned" and file.stem == "recommended":
             continue  # On so few images nothing beats guessing, so this is now the constant.
         again = Path("results/models", file.relative_to("stored"))
-        assert read_arrays(again)[1].keys() == read_arrays(file)[1].keys()
+        assert predicting_arrays(again).keys() == read_arrays(file)[1].keys()
         inputs = "table.csv" if "table" in file.parts else "images/a"
         old_model = dgflow.load(file, accept=["other_version"])
         new_model = dgflow.load(again)
