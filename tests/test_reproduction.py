@@ -313,6 +313,25 @@ def headlines():
     yield f"from {accuracy.linear:.1f}% to {accuracy['ERM+finetune']:.1f}%"
 
 
+@section("docs/new-domain.md", "How often it warns")
+def warnings_of_shift():
+    table = kept("shift/warnings")
+    is_unknown_class = table.Input.str.startswith("an unknown class")
+    table.loc[is_unknown_class, "Input"] = "an unknown class of " + table.Data
+    for name, part in table.groupby("Input", sort=False):
+        cells = []
+        for column in ("Single rows warned of", "Batches of 20", "Whole batches"):
+            warned, given = part[column].str.split(" of ", expand=True).astype(int).sum()
+            cells.append(f"{warned / given:.1%} of {given:,}")
+        marked = part["Examples marked"].str.rstrip("%").astype(float)
+        yield rows([name, *cells, f"{marked.min():.1f} to {marked.max():.1f}%"])
+
+
+@section("docs/new-domain.md", "How well review and the estimate hold")
+def review_and_estimates():
+    yield rows(*kept("review/new_domains", dtype=str).to_numpy())
+
+
 @pytest.mark.parametrize(("page", "title"), SECTIONS)
 def test_a_sections_numbers_are_the_kept_ones(page, title):
     def plain(text):
