@@ -20,7 +20,7 @@ COLUMNS = (
     "Target met in",
     "Estimate's stated error",
     "Its real error",
-    "Trusted in",
+    "Estimate trusted in",
 )
 TARGET = 0.95
 N_FOLDS = 4
