@@ -77,6 +77,9 @@ class ColumnParser:
         self.ambiguous_date = ""
         self._missing = {*missing, *map(category_name, missing)}
         self._is_date_order_fixed = False
+        # Only the column of a trained model comes with its categories.
+        self._known_categories = {_with_plain_spaces(name): name for name in column.categories}
+        self._known_categories |= {name: name for name in column.categories}
 
     def start_file(self) -> None:
         """Get ready for the cells of another file, which may write its dates in another way."""
@@ -127,7 +130,7 @@ class ColumnParser:
     def _parse_categories(
         self, texts: list[str], counts: list[int], indices: NDArray[np.int32]
     ) -> ParsedCells:
-        names = [category_name(text) or None for text in texts]
+        names = [self._category_of(text) or None for text in texts]
         hashes = np.full(len(names), np.nan, np.float32)
         for position, name in enumerate(names):
             if name is None:
@@ -137,6 +140,12 @@ class ColumnParser:
                 self.category_counts[name] += counts[position]
         categories = pa.array(names, pa.string()).dictionary_encode().take(indices)
         return ParsedCells(hashes[indices], categories=categories)
+
+    def _category_of(self, text: str) -> str:
+        """Return a cell's category, which is a known one if only their spaces differ."""
+        name = category_name(text)
+        known = self._known_categories
+        return known.get(name) or known.get(_with_plain_spaces(name), name)
 
     def _parse_dates(self, texts: list[str]) -> NDArray[np.float64]:
         """Return each date as its hours since 1970.
@@ -197,6 +206,11 @@ def missing_numbers(missing: Collection[str]) -> list[np.float32]:
         is_infinite = text.lstrip("+-").casefold() == "inf"
         codes.append(np.float32(float(text) if is_infinite else parse_number(text, ".,")))
     return codes
+
+
+def _with_plain_spaces(name: str) -> str:
+    """Return a name with one ordinary space between its words, in place of a no-break one."""
+    return " ".join(name.split())
 
 
 def _commonest_type(texts: list[str], counts: list[int], decimal_marks: str) -> ColumnType:
