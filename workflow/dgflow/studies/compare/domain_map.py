@@ -40,11 +40,11 @@ def domain_map(results: ReportData[CompareResults]) -> Figure:
     figure, all_axes = grid(rows=len(standings) or 1, columns=1, height=PANEL_HEIGHT)
     figure.set_figwidth(WIDTH)
     for standing, (axes,) in zip(standings, all_axes, strict=False):
-        _plot_map(axes, standing)
+        _plot_map(axes, standing, shares_legend=len(standings) > 1)
     return figure
 
 
-def _plot_map(axes: Axes, standing: DomainStanding) -> None:
+def _plot_map(axes: Axes, standing: DomainStanding, shares_legend: bool) -> None:
     profiles = standing.profiles
     assert profiles is not None
     display_name = standing.leaderboard.display_name
@@ -57,7 +57,8 @@ def _plot_map(axes: Axes, standing: DomainStanding) -> None:
     points = {name: domain_points.clip(low, high) for name, domain_points in points.items()}
 
     focus = standing.domains[standing.focus]
-    legend_name = shorten_name(display_name(focus), LONGEST_NAME) + _role_of_focus(standing)
+    focus_name = shorten_name(display_name(focus), LONGEST_NAME)
+    legend_name = focus_name + _role_of_focus(standing)
     _plot_domain(axes, points.pop(focus), legend_name, VERMILION, marker="D", zorder=3)
     if len(profiles.domains) <= len(COLOURS_AND_MARKERS):
         # A domain has the same look in every panel, since they share a legend.
@@ -70,10 +71,11 @@ def _plot_map(axes: Axes, standing: DomainStanding) -> None:
         _plot_in_grey(axes, list(points.values()))
 
     backbone = "" if profiles.backbone == "raw" else display_name(profiles.backbone)
+    in_orange = f"{focus_name} in orange" if shares_legend else ""
     first_share, second_share = profiles.variance_shares
     label(
         axes,
-        title=join_labels(standing.leaderboard.heading, backbone),
+        title=join_labels(standing.leaderboard.heading, backbone, in_orange),
         x=f"First component, with {first_share:.0%} of the variance",
         y=f"Second component, with {second_share:.0%}",
     )

@@ -190,7 +190,8 @@ def _name_of_others(standing: DomainStanding) -> str:
     domain = standing.domains[standing.focus]
     splits = [split for split in unit.splits.values() if domain in split.test]
     sources = {name for split in splits for name in split.sources(unit.domains)}
-    return "the other domains" if len(sources) == len(unit.domains) - 1 else "the training domains"
+    name = "the other domain" if len(sources) == len(unit.domains) - 1 else "the training domain"
+    return name if len(sources) == 1 else f"{name}s"
 
 
 def _row(standing: DomainStanding, index: int, has_columns: bool) -> list[Entry]:
