@@ -1,6 +1,7 @@
 """`dgflow evaluate` and `Model.evaluate`. All data are synthetic."""
 
 import json
+import re
 import shutil
 from contextlib import chdir
 from dataclasses import replace
@@ -389,3 +390,41 @@ def test_the_labels_level_is_the_one_with_the_models_classes():
     layout = PathPattern("{domain}/{group}/{label}_*")
     roles = roles_by_layout(["p1/dog_1.jpg"], ("/", "data", "north"), layout, ["dog"].__contains__)
     assert roles == [{"domain": "north", "group": "p1", "label": "dog"}]
+
+
+def test_one_mistyped_row_is_reported_and_leaves_the_estimate_trusted(evaluate):
+    features = NEW.drop(columns="sick")
+    features.loc[5, "age"] = 999
+    result = evaluate("patients", features)
+    assert "unlike anything in training" in result["warnings"][0]
+    assert result["estimate_is_trusted"] and not result["is_shifted"]
+
+
+def test_one_true_value_cannot_check_the_promised_range(evaluate):
+    row = amounts((10, 10, 20), seed=1)[:1]
+    result = evaluate("amounts", row.assign(label=row.label + 1e4))
+    assert (result["range_verdict"], result["in_promised_range"]) == ("no_range", None)
+    assert re.match(r"MAE is [\d,]+ on 1 example", result["summary"][0])
+
+
+def test_true_values_in_other_units_get_a_warning(evaluate):
+    new = amounts((10, 10, 20), seed=1)
+    assert "units" not in str(evaluate("amounts", new)["warnings"])
+    warnings = evaluate("amounts", new.assign(label=1000 * new.label))["warnings"]
+    assert "Check the labels' units" in str(warnings)
+
+
+def test_an_absent_class_is_named(evaluate):
+    assert "lack" not in str(evaluate("patients", NEW)["notes"])
+    assert "These examples lack '0'" in str(evaluate("patients", NEW[NEW.sick == 1])["notes"])
+
+
+@pytest.mark.filterwarnings("ignore::dgflow.ShiftWarning")
+def test_a_class_above_the_overall_accuracy_is_not_called_weak(models, evaluate):
+    features = blobs(seed=1)["X"]
+    labels = dgflow.load(models["blobs"]).predict(features)
+    first, second, third = np.unique(labels)
+    labels[np.flatnonzero(labels == first)[:1]] = second
+    labels[np.flatnonzero(labels == first)[1:]] = third
+    summary = " ".join(evaluate("blobs", features, labels)["summary"])
+    assert re.search(rf"lowest on '{third}' \([^)]*\)\.", summary)

@@ -259,3 +259,39 @@ def test_every_array_of_a_summary_is_checked(models, features_model, project):
             write_arrays(Path("forged.npz"), header, forgery)
             with pytest.raises(dgflow.DgflowError, match="is not a valid model"):
                 dgflow.load("forged.npz")
+
+
+def test_a_row_without_any_value_is_unusual_and_one_with_a_gap_is_not(model):
+    rows = patients(seed=1)[:100]
+    rows.loc[3, ["age", "grams", "change", "pulse", "ward", "seen"]] = np.nan
+    rows.loc[5, "age"] = np.nan
+    is_unusual = model.predict_frame(rows, unusual=True).unusual
+    assert np.flatnonzero(is_unusual).tolist() == [3]
+
+
+def test_a_review_says_so_if_its_threshold_rests_on_one_test_domain(models, model):
+    rows = patients(seed=1)[:20]
+    with pytest.warns(UserWarning, match="only one domain.* one new domain in 2"):
+        model.predict_frame(rows, target_accuracy=0.9)
+    # This one is tested on one domain too, but its threshold was set on all three.
+    dgflow.load(models / "linear/toy/raw.npz").predict_frame(rows, target_accuracy=0.9)
+
+
+@pytest.mark.parametrize("trained, given", [("\xa0", " "), (" ", "\xa0")])
+def test_a_category_is_known_with_either_kind_of_space(project, trained, given):
+    table = patients(n_rows=150)
+    as_trained = table.assign(ward=table.ward + f"{trained}wing")
+    as_trained.to_csv("toy.csv", index=False)
+    model = exported("toy.csv", method="linear", held_out=["a"], log2_c=[0])
+    probabilities = model.predict_proba(table.assign(ward=table.ward + f"{given}wing"))
+    assert probabilities.tolist() == model.predict_proba(as_trained).tolist()
+
+
+def test_features_that_are_far_weaker_than_any_in_training_are_unusual(project):
+    arrays = blobs(width=128)
+    features = np.abs(arrays["X"])
+    np.savez("toy.npz", **arrays | {"X": features})
+    model = exported("toy.npz")
+    # A blank image has such features, which lie near the middle once they are normalised.
+    rows = np.vstack([features.mean(axis=0), features.mean(axis=0) / 2.5])
+    assert model.predict_frame(rows, unusual=True).unusual.tolist() == [False, True]

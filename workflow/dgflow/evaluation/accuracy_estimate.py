@@ -134,7 +134,7 @@ class AccuracyEstimator:
     def _doubt(self) -> str:
         """Return the reason why neither estimate can be trusted on any data, or ""."""
         if self.n_domains < FEWEST_DOMAINS:
-            return f"the estimates could be checked on fewer than {FEWEST_DOMAINS} left-out domains"
+            return f"the estimates could be checked on fewer than {FEWEST_DOMAINS} test domains"
         if self.mean_error(self.basis) > LARGEST_USEFUL_ERROR:
             return (
                 f"both estimates were off by more than {100 * LARGEST_USEFUL_ERROR:.0f} points on "

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
+from dgflow.evaluation.accuracy_estimate import FEWEST_DOMAINS
 from dgflow.evaluation.temperature import Floats
 from dgflow.models.record import SavedModel
 
@@ -20,7 +21,8 @@ def review_threshold(saved: SavedModel, target: float, warn: Callable[[str], obj
     target : float
         The accuracy that the other predictions should have, as a fraction.
     warn : callable
-        Is given a message if the target is out of reach, so that everything needs review.
+        Is given a message if the target is out of reach, so that everything needs review, or if
+        the threshold rests on very few domains.
     """
     if not (isinstance(target, Real) and 0 < target < 1):
         raise DgflowError(
@@ -44,7 +46,23 @@ def review_threshold(saved: SavedModel, target: float, warn: Callable[[str], obj
             f"certain predictions reached an accuracy of {target:g}. The highest target that this "
             f"model can reach is {highest:g}."
         )
+    elif 0 < (n_domains := _count_review_domains(saved)) < FEWEST_DOMAINS:
+        domains = "one domain" if n_domains == 1 else f"{n_domains} domains"
+        warn(
+            f"the threshold for review was set on only {domains}, so expect the target to be "
+            f"missed in about one new domain in {n_domains + 1}."
+        )
     return saved.review.threshold(target)
+
+
+def _count_review_domains(saved: SavedModel) -> int:
+    """Return the number of domains on which the thresholds were set, or 0 if that is unknown.
+
+    A comparison uses its test domains. The study `linear` leaves out every domain in turn.
+    """
+    if saved.choice:
+        return len(saved.expectation.by_domain) if saved.expectation else 0
+    return len(saved.calibration.domains) if saved.calibration else 0
 
 
 def needs_review(

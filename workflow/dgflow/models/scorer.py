@@ -120,7 +120,7 @@ class Scorer:
             self.saved.backbone.network.pixel_range,
             accept,
             self.saved.table_encoding.columns,
-            warns_of_categories=self._model.training_summary.is_empty,
+            warns_of_categories=not self.checks_shift,
         )
 
     def score(
@@ -150,9 +150,14 @@ class Scorer:
         """Return a check for one batch of examples, which `score` fills."""
         return ShiftCheck(self.saved, self._model.training_summary)
 
+    @property
+    def checks_shift(self) -> bool:
+        """Whether the model holds a summary of its training data, as an older one does not."""
+        return not self._model.training_summary.is_empty
+
     def require_training_summary(self) -> None:
         """Raise an error if the model cannot tell which examples are unusual."""
-        if self._model.training_summary.is_empty:
+        if not self.checks_shift:
             raise DgflowError(
                 f"{self.saved.path} is from a dgflow that kept no summary of the training data, so "
                 f"it cannot mark unusual examples. {self.saved.how_to_remake}"

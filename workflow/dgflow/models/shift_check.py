@@ -7,6 +7,7 @@ import numpy as np
 
 from dgflow.core.names import join_names
 from dgflow.data.preprocessing import FeatureMatrix
+from dgflow.evaluation.shift.columns import SMALLEST_SHARE
 from dgflow.evaluation.shift.distance import Matrix
 from dgflow.evaluation.shift.left_out import is_more_than_chance
 from dgflow.evaluation.shift.ranges import Mask
@@ -62,10 +63,15 @@ class ShiftCheck:
         if self._columns:
             cells = features[:, : count_cells(self._saved)]
             is_unusual, is_extreme = self._columns.add(cells)
+            if not self._vectors:
+                # The model has nothing to go by in an empty row, however sure it is.
+                is_unusual |= np.isnan(cells).all(axis=1)
         if self._vectors:
             summary = self._vectors.summary
-            novelty = self._vectors.add(self._select_vectors(features, texts, summary))
+            vectors = self._select_vectors(features, texts, summary)
+            novelty = self._vectors.add(vectors)
             is_unusual |= novelty > summary.unusual_above
+            is_unusual |= summary.sources.has_odd_length(vectors)
             is_extreme |= novelty > summary.extreme_above
 
         self._n_examples += len(ids)
@@ -83,18 +89,19 @@ class ShiftCheck:
     @property
     def is_shifted(self) -> bool:
         """Whether the batch as a whole differs from the training data, and not just a few rows."""
-        return bool(self.batch_warnings())
+        has_many_unusual = self._n_unusual >= SMALLEST_SHARE * self._n_examples
+        return bool(self._batch_warnings() or (has_many_unusual and self._example_warnings()))
 
     def warnings(self) -> list[str]:
         """Return all the warnings about the examples so far."""
-        return self.batch_warnings() + self.example_warnings()
+        return self._batch_warnings() + self._example_warnings()
 
-    def batch_warnings(self) -> list[str]:
+    def _batch_warnings(self) -> list[str]:
         """Return the warnings about the batch's columns and about its distance."""
         checks = [check for check in (self._columns, self._vectors) if check]
         return [message for check in checks for message in check.warnings()]
 
-    def example_warnings(self) -> list[str]:
+    def _example_warnings(self) -> list[str]:
         """Return a warning if any example is extreme, or more are unusual than chance gives."""
         vectors = self._summary.vectors
         chance = min(CHANCE_FACTOR * (vectors.unusual_share if vectors else UNUSUAL_SHARE), 1)

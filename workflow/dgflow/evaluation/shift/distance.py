@@ -115,6 +115,16 @@ class Sources:
         """Return the features in standard deviations from the sources' mean."""
         return (_power_normalised(features, self.shortest, self.longest) - self.centre) / self.scale
 
+    def has_odd_length(self, features: Matrix) -> NDArray[np.bool_]:
+        """Return which rows are far weaker or stronger than any source's, as a blank image's is.
+
+        Power normalising hides most of that. Features to which it is not applied are never odd.
+        """
+        if self.longest <= 0:
+            return np.zeros(len(features), bool)
+        lengths = _lengths(features)
+        return (lengths < self.shortest) | (lengths > self.longest)
+
     def distance(self, batch: Moments) -> float:
         """Return a batch's distance from the nearest mixture of the sources' classes."""
         # SciPy is slow to import, and planning may import this module.
@@ -168,13 +178,18 @@ def _range_of_lengths(features: Matrix) -> tuple[float, float]:
     """Return the usual lengths of the rows' square roots, or zeros if they take no root."""
     if features.shape[1] < FEWEST_FOR_POWER_NORMALISING or features.min() < 0:
         return 0.0, 0.0
-    lengths = np.sqrt(features.sum(axis=1, dtype=np.float64))
+    lengths = _lengths(features)
     return float(lengths.min()) / LENGTH_MARGIN, float(lengths.max()) * LENGTH_MARGIN
 
 
 def _power_normalised(features: Matrix, shortest: float, longest: float) -> Matrix:
     if longest <= 0:
         return features
-    sizes = np.abs(features)
-    lengths = np.sqrt(sizes.sum(axis=1, dtype=np.float64, keepdims=True)).clip(shortest, longest)
-    return np.copysign(np.sqrt(sizes), features) / np.where(lengths > 0, lengths, 1)
+    roots = np.copysign(np.sqrt(np.abs(features)), features)
+    lengths = _lengths(features).clip(shortest, longest)[:, None]
+    return roots / np.where(lengths > 0, lengths, 1)
+
+
+def _lengths(features: Matrix) -> Matrix:
+    """Return the length that each row has once its features are replaced by their square roots."""
+    return np.sqrt(np.abs(features).sum(axis=1, dtype=np.float64))

@@ -41,14 +41,19 @@ def add_classes(findings: Findings, predictions: Predictions) -> None:
     caption = "The worst classes come first."
     findings.tables.append(worst_first_table("Classes", caption, columns, rows))
 
-    n_named = min(N_CLASSES_NAMED, len(entries) - 1)
+    overall_accuracy = predictions.is_correct.mean()
     worst = [
         f"'{entry['name']}' ({entry['accuracy']:.0%} of {entry['examples']:,})"
-        for entry in entries[:n_named]
-        if entry["mistaken_for"]
+        for entry in entries[:N_CLASSES_NAMED]
+        if entry["accuracy"] < overall_accuracy
     ]
     if worst:
         findings.sentences.append(f"Its accuracy is lowest on {join_names(worst)}.")
+    absent = [f"'{names[label]}'" for label in range(n_known) if label not in by_class]
+    if absent:
+        findings.notes.append(
+            f"These examples lack {join_names(absent)}, so the scores cover only the other classes."
+        )
     if unknown:
         quoted_names = join_names([f"'{name}'" for name in unknown])
         findings.warnings.append(
@@ -105,6 +110,12 @@ def add_coverage(
         f"Its {interval.level:.0%} prediction interval holds {coverage.value:.1%} of the true "
         f"values ({coverage.format_interval(ACCURACY)}), {verdict}."
     )
+    if coverage.high is not None and coverage.high < 0.5:
+        findings.warnings.append(
+            "Most true values lie outside the prediction interval. Their median is "
+            f"{np.median(predictions.labels):.6g}, and that of the predictions is "
+            f"{np.median(predictions.predicted):.6g}. Check the labels' units."
+        )
 
 
 def _place(claim: float, share: Score, if_below: str, if_above: str) -> str:

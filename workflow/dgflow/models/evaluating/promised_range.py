@@ -23,7 +23,9 @@ def judge(score: Score, expectation: Expectation | None, metric: Metric) -> Verd
 
     Lying in a range that is too wide to be useful shows nothing, but missing it does.
     """
-    if expectation is None or expectation.metric != metric.name or score.value is None:
+    if expectation is None or expectation.metric != metric.name:
+        return "no_range"
+    if score.value is None or (score.low is None and score.high is None):
         return "no_range"
     if expectation.low is None or expectation.high is None:
         return "no_range"
@@ -42,7 +44,7 @@ def describe(verdict: Verdict, expectation: Expectation | None, metric: Metric) 
         return "The model promised no range for a new domain."
     if verdict == "no_range":
         if expectation.is_useful:
-            return f"These labels give no score to check the model's promise by. {expectation}"
+            return f"These labels are not enough to check the model's promise. {expectation}"
         return f"The model promised no useful range. {expectation}"
 
     assert expectation.low is not None and expectation.high is not None

@@ -42,6 +42,8 @@ class Sample:
         A number is None if the model cannot tell.
     shift_warnings : list of str
         The ways in which the examples differ from the training data.
+    is_shifted : bool
+        Whether they differ as a whole, and not just in a few examples.
     warnings, notes : list of str
     """
 
@@ -51,13 +53,9 @@ class Sample:
     groups: Names = field(init=False)
     counts: dict[str, int | None] = field(default_factory=dict)
     shift_warnings: list[str] = field(default_factory=list)
+    is_shifted: bool = False
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def is_shifted(self) -> bool:
-        """Whether the examples differ from the training data."""
-        return bool(self.shift_warnings)
 
 
 def take_sample(scorer: Scorer, labelled: LabelledInput, matcher: LabelMatcher) -> Sample:
@@ -193,12 +191,11 @@ def _score(scorer: Scorer, labelled: LabelledInput, is_kept: Mask, sample: Sampl
             f"For example, {shown}."
         )
     sample.counts |= {"not_scored": len(faults), "unusual": n_unusual}
-    try:
-        scorer.require_training_summary()
-    except DgflowError:
+    if not scorer.checks_shift:
         sample.counts["unusual"] = None
         sample.notes.append(
             "This model cannot tell whether examples differ from its training data."
         )
     sample.shift_warnings = [text[0].upper() + text[1:] for text in shift_check.warnings()]
+    sample.is_shifted = shift_check.is_shifted
     return np.concatenate(chunks)

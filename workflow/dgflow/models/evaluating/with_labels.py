@@ -36,7 +36,9 @@ def judge_with_labels(sample: Sample, scorer: Scorer) -> Findings:
         return findings
 
     predictions = Predictions.of(sample, scorer)
-    metrics = [metric.scaled_to(predictions.labels) for metric in saved.task.metrics]
+    # The scale sets the decimals that are shown, and one label alone has none.
+    values = np.concatenate([predictions.labels, predictions.predicted])
+    metrics = [metric.scaled_to(values) for metric in saved.task.metrics]
     scores = {metric.name: predictions.score(metric) for metric in metrics}
     for name, score in scores.items():
         findings.values |= score.entries(name)
@@ -191,8 +193,8 @@ def _add_domains(
 
     worst_name, n_in_worst, worst_score, *_ = rows[0]
     findings.sentences.append(
-        f"Of the {len(names):,} domains, the worst is '{worst_name}', with {worst_score} on "
-        f"{n_in_worst} of the examples."
+        f"Of the {len(names):,} domains, the worst is '{worst_name}', with {worst_score} "
+        f"{metric.title} on {n_in_worst} of the examples."
     )
     columns = ["Domain", "Examples", metric.heading, "95% interval", "Promised range"]
     caption = "Each domain is scored alone, and the worst come first."
@@ -205,7 +207,7 @@ def _describe_known_domains(domains: Names, saved: SavedModel) -> list[str]:
     if not known:
         return []
     return [
-        f"The model was trained on other examples of {join_names(known, 3)}. It may do worse on a "
+        f"The model's training data has examples of {join_names(known, 3)}. It may do worse on a "
         "new domain than on those."
     ]
 
