@@ -109,6 +109,8 @@ def _add_category_codes(
     table: dict[str, float] = {}
     for name in sorted(codes):
         table |= dict.fromkeys(_spellings(name), codes[name])
+    # A name that is spelt exactly outranks another name's variant.
+    table |= codes
 
     # As in `category_name`, 007 and 7.0 both become 7.
     is_whole = graph.op("RegexFullMatch", texts, pattern=WHOLE_NUMBER)
@@ -121,4 +123,6 @@ def _spellings(name: str) -> list[str]:
     """Return the usual ways of writing a category that dgflow reads as this one."""
     if name in BOOLEANS:
         return [name, name.title(), name.upper()]
-    return [name, unicodedata.normalize("NFD", name)]
+    no_break = "\N{NO-BREAK SPACE}"
+    with_other_spaces = [name.replace(no_break, " "), name.replace(" ", no_break), name + no_break]
+    return [name, unicodedata.normalize("NFD", name), *with_other_spaces]
