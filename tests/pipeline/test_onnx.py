@@ -35,13 +35,21 @@ from helpers import (
     stored_project,
 )
 
-pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.xdist_group("onnx")]
+pytestmark = [
+    pytest.mark.usefixtures("project"),
+    pytest.mark.xdist_group("onnx"),
+    pytest.mark.filterwarnings("ignore::dgflow.ShiftWarning"),
+]
 
 STORED = FIXTURES / "comparison/format_3/models/compare/table/raw"
 SALES = FIXTURES / "sales/format_3/models/compare/sales"
 MANUAL = (ROOT / "docs/onnx.md").read_text()
 TABLE_EXAMPLE, IMAGE_EXAMPLE = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-ASSERT_ALONE = "import sys\nassert not {'dgflow', 'torch'} & sys.modules.keys()\n"
+KEEP_ANSWER = """
+import sys, numpy
+assert not {"dgflow", "torch"} & sys.modules.keys()
+numpy.savez("answer", label=labels.astype(str), probabilities=probabilities)
+"""
 NUMBERS = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4))).add_prefix("f")
 
 
@@ -118,12 +126,15 @@ def patients(n_rows, seed):
             "ward": rng.choice([7, 12, 30], n_rows),
             "smokes": rng.random(n_rows) < 0.4,
             "insured": rng.choice(["true", "false", "maybe", "perhaps"], n_rows),
+            "allergy": rng.choice(["None", "nuts"], n_rows),
+            "dose": rng.choice(["0.50", "1.50"], n_rows),
             "seen": pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 9000, n_rows), "h"),
         }
     )
     risk = (table.age - 50) / 10 + table.chol.isin([0, 300]) + (table.sex == "male") + table.smokes
     risk += 2 * (table.ward == 7) + 2 * (table.seen.dt.month > 6) + (table.insured == "true")
     risk += 2 * (table.seen.dt.hour > 12) - 2 * (table.seen.dt.day_of_week > 4)
+    risk += 2 * (table.allergy == "None") + 2 * (table.dose == "1.50")
     label = pd.qcut(risk + rng.normal(size=n_rows), 3, labels=["mild", "moderate", "severe"])
     return table.assign(domain=rng.choice(["a", "b", "c"], n_rows), label=label)
 
@@ -134,7 +145,7 @@ def table_models(tmp_path_factory):
     with chdir(tmp_path_factory.mktemp("onnx_tables")):
         patients(400, seed=0).to_csv("table.csv", index=False)
         missing = {"chol": [0], "sex": ["not asked"]}
-        dataset = {"path": "table.csv", "categorical": ["ward"], "missing": missing}
+        dataset = {"path": "table.csv", "categorical": ["ward", "dose"], "missing": missing}
         methods = ["linear", "boosting", "forest", "ERM", "ensemble"]
         comparison = experiment("compare", methods=methods, held_out=["a"], log2_c=[4, 8])
         study = experiment("linear", held_out=["a"])
@@ -202,29 +213,41 @@ def test_a_column_may_be_named_like_an_output(cli):
     assert "predicted_label" in cli("export", model, "model.onnx")
 
 
-def test_a_batch_may_have_one_row_or_none(table_models, cli):
-    cli("export", table_models / "ensemble.npz", "model.onnx")
+@pytest.fixture(scope="module")
+def exported_ensemble(table_models):
+    """The mixed table's ensemble as ONNX, and what the command printed in a process of its own."""
+    path = table_models.parent / "ensemble.onnx"
+    command = (
+        "import sys\nfrom dgflow.cli.main import main\n"
+        "assert main(['export', 'raw/ensemble.npz', 'ensemble.onnx']) == 0\n"
+        "assert 'torch' not in sys.modules"
+    )
+    return path, completed([sys.executable, "-c", command], path.parent)
+
+
+def test_a_batch_may_have_one_row_or_none(table_models, exported_ensemble):
+    path, _ = exported_ensemble
     table = patients(10, seed=1)
-    batches = [inputs_for("model.onnx", table[:n_rows]) for n_rows in (1, 0)]
-    ((one, none),) = run_alone(("model.onnx", batches))
+    batches = [inputs_for(path, table[:n_rows]) for n_rows in (1, 0)]
+    ((one, none),) = run_alone((path, batches))
     assert_agrees(one, table_models / "ensemble.npz", table[:1])
     assert none["probabilities"].shape == (0, 3)
 
 
-def test_the_command_is_quiet_needs_no_torch_and_the_manuals_table_example_runs(table_models):
-    model = table_models / "ensemble.npz"
-    command = (
-        "import sys\nfrom dgflow.cli.main import main\n"
-        f"assert main(['export', '{model}', 'heart.onnx']) == 0\nassert 'torch' not in sys.modules"
-    )
-    printed = completed([sys.executable, "-c", command], Path())
-    assert printed.startswith("Wrote heart.onnx")
+def test_the_command_is_quiet_and_needs_no_torch(exported_ensemble):
+    _, printed = exported_ensemble
+    assert printed.startswith("Wrote ensemble.onnx")
     assert printed.endswith("does not check its inputs for shift, as `dgflow predict` does.\n")
     assert re.search(r"seen +string \[examples\] +a date", printed)
 
-    patients(30, seed=1).to_csv("new_patients.csv", index=False)
-    keep = "np.savez('answer', label=labels.astype(str), probabilities=probabilities)"
-    completed([sys.executable, "-c", TABLE_EXAMPLE + ASSERT_ALONE + keep], Path())
+
+def test_the_manuals_table_example_agrees_with_predict(table_models, exported_ensemble):
+    model = table_models / "ensemble.npz"
+    shutil.copy(exported_ensemble[0], "heart.onnx")
+    table = patients(30, seed=1).astype({"age": object, "smokes": object})
+    table.loc[:1, ["age", "smokes", "ward", "seen"]] = "?", None, None, None
+    table.to_csv("new_patients.csv", index=False)
+    completed([sys.executable, "-c", TABLE_EXAMPLE + KEEP_ANSWER], Path())
     assert_agrees(dict(np.load("answer.npz")), model, "new_patients.csv")
 
     written = onnx.load("heart.onnx")
@@ -268,8 +291,7 @@ def test_an_ensemble_of_pixels_and_joined_backbones_and_the_manuals_image_exampl
     orientation = Image.Exif()
     orientation[0x0112] = 6
     picture(np.random.default_rng(0), size=(50, 30)).save("photo.jpg", exif=orientation)
-    keep = "np.savez('answer', label=labels.astype(str), probabilities=probabilities)"
-    printed = completed([sys.executable, "-c", IMAGE_EXAMPLE + ASSERT_ALONE + keep], Path())
+    printed = completed([sys.executable, "-c", IMAGE_EXAMPLE + KEEP_ANSWER], Path())
     assert re.match(r"(cat|dog) \{'cat': [\d.e-]+, 'dog': ", printed)
     assert_agrees(dict(np.load("answer.npz")), model, "photo.jpg", tolerance=1e-3)
 
