@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,15 @@ import pytest
 
 import dgflow
 import helpers
+from dgflow.api.arguments import CommandLine
+from dgflow.api.comparison import Comparison
+from dgflow.api.python.keywords import AS_KEYWORDS
+from dgflow.api.python.messages import Outcome
+from dgflow.api.python.updating import plan_comparison
+from dgflow.api.snakemake_call import prepare_snakemake
 from helpers import OWN_ESTIMATOR, amounts, blobs, config_for, experiment, file_states
+
+pytestmark = pytest.mark.xdist_group("python")
 
 ARGUMENTS = {"domain": "site", "label": "ill", "methods": "linear", "seeds": 1, "cores": 1}
 # In a job, this leaves the job's process id in a file, and waits unless the file `go` exists.
@@ -75,6 +83,23 @@ def copied(first, project):
     return shutil.copytree(first[0].folder, project / "copy")
 
 
+@pytest.fixture
+def plans(monkeypatch):
+    """Makes `dgflow.compare` stop once it has planned, with no child process. Gives the plans."""
+    made = []
+
+    def plan_here(request, project, exchange, screen):
+        with chdir(project):
+            snakemake = prepare_snakemake(CommandLine([], []))
+            path = Path(request.dataset)
+            comparison = Comparison(path, request.settings, request.choices, snakemake, AS_KEYWORDS)
+            made.append(plan_comparison(comparison, Path(request.frame_draft)))
+        return Outcome()
+
+    monkeypatch.setattr("dgflow.api.python.functions.run_in_child", plan_here)
+    return made
+
+
 def project_with_estimator(folder, code):
     np.savez(folder / "toy.npz", **blobs(sizes=(30, 30)))
     (folder / "own.py").write_text(code + OWN_ESTIMATOR)
@@ -122,7 +147,9 @@ def test_the_same_frame_runs_nothing_and_the_command_agrees(copied, capfd):
 
 
 def test_a_changed_frame_is_run_and_the_earlier_results_are_kept(copied, capsys):
-    old = dgflow.run(folder=copied, quiet=True)
+    model = "results/models/compare/data/recommended.npz"
+    outcome = Outcome(report="results/report.html", summary="results/summary.txt", models=[model])
+    old = dgflow.Result(copied, outcome)
     old_report = old.report.read_bytes()
     frame = patients()
     old_labels = old.model.predict(frame)
@@ -148,7 +175,7 @@ def test_a_changed_frame_is_run_and_the_earlier_results_are_kept(copied, capsys)
         ({"methods": "liner", "ignore_columns": "f0"}, "`methods`: unknown method 'liner'"),
     ],
 )
-def test_a_refused_call_leaves_the_project_as_it_was(copied, changes, message):
+def test_a_refused_call_leaves_the_project_as_it_was(copied, plans, changes, message):
     def contents():
         return {file.name: file.read_bytes() for file in copied.iterdir() if file.is_file()}
 
@@ -158,20 +185,57 @@ def test_a_refused_call_leaves_the_project_as_it_was(copied, changes, message):
     assert contents() == before
 
 
-def test_settings_follow_the_call_until_the_config_is_edited(copied):
-    arguments = ARGUMENTS | {"folder": copied, "targets": "downloads"}
+def test_a_call_compares_what_it_would_in_an_empty_folder(copied, plans):
+    roles = {"domain": "site", "label": "ill"}
+    for folder in (copied, "empty"):
+        dgflow.compare(patients(), folder=folder, **roles)
+    again, fresh = (plan.units[0].experiment for plan in plans)
+    assert again == fresh and "boosting" in again.methods and len(again.seeds) > 1
+    assert (copied / "config.yaml").read_text() == Path("empty/config.yaml").read_text()
+    assert not (copied / "results/earlier").exists()
+
+
+def test_the_results_of_a_config_from_elsewhere_are_kept(copied, plans):
+    # `dgflow.run` leaves neither of these files if it is given the path of a config.
+    for name in ("config.yaml", "data.arrow"):
+        (copied / name).unlink()
+    dgflow.compare(patients()[10:], folder=copied, **ARGUMENTS)
+    kept = {file.name for file in (copied / "results/earlier/1").iterdir()}
+    assert kept == {"report.html", "tables", "figures", "models"}
+
+
+def test_settings_follow_the_call_until_the_config_is_edited(copied, plans):
+    arguments = ARGUMENTS | {"folder": copied}
     config = copied / "config.yaml"
     dgflow.compare(patients(), ignore_columns="f1", **arguments)
     assert 'ignore_columns: ["f1"]' in config.read_text()
+    assert "ignore_columns" not in (copied / "results/earlier/1/config.yaml").read_text()
 
     edited = config.read_text() + "# mine\n"
     config.write_text(edited)
     with pytest.raises(dgflow.DgflowError, match="other settings than these arguments"):
         dgflow.compare(patients(), ignore_columns="f0", **arguments)
+    dgflow.compare(patients(), ignore_columns="f1", **arguments | {"seeds": 2})
+    assert plans[-1].units[0].experiment.seeds == [0, 1]
     assert config.read_text() == edited
 
 
-def test_a_users_file_is_not_replaced_by_a_frame(project):
+def test_a_missing_column_is_said_to_be_missing_from_the_frame(project):
+    with pytest.raises(dgflow.DgflowError, match=r"^the data frame has no column 'ill'"):
+        dgflow.compare(patients().drop(columns="ill"), **ARGUMENTS)
+    assert not Path("data.arrow").exists() and not Path("config.yaml").exists()
+
+
+def test_another_programs_config_is_named_and_left_alone(project):
+    Path("config.yaml").write_text("database: mine\n")
+    with pytest.raises(dgflow.DgflowError, match="database: unknown key") as caught:
+        dgflow.compare(patients(), **ARGUMENTS)
+    assert f"This call also reads {project / 'config.yaml'}." in str(caught.value)
+    assert Path("config.yaml").read_text() == "database: mine\n"
+    assert not Path("data.arrow").exists()
+
+
+def test_a_users_file_is_not_replaced_by_a_frame(project, plans):
     patients().to_feather("data.arrow")
     with pytest.raises(dgflow.DgflowError, match="a file that dgflow did not write"):
         dgflow.compare(patients()[10:], **ARGUMENTS)
@@ -184,6 +248,7 @@ def test_a_failed_job_gives_its_own_error_and_log(project):
         dgflow.run(config, folder="out", targets="leaderboard", cores=1, quiet=True)
     log = Path(str(caught.value).rpartition("The job's log is ")[2])
     assert "the moon is wrong" in log.read_text()
+    assert str(caught.value).count(log.name) == 1
     assert "../toy.npz" in Path("out/config.yaml").read_text()
 
 

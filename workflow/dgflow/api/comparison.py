@@ -86,12 +86,17 @@ class Comparison:
             print(flush=True)
             yield
 
-    def _create_project(self) -> Plan:
-        require_writable(Path())
+    def render_config(self) -> tuple[str, Survey]:
+        """Read the dataset, and return the text of a new project's config and the survey."""
         entry = make_dataset_entry(self.path, self.settings, self.wording)
         survey = survey_dataset(entry, self.settings, self.wording)
         text = render_dataset(entry, self.settings, survey)
         text += render_comparison(choose_dataset_name(self.path), survey, self.choices)
+        return text, survey
+
+    def _create_project(self) -> Plan:
+        require_writable(Path())
+        text, survey = self.render_config()
 
         # A draft is planned first, so that a mistake in a choice leaves no broken config behind.
         with (

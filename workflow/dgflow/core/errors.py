@@ -20,6 +20,11 @@ def config_error(key: str, message: str) -> DgflowError:
     return DgflowError(f"config: {key}: {message}")
 
 
+def describe_os_error(error: OSError) -> str:
+    """Return the file that the system's error is about, and its cause."""
+    return f"{error.filename or 'output'}: {error.strerror or error}"
+
+
 def suggest(name: object, choices: Iterable[str]) -> str:
     """Return a sentence that suggests the choice closest to a misspelled name.
 

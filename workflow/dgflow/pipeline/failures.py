@@ -22,15 +22,19 @@ class Failures:
 
     def add_job(self, log_paths: list[str]) -> None:
         """Record a failed job, with the cause that it wrote to one of its logs."""
-        logs = [Path(path).absolute() for path in log_paths if Path(path).is_file()]
-        for log in logs:
-            text = log.read_text(encoding="utf-8", errors="replace")
+        logs = [Path(path) for path in log_paths if Path(path).is_file()]
+        for path in logs:
+            text = path.read_text(encoding="utf-8", errors="replace")
             _, has_cause, cause = text.rpartition(JOB_FAILURE)
             if has_cause:
-                self.add(f"{JOB_FAILURE}{cause.strip()}\nThe job's log is {log}")
+                # The job names its log from the project's folder, which may not be the caller's.
+                cause = cause.strip().removesuffix(f" (the traceback is in {path})")
+                self.add(f"{JOB_FAILURE}{cause}\nThe job's log is {path.absolute()}")
                 return
         if logs:
-            self.add(f"a job was killed, perhaps for lack of memory. Its log is {logs[0]}")
+            self.add(
+                f"a job was killed, perhaps for lack of memory. Its log is {logs[0].absolute()}"
+            )
 
     def describe(self) -> str:
         """Return the first few errors as one message."""

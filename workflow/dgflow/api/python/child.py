@@ -23,7 +23,7 @@ from dgflow.api.python.keywords import AS_KEYWORDS
 from dgflow.api.python.messages import OUTCOME_FILE, REQUEST_FILE, STATUS_PREFIX, Outcome, Request
 from dgflow.api.snakemake_call import SnakemakeCall, prepare_snakemake
 from dgflow.console.run_status import RunStatus
-from dgflow.core.errors import DgflowError, suggest
+from dgflow.core.errors import DgflowError, describe_os_error, suggest
 from dgflow.core.files import require_writable, write_text
 from dgflow.core.progress import BARS_VARIABLE, STDERR_DESCRIPTOR
 from dgflow.jobs.freshness import Freshness
@@ -56,13 +56,26 @@ def main(exchange_folder: str, parent_pid: int) -> None:
     try:
         outcome = _carry_out(request, exchange)
     except DgflowError as error:
-        outcome = Outcome(error=str(error))
+        outcome = Outcome(error=_describe_error(error, request))
     except OSError as error:
-        outcome = Outcome(error=f"{error.filename or 'output'}: {error.strerror or error}")
+        outcome = Outcome(error=describe_os_error(error))
     except Exception:
         outcome = Outcome(error=f"the run failed unexpectedly.\n{traceback.format_exc()}")
     _send_status()
     write_text(exchange / OUTCOME_FILE, json.dumps(asdict(outcome)))
+
+
+def _describe_error(error: DgflowError, request: Request) -> str:
+    """Return an error's message for a caller who may not know of the project's files."""
+    message = str(error)
+    if request.frame_draft and message.startswith(f"{request.dataset} "):
+        return f"the data frame{message.removeprefix(str(request.dataset))}"
+    if message.startswith("config: ") and updating.has_users_config():
+        return (
+            f"{message}\nThis call also reads {CONFIG_FILE.absolute()}. If that file is not meant "
+            "for it, pass another `folder`."
+        )
+    return message
 
 
 def _report_to_parent(parent_pid: int) -> None:

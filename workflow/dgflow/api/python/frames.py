@@ -100,11 +100,6 @@ def is_stored_frame(file: Path) -> bool:
         return False
 
 
-def have_same_columns(first: Path, second: Path) -> bool:
-    """Return whether the columns of two stored frames have the same names."""
-    return set(_read_table(first).column_names) == set(_read_table(second).column_names)
-
-
 def are_equal(first: Path, second: Path) -> bool:
     """Return whether two stored frames hold the same values."""
     # Equal tables can differ in the bytes behind their nulls, and NaN in a list equals nothing.

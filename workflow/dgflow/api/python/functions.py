@@ -19,7 +19,7 @@ from dgflow.api.python.parent import run_in_child
 from dgflow.api.python.paths import path_from_project, with_paths_from_project
 from dgflow.api.python.result import Result
 from dgflow.console.screens import open_screen
-from dgflow.core.errors import DgflowError, suggest
+from dgflow.core.errors import DgflowError, describe_os_error, suggest
 from dgflow.data.example import Reading
 from dgflow.data.readers import locate
 from dgflow.inputs.settings import READING_SETTINGS
@@ -172,7 +172,7 @@ def _explaining_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DgflowError(f"{error.filename or 'output'}: {error.strerror or error}") from error
+        raise DgflowError(describe_os_error(error)) from error
 
 
 def _read_folder(folder: object) -> Path:
@@ -243,7 +243,7 @@ def _run_request(request: Request, project: Path, exchange: Path, quiet: bool) -
     project.mkdir(parents=True, exist_ok=True)
     with open_screen(quiet) as screen:
         if project != Path.cwd():
-            screen.print(f"Working in {project}\n")
+            screen.print(f"Working in {project}. The paths below start from there.\n")
         outcome = run_in_child(request, project, exchange, screen)
         result = Result(project, outcome)
         if outcome.report:

@@ -10,7 +10,7 @@ follow the call. Three rules keep that safe:
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -32,38 +32,53 @@ EARLIER_FOLDER = Path("results/earlier")
 REPORT = Path(WriteReport.OUTPUTS[0])
 KEPT_FOLDERS = [Path("results/tables"), Path("results/figures"), Path("results/models")]
 CHECKSUM_LENGTH = 12
+COMPARE = "dgflow.compare"
+RUN = "dgflow.run"
+"""The first line of a config says which of these two functions wrote it."""
 
 
 def plan_comparison(comparison: Comparison, frame_draft: Path | None) -> Plan:
     """Store the caller's frame if there is one, renew the config if it must be, and plan."""
     has_new_frame = frame_draft is not None and _is_new_frame(frame_draft)
-    outdated = [FRAME_FILE] if has_new_frame else []
-    if _needs_new_config(comparison, frame_draft):
-        outdated.append(CONFIG_FILE)
-    replaces_data = any(file.exists() for file in outdated) and REPORT.exists()
+    has_config = CONFIG_FILE.exists()
+    old_entry = _find_replaceable_entry(comparison)
+    has_new_settings = _has_new_settings(comparison, old_entry) if old_entry else not has_config
 
-    with _setting_aside(outdated) as old_files:
+    with ExitStack() as changes:
+        # These are the earlier results' files, by their names in the project.
+        old_files = {file: file for file in (CONFIG_FILE, REPORT) if file.exists()}
         if frame_draft and has_new_frame:
+            old_files |= changes.enter_context(_setting_aside(FRAME_FILE))
             with atomic(FRAME_FILE) as file:
                 shutil.move(frame_draft, file)
+
+        writes_config = not has_config or (old_entry and not _is_config_of(comparison))
+        if writes_config:
+            old_files |= changes.enter_context(_setting_aside(CONFIG_FILE))
         plan = comparison.plan()
-        if CONFIG_FILE in outdated:
-            _write_own_config("dgflow.compare", CONFIG_FILE.read_text(encoding="utf-8"))
-        if replaces_data:
+        if writes_config:
+            _write_own_config(COMPARE, CONFIG_FILE.read_text(encoding="utf-8"))
+
+        if REPORT.exists() and (has_new_frame or has_new_settings):
             folder = _keep_earlier_results(old_files)
             print(f"\nThe data or its settings have changed. The earlier results are in {folder}.")
     return plan
 
 
+def has_users_config() -> bool:
+    """Return whether the project has a config that someone else wrote or edited."""
+    return CONFIG_FILE.exists() and not (_is_own_config(COMPARE) or _is_own_config(RUN))
+
+
 def may_save_config() -> bool:
     """Return whether the dict of `dgflow.run` may become the project's config.yaml."""
-    return not CONFIG_FILE.exists() or _is_own_config("dgflow.run")
+    return not CONFIG_FILE.exists() or _is_own_config(RUN)
 
 
 def plan_and_save_config(text: str, snakemake: SnakemakeCall) -> Plan:
     """Make this text the project's config if it can be planned, and return the plan."""
-    with _setting_aside([CONFIG_FILE]):
-        _write_own_config("dgflow.run", text)
+    with _setting_aside(CONFIG_FILE):
+        _write_own_config(RUN, text)
         return build_plan(snakemake.load_config())
 
 
@@ -79,24 +94,30 @@ def _is_new_frame(draft: Path) -> bool:
     return not frames.are_equal(draft, FRAME_FILE)
 
 
-def _needs_new_config(comparison: Comparison, frame_draft: Path | None) -> bool:
-    """Return whether the config is missing, or is dgflow's own and no longer suits the call."""
-    if not CONFIG_FILE.exists():
-        return True
-    if not _is_own_config("dgflow.compare"):
-        return False
+def _find_replaceable_entry(comparison: Comparison) -> DatasetEntry | None:
+    """Return the dataset's entry in the config, if this call may write that config again."""
+    if not CONFIG_FILE.exists() or not _is_own_config(COMPARE):
+        return None
     entries = comparison.snakemake.load_config().datasets.values()
-    old = next((entry for entry in entries if has_path(entry, comparison.path)), None)
+    entry = next((entry for entry in entries if has_path(entry, comparison.path)), None)
     # A call that does not even name its columns leaves all settings to the config.
-    if old is None or (old.columns and not comparison.settings):
-        return False
+    if entry and entry.columns and not comparison.settings:
+        return None
+    return entry
 
+
+def _has_new_settings(comparison: Comparison, old: DatasetEntry) -> bool:
+    """Return whether a call reads the dataset in another way than this entry does."""
     new = make_dataset_entry(Path(str(old.path)), comparison.settings, comparison.wording)
     if REPORT.exists():
         _require_same_question(old, new)
-    if frame_draft and FRAME_FILE.exists():
-        return new != old or not frames.have_same_columns(frame_draft, FRAME_FILE)
     return new != old
+
+
+def _is_config_of(comparison: Comparison) -> bool:
+    """Return whether the config is the one that this call would write in an empty folder."""
+    text, _ = comparison.render_config()
+    return CONFIG_FILE.read_text(encoding="utf-8") == _signed(COMPARE, text)
 
 
 def _require_same_question(old: DatasetEntry, new: DatasetEntry) -> None:
@@ -112,37 +133,38 @@ def _require_same_question(old: DatasetEntry, new: DatasetEntry) -> None:
 
 
 def _write_own_config(writer: str, text: str) -> None:
-    write_text(CONFIG_FILE, f"{_signature(writer, text)}\n{text}")
+    write_text(CONFIG_FILE, _signed(writer, text))
 
 
 def _is_own_config(writer: str) -> bool:
     """Return whether this function wrote the config, and nobody has edited it since."""
     content = CONFIG_FILE.read_text(encoding="utf-8", errors="replace")
-    first_line, _, text = content.partition("\n")
-    return first_line == _signature(writer, text)
+    _, _, text = content.partition("\n")
+    return content == _signed(writer, text)
 
 
-def _signature(writer: str, text: str) -> str:
+def _signed(writer: str, text: str) -> str:
+    """Return a config's text below a comment with its checksum, which shows any later edit."""
     checksum = digest(text)[:CHECKSUM_LENGTH]
-    return f"# {writer} wrote this file, and may replace it until you edit it. ({checksum})"
+    comment = f"# {writer} wrote this file, and may replace it until you edit it. ({checksum})"
+    return f"{comment}\n{text}"
 
 
 @contextmanager
-def _setting_aside(files: list[Path]) -> Iterator[dict[Path, Path]]:
-    """Move files out of the way, yield where they are, and put them back if the block fails."""
-    old_files = {}
-    for file in files:
-        if file.exists():
-            old_files[file] = file.replace(file.with_name(f".{file.name}.old"))
+def _setting_aside(file: Path) -> Iterator[dict[Path, Path]]:
+    """Move a file out of the way, and put it back if the block fails.
+
+    This yields a dict from the file to its temporary place, which is empty if there was no file.
+    """
+    old_file = file.replace(file.with_name(f".{file.name}.old")) if file.exists() else None
     try:
-        yield old_files
+        yield {file: old_file} if old_file else {}
     except BaseException:
-        for file in files:
-            file.unlink(missing_ok=True)
-        for file, old_file in old_files.items():
+        file.unlink(missing_ok=True)
+        if old_file:
             old_file.replace(file)
         raise
-    for old_file in old_files.values():
+    if old_file:
         old_file.unlink()
 
 
@@ -151,7 +173,7 @@ def _keep_earlier_results(old_files: dict[Path, Path]) -> Path:
     folders = (EARLIER_FOLDER / str(number) for number in count(1))
     folder = next(folder for folder in folders if not folder.exists())
     folder.mkdir(parents=True)
-    for name, file in ({CONFIG_FILE: CONFIG_FILE, REPORT: REPORT} | old_files).items():
+    for name, file in old_files.items():
         shutil.copy(file, folder / name.name)
     for results in filter(Path.exists, KEPT_FOLDERS):
         shutil.copytree(results, folder / results.name)
