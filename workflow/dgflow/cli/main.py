@@ -18,7 +18,7 @@ from dgflow import __version__
 from dgflow.cli.comparison_flags import add_comparison_flags
 from dgflow.cli.dataset_flags import add_dataset_flags, read_dataset_flags
 from dgflow.core.assumptions import ASSUMPTIONS
-from dgflow.core.errors import DgflowError
+from dgflow.core.errors import DgflowError, describe_os_error
 from dgflow.core.layout import PRESETS
 from dgflow.core.threads import ONE_THREAD
 
@@ -133,7 +133,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The program that reads our output, such as `head`, has stopped reading.
         sys.stderr.close()
     except OSError as error:
-        print(f"dgflow: {error.filename or 'output'}: {error.strerror or error}", file=sys.stderr)
+        print(f"dgflow: {describe_os_error(error)}", file=sys.stderr)
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     return EXIT_ERROR
