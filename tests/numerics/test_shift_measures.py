@@ -49,8 +49,33 @@ def test_novelty_is_the_mahalanobis_distance_when_few_directions_stand_out():
     training = means[np.arange(30_000) % 3] + rng.normal(size=(30_000, 8)) @ mixing
     new = means[0] + 4 * rng.normal(size=(50, 8))
     expected = cdist(new, means, "mahalanobis", VI=np.linalg.inv(mixing.T @ mixing)).min(axis=1)
-    novelty = Spread.fit(training, means).novelty(new, means)
+    novelty = Spread.fit(training, means).novelty(new, means).distance
     np.testing.assert_allclose(novelty, expected / np.sqrt(8), rtol=0.03)
+
+
+def unit_vectors(rng, directions, noise):
+    """Features of equal length, as a layer norm gives them."""
+    features = directions + noise * rng.normal(size=directions.shape)
+    return features / np.linalg.norm(features, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_an_example_that_points_to_no_class_is_unusual_though_new_styles_lie_further(n_classes):
+    rng = np.random.default_rng(0)
+    unknown, *classes = rng.normal(size=(n_classes + 1, 200))
+    styles = rng.normal(0, 1.5, (5, 200))
+    labels = np.arange(2000) % n_classes
+    domain = np.repeat(np.arange(5), 400)
+    features = unit_vectors(rng, np.array(classes)[labels] + styles[domain], noise=1)
+    known = domain < 4
+    sample = left_out_sample(domain[known], 1600)
+    summary = VectorSummary.fit(features[known], labels[known], domain[known], sample)
+
+    novelty = summary.novelty(unit_vectors(rng, 0.7 * unknown + styles[domain[known]], noise=1))
+    assert np.mean(novelty.distance > summary.unusual_above) < 0.01
+    share = summary.is_unusual(novelty).mean()
+    assert share > 0.8 if n_classes > 2 else share < 0.01
+    assert summary.is_unusual(summary.novelty(features[~known])).mean() < 0.1
 
 
 def test_new_domains_like_the_others_seldom_raise_an_alarm():
@@ -68,7 +93,7 @@ def test_new_domains_like_the_others_seldom_raise_an_alarm():
     # The plain rule, "further than any left-out domain", would give 1 in 9.
     assert np.mean([is_alarm(batch) for batch in new_domains]) < 0.02
     assert np.mean([is_alarm(batch + 1.5) for batch in new_domains]) > 0.98
-    assert 0 < np.mean(summary.novelty(features[400:]) > summary.unusual_above) < 0.03
+    assert 0 < np.mean(summary.is_unusual(summary.novelty(features[400:]))) < 0.03
 
 
 def test_a_sample_is_balanced_and_forward_folds_look_only_back():

@@ -292,6 +292,7 @@ def test_features_that_are_far_weaker_than_any_in_training_are_unusual(project):
     features = np.abs(arrays["X"])
     np.savez("toy.npz", **arrays | {"X": features})
     model = exported("toy.npz")
-    # A blank image has such features, which lie near the middle once they are normalised.
-    rows = np.vstack([features.mean(axis=0), features.mean(axis=0) / 2.5])
+    # A blank image has such features, which look ordinary once they are normalised.
+    typical = features[arrays["label"] == 0].mean(axis=0)
+    rows = np.vstack([typical, typical / 2.5])
     assert model.predict_frame(rows, unusual=True).unusual.tolist() == [False, True]

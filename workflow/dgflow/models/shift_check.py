@@ -8,8 +8,8 @@ import numpy as np
 from dgflow.core.names import join_names
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.evaluation.shift.columns import SMALLEST_SHARE
-from dgflow.evaluation.shift.distance import Matrix
 from dgflow.evaluation.shift.left_out import is_more_than_chance
+from dgflow.evaluation.shift.novelty import Novelty
 from dgflow.evaluation.shift.ranges import Mask
 from dgflow.evaluation.shift.vectors import UNUSUAL_SHARE, VectorSummary
 from dgflow.models.column_check import ColumnCheck
@@ -70,9 +70,9 @@ class ShiftCheck:
             summary = self._vectors.summary
             vectors = self._select_vectors(features, texts, summary)
             novelty = self._vectors.add(vectors)
-            is_unusual |= novelty > summary.unusual_above
+            is_unusual |= summary.is_unusual(novelty)
             is_unusual |= summary.sources.has_odd_length(vectors)
-            is_extreme |= novelty > summary.extreme_above
+            is_extreme |= novelty.distance > summary.extreme_above
 
         self._n_examples += len(ids)
         self._n_unusual += int(is_unusual.sum())
@@ -139,7 +139,7 @@ class _VectorCheck:
         self._moments = summary.moments(np.empty((0, len(summary.sources.centre))))
         self._checksums: set[int] = set()
 
-    def add(self, vectors: FeatureMatrix) -> Matrix:
+    def add(self, vectors: FeatureMatrix) -> Novelty:
         """Take in some vectors, and return the novelty of each."""
         is_new = [self._is_new(vector) for vector in vectors]
         self._moments = self._moments.plus(self.summary.moments(vectors[is_new]))

@@ -9,7 +9,6 @@ from dgflow.data.dataset import Dataset
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.data.splits import Indices
 from dgflow.evaluation.shift.columns import ColumnSummary, column_sample_size
-from dgflow.evaluation.shift.distance import strata_of
 from dgflow.evaluation.shift.left_out import LeftOutSample, left_out_sample
 from dgflow.evaluation.shift.vectors import VectorSummary, vector_sample_size
 from dgflow.inputs.examples import image_folder
@@ -80,7 +79,7 @@ def summarise_training_data(
 
     vectors = features[:, n_cells:]
     sample = _sample(dataset, vector_sample_size(vectors.shape[1]), time_order)
-    vector_summary = VectorSummary.fit(vectors, strata_of(dataset.label), dataset.domain, sample)
+    vector_summary = VectorSummary.fit(vectors, dataset.label, dataset.domain, sample)
     # Every set starts with the table's cells, and the sets before this one have nothing else.
     return TrainingSummary(column_summary, vector_summary, first_feature=n_cells * (position + 1))
 
@@ -124,9 +123,10 @@ def _summarise_sample(
     features: FeatureMatrix, dataset: Dataset, sample: LeftOutSample
 ) -> VectorSummary:
     """Return the summary of features that were computed for the sample's rows alone."""
-    strata = strata_of(dataset.label)[sample.rows]
     all_rows = sample._replace(rows=np.arange(len(features)))
-    return VectorSummary.fit(features, strata, dataset.domain[sample.rows], all_rows)
+    return VectorSummary.fit(
+        features, dataset.label[sample.rows], dataset.domain[sample.rows], all_rows
+    )
 
 
 def _finetuned_features(

@@ -1,12 +1,16 @@
-"""A score of how unlike the training examples a single example is.
+"""Two scores of how unlike the training examples a single example is.
 
-It is the Mahalanobis distance from the nearest class mean. To keep the summary small, the
-covariance within classes is that of probabilistic PCA: a few principal directions have their own
-variances, and all others share one. A typical training example scores about 1.
+One is its Mahalanobis distance from the nearest class mean. The other is its smallest angle to a
+class mean, in the same whitened space. A backbone such as DINOv2 gives every image features of the
+same length, so an image of something unknown lies no further away than one in a new style does.
+But it points towards none of the classes.
+
+To keep the summary small, the covariance within classes is that of probabilistic PCA: a few
+principal directions have their own variances, and all others share one.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +22,21 @@ MOST_STORED_NUMBERS = 2**19
 N_POWER_ITERATIONS = 3
 SMALLEST_DEVIATION = 0.1
 """No direction is taken to vary less than this, so that rounding errors cannot look like shift."""
+
+
+class Novelty(NamedTuple):
+    """The two scores of some examples.
+
+    Attributes
+    ----------
+    distance : array of shape (examples,)
+        A typical training example has about 1.
+    angle : array of shape (examples,)
+        In radians, as seen from the mean of all training examples.
+    """
+
+    distance: Matrix
+    angle: Matrix
 
 
 @dataclass(frozen=True)
@@ -67,16 +86,27 @@ class Spread:
         other_variance = max(n_features - n_directions, 0) * self.other_deviation**2
         return float(variances.max() / (variances.sum() + other_variance))
 
-    def novelty(self, standardised: Matrix, class_means: Matrix) -> Matrix:
-        """Return each example's distance from the nearest class mean."""
-        squares = _squared_distances(self._whiten(standardised), self._whiten(class_means))
-        return np.sqrt(np.maximum(squares.min(axis=1), 0) / standardised.shape[1])
+    def novelty(self, standardised: Matrix, class_means: Matrix) -> Novelty:
+        """Return each example's distance and angle to the class mean that is nearest by each."""
+        examples = self._whiten(standardised)
+        means = self._whiten(class_means)
+        squares = _squared_distances(examples, means).min(axis=1)
+        cosines = (_unit_rows(examples) @ _unit_rows(means).T).max(axis=1)
+        return Novelty(
+            distance=np.sqrt(np.maximum(squares, 0) / standardised.shape[1]),
+            angle=np.arccos(cosines.clip(-1, 1)),
+        )
 
     def _whiten(self, rows: Matrix) -> Matrix:
         """Return the rows scaled so that every direction has a deviation of 1."""
         corrections = 1 / self.deviations - 1 / self.other_deviation
         along_directions = rows @ self.directions.T
         return rows / self.other_deviation + (along_directions * corrections) @ self.directions
+
+
+def _unit_rows(rows: Matrix) -> Matrix:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)
 
 
 def _squared_distances(rows: Matrix, points: Matrix) -> Matrix:

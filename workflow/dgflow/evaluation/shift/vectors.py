@@ -3,19 +3,23 @@
 import math
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dgflow.evaluation.cross_validation import Fold
-from dgflow.evaluation.shift.distance import Indices, Matrix, Moments, Sources
+from dgflow.evaluation.shift.distance import Indices, Matrix, Moments, Sources, strata_of
 from dgflow.evaluation.shift.left_out import FEWEST_IN_A_DOMAIN, LeftOutSample, rows_by_group
-from dgflow.evaluation.shift.novelty import Spread
+from dgflow.evaluation.shift.novelty import Novelty, Spread
+from dgflow.evaluation.shift.ranges import Mask
 
 UNUSUAL_SHARE = 0.01
-"""This share of the left-out domains' examples is called unusual."""
+"""This share of the left-out domains' examples is called unusual by each score of novelty."""
+FEWEST_CLASSES_FOR_ANGLES = 3
+"""With two classes or a numeric label, a wide angle means only that an example is in between."""
 EXTREME_FACTOR = 1.5
-"""An example is extreme if its novelty is this many times the highest that was seen."""
+"""An example is extreme if its distance is this many times the highest that was seen."""
 DISTANCE_MARGIN = 0.1
 SMALLEST_DISTANCE_LIMIT = 0.1
 N_STANDARD_ERRORS = 3
@@ -42,7 +46,9 @@ class VectorSummary:
     distance_limit : float
         A batch is shifted if its distance is significantly above this.
     unusual_above, extreme_above : float
-        The novelty above which an example is unusual, and above which it alone merits a warning.
+        The distance above which one example is unusual, and above which it alone merits a warning.
+    widest_angle : float
+        The angle above which an example is unusual.
     unusual_share : float
         The largest share of unusual examples in any domain.
     """
@@ -53,26 +59,28 @@ class VectorSummary:
     distance_limit: float = 0
     unusual_above: float = 0
     extreme_above: float = 0
+    widest_angle: float = 0
     unusual_share: float = 0
 
     @classmethod
-    def fit(cls, features: Matrix, strata: Indices, domain: Indices, sample: LeftOutSample) -> Self:
+    def fit(
+        cls, features: Matrix, labels: NDArray[Any], domain: Indices, sample: LeftOutSample
+    ) -> Self:
         """Summarise the training examples, and set the thresholds on left-out domains.
 
         Parameters
         ----------
         features : array of shape (examples, features)
-        strata, domain : arrays of shape (examples,)
-            Each example's class, as `strata_of` gives it, and its domain.
+        labels, domain : arrays of shape (examples,)
+            Each example's class as an integer, or its value as a float; and its domain.
         sample : LeftOutSample
             The rows to fit on. The others only make sure that training data gives no warning.
         """
+        strata = strata_of(labels)
         sampled_features = features[sample.rows]
         sampled_strata = strata[sample.rows]
         summary = cls._without_thresholds(sampled_features, sampled_strata)
         distances = [_distance(sampled_features, sampled_strata, fold) for fold in sample.folds]
-        left_out = _left_out_novelty(sampled_features, sampled_strata, sample.folds)
-        in_training = summary.novelty(features)
 
         # Users often give a model one class of one domain, so that must not raise an alarm either.
         parts = rows_by_group(domain * (strata.max() + 1) + strata)
@@ -88,35 +96,66 @@ class VectorSummary:
             SMALLEST_DISTANCE_LIMIT,
         )
 
-        unusual_above = max(_high_quantile(left_out), _high_quantile([in_training]))
-        batches = [*left_out, *(in_training[rows] for rows in parts)]
-        shares = [
-            float(np.mean(novelty > unusual_above))
-            for novelty in batches
-            if len(novelty) >= FEWEST_FOR_A_SHARE
-        ]
-        return replace(
-            summary,
-            furthest_domain=max(distances),
-            distance_limit=distance_limit,
-            unusual_above=unusual_above,
-            extreme_above=EXTREME_FACTOR * float(np.concatenate(batches).max()),
-            unusual_share=max(*shares, UNUSUAL_SHARE, 1 / len(features)),
+        summary = replace(summary, furthest_domain=max(distances), distance_limit=distance_limit)
+
+        left_out = _left_out_novelty(sampled_features, sampled_strata, sample.folds)
+        has_classes = np.issubdtype(labels.dtype, np.integer)
+        judges_angles = (
+            has_classes and len(summary.sources.class_means) >= FEWEST_CLASSES_FOR_ANGLES
         )
+        return summary._with_limits_of_novelty(
+            left_out, summary.novelty(features), parts, judges_angles
+        )
+
+    def _with_limits_of_novelty(
+        self,
+        left_out: list[Novelty],
+        in_training: Novelty,
+        parts: list[Indices],
+        judges_angles: bool,
+    ) -> Self:
+        """Return the summary with limits that few left-out or training examples exceed.
+
+        `parts` are the training rows of each class of each domain.
+        """
+        distances = [novelty.distance for novelty in left_out]
+        angles = [novelty.angle for novelty in left_out]
+        widest_angle = max(_high_quantile(angles), _high_quantile([in_training.angle]))
+        summary = replace(
+            self,
+            unusual_above=max(_high_quantile(distances), _high_quantile([in_training.distance])),
+            extreme_above=EXTREME_FACTOR
+            * float(np.concatenate([*distances, in_training.distance]).max()),
+            widest_angle=widest_angle if judges_angles else math.pi,
+        )
+
+        is_unusual_in_training = summary.is_unusual(in_training)
+        masks = [summary.is_unusual(novelty) for novelty in left_out]
+        masks += [is_unusual_in_training[rows] for rows in parts]
+        shares = [float(mask.mean()) for mask in masks if len(mask) >= FEWEST_FOR_A_SHARE]
+        one_example = 1 / len(is_unusual_in_training)
+        return replace(summary, unusual_share=max(*shares, UNUSUAL_SHARE, one_example))
 
     @classmethod
     def _without_thresholds(cls, features: Matrix, strata: Indices) -> Self:
         sources = Sources.fit(features, strata)
         return cls(sources, Spread.fit(sources.standardise(features), sources.class_means))
 
-    def novelty(self, features: Matrix) -> Matrix:
+    def novelty(self, features: Matrix) -> Novelty:
         """Return how unlike the training examples each row of features is."""
         class_means = self.sources.class_means
         blocks = [
             self.spread.novelty(self.sources.standardise(block), class_means)
             for block in _blocks(features)
         ]
-        return np.concatenate(blocks)
+        return Novelty(
+            distance=np.concatenate([block.distance for block in blocks]),
+            angle=np.concatenate([block.angle for block in blocks]),
+        )
+
+    def is_unusual(self, novelty: Novelty) -> Mask:
+        """Return which examples are unusual by either score."""
+        return (novelty.distance > self.unusual_above) | (novelty.angle > self.widest_angle)
 
     def moments(self, features: Matrix) -> Moments:
         """Return the sums over some rows of features, from which their distance is computed."""
@@ -145,7 +184,7 @@ def _distance(features: Matrix, strata: Indices, fold: Fold) -> float:
     return sources.distance(Moments.of(sources.standardise(features[fold.validation])))
 
 
-def _left_out_novelty(features: Matrix, strata: Indices, folds: list[Fold]) -> list[Matrix]:
+def _left_out_novelty(features: Matrix, strata: Indices, folds: list[Fold]) -> list[Novelty]:
     """Return the novelty of each left-out domain's examples, by a summary that never saw them.
 
     To save time, consecutive folds share one fit, on the rows that they all train on.
