@@ -428,3 +428,14 @@ def test_a_class_above_the_overall_accuracy_is_not_called_weak(models, evaluate)
     labels[np.flatnonzero(labels == first)[1:]] = third
     summary = " ".join(evaluate("blobs", features, labels)["summary"])
     assert re.search(rf"lowest on '{third}' \([^)]*\)\.", summary)
+
+
+@pytest.mark.filterwarnings("ignore::dgflow.ShiftWarning")
+def test_it_says_if_the_inputs_own_commonest_class_would_beat_the_model(evaluate):
+    assert "would beat" not in str(evaluate("patients", NEW)["summary"])
+    mostly_well = NEW.assign(sick=(np.arange(len(NEW)) % 10 == 0).astype(int))
+    result = evaluate("patients", mostly_well)
+    assert result["constant"]["answer"] == "1"
+    assert "'0', and always answering that would beat the model, with 90.0%" in str(
+        result["summary"]
+    )

@@ -126,7 +126,7 @@ def patients(n_rows, seed):
             "ward": rng.choice([7, 12, 30], n_rows),
             "smokes": rng.random(n_rows) < 0.4,
             "insured": rng.choice(["true", "false", "maybe", "perhaps"], n_rows),
-            "allergy": rng.choice(["None", "nuts"], n_rows),
+            "allergy": rng.choice(["None", "tree nuts"], n_rows),
             "dose": rng.choice(["0.50", "1.50"], n_rows),
             "seen": pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 9000, n_rows), "h"),
         }
@@ -158,6 +158,7 @@ def test_every_kind_of_model_of_a_mixed_table_agrees_with_predict(table_models, 
     table.loc[:7, "ward"] = [7.0, "007", " 12 ", 99, np.nan, "NA", "-0", "1e3"]
     table.loc[8:11, "sex"] = [" male", "Male", "?", "  "]
     table.loc[12:13, "insured"] = ["TRUE", "False"]
+    table.loc[21:24, "allergy"] = "tree\N{NO-BREAK SPACE}nuts"
     table.loc[14:20, ["age", "seen"]] = np.nan, pd.NaT
     models = [*table_models.glob("*.npz"), table_models.parents[2] / "linear/toy/raw.npz"]
     assert len(models) == 7

@@ -57,6 +57,8 @@ def judge_with_labels(sample: Sample, scorer: Scorer) -> Findings:
     _add_constant(findings, predictions, saved, metrics)
     if findings.values["constant"]:
         findings.sentences.append(_compare_with_constant(findings, main, scores[main.name]))
+    if saved.classes and main.name == "accuracy":
+        findings.sentences += _compare_with_majority(findings)
     findings.tables.append(_table_of_scores(findings, metrics, scores))
     _add_domains(findings, predictions, sample.domains, saved, main)
     if saved.interval:
@@ -133,6 +135,18 @@ def _compare_with_constant(findings: Findings, metric: Metric, score: Score) -> 
         f"The model is {comparison} always answering {guess}, which scores "
         f"{metric.format_value(baseline)}."
     )
+
+
+def _compare_with_majority(findings: Findings) -> list[str]:
+    """Return a sentence if another constant answer than the training data's beats the model."""
+    values = findings.values
+    is_training_answer = (values["constant"] or {}).get("answer") == values["majority_class"]
+    if is_training_answer or values["accuracy"] >= values["majority_share"]:
+        return []
+    return [
+        f"The commonest class here is '{values['majority_class']}', and always answering that "
+        f"would beat the model, with {values['majority_share']:.1%}."
+    ]
 
 
 def _table_of_scores(
