@@ -12,12 +12,12 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from dgflow import __version__
 from dgflow.cli.comparison_flags import add_comparison_flags
 from dgflow.cli.dataset_flags import add_dataset_flags, read_dataset_flags
-from dgflow.core.assumptions import ASSUMPTIONS
+from dgflow.cli.help_texts import HELP
+from dgflow.cli.model_flags import set_up_evaluate, set_up_export, set_up_predict
 from dgflow.core.errors import DgflowError, describe_os_error
 from dgflow.core.layout import PRESETS
 from dgflow.core.threads import ONE_THREAD
@@ -25,86 +25,6 @@ from dgflow.core.threads import ONE_THREAD
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
-
-
-class CommandHelp(NamedTuple):
-    """What `--help` says about a subcommand. The first example also appears in the main help."""
-
-    summary: str
-    examples: list[str]
-
-
-HELP = {
-    "compare": CommandHelp(
-        summary="compare methods on a dataset, from its files to a recommendation",
-        examples=[
-            "dgflow compare photos/birds       which method holds on a new domain of your data",
-            "dgflow compare table.csv --metric balanced_accuracy --cores 4",
-            "dgflow compare photos/birds --backbones resnet18_a1 --methods linear --seeds 1",
-        ],
-    ),
-    "init": CommandHelp(
-        summary="write a commented config.yaml in this folder",
-        examples=[
-            "dgflow init                       a small run on digits, with no download",
-            "dgflow init --data photos/birds   your folder of domain/class/image, archive or table",
-            "dgflow init --preset paper --slurm",
-        ],
-    ),
-    "estimate": CommandHelp(
-        summary="show the jobs, time and disk that `run` still needs",
-        examples=[
-            "dgflow estimate",
-            "dgflow estimate --cores 8 --configfile larger.yaml",
-        ],
-    ),
-    "run": CommandHelp(
-        summary="run ./config.yaml; other arguments go to Snakemake",
-        examples=[
-            "dgflow run                        everything, on all cores",
-            "dgflow run -n                     show what would run",
-            "dgflow run linear_selection       one table, and only what it needs",
-            "dgflow run partial                report on whatever has finished",
-            "dgflow run --profile slurm        submit to a cluster",
-        ],
-    ),
-    "check": CommandHelp(
-        summary="show what is wrong with a dataset, or with an algorithm's file",
-        examples=[
-            "dgflow check photos/birds",
-            "dgflow check digits --layout '{domain}/*/*_{label}.jpg'",
-            "dgflow check scans.csv --columns domain=site label=tumor",
-            "dgflow check birds                a dataset of ./config.yaml, with its settings",
-            "dgflow check my_algorithm.py      its hooks, and whether it trains and resumes",
-        ],
-    ),
-    "check-gpu": CommandHelp(
-        summary="test this machine's GPU, and time it beside plain PyTorch",
-        examples=[
-            "dgflow check-gpu",
-            "srun --gres=gpu:1 --cpus-per-task=4 --mem=16G dgflow check-gpu",
-        ],
-    ),
-    "predict": CommandHelp(
-        summary="label images, texts or rows with a saved model, as CSV with their probabilities",
-        examples=[
-            "dgflow predict results/models/compare/birds/recommended.npz new_photos > labels.csv",
-            "dgflow predict recommended.npz table.csv --probabilities",
-            "dgflow predict recommended.npz table.csv --target-accuracy 0.95",
-        ],
-    ),
-    "evaluate": CommandHelp(
-        summary="score a saved model on new examples, or estimate its accuracy without labels",
-        examples=[
-            "dgflow evaluate results/models/compare/birds/recommended.npz labelled_photos",
-            "dgflow evaluate recommended.npz table.csv --label outcome --json",
-        ],
-    ),
-    "export": CommandHelp(
-        summary="write a saved model as an ONNX file, which runs without dgflow or torch",
-        examples=["dgflow export results/models/compare/birds/recommended.npz birds.onnx"],
-    ),
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -202,42 +122,6 @@ def _check_gpu(options: argparse.Namespace) -> int:
     return check_gpu()
 
 
-def _predict(options: argparse.Namespace) -> int:
-    from dgflow.cli.predict import predict
-
-    return predict(
-        options.model,
-        options.input,
-        options.weights,
-        options.device,
-        options.probabilities,
-        options.accept,
-        options.unusual,
-        options.target_accuracy,
-    )
-
-
-def _evaluate(options: argparse.Namespace) -> int:
-    from dgflow.cli.evaluate import evaluate
-
-    return evaluate(
-        options.model,
-        options.input,
-        columns={"label": options.label, "domain": options.domain, "group": options.group},
-        page=False if options.no_page else options.page or True,
-        as_json=options.json,
-        weights=options.weights,
-        device=options.device,
-        accept=options.accept,
-    )
-
-
-def _export(options: argparse.Namespace) -> int:
-    from dgflow.cli.export import export
-
-    return export(options.model, options.output, options.weights, options.accept)
-
-
 def _build_parser() -> argparse.ArgumentParser:
     """Return the parser of the whole command line."""
     parser = argparse.ArgumentParser(
@@ -294,82 +178,10 @@ def _build_parser() -> argparse.ArgumentParser:
     check_gpu = add_command("check-gpu")
     check_gpu.set_defaults(handler=_check_gpu)
 
-    predict = add_command("predict")
-    predict.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
-    predict.add_argument(
-        "input",
-        type=Path,
-        metavar="INPUT",
-        help="an image or a .txt file, a folder of them, a table or an array",
-    )
-    predict.add_argument(
-        "--probabilities", action="store_true", help="add a column p_<class> for each class"
-    )
-    predict.add_argument(
-        "--target-accuracy",
-        type=float,
-        metavar="FRACTION",
-        help="add the column `review`, which marks what to check so that the rest reach this",
-    )
-    predict.add_argument(
-        "--unusual",
-        action="store_true",
-        help="add the column `unusual`, which marks examples unlike anything in training",
-    )
-    _add_scoring_flags(predict)
-    predict.set_defaults(handler=_predict)
-
-    evaluate = add_command("evaluate")
-    evaluate.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
-    evaluate.add_argument(
-        "input",
-        type=Path,
-        metavar="INPUT",
-        help="a table, an array, or a folder such as class/image",
-    )
-    evaluate.add_argument("--json", action="store_true", help="print the result as JSON")
-    for role in ("label", "domain", "group"):
-        evaluate.add_argument(
-            f"--{role}", metavar="COLUMN", help=f"the {role}'s column, if it has another name now"
-        )
-    page = evaluate.add_mutually_exclusive_group()
-    page.add_argument("--page", type=Path, metavar="FILE", help="by default evaluation.html")
-    page.add_argument("--no-page", action="store_true", help="write no page")
-    _add_scoring_flags(evaluate)
-    evaluate.set_defaults(handler=_evaluate)
-
-    export = add_command("export")
-    export.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
-    export.add_argument("output", type=Path, metavar="OUT.onnx", help="the file to write")
-    export.add_argument(
-        "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
-    )
-    export.add_argument(
-        "--accept",
-        action="append",
-        default=[],
-        choices=["other_version"],
-        help="load an estimator that another release of scikit-learn fitted",
-    )
-    export.set_defaults(handler=_export)
+    set_up_predict(add_command("predict"))
+    set_up_evaluate(add_command("evaluate"))
+    set_up_export(add_command("export"))
     return parser
-
-
-def _add_scoring_flags(command: argparse.ArgumentParser) -> None:
-    """Add the flags of a command that runs a saved model."""
-    command.add_argument(
-        "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
-    )
-    command.add_argument(
-        "--accept",
-        nargs="+",
-        action="extend",
-        default=[],
-        choices=ASSUMPTIONS,
-        metavar="NAME",
-        help=f"go on in spite of what a message names: {', '.join(ASSUMPTIONS)}",
-    )
-    command.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
 
 
 def _format_examples(examples: list[str]) -> str:

@@ -65,7 +65,10 @@ class AccuracyEstimator:
     @classmethod
     def fit(cls, answers: Mapping[str, Answers], forward: bool = False) -> Self:
         """Try both estimates on each left-out domain. With `forward`, these are in time's order."""
-        accuracies = {domain: float(own.is_correct.mean()) for domain, own in answers.items()}
+        accuracies = {
+            domain: float(domain_answers.is_correct.mean())
+            for domain, domain_answers in answers.items()
+        }
         errors: dict[Basis, list[float]] = {"confidence": [], "other_domains": []}
         for domain, known_accuracies in each_with_known(accuracies, forward):
             mean_confidence = float(answers[domain].confidence.mean())

@@ -63,7 +63,9 @@ class ReviewRule:
     @classmethod
     def fit(cls, answers: Mapping[str, Answers]) -> Self:
         """Set the thresholds on the answers that were given in left-out domains."""
-        return cls.from_counts([Unreviewed.of(own) for own in answers.values()])
+        return cls.from_counts(
+            [Unreviewed.of(domain_answers) for domain_answers in answers.values()]
+        )
 
     @classmethod
     def from_counts(cls, domains: Sequence[Unreviewed]) -> Self:
@@ -111,7 +113,7 @@ def check_review(
     dict
         The outcomes by target, and then by domain. A domain with no others to learn from has none.
     """
-    counts = {domain: Unreviewed.of(own) for domain, own in answers.items()}
+    counts = {domain: Unreviewed.of(domain_answers) for domain, domain_answers in answers.items()}
     outcomes: dict[float, dict[str, ReviewOutcome]] = {target: {} for target in targets}
     for domain, known_counts in each_with_known(counts, forward):
         rule = ReviewRule.from_counts(known_counts)
