@@ -1,4 +1,4 @@
-"""Renders the report, or an evaluation, as one HTML page, which embeds its images and needs no network."""
+"""Renders the report or an evaluation as one HTML page, which needs no other file or network."""
 
 import base64
 import io
