@@ -57,7 +57,7 @@ def test_the_report_stands_alone_and_fits_the_window(reported, tmp_path, width):
     page = completed(["chromium", *options, "--dump-dom", frame.as_uri()], reported)
     assert json.loads(re.search("<title>(.*)</title>", page)[1]) == {
         "overflow": 0,
-        "drawn": [True] * 10,
+        "drawn": [True] * 12,
         "elsewhere": [],
         "scripts": 0,
         "first": "What to use on toy",
