@@ -296,3 +296,13 @@ def test_features_that_are_far_weaker_than_any_in_training_are_unusual(project):
     typical = features[arrays["label"] == 0].mean(axis=0)
     rows = np.vstack([typical, typical / 2.5])
     assert model.predict_frame(rows, unusual=True).unusual.tolist() == [False, True]
+
+
+def test_one_category_in_another_spelling_is_named(project):
+    table = patients(n_rows=150)
+    table.to_csv("toy.csv", index=False)
+    model = exported("toy.csv", method="linear", held_out=["a"], log2_c=[0])
+    for spelling in ("North", "north.", "ｎｏｒｔｈ"):
+        table.loc[0, "ward"] = spelling
+        with pytest.warns(UserWarning, match=f"'ward' has '{spelling}'.* If that means 'north'"):
+            model.predict(table)

@@ -1,5 +1,6 @@
 """Read the feature columns of a new table, with the types and categories that a model knows."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,6 +88,19 @@ class FeatureColumns:
         if len(unknown):
             self.unknown_categories[position] = unknown[:N_NAMES_SHOWN].to_pylist()
 
+    def warn_of_other_spellings(self, warn: Warn) -> None:
+        """Warn of each column with an unknown category that looks like a known one."""
+        for parser in self._parsers:
+            known = set(parser.column.categories)
+            known_by_spelling = {_plain_spelling(name): name for name in parser.column.categories}
+            for name in parser.category_counts:
+                if name not in known and (alike := known_by_spelling.get(_plain_spelling(name))):
+                    warn(
+                        f"the column '{parser.column.name}' has '{abbreviate(name)}', which the "
+                        f"model does not know. If that means '{abbreviate(alike)}', write it so."
+                    )
+                    break
+
     def warn_of_unknown_categories(self, warn: Warn) -> None:
         """Warn of each column in which the model has recognised none of the categories so far."""
         for parser in self._parsers:
@@ -97,3 +111,8 @@ class FeatureColumns:
                     f"({join_names(list(parser.category_counts), N_NAMES_SHOWN)}), so it treats "
                     f"them all alike. It knows {join_names(known, N_NAMES_SHOWN)}."
                 )
+
+
+def _plain_spelling(name: str) -> str:
+    """Return a name in ordinary lower-case letters, without a final full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")

@@ -195,6 +195,8 @@ def read_unlabelled_rows(
             text = texts[position] if schema.takes_text else None
             fault = faults.get(position, "")
             yield Unlabelled(written_id or str(n_rows), content, fault, text, unknown_categories)
+    if feature_columns:
+        feature_columns.warn_of_other_spellings(warn)
     if feature_columns and schema.warns_of_categories:
         feature_columns.warn_of_unknown_categories(warn)
 
