@@ -29,6 +29,7 @@ from dgflow.data.example import Reading
 from dgflow.data.readers import locate
 from dgflow.data.survey import take_survey
 from dgflow.evaluation.metrics import metrics_of
+from dgflow.evaluation.shift.distance import Moments, Sources, strata_of
 from dgflow.jobs.context import JobContext, JobRequest
 from dgflow.jobs.job import Spec
 from dgflow.pipeline.config import load_config
@@ -355,3 +356,8 @@ def predicting_arrays(path):
     """A file's arrays, without those that a model holds about its training data."""
     arrays = read_arrays(path)[1]
     return {name: arrays[name] for name in arrays if not name.startswith(("seen/", "training/"))}
+
+
+def distance_from_sources(features, labels, batch):
+    sources = Sources.fit(features, strata_of(labels))
+    return sources.distance(Moments.of(sources.standardise(batch)))

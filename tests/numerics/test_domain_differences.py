@@ -6,9 +6,9 @@ from sklearn.decomposition import PCA
 
 from dgflow.data.columns import Column
 from dgflow.evaluation.domain_map import clip_extremes, principal_plane
-from dgflow.evaluation.shift.distance import distance_from_sources
 from dgflow.studies.compare.domain_differences import DomainComparison
 from dgflow.studies.compare.domain_distances import domain_distances
+from helpers import distance_from_sources
 
 
 def each_against_the_rest(n_rows, units=None, sizes=None):

@@ -5,11 +5,12 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import binomtest
 
-from dgflow.evaluation.shift.distance import Moments, Sources, distance_from_sources
+from dgflow.evaluation.shift.distance import Moments, Sources
 from dgflow.evaluation.shift.left_out import is_more_than_chance, left_out_sample
 from dgflow.evaluation.shift.novelty import Spread
 from dgflow.evaluation.shift.ranges import Values
 from dgflow.evaluation.shift.vectors import VectorSummary
+from helpers import distance_from_sources
 
 
 def test_the_distance_is_the_shift_in_standard_deviations_even_for_small_batches():

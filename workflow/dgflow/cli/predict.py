@@ -17,7 +17,7 @@ from dgflow.core.progress import progress, terminal
 from dgflow.data.readers.prediction.unlabelled import count_files, read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.models.labels import NO_CLASS
-from dgflow.models.review import needs_review, review_threshold
+from dgflow.models.marking import Marker
 from dgflow.models.scorer import ScoredChunk, Scorer
 
 
@@ -38,11 +38,7 @@ def predict(
     scorer = open_scorer(model, weights, device, accept)
     if probabilities:
         scorer.require_calibration()
-    if unusual:
-        scorer.require_training_summary()
-    threshold = None
-    if target_accuracy is not None:
-        threshold = review_threshold(scorer.saved, target_accuracy, _warn)
+    marker = Marker(scorer, unusual, target_accuracy, _warn)
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     has_classes = bool(scorer.saved.classes)
@@ -53,9 +49,7 @@ def predict(
     with progress(f"Labelling {path}", n_files, "examples", after=1) as bar:
         for chunk in scorer.score(examples):
             numbers = scorer.numeric_columns(chunk.scores, with_all_classes=probabilities)
-            marks = {"unusual": chunk.is_unusual} if unusual else {}
-            if threshold is not None:
-                marks["review"] = needs_review(numbers["probability"], chunk.is_unusual, threshold)
+            marks = marker.columns(numbers, chunk.is_unusual)
             rows = _to_rows(scorer, chunk, np.column_stack(list(numbers.values())), marks)
             # The header waits for the first row, so that a failure prints nothing.
             if rows and n_labelled == 0:

@@ -18,7 +18,7 @@ from dgflow.data.readers.prediction.unlabelled import read_unlabelled
 from dgflow.evaluation.temperature import Floats
 from dgflow.jobs.record import read_header
 from dgflow.models.labels import to_labels, typed_classes
-from dgflow.models.review import needs_review, review_threshold
+from dgflow.models.marking import Marker
 from dgflow.models.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -165,18 +165,12 @@ class Model:
         """
         import pandas as pd
 
-        if unusual:
-            self._scorer.require_training_summary()
-        threshold = None
-        if target_accuracy is not None:
-            warn = partial(warnings.warn, stacklevel=3)
-            threshold = review_threshold(self._scorer.saved, target_accuracy, warn)
-
+        marker = Marker(
+            self._scorer, unusual, target_accuracy, partial(warnings.warn, stacklevel=4)
+        )
         ids, scores, is_unusual = self._score(inputs)
         numbers = self._scorer.numeric_columns(scores, with_all_classes=True)
-        marks = {"unusual": is_unusual} if unusual else {}
-        if threshold is not None:
-            marks["review"] = needs_review(numbers["probability"], is_unusual, threshold)
+        marks = marker.columns(numbers, is_unusual)
         index = pandas_index(inputs, self._scorer.input_schema)
         labels = {"label": self._labels(scores)} if len(self.classes_) else {}
         return pd.DataFrame({"id": ids, **labels, **numbers, **marks}, index=index)

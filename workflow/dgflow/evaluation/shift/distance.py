@@ -138,34 +138,6 @@ class Sources:
         return batch.distance_from(shares / shares.sum() @ self.class_means)
 
 
-def distance_from_sources(
-    source_features: Matrix, source_labels: NDArray[Any], batch: Matrix
-) -> float:
-    """Return how far a domain or a batch lies from the source domains.
-
-    Parameters
-    ----------
-    source_features : array of shape (examples, features)
-        The sources' features, which must be finite. They need not be standardised.
-    source_labels : array of shape (examples,)
-        Their classes as integers, or for regression their values as floats.
-    batch : array of shape (other examples, features)
-
-    Returns
-    -------
-    float
-        The distance, in standard deviations of a typical feature.
-
-    Examples
-    --------
-    >>> is_sketch = domain == 3
-    >>> distance_from_sources(features[~is_sketch], labels[~is_sketch], features[is_sketch])
-    0.61
-    """
-    sources = Sources.fit(source_features, strata_of(source_labels))
-    return sources.distance(Moments.of(sources.standardise(batch)))
-
-
 def strata_of(labels: NDArray[Any]) -> Indices:
     """Return the classes, or for a numeric label the fifth of the examples that each lies in."""
     if not np.issubdtype(labels.dtype, np.floating):

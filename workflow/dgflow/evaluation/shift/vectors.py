@@ -17,7 +17,7 @@ from dgflow.evaluation.shift.ranges import Mask
 UNUSUAL_SHARE = 0.01
 """This share of the left-out domains' examples is called unusual by each score of novelty."""
 FEWEST_CLASSES_FOR_ANGLES = 3
-"""With two classes or a numeric label, a wide angle means only that an example is in between."""
+"""A wide angle says little with two classes or a number, as an example may lie between them."""
 EXTREME_FACTOR = 1.5
 """An example is extreme if its distance is this many times the highest that was seen."""
 DISTANCE_MARGIN = 0.1

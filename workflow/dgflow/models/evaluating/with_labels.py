@@ -7,6 +7,7 @@ import numpy as np
 from dgflow.core.names import join_names
 from dgflow.data.rows import Names
 from dgflow.evaluation.metrics import Metric
+from dgflow.evaluation.shift.left_out import rows_by_group
 from dgflow.models.evaluating import promised_range
 from dgflow.models.evaluating.details import add_calibration, add_classes, add_coverage
 from dgflow.models.evaluating.findings import Findings, count_examples, worst_first_table
@@ -180,8 +181,7 @@ def _add_domains(
     names, codes, sizes = np.unique(domains, return_inverse=True, return_counts=True)
     if len(names) < 2:
         return
-    positions = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
-    scores = [predictions.at(rows).score(metric) for rows in positions]
+    scores = [predictions.at(rows).score(metric) for rows in rows_by_group(codes)]
 
     def merit(index: int) -> float:
         value = scores[index].value

@@ -1,7 +1,5 @@
 """Says what can be said of a model on examples that have no labels."""
 
-import numpy as np
-
 from dgflow.models.evaluating import promised_range
 from dgflow.models.evaluating.findings import Findings, count_examples
 from dgflow.models.evaluating.sample import Sample
@@ -31,8 +29,7 @@ def judge_without_labels(sample: Sample, scorer: Scorer) -> Findings:
             saved.how_to_remake,
         ]
     else:
-        probabilities = scorer.probabilities(sample.scores)
-        confidences = probabilities[np.arange(n_examples), scorer.decide(sample.scores)]
+        confidences = scorer.numeric_columns(sample.scores, with_all_classes=False)["probability"]
         estimate = saved.accuracy_estimator.estimate(confidences, sample.is_shifted)
         findings.values |= {
             "estimated_accuracy": estimate.accuracy,

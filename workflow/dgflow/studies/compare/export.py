@@ -67,7 +67,7 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
     if run.classes:
         has_varied_runs = not candidate.unit.has_collapsed(candidate.name)
         decision = checked_decision(selected, predictor, refit_job, has_varied_runs)
-        model = _with_decision(model, decision, selected, leaderboard)
+        model = _with_decision(model, decision, selected, left_out)
         model = model.with_answers(left_out.answers, leaderboard.settings.is_forward)
     else:
         model = replace(model, interval=left_out.interval)
@@ -87,10 +87,10 @@ def export_model(spec: ExportCandidate, context: JobContext) -> None:
 
 
 def _with_decision(
-    model: SavedModel, decision: Decision, selected: SelectedModel, leaderboard: Leaderboard
+    model: SavedModel, decision: Decision, selected: SelectedModel, left_out: LeftOutPredictions
 ) -> SavedModel:
     """Return a classifier's header with its calibration and its decision rule."""
-    calibration = _calibration(selected, leaderboard)
+    calibration = _calibration(selected, left_out)
     # The decision is for the stored probabilities, whose temperature may be another.
     decision = decision.scaled(selected.configuration.temperature / calibration.temperature)
     repaired_calibration = Calibration(
@@ -99,8 +99,9 @@ def _with_decision(
     return replace(model, calibration=repaired_calibration, class_offsets=decision.offsets)
 
 
-def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibration:
+def _calibration(selected: SelectedModel, predictions: LeftOutPredictions) -> Calibration:
     """Return the temperature that suits a new domain."""
+    leaderboard = predictions.leaderboard
     configuration = selected.configuration
     run = selected.run
     train_only = leaderboard.units[0].train_only
@@ -111,7 +112,7 @@ def _calibration(selected: SelectedModel, leaderboard: Leaderboard) -> Calibrati
         return Calibration(configuration.temperature, left_out)
     if is_calibrated_on_latest_domain(run):
         return Calibration(configuration.in_domain_temperature, left_out[-1:])
-    factor = LeftOutPredictions(leaderboard).factor.fit()
+    factor = predictions.factor.fit()
     return Calibration(configuration.in_domain_temperature * factor, leaderboard.held_out)
 
 

@@ -1,6 +1,6 @@
-"""Marks the predictions that a person should check, for `dgflow predict` and `predict_frame`."""
+"""Marks unusual examples and those to review, for `dgflow predict` and `predict_frame`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 
 import numpy as np
@@ -10,6 +10,43 @@ from dgflow.core.errors import DgflowError
 from dgflow.evaluation.accuracy_estimate import FEWEST_DOMAINS
 from dgflow.evaluation.temperature import Floats
 from dgflow.models.record import SavedModel
+from dgflow.models.scorer import Scorer
+
+
+class Marker:
+    """Makes the columns `unusual` and `review`, if they were asked for.
+
+    Parameters
+    ----------
+    scorer : Scorer
+    unusual : bool
+    target_accuracy : float or None
+    warn : callable
+        See `review_threshold`.
+    """
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        unusual: bool,
+        target_accuracy: float | None,
+        warn: Callable[[str], object],
+    ) -> None:
+        if unusual:
+            scorer.require_training_summary()
+        self._marks_unusual = unusual
+        self._threshold = None
+        if target_accuracy is not None:
+            self._threshold = review_threshold(scorer.saved, target_accuracy, warn)
+
+    def columns(
+        self, numbers: Mapping[str, Floats], is_unusual: NDArray[np.bool_]
+    ) -> dict[str, NDArray[np.bool_]]:
+        """Return the marks of some examples, given their `Scorer.numeric_columns`."""
+        marks = {"unusual": is_unusual} if self._marks_unusual else {}
+        if self._threshold is not None:
+            marks["review"] = needs_review(numbers["probability"], is_unusual, self._threshold)
+        return marks
 
 
 def review_threshold(saved: SavedModel, target: float, warn: Callable[[str], object]) -> float:
