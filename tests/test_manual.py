@@ -1,28 +1,45 @@
+"""The manual's examples run, and its links work when it is read as plain Markdown.
+
+`make lint` checks the links of the built site, and that the generated tables are up to date.
+"""
+
 import re
 
 import pytest
 
 from helpers import OWN_ALGORITHM, ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+CODE_BLOCK = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("code", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_python_examples_run_and_print_a_number(code, project, capsys):
-    exec(code, {})
+def prose_of(page):
+    return CODE_BLOCK.sub("", page.read_text())
+
+
+def anchors_of(page):
+    """The anchors that GitHub gives to a page's headings."""
+    titles = re.findall(r"^#+ (.*)", prose_of(page).lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_python_guide_runs_from_top_to_bottom(project, capsys):
+    guide = (ROOT / "docs/how-to/python.md").read_text()
+    namespace = {}
+    for example in re.findall(r"```python\n(.*?)```", guide, re.DOTALL):
+        exec(example, namespace)
     assert re.search(r"\d\.\d", capsys.readouterr().out)
 
 
 def test_the_manuals_own_algorithm_is_the_tested_one():
-    assert OWN_ALGORITHM in (ROOT / "docs/own-algorithm.md").read_text()
+    assert OWN_ALGORITHM in (ROOT / "docs/how-to/own-algorithm.md").read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    broken = []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
         target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{file}#{anchor}")
+    assert broken == []
