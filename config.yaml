@@ -135,6 +135,7 @@ studies:
 claims:
   margin: 1.0 # points of accuracy that count as no difference
   alpha: 0.05 # chance of any false verdict on one dataset and backbone
+  same_dataset: {rotated_mnist_5k: rotated_mnist} # these count as one in verdicts across datasets
 
 display_names: {} # for tables and figures, such as {VREx: V-REx, art_painting: Art}
 

@@ -1,6 +1,7 @@
 """Run the named benchmarks, by default all, and print a Markdown table for each."""
 
 import argparse
+import csv
 import importlib
 import os
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ SUITES = (
     "jobs",
     "command",
     "prediction",
+    "pooling",
     "expectation",
     "shift",
     "review",
@@ -37,6 +39,9 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("DGFLOW_TEST_DATA"), help="the real test data"
     )
+    parser.add_argument(
+        "--save", type=Path, metavar="FOLDER", help="also write each table there, as SUITE.csv"
+    )
     options = parser.parse_args()
     for name in options.suites:
         if name not in SUITES:
@@ -44,11 +49,13 @@ def main() -> None:
 
     os.environ.update(ONE_THREAD)
     for name in options.suites or SUITES:
-        run_suite(name, options.data)
+        table = run_suite(name, options.data)
+        if options.save:
+            save_table(table, options.save / f"{name}.csv")
 
 
-def run_suite(name: str, data_folder: Path | None) -> None:
-    """Print a suite's table, row by row as it is measured."""
+def run_suite(name: str, data_folder: Path | None) -> list[Sequence[str]]:
+    """Print a suite's table, row by row as it is measured, and return it with its header."""
     # This imports NumPy, which must happen after the number of threads has been set.
     from benchmarks.harness import MissingData, RealData
 
@@ -56,11 +63,21 @@ def run_suite(name: str, data_folder: Path | None) -> None:
     print(f"\n{suite.__doc__}\n")
     print_row(suite.COLUMNS)
     print("|" + "---|" * len(suite.COLUMNS))
+    table = [suite.COLUMNS]
     try:
         for row in suite.run(RealData(data_folder)):
             print_row(row)
+            table.append(row)
     except MissingData as error:
         print(f"Not run further: {error}")
+    return table
+
+
+def save_table(table: Sequence[Sequence[str]], path: Path) -> None:
+    """Write a table as CSV, and create its folder if necessary."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(table)
 
 
 def print_row(cells: Sequence[str]) -> None:

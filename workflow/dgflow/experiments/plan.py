@@ -16,7 +16,7 @@ from dgflow.jobs.job import Cost, Inputs, Job, Jobs, Names, Spec
 
 ExperimentT = TypeVar("ExperimentT", bound=Experiment, covariant=True)
 
-UNSTORED_DEFAULTS = {"tune": "all", "recommend": "simplest"}
+UNSTORED_DEFAULTS = {"tune": "all", "recommend": "simplest", "demonstration": False}
 """A unit's settings are part of its models' keys. Leaving these out keeps stored models fresh."""
 OVERHEAD_IN_FEATURES = 15
 """The solver's other work on an example and a class costs as much as this many more features."""

@@ -69,6 +69,8 @@ class ReportCode:
         The study's subclass of `StudyResults`.
     evidence : str
         The function that gives the evidence for a paper's claims, if the study tests any.
+    pooled_evidence : str
+        The function that gives the evidence which is pooled across datasets, if there is any.
     answers : str
         The function that gives the recommendations which open the report, if there are any.
     model_cards : str
@@ -77,6 +79,7 @@ class ReportCode:
 
     results: str
     evidence: str = ""
+    pooled_evidence: str = ""
     answers: str = ""
     model_cards: str = ""
 

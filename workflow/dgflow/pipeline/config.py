@@ -37,6 +37,8 @@ class ClaimSettings(Strict):
 
     margin: Margin = 1.0
     alpha: Alpha = 0.05
+    same_dataset: dict[Name, Name] = {}
+    """Datasets that are versions of another. In the verdicts across datasets, they count as it."""
 
 
 class AlgorithmEntry(Strict):

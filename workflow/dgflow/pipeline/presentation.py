@@ -21,6 +21,8 @@ from dgflow.jobs.code import code_digest
 from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.job import Cost, Job, Jobs, Names
 from dgflow.pipeline.config import Config
+from dgflow.pipeline.pooled_datasets import is_pooled, pooled_dataset_names
+from dgflow.studies.across import report_items as across
 from dgflow.studies.registry import COMMON_REPORT_ITEMS, STUDIES
 from dgflow.studies.shared.jobs import (
     WRITERS,
@@ -56,10 +58,11 @@ RUNS_READ_PER_SECOND = 300
 
 def plan_presentation(units: Sequence[UnitPlan[Any]], inputs: InputPlanner, config: Config) -> None:
     """Add the jobs for every table and figure, the predictions and the report to `inputs.jobs`."""
-    planner = _PresentationPlanner(inputs, config)
+    pooled_as = pooled_dataset_names(units, config)
+    planner = _PresentationPlanner(inputs, config, pooled_as)
     for unit in units:
         planner.add_unit(unit)
-    items = _list_report_items(units)
+    items = _list_report_items(units, pooled_as)
     for item in items:
         planner.add_item(item)
     planner.add_report(items, models=[job for unit in units for job in unit.reported_models])
@@ -91,8 +94,9 @@ def _finished_outputs(jobs: Sequence[Job], freshness: Freshness) -> list[Path]:
 class _PresentationPlanner:
     """Adds presentation jobs to the plan. A unit must be added before an item that shows it."""
 
-    def __init__(self, inputs: InputPlanner, config: Config) -> None:
+    def __init__(self, inputs: InputPlanner, config: Config, pooled_as: dict[str, str]) -> None:
         self.inputs = inputs
+        self.pooled_as = pooled_as
         self.jobs = inputs.jobs
         self.config = config
         self.source_digest = _source_digest()
@@ -147,6 +151,7 @@ class _PresentationPlanner:
             margin=self.config.claims.margin,
             alpha=self.config.claims.alpha,
             display_names=self.config.display_names,
+            pooled_as={name: self.pooled_as[name] for name in datasets if name in self.pooled_as},
             data_notes={dataset: survey.notes for dataset, survey in surveys.items()},
             data_warnings={dataset: survey.warnings for dataset, survey in surveys.items()},
             published_totals={
@@ -165,9 +170,15 @@ class _PresentationPlanner:
         self.jobs.add(spec, Names(), job_inputs, cost=cost, **wildcards)
 
 
-def _list_report_items(units: Sequence[UnitPlan[Any]]) -> list[ReportItem]:
+def _list_report_items(
+    units: Sequence[UnitPlan[Any]], pooled_as: Mapping[str, str]
+) -> list[ReportItem]:
     """Return the items that have something to show, with their section and units filled in."""
     items = []
+    if len(set(pooled_as.values())) >= across.MIN_DATASETS:
+        pooled_units = [unit for unit in units if is_pooled(unit)]
+        for item in across.REPORT_ITEMS:
+            items += _assign_units(replace(item, section=across.SECTION), pooled_units)
     for study_name, study in STUDIES.items():
         study_units = [unit for unit in units if unit.experiment.study == study_name]
         for item in study.report_items:

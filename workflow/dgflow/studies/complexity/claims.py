@@ -23,7 +23,7 @@ COMPLEXITY_EXPLAINS_ACCURACY = Claim(
 )
 NOTHING_BEATS_ERM = Claim(
     number=5,
-    statement="No algorithm beats ERM.",
+    statement="No algorithm beats ERM on a new domain.",
     measure="points, the best other algorithm minus ERM",
 )
 

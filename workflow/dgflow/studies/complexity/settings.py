@@ -6,6 +6,7 @@ from pydantic import Field
 
 from dgflow.core.schema import Choices, Count, Name
 from dgflow.networks.settings import NetworkExperiment, NetworkSettings
+from dgflow.studies.shared.settings import VerdictSettings
 
 
 class ComplexitySettings(NetworkSettings):
@@ -18,5 +19,5 @@ class ComplexitySettings(NetworkSettings):
     """The number of checkpoints at which the long ERM run is measured."""
 
 
-class ComplexityExperiment(ComplexitySettings, NetworkExperiment):
+class ComplexityExperiment(ComplexitySettings, NetworkExperiment, VerdictSettings):
     """An entry of the config's `experiments` with `study: complexity`."""

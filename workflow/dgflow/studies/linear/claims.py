@@ -15,30 +15,30 @@ from dgflow.theory.risk_variance import Floats
 
 NOVEL_DOMAINS_NEED_SMALLER_C = Claim(
     number=1,
-    statement="The best C for novel domains is smaller than for seen ones.",
-    measure="log₂ C, novel minus seen",
+    statement="A new domain calls for stronger regularisation than a seen one.",
+    measure="best log₂ C, new minus seen domains",
     unit="log₂ C",
 )
 DOMAIN_WISE_PICKS_SMALLER_C = Claim(
     number=2,
-    statement="Domain-wise selection picks a smaller C than instance-wise.",
-    measure="log₂ C, domain-wise minus instance-wise",
+    statement="Domain-wise selection regularises more strongly than instance-wise.",
+    measure="chosen log₂ C, domain-wise minus instance-wise",
     unit="log₂ C",
 )
 DOMAIN_WISE_IS_AS_ACCURATE = Claim(
     number=3,
-    statement="Domain-wise selection is at least as accurate on the held-out domain.",
+    statement="Domain-wise selection is at least as good as instance-wise on a new domain.",
     measure="points, domain-wise minus instance-wise",
 )
 MORE_DOMAINS_ARE_MORE_ACCURATE = Claim(
     number=8,
-    statement="As many examples from more domains are more accurate on a new one.",
+    statement="The same number of examples is worth more if it comes from more domains.",
     measure="points, the most source domains minus the fewest",
 )
 FEWER_DOMAINS_NEED_SMALLER_C = Claim(
     number=9,
-    statement="Fewer source domains call for a smaller C.",
-    measure="log₂ C, the fewest source domains minus the most",
+    statement="Fewer source domains call for stronger regularisation.",
+    measure="best log₂ C, the fewest source domains minus the most",
     unit="log₂ C",
 )
 
@@ -47,11 +47,17 @@ GRID_NOISE = (2 / 12) ** 0.5
 
 
 def collect_evidence(unit: LinearResults, margin: float) -> list[Evidence]:
-    """Return the evidence for each claim. "As accurate" means no more than `margin` points less."""
+    """Return the evidence for each claim. "As good" means at most `margin` points worse."""
     evidence = [_novel_domain_evidence(unit), *_selection_rule_evidence(unit, margin)]
     if unit.settings.domain_counts:
         evidence += _domain_count_evidence(unit)
     return evidence
+
+
+def collect_pooled_evidence(unit: LinearResults, margin: float) -> list[Evidence]:
+    """Return the evidence for the two claims that are also judged across datasets."""
+    _, score_evidence = _selection_rule_evidence(unit, margin)
+    return [_novel_domain_evidence(unit), score_evidence]
 
 
 def _novel_domain_evidence(unit: LinearResults) -> Evidence:
@@ -78,7 +84,7 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
         score_comparisons.append(unit.scale.points(to_seed_domain_grid(score_differences, unit)))
         changes = _score_changes(unit, "domain_wise") - _score_changes(unit, "instance_wise")
         example_errors.append(example_error(complete_seeds(changes, unit), unit))
-    if_none = "both kinds of selection must be run"
+    if_none = "it needs both domain-wise and instance-wise selection"
     return [
         _smaller_c_evidence(DOMAIN_WISE_PICKS_SMALLER_C, c_comparisons, unit, if_none),
         Evidence(

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from dgflow.core.schema import Choices, ChoicesOrNone, Count, Exponent
 from dgflow.experiments.settings import DataExperiment, PartitionSettings
+from dgflow.studies.shared.settings import VerdictSettings
 
 LinearRule = Literal["domain_wise", "instance_wise", "oracle"]
 
@@ -38,7 +39,7 @@ class LinearSettings(PartitionSettings):
         return self
 
 
-class LinearExperiment(DataExperiment, LinearSettings):
+class LinearExperiment(DataExperiment, LinearSettings, VerdictSettings):
     """An entry of the config's `experiments` with `study: linear`."""
 
     def needs_three_domains(self) -> tuple[str, str] | None:

@@ -86,6 +86,7 @@ STUDY = Study(
     report_code=ReportCode(
         results="dgflow.studies.linear.results:LinearResults",
         evidence="dgflow.studies.linear.claims:collect_evidence",
+        pooled_evidence="dgflow.studies.linear.claims:collect_pooled_evidence",
     ),
     report_items=REPORT_ITEMS,
 )

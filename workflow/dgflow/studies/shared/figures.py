@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,10 +11,14 @@ from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
 
 from dgflow.report.style import BLUE, GREY, VERMILION, labelled_row_panels
 from dgflow.studies.shared.results import AnyReportData
-from dgflow.studies.shared.verdicts import judge_claims
+from dgflow.studies.shared.verdicts import DEMONSTRATION, judge_claims
 
-VERDICT_COLOURS = {"supported": BLUE, "contradicted": VERMILION, "inconclusive": GREY}
-VERDICT_MARKERS = {"supported": "o", "contradicted": "X", "inconclusive": "s"}
+VERDICT_LOOKS: dict[str, dict[str, Any]] = {
+    "supported": {"color": BLUE, "marker": "o"},
+    "contradicted": {"color": VERMILION, "marker": "X"},
+    "inconclusive": {"color": GREY, "marker": "s"},
+    DEMONSTRATION: {"color": GREY, "marker": "o", "markerfacecolor": "white"},
+}
 
 
 def claim_effects(results: AnyReportData) -> Figure:
@@ -46,16 +51,15 @@ def _row_labels(claims: pd.DataFrame, results: AnyReportData) -> list[str]:
 def _plot_effects(axes: Axes, claims: pd.DataFrame) -> None:
     """Draw a row for each claim, with its threshold, effect, interval and verdict."""
     for y, row in enumerate(claims.itertuples()):
-        colour = VERDICT_COLOURS[row.verdict]
-        marker = VERDICT_MARKERS[row.verdict]
+        look = VERDICT_LOOKS[row.verdict]
         if not math.isnan(row.effect):
             arrowhead = CARETRIGHTBASE if row.holds == "above" else CARETLEFTBASE
             axes.plot(
                 row.threshold, y, color="0.1", ls="", marker=arrowhead, label="threshold", zorder=4
             )
-            axes.plot(row.effect, y, marker, color=colour, markersize=6, label=row.verdict)
+            axes.plot(row.effect, y, ls="", markersize=6, label=row.verdict, **look)
         if not row.note:
-            axes.hlines(y, row.low, row.high, colour, linewidth=2.5)
+            axes.hlines(y, row.low, row.high, look["color"], linewidth=2.5)
         # The text goes just to the right of the panel.
         text = textwrap.fill(row.note or row.verdict, width=40)
         axes.text(1.02, y, text, size=8, va="center", transform=axes.get_yaxis_transform())

@@ -101,6 +101,8 @@ class Presentation(Spec):
     margin: float
     alpha: float
     display_names: dict[str, str]
+    pooled_as: dict[str, str]
+    """The name under which each dataset counts in the verdicts across datasets, if it does."""
     data_notes: dict[str, list[str]]
     """The remarks that planning made about each dataset, if an item reads manifests."""
     data_warnings: dict[str, list[str]]

@@ -27,6 +27,7 @@ from dgflow.report.gallery import Mistake
 from dgflow.report.table import Table
 from dgflow.studies.shared.jobs import Presentation
 from dgflow.studies.shared.scales import ScoreScale
+from dgflow.studies.shared.settings import is_demonstration
 
 PARTIAL_NOTE = "Partial results: only finished runs count, and n says how many are behind a value."
 
@@ -188,6 +189,11 @@ class StudyResults(Generic[ExperimentT]):
     def has_runs(self) -> bool:
         """Whether enough runs have finished for the unit to appear in tables."""
         return bool(self.files)
+
+    @property
+    def is_demonstration(self) -> bool:
+        """Whether the experiment only shows how its study works, and is given no verdicts."""
+        return is_demonstration(self.settings)
 
     @property
     def encoder(self) -> str:

@@ -49,10 +49,16 @@ CLAIM_COLUMNS = [
     "unit",
     "holds",
     "seeds_needed",
+    "seed_deviation",
+    "example_error",
+    "seeds_for_margin",
 ]
 
 MIN_USEFUL_SEEDS = 3
 DECIMALS = 2
+
+DEMONSTRATION = "demonstration"
+"""This takes the place of the verdicts of an experiment that is marked as too small for any."""
 
 POINTS = "points"
 """This unit stands for the points of whichever `ScoreScale` a dataset has."""
@@ -101,6 +107,9 @@ class Evidence:
         The explanation to show if there are no comparisons.
     example_errors
         For an effect in points, how much each comparison's mean depends on the test examples.
+    comparison_names
+        The name of each comparison, by which it is matched with those on other datasets. A claim
+        with only one comparison needs none.
     """
 
     claim: Claim
@@ -113,6 +122,7 @@ class Evidence:
     max_useful_width: float = 20
     if_none: str = ""
     example_errors: Sequence[SamplingError] = ()
+    comparison_names: Sequence[str] = ()
 
 
 def to_seed_domain_grid(differences: pd.Series, unit: StudyResults[Any]) -> Floats:
@@ -129,16 +139,24 @@ def to_seed_domain_grid(differences: pd.Series, unit: StudyResults[Any]) -> Floa
 def describe_scope(results: AnyReportData) -> str:
     """Return the paragraph that tells a reader what the intervals and verdicts cover."""
     level = 100 * (1 - results.options.alpha)
-    margin = results.options.margin
-    tasks = {unit.task_name for unit in results.units if unit.report_code.evidence}
-    points = " ".join(POINTS_BY_TASK[task] for task in sorted(tasks))
     return (
-        f"Intervals hold at {level:g}% for all claims on a dataset and backbone together. They "
-        "cover other seeds on these same domains and, for effects in points, other test examples. "
-        "The verdict on new domains also counts how held-out domains differ, and with few of them "
-        f"is seldom decisive. Claims 3 and 5 allow a margin of {margin:g} in points. {points} "
-        "Inconclusive does not mean equal."
+        "A claim is supported or contradicted only if its whole confidence interval lies on one "
+        "side of its threshold. Inconclusive does not mean that there is no effect. The intervals "
+        f"on one dataset and backbone hold together at {level:g}%. They allow for other seeds and, "
+        "if the effect is in points, for other test examples from the same domains. The verdict on "
+        "new domains also allows for the differences between domains, so it needs many of them. "
+        f"{describe_points(results, claims_with_margin='3 and 5')}"
     )
+
+
+def describe_points(results: AnyReportData, claims_with_margin: str) -> str:
+    """Return the sentences that say what a point is, and how many of them matter."""
+    tasks = {unit.task_name for unit in results.units if unit.report_code.evidence}
+    sentences = [POINTS_BY_TASK[task] for task in sorted(tasks)]
+    margin = results.options.margin
+    unit = "point" if margin == 1 else "points"
+    sentences.append(f"Claims {claims_with_margin} ignore a difference of up to {margin:g} {unit}.")
+    return " ".join(sentences)
 
 
 def judge_claims(results: AnyReportData) -> pd.DataFrame:
@@ -154,16 +172,20 @@ def judge_claims(results: AnyReportData) -> pd.DataFrame:
 
     # The claims that can be tested on a dataset and backbone share alpha (Bonferroni's correction).
     n_tested = Counter(
-        (unit.dataset, unit.backbone) for unit, evidence in tests if evidence.comparisons
+        (unit.dataset, unit.backbone)
+        for unit, evidence in tests
+        if evidence.comparisons and not unit.is_demonstration
     )
     rows = []
     for unit, evidence in tests:
         alpha = results.options.alpha / max(1, n_tested[unit.dataset, unit.backbone])
-        rows.append(_judge_claim(unit, evidence, alpha, margin))
+        row = _judge_claim(unit, evidence, alpha, margin)
+        if unit.is_demonstration:
+            row |= _without_verdicts(evidence)
+        rows.append(row)
 
-    claims = pd.DataFrame(rows, columns=[*CLAIM_COLUMNS, "interval"]).astype(
-        {"seeds_needed": "Int64"}
-    )
+    claims = pd.DataFrame(rows, columns=[*CLAIM_COLUMNS, "interval"])
+    claims = claims.astype({"seeds_needed": "Int64"})
     return claims.sort_values(["dataset", "backbone", "claim"], kind="stable")
 
 
@@ -207,6 +229,22 @@ def _judge_claim(
         "holds": evidence.holds,
         "seeds_needed": n_seeds_needed if math.isfinite(n_seeds_needed) else math.nan,
         "interval": format_interval(interval.low, interval.high, DECIMALS, evidence.threshold),
+        "seed_deviation": _largest_seed_deviation(evidence),
+        "example_error": max(evidence.example_errors, default=NO_ERROR).standard_error,
+        "seeds_for_margin": _seeds_to_detect(evidence, margin or 1, alpha),
+    }
+
+
+def _without_verdicts(evidence: Evidence) -> dict[str, Any]:
+    """Return the columns that differ in a demonstration, which keeps only its effect."""
+    blank_columns = ["low", "high", "new_domains_low", "new_domains_high", "seeds_needed"]
+    note = "too small a run to judge the claim" if evidence.comparisons else evidence.if_none
+    return {
+        **dict.fromkeys(blank_columns, math.nan),
+        "verdict": DEMONSTRATION,
+        "new_domains_verdict": DEMONSTRATION,
+        "interval": "",
+        "note": note,
     }
 
 
@@ -243,11 +281,29 @@ def _estimate_seeds_needed(
         return math.inf
     # No number of seeds detects an effect of zero, so a margin of 0 is replaced by 1.
     effect_size = max(abs(interval.effect - evidence.threshold), margin or 1)
-    deviation = max(seed_deviation(grid, evidence.noise_floor) for grid in grids)
-    example_error = max(evidence.example_errors, default=NO_ERROR)
-    n_seeds_needed = seeds_needed(deviation, effect_size, alpha / len(grids), example_error)
     n_seeds_run = max(len(grid) for grid in grids)
-    return max(n_seeds_needed, n_seeds_run + 1)
+    return max(_seeds_to_detect(evidence, effect_size, alpha), n_seeds_run + 1)
+
+
+def _seeds_to_detect(evidence: Evidence, effect_size: float, alpha: float) -> float:
+    """Return the number of seeds that would detect an effect of this size with 80% power.
+
+    It rests only on the noise in the evidence, and not on the effect that was seen. It is NaN if
+    that noise is unknown, and infinite if the test examples are too few for any number of seeds.
+    """
+    deviation = _largest_seed_deviation(evidence)
+    example_error = max(evidence.example_errors, default=NO_ERROR)
+    if math.isnan(deviation) or math.isnan(example_error.standard_error):
+        return math.nan
+    return seeds_needed(deviation, effect_size, alpha / len(evidence.comparisons), example_error)
+
+
+def _largest_seed_deviation(evidence: Evidence) -> float:
+    """Return the standard deviation between seeds of the noisiest comparison, or NaN if unknown."""
+    grids = evidence.comparisons
+    if not grids or min(len(grid) for grid in grids) < 2:
+        return math.nan
+    return max(seed_deviation(grid, evidence.noise_floor) for grid in grids)
 
 
 def _explain_missing_interval(evidence: Evidence, interval: Interval, n_seeds_needed: float) -> str:

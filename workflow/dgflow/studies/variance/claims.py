@@ -23,6 +23,18 @@ DOES_NOT_BEAT_ERM = Claim(
     measure="points, weighting correction minus ERM where it gains least",
 )
 
+# These two are judged only across datasets.
+A_PENALTY_BEATS_ERM_ON_NEW_DOMAINS = Claim(
+    number=10,
+    statement="A variance penalty beats ERM on a new domain.",
+    measure="points on the held-out domain, penalty minus ERM",
+)
+A_PENALTY_BEATS_ERM_IN_DISTRIBUTION = Claim(
+    number=11,
+    statement="A variance penalty beats ERM in distribution.",
+    measure="points on the source domains, penalty minus ERM",
+)
+
 # A method is a pair of an algorithm and a kind of batch.
 WEIGHTING_CORRECTION = ("WeightingCorrection", "proportional")
 ERM = ("ERM", "proportional")
@@ -41,11 +53,35 @@ class Gain(NamedTuple):
 GainsByMethod = Mapping[tuple[str, str], Gain]
 
 
-def evidence_of(unit: VarianceResults, margin: float) -> Iterator[Evidence]:
+def collect_evidence(unit: VarianceResults, margin: float) -> Iterator[Evidence]:
     """Yield the evidence for claims 6 and 7. Neither of them uses the `margin`."""
     gains = _gains_of_weighting_correction(unit)
     yield _evidence_against_rivals(unit, gains)
     yield _evidence_against_erm(unit, gains)
+
+
+def collect_pooled_evidence(unit: VarianceResults, margin: float) -> list[Evidence]:
+    """Return the evidence for claims 10 and 11. A lead only counts beyond `margin` points."""
+    return [
+        _penalties_against_erm(A_PENALTY_BEATS_ERM_ON_NEW_DOMAINS, unit, unit.ood_column, margin),
+        _penalties_against_erm(A_PENALTY_BEATS_ERM_IN_DISTRIBUTION, unit, unit.id_column, margin),
+    ]
+
+
+def _penalties_against_erm(
+    claim: Claim, unit: VarianceResults, score_column: str, margin: float
+) -> Evidence:
+    """Compare each penalty with ERM on the same kind of batch."""
+    points = unit.points(score_column)
+    names = []
+    grids = []
+    for (algorithm, batches), penalty_points in points.items():
+        if algorithm != "ERM" and ("ERM", batches) in points:
+            names.append(unit.method_name(algorithm, batches, ", "))
+            grids.append(to_seed_domain_grid(penalty_points - points["ERM", batches], unit))
+    return Evidence(
+        claim, grids, holds="above", threshold=margin, extreme="max", comparison_names=names
+    )
 
 
 def _gains_of_weighting_correction(unit: VarianceResults) -> GainsByMethod:

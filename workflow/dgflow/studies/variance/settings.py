@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from dgflow.core.schema import Choices, Name, Positive
 from dgflow.networks.settings import NetworkExperiment, NetworkSettings, Trials
+from dgflow.studies.shared.settings import VerdictSettings
 
 
 class VarianceSettings(NetworkSettings):
@@ -29,7 +30,7 @@ class VarianceSettings(NetworkSettings):
         return self
 
 
-class VarianceExperiment(VarianceSettings, NetworkExperiment):
+class VarianceExperiment(VarianceSettings, NetworkExperiment, VerdictSettings):
     """One entry of the config's `experiments` that has `study: variance`."""
 
     def named_domains(self) -> dict[str, Iterable[str]]:

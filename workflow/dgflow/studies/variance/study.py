@@ -70,7 +70,8 @@ STUDY = Study(
     plan=plan,
     report_code=ReportCode(
         results="dgflow.studies.variance.results:VarianceResults",
-        evidence="dgflow.studies.variance.claims:evidence_of",
+        evidence="dgflow.studies.variance.claims:collect_evidence",
+        pooled_evidence="dgflow.studies.variance.claims:collect_pooled_evidence",
     ),
     report_items=REPORT_ITEMS,
 )

@@ -1,0 +1,60 @@
+"""The tables of the verdicts across datasets."""
+
+import pandas as pd
+
+from dgflow.report.table import Entry, Number, Table
+from dgflow.studies.across.verdicts import PooledClaim, PooledComparison, pool_claims
+from dgflow.studies.shared.results import AnyReportData
+from dgflow.studies.shared.verdicts import describe_points
+
+EFFECT_COLUMNS = ["claim", "comparison", "dataset", "effect", "low", "high", "threshold", "measure"]
+
+
+def across_datasets_effects(results: AnyReportData) -> pd.DataFrame:
+    """List the rows of the forest plot. The typical effect has no dataset."""
+    rows = []
+    for pooled_claim in pool_claims(results):
+        claim = pooled_claim.evidence.claim
+        threshold = pooled_claim.evidence.threshold
+        for comparison in pooled_claim.comparisons:
+            intervals = comparison.by_dataset | {"": comparison.pooled}
+            for dataset, interval in intervals.items():
+                names = [claim.number, comparison.name, dataset]
+                rows.append([*names, *interval, threshold, claim.measure])
+    return pd.DataFrame(rows, columns=EFFECT_COLUMNS)
+
+
+def across_datasets(results: AnyReportData) -> Table:
+    """Tabulate each claim's typical effect and verdict, and those of its comparisons."""
+    rows: list[list[Entry]] = []
+    for claim in pool_claims(results):
+        rows += [_comparison_row(claim, comparison) for comparison in claim.comparisons]
+    level = 100 * (1 - results.options.alpha)
+    return Table(
+        title="Verdicts across datasets",
+        caption=(
+            "Each dataset counts once, with its mean effect over seeds, held-out domains and "
+            "backbones. The typical effect is the Hodges–Lehmann estimate, and its confidence "
+            "interval comes from Wilcoxon's signed-rank test. The intervals of each claim hold "
+            f"together at {level:g}%. {describe_points(results, claims_with_margin='3, 10 and 11')}"
+        ),
+        columns=["Claim", "Effect", "Datasets", "Above 0", "Typical", "Interval", "Verdict"],
+        rows=rows,
+        heading_columns=1,
+    )
+
+
+def _comparison_row(pooled_claim: PooledClaim, comparison: PooledComparison) -> list[Entry]:
+    """Return the row of one comparison. The verdict belongs to the claim as a whole."""
+    claim = pooled_claim.evidence.claim
+    effects = [interval.effect for interval in comparison.by_dataset.values()]
+    is_first_row = comparison is pooled_claim.comparisons[0]
+    return [
+        f"{claim.number}. {claim.statement}",
+        comparison.name or claim.measure,
+        Number(len(effects), form=".0f"),
+        Number(sum(effect > 0 for effect in effects), form=".0f"),
+        Number(comparison.pooled.effect, form="+.2f"),
+        pooled_claim.describe(comparison.pooled),
+        pooled_claim.verdict if is_first_row else "",
+    ]
