@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint envs/constraints.txt --editable
+COG := $(BIN)/cog -P -I docs --verbosity=1
+PAGES := README.md $(wildcard docs/*.md docs/*/*.md)
 
-.PHONY: run test test-system lint format bench
+.PHONY: run test test-system lint format docs bench
 
 run: .venv/.core
 	$(BIN)/dgflow run $(ARGS)
@@ -22,11 +24,18 @@ lint: .venv/.dev
 	$(BIN)/snakefmt --check Snakefile workflow/rules
 	$(BIN)/snakemake --lint
 	$(BIN)/lint-imports
+	$(COG) --check --diff $(PAGES)
+	$(BIN)/mkdocs build --strict
 
 format: .venv/.dev
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 	$(BIN)/snakefmt Snakefile workflow/rules
+
+# Fills in the tables that come from reproduction/, and builds the manual into site/.
+docs: .venv/.docs
+	$(COG) -r $(PAGES)
+	$(BIN)/mkdocs build --strict $(ARGS)
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

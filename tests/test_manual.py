@@ -3,6 +3,7 @@
 `make lint` checks the links of the built site, and that the generated tables are up to date.
 """
 
+import importlib
 import re
 
 import pytest
@@ -43,3 +44,11 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(f"{file}#{anchor}")
     assert broken == []
+
+
+@pytest.mark.parametrize("module_name", ["dgflow", "dgflow.algorithm", "dgflow.theory"])
+def test_the_python_reference_has_every_public_name(module_name):
+    reference = (ROOT / "docs/reference/python.md").read_text()
+    names = importlib.import_module(module_name).__all__
+    documented = re.findall(rf"::: {module_name}\.(\w+) ", reference)
+    assert sorted(documented) == sorted(names)

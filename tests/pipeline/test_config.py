@@ -107,7 +107,7 @@ def test_config_yaml_shows_every_default_of_the_models():
 
 
 def test_the_manual_names_every_key():
-    manual = (ROOT / "docs" / "configuration.md").read_text()
+    manual = (ROOT / "docs/reference/configuration.md").read_text()
     schema = Config.model_json_schema()
     models = [schema, *schema["$defs"].values()]
     keys = {key for model in models for key in model["properties"]}
