@@ -150,7 +150,7 @@ def test_a_single_source_has_a_result_for_each_target_and_coral_says_that_it_nee
     assert len(runs) == 2 * 5 * 4 and (runs.split != runs.held_out).all()
     assert set(runs.method) == set(learners("leaderboard").method) == {"linear", "ERM"}
     assert list(run_of("b", "ERM.balanced").train_sizes) == ["b"]
-    for file in ("report.html", "summary.txt", "tables/leaderboard_toy.tex"):
+    for file in ("report.html", "summary.txt", "tables/leaderboard_toy.notes.txt"):
         assert (
             "needs several source domains and has one: CORAL" in Path("results", file).read_text()
         )

@@ -68,5 +68,7 @@ def test_a_failure_shows_its_cause_and_the_rest_can_be_reported_as_partial(moved
     assert set(runs.algorithm) == {"ERM"} and runs.partial.all()
     table = pd.read_csv(partial / "tables" / "complexity_accuracy_toy.csv")
     assert table["a n"].tolist() == [1, 0]
+    for name in ("report.html", "tables/complexity_accuracy_toy.notes.txt"):
+        assert "Partial results" in (partial / name).read_text()
     for name in ("report.html", "tables/complexity_accuracy_toy.md"):
-        assert all(text in (partial / name).read_text() for text in ("Partial results", "(n=1)"))
+        assert "(n=1)" in (partial / name).read_text()

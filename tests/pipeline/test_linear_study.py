@@ -96,5 +96,5 @@ def test_the_simulation_is_labelled_and_its_bound_holds():
     assert (paths.gap < paths.bound).all() and paths.converged.all()
     gaps = paths.query("log2_c == 8").groupby("domains").gap.mean()
     assert abs(gaps[300]) < gaps[3] / 3
-    assert len(list(Path("results/figures").glob("simulation_*"))) == 6
+    assert len(list(Path("results/figures").glob("simulation_*.p*"))) == 6
     assert "synthetic" in Path("results/report.html").read_text()

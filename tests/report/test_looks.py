@@ -10,6 +10,7 @@ from matplotlib import font_manager
 
 from dgflow.experiments.unit import MethodSpec
 from dgflow.report import finish, fonts, style
+from dgflow.report.names import DisplayNames
 from dgflow.report.table import Number, Table
 from dgflow.studies.networks.panels import method_style, split_into_panels
 
@@ -20,7 +21,7 @@ def saved(y, name="line", display_names=None):
     figure, ((axes,),) = style.panels(1)
     axes.plot(y, label=name)
     style.label(axes, name, y="Accuracy (%)")
-    finish.save(figure, [], [Path("a.png"), Path("a.pdf")], display_names or {})
+    finish.save(figure, [Path("a.png"), Path("a.pdf")], DisplayNames(display_names))
     return figure
 
 
@@ -46,13 +47,13 @@ def test_cjk_names_take_an_installed_font():
     assert saved([1, 2], "写真").axes[0].get_title() == "写真"
 
 
-def test_without_a_font_names_are_spelled_out_and_the_figure_says_why(monkeypatch):
+def test_without_a_font_names_are_spelled_out_and_a_note_says_why(monkeypatch):
     monkeypatch.setattr(font_manager, "findSystemFonts", list)
     figure, (axes,) = style.labelled_row_panels([["写"]])
     axes.plot(0, 0, label="真")
-    finish.save(figure, [], [Path("a.png")], {})
+    (note,) = finish.save(figure, [Path("a.png")])
     assert axes.get_yticklabels()[0].get_text() == "[U+5199]"
-    assert "display_names" in figure.get_supxlabel()
+    assert "display_names" in note
 
 
 def scores(rows, columns):
@@ -67,7 +68,7 @@ def scores(rows, columns):
 def test_a_wide_table_keeps_every_number_in_few_columns(rows, columns):
     table = scores(rows, columns)
     expected = sorted(str(1000 * r + c) for r in range(rows) for c in range(columns))
-    assert sorted(re.findall(r"(?<= )\d+(?= \|)", table.markdown())) == expected
+    assert sorted(re.findall(r"\| (?:\*\*)?(\d+)", table.markdown())) == expected
     assert sorted(re.findall(r"& (?:\\textbf\{)?(\d+)", table.latex())) == expected
     assert max(line.count("|") for line in table.markdown().splitlines()) <= 16
     assert max(line.count("<td") for line in table.html().splitlines()) <= 15
@@ -84,7 +85,9 @@ def test_latex_repeats_the_heading_of_a_section_that_spans_floats():
 
 
 def test_a_turned_table_keeps_each_number_with_its_names():
-    assert "|  | r0 | r1 |\n" in (text := scores(2, 40).markdown()) and "| c7 | 7 | 1007 |" in text
+    assert (
+        "|  | r0 | r1 |\n" in (text := scores(2, 40).markdown()) and "| c7 | 7 | **1007** |" in text
+    )
 
 
 @pytest.mark.parametrize("count", [3, 8, 9, 25, 50])
@@ -102,7 +105,7 @@ def test_many_names_get_a_legend_below_their_own_panels():
     for index, column in enumerate(columns):
         for axes, line in product(column, range(6)):
             axes.plot([0, line], label=f"method {index}.{line}")
-    finish.save(figure, [], [Path("a.png")], {})
+    finish.save(figure, [Path("a.png")])
     assert not figure.legends
     for index, (upper, lower) in enumerate(columns):
         legend = lower.get_legend()

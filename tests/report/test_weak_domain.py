@@ -57,7 +57,8 @@ def comparison(path="toy.csv", **settings):
 def explained(table, *targets, **settings):
     table.to_csv("toy.csv", index=False)
     run_here(comparison(**settings), TABLE, *targets)
-    return Path(f"results/tables/{TABLE}.md").read_text()
+    files = [Path(f"results/tables/{TABLE}.{suffix}") for suffix in ("md", "notes.txt")]
+    return "".join(file.read_text() for file in files)
 
 
 def test_planted_shifts_are_given_in_the_users_units(project):

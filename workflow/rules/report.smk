@@ -52,7 +52,7 @@ rule write_listing:
 
 
 rule write_table:
-    """Write one table as CSV, Markdown and LaTeX."""
+    """Write one table as CSV, Markdown and LaTeX, with its notes beside it."""
     input:
         runs=planned(WriteTable, "results/indexes/runs/*.json"),
         manifests=planned(WriteTable, "results/indexes/manifests/*.json"),
@@ -62,6 +62,7 @@ rule write_table:
         csv=report("results/tables/{table}.csv", category="Tables"),
         markdown=report("results/tables/{table}.md", category="Tables"),
         latex=report("results/tables/{table}.tex", category="Tables"),
+        notes=report("results/tables/{table}.notes.txt", category="Tables"),
     log:
         "results/logs/tables/{table}.tex.log",
     conda:
@@ -75,7 +76,7 @@ rule write_table:
 
 
 rule draw_figure:
-    """Draw one figure as PDF and PNG."""
+    """Draw one figure as PDF and PNG, with its caption and notes beside it."""
     input:
         runs=planned(DrawFigure, "results/indexes/runs/*.json"),
         manifests=planned(DrawFigure, "results/indexes/manifests/*.json"),
@@ -84,6 +85,7 @@ rule draw_figure:
     output:
         pdf=report("results/figures/{figure}.pdf", category="Figures"),
         png=report("results/figures/{figure}.png", category="Figures"),
+        notes=report("results/figures/{figure}.notes.txt", category="Figures"),
     log:
         "results/logs/figures/{figure}.png.log",
     conda:

@@ -1,12 +1,11 @@
 """Finishes a figure and saves it.
 
-A study only draws its panels. This module then tidies their axes, and adds the legend, the notes
-and the fonts, so that all figures get these in the same way.
+A study only draws its panels. This module then tidies their axes, and adds the legend and typesets
+the text, so that all figures get these in the same way.
 """
 
 import math
 import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -15,12 +14,12 @@ from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 from matplotlib.transforms import offset_copy
 
 from dgflow.core.files import atomic
-from dgflow.core.names import displayed
-from dgflow.report.fonts import NO_FONT_NOTE, find_fonts, replace_with_code_points
+from dgflow.report.figure_text import typeset
+from dgflow.report.fonts import NO_FONT_NOTE
+from dgflow.report.names import NO_DISPLAY_NAMES, DisplayNames
 from dgflow.report.style import GREY
 
 DOTS_PER_INCH = 200
@@ -49,46 +48,38 @@ def is_blank(figure: Figure) -> bool:
 
 
 def save(
-    figure: Figure, notes: Sequence[str], paths: Sequence[Path], display_names: Mapping[str, str]
-) -> None:
+    figure: Figure, paths: Sequence[Path], names: DisplayNames = NO_DISPLAY_NAMES
+) -> list[str]:
     """Finish the figure in place, and write it to each path.
 
     Parameters
     ----------
     figure : Figure
         The figure. Lines, patches and collections with a label get an entry in the legend.
-    notes : sequence of str
-        Sentences to print in small type below the panels.
     paths : sequence of Path
         The files to write. Each suffix chooses a format, such as `.pdf` or `.png`.
-    display_names : mapping of str to str
-        The names to show in the legend in place of the internal ones.
+    names : DisplayNames
+        The names to show in the legend in place of the internal ones, their order and their maths.
+
+    Returns
+    -------
+    list of str
+        Notes to keep beside the figure, on anything that could not be drawn.
     """
     for axes in figure.axes:
         if _is_empty(axes):
             _show_placeholder(axes)
         elif axes.get_ylabel().endswith("(%)"):
             _limit_percent_axis(axes)
-    _add_legend(figure, display_names)
-
-    # The footer is added first, so that the search for fonts covers its text too.
-    footer = figure.supxlabel(" ".join(notes), fontsize=7, color="#555555")
-    texts = figure.findobj(Text)
-    families, missing_characters = find_fonts([text.get_text() for text in texts])
-    if missing_characters:
-        notes = [*notes, NO_FONT_NOTE]
-        _replace_in_tick_labels(figure, missing_characters)
-    footer_width = int(figure.get_figwidth() * CHARACTERS_PER_INCH)
-    footer.set_text(textwrap.fill(" ".join(notes), footer_width))
-    for text in texts:
-        text.set_fontfamily(families)
-        text.set_text(replace_with_code_points(text.get_text(), missing_characters))
+    _add_legend(figure, names)
+    families, missing_characters = typeset(figure, names)
 
     for path in paths:
         # Leave out the date, so that the same results give the same file.
         metadata = {"CreationDate": None} if path.suffix == ".pdf" else {}
         with atomic(path) as draft, rc_context({"font.family": families}):
             figure.savefig(draft, format=path.suffix[1:], dpi=DOTS_PER_INCH, metadata=metadata)
+    return [NO_FONT_NOTE] if missing_characters else []
 
 
 def _is_empty(axes: Axes) -> bool:
@@ -113,19 +104,9 @@ def _limit_percent_axis(axes: Axes) -> None:
         line.set_clip_on(False)
 
 
-def _replace_in_tick_labels(figure: Figure, characters: set[str]) -> None:
-    """Replace characters in tick labels, whose text matplotlib sets again whenever it draws."""
-    for axes in figure.axes:
-        for axis in (axes.xaxis, axes.yaxis):
-            labels = [label.get_text() for label in axis.get_ticklabels()]
-            replaced = [replace_with_code_points(label, characters) for label in labels]
-            if replaced != labels:
-                axis.set_ticklabels(replaced)
-
-
-def _add_legend(figure: Figure, display_names: Mapping[str, str]) -> None:
+def _add_legend(figure: Figure, names: DisplayNames) -> None:
     """Add one legend for the figure, or one for each panel if those would be much shorter."""
-    entries_by_panel = {axes: _legend_entries(axes, display_names) for axes in figure.axes}
+    entries_by_panel = {axes: _legend_entries(axes, names) for axes in figure.axes}
     all_entries: LegendEntries = {}
     for axes, entries in entries_by_panel.items():
         all_entries.update(entries)
@@ -141,17 +122,21 @@ def _add_legend(figure: Figure, display_names: Mapping[str, str]) -> None:
     if shared_is_long and panels_are_short:
         _add_panel_legends(figure, entries_by_panel)
     else:
-        _add_shared_legend(figure, all_entries)
+        _add_shared_legend(figure, _in_order(all_entries, names))
 
 
-def _legend_entries(axes: Axes, display_names: Mapping[str, str]) -> LegendEntries:
+def _legend_entries(axes: Axes, names: DisplayNames) -> LegendEntries:
     """Return the panel's labelled artists, keyed by the name to show."""
     entries: LegendEntries = {}
     for artist in (*axes.lines, *axes.patches, *axes.collections):
         label = str(artist.get_label())
         if not _DEFAULT_LABEL.fullmatch(label):
-            entries[displayed(label, display_names)] = artist
-    return entries
+            entries[names.show(label)] = artist
+    return _in_order(entries, names)
+
+
+def _in_order(entries: LegendEntries, names: DisplayNames) -> LegendEntries:
+    return {label: entries[label] for label in sorted(entries, key=names.sort_key)}
 
 
 def _add_shared_legend(figure: Figure, entries: LegendEntries) -> None:

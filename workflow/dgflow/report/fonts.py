@@ -7,8 +7,8 @@ from matplotlib.ft2font import FT2Font
 
 BASE_FONT = "DejaVu Sans"
 NO_FONT_NOTE = (
-    "Characters that no installed font has stand as code points: install one, such as Noto Sans "
-    "CJK, or set display_names."
+    "No installed font has some of this figure's characters, so they are shown as code points. "
+    "Install a font such as Noto Sans CJK, or set `display_names`."
 )
 
 
@@ -46,6 +46,11 @@ def find_fonts(texts: Sequence[str]) -> tuple[list[str], set[str]]:
         if not missing:
             break
     return families, missing
+
+
+def is_in_base_font(text: str) -> bool:
+    """Return whether `BASE_FONT` can draw every character of the text."""
+    return not _missing_characters(font_manager.findfont(BASE_FONT), set(text) - {"\n"})
 
 
 def replace_with_code_points(text: str, characters: set[str]) -> str:

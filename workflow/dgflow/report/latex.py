@@ -1,57 +1,37 @@
 """Writes a table as LaTeX floats, which need the packages booktabs and graphicx.
 
 LaTeX measures each table, and scales it down if it is wider than the line. To keep the print
-readable, this module first wraps long text and splits tables with many columns or rows.
+readable, this module first wraps long text and splits tables with many columns or rows. A
+table that is too wide for one column of a two-column page is a `table*`, which spans both.
 """
 
 import textwrap
 from collections.abc import Sequence
 
+from dgflow.report.latex_text import latex_caption, latex_lines, latex_text
 from dgflow.report.layout import TableCell, TableLayout, TableSection
+from dgflow.report.names import DisplayNames
 
 MAX_VALUE_COLUMNS = 9
-MAX_CELL_CHARACTERS = 26
+# More columns fit if every value is as short as 100.0.
+MAX_SHORT_VALUE_COLUMNS = 14
+SHORT_VALUE_CHARACTERS = 5
+MAX_CELL_CHARACTERS = 36
 MIN_HEADER_CHARACTERS = 8
+COLUMN_GAP_CHARACTERS = 2
 
-# These fit a page of the `article` class.
+# These fit a page of the `article` class. A wider table would shrink by more than a tenth in one
+# column of two.
 LINES_PER_PAGE = 42
-CAPTION_CHARACTERS_PER_LINE = 65
+MAX_ONE_COLUMN_CHARACTERS = 56
+CAPTION_CHARACTERS_PER_LINE = {"table": 40, "table*": 65}
 MIN_LINES_PER_FLOAT = 12
 
 # LaTeX fails if too many floats are waiting for a place, and \clearpage places them all.
 MAX_WAITING_FLOATS = 10
 
-_ESCAPES = {
-    "&": r"\&",
-    "%": r"\%",
-    "$": r"\$",
-    "#": r"\#",
-    "_": r"\_",
-    "{": r"\{",
-    "}": r"\}",
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # At the start of a row, these would be read as arguments of the \\ before them.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "\n": " ",
-    "\r": " ",
-    # dgflow's tables use these symbols.
-    "–": "--",
-    "±": r"$\pm$",
-    "₂": r"$_2$",
-    "λ": r"$\lambda$",
-    "δ": r"$\delta$",
-    "√": r"$\surd$",
-}
 
-
-def to_latex(layout: TableLayout, title: str, caption: str, label: str) -> str:
+def to_latex(layout: TableLayout, title: str, caption: str, label: str, names: DisplayNames) -> str:
     """Return the table as one float, or as several that share one table number.
 
     Parameters
@@ -62,36 +42,55 @@ def to_latex(layout: TableLayout, title: str, caption: str, label: str) -> str:
         The first float shows both. Any others show the title and the word "continued".
     label : str
         The table can be referred to as `tab:<label>`.
+    names : DisplayNames
+        The display names whose maths is typeset.
 
     Returns
     -------
     str
-        LaTeX source for `\\input`, in which all of the table's text is escaped.
+        LaTeX source for `\\input`, in which all other text is escaped.
     """
-    if any(cell.is_best for row in layout.rows for cell in row):
-        caption += " The best are bold."
-    caption_lines = len(title + caption) // CAPTION_CHARACTERS_PER_LINE
+    narrow_parts = layout.narrowed(_max_value_columns(layout))
+    is_wide = any(_width(part) > MAX_ONE_COLUMN_CHARACTERS for part in narrow_parts)
+    environment = "table*" if is_wide else "table"
+    caption_lines = len(title + caption) // CAPTION_CHARACTERS_PER_LINE[environment]
     max_lines = max(MIN_LINES_PER_FLOAT, LINES_PER_PAGE - caption_lines)
     parts = []
-    for narrow_part in layout.narrowed(MAX_VALUE_COLUMNS):
+    for narrow_part in narrow_parts:
         parts += _split_rows(narrow_part, max_lines)
 
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for index, part in enumerate(parts):
         if index > 0 and index % MAX_WAITING_FLOATS == 0:
             lines.append(r"\clearpage")
-        lines.append(r"\begin{table}")
-        lines.append(r"\centering\small\setlength{\tabcolsep}{3pt}")
+        lines.append(rf"\begin{{{environment}}}")
+        lines.append(r"\centering\small\setlength{\tabcolsep}{4pt}")
         if index == 0:
-            lines.append(rf"\caption{{{_escape(title)}. {_escape(caption)}}}\label{{tab:{label}}}")
+            lines.append(latex_caption(title, caption, f"tab:{label}", names))
         else:
             lines.append(r"\addtocounter{table}{-1}")
-            lines.append(rf"\caption[]{{{_escape(title)}, continued.}}")
+            lines.append(rf"\caption[]{{{latex_text(title, names)}, continued.}}")
         lines.append(r"\smallskip")
         lines.append(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")
-        lines.append(_tabular(part) + "}")
-        lines.append(r"\end{table}")
+        lines.append(_tabular(part, names) + "}")
+        lines.append(rf"\end{{{environment}}}")
     return "\n".join(lines) + "\n"
+
+
+def _max_value_columns(layout: TableLayout) -> int:
+    values = [cell.text for row in layout.rows for cell in row[layout.label_count :]]
+    texts = [*values, *layout.columns[layout.label_count :]]
+    is_short = all(len(text) <= SHORT_VALUE_CHARACTERS for text in texts)
+    return MAX_SHORT_VALUE_COLUMNS if is_short else MAX_VALUE_COLUMNS
+
+
+def _width(layout: TableLayout) -> int:
+    """Return about how many characters wide the table is, once its text is wrapped."""
+    width = 0
+    for index, header_lines in enumerate(_wrap_headers(layout)):
+        cell_lines = [line for row in layout.rows for line in _wrap(row[index].text)]
+        width += max(len(line) for line in header_lines + cell_lines) + COLUMN_GAP_CHARACTERS
+    return max([width, *(len(section.heading) for section in layout.sections)])
 
 
 def _split_rows(layout: TableLayout, max_lines: int) -> list[TableLayout]:
@@ -121,21 +120,22 @@ def _split_rows(layout: TableLayout, max_lines: int) -> list[TableLayout]:
     return [TableLayout(layout.columns, layout.is_numeric, sections) for sections in parts]
 
 
-def _tabular(layout: TableLayout) -> str:
+def _tabular(layout: TableLayout, names: DisplayNames) -> str:
     alignments = ["r" if is_numeric else "l" for is_numeric in layout.is_numeric]
     headers = [
-        _stack(header_lines, alignment, position="b")
+        _stack(header_lines, alignment, "b", names)
         for header_lines, alignment in zip(_wrap_headers(layout), alignments, strict=True)
     ]
     lines = [rf"\begin{{tabular}}{{{''.join(alignments)}}}", r"\toprule", _row(headers)]
     for section in layout.sections:
         lines.append(r"\midrule")
         if section.heading:
-            heading = rf"\textit{{{_escape(section.heading)}}}"
+            heading = rf"\textit{{{latex_text(section.heading, names)}}}"
             lines.append(_row([rf"\multicolumn{{{len(alignments)}}}{{l}}{{{heading}}}"]))
         for row in section.rows:
             cells = [
-                _cell(cell, alignment) for cell, alignment in zip(row, alignments, strict=True)
+                _cell(cell, alignment, names)
+                for cell, alignment in zip(row, alignments, strict=True)
             ]
             lines.append(_row(cells))
     lines += [r"\bottomrule", r"\end{tabular}"]
@@ -146,15 +146,16 @@ def _row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _cell(cell: TableCell, alignment: str) -> str:
-    source = _stack(_wrap(cell.text), alignment, position="t")
+def _cell(cell: TableCell, alignment: str, names: DisplayNames) -> str:
+    source = _stack(_wrap(cell.text), alignment, "t", names)
     return rf"\textbf{{{source}}}" if cell.is_best else source
 
 
-def _stack(lines: Sequence[str], alignment: str, position: str) -> str:
+def _stack(lines: Sequence[str], alignment: str, position: str, names: DisplayNames) -> str:
     """Escape lines of text and put them in one cell, level with its row's top (t) or bottom (b)."""
-    source = r"\\".join(_escape(line) for line in lines)
-    if len(lines) == 1:
+    source_lines = latex_lines("\n".join(lines), names)
+    source = r"\\".join(source_lines)
+    if len(source_lines) == 1:
         return source
     return rf"\begin{{tabular}}[{position}]{{@{{}}{alignment}@{{}}}}{source}\end{{tabular}}"
 
@@ -172,7 +173,3 @@ def _wrap_headers(layout: TableLayout) -> list[list[str]]:
 
 def _wrap(text: str, width: int = MAX_CELL_CHARACTERS) -> list[str]:
     return textwrap.wrap(text, width) or [""]
-
-
-def _escape(text: str) -> str:
-    return "".join(_ESCAPES.get(character, character) for character in text)

@@ -1,5 +1,6 @@
 """The text of a table, arranged in sections, and the ways to make a wide table narrower."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -87,13 +88,14 @@ class TableLayout:
     def _split_columns(self, max_value_columns: int) -> list["TableLayout"]:
         if self.value_count <= max_value_columns:
             return [self]
+        # The parts are of similar width, so that the last is not left with a single column.
+        part_count = math.ceil(self.value_count / max_value_columns)
+        part_width = math.ceil(self.value_count / part_count)
         label_indices = range(self.label_count)
         value_indices = range(self.label_count, len(self.columns))
         return [
-            self._select_columns(
-                [*label_indices, *value_indices[start : start + max_value_columns]]
-            )
-            for start in range(0, self.value_count, max_value_columns)
+            self._select_columns([*label_indices, *value_indices[start : start + part_width]])
+            for start in range(0, self.value_count, part_width)
         ]
 
     def _select_columns(self, indices: Sequence[int]) -> "TableLayout":

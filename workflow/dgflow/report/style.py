@@ -46,7 +46,7 @@ SPARE_MARKERS = ("*", "h", "<", ">", "d", "s", "o")
 PANELS_ACROSS = 3
 TITLE_CHARACTERS_PER_LINE = 36
 
-# These sizes are in inches. The margins hold titles, axis labels, the legend and the notes.
+# These sizes are in inches. The margins hold titles, axis labels and the legend.
 PANEL_WIDTH = 3.3
 PANEL_HEIGHT = 2.6
 MIN_FIGURE_WIDTH = 5.5

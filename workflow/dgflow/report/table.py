@@ -3,18 +3,22 @@
 import csv
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import pandas as pd
 
-from dgflow.core.names import displayed, spreadsheet_safe
+from dgflow.core.names import spreadsheet_safe
 from dgflow.report.latex import to_latex
 from dgflow.report.layout import TableCell, TableLayout, TableSection
+from dgflow.report.names import NO_DISPLAY_NAMES, DisplayNames
 from dgflow.report.text_formats import to_html, to_markdown, to_plain_text
 
 MISSING = "–"
+
+ORDERED_COLUMNS = ("Method", "Algorithm", "Candidate", "Model", "Backbone", "Dataset")
+"""The config's `display_order` sorts rows by the names in these columns."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,8 @@ class Table:
     Parameters
     ----------
     title, caption : str
-        The text above and below the table.
+        The text above and below the table. It is pasted into papers, so the caption says all that a
+        reader needs, such as the units, and names no file, table, command or config key.
     columns : sequence of str
         The name of each column.
     rows : sequence of sequences of str or Number
@@ -76,7 +81,8 @@ class Table:
         How many of the first columns are shown as section headings. Neighbouring rows that agree
         in these columns form a section. In CSV they remain ordinary columns.
     notes : sequence of str
-        Sentences that follow the caption. In CSV they fill a last column, `Notes`.
+        Sentences for the person who ran dgflow. They follow the caption in the report, and fill a
+        last column, `Notes`, in CSV. LaTeX and Markdown leave them to the file beside the table.
     shows_n : bool
         Whether to show how many runs each number summarises, as a partial report does.
     ranks_across : bool
@@ -84,7 +90,10 @@ class Table:
     csv_only_rows : sequence of sequences of str or Number
         Further rows, which only the CSV file has.
     findings : sequence of str
-        Paragraphs that say what the table shows. They precede it in the report and in Markdown.
+        Paragraphs that say what the table shows. They precede it in the report, and are also in the
+        file beside it.
+    csv_only_columns : sequence of str
+        The names of those columns that only the CSV file has.
 
     Examples
     --------
@@ -104,20 +113,48 @@ class Table:
     ranks_across: bool = False
     csv_only_rows: Sequence[Sequence[Entry]] = ()
     findings: Sequence[str] = ()
+    csv_only_columns: Sequence[str] = ()
 
     @property
     def legend(self) -> str:
         """The caption, followed by the notes."""
         return " ".join([self.caption, *self.notes])
 
-    def renamed(self, display_names: Mapping[str, str]) -> "Table":
+    @property
+    def paper_caption(self) -> str:
+        """The caption, followed by the meaning of any bold type and counts in the table."""
+        sentences = [self.caption]
+        if any(cell.is_best for row in self._layout().rows for cell in row):
+            scope = "row" if self.ranks_across else "column"
+            sentences.append(f"Bold marks the best score in each {scope}.")
+        if self.shows_n:
+            sentences.append("The number of runs behind a value is given as n.")
+        return " ".join(sentences)
+
+    def renamed(self, names: DisplayNames) -> "Table":
         """Return a copy that uses the config's `display_names` in its header and rows."""
-        columns = [displayed(name, display_names) for name in self.columns]
+        columns = [names.show(name) for name in self.columns]
         rows = [
-            [displayed(entry, display_names) if isinstance(entry, str) else entry for entry in row]
+            [names.show(entry) if isinstance(entry, str) else entry for entry in row]
             for row in self.rows
         ]
         return replace(self, columns=columns, rows=rows)
+
+    def ordered(self, names: DisplayNames) -> "Table":
+        """Return a copy of a renamed table, with each section's rows in the `display_order`."""
+        name_columns = [
+            index
+            for index, column in enumerate(self.columns)
+            if column in ORDERED_COLUMNS and index >= self.heading_columns
+        ]
+
+        def sort_key(row: Sequence[Entry]) -> list[int]:
+            return names.sort_key(*(str(row[index]) for index in name_columns))
+
+        rows = []
+        for _, section_rows in groupby(self.rows, key=lambda row: row[: self.heading_columns]):
+            rows += sorted(section_rows, key=sort_key)
+        return replace(self, rows=rows)
 
     def csv(self) -> str:
         """Return the table as CSV, with separate columns for spreads and counts."""
@@ -135,12 +172,12 @@ class Table:
         return buffer.getvalue()
 
     def markdown(self) -> str:
-        """Return the title, the table and its legend as Markdown."""
-        return to_markdown(self._layout(), self.title, self.legend, self.findings)
+        """Return the title, the table and its caption as Markdown."""
+        return to_markdown(self._layout(), self.title, self.paper_caption)
 
-    def latex(self, label: str = "table") -> str:
+    def latex(self, label: str = "table", names: DisplayNames = NO_DISPLAY_NAMES) -> str:
         """Return the table as LaTeX floats with a caption and the label `tab:<label>`."""
-        return to_latex(self._layout(), self.title, self.legend, label)
+        return to_latex(self._layout(), self.title, self.paper_caption, label, names)
 
     def html(self) -> str:
         """Return the table as HTML, without its title and legend."""
@@ -174,17 +211,20 @@ class Table:
 
     def _layout(self) -> TableLayout:
         """Format the entries, group the rows into sections, and mark the best scores."""
-        first_column = self.heading_columns
+        shown = [
+            index for index, name in enumerate(self.columns) if name not in self.csv_only_columns
+        ]
+        heading_indices = [index for index in shown if index < self.heading_columns]
+        cell_indices = [index for index in shown if index >= self.heading_columns]
         sections = []
-        for heading_entries, rows in groupby(self.rows, key=lambda row: row[:first_column]):
-            heading = ": ".join(str(entry) for entry in heading_entries if entry)
-            cells = self._section_cells([row[first_column:] for row in rows])
+        for entries, rows in groupby(self.rows, key=lambda row: row[: self.heading_columns]):
+            heading = ": ".join(str(entries[index]) for index in heading_indices if entries[index])
+            cells = self._section_cells([[row[index] for index in cell_indices] for row in rows])
             sections.append(TableSection(heading, cells))
         is_numeric = [
-            any(isinstance(row[index], Number) for row in self.rows)
-            for index in range(first_column, len(self.columns))
+            any(isinstance(row[index], Number) for row in self.rows) for index in cell_indices
         ]
-        return TableLayout(self.columns[first_column:], is_numeric, sections)
+        return TableLayout([self.columns[index] for index in cell_indices], is_numeric, sections)
 
     def _section_cells(self, rows: Sequence[Sequence[Entry]]) -> list[list[TableCell]]:
         if self.ranks_across:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from dgflow.report.layout import TableCell, TableLayout
+from dgflow.report.typography import with_minus_signs
 
 _MARKDOWN_SYNTAX = re.compile(
     r"""
@@ -16,10 +17,9 @@ _MARKDOWN_SYNTAX = re.compile(
 )
 
 
-def to_markdown(layout: TableLayout, title: str, caption: str, findings: Sequence[str] = ()) -> str:
-    """Return the table as Markdown, after its title and any findings, and before its caption."""
+def to_markdown(layout: TableLayout, title: str, caption: str) -> str:
+    """Return the table as Markdown, after its title and before its caption."""
     paragraphs = [f"**{_escape_markdown(title)}**"]
-    paragraphs += [_escape_markdown(paragraph) for paragraph in findings]
     paragraphs += [_markdown_table(part) for part in layout.narrowed()]
     paragraphs.append(_escape_markdown(caption))
     return "\n\n".join(paragraphs) + "\n"
@@ -35,8 +35,13 @@ def _markdown_table(layout: TableLayout) -> str:
             empty_cells = [""] * (len(layout.columns) - 1)
             lines.append(_markdown_row([f"**{_escape_markdown(section.heading)}**", *empty_cells]))
         for row in section.rows:
-            lines.append(_markdown_row(_escape_markdown(cell.text) for cell in row))
+            lines.append(_markdown_row(_markdown_cell(cell) for cell in row))
     return "\n".join(lines)
+
+
+def _markdown_cell(cell: TableCell) -> str:
+    text = _escape_markdown(cell.text)
+    return f"**{text}**" if cell.is_best else text
 
 
 def _markdown_row(texts: Iterable[str]) -> str:
@@ -44,7 +49,7 @@ def _markdown_row(texts: Iterable[str]) -> str:
 
 
 def _escape_markdown(text: str) -> str:
-    one_line = " ".join(text.split())
+    one_line = " ".join(with_minus_signs(text).split())
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line)
 
 
@@ -59,7 +64,7 @@ def _html_table(layout: TableLayout) -> str:
     lines = [f"<table><thead>{header}</thead>"]
     for section in layout.sections:
         if section.heading:
-            heading = html.escape(section.heading)
+            heading = html.escape(with_minus_signs(section.heading))
             lines.append(f'<tbody><tr><th colspan="{len(layout.columns)}">{heading}</th></tr>')
         else:
             lines.append("<tbody>")
@@ -72,7 +77,7 @@ def _html_table(layout: TableLayout) -> str:
 def _html_row(tag: str, cells: Sequence[TableCell], is_numeric: Sequence[bool]) -> str:
     elements = []
     for cell, is_number in zip(cells, is_numeric, strict=True):
-        content = html.escape(cell.text)
+        content = html.escape(with_minus_signs(cell.text))
         if cell.is_best:
             content = f"<b>{content}</b>"
         attributes = ' class="number"' if is_number else ""

@@ -21,12 +21,14 @@ class ReportItem:
         The stem of the item's files. It is also a target that a user can ask for.
     kind
         A "listing" is a CSV file of tidy data, for programs to read. A "table" is formatted for
-        people, as CSV, Markdown and LaTeX. A "figure" is saved as PDF and PNG.
+        people, as CSV, Markdown and LaTeX. A "figure" is saved as PDF and PNG. Tables and
+        figures also get a text file with their caption and the notes on the run.
     function
         The function that makes the item, as `module:name`. It takes a `ReportData`, and returns a
         data frame for a listing, a `Table` for a table, or a `Figure` for a figure.
     title, caption
-        The text that goes with a figure. A `Table` carries its own.
+        The text that goes with a figure. A `Table` carries its own. It is pasted into papers, so
+        it names no file, table, command or config key.
     per_dataset
         Whether to make a separate item for each dataset, named `NAME_DATASET`.
     needs
@@ -109,6 +111,7 @@ class Presentation(Spec):
     """The warnings that planning gave about the same datasets."""
     published_totals: dict[str, list[int]]
     """The sizes of the published copies of each dataset that has several."""
+    display_order: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def libraries(self) -> tuple[str, ...]:
@@ -129,20 +132,25 @@ class WriteListing(Presentation):
 
 
 class WriteTable(Presentation):
-    """Writes one table as CSV, Markdown and LaTeX."""
+    """Writes one table as CSV, Markdown and LaTeX, with its notes beside it."""
 
     OUTPUTS = (
         "results/tables/{table}.csv",
         "results/tables/{table}.md",
         "results/tables/{table}.tex",
+        "results/tables/{table}.notes.txt",
     )
     RUN = "dgflow.studies.shared.writing:write_report_item"
 
 
 class DrawFigure(Presentation):
-    """Saves one figure as PDF and PNG."""
+    """Saves one figure as PDF and PNG, with its caption and notes beside it."""
 
-    OUTPUTS = ("results/figures/{figure}.pdf", "results/figures/{figure}.png")
+    OUTPUTS = (
+        "results/figures/{figure}.pdf",
+        "results/figures/{figure}.png",
+        "results/figures/{figure}.notes.txt",
+    )
     RUN = "dgflow.studies.shared.writing:write_report_item"
 
     @property

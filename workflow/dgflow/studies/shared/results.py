@@ -24,12 +24,15 @@ from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.index import Index
 from dgflow.jobs.job import Names
 from dgflow.report.gallery import Mistake
+from dgflow.report.names import DisplayNames
 from dgflow.report.table import Table
 from dgflow.studies.shared.jobs import Presentation
 from dgflow.studies.shared.scales import ScoreScale
 from dgflow.studies.shared.settings import is_demonstration
 
-PARTIAL_NOTE = "Partial results: only finished runs count, and n says how many are behind a value."
+PARTIAL_NOTE = (
+    "Partial results: only finished runs are included, and n is the number behind a value."
+)
 
 FAILURE_FLAGS = (
     "diverged",
@@ -153,7 +156,7 @@ class StudyResults(Generic[ExperimentT]):
     ) -> None:
         self.files = files
         self.manifest_index = manifest_index
-        self.display_names = display_names
+        self.display_names = DisplayNames(display_names).plain
         self.study = unit.study
         self.names = unit.names
         self.dataset = unit.names.dataset
@@ -182,7 +185,7 @@ class StudyResults(Generic[ExperimentT]):
         return results_class(unit, files, display_names, manifest_index)
 
     def display_name(self, name: str) -> str:
-        """Return the display name of a dataset, domain, backbone or method."""
+        """Return the display name of a dataset, domain, backbone or method, as plain text."""
         return displayed(name, self.display_names)
 
     @property
@@ -312,6 +315,11 @@ class ReportData(Generic[ResultsT]):
         units = [unit for unit in self.units if unit.names in names and unit.has_runs]
         return replace(self, units=units)
 
+    @cached_property
+    def display(self) -> DisplayNames:
+        """The config's display names, and the order in which to show them."""
+        return DisplayNames(self.options.display_names, self.options.display_order)
+
     @property
     def dataset(self) -> str:
         """The dataset that all the units share, in an item that is made per dataset."""
@@ -329,9 +337,10 @@ class ReportData(Generic[ResultsT]):
 
     @property
     def held_out(self) -> list[str]:
-        """The domains of `dataset` that at least one unit holds out."""
+        """The domains of `dataset` that at least one unit holds out, in the order to show them."""
         held_out = {domain for unit in self.units for domain in unit.held_out}
-        return [domain for domain in self.units[0].domains if domain in held_out]
+        domains = [domain for domain in self.units[0].domains if domain in held_out]
+        return sorted(domains, key=lambda domain: self.display.sort_key(self.display.show(domain)))
 
     def title_of(self, row: Any) -> str:
         """Return the title of the unit that a row's experiment, dataset and backbone identify."""
@@ -361,7 +370,7 @@ class ReportData(Generic[ResultsT]):
         return pd.concat(nonempty_frames or frames, ignore_index=True)
 
     def notes(self) -> list[str]:
-        """Return the notes that must go with any table or figure made from these units."""
+        """Return the notes that must be kept beside any table or figure made from these units."""
         notes = [PARTIAL_NOTE] if self.partial else []
         notes += self._reduction_notes()
         caveats = [caveat for unit in self.units for caveat in unit.caveats()]

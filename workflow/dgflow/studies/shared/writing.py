@@ -13,7 +13,9 @@ from dgflow.core.typed_json import encode
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
-from dgflow.report.table import Table, listing_csv
+from dgflow.report.latex_text import latex_caption
+from dgflow.report.notes import notes_text
+from dgflow.report.table import MISSING, Entry, Table, listing_csv
 from dgflow.studies.shared.jobs import Presentation, ReportItem
 from dgflow.studies.shared.results import AnyReportData, ReportData, StudyResults
 
@@ -57,10 +59,21 @@ def _load_unit(
 
 
 def make_table(item: ReportItem, results: AnyReportData) -> Table:
-    """Call a table's function on the units that it shows, and apply the display names."""
+    """Call a table's function on the units that it shows, and apply the display names and order."""
     table = resolve_name(item.function)(results.only(item.units))
-    table = table.renamed(results.options.display_names)
+    # A table of pixels or of a table's own columns has no backbone to speak of.
+    if _column_values(table, "Backbone") <= {"raw", MISSING} and "raw" not in results.display.plain:
+        table = replace(table, csv_only_columns=[*table.csv_only_columns, "Backbone"])
+    table = table.renamed(results.display).ordered(results.display)
     return replace(table, shows_n=results.partial)
+
+
+def _column_values(table: Table, column: str) -> set[Entry]:
+    """Return the distinct entries of a column, of which a table that lacks it has none."""
+    if column not in table.columns:
+        return set()
+    index = table.columns.index(column)
+    return {row[index] for row in table.rows}
 
 
 def save_item(item: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
@@ -83,12 +96,15 @@ def _save_listing(item: ReportItem, results: AnyReportData, paths: Sequence[Path
 
 def _save_table(item: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
     table = make_table(item, results)
-    # The file may be read without the report, so it repeats the report's general notes.
+    # The files may be read without the report, so they repeat the report's general notes.
     table = replace(table, notes=[*table.notes, *results.notes()])
-    csv_path, markdown_path, latex_path = paths
+    csv_path, markdown_path, latex_path, notes_path = paths
     write_text(csv_path, table.csv())
     write_text(markdown_path, table.markdown())
-    write_text(latex_path, table.latex(item.name))
+    write_text(latex_path, table.latex(item.name, results.display))
+    write_text(
+        notes_path, notes_text(table.title, table.paper_caption, table.notes, table.findings)
+    )
 
 
 def _save_figure(item: ReportItem, results: AnyReportData, paths: Sequence[Path]) -> None:
@@ -98,4 +114,8 @@ def _save_figure(item: ReportItem, results: AnyReportData, paths: Sequence[Path]
     figure = resolve_name(item.function)(results)
     if results.partial and finish.is_blank(figure):
         return
-    finish.save(figure, results.notes(), paths, results.options.display_names)
+    *image_paths, notes_path = paths
+    notes = results.notes() + finish.save(figure, image_paths, results.display)
+    title = f"{item.title} ({results.dataset_title})" if item.per_dataset else item.title
+    source = latex_caption(title, item.caption, f"fig:{item.name}", results.display)
+    write_text(notes_path, notes_text(title, item.caption, notes, latex_caption=source))
