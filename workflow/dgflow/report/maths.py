@@ -20,6 +20,8 @@ FONTS = (r"\mathrm", r"\mathbf", r"\mathit", r"\mathsf", r"\mathcal")
 ACCENTS = {r"\hat": "\u0302", r"\tilde": "\u0303", r"\bar": "\u0304"}
 SPACES_AND_ESCAPES = {r"\,": " ", r"\;": " ", "\\ ": " ", r"\%": "%", r"\{": "{", r"\}": "}"}
 COMMANDS = (*SYMBOLS, *FUNCTIONS, *FONTS, *ACCENTS, r"\text", r"\frac", r"\sqrt")
+# matplotlib knows only the longer spellings.
+ALIASES = {r"\le": r"\leq", r"\ge": r"\geq", r"\ne": r"\neq"}
 ORDINARY_CHARACTERS = frozenset(string.ascii_letters + string.digits + "+=<>()[]/|,.:;!*")
 # matplotlib's parser fails on groups that are nested much deeper.
 MAX_NESTING = 4
@@ -163,7 +165,7 @@ def _parse_atom(tokens: deque[str]) -> Piece:
 
 def _parse_token(token: str) -> Piece:
     """Return the piece for a token that takes no argument."""
-    token = TEX_OF_SYMBOL.get(token, token)
+    token = ALIASES.get(token) or TEX_OF_SYMBOL.get(token, token)
     if token in ("-", MINUS):
         return Piece(MINUS, "-")
     if token in ORDINARY_CHARACTERS:
