@@ -185,7 +185,9 @@ def _parse_token(token: str) -> Piece:
     if token == r"\text":
         raise ValueError(r"needs only letters, digits and spaces in the braces of \text")
     if token.startswith("\\"):
-        raise ValueError(f"uses {token}, which dgflow does not typeset. {suggest(token, COMMANDS)}")
+        # `suggest` ignores case, and offers the later of two such commands as \Lambda and \lambda.
+        advice = suggest(token, sorted(COMMANDS))
+        raise ValueError(f"uses {token}, which dgflow does not typeset. {advice}")
     raise ValueError(f"has '{token}' in its maths. Put it outside the dollar signs")
 
 
