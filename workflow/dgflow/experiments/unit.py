@@ -75,6 +75,8 @@ class ReportCode:
         The function that gives the recommendations which open the report, if there are any.
     model_cards : str
         The function that describes the study's exported models, if the report shows any.
+    narrative : str
+        The function that puts the study and its results into words, if it reproduces a paper.
     """
 
     results: str
@@ -82,6 +84,7 @@ class ReportCode:
     pooled_evidence: str = ""
     answers: str = ""
     model_cards: str = ""
+    narrative: str = ""
 
 
 @dataclass(frozen=True)

@@ -227,5 +227,5 @@ def _source_digest() -> str:
     files = sorted(file for pattern in SOURCES for file in PACKAGE.glob(pattern))
     # Parsing the files is slow, so their hash is cached until one of them changes.
     python_digest = cached("presentation", files, lambda: (code_digest(files), []))
-    templates = [PACKAGE / "report" / name for name in ("report.html.jinja", "report.css")]
+    templates = [*sorted(PACKAGE.glob("report/*.jinja")), PACKAGE / "report" / "report.css"]
     return python_digest + "".join(map(file_digest, templates))

@@ -29,6 +29,9 @@ class ReportItem:
     title, caption
         The text that goes with a figure. A `Table` carries its own. It is pasted into papers, so
         it names no file, table, command or config key.
+    origin
+        A sentence that says which figure, table or theorem of which paper the item reproduces.
+        The report prints it under the item's title.
     per_dataset
         Whether to make a separate item for each dataset, named `NAME_DATASET`.
     needs
@@ -50,6 +53,7 @@ class ReportItem:
     function: str
     title: str = ""
     caption: str = ""
+    origin: str = ""
     per_dataset: bool = False
     needs: str = ""
     in_report: Literal["first", "model", "open", "folded", "no"] = "open"
