@@ -24,6 +24,7 @@ from dgflow.pipeline.config import Config
 from dgflow.pipeline.pooled_datasets import is_pooled, pooled_dataset_names
 from dgflow.studies.across import report_items as across
 from dgflow.studies.registry import COMMON_REPORT_ITEMS, STUDIES
+from dgflow.studies.shared.display_settings import check_display_order
 from dgflow.studies.shared.jobs import (
     WRITERS,
     DrawFigure,
@@ -62,6 +63,7 @@ def plan_presentation(units: Sequence[UnitPlan[Any]], inputs: InputPlanner, conf
     planner = _PresentationPlanner(inputs, config, pooled_as)
     for unit in units:
         planner.add_unit(unit)
+    check_display_order(config.display_order, list(planner.units.values()))
     items = _list_report_items(units, pooled_as)
     for item in items:
         planner.add_item(item)
@@ -151,6 +153,7 @@ class _PresentationPlanner:
             margin=self.config.claims.margin,
             alpha=self.config.claims.alpha,
             display_names=self.config.display_names,
+            display_order=tuple(self.config.display_order),
             pooled_as={name: self.pooled_as[name] for name in datasets if name in self.pooled_as},
             data_notes={dataset: survey.notes for dataset, survey in surveys.items()},
             data_warnings={dataset: survey.warnings for dataset, survey in surveys.items()},

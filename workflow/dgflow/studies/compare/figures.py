@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from dgflow.core.names import join_labels, natural_order
 from dgflow.report.gallery import shorten_name
+from dgflow.report.names import DisplayNames
 from dgflow.report.style import (
     BLACK,
     BLUE,
@@ -42,11 +43,13 @@ def compare_differences(results: ReportData[CompareResults]) -> Figure:
     leaderboards = list(Leaderboard.of(results))
     row_labels = []
     for leaderboard in leaderboards:
-        names = [leaderboard.name(index) for index in _candidates_to_plot(leaderboard)]
+        names = [
+            leaderboard.name(index) for index in _candidates_to_plot(leaderboard, results.display)
+        ]
         row_labels.append([textwrap.fill(name, CANDIDATE_NAME_WIDTH) for name in names])
     figure, all_axes = labelled_row_panels(row_labels)
     for leaderboard, axes in zip(leaderboards, all_axes, strict=False):
-        _plot_differences(axes, leaderboard)
+        _plot_differences(axes, leaderboard, results.display)
     return figure
 
 
@@ -89,17 +92,20 @@ def model_confusion(results: ReportData[CompareResults]) -> Figure:
     return figure
 
 
-def _candidates_to_plot(leaderboard: Leaderboard) -> list[int]:
-    """Return the ranking without `constant` if all beat it, since it would dwarf the other gaps."""
-    learners = leaderboard.learners
-    if learners and learners == leaderboard.better_than_guessing:
-        return learners
-    return leaderboard.ranking
+def _candidates_to_plot(leaderboard: Leaderboard, names: DisplayNames) -> list[int]:
+    """Return the candidates in the config's `display_order`, and otherwise best first.
+
+    `constant` is left out if all beat it, since it would dwarf the other gaps.
+    """
+    candidates = leaderboard.ranking
+    if leaderboard.learners and leaderboard.learners == leaderboard.better_than_guessing:
+        candidates = leaderboard.learners
+    return sorted(candidates, key=lambda index: names.sort_key(leaderboard.name(index)))
 
 
-def _plot_differences(axes: Axes, leaderboard: Leaderboard) -> None:
+def _plot_differences(axes: Axes, leaderboard: Leaderboard, names: DisplayNames) -> None:
     metric = leaderboard.metric
-    frame = leaderboard.frame.loc[_candidates_to_plot(leaderboard)].reset_index(drop=True)
+    frame = leaderboard.frame.loc[_candidates_to_plot(leaderboard, names)].reset_index(drop=True)
     rows = frame.index
     columns = ["difference", "low", "high", "new_domains_low", "new_domains_high"]
     values = metric.display_factor * frame[columns]

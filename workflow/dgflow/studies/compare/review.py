@@ -47,11 +47,11 @@ def model_review(results: ReportData[CompareResults]) -> Table:
             notes = ["With forward splits, each domain's threshold is set on earlier ones."]
     return Table(
         f"Reaching a target accuracy by review on {results.dataset_title}",
-        "With --target-accuracy, dgflow predict marks the least certain predictions for a person "
-        "to check, so that the rest reach the target. The first two columns give the exported "
-        "model's rule. The others test that rule on each domain, with the first seed and a "
-        "threshold that was set without that domain, and give the mean and the lowest result. A "
-        "domain that was reviewed in full neither meets nor misses the target.",
+        "The least certain predictions are marked for a person to check, so that the rest reach "
+        "the target accuracy. The first two columns give the exported model's rule. The others "
+        "test that rule on each domain, with the first seed and a threshold that was set without "
+        "that domain, and give the mean and the lowest result. A domain that was reviewed in full "
+        "neither meets nor misses the target.",
         [
             "Comparison",
             "Target",
@@ -63,7 +63,7 @@ def model_review(results: ReportData[CompareResults]) -> Table:
         ],
         rows,
         heading_columns=1,
-        notes=notes,
+        notes=[*notes, "To apply a rule, use `dgflow predict --target-accuracy`."],
     )
 
 

@@ -131,7 +131,7 @@ REPORT_ITEMS = (
         caption=(
             "The share (%) of each true class that the recommended candidate gives to each class, "
             "over all seeds. Beyond 12 domains or 20 classes, those with the lowest recall are "
-            "shown. model_confusions.csv has all."
+            "shown."
         ),
     ),
     ReportItem(

@@ -108,7 +108,7 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
             rows.append([_heading(leaderboard), candidate.unit.backbone, candidate.name, *means])
     caption = (
         f"The mean{_percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
-        "several splits test has their mean, and compare_runs.csv has each."
+        "several splits test has their mean."
     )
     if leaderboards and leaderboards[0].metric.task == "classification":
         rows.append(_majority_row(leaderboards, results.held_out))

@@ -54,7 +54,7 @@ def domain_differences(results: ReportData[CompareResults]) -> Table:
         columns.append("Columns that moved most")
     return Table(
         f"How the test domains of {results.dataset_title} differ",
-        CAPTION,
+        f"{CAPTION} Only the weakest domains are shown." if csv_only_rows else CAPTION,
         columns,
         rows,
         heading_columns=1,
