@@ -137,7 +137,8 @@ claims:
   alpha: 0.05 # chance of any false verdict on one dataset and backbone
   same_dataset: {rotated_mnist_5k: rotated_mnist} # these count as one in verdicts across datasets
 
-display_names: {} # for tables and figures, such as {VREx: V-REx, art_painting: Art}
+display_names: {} # for tables and figures, such as {VREx: V-REx, IRM: 'IRM ($\lambda=10^2$)'}
+display_order: [] # the names that tables and legends put first, such as [ERM, CORAL]
 
 algorithms: {} # your own, such as {Focal: {path: focal.py}}
 

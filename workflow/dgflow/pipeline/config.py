@@ -16,6 +16,7 @@ from dgflow.inputs.backbone_names import checked_backbones
 from dgflow.inputs.settings import BackboneEntry, DatasetEntry
 from dgflow.pipeline.yaml_file import read_yaml
 from dgflow.studies.registry import STUDIES
+from dgflow.studies.shared.display_settings import check_display_names
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -64,6 +65,7 @@ class Config(Strict):
     studies: StudyDefaults = Field(default_factory=StudyDefaults)  # type: ignore[valid-type]
     claims: ClaimSettings = Field(default_factory=ClaimSettings)
     display_names: dict[Name, Name] = {}
+    display_order: list[Name] = []
     datasets: dict[Name, DatasetEntry] = {}
     backbones: dict[Name, BackboneEntry] = {}
     algorithms: dict[Name, AlgorithmEntry] = {}
@@ -100,7 +102,9 @@ def load_config(files: Iterable[Path] = (), overrides: Mapping[str, Any] | None 
             values["backbones"].pop(name, None)
     for layer in layers:
         values = _merge(values, layer)
-    return validated(Config, values, "")
+    config = validated(Config, values, "")
+    check_display_names(config.display_names)
+    return config
 
 
 def _defines_backbone(values: Mapping[str, Any], name: str) -> bool:
