@@ -12,7 +12,7 @@ from torch import Tensor
 from dgflow.evaluation.metrics import METRICS, MetricValues
 from dgflow.evaluation.selection import best_index, select_by_each
 from dgflow.experiments.run import Configuration, can_keep_all
-from dgflow.networks.jobs import Scores, Training, TrialSummary
+from dgflow.networks.jobs import LoggedTerms, Scores, Training, TrialSummary
 from dgflow.networks.scoring import Scoring
 from dgflow.networks.targets import Target
 from dgflow.training.network import Classifier
@@ -51,6 +51,8 @@ class History:
         The weights of its best checkpoint, if it is to be averaged with other trials.
     members : list of int
         The numbers of the trials that it is the average of, if it is one.
+    terms : dict
+        What its algorithm logged, for each checkpoint's step at which it logged anything.
     """
 
     trial: int
@@ -67,6 +69,7 @@ class History:
     shifted_values: dict[int, MetricValues] = field(default_factory=dict)
     weights_to_average: dict[str, Tensor] = field(default_factory=dict)
     members: list[int] = field(default_factory=list)
+    terms: dict[int, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
     def begin(cls, number: int, trial: Trial, spec: Training, target: Target) -> Self:
@@ -165,6 +168,17 @@ class History:
             saved_steps=[int(step) for step in self.weights if step != INITIAL_WEIGHTS],
             members=self.members,
         )
+
+    def logged_terms(self) -> list[LoggedTerms]:
+        """Return what the algorithm logged, as the run's header lists it."""
+        entries = []
+        for step, terms in self.terms.items():
+            # JSON can hold neither NaN nor infinity.
+            values = {
+                name: value if math.isfinite(value) else None for name, value in terms.items()
+            }
+            entries.append(LoggedTerms(self.trial, step, values))
+        return entries
 
     def configurations(self) -> list[Configuration]:
         """Return the checkpoints whose outputs were kept, as yet without their test metrics."""

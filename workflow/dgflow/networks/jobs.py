@@ -237,6 +237,15 @@ class TrialSummary(Trial):
         return next(scores for scores in self.checkpoints if scores.step == step)
 
 
+@dataclass(frozen=True)
+class LoggedTerms:
+    """What an algorithm logged at one checkpoint of one trial. A value is None if not finite."""
+
+    trial: int
+    step: int
+    values: dict[str, float | None]
+
+
 @dataclass(frozen=True, kw_only=True)
 class NetworkRun(Run):
     """A network's run, which also has the accuracies at every checkpoint.
@@ -257,6 +266,7 @@ class NetworkRun(Run):
     amounts : Amounts or None
         How a regression's label was standardised. Each trial's arrays `predictions` and `losses`
         are in those units. Everything else, including the weights, is in the label's own.
+    logged_terms : list of LoggedTerms
     """
 
     trials: tuple[TrialSummary, ...]
@@ -267,6 +277,7 @@ class NetworkRun(Run):
     mixed_precision: bool = False
     flag_rules: int = 1
     amounts: Amounts | None = None
+    logged_terms: list[LoggedTerms] = field(default_factory=list)
 
     @property
     def target(self) -> Target:

@@ -183,6 +183,8 @@ class Rounds:
         scoring = self._sweep.scoring
         with trial.evaluating(partial(self._validation, trial, step)):
             history.record(step, loss, trial.logits(scoring.rows), trial.model, scoring)
+        if terms := trial.logged_terms():
+            history.terms[step] = terms
 
     def _validation(self, trial: Trial, step: int) -> Validation:
         scoring = self._sweep.scoring

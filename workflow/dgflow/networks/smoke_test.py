@@ -21,6 +21,7 @@ from dgflow.training.sampling import Sampler
 from dgflow.training.search import SPACES, Override, draw_hyperparameters
 from dgflow.training.state import load_plain, seed_generators
 from dgflow.training.trial import Trial
+from dgflow.training.trial_info import TrialInfo
 
 STEPS = 121
 CHECKPOINT_INTERVAL = 10
@@ -35,6 +36,7 @@ EXAMPLES_PER_DOMAIN = 40
 IMAGE_SHAPE = (3, 8, 8)
 VECTOR_SHAPE = (12,)
 HIDDEN_WIDTH = 16
+STAGE_STRIDES = (1, 2, 1, 2)
 DROPOUT = 0.1
 
 # Each kind of batch takes this many examples from each domain.
@@ -189,7 +191,9 @@ class SmokeTest:
             model = two_layer_network(VECTOR_SHAPE[0], HIDDEN_WIDTH, self.n_outputs)
         sampler = Sampler(np.split(self.rows, DOMAINS), batch_sizes)
         anchor = torch.tensor(self.batch_sizes)
-        return Trial(algorithm, hp, model, self.examples, sampler, anchor, seed=number)
+        source_domains = tuple(f"source{index}" for index in range(DOMAINS))
+        info = TrialInfo(number=number, source_domains=source_domains, test_domains=("test",))
+        return Trial(algorithm, hp, model, self.examples, sampler, anchor, seed=number, info=info)
 
 
 def _synthetic_data(shape: tuple[int, ...]) -> tuple[Features, Tensor]:
@@ -214,12 +218,27 @@ def _as_amounts(classes: Tensor) -> Tensor:
 
 
 def _tiny_backbone(n_outputs: int) -> Classifier:
-    """Return three convolutional blocks, which reduce an image to one pixel, and a head."""
-    blocks = []
-    for channels in (IMAGE_SHAPE[0], HIDDEN_WIDTH, HIDDEN_WIDTH):
-        convolution = nn.Conv2d(channels, HIDDEN_WIDTH, kernel_size=3, stride=2, padding=1)
-        blocks.append(nn.Sequential(convolution, nn.BatchNorm2d(HIDDEN_WIDTH), nn.ReLU()))
-    return Classifier(nn.Sequential(*blocks, nn.Flatten()), HIDDEN_WIDTH, n_outputs)
+    """Return a network with a stem and four stages, as real backbones have, and a head."""
+
+    def block(channels: int, stride: int) -> nn.Module:
+        convolution = nn.Conv2d(channels, HIDDEN_WIDTH, kernel_size=3, stride=stride, padding=1)
+        return nn.Sequential(convolution, nn.BatchNorm2d(HIDDEN_WIDTH), nn.ReLU())
+
+    stem = nn.Conv2d(IMAGE_SHAPE[0], HIDDEN_WIDTH, kernel_size=2, stride=2)
+    stages = nn.Sequential(*(block(HIDDEN_WIDTH, stride) for stride in STAGE_STRIDES))
+    return Classifier(_TinyBackbone(stem, stages), HIDDEN_WIDTH, n_outputs)
+
+
+class _TinyBackbone(nn.Module):
+    """Runs a stem and then some stages, and averages the result over the image."""
+
+    def __init__(self, stem: nn.Module, stages: nn.Module) -> None:
+        super().__init__()
+        self.stem = stem
+        self.stages = stages
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.stages(self.stem(images)).mean(dim=(2, 3))
 
 
 def _trainable(trial: Trial) -> dict[str, Tensor]:

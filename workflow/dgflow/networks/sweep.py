@@ -35,6 +35,7 @@ from dgflow.training.sampling import Sampler, SubsetSampler, proportional_sizes
 from dgflow.training.search import Hyperparameters, draw_hyperparameters
 from dgflow.training.state import seed_generators
 from dgflow.training.trial import Trial
+from dgflow.training.trial_info import TrialInfo
 
 
 class Sweep:
@@ -153,6 +154,13 @@ class Sweep:
             seed_generators(seed)
         else:
             model = self._new_model(seed)
+        info = TrialInfo(
+            seed=spec.seed,
+            number=number,
+            source_domains=tuple(self.sources),
+            validation_domains=spec.split.validation,
+            test_domains=spec.split.test,
+        )
         return Trial(
             self.algorithm,
             hp,
@@ -162,6 +170,7 @@ class Sweep:
             torch.tensor(anchor, dtype=torch.float64),
             seed,
             by_class=spec.batching.by_class,
+            info=info,
         )
 
     def _seed(self, number: int) -> int:
@@ -280,4 +289,5 @@ class Sweep:
             train_sizes=dict(zip(self.sources, train_sizes, strict=True)),
             device=self.device.type,
             amounts=target if isinstance(target, Amounts) else None,
+            logged_terms=[terms for history in histories for terms in history.logged_terms()],
         )

@@ -1,7 +1,8 @@
 """The batch and the network that an algorithm's `loss` receives at each step."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dgflow.core.errors import DgflowError
+from dgflow.training.hooks import RECORDED_TERMS
 from dgflow.training.losses import loss_for
 from dgflow.training.sampling import Rows
+from dgflow.training.trial_info import TrialInfo
 
 State = dict[str, Any]
 """What an algorithm keeps from step to step. It is empty at first."""
@@ -156,11 +160,17 @@ class Network:
         A function from inputs to features, which includes dropout.
     head_weight, head_bias
         The parameters of the head, shaped (outputs, features) and (outputs,).
+    trial
+        The seed, number and split of the trial that is training it.
+    logged
+        What `log` has been given during this step, keyed by name.
     """
 
     features: Callable[[Tensor], Tensor]
     head_weight: Tensor
     head_bias: Tensor
+    trial: TrialInfo = field(default=TrialInfo(), kw_only=True)
+    logged: dict[str, Tensor | float] = field(default_factory=dict, kw_only=True)
 
     def classify(self, features: Tensor) -> Tensor:
         """Return the logits for these features."""
@@ -168,3 +178,39 @@ class Network:
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.classify(self.features(x))
+
+    def log(self, **terms: Tensor | float) -> None:
+        """Add some of the algorithm's own numbers to its learning curves.
+
+        Call it at every step. The curves keep the values from each checkpoint's step, as they do
+        for the training loss.
+
+        Parameters
+        ----------
+        **terms
+            Each is a number, or a tensor of one number. Pass a tensor as it is, because `.item()`
+            would make the CPU wait for a GPU.
+
+        Examples
+        --------
+        >>> def loss(network, batch, hp, state):
+        ...     risk = batch.risk(network)
+        ...     penalty = network.head_weight.square().sum()
+        ...     network.log(risk=risk, penalty=penalty)
+        ...     return risk + hp["lambda"] * penalty
+        """
+        for name, value in terms.items():
+            if name in RECORDED_TERMS:
+                raise DgflowError(
+                    f"the algorithm logs `{name}`, which dgflow already records. Use another name."
+                )
+            if isinstance(value, Tensor) and value.numel() == 1:
+                # The algorithm may go on to change the tensor in place, as in `loss += penalty`.
+                self.logged[name] = value.detach().clone().reshape(())
+            elif isinstance(value, Real):
+                self.logged[name] = float(value)
+            else:
+                raise DgflowError(
+                    f"the algorithm logs `{name}`, which is not a single number. "
+                    "Log a mean, such as `batch.mean(values)`, or give each number its own name."
+                )

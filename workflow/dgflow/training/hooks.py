@@ -21,6 +21,16 @@ HOOKS = {
 TRAINING_HOOKS = ("loss", "training_step")
 """The hooks that train the network. A file with neither is an add-on, like SWAD in "ERM+SWAD"."""
 
+RECORDED_TERMS = (
+    "training_loss",
+    "validation_loss",
+    "validation_accuracy",
+    "validation_mae",
+    "held_out_accuracy",
+    "held_out_mae",
+)
+"""The terms that dgflow itself puts in the learning curves. An algorithm cannot log these names."""
+
 NO_CLASSES = (
     "but a regression has no classes. Use `batch.losses`, which suits both tasks, or add "
     "`NEEDS_CLASSES = True` to the algorithm's file, so that it is skipped for a regression."

@@ -54,6 +54,7 @@ def train(
     has_after_step = first.algorithm.has("after_step")
     for step in steps:
         for trial in trials:
+            trial.network.logged.clear()
             # Adam's moments would not suit the penalty's new weight, so DomainBed clears them.
             if step == trial.hp.get("anneal_steps"):
                 trial.network.optimiser.clear()

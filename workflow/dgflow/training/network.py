@@ -1,7 +1,7 @@
 """The network that is being trained, and what an algorithm can do with it."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,8 @@ from dgflow.training.examples import Examples, evaluation_batches
 from dgflow.training.learner import Tensors, Trainable
 from dgflow.training.optimiser import Adam, AdamSettings
 from dgflow.training.sampling import Rows
-from dgflow.training.stages import recording_stages
+from dgflow.training.stages import StageChange, changing_stages, recording_stages
+from dgflow.training.trial_info import TrialInfo
 
 Dropout = Callable[[Tensor], Tensor]
 
@@ -92,7 +93,8 @@ class LiveNetwork(Network, Trainable):
     """The network as an algorithm's hooks receive it, when its trial is not stacked.
 
     It computes logits like a `Network`, and can be updated like a `Learner`. The methods `at` and
-    `copy` give the same architecture with other weights.
+    `copy` give the same architecture with other weights, and `with_stages` gives the same weights
+    with a changed forward pass.
     """
 
     optimiser: Adam
@@ -100,15 +102,19 @@ class LiveNetwork(Network, Trainable):
     _dropout: Dropout
     _initial_weights: Tensors
     _names: list[str]
+    _stage_changes: Mapping[int, StageChange] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: Classifier, settings: AdamSettings, dropout: Dropout) -> "LiveNetwork":
+    def of(
+        cls, model: Classifier, settings: AdamSettings, dropout: Dropout, trial: TrialInfo
+    ) -> "LiveNetwork":
         """Wrap a model with a new Adam. `dropout` is applied to the model's features."""
         parameters = model.tuned_parameters()
         return cls(
             features=lambda x: dropout(model(x)),
             head_weight=model.head.weight,
             head_bias=model.head.bias,
+            trial=trial,
             optimiser=Adam(parameters.values(), settings),
             _model=model,
             _dropout=dropout,
@@ -124,8 +130,8 @@ class LiveNetwork(Network, Trainable):
     @property
     def pretrained(self) -> "LiveNetwork":
         """The network as it was before training, frozen and without dropout."""
-        without_dropout = replace(self, _dropout=lambda features: features)
-        return without_dropout.at(self._initial_weights)
+        plain = replace(self, _dropout=lambda features: features, _stage_changes={})
+        return plain.at(self._initial_weights)
 
     def named_parameters(self) -> dict[str, Tensor]:
         """Return the parameters, keyed by their names in the model."""
@@ -137,16 +143,39 @@ class LiveNetwork(Network, Trainable):
             features = self.features(x)
         return [output.to(features.dtype) for output in stage_outputs] + [features]
 
+    def with_stages(self, changes: Mapping[int, StageChange]) -> "LiveNetwork":
+        """Return the network with a function applied to the output of some of its stages.
+
+        The result shares this network's weights and Adam. Only its own forward passes are changed,
+        so validation, testing and the exported model never are.
+
+        Parameters
+        ----------
+        changes
+            The function for each stage, keyed by the stage's index in `stages`. It is called once
+            in each forward pass, with the stage's output (channels last), and returns a tensor of
+            the same shape. These replace any changes that the network already has.
+
+        Returns
+        -------
+        LiveNetwork
+
+        Examples
+        --------
+        >>> def loss(network, batch, hp, state):
+        ...     noisy = network.with_stages({1: lambda z: z + 0.1 * torch.randn_like(z)})
+        ...     return batch.risk(noisy)
+        """
+        changed = replace(self, _stage_changes=dict(changes))
+        changed.features = changed._features_at(self.named_parameters())
+        return changed
+
     def at(self, weights: Iterable[Tensor]) -> "LiveNetwork":
         """Return the network with these weights. Gradients flow back to whatever computed them."""
         named_weights = self._with_names(weights)
-
-        def features(x: Tensor) -> Tensor:
-            return self._dropout(functional_call(self._model, named_weights, (x,)))
-
         return replace(
             self,
-            features=features,
+            features=self._features_at(named_weights),
             head_weight=named_weights["head.weight"],
             head_bias=named_weights["head.bias"],
             optimiser=Adam(named_weights.values(), self.optimiser.settings),
@@ -158,6 +187,16 @@ class LiveNetwork(Network, Trainable):
         for copied, parameter in zip(weights, self.parameters(), strict=True):
             copied.requires_grad_(parameter.requires_grad)
         return self.at(weights)
+
+    def _features_at(self, named_weights: dict[str, Tensor]) -> Callable[[Tensor], Tensor]:
+        """Return the function that computes features with these weights."""
+
+        def features(x: Tensor) -> Tensor:
+            with changing_stages(self._model.body, self._stage_changes, self.head_weight.dtype):
+                output = functional_call(self._model, named_weights, (x,))
+            return self._dropout(output)
+
+        return features
 
     def _with_names(self, weights: Iterable[Tensor]) -> dict[str, Tensor]:
         return dict(zip(self._names, weights, strict=True))

@@ -16,6 +16,8 @@ from torch.func import functional_call
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from torch.utils.checkpoint import checkpoint
 
+from dgflow.training.stages import may_change_inside
+
 
 def checkpoint_activations(body: nn.Module, example: Tensor) -> None:
     """Make a network compute its blocks' activations again, instead of keeping them.
@@ -46,7 +48,9 @@ class _OriginalForward(nn.Module):
 
 
 def _forward_with_checkpoint(original: _OriginalForward, *args: Any, **kwargs: Any) -> Any:
-    if not torch.is_grad_enabled():
+    # An algorithm's change to a stage lasts only for the forward pass, so a recomputation would
+    # miss it. Most stages end between blocks, where nothing is recomputed.
+    if not torch.is_grad_enabled() or may_change_inside(original.block):
         return original(*args, **kwargs)
     # An algorithm can run the network with other weights, which are swapped in only during the
     # forward pass. The recomputation must use the same ones, so they are noted now.

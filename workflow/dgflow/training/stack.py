@@ -4,6 +4,7 @@ The algorithm's `loss` is written for one trial, and `torch.vmap` runs it for al
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,9 @@ class Stack:
         self._hp = {}
         for name in first.hp:
             self._hp[name] = first.anchor.new_tensor([trial.hp[name] for trial in trials])
+        trial_numbers = [trial.info.number for trial in trials]
+        self._trial_numbers = first.as_tensor(np.array(trial_numbers))
+        self._terms: NamedTensors = {}
         self._state: State = {}
         for name in first.state:
             self._share_state(name, torch.stack([trial.state[name] for trial in trials]))
@@ -104,20 +108,22 @@ class Stack:
 
     def _take_step(self, draws: NamedTensors) -> Tensor:
         """Compute every trial's loss, update the weights, and return the losses."""
-        losses, gradients, state = self._differentiate(draws, self._state)
+        losses, gradients, state, terms = self._differentiate(draws, self._state)
         self.adam.step(gradients)
         self._store_state(state)
+        self._store_terms(terms)
         return losses
 
     def _differentiate(
         self, draws: NamedTensors, state: State
-    ) -> tuple[Tensor, Sequence[Tensor], State]:
-        """Return the trials' losses, their stacked gradients, and their new state."""
+    ) -> tuple[Tensor, Sequence[Tensor], State, NamedTensors]:
+        """Return the trials' losses, stacked gradients, new state and logged terms."""
         inputs = dict(draws)
         step_tensor = inputs.pop("step")
         rows = inputs.pop("rows")
         inputs["x"] = self._x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         inputs["y"] = self._labels.take(rows)
+        inputs["trial_number"] = self._trial_numbers
         if "packed_mask" in inputs:
             inputs["dropout_factors"] = self._draws.dropout_factors(inputs.pop("packed_mask"))
 
@@ -125,10 +131,10 @@ class Stack:
         step = step_tensor if self._algorithm.static else self._step_number
         stacked_loss = vmap(self._loss_of_one_trial, in_dims=(0, 0, 0, 0, 0, None))
         weights = self.adam.weights
-        losses, new_state = stacked_loss(weights, inputs, self._layout, self._hp, state, step)
+        losses, state, terms = stacked_loss(weights, inputs, self._layout, self._hp, state, step)
 
         gradients = torch.autograd.grad(losses.sum(), weights, materialize_grads=True)
-        return losses, gradients, new_state
+        return losses, gradients, state, terms
 
     def _loss_of_one_trial(
         self,
@@ -138,8 +144,8 @@ class Stack:
         hp: NamedTensors,
         state: State,
         step: Any,
-    ) -> tuple[Tensor, State]:
-        """Return one trial's loss and its new state. `vmap` hides the axis of trials."""
+    ) -> tuple[Tensor, State, NamedTensors]:
+        """Return one trial's loss, new state and logged terms. `vmap` hides the axis of trials."""
         first = self._trials[0]
         # The matrices are stored transposed: see `StackedAdam`.
         hidden_weight, hidden_bias, head_weight, head_bias = weights
@@ -160,10 +166,27 @@ class Stack:
             if name.startswith(HOOK_PREFIX)
         }
         batch = Batch(inputs["x"], inputs["y"], step, layout, hook_draws, first.by_class)
-        network = Network(features, head_weight.T, head_bias)
+        # As with `hp`, what is a number for a single trial is a scalar tensor in a stack.
+        trial_number: Any = inputs["trial_number"]
+        trial_info = replace(first.info, number=trial_number)
+        network = Network(features, head_weight.T, head_bias, trial=trial_info)
         with guard_against_classes(self._algorithm, network, batch):
             loss = self._algorithm.main_hooks["loss"](network, batch, hp, state)
-        return loss, state
+        terms = {
+            name: value if isinstance(value, Tensor) else head_bias.new_full((), value)
+            for name, value in network.logged.items()
+        }
+        return loss, state, terms
+
+    def _store_terms(self, terms: NamedTensors) -> None:
+        """Keep the logged terms in memory that a replay also writes, and that the trials view."""
+        if terms.keys() == self._terms.keys():
+            for name, values in terms.items():
+                self._terms[name].copy_(values)
+            return
+        self._terms = {name: values.clone() for name, values in terms.items()}
+        for index, trial in enumerate(self._trials):
+            trial.stacked_terms = {name: values[index] for name, values in self._terms.items()}
 
     def _store_state(self, state: State) -> None:
         for name, values in state.items():

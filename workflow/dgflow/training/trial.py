@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import tee
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from dgflow.training.optimiser import AdamSettings
 from dgflow.training.sampling import BatchSample, Rows, Sampler
 from dgflow.training.search import Hyperparameters
 from dgflow.training.state import StateKeeper, generator_states, restore_generators
+from dgflow.training.trial_info import TrialInfo
 
 MAX_AUGMENTATION_SEED = 2**62
 
@@ -60,6 +61,8 @@ class Trial:
         The seed of the batches, of dropout, and of the `draw` hook.
     by_class
         Whether penalties on the variance of risk compare classes instead of domains.
+    info
+        What the algorithm is told of the trial's place in the experiment.
     """
 
     algorithm: Algorithm
@@ -70,6 +73,7 @@ class Trial:
     anchor: Tensor
     seed: int
     by_class: bool = False
+    info: TrialInfo = field(default_factory=TrialInfo)
 
     def __post_init__(self) -> None:
         head = self.model.head
@@ -77,7 +81,9 @@ class Trial:
         # This is None between steps, which switches dropout off.
         self._dropout_rng: np.random.Generator | None = None
         settings = AdamSettings(self.hp["lr"], self.hp["weight_decay"])
-        self.network = LiveNetwork.of(self.model, settings, self._apply_dropout)
+        self.network = LiveNetwork.of(self.model, settings, self._apply_dropout, self.info)
+        # A `Stack` puts here this trial's part of the terms that its loss logs.
+        self.stacked_terms: dict[str, Tensor] = {}
 
         # The algorithm and each of its add-ons have a separate `state`.
         self.keepers = [StateKeeper(self.algorithm.name) for _ in self.algorithm.hooks_by_file]
@@ -255,6 +261,11 @@ class Trial:
             f"{self.algorithm.name}: `evaluated_weights` must return a list with a tensor for "
             "each of network.parameters(), as network.weights() does."
         )
+
+    def logged_terms(self) -> dict[str, float]:
+        """Return what the hooks have logged since the latest step began, keyed by name."""
+        terms = {**self.stacked_terms, **self.network.logged}
+        return {name: float(value) for name, value in terms.items()}
 
     def logits(self, rows: Rows) -> Tensor:
         """Return the model's logits for these rows of the dataset, on the CPU."""

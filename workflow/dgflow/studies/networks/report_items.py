@@ -11,15 +11,23 @@ REPORT_ITEMS = (
     ),
     ReportItem(
         name="learning_curves",
+        kind="listing",
+        function="dgflow.studies.networks.curves:learning_curves",
+        needs="networks",
+    ),
+    ReportItem(
+        name="learning_curves",
         kind="figure",
         function="dgflow.studies.networks.figures:learning_curves",
         needs="networks",
         per_dataset=True,
         title="Learning curves",
         caption=(
-            "Each method's selected trials, averaged over seeds and held-out domains. A curve "
-            "that still improves at its end asks for more steps. Dashes mark proportional batches "
-            "or fine-tuning beside a solid line of the same colour."
+            "Validation score (above) and held-out score (below) during training. Each curve is "
+            "the mean of a method's selected trials over seeds and held-out domains. If a "
+            "validation curve is still improving at its end, train for more steps. Where an "
+            "algorithm appears twice, the dashed line is its variant with proportional batches or "
+            "with fine-tuning."
         ),
     ),
 )

@@ -1,6 +1,6 @@
 """The built-in algorithms and add-ons, one in each file.
 
-docs/own-algorithm.md describes the functions that a file may define. Planning imports this list,
+docs/reference/algorithm-interface.md describes what a file may define. Planning imports this list,
 so this module must not import torch or any of the algorithms.
 
 Besides the declarations in that page, a built-in file has these:
@@ -50,4 +50,5 @@ BUILT_IN_MODULES = (
     "swad",
     "erm_plus_plus",
     "diwa",
+    "mixstyle",
 )

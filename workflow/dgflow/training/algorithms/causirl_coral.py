@@ -16,7 +16,7 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "CausIRL_CORAL"
-RELEASE = 1, "e9d7cbf6c3d8"
+RELEASE = 1, "9dae090b91ff"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 SEARCH = {"gamma": LogUniform(1, 0.1, 10)}
@@ -32,6 +32,7 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     """Return the risk plus the distance between the two mixtures' features."""
     features = network.features(batch.x)
     risk = batch.mean(batch.losses(network.classify(features)))
+    network.log(risk=risk)
 
     positions = batch.by_domain(batch.layout.position)
     is_before_cut = (positions < batch.draws["cuts"][:, None]).flatten()
@@ -44,4 +45,5 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     mean_difference = first.mean(dim=0) - second.mean(dim=0)
     covariance_difference = first.T.cov() - second.T.cov()
     penalty = mean_difference.square().mean() + covariance_difference.square().mean()
+    network.log(penalty=penalty)
     return risk + hp["gamma"] * penalty

@@ -13,7 +13,7 @@ from dgflow.training.risks import mean_pair_distance
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "CORAL"
-RELEASE = 1, "b1b78eaa9259"
+RELEASE = 1, "4157d2af6f2e"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -34,6 +34,7 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     penalty = mean_pair_distance(means @ means.T / width + covariance_products / width**2)
 
     risk = batch.mean(batch.losses(network.classify(features)))
+    network.log(risk=risk, penalty=penalty)
     return risk + hp["gamma"] * penalty
 
 

@@ -17,7 +17,7 @@ from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters, Like, LogUniform, OneOf, Whole
 
 NAME = "DANN"
-RELEASE = 1, "011e3ed9b753"
+RELEASE = 1, "54bb96656f41"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 COMPARES_DOMAINS = True
@@ -113,6 +113,7 @@ def take_turn(
     The adversary takes `adversary_steps` steps for each step of the network.
     """
     network_loss = risk - hp["lambda"] * adversary_loss
+    network.log(risk=risk, adversary_loss=adversary_loss)
     steps_per_round = hp["adversary_steps"] + 1
     if (step + 1) % steps_per_round < hp["adversary_steps"]:
         adversary.descend(adversary_loss)

@@ -15,7 +15,7 @@ from dgflow.training.losses import loss_for
 from dgflow.training.search import Hyperparameters, LogUniform, Uniform
 
 NAME = "Fishr"
-RELEASE = 1, "8da1bc4b5350"
+RELEASE = 1, "660361bf5e25"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -54,6 +54,7 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     # The step may be a tensor, so the penalty is switched on by a product and not by an `if`.
     penalty_weight = hp["lambda"] * (batch.step >= hp["anneal_steps"])
     risk = batch.mean(batch.losses(logits))
+    network.log(risk=risk, penalty=penalty)
     return risk + penalty_weight * penalty
 
 

@@ -11,7 +11,7 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "IB_ERM"
-RELEASE = 1, "9ad5be8ddb10"
+RELEASE = 1, "995df4914026"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
 STATIC_LOSS = True
@@ -31,4 +31,5 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     risks = batch.domain_means(batch.losses(network.classify(features)))
     # The step may be a tensor, so the penalty is switched on by a product and not by an `if`.
     penalty_weight = hp["lambda"] * (batch.step >= hp["anneal_steps"])
+    network.log(risk=risks.mean(), penalty=variances.mean())
     return (risks + penalty_weight * variances).mean()

@@ -16,7 +16,7 @@ from dgflow.training.risks import annealed_lambda
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "IRM"
-RELEASE = 1, "c1bccc72fb94"
+RELEASE = 1, "2aa68e1f9f87"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
 STATIC_LOSS = True
@@ -38,4 +38,5 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
 
     risks = batch.domain_means(batch.losses(logits))
     penalties = annealed_lambda(hp, batch.step) * even_slopes * odd_slopes
+    network.log(risk=risks.mean(), penalty=(even_slopes * odd_slopes).mean())
     return (risks + penalties).mean()

@@ -20,7 +20,7 @@ from dgflow.training.network import LiveNetwork
 from dgflow.training.search import Hyperparameters, OneOf
 
 NAME = "MIRO"
-RELEASE = 1, "ed631c4fe122"
+RELEASE = 1, "29e133b66823"
 IGNORES = ("anchor", "group_by")
 FINETUNE_ONLY = True
 SEARCH = {"lambda": OneOf(0.1, (0.01, 0.1))}
@@ -60,4 +60,6 @@ def loss(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) 
         penalties.append(penalty)
 
     risk = batch.mean(batch.losses(network.classify(features)))
-    return risk + hp["lambda"] * torch.stack(penalties).sum()
+    total_penalty = torch.stack(penalties).sum()
+    network.log(risk=risk, penalty=total_penalty)
+    return risk + hp["lambda"] * total_penalty

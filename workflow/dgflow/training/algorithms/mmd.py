@@ -13,7 +13,7 @@ from dgflow.training.risks import kernels_and_slope, mean_pair_distance
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "MMD"
-RELEASE = 1, "fd457384005a"
+RELEASE = 1, "9fb5da130dcb"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 STACKABLE = True
@@ -30,6 +30,7 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     features = network.features(batch.x)
     penalty = _mean_discrepancy(features, batch.layout.averaging)
     risk = batch.mean(batch.losses(network.classify(features)))
+    network.log(risk=risk, penalty=penalty)
     return risk + hp["gamma"] * penalty
 
 

@@ -16,7 +16,7 @@ from dgflow.training.risks import gaussian_kernels
 from dgflow.training.search import Hyperparameters, Uniform
 
 NAME = "RDM"
-RELEASE = 1, "25f694e95134"
+RELEASE = 1, "c6086dc38137"
 IGNORES = ("anchor", "group_by")
 BATCHES = ("balanced",)
 SEARCH = {
@@ -40,6 +40,7 @@ def loss(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) 
     """Return the mean of the domains' risks, and add both penalties after `anneal_steps`."""
     losses = batch.losses(network(batch.x))
     risks = batch.domain_means(losses)
+    network.log(risk=risks.mean())
     if batch.step < hp["anneal_steps"]:
         return risks.mean()
     network.configure(lr=hp["annealed_lr"])
@@ -51,4 +52,5 @@ def loss(network: LiveNetwork, batch: Batch, hp: Hyperparameters, state: State) 
     mmd = contrast @ gaussian_kernels(squared_distances, BANDWIDTHS) @ contrast
 
     variances = losses.var() + batch.by_domain(losses)[worst_domain].var()
+    network.log(penalty=mmd, variances=variances)
     return risks.mean() + hp["lambda"] * mmd + hp["variance_weight"] * variances

@@ -12,7 +12,7 @@ from dgflow.training.risks import risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "RVP"
-RELEASE = 1, "232d02dfd1e8"
+RELEASE = 1, "2a550f1247b1"
 IGNORES = ("anchor",)
 STACKABLE = True
 STATIC_LOSS = True
@@ -25,4 +25,5 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     """Return the mean risk plus a multiple of the risks' standard deviation."""
     risks = risks_of(network, batch)
     standard_deviation = variance_penalty(risks.groups, risks.weights)
+    network.log(risk=risks.mean, penalty=standard_deviation)
     return risks.mean + hp["lambda"] * standard_deviation

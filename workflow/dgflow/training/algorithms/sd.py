@@ -11,7 +11,7 @@ from dgflow.training.batch import Batch, Network, State
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "SD"
-RELEASE = 1, "4ad647efef9e"
+RELEASE = 1, "08d08996ef35"
 IGNORES = ("anchor", "group_by")
 STACKABLE = True
 STATIC_LOSS = True
@@ -24,4 +24,5 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     logits = network(batch.x)
     losses = batch.losses(logits)
     penalties = logits.square().mean(dim=1)
+    network.log(risk=batch.mean(losses), penalty=batch.mean(penalties))
     return batch.mean(losses + hp["lambda"] * penalties)

@@ -14,7 +14,7 @@ from dgflow.training.risks import annealed_lambda, risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "VREx"
-RELEASE = 1, "1e11dcd6aa9e"
+RELEASE = 1, "80342059ad26"
 IGNORES = ("anchor",)
 STACKABLE = True
 STATIC_LOSS = True
@@ -27,4 +27,5 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     """Return the mean risk plus a multiple of the risks' variance."""
     risks = risks_of(network, batch)
     variance = variance_penalty(risks.groups, risks.weights, root=False)
+    network.log(risk=risks.mean, penalty=variance)
     return risks.mean + annealed_lambda(hp, batch.step) * variance

@@ -14,7 +14,7 @@ from dgflow.training.risks import risks_of, variance_penalty
 from dgflow.training.search import Hyperparameters, LogUniform
 
 NAME = "WeightingCorrection"
-RELEASE = 1, "885886bb2c09"
+RELEASE = 1, "868e2206fd69"
 BATCHES = ("proportional",)
 STACKABLE = True
 STATIC_LOSS = True
@@ -27,4 +27,5 @@ def loss(network: Network, batch: Batch, hp: Hyperparameters, state: State) -> T
     """Return the weighted mean risk plus a multiple of the weighted standard deviation."""
     risks = risks_of(network, batch, anchored=True)
     standard_deviation = variance_penalty(risks.groups, risks.weights)
+    network.log(risk=risks.mean, penalty=standard_deviation)
     return risks.mean + hp["lambda"] * standard_deviation
