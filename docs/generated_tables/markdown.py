@@ -10,7 +10,7 @@ import pandas as pd
 REPRODUCTION = Path(__file__).parents[2] / "reproduction"
 
 HYPHEN_BEFORE_A_NUMBER = re.compile(r"(?<![\w`])-(?=\d)")
-STARTS_WITH_A_NUMBER = re.compile(r"\**[-+−]?\d")
+STARTS_WITH_A_NUMBER = re.compile(r"\**[-+−]?\d(?!\d*\. )")  # "1. " starts an item of a list.
 
 
 def read_result(name: str, **options: Any) -> pd.DataFrame:

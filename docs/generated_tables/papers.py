@@ -82,7 +82,7 @@ def algorithms_on_pacs() -> None:
 
 
 def penalties_on_frozen_features() -> None:
-    """Print each variance penalty's accuracies, beside the paper's average over the same domains."""
+    """Print each variance penalty's accuracies, beside the average in the paper."""
     table = read_result("variance/variance_accuracy_pacs").set_index(["Method", "Batches"])
     in_distribution = _with_standard_errors(table[table.Accuracy == "in-distribution"])
     held_out = _with_standard_errors(table[table.Accuracy == "held-out"])

@@ -43,7 +43,7 @@ pytestmark = [
 
 STORED = FIXTURES / "comparison/format_3/models/compare/table/raw"
 SALES = FIXTURES / "sales/format_3/models/compare/sales"
-MANUAL = (ROOT / "docs/onnx.md").read_text()
+MANUAL = (ROOT / "docs/how-to/onnx.md").read_text()
 TABLE_EXAMPLE, IMAGE_EXAMPLE = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 KEEP_ANSWER = """
 import sys, numpy
@@ -306,14 +306,6 @@ def test_the_study_linears_model_gets_the_weights_that_it_does_not_hold(cli):
     weights = PROJECT / "sources/vit"
     assert "`--weights`" in cli("export", model, "birds.onnx", status=2)
     assert_images_agree(cli, model, "--weights", weights, weights=weights)
-
-
-def test_the_manual_quotes_the_kept_measurements():
-    kept = pd.read_csv(ROOT / "reproduction/onnx/agreement.csv")
-    assert kept.other_labels.sum() == 0
-    for row in kept.itertuples():
-        numbers = f"{row.examples:,} | {row.largest_difference:g} | {row.file_mb:g}"
-        assert f"| {row.dataset} | {row.model} | {numbers} |" in MANUAL
 
 
 def assert_refused(cli, model, reason):

@@ -51,6 +51,7 @@ def load(
     Returns
     -------
     Model
+        The model, which can predict and be evaluated.
 
     Examples
     --------
@@ -119,10 +120,16 @@ class Model:
         Parameters
         ----------
         inputs : path, data frame, array, image or list
+            The examples, in any form that `Model` describes.
 
         Returns
         -------
         array of shape (examples,)
+            The predictions, in the order of the examples.
+
+        Examples
+        --------
+        >>> labels = model.predict("new_hospital.csv")
         """
         return self._labels(self._score(inputs).scores)
 
@@ -132,10 +139,16 @@ class Model:
         Parameters
         ----------
         inputs : path, data frame, array, image or list
+            The examples, in any form that `Model` describes.
 
         Returns
         -------
         array of shape (examples, classes)
+            The probabilities, with the columns in the order of `classes_`.
+
+        Examples
+        --------
+        >>> confidence = model.predict_proba("new_hospital.csv").max(axis=1)
         """
         self._scorer.require_calibration()
         return self._scorer.probabilities(self._score(inputs).scores)
@@ -148,6 +161,7 @@ class Model:
         Parameters
         ----------
         inputs : path, data frame, array, image or list
+            The examples, in any form that `Model` describes.
         unusual : bool
             Whether to add the column `unusual`, which is True for each example that is unlike
             anything in training.
@@ -162,6 +176,11 @@ class Model:
             the label's `probability`, and a column `p_CLASS` for each class. For regression it has
             `id`, `value`, and the `low` and `high` ends of the 90% prediction interval. If the
             inputs are a data frame or a series, it has their index.
+
+        Examples
+        --------
+        >>> table = model.predict_frame("new_hospital.csv", target_accuracy=0.95)
+        >>> to_check = table[table["review"]]
         """
         import pandas as pd
 

@@ -95,8 +95,12 @@ class Learner(Trainable):
     ----------
     module
         The module to train. A tensor or a list of tensors is also accepted.
-    lr, weight_decay, betas
-        The settings of its Adam.
+    lr
+        Adam's learning rate.
+    weight_decay
+        Adam's weight decay.
+    betas
+        The decay rates of Adam's two moments.
 
     Examples
     --------

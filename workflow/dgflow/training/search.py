@@ -13,8 +13,8 @@ from typing import Any
 
 from dgflow.core.digest import seed_from
 
-# The values are keyed by name. Each is a scalar tensor when trials are trained as one stack.
 Hyperparameters = Mapping[str, Any]
+"""A trial's hyperparameters by name. Each is a scalar tensor when trials train as one stack."""
 
 # These are rounded down in every algorithm, with or without `Whole`.
 INTEGER_HYPERPARAMETERS = ("batch_size", "anneal_steps")

@@ -66,8 +66,14 @@ def compare(
         The score to rank by, such as "balanced_accuracy" or "mae".
     splits : str, dict or list, optional
         How to choose the test domains, such as "forward" or {"folds": 5}.
-    targets, cores, profile, quiet
-        As for `dgflow.run`.
+    targets : list of str
+        What to make, such as ["leaderboard"]. By default, everything is made.
+    cores : int, optional
+        The number of cores to use. By default, all are used.
+    profile : str or path, optional
+        A Snakemake profile, such as "slurm".
+    quiet : bool
+        Whether to show no progress and no messages.
     **settings
         The columns `group`, `id` and `text`, and any setting of a dataset in the config, such as
         `ignore_columns=["notes"]` or `missing={"chol": [0]}`.
@@ -135,6 +141,7 @@ def run(
     Returns
     -------
     Result
+        It has the path of the `report`, and any `leaderboard` and `model` that the run made.
 
     Raises
     ------
