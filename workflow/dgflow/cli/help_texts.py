@@ -80,4 +80,11 @@ HELP = {
         summary="write a saved model as an ONNX file, which runs without dgflow or torch",
         examples=["dgflow export results/models/compare/birds/recommended.npz birds.onnx"],
     ),
+    "tensorboard": CommandHelp(
+        summary="write the learning curves of finished runs as TensorBoard's event files",
+        examples=[
+            "dgflow tensorboard                writes results/tensorboard",
+            "dgflow tensorboard results/partial/tables/learning_curves.csv",
+        ],
+    ),
 }

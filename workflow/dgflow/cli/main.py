@@ -18,6 +18,7 @@ from dgflow.cli.comparison_flags import add_comparison_flags
 from dgflow.cli.dataset_flags import add_dataset_flags, read_dataset_flags
 from dgflow.cli.help_texts import HELP
 from dgflow.cli.model_flags import set_up_evaluate, set_up_export, set_up_predict
+from dgflow.cli.tensorboard import set_up_tensorboard
 from dgflow.core.errors import DgflowError, describe_os_error
 from dgflow.core.layout import PRESETS
 from dgflow.core.threads import ONE_THREAD
@@ -181,6 +182,7 @@ def _build_parser() -> argparse.ArgumentParser:
     set_up_predict(add_command("predict"))
     set_up_evaluate(add_command("evaluate"))
     set_up_export(add_command("export"))
+    set_up_tensorboard(add_command("tensorboard"))
     return parser
 
 
