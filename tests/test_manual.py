@@ -3,11 +3,13 @@
 `make lint` checks the links of the built site, and that the generated tables are up to date.
 """
 
+import doctest
 import importlib
 import re
 
 import pytest
 
+from dgflow import theory
 from helpers import OWN_ALGORITHM, ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -52,3 +54,11 @@ def test_the_python_reference_has_every_public_name(module_name):
     names = importlib.import_module(module_name).__all__
     documented = re.findall(rf"::: {module_name}\.(\w+) ", reference)
     assert sorted(documented) == sorted(names)
+
+
+@pytest.mark.parametrize("name", theory.__all__)
+def test_the_example_of_a_bound_prints_what_it_shows(name):
+    (example,) = doctest.DocTestFinder().find(getattr(theory, name))
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted > 0
+    assert result.failed == 0

@@ -35,8 +35,10 @@ class DomainRidgeCV(RegressorMixin, BaseEstimator):
         The values tried, in ascending order.
     errors_ : array of shape (domains, Cs)
         The mean absolute error on each domain when it was left out, with the domains sorted.
-    coef_, intercept_ : array of shape (features,), and float
-        These are as in `Ridge`.
+    coef_ : array of shape (features,)
+        The weights.
+    intercept_ : float
+        The intercept.
 
     Examples
     --------
@@ -67,6 +69,7 @@ class DomainRidgeCV(RegressorMixin, BaseEstimator):
         Returns
         -------
         self
+            The fitted estimator.
         """
         features, labels = validate_data(
             self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2

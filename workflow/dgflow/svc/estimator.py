@@ -41,8 +41,12 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         The accuracy on each domain when it was left out, with the domains in sorted order.
     temperature_ : float
         The number that the scores are divided by before the softmax.
-    classes_, coef_, intercept_ : arrays
-        These are as in `LinearSVC`.
+    classes_ : array of shape (classes,)
+        The classes, in sorted order.
+    coef_ : array
+        The weights, shaped as in `LinearSVC`.
+    intercept_ : array
+        The intercepts, shaped as in `LinearSVC`.
 
     Examples
     --------
@@ -72,6 +76,7 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         Returns
         -------
         self
+            The fitted estimator.
         """
         features, labels = validate_data(self, X, y, dtype=[np.float64, np.float32])
         check_classification_targets(labels)

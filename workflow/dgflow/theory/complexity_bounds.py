@@ -77,6 +77,12 @@ def generalisation_gap_bound(
     -------
     BoundTerms
         The four terms, whose `total` is the bound.
+
+    Examples
+    --------
+    >>> bound = generalisation_gap_bound(0.01, 0.3, domains=3, domain_size=1000)
+    >>> print(f"{bound.total:.3f}")
+    3.047
     """
     return _bound_terms(rademacher_mn, rademacher_n, domains, domain_size, delta, sampling_factor=3)
 
@@ -88,13 +94,27 @@ def erm_excess_risk_bound(
 
     Parameters
     ----------
-    rademacher_mn, rademacher_n, domains, domain_size, delta
-        These have the same meaning as in `generalisation_gap_bound`.
+    rademacher_mn : float
+        The Rademacher complexity of the class of models on a sample of all m · n examples.
+    rademacher_n : float
+        Its Rademacher complexity on a sample with one example from each of the n domains.
+    domains : int
+        The number n of training domains.
+    domain_size : int
+        The number m of examples in each.
+    delta : float, optional
+        The bound holds with probability at least 1 − 2 delta.
 
     Returns
     -------
     BoundTerms
         The four terms, whose `total` is the bound.
+
+    Examples
+    --------
+    >>> bound = erm_excess_risk_bound(0.01, 0.3, domains=3, domain_size=1000)
+    >>> print(f"{bound.total:.3f}")
+    2.238
     """
     return _bound_terms(rademacher_mn, rademacher_n, domains, domain_size, delta, sampling_factor=2)
 

@@ -115,6 +115,12 @@ def gap_bound(
     -------
     float
         The square root of the mixtures' χ² divergence times the variance of the risks.
+
+    Examples
+    --------
+    >>> bound = gap_bound([0.1, 0.3], train_mixture=[900, 100])
+    >>> print(f"{bound:.3f}")
+    0.080
     """
     domain_risks = np.asarray(risks, dtype=np.float64)
     train_weights = as_weights(train_mixture, len(domain_risks))

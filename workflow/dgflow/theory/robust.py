@@ -119,13 +119,25 @@ def equals_penalty(
 
     Parameters
     ----------
-    risks, rho, alpha, anchor
-        These have the same meaning as in `worst_case`.
+    risks : array-like of shape (n_domains,)
+        The risk of each domain.
+    rho : float
+        The radius of the region: Σ (q − anchor)² / anchor may be at most 2 rho.
+    alpha : float, optional
+        The smallest weight that a domain may get. It may be negative, or minus infinity.
+    anchor : array-like of shape (n_domains,), optional
+        The centre of the region, as positive weights that need not sum to 1. By default they are
+        equal.
 
     Returns
     -------
     bool
         True if the mixture that has the penalised risk stays above the floor, or if V is zero.
+
+    Examples
+    --------
+    >>> equals_penalty([0.25, 0.75], rho=0.125)
+    True
     """
     domain_risks, anchor_weights = _validate(risks, anchor, alpha)
     mean, variance = mean_and_variance(domain_risks, anchor_weights)
@@ -141,14 +153,25 @@ def rho_minus(risks: ArrayLike, alpha: float = 0.0, anchor: ArrayLike | None = N
 
     Parameters
     ----------
-    risks, alpha, anchor
-        These have the same meaning as in `worst_case`. The floor `alpha` must not be above the
-        anchor's smallest weight.
+    risks : array-like of shape (n_domains,)
+        The risk of each domain.
+    alpha : float, optional
+        The smallest weight that a domain may get. It must not exceed the anchor's smallest
+        weight.
+    anchor : array-like of shape (n_domains,), optional
+        The centre of the region, as positive weights that need not sum to 1. By default they are
+        equal.
 
     Returns
     -------
     float
         The radius ρ₋, which is infinite if all risks are equal.
+
+    Examples
+    --------
+    >>> radius = rho_minus([0.1, 0.2, 0.6])
+    >>> print(f"{radius:.3f}")
+    0.583
     """
     domain_risks, anchor_weights = _validate(risks, anchor, alpha)
     if alpha > anchor_weights.min():
@@ -168,13 +191,21 @@ def rho_plus(anchor: ArrayLike, alpha: float = 0.0) -> float:
 
     Parameters
     ----------
-    anchor, alpha
-        These have the same meaning as in `worst_case`.
+    anchor : array-like of shape (n_domains,)
+        The centre of the region, as positive weights that need not sum to 1.
+    alpha : float, optional
+        The smallest weight that a domain may get. It may be negative, or minus infinity.
 
     Returns
     -------
     float
         The radius ρ₊, beyond which the worst case grows no further.
+
+    Examples
+    --------
+    >>> radius = rho_plus(anchor=[5, 3, 2])
+    >>> print(f"{radius:.3f}")
+    2.000
     """
     raw_weights = np.asarray(anchor, dtype=np.float64)
     n_domains = raw_weights.size

@@ -32,6 +32,12 @@ def log_covering_number(
     -------
     float
         The natural logarithm of (1 + diameter · L / ε) ^ d.
+
+    Examples
+    --------
+    >>> bound = log_covering_number(parameters=10, diameter=2, lipschitz=1, epsilon=0.01)
+    >>> print(f"{bound:.3f}")
+    53.033
     """
     return parameters * math.log1p(diameter * lipschitz / epsilon)
 
@@ -72,6 +78,19 @@ def covering_risk_bound(
     -------
     float
         The bound.
+
+    Examples
+    --------
+    >>> bound = covering_risk_bound(
+    ...     risk=0.1,
+    ...     between_variance=0.01,
+    ...     within_variances=[0.09, 0.09],
+    ...     sizes=[50_000, 50_000],
+    ...     log_covering=50,
+    ...     epsilon=0.01,
+    ... )
+    >>> print(f"{bound:.3f}")
+    0.142
     """
     m_i, variances = _validate_per_domain(sizes, within_variances)
     m = m_i.sum()
@@ -104,13 +123,35 @@ def covering_excess_risk_bound(
     ----------
     best_variance : float
         The variance V of the best model in the class.
-    within_variances, sizes, log_covering, epsilon, loss_max, delta
-        These have the same meaning as in `covering_risk_bound`.
+    within_variances : array-like of shape (n_domains,)
+        The variance of the loss inside each domain.
+    sizes : array-like of shape (n_domains,)
+        The number of examples in each domain.
+    log_covering : float
+        The natural logarithm of the class's covering number, as from `log_covering_number`.
+    epsilon : float
+        The radius of that cover.
+    loss_max : float, optional
+        The loss lies between 0 and this value.
+    delta : float, optional
+        The bound holds with probability at least 1 − delta.
 
     Returns
     -------
     float
         The bound.
+
+    Examples
+    --------
+    >>> bound = covering_excess_risk_bound(
+    ...     best_variance=0.01,
+    ...     within_variances=[0.09, 0.09],
+    ...     sizes=[50_000, 50_000],
+    ...     log_covering=50,
+    ...     epsilon=0.01,
+    ... )
+    >>> print(f"{bound:.3f}")
+    0.047
     """
     m_i, variances = _validate_per_domain(sizes, within_variances)
     m = m_i.sum()
@@ -153,6 +194,12 @@ def rho_prime(
     -------
     float
         The radius ρ′.
+
+    Examples
+    --------
+    >>> radius = rho_prime(between_variance=0.04, alpha=-1, domains=3, smallest_share=0.2)
+    >>> print(f"{radius:.3f}")
+    0.018
     """
     if alpha > 0 or between_variance <= 0 or not 0 < smallest_share <= 1 / domains:
         raise ValueError("need alpha ≤ 0, a positive variance, and 0 < smallest_share ≤ 1/domains")
@@ -199,6 +246,20 @@ def localised_risk_bound(
     -------
     float
         The bound.
+
+    Examples
+    --------
+    >>> bound = localised_risk_bound(
+    ...     risk=0.1,
+    ...     between_variance=0.01,
+    ...     second_moments=[0.1, 0.1],
+    ...     sizes=[50_000, 50_000],
+    ...     fixed_point=1e-4,
+    ...     domain_fixed_points=[2e-4, 2e-4],
+    ...     t=5,
+    ... )
+    >>> print(f"{bound:.3f}")
+    0.239
     """
     m_i, moments = _validate_per_domain(sizes, second_moments)
     _, fixed_points = _validate_per_domain(sizes, domain_fixed_points)
