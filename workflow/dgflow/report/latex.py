@@ -103,9 +103,14 @@ def _split_rows(layout: TableLayout, max_lines: int) -> list[TableLayout]:
     parts: list[list[TableSection]] = [[]]
     lines_used = 0
     for section in layout.sections:
+        lines_by_row = [max(len(_wrap(cell.text)) for cell in row) for row in section.rows]
+        # A section that fits in one part is kept together.
+        section_lines = section_start_lines + sum(lines_by_row)
+        if section_lines <= lines_for_rows < lines_used + section_lines:
+            parts.append([])
+            lines_used = 0
         starts_section = True
-        for row in section.rows:
-            row_lines = max(len(_wrap(cell.text)) for cell in row)
+        for row, row_lines in zip(section.rows, lines_by_row, strict=True):
             lines_needed = row_lines + section_start_lines if starts_section else row_lines
             if lines_used > 0 and lines_used + lines_needed > lines_for_rows:
                 parts.append([])

@@ -12,7 +12,7 @@ from dgflow.core.names import displayed
 from dgflow.report.maths import Piece, parse_name, plain_name
 
 # A label can join several names, as in "ERM, balanced" or "fine-tuned ERM on resnet50 *".
-_BEFORE_A_NAME = r"(?:^|(?<=, )|(?<= on )|(?<=^fine-tuned )|(?<=^frozen ))"
+_BEFORE_A_NAME = r"(?:^|(?<=, )|(?<= on )|(?<=^fine-tuned ))"
 _AFTER_A_NAME = r"(?=$|, | on | \(| \*$)"
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -19,6 +20,8 @@ MISSING = "–"
 
 ORDERED_COLUMNS = ("Method", "Algorithm", "Candidate", "Model", "Backbone", "Dataset")
 """The config's `display_order` sorts rows by the names in these columns."""
+
+_SIGNED_INTERVAL = re.compile(r"[-+][\d.]+ to [-+][\d.]+")
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,9 @@ class Table:
     findings : sequence of str
         Paragraphs that say what the table shows. They precede it in the report, and are also in the
         file beside it.
+    caveats : sequence of str
+        Notes that a paper's reader needs too, such as that a row is not comparable with the others.
+        They are shown wherever `notes` are, and also end the caption in LaTeX and Markdown.
     csv_only_columns : sequence of str
         The names of those columns that only the CSV file has.
 
@@ -113,17 +119,18 @@ class Table:
     ranks_across: bool = False
     csv_only_rows: Sequence[Sequence[Entry]] = ()
     findings: Sequence[str] = ()
+    caveats: Sequence[str] = ()
     csv_only_columns: Sequence[str] = ()
 
     @property
     def legend(self) -> str:
-        """The caption, followed by the notes."""
-        return " ".join([self.caption, *self.notes])
+        """The caption, followed by the caveats and the notes."""
+        return " ".join([self.caption, *self.caveats, *self.notes])
 
     @property
     def paper_caption(self) -> str:
-        """The caption, followed by the meaning of any bold type and counts in the table."""
-        sentences = [self.caption]
+        """The caption, the caveats, and the meaning of any bold type and counts in the table."""
+        sentences = [self.caption, *self.caveats]
         if any(cell.is_best for row in self._layout().rows for cell in row):
             scope = "row" if self.ranks_across else "column"
             sentences.append(f"Bold marks the best score in each {scope}.")
@@ -162,8 +169,8 @@ class Table:
         csv_columns = []
         for index, name in enumerate(self.columns):
             csv_columns += self._csv_columns(name, [row[index] for row in rows])
-        if self.notes:
-            csv_columns.append(["Notes"] + [" ".join(self.notes)] * len(rows))
+        if notes := " ".join([*self.caveats, *self.notes]):
+            csv_columns.append(["Notes"] + [notes] * len(rows))
 
         buffer = io.StringIO()
         writer = csv.writer(buffer, lineterminator="\n")
@@ -221,9 +228,7 @@ class Table:
             heading = ": ".join(str(entries[index]) for index in heading_indices if entries[index])
             cells = self._section_cells([[row[index] for index in cell_indices] for row in rows])
             sections.append(TableSection(heading, cells))
-        is_numeric = [
-            any(isinstance(row[index], Number) for row in self.rows) for index in cell_indices
-        ]
+        is_numeric = [any(_is_numeric(row[index]) for row in self.rows) for index in cell_indices]
         return TableLayout([self.columns[index] for index in cell_indices], is_numeric, sections)
 
     def _section_cells(self, rows: Sequence[Sequence[Entry]]) -> list[list[TableCell]]:
@@ -250,6 +255,11 @@ class Table:
         if self.shows_n and entry.n is not None:
             text += f" (n={entry.n})"
         return text
+
+
+def _is_numeric(entry: Entry) -> bool:
+    """Return whether an entry is a number, or the interval of a difference."""
+    return isinstance(entry, Number) or _SIGNED_INTERVAL.fullmatch(entry) is not None
 
 
 def _best_score(entries: Sequence[Entry]) -> str | None:
