@@ -1,25 +1,58 @@
-"""The numbers in docs/time.md are those of the run in reproduction/time."""
+"""The commands of docs/tutorials/time.md work, and describe the run in reproduction/time."""
+
+import io
+import re
+import shlex
 
 import pandas as pd
+import yaml
 
-from helpers import ROOT
+from helpers import ROOT, completed, dgflow
 
 KEPT = ROOT / "reproduction/time"
-PAGE = " ".join((ROOT / "docs/time.md").read_text().split())
+PAGE = (ROOT / "docs/tutorials/time.md").read_text()
 
 
-def test_the_table_has_the_kept_scores():
-    table = pd.read_csv(KEPT / "compare_by_domain_bike.csv", dtype=str)
-    for row in table.filter(regex=r"^(Method|\d{4}-Q\d|Average)$").to_numpy():
-        assert f"| {' | '.join(row)} |" in PAGE
-    (recommended,) = pd.read_csv(KEPT / "leaderboard.csv").query("recommended").method
-    assert f"recommends `{recommended}`" in PAGE
+def shell_block(start):
+    """Return the page's one block of shell commands that starts with these words."""
+    blocks = re.findall(r"```sh\n(.*?)```", PAGE.replace("\\\n", ""), re.DOTALL)
+    (block,) = [block for block in blocks if block.startswith(start)]
+    return block
 
 
-def test_the_text_has_the_kept_bias_and_coverage():
+def arguments_of(subcommand):
+    """Return the arguments that the page gives to dgflow, beginning with this subcommand."""
+    return shlex.split(shell_block(f"dgflow {subcommand}"))[1:]
+
+
+def test_the_commands_lead_from_the_table_to_predictions(project, real_data):
+    # Every 19th hour still covers each quarter and each time of day.
+    hours = pd.read_csv(real_data / "tables/bike.csv.gz")
+    hours[::19].to_csv("bike.csv", index=False)
+    reduced = ["--methods", "forest", "--seeds", "1", "--cores", "1"]
+    dgflow(project, *arguments_of("compare"), *reduced)
+
+    written = yaml.safe_load((project / "config.yaml").read_text())
+    kept = yaml.safe_load((KEPT / "config.yaml").read_text())
+    assert written["datasets"]["bike"] == kept["datasets"]["bike"] | {"path": "bike.csv"}
+    assert written["studies"]["compare"]["splits"] == kept["studies"]["compare"]["splits"]
+
+    completed(["sh", "-c", shell_block("cat")], project)
+    lines = dgflow(project, *arguments_of("predict")).splitlines()
+    warnings = [line for line in lines if line.startswith("dgflow:")]
+    rows = [line for line in lines if line not in warnings]
+    night, morning, evening = pd.read_csv(io.StringIO("\n".join(rows)))["value"]
+    assert night < 100 < min(morning, evening)
+    assert any("'yr'" in warning for warning in warnings)
+
+
+def test_the_kept_run_shows_the_jump_that_the_tutorial_explains():
+    (recommended,) = pd.read_csv(KEPT / "leaderboard.csv").query("recommended")["method"]
+    assert recommended == "ensemble"
+
     errors = pd.read_csv(KEPT / "model_errors_bike.csv", index_col="Domain").drop("Average")
-    coverage = errors["Coverage (%)"]
-    others = coverage.drop("2012-Q1")
-    assert f"predicted {-errors.Bias['2012-Q1']} too few" in PAGE
-    assert f"covered only {coverage['2012-Q1']:.1f}%" in PAGE
-    assert f"against {others.min():.1f} to {others.max():.1f}%" in PAGE
+    jump = errors.loc["2012-Q1"]
+    assert jump["MAE"] > 2 * errors.loc["2011-Q4", "MAE"]
+    assert jump["Bias"] < -0.9 * jump["MAE"]
+    assert jump["Coverage (%)"] < 70
+    assert errors["Coverage (%)"].drop("2012-Q1").dropna().between(85, 95).all()
