@@ -57,7 +57,7 @@ def test_one_table_in_four_formats():
     ]
     assert r"| a\|b\_ \<i\> 5% \& \$x | – |" in table.markdown()
     assert r"a\textbar{}b\_ \textless{}i\textgreater{} 5\% \& \$x & -- \\" in table.latex()
-    assert r"=A1 & -15.00 $\pm$ 0.25 \\" in table.latex()
+    assert r"=A1 & $-$15.00 $\pm$ 0.25 \\" in table.latex()
     assert "<td>a|b_ &lt;i&gt; 5% &amp; $x</td>" in table.html()
 
 

@@ -8,6 +8,9 @@ from contextlib import chdir
 import numpy as np
 import pytest
 
+from dgflow.report.maths import ACCENTS, FONTS, FUNCTIONS
+from dgflow.report.names import DisplayNames
+from dgflow.report.symbols import SYMBOLS
 from dgflow.report.table import Number, Table
 from helpers import ODD_NAMES, blobs, completed, config_for, experiment, needs, run_here
 
@@ -44,7 +47,8 @@ def reported(request, tmp_path_factory):
         experiment("compare", **quick),
     )
     with chdir(folder):
-        run_here(config_for("toy.npz", *studies, seeds=[0, 1]))
+        display = {"display_names": {"IRM": r"IRM ($\lambda=10^2$)"}, "display_order": ["IRM"]}
+        run_here(config_for("toy.npz", *studies, seeds=[0, 1]) | display)
     return folder
 
 
@@ -68,17 +72,50 @@ def test_the_report_stands_alone_and_fits_the_window(reported, tmp_path, width):
 
 def check_that_tables_compile_and_fit(sources, folder):
     body = "\\clearpage\n".join(sources)
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\sloppy"
-    (folder / "all.tex").write_text(f"{start}\n{body}\\end{{document}}")
-    printed = completed(["pdflatex", "-halt-on-error", "all.tex"], folder, errors="replace")
-    assert "all.pdf (" in printed and "Overfull" not in printed and "too large" not in printed
-    assert (folder / "all.aux").read_text().count(r"\newlabel{tab:") == len(sources)
+    for columns in ("onecolumn", "twocolumn"):
+        start = rf"\documentclass[{columns}]{{article}}\usepackage{{booktabs,graphicx}}"
+        document = [start, r"\begin{document}\sloppy", body, r"\end{document}"]
+        (folder / "all.tex").write_text("\n".join(document))
+        printed = completed(["pdflatex", "-halt-on-error", "all.tex"], folder, errors="replace")
+        assert "all.pdf (" in printed and "Overfull" not in printed and "too large" not in printed
+        assert (folder / "all.aux").read_text().count(r"\newlabel{") == len(sources)
 
 
 @needs("pdflatex")
 def test_every_table_compiles_and_fits_the_page(reported):
     files = sorted(reported.glob("results/tables/*.tex"))
     check_that_tables_compile_and_fit([file.read_text() for file in files], reported)
+
+
+@needs("pdflatex")
+def test_every_figure_compiles_with_the_caption_beside_it(reported):
+    floats = []
+    for image in sorted(reported.glob("results/figures/*.pdf")):
+        caption = image.with_suffix(".notes.txt").read_text().splitlines()[-1]
+        graphic = rf"\includegraphics[width=\linewidth,height=3in,keepaspectratio]{{{image}}}"
+        floats.append(rf"\begin{{figure}}{graphic}{caption}\end{{figure}}")
+    check_that_tables_compile_and_fit(floats, reported)
+
+
+def test_no_table_or_caption_has_a_file_name_a_run_note_or_a_hyphen_for_minus(reported):
+    texts = [file.read_text() for file in reported.glob("results/tables/*.md")]
+    for file in reported.glob("results/figures/*.notes.txt"):
+        texts.append(file.read_text().splitlines()[-1])
+    unwanted = r"\.(csv|npz|yaml|parquet)\b|Reduced run|dgflow \w+ -|the table \w+_| -\d"
+    assert texts and not [text for text in texts if re.search(unwanted, text)]
+
+
+@needs("pdflatex")
+def test_all_the_maths_that_a_display_name_may_have_compiles(tmp_path):
+    formulas = [*SYMBOLS, *(f"{command} {{X}}" for command in (*FUNCTIONS, *FONTS, *ACCENTS))]
+    formulas += [r"\frac{1}{\sqrt{n}}", r"C'_{\text{a b}}", r"\{5\%\,\le 10^{-3}\}"]
+    names = DisplayNames({formula: f"${formula}$ {row}" for row, formula in enumerate(formulas)})
+    rows = [[formula, Number(-1)] for formula in formulas]
+    table = Table("Maths", " ".join(names.plain.values()), ["Name", "Value"], rows).renamed(names)
+    # Without the display names, the symbols are written from their Unicode forms.
+    symbols = Table("Symbols", " ".join(SYMBOLS.values()) + " R² 10⁻³ xᵢ 15°", ["Name"], [])
+    sources = [table.latex("maths", names), symbols.latex("symbols")]
+    check_that_tables_compile_and_fit(sources, tmp_path)
 
 
 @needs("pdflatex")

@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
 from dgflow.report.table import Table
+from dgflow.report.typography import html_with_minus_signs
 
 
 @dataclass(frozen=True)
@@ -55,4 +56,4 @@ def render_page(template: str = "report.html.jinja", /, **variables: object) -> 
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
-    return environment.get_template(template).render(variables)
+    return html_with_minus_signs(environment.get_template(template).render(variables))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dgflow.core.names import displayed
 from dgflow.evaluation.intervals import Interval
 from dgflow.report.style import BLUE, colour_and_marker, grid, label
 from dgflow.studies.across.verdicts import PooledClaim, pool_claims
@@ -28,7 +27,8 @@ def forest_plot(results: AnyReportData) -> Figure:
     """Draw a panel for each claim, with a row for each dataset and one for the typical effect."""
     claims = pool_claims(results)
     datasets = list(dict.fromkeys(results.options.pooled_as.values()))
-    row_names = [displayed(name, results.options.display_names) for name in datasets]
+    datasets.sort(key=lambda name: results.display.sort_key(results.display.show(name)))
+    row_names = [results.display.show(name) for name in datasets]
     row_names.append("Typical effect")
 
     n_panels = max(len(claims), 1)

@@ -138,14 +138,12 @@ def flagged_runs(results: AnyReportData) -> Table:
                 )
     return Table(
         title="Flagged runs",
-        caption=(
-            "Flagged runs stay in every table. linear_runs.csv, compare_runs.csv and trials.csv "
-            "name each of them."
-        ),
+        caption="Runs whose training or selection was unusual. They still count in every result.",
         columns=["Dataset", "Study", "Rule or algorithm", "Flag", "Flagged", "Out of", "Held out"],
         rows=rows,
         heading_columns=2,
-        notes=[] if rows else ["No run was flagged."],
+        caveats=[] if rows else ["No run was flagged."],
+        notes=["linear_runs.csv, compare_runs.csv and trials.csv name each run."] if rows else [],
     )
 
 
@@ -167,7 +165,7 @@ def data_problems(results: AnyReportData) -> Table:
         columns=["Dataset", "Kind", "Detail"],
         rows=problems,
         heading_columns=1,
-        notes=[] if problems else ["None were found."],
+        caveats=[] if problems else ["None were found."],
     )
 
 
