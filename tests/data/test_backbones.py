@@ -134,7 +134,7 @@ def test_torchvisions_named_weights_are_taken_from_its_cache(project, monkeypatc
 @pytest.mark.parametrize(
     ("saved", "model", "message"),
     [
-        ("resnet18", "resnet34", "never fills in random"),
+        ("resnet18", "resnet34", "lacks .* of the model's weights"),
         ("resnet34", "resnet18", "another architecture"),
         ("resnet18", "resnet50", "another architecture"),
         ("resnet18", "resnet81", "Did you mean 'resnet18'"),
@@ -154,7 +154,7 @@ def test_features_do_not_depend_on_the_threads():
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_asking_for_cuda_without_one_fails_clearly():
-    with pytest.raises(DgflowError, match=r"`device: cuda`, but this job finds no GPU"):
+    with pytest.raises(DgflowError, match=r"`device: cuda`, but no GPU"):
         extracted("resnet18_a1", device="cuda")
 
 

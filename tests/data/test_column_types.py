@@ -299,7 +299,7 @@ def test_a_grouped_fraction_shows_the_decimal_mark_of_its_file():
 def test_dates_in_both_orders_are_one_fault():
     message = refusal(saved(day=["24/03/2024", "03/24/2024"]))
     assert "\n" not in message
-    assert "Write every date in one way" in message
+    assert "2024-01-31" in message
 
 
 @pytest.mark.parametrize(

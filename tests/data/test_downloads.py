@@ -234,7 +234,7 @@ def test_a_downloads_duplicates_are_reported_and_can_be_dropped(server):
 
 def test_a_wrong_file_of_the_users_is_named_and_kept(server):
     write_files(Path("data/vlcs"), {"VLCS.tar.gz": b"mine"})
-    with pytest.raises(DgflowError, match=r"VLCS\.tar\.gz is there, but its md5"):
+    with pytest.raises(DgflowError, match=r"VLCS\.tar\.gz .*md5 checksum"):
         run_here(benchmark("vlcs", sources=[served_source(server, "vlcs", 0)]), "downloads")
     assert Path("data/vlcs/VLCS.tar.gz").read_bytes() == b"mine"
 

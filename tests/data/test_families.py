@@ -68,7 +68,7 @@ CONFIGS = {
 PICTURES = [picture(np.random.default_rng(seed), size=(SIDE, SIDE)) for seed in (0, 1)]
 UNIT = torch.tensor(np.stack(PICTURES)).permute(0, 3, 1, 2) / 255
 MEAN, STD = (torch.tensor(each).view(3, 1, 1) for each in IMAGENET)
-UNCHECKED = r"'vit_msn' has not been checked.*`accept: \[unchecked_family\]`"
+UNCHECKED = r"'vit_msn'.*`accept: \[unchecked_family\]`"
 
 
 def saved(family, **options):

@@ -87,7 +87,7 @@ def test_classes_that_differ_in_case_are_refused_until_renamed(project):
 
 
 def test_a_folder_of_classes_alone_is_explained(project):
-    with pytest.raises(DgflowError, match="Expected domain/class/image"):
+    with pytest.raises(DgflowError, match=r"no examples.*domain/class/image"):
         contents(write_files(project, FILES) / "a", judged=True)
 
 
@@ -116,7 +116,7 @@ def test_slugs_are_safe_and_distinct():
 @pytest.mark.parametrize("container", ["data.zip", "data.tar.gz"])
 def test_a_member_that_points_outside_is_refused(project, name, container):
     (project / container).write_bytes(packed(FILES | {name: b"x"}, container))
-    with pytest.raises(DgflowError, match="points outside its folder"):
+    with pytest.raises(DgflowError, match="outside the archive"):
         contents(project / container)
 
 
@@ -141,7 +141,7 @@ def test_limits_are_enforced_before_unpacking(project, monkeypatch):
     monkeypatch.setattr(archive, "UNPACKED_BYTES", 1000)
     monkeypatch.setattr(zipfile.ZipFile, "read", lambda *_: pytest.fail("unpacked"))
     (project / "data.zip").write_bytes(packed(FILES, "data.zip"))
-    with pytest.raises(DgflowError, match="passes the limit"):
+    with pytest.raises(DgflowError, match=r"too large.*limit"):
         contents(project / "data.zip")
     with pytest.raises(images.UnreadableImage, match=r"20000 × 20000 pixels is over the limit"):
         images.decode(b"P5 20000 20000 255\n")

@@ -67,7 +67,11 @@ def test_new_svmlight_rows_take_the_width_of_the_model_and_qid_is_their_group(tm
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("1 1:5 2:6", "from 0 or from 1.*`0:0`.*`3:0`"), ("1 4:1", "has 4"), ("a,b", "is not like")],
+    [
+        ("1 1:5 2:6", "from 0 or from 1.*`0:0`.*`3:0`"),
+        ("1 4:1", "has 4"),
+        ("a,b", "svmlight format"),
+    ],
 )
 def test_new_svmlight_rows_that_could_be_misread_are_refused(tmp_path, line, cause):
     (tmp_path / "t.svm").write_text(line)
@@ -78,7 +82,7 @@ def test_new_svmlight_rows_that_could_be_misread_are_refused(tmp_path, line, cau
 def test_a_missing_label_does_not_make_an_npy_take_its_counts_for_labels(tmp_path):
     for domain in FEATURES:
         np.save(tmp_path / domain, [[3, 0.5, 0], [4, 1.5, 1], [5, 2.5, np.nan]])
-    assert "does not show where its labels are" in refusal(tmp_path)
+    assert "_labels.npy" in refusal(tmp_path)
     examples = contents(tmp_path, columns={"label": "column 3"})
     assert [label for _, label, _ in examples] == ["0", "1", "0", "1"]
 
@@ -116,5 +120,5 @@ def test_tables_of_an_unknown_kind_are_not_called_images(tmp_path, pattern):
     write_tables(tmp_path, pattern)
     (tmp_path / "README.txt").write_text("Two sites.")
     message = refusal(tmp_path)
-    assert "no table of a known kind" in message
+    assert "no table in a supported format" in message
     assert pattern.format("south") in message

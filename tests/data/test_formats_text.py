@@ -90,10 +90,10 @@ def test_a_quote_after_spaces_is_no_part_of_its_cell(tmp_path, line):
         ("t.csv.zip", packed({"other.csv": b"a,b\n"}, "t.zip"), "no file called t.csv"),
         ("t.jsonl", '{"a": "Привет"}'.encode("cp1251"), "Save it in UTF-8.$"),
         ("t.csv.gz", gzip.compress(b"domain,label\na,b\n")[:-9], "cannot be read"),
-        ("t.jsonl", b'{"a": 1}\n[1]\n', "row 2 is no JSON object"),
-        ("t.arff", b"domain,label\na,b\n", "is not ARFF"),
+        ("t.jsonl", b'{"a": 1}\n[1]\n', "row 2 is not a JSON object"),
+        ("t.arff", b"domain,label\na,b\n", "`@attribute`"),
         ("t.arff", b"@attribute bag relational\n@data\n", "row 1.*relational"),
-        ("t.arff", b"@attribute a real\n@data\n{4 1}\n", "row 3 is not a sparse row"),
+        ("t.arff", b"@attribute a real\n@data\n{4 1}\n", "row 3 is not a valid sparse row"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

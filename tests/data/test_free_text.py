@@ -165,7 +165,7 @@ def test_each_file_has_its_own_encoding_unless_one_is_named():
 
     russian = "Очень хороший фильм"
     write_files(Path("other"), text_files(sentences()) | {"a/bad/x.txt": russian.encode("cp1251")})
-    assert "a/bad/x.txt is not UTF-8" in refusal("other")
+    assert "a/bad/x.txt cannot be decoded" in refusal("other")
     assert russian in texts_in("other", encoding="cp1251")
 
 

@@ -72,7 +72,7 @@ def test_domains_may_differ_in_their_extra_folders():
     ("pattern", "cause"),
     [
         ("{d}/{split}_images/{n:05}_{c}.png", "look like splits"),
-        ("{d}/{half}/{c}/{n}.png", "could be the classes"),
+        ("{d}/{half}/{c}/{n}.png", "either the classes or"),
         ("{d}/{d}_{c}/{n}.png", "shares no class"),
         ("{d}_{split}/{c}/{n}.png", "look like splits"),
         ("{d}/{c}-{n}.png", "no examples found"),

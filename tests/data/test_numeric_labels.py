@@ -61,14 +61,14 @@ def test_a_point_beside_decimal_commas_is_not_taken_for_a_decimal_mark():
     written = [f"{price:,}".replace(",", ".") for price in prices]
     assert prices.min() < 1000 < prices.max()
     TABLE.assign(label=written).to_csv("t.csv", index=False, sep=";", decimal=",")
-    assert "may mark decimals or thousands" in refusal("t.csv")
+    assert "thousands separator" in refusal("t.csv")
     np.testing.assert_array_equal(labels_as_jobs_read_them("t.csv", decimal=","), np.sort(prices))
 
 
 def test_a_comma_that_could_mean_either_is_asked_about():
     written = [f"{round(10 * value):,}" for value in TABLE.label]
     message = refusal(saved(label=written))
-    assert "may mark decimals or thousands" in message
+    assert "thousands separator" in message
     labels = labels_as_jobs_read_them("t.csv", decimal=".")
     np.testing.assert_array_equal(labels, np.sort([round(10 * value) for value in TABLE.label]))
 
@@ -127,8 +127,8 @@ def test_a_label_that_is_no_amount_is_named_and_can_be_left_out(stray):
         ([f"${value}" for value in TABLE.label], {}, "plain number with no unit"),
         (np.resize(["cat", "dog"], 270), {"task": "regression"}, "'cat'"),
         (np.full(270, 3.5), {"task": "regression"}, "every label is 3.5"),
-        (TABLE.label * 1e-12, {}, "smaller unit"),
-        (TABLE.label * 1e20, {"task": "regression"}, "larger unit"),
+        (TABLE.label * 1e-12, {}, "standard deviation"),
+        (TABLE.label * 1e20, {"task": "regression"}, "above the limit"),
     ],
 )
 def test_unusable_labels_are_refused_with_the_cause(labels, settings, cause):

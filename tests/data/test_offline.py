@@ -144,7 +144,7 @@ def test_a_clusters_job_stops_at_once_if_its_node_lacks_the_cache(mirror, monkey
     download_everything(mirror, name)
     shutil.rmtree(cache)
     monkeypatch.setenv("SLURM_JOB_ID", "1")
-    with no_network(), pytest.raises(DgflowError, match="HF_HOME and TORCH_HOME must be shared"):
+    with no_network(), pytest.raises(DgflowError, match="HF_HOME and TORCH_HOME"):
         run_what_is_outdated("features")
 
 

@@ -62,9 +62,9 @@ def test_dates_that_can_be_read_both_ways_need_day_first(tmp_path):
 @pytest.mark.parametrize(
     ("cell", "words"),
     [
-        ("soon", "row 5 has the domain 'soon', which is not a date"),
-        ("2020-02-30", "row 5 has the domain '2020-02-30', which is not a date"),
-        ("2020", "not a date within one month"),
+        ("soon", "row 5 has the domain 'soon'"),
+        ("2020-02-30", "row 5 has the domain '2020-02-30'"),
+        ("2020", "within a single month"),
         ("", "row 5 has no domain"),
         ("N/A", "row 5 has no domain"),
     ],
@@ -81,7 +81,7 @@ def test_a_bad_date_is_located_and_can_be_left_out(tmp_path, cell, words):
 
 
 def test_a_spreadsheets_count_of_days_is_named_as_the_cause(tmp_path):
-    assert "count of days" in refusal(saved(tmp_path, range(43831, 43900)), period="month")
+    assert "serial number" in refusal(saved(tmp_path, range(43831, 43900)), period="month")
 
 
 def test_many_dates_get_the_advice_to_set_a_period(tmp_path):

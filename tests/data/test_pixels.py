@@ -105,7 +105,7 @@ def test_the_range_reaches_features_fine_tuning_and_the_model():
     model = dgflow.load("results/models/linear/toy/raw.npz")
     for deep in (file, [Image.open(file)], [np.asarray(Image.open(file))]):
         assert (model.predict_proba(deep) == model.predict_proba([expected])).all()
-    with pytest.raises(dgflow.DgflowError, match="would decode flat or nearly black"):
+    with pytest.raises(dgflow.DgflowError, match="nearly black"):
         model.predict(tiff(expected, "u2"))
 
 

@@ -156,5 +156,5 @@ def test_a_model_warns_in_an_environment_that_differs(config, study):
     (path,) = Path("results/models").rglob("*.npz")
     with warnings.catch_warnings(action="error"):
         labels = dgflow.load(path).predict("data/a/cat")
-    with another_pillow(), pytest.warns(UserWarning, match="fixed image differ by"):
+    with another_pillow(), pytest.warns(UserWarning, match="different features"):
         assert np.array_equal(dgflow.load(path).predict("data/a/cat"), labels)

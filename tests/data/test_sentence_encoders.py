@@ -11,6 +11,8 @@ import torch
 import yaml
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules as reference_modules
+from transformers import AutoModel
+from transformers.utils.logging import is_progress_bar_enabled
 
 from dgflow.backbones.description import OWN_POOLING, Encoding, Origin
 from dgflow.backbones.hub import downloads_allowed
@@ -119,6 +121,15 @@ def test_further_modules_match_as_sentence_transformers_saves_them(tmp_path):
     assert embed(load(tmp_path / "saved")).shape == (len(TEXTS), 8)
 
 
+def test_loading_hides_only_its_own_progress_bar(folder, capsys):
+    capsys.readouterr()
+    load(folder)
+    assert "Loading weights" not in capsys.readouterr().err
+
+    AutoModel.from_pretrained(folder)
+    assert ("Loading weights" in capsys.readouterr().err) == is_progress_bar_enabled()
+
+
 def test_the_entry_overrides_the_files(folder):
     reference = SentenceTransformer(str(folder), device="cpu")
     reference.max_seq_length = 8
@@ -181,21 +192,21 @@ def test_an_unchecked_family_runs_only_if_accepted_and_is_not_exported(tmp_path)
     with pytest.raises(DgflowError, match="unchecked_family"):
         load(tmp_path)
     assert embed(load(tmp_path, checks=())).shape == (len(TEXTS), WIDTH)
-    with pytest.raises(DgflowError, match="cannot be stored"):
+    with pytest.raises(DgflowError, match="cannot be saved"):
         pack(tmp_path, checks=())
 
 
 def test_a_change_in_a_modules_folder_is_noticed(tmp_path):
     weights = fetch_encoder(ORIGIN, save_encoder(tmp_path))
     write_json(tmp_path / "1_Pooling/config.json", {"pooling_mode": "max"})
-    with pytest.raises(DgflowError, match="not the weights that were recorded"):
+    with pytest.raises(DgflowError, match="SHA-256"):
         load_encoder(LOCAL, weights, tmp_path)
 
 
 @pytest.mark.parametrize(
     ("part", "name", "value", "message"),
     [
-        ("transformer", "model_type", "rwkv", "not a checked family"),
+        ("transformer", "model_type", "rwkv", "'rwkv'"),
         ("transformer", "hidden_size", 4096, "its architecture needs"),
         ("transformer", "hidden_act", "owner/repository", "may not be"),
         ("settings", "layers", [{"kind": "Dense", "activation": "Module"}], "activation"),
@@ -215,7 +226,7 @@ def test_a_stored_encoder_with_wrong_arrays_is_refused(packed):
     options, arrays = packed
     for changes, message in [
         ({"tokenizer": arrays["tokenizer"][:100]}, "Cannot instantiate Tokenizer"),
-        ({"extra": np.zeros(1)}, "no use for the array extra"),
+        ({"extra": np.zeros(1)}, "unexpected array extra"),
     ]:
         with pytest.raises(DgflowError, match=message):
             unpack_encoder(options, arrays | changes, Path("model.npz"))

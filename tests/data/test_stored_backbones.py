@@ -250,7 +250,7 @@ def test_a_model_that_would_change_on_loading_is_not_exported(tmp_path, monkeypa
         "transformers_config",
         lambda options: allowed_config(options | {"hidden_act": "tanh"}),
     )
-    with pytest.raises(DgflowError, match="cannot be stored in a model's file"):
+    with pytest.raises(DgflowError, match="cannot be saved"):
         transformer(tmp_path, "vit_msn", VIT | {"initializer_range": 0.5})
 
 

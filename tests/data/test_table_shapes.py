@@ -35,7 +35,7 @@ def test_a_row_that_ends_before_a_feature_stops_a_run_until_it_is_accepted():
     table.to_csv("whole.csv", index=False)
     save_without_empty_ends(table)
     message = refusal("t.csv")
-    assert "t.csv, row 6 has 3 cells, the header 4" in message
+    assert "t.csv, row 6 has 3 cells, but the header has 4" in message
     (setting,) = offered(message, "accept")
     assert surveyed("t.csv", **setting).domains == surveyed("whole.csv").domains
 

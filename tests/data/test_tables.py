@@ -81,11 +81,11 @@ def test_columns_can_be_mapped_and_ignored(project):
         ("1e3", "1e99", "row 3, column 'f2'"),
         ("1e3", "1_0", "'f2' holds numbers, .* '1_0' in t.csv, row 3"),
         ("1e3", '"1,00"', "'1,00' in t.csv, row 3"),
-        ("1e3", "1,5", "row 3 has 5 cells, the header 4"),
+        ("1e3", "1,5", "row 3 has 5 cells, but the header has 4"),
         ("f2", "Label", "2 columns named 'label'"),
         (TEXT, "", "is empty"),
-        (TEXT, 'domain,label,f\na,x,"1,234"\na,y,5', "may mark decimals or thousands"),
-        (TEXT, "domain;label;f\na;x;1.234\na;y;5", "may mark decimals or thousands"),
+        (TEXT, 'domain,label,f\na,x,"1,234"\na,y,5', "thousands separator"),
+        (TEXT, "domain;label;f\na;x;1.234\na;y;5", "thousands separator"),
     ],
 )
 def test_faults_are_located(project, old, new, message):
@@ -99,8 +99,8 @@ def test_faults_are_located(project, old, new, message):
     [
         ({"X": [[1.0], [np.nan]]}, "row 1, column 0 is not a number"),
         ({"label": ["x"]}, "'label' has shape"),
-        ({"label": np.array(["x", "y"], object)}, "holds Python objects"),
-        ({"X": [1.0, 2.0]}, "examples × features"),
+        ({"label": np.array(["x", "y"], object)}, "Python objects"),
+        ({"X": [1.0, 2.0]}, "numeric matrix"),
     ],
 )
 def test_faults_in_an_npz_are_named(project, arrays, message):

@@ -78,7 +78,7 @@ def test_columns_are_joined_in_the_order_of_the_dataset():
 @pytest.mark.parametrize(
     ("inputs", "schema", "message"),
     [
-        (TEXTS, WITH_PRICE, "takes one with the columns title, body and price"),
+        (TEXTS, WITH_PRICE, "the columns title, body and price"),
         (pd.DataFrame({"comment": TEXTS}), TEXT_ONLY, "lacks the columns review"),
         (np.zeros((2, 3)), TEXT_ONLY, "the model takes text"),
         ({"review": TEXTS}, TEXT_ONLY, "not a dict"),

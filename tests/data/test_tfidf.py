@@ -94,7 +94,7 @@ def test_texts_without_a_word_are_an_error():
         (b"a\n\xff", [1.0, 1.0], "not text"),
         (b"a\nb", [1.0], "shape"),
         (b"a\nb", [1.0, np.nan], "not finite"),
-        (b"a\nb", [1.0, 1e300], "from 1 to"),
+        (b"a\nb", [1.0, 1e300], "'idf' .* range 1 to"),
     ],
 )
 def test_damaged_arrays_are_refused(vocabulary, idf, fault):

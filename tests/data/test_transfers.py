@@ -73,7 +73,7 @@ def test_the_drive_client_gives_the_file(server, faults):
         ("page", 1, "web page"),
         ("disguised page", 1, "web page"),
         ("wrong bytes", 1, "md5 checksum is"),
-        ("no byte", transfer.MAX_STALLED_ATTEMPTS, "was cut"),
+        ("no byte", transfer.MAX_STALLED_ATTEMPTS, "interrupted"),
     ],
 )
 def test_failures_are_bounded_named_and_leave_no_file(server, fault, requests, cause):

@@ -82,7 +82,7 @@ def test_confidence_is_used_where_it_came_closer():
     assert estimator.mean_error("other_domains") == pytest.approx(0.3)
     assert "3.0 points on average and 4.0 at most" in estimate.sentences[1]
     assert len(estimate.sentences) == 2
-    assert "chance alone adds about 23 points" in estimator.estimate(np.full(4, 0.7)).sentences[2]
+    assert "±23 points" in estimator.estimate(np.full(4, 0.7)).sentences[2]
     assert not estimator.estimate(np.full(1000, 0.7), is_shifted=True).is_trusted
 
 

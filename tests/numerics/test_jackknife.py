@@ -119,10 +119,14 @@ def test_the_expected_score_is_among_the_scores_on_the_test_domains():
 @pytest.mark.parametrize(
     ("metric", "scores", "text"),
     [
-        ("accuracy", [0.41, 0.6, 0.76, 0.94], "4 test domains are too few to predict the accuracy"),
-        ("log_loss", [0.2, 0.5, 1.4], "3 test domains are too few to predict the log loss"),
-        ("accuracy", [0.85, 0.86, 0.88], "On one new domain like these, expect "),
-        ("accuracy", [0.2, 0.9] * 10, "On one new domain like these, expect "),
+        (
+            "accuracy",
+            [0.41, 0.6, 0.76, 0.94],
+            "4 held-out domains are too few to predict the accuracy",
+        ),
+        ("log_loss", [0.2, 0.5, 1.4], "3 held-out domains are too few to predict the log loss"),
+        ("accuracy", [0.85, 0.86, 0.88], "On a new domain like these, expect "),
+        ("accuracy", [0.2, 0.9] * 10, "On a new domain like these, expect "),
     ],
 )
 def test_a_range_that_says_nothing_is_not_given(metric, scores, text):

@@ -82,11 +82,11 @@ def test_a_new_config_holds_the_flags(cli):
         ("--methods liner", "--methods: unknown method 'liner'. Did you mean 'linear'?"),
         ("--methods a],b:#", "--methods: unknown method 'a],b:#'"),
         ("--backbones dino2_small", "--backbones: unknown backbone 'dino2_small'"),
-        ("--backbones resnet18_a1", "--backbones: 'toy' holds ready features"),
+        ("--backbones resnet18_a1", "--backbones: 'toy' holds tabular features"),
         ("--metric acuracy", "--metric: 'acuracy' is not a choice. Did you mean 'accuracy'?"),
         ("--splits singel_source", "--splits: 'singel_source' is not a choice"),
         ("--seeds 0", "--seeds: should be a number of seeds"),
-        ("--seeds 1 2 3", "--seeds takes the number of seeds and not a list"),
+        ("--seeds 1 2 3", "--seeds takes the number of seeds"),
         ("--seeds 99999999999", "Run fewer seeds"),
     ],
 )

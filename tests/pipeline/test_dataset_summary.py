@@ -36,7 +36,7 @@ def words_by_first(printed):
 def advice_in(printed):
     """Return the settings and the flags with which a refusal ends."""
     _, block = printed.split(ADVICE_HEADING)
-    settings, flags = block.split("As flags, that is:\n")
+    settings, flags = block.split("Or use these flags:\n")
     return yaml.safe_load(settings), shlex.split(flags)
 
 
@@ -140,11 +140,11 @@ def test_one_round_of_advice_is_enough_for_real_tables(cli, real_data, file, rol
     Path("raw.csv").write_bytes(b"".join(lines[:10_000]))
     settings, flags = advice_in(cli("check", "raw.csv", "--columns", *roles.split(), status=1))
     assert settings["ignore_columns"] == ignored
-    assert "Nothing here would stop a run" in cli("check", "raw.csv", *flags)
+    assert "ready to use" in cli("check", "raw.csv", *flags)
 
 
 def test_compare_prints_the_summary_every_time_and_reads_the_table_once(cli, monkeypatch):
-    summary, _ = cli("check", table()).split("\nNothing here")
+    summary, _ = cli("check", table()).split("\nThe dataset is ready")
     readings = []
     check_dataset = survey.check_dataset
 

@@ -54,7 +54,7 @@ def test_small_shares_hold_a_rare_class_as_often_as_the_domains_do():
 
 
 def test_a_domain_that_is_smaller_than_was_planned_is_refused():
-    with pytest.raises(DgflowError, match=r"has 3 examples.*Lower `example_counts`"):
+    with pytest.raises(DgflowError, match=r"only 3 examples.* `example_counts`"):
         sample_of_domains(np.zeros(3, int), [np.arange(3)], 1, 4, seed=0)
 
 

@@ -39,7 +39,7 @@ def test_every_kind_of_job_is_estimated_on_one_screen(project, cli):
     lines = cli("estimate", "--cores", "3").splitlines()
     names = {line.split("  ")[0] for line in lines}
     assert {"linear", "complexity", "variance", "simulation", "data and features"} <= names
-    assert len(lines) < 24 and "for 3 cores" in lines[-2] and "downloads of shapes" in lines[-1]
+    assert len(lines) < 24 and "for 3 cores" in lines[-2] and "download shapes" in lines[-1]
 
 
 def test_the_disk_is_near_what_a_run_takes(project):

@@ -181,7 +181,7 @@ def test_rows_that_repeat_by_chance_are_kept_and_a_copied_sample_is_not(evaluate
     trained, new = answers(300, seed=0), answers(150, seed=1).assign(domain="z")
     result = evaluate("answers", new)
     assert (result["examples"], result["seen_in_training"]) == (150, 0)
-    assert "chance explains" in result["notes"][0]
+    assert "identical to a training row" in result["notes"][0]
     assert {entry["name"] for entry in result["classes"]} == {"agrees", "disagrees"}
 
     assert evaluate("answers", trained.sample(150, random_state=0))["seen_in_training"] == 150
@@ -284,7 +284,7 @@ def test_images_are_labelled_by_their_folders_and_recognised_under_other_names(e
         assert other["log_loss"] == pytest.approx(result["log_loss"])
 
     pixels = evaluate("images", np.stack(opened), labels)
-    assert pixels["seen_in_training"] is None and "Not compared" in str(pixels["warnings"])
+    assert pixels["seen_in_training"] is None and "Could not check" in str(pixels["warnings"])
     assert "no subfolder" in evaluate("images", "by_domain/y/dog")["notes"][0]
 
 
@@ -336,7 +336,7 @@ def test_a_model_of_an_earlier_release_is_scored_with_a_warning(project):
 def test_the_page_replaces_only_its_own_kind_and_a_failure_to_write_loses_nothing(evaluate):
     Path("evaluation.html").write_text("mine")
     assert [evaluate("patients", NEW)["page"] for _ in range(2)] == ["evaluation-2.html"] * 2
-    with pytest.raises(dgflow.DgflowError, match="not the page of an earlier evaluation"):
+    with pytest.raises(dgflow.DgflowError, match="not an evaluation page"):
         evaluate("patients", NEW, page="evaluation.html")
     unwritten = evaluate("patients", NEW, page="evaluation.html/below/a/file.html")
     assert unwritten["page"] is None and "not written" in unwritten["warnings"][-1]
@@ -416,7 +416,7 @@ def test_true_values_in_other_units_get_a_warning(evaluate):
 
 def test_an_absent_class_is_named(evaluate):
     assert "lack" not in str(evaluate("patients", NEW)["notes"])
-    assert "These examples lack '0'" in str(evaluate("patients", NEW[NEW.sick == 1])["notes"])
+    assert "no examples of '0'" in str(evaluate("patients", NEW[NEW.sick == 1])["notes"])
 
 
 @pytest.mark.filterwarnings("ignore::dgflow.ShiftWarning")
@@ -427,15 +427,15 @@ def test_a_class_above_the_overall_accuracy_is_not_called_weak(models, evaluate)
     labels[np.flatnonzero(labels == first)[:1]] = second
     labels[np.flatnonzero(labels == first)[1:]] = third
     summary = " ".join(evaluate("blobs", features, labels)["summary"])
-    assert re.search(rf"lowest on '{third}' \([^)]*\)\.", summary)
+    assert re.search(rf"lowest accuracy are '{third}' \([^)]*\)\.", summary)
 
 
 @pytest.mark.filterwarnings("ignore::dgflow.ShiftWarning")
 def test_it_says_if_the_inputs_own_commonest_class_would_beat_the_model(evaluate):
-    assert "would beat" not in str(evaluate("patients", NEW)["summary"])
+    assert "beats the model" not in str(evaluate("patients", NEW)["summary"])
     mostly_well = NEW.assign(sick=(np.arange(len(NEW)) % 10 == 0).astype(int))
     result = evaluate("patients", mostly_well)
     assert result["constant"]["answer"] == "1"
-    assert "'0', and always answering that would beat the model, with 90.0%" in str(
+    assert "'0'. Always predicting it would score 90.0%, which beats the model" in str(
         result["summary"]
     )

@@ -134,7 +134,7 @@ def test_a_stack_that_runs_out_halfway_through_a_step_is_halved(
     with fake_gpu():
         job.assert_is_the_cpus(job.run_on_gpu())
     assert stack_sizes[:3] == ([6, 3, 1] if failing_update == 4 else [6, 3, 3])
-    assert capsys.readouterr().out.count("Out of GPU memory; going on with") == 1
+    assert capsys.readouterr().out.count("Out of GPU memory") == 1
 
 
 def test_running_out_while_the_second_trial_is_set_up_leads_to_one_at_a_time(

@@ -159,7 +159,7 @@ def test_predict_waits_for_full_cards_and_then_stops(project, monkeypatch, cli):
     monkeypatch.setattr("dgflow.core.gpus.time", SimpleNamespace(sleep=lambda _: None))
     monkeypatch.setattr("dgflow.core.gpus.PAUSE_SECONDS", 300)
     said = cli("predict", FIXTURES / "models/linear.npz", PROJECT / "sources/images/a", status=2)
-    assert re.search("no room .* Waiting for up to 10 minutes.\n.* did not change in 10 min", said)
+    assert re.search("other programs .* up to 10 minutes.\n.* gave up .* 10 minutes", said)
     assert "CPU" not in said and not gpus._held_locks
 
 
@@ -172,7 +172,7 @@ def test_a_card_that_is_taken_at_the_first_probe_is_no_reason_for_the_cpu(monkey
 
     monkeypatch.setattr("dgflow.jobs.device._compute_on_gpu", fail)
     monkeypatch.setattr("dgflow.core.gpus.time", SimpleNamespace(sleep=lambda _: None))
-    with pytest.raises(DgflowError, match=r"^other programs leave no room on the GPU"):
+    with pytest.raises(DgflowError, match=r"^other programs .* GPU's memory"):
         available_device("auto", "a test")
 
 
@@ -194,7 +194,7 @@ def test_a_card_that_cannot_be_used_is_let_go_and_stops_a_clusters_job(project, 
     with pytest.raises(DgflowError, match=r"`device: cuda`, but torch cannot use the GPU"):
         claim_device("cuda")
     monkeypatch.setenv("SLURM_JOB_GPUS", "0")
-    with pytest.raises(DgflowError, match=r"the cluster gave this job a card, but torch cannot"):
+    with pytest.raises(DgflowError, match=r"the cluster gave this job a GPU, but torch cannot"):
         claim_device("auto")
     assert claim_device("cpu").type == "cpu"
 
@@ -204,8 +204,8 @@ def test_the_gpu_check_needs_neither_snakemake_nor_pydantic():
     without = "import sys; sys.modules.update(snakemake=None, pydantic=None, pytest=None)"
     command = [sys.executable, "-c", f"{without}; import dgflow.__main__", "check-gpu"]
     message = completed(command, ROOT / "workflow", succeeds=False)
-    assert message.startswith("dgflow: this command checks a GPU, but torch cannot use the GPU")
-    assert message.strip().endswith("Run where one works.")
+    assert message.startswith("dgflow: this command needs a GPU, but torch cannot use the GPU")
+    assert message.strip().endswith("a working GPU.")
 
 
 @pytest.fixture
@@ -227,7 +227,7 @@ def held(project, monkeypatch):
 
 def test_predict_takes_the_cpu_while_a_sweep_holds_the_cards_and_says_so(held, cli):
     rows = rows_of(cli("predict", FIXTURES / "models/linear.npz", PROJECT / "sources/images/a"))
-    assert rows and "hold every GPU, so this runs on the CPU" in cli.said and not held[1].closed
+    assert rows and "every GPU, so this runs on the CPU" in cli.said and not held[1].closed
 
 
 def test_waiting_for_a_card_is_said_and_a_process_never_waits_for_its_own(held, capsys):

@@ -150,7 +150,7 @@ def test_parts_that_store_their_rows_in_different_orders_are_matched(copied):
 
 def test_a_part_from_another_environment_stops_the_run(copied):
     rewrite(FEATURES / "vit/b.parquet", probe=[1.0, 2.0, 3.0, 4.0])
-    with pytest.raises(dgflow.DgflowError, match="images/vit come from environments"):
+    with pytest.raises(dgflow.DgflowError, match=r"images/vit .* different environments"):
         run_what_is_outdated("models")
 
 
@@ -177,8 +177,8 @@ def test_two_names_for_one_network_are_not_joined(copied):
         (["vit+larg"], {}, r"unknown backbone 'larg' in 'vit\+larg'. Did you mean 'large'\?"),
         (["vit+"], {}, "needs a backbone on each side"),
         (["vit+large+vit"], {}, "joins 'vit' with itself"),
-        (["raw+vit"], {"datasets": ["table"]}, "ready features, not images. Use .* 'raw' alone"),
-        (["vit+large"], {"finetune": True}, r"finetune: 'large\+vit' joins frozen features"),
+        (["raw+vit"], {"datasets": ["table"]}, "features, not images. Use .* 'raw' alone"),
+        (["vit+large"], {"finetune": True}, r"finetune: 'large\+vit' is a joined backbone"),
     ],
 )
 def test_a_join_that_cannot_be_made_is_explained(project, backbones, settings, message):
@@ -193,7 +193,7 @@ def test_a_backbone_whose_own_name_has_a_plus_is_not_split(project):
     plan = planned_with(["large+vit"], config)
     assert not plan.jobs.of(JoinFeatures)
     assert {job.spec.encoding.shape for job in plan.jobs.of(ExtractFeatures)} == {(2, 2, 3)}
-    with pytest.raises(dgflow.DgflowError, match=r"with your own backbone 'large\+vit'"):
+    with pytest.raises(dgflow.DgflowError, match=r"your own backbone 'large\+vit'"):
         planned_with(["vit+large"], config)
 
 

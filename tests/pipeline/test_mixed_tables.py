@@ -163,7 +163,7 @@ def test_a_new_category_counts_as_a_rare_one_and_a_gap_as_the_median(results, ki
     def probabilities(**cells):
         return model.predict_proba(rows.assign(**cells))
 
-    with pytest.warns(UserWarning, match="knows none of the values in the column 'ward'"):
+    with pytest.warns(UserWarning, match="none of the categories in the column 'ward'"):
         of_new_ward = probabilities(ward="never seen")
         np.testing.assert_array_equal(of_new_ward, probabilities(ward="tent"))
     assert not np.allclose(of_new_ward, probabilities(ward="None"))
@@ -180,7 +180,7 @@ def test_a_new_row_that_has_lost_a_cell_gets_no_label(results, project):
         "ward,smokes,admitted,dose,age\nnorth,true,,5000,30\neast,true,,30\n"
     )
     model = dgflow.load(results / "models" / MODELS["linear"])
-    with pytest.warns(UserWarning, match="row 3 has 4 cells, the header 5"):
+    with pytest.warns(UserWarning, match="row 3 has 4 cells, but the header has 5"):
         assert model.predict("new.csv").tolist() == ["ill", ""]
 
 
@@ -215,7 +215,7 @@ def test_a_model_of_complete_numbers_fills_in_a_gap_unless_it_is_old(project):
     np.testing.assert_allclose(model.predict_proba(table.assign(dose=np.nan)), filled, atol=1e-6)
 
     old = dgflow.load(FIXTURES / "comparison/format_3/models/compare/table/raw/linear.npz")
-    with pytest.raises(dgflow.DgflowError, match="'f2' is missing, and this model cannot fill it"):
+    with pytest.raises(dgflow.DgflowError, match="missing value in the column 'f2'"):
         old.predict(pd.DataFrame({"f0": [1.0], "f1": [1.0], "f2": [np.nan], "f3": [1.0]}))
 
 
@@ -266,11 +266,11 @@ def test_the_report_says_how_the_model_reads_raw_rows(results):
     [
         ("medians", lambda medians: [np.nan, *medians[1:]], "medians` must be finite"),
         ("medians", lambda medians: medians[1:], "medians` must be one for each column"),
-        ("kept", lambda kept: kept[1:], r"gives \d+ features, and its weights take"),
-        ("kept", lambda kept: [*kept[1:], 10**6], "kept` must be rising positions below"),
+        ("kept", lambda kept: kept[1:], r"gives \d+ features, but its weights take"),
+        ("kept", lambda kept: [*kept[1:], 10**6], "kept` must be increasing positions below"),
         ("kept", lambda kept: [], "kept` must not be empty"),
         ("columns", lambda columns: columns[::-1], "must match `feature_names`"),
-        ("columns", lambda columns: [c | {"type": "text"} for c in columns], "type` is wrong"),
+        ("columns", lambda columns: [c | {"type": "text"} for c in columns], "type` is invalid"),
         (
             "columns",
             lambda columns: [c | {"categories": ["a", "a"]} for c in columns],

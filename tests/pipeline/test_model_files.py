@@ -82,7 +82,7 @@ def test_labels_have_their_type_and_an_unlabelled_example_has_no_class(label_typ
     assert (model.predict_frame(FRAME).label == y_true).all()
 
     incomplete = FRAME.assign(f3=[np.nan, *FRAME.f3[1:]])
-    with pytest.warns(UserWarning, match="example 1 .* 'f3' is missing"):
+    with pytest.warns(UserWarning, match="example 1 has a missing value .* 'f3'"):
         for y_pred in (model.predict(incomplete), model.predict_frame(incomplete).label):
             assert y_pred[0] not in classes
             assert (y_pred == y_true).mean() == 59 / 60
@@ -144,7 +144,7 @@ def test_a_huge_feature_is_not_labelled(cli, kind, value, message):
 )
 def test_an_accepted_huge_feature_is_not_labelled_if_it_overflows(kind, arrays, message):
     model = dgflow.load(edited(kind, arrays=arrays), accept=["huge_values"])
-    with pytest.warns(UserWarning, match=f"example 2 cannot be labelled: .*{message}"):
+    with pytest.warns(UserWarning, match=f"example 2 cannot be predicted: .*{message}"):
         table = model.predict_frame(FRAME[:3].assign(f0=[0, 1e36, 0]))
     assert table.label[1] == ""
     expected = model.predict_frame(FRAME[:3].assign(f0=0))
@@ -156,7 +156,7 @@ def test_a_row_that_an_estimator_refuses_does_not_stop_the_others():
     estimator.fit(FRAME.to_numpy() + 9, LABELS)
     arrays = holding(estimator) | {"centre": np.zeros(4), "scale": np.ones(4)}
     model = dgflow.load(edited("estimator", arrays=arrays))
-    with pytest.warns(UserWarning, match="example 1 cannot be labelled.*strictly positive"):
+    with pytest.warns(UserWarning, match="example 1 cannot be predicted.*strictly positive"):
         y_pred = model.predict(FRAME[:3].add([-9, 9, 9], axis=0))
     assert y_pred.tolist() == ["", *estimator.predict(FRAME.to_numpy()[1:3] + 9).astype(str)]
 
@@ -204,21 +204,21 @@ def test_a_wrong_field_is_named(kind, field, value):
     ("kind", "fields", "message"),
     [
         ("linear", {"method_kind": "oracle"}, "does not know the kind of method 'oracle'"),
-        ("linear", {"method_kind": "estimator"}, "does not: coef and intercept"),
-        ("linear", {"classes": ["a", "b"]}, r"'coef' has the shape \(3, 4\), and not \(2, any\)"),
+        ("linear", {"method_kind": "estimator"}, "unexpected arrays: coef and intercept"),
+        ("linear", {"classes": ["a", "b"]}, r"'coef' has the shape \(3, 4\).* \(2, any\)"),
         ("linear", {"classes": ["1", "01", "2"], "label_type": "integer"}, "all be different"),
         ("linear", {"label_type": "boolean"}, "must be of the type boolean"),
         ("linear", {"calibration": None, "class_offsets": [0, 0, 1]}, "with a `calibration`"),
-        ("linear", {"feature_names": ["f0"]}, "names 1 features, and its weights take 4"),
-        ("linear", {"normalise": "none"}, "does not: centre and scale"),
+        ("linear", {"feature_names": ["f0"]}, "names 1 features, but its weights take 4"),
+        ("linear", {"normalise": "none"}, "unexpected arrays: centre and scale"),
         ("linear", {"backbone.network.shape": [10**5, 10**5, 3]}, "its weights take 4"),
-        ("linear", {"backbone.network.library": "keras"}, "its `library` is 'keras'"),
-        ("study", {"backbone.network.image_size": 10**6}, "its `image_size` is 1000000"),
+        ("linear", {"backbone.network.library": "keras"}, "its `library` .* 'keras'"),
+        ("study", {"backbone.network.image_size": 10**6}, "its `image_size` .* 1000000"),
         ("linear", {"backbone": 3}, "not a valid model"),
         (
             "finetune",
             {"backbone.network.library": "timm", "backbone.network.model": "local-dir:here"},
-            "no path or address",
+            "not a path or a URL",
         ),
     ],
 )
@@ -230,10 +230,10 @@ def test_fields_that_contradict_the_rest_are_refused(kind, fields, message):
 @pytest.mark.parametrize(
     ("kind", "arrays", "message"),
     [
-        ("linear", {"head.weight": np.zeros((3, 4))}, "does not: head.weight"),
-        ("linear", {"backbone/layer": np.zeros(1)}, "does not: backbone/layer"),
+        ("linear", {"head.weight": np.zeros((3, 4))}, "unexpected arrays: head.weight"),
+        ("linear", {"backbone/layer": np.zeros(1)}, "unexpected arrays: backbone/layer"),
         ("linear", {"coef": None}, "lacks the array 'coef'"),
-        ("linear", {"coef": np.zeros((3, 4), complex)}, "holds complex128"),
+        ("linear", {"coef": np.zeros((3, 4), complex)}, "complex128"),
         ("linear", {"coef": np.full((3, 4), np.nan)}, "'coef' holds numbers that are not finite"),
         ("linear", {"intercept": np.zeros(1)}, "'intercept' has the shape"),
         ("linear", {"intercept": np.array([0, np.nan, 0])}, "not finite"),
@@ -258,7 +258,7 @@ def test_a_wrong_array_is_named(cli, kind, arrays, message):
 
 def test_a_backbone_that_does_not_fit_the_last_layer_is_refused():
     model = dgflow.load(edited("finetune", arrays={"coef": np.zeros((2, 5))}))
-    with pytest.raises(dgflow.DgflowError, match="gives 4 features, and its weights take 5"):
+    with pytest.raises(dgflow.DgflowError, match="gives 4 features, but its weights take 5"):
         model.predict(IMAGES)
 
 

@@ -327,7 +327,10 @@ def test_a_model_of_text_is_refused(cli):
     [
         (NearestCentroid(), "skl2onnx cannot convert its NearestCentroid"),
         # skl2onnx converts this one, but it weights the neighbours in another way.
-        (KNeighborsClassifier(weights="distance", algorithm="brute"), "answers differ from dgflow"),
+        (
+            KNeighborsClassifier(weights="distance", algorithm="brute"),
+            "predictions differ from dgflow",
+        ),
     ],
 )
 def test_an_estimator_without_a_faithful_conversion_is_refused(cli, estimator, reason):
@@ -354,7 +357,7 @@ def test_a_backbone_that_torch_cannot_convert_is_refused(cli, monkeypatch):
 def test_without_the_extra_the_command_says_what_to_install(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert_refused(
-        cli, STORED / "linear.npz", "needs onnxruntime. Install the extra `dgflow[onnx]`"
+        cli, STORED / "linear.npz", "needs onnxruntime. To install the extra `dgflow[onnx]`"
     )
 
 

@@ -77,7 +77,7 @@ def test_domains_of_two_precisions_are_not_used_together(images, monkeypatch):
     run_here(images(), "features")
     run_here(images(precision="bfloat16"), FEATURES.format("a"))
     monkeypatch.setattr("dgflow.inputs.features.extract", lambda *_: None)
-    with pytest.raises(DgflowError, match=r"in float32 and in bfloat16.*Set `precision`"):
+    with pytest.raises(DgflowError, match=r"float32.*bfloat16.*Set `precision`"):
         run_here(images(), "linear_runs")
 
 

@@ -114,7 +114,7 @@ def test_an_unreadable_file_is_named_and_the_others_are_scored(cli):
     )
     pd.testing.assert_frame_equal(printed(cli, "images", "new", status=1), before)
     assert all(
-        name in cli.said for name in ("a/bad.png is unreadable", "cut.png", "x.heic", "left out 2")
+        name in cli.said for name in ("a/bad.png is unreadable", "cut.png", "x.heic", "skipped 2")
     )
 
     with pytest.warns(UserWarning) as warned:
@@ -122,9 +122,7 @@ def test_an_unreadable_file_is_named_and_the_others_are_scored(cli):
         listed = load("images").predict_frame(["gone.png", "new/a/dog/0.png"])
     assert "gone.png is unreadable: No such file" in str(warned[-1].message)
     assert listed.label.tolist() == ["", "dog"] and listed.p_dog.isna().tolist() == [True, False]
-    assert "no examples that can be labelled" in cli(
-        "predict", "images.model.npz", "new/cut.png", status=2
-    )
+    assert "could be predicted" in cli("predict", "images.model.npz", "new/cut.png", status=2)
 
 
 def test_a_bad_row_is_named_and_the_others_keep_their_numbers(cli):
@@ -195,9 +193,9 @@ def test_a_row_that_equals_a_header_of_numbers_is_not_lost(cli):
     [
         ("unnamed", FRAME.iloc[:, ::-1], {}, "numbered out of order (f5, f4"),
         ("unnamed", pd.DataFrame(X).iloc[:, ::-1], {"index": False}, "numbered out of order (5, 4"),
-        ("unnamed", FRAME.iloc[:, 1:], {"index": False}, "takes 6 features, and new.csv has 5"),
-        ("unnamed", FRAME.iloc[:, 1:], {}, "row 2 has 6 numbers, and what stands above it"),
-        ("unnamed", FRAME, {"header": False}, "takes 6 features, and new.csv has 7"),
+        ("unnamed", FRAME.iloc[:, 1:], {"index": False}, "takes 6 features, but new.csv has 5"),
+        ("unnamed", FRAME.iloc[:, 1:], {}, "row 2 has 6 numbers, but the lines above it"),
+        ("unnamed", FRAME, {"header": False}, "takes 6 features, but new.csv has 7"),
         ("named", FRAME, {"header": False, "index": False}, "has no header to name its columns"),
         ("named", pd.DataFrame({"path": ["a.png"]}), {}, "lacks the feature columns f0"),
         ("images", pd.DataFrame({"photo": ["a.png"]}), {}, "no column 'file' that lists images"),
@@ -295,12 +293,12 @@ def test_an_array_of_no_axes_may_hold_a_path():
 @pytest.mark.parametrize(
     ("model", "given", "said"),
     [
-        ("unnamed", X[:, :5], "takes 6 features, and the input has 5"),
-        ("unnamed", "new", "cannot label images"),
-        ("unnamed", np.full((2, 6), np.nan), "example 1 has a feature that is not finite"),
-        ("unnamed", [None], "example 1 is no path, image or array"),
-        ("images", np.full((2, 192), 200), "Divide them by 255"),
-        ("images", np.zeros((2, 3, 8, 8)), "must be height × width"),
+        ("unnamed", X[:, :5], "takes 6 features, but the input has 5"),
+        ("unnamed", "new", "the input is images"),
+        ("unnamed", np.full((2, 6), np.nan), "example 1 has a missing value"),
+        ("unnamed", [None], "example 1 is not a path"),
+        ("images", np.full((2, 192), 200), "divide them by 255"),
+        ("images", np.zeros((2, 3, 8, 8)), "height, width, channels"),
         ("images", np.full((2, 8, 8, 3), -1.5), "must be from 0 to 1"),
         ("images", "nowhere", "does not exist"),
     ],

@@ -171,7 +171,7 @@ def test_a_changed_frame_is_run_and_the_earlier_results_are_kept(copied, capsys)
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"label": "ward"}, "whose label is 'ill' and not 'ward'"),
+        ({"label": "ward"}, "whose label is 'ill', not 'ward'"),
         ({"methods": "liner", "ignore_columns": "f0"}, "`methods`: unknown method 'liner'"),
     ],
 )
@@ -213,7 +213,7 @@ def test_settings_follow_the_call_until_the_config_is_edited(copied, plans):
 
     edited = config.read_text() + "# mine\n"
     config.write_text(edited)
-    with pytest.raises(dgflow.DgflowError, match="other settings than these arguments"):
+    with pytest.raises(dgflow.DgflowError, match="these arguments differ"):
         dgflow.compare(patients(), ignore_columns="f0", **arguments)
     dgflow.compare(patients(), ignore_columns="f1", **arguments | {"seeds": 2})
     assert plans[-1].units[0].experiment.seeds == [0, 1]

@@ -107,7 +107,7 @@ def test_a_row_that_cannot_be_predicted_keeps_its_place(project):
 
 
 def test_probabilities_are_refused_with_the_alternative(project):
-    with pytest.raises(DgflowError, match=r"predicts a number.*`low` and `high`"):
+    with pytest.raises(DgflowError, match=r"regression model.*`low` and `high`"):
         dgflow.load(MODEL).predict_proba(NEW_DOMAINS)
 
 

@@ -88,7 +88,7 @@ def test_rounds_are_added_by_the_same_rule_in_any_units(unit, n_rows, improving_
     ("change", "task", "message"),
     [
         ({}, Classification(2), "lacks the array 'class_shares'"),
-        ({"class_shares": np.ones(1)}, Regression(), "arrays that such a model does not"),
+        ({"class_shares": np.ones(1)}, Regression(), "unexpected arrays: class_shares"),
         ({"label_scaling": np.array([np.nan, 1])}, Regression(), "not finite"),
         ({"label_scaling": np.array([0.0, -1])}, Regression(), "negative standard deviation"),
     ],

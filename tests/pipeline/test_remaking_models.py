@@ -43,7 +43,7 @@ def test_a_comparisons_model_is_made_again_without_any_training(project):
     shutil.copy(FIXTURES / "comparison/format_2.yaml", "config.yaml")
     shutil.copytree(FIXTURES / "comparison/format_2", "results", copy_function=shutil.copyfile)
     before = trained_files()
-    with pytest.warns(UserWarning, match="review was set on only 2 domains"):
+    with pytest.warns(UserWarning, match="review .* only 2 domains"):
         follow_the_advice(
             project, "results/models/compare/table/raw/ERM.npz", pd.read_csv("table.csv")
         )

@@ -120,7 +120,7 @@ def test_the_sets_are_side_by_side_and_each_backbone_is_stored_and_run_once(fold
         ({"feature_sets": [[0], [1, 1], [2]]}, {}, "one or more different backbones"),
         ({"feature_sets": [[0, 1], [], [2]]}, {}, "one or more different backbones"),
         ({"feature_sets": [[0, 1], [2], [2]]}, {}, "all be different"),
-        ({"feature_sets": [[0, 1], [2]]}, {}, "backbones give 35 features, and its weights take"),
+        ({"feature_sets": [[0, 1], [2]]}, {}, "backbones give 35 features, but its weights take"),
         ({}, {"architecture": None}, "`other_backbones.1.architecture` must be given"),
         ({}, {"path": "elsewhere"}, "`other_backbones.1.path` must be null"),
         ({}, {"weights": None}, "unless all backbones take images"),

@@ -55,7 +55,7 @@ def test_a_rule_that_names_another_function_than_its_spec_is_refused(project):
     rules = checkout / "workflow/rules/linear.smk"
     rules.write_text(rules.read_text().replace(FitPath.RUN, "dgflow.elsewhere:fit"))
     printed = snakemake(stored_project(project), "--dry-run", checkout=checkout, succeeds=False)
-    assert f"a rule names dgflow.elsewhere:fit, but FitPath.RUN is {FitPath.RUN}" in printed
+    assert f"runs dgflow.elsewhere:fit, but FitPath.RUN is {FitPath.RUN}" in printed
 
 
 def test_planning_imports_no_heavy_library(project):

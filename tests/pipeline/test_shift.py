@@ -85,7 +85,7 @@ def test_ages_in_months_are_reported_and_rows_like_the_training_rows_are_not(mod
     assert said(model, rows) == said(model, patients()[:n_rows]) == []
     of_column, of_examples = said(model, rows.assign(age=12 * rows.age))
     assert of_column.startswith("the column 'age' is far outside its training range")
-    assert f"{12 * rows.age.max()} here, against 20 to 89 in training" in of_column
+    assert f"{12 * rows.age.max()} here, compared with 20 to 89 in training" in of_column
     assert of_examples.startswith(f"{n_rows} of {n_rows} example")
 
 
@@ -108,9 +108,9 @@ def test_unknown_categories_are_quoted_once(model):
     rows = patients(seed=1)
     of_column, _ = said(model, rows.assign(ward=rows.ward.replace("north", "N")))
     n_unknown = (rows.ward == "north").sum()
-    assert f"'ward' in {n_unknown} of 600 rows (such as N)" in of_column
+    assert f"'ward' has in {n_unknown} of 600 rows (such as N)" in of_column
     of_column, _ = said(model, rows.assign(ward="7"))
-    assert "knows none of the values in the column 'ward' (such as 7)" in of_column
+    assert "none of the categories in the column 'ward' (such as 7)" in of_column
 
 
 def test_missing_values_are_reported_only_beyond_what_training_had(model):
@@ -131,7 +131,7 @@ def test_a_gap_like_one_in_training_is_not_reported(project):
     model = exported("toy.csv", held_out=["a"])
     assert said(model, table[100:130]) == []
     (message,) = said(model, table[:100].assign(f0=np.nan))
-    assert message.endswith("No training domain lacked it in more than 10% of its rows.")
+    assert message.endswith("at most 10% of any domain's rows.")
 
 
 def test_later_dates_are_no_shift(model):
@@ -190,7 +190,7 @@ def test_features_are_compared_as_a_batch_and_one_by_one(features_model):
     one_class = features[(arrays["domain"] == "a") & (arrays["label"] == 0)]
     for batch in (features, features[:1], one_class, np.tile(features[0], (300, 1))):
         assert said(model, batch) == []
-    assert "further from the training data than any left-out" in said(model, features + 2)[0]
+    assert "further from the training data than any held-out" in said(model, features + 2)[0]
 
     features[7] *= 20
     with pytest.warns(dgflow.ShiftWarning, match="unlike anything in training: 8"):
@@ -240,7 +240,7 @@ def test_a_model_without_a_summary_is_silent_and_says_how_to_get_one(models, pro
     write_arrays(Path("old.npz"), header, kept)
     model = dgflow.load("old.npz")
     assert said(model, patients().assign(age=900)) == []
-    with pytest.warns(UserWarning, match="knows none of the values in the column 'ward'"):
+    with pytest.warns(UserWarning, match="none of the categories in the column 'ward'"):
         model.predict(patients().assign(ward="7"))
     assert "dgflow run --force" in cli("predict", "old.npz", "any.csv", "--unusual", status=2)
 
@@ -271,7 +271,7 @@ def test_a_row_without_any_value_is_unusual_and_one_with_a_gap_is_not(model):
 
 def test_a_review_says_so_if_its_threshold_rests_on_one_test_domain(models, model):
     rows = patients(seed=1)[:20]
-    with pytest.warns(UserWarning, match="only one domain.* one new domain in 2"):
+    with pytest.warns(UserWarning, match="only 1 domain.* 1 in 2 new domains"):
         model.predict_frame(rows, target_accuracy=0.9)
     # This one is tested on one domain too, but its threshold was set on all three.
     dgflow.load(models / "linear/toy/raw.npz").predict_frame(rows, target_accuracy=0.9)
@@ -304,5 +304,5 @@ def test_one_category_in_another_spelling_is_named(project):
     model = exported("toy.csv", method="linear", held_out=["a"], log2_c=[0])
     for spelling in ("North", "north.", "ｎｏｒｔｈ"):
         table.loc[0, "ward"] = spelling
-        with pytest.warns(UserWarning, match=f"'ward' has '{spelling}'.* If that means 'north'"):
+        with pytest.warns(UserWarning, match=f"'ward' .* '{spelling}'.* 'north'"):
             model.predict(table)

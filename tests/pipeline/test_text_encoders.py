@@ -27,7 +27,7 @@ from text_encoders import WIDTH, save_encoder
 
 pytestmark = [
     pytest.mark.xdist_group("text_encoders"),
-    pytest.mark.filterwarnings("ignore:.* texts short"),
+    pytest.mark.filterwarnings("ignore:.* truncated .* texts"),
 ]
 
 MAX_WORDS = 12
@@ -158,15 +158,15 @@ def test_a_single_model_predicts_what_it_does_on_the_stored_features(backbone):
 
 def test_a_model_takes_plain_strings_and_says_how_many_were_cut():
     texts = ["great good fine the great was good fine", "awful bad poor " * 10]
-    with pytest.warns(UserWarning, match="first cut 1 of 2 texts short, at its limit of 14 tokens"):
+    with pytest.warns(UserWarning, match="first truncated 1 of 2 texts to its limit of 14 tokens"):
         assert dgflow.load(PLAIN_MODEL).predict(texts).tolist() == ["up", "down"]
 
 
 def test_each_text_that_was_cut_is_counted_once_for_the_report():
     n_cut = sum(len(text.split()) > MAX_WORDS for text in reviews().review)
     assert describe_cut_texts(Path("results/features/mixed").glob("*/*.parquet")) == [
-        f"In mixed, first cut {n_cut} of 120 texts short, at its limit of 14 tokens.",
-        "In mixed, second cut 0 of 120 texts short, at its limit of 24 tokens.",
+        f"In mixed, first truncated {n_cut} of 120 texts to its limit of 14 tokens.",
+        "In mixed, second truncated 0 of 120 texts to its limit of 24 tokens.",
     ]
 
 
@@ -223,13 +223,13 @@ def test_a_damaged_model_is_refused(tmp_path, change, message):
 @pytest.mark.parametrize(
     ("study", "dataset", "backbone", "settings", "message"),
     [
-        ("compare", "plain", "dinov2_small", {}, "reads images, and 'plain' holds text"),
+        ("compare", "plain", "dinov2_small", {}, "reads images, but 'plain' holds text"),
         ("compare", "plain", "raw", {}, "holds only text"),
-        ("compare", "plain", "minilm+tfidf", {}, "'tfidf' is no sentence encoder"),
-        ("compare", "plain", "minilm", {"finetune": True}, "only backbones for images can be"),
-        ("compare", "images", "minilm", {}, "reads text, and 'images' holds images"),
-        ("compare", "numbers", "tfidf", {}, "no column of 'numbers' was taken for text"),
-        ("linear", "plain", "tfidf", {}, "only the study `compare`"),
+        ("compare", "plain", "minilm+tfidf", {}, "'tfidf' is not a sentence encoder"),
+        ("compare", "plain", "minilm", {"finetune": True}, "only image backbones can be"),
+        ("compare", "images", "minilm", {}, "reads text, but 'images' holds images"),
+        ("compare", "numbers", "tfidf", {}, "no text column .*'numbers'"),
+        ("linear", "plain", "tfidf", {}, "only the `compare` study"),
     ],
 )
 def test_a_backbone_that_does_not_suit_is_refused(
@@ -255,7 +255,7 @@ def test_a_backbone_that_does_not_suit_is_refused(
     [
         ({"library": "sentence_transformers"}, "needs `model`"),
         ({"library": "sentence_transformers", "model": "a/b", "image_size": 8}, "`image_size`"),
-        ({"library": "timm", "model": "resnet18", "prefix": "a"}, "no use for `prefix`"),
+        ({"library": "timm", "model": "resnet18", "prefix": "a"}, "`prefix` does not apply"),
         ({"library": "timm", "model": "resnet18", "pooling": "max"}, "only a sentence encoder"),
     ],
 )

@@ -172,7 +172,7 @@ def test_only_code_that_reads_files_loses_the_runs_that_no_guard_watched(source,
 
 @pytest.mark.parametrize(
     ("declared", "message"),
-    [("['gone.txt']", "does not exist"), ("['..']", "holds dgflow's results"), ("[1]", "strings")],
+    [("['gone.txt']", "does not exist"), ("['..']", "dgflow's results"), ("[1]", "strings")],
 )
 def test_a_declaration_that_cannot_work_is_refused(declared, message):
     FILE.write_text(f"TRACKED_FILES = {declared}")

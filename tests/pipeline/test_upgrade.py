@@ -195,7 +195,7 @@ def test_models_without_calibration_open_and_say_how_to_get_probabilities(projec
     model = dgflow.load(path := "results/models/linear/table/raw.npz")
     expected = pd.read_csv(PROJECT / "expected/table_labels.csv", dtype=str)
     assert model.predict(pd.read_csv("table.csv")).tolist() == expected.label.tolist()
-    with pytest.raises(dgflow.DgflowError, match=r"`dgflow compare DATA` .* delete its refit.npz"):
+    with pytest.raises(dgflow.DgflowError, match=r"delete its refit.npz.*`dgflow compare`"):
         model.predict_proba("table.csv")
     assert "no probabilities" in cli("predict", path, "table.csv", "--probabilities", status=2)
 

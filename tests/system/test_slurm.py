@@ -90,7 +90,7 @@ def test_a_run_finishes_under_a_submit_limit_without_using_a_retry(slurm, tmp_pa
         slurm.call("scancel", "--me")
         assert run.wait(300) == 0, printed_by(folder)[-3000:]
     assert tables_in(folder) == local_tables
-    assert printed_by(folder).count("accepts no more jobs for now") == 1
+    assert printed_by(folder).count("not accepting more jobs") == 1
 
 
 def test_a_queued_job_runs_as_planned_and_writes_only_its_own_files(slurm, tmp_path):
@@ -205,7 +205,7 @@ def test_a_failure_without_keep_going_submits_nothing_more(slurm, tmp_path):
     options += ("--prioritize", targets[0])
     printed = slurm.call(*snakemake_command(*targets, *options), folder=folder, succeeds=False)
     assert "ZeroDivisionError" in (folder / "results/logs" / f"{targets[0][8:]}.log").read_text()
-    assert "ended with the exit status 1" in printed
+    assert "ended with exit status 1" in printed
     assert [job["JobState"] for job in slurm.jobs()] == ["FAILED"]
 
 

@@ -15,7 +15,8 @@ from dgflow.data.example import EVERY_COLUMN
 from dgflow.inputs.settings import READING_SETTINGS
 
 ADVICE_HEADING = (
-    "If the first suggestions above are right, the dataset's entry in config.yaml needs:"
+    "To follow the first suggestion for each problem, put this in the dataset's entry in "
+    "config.yaml:"
 )
 
 # `accept` would mend nothing. For the others, no value is likelier to be right than another.
@@ -66,7 +67,7 @@ def combined_advice(problems: Iterable[str], given: DatasetSettings, wording: Wo
     typed = wording.write(settings)
     # A name with a control character cannot be shown in a form that every shell reads back.
     if typed == terminal_safe(typed):
-        lines += [f"As {wording.noun}s, that is:", f"    {typed}"]
+        lines += [f"Or use these {wording.noun}s:", f"    {typed}"]
     return lines
 
 

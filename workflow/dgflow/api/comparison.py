@@ -68,7 +68,8 @@ class Comparison:
         """Read the dataset, write config.yaml if there is none, and return the plan of this run."""
         if Path.cwd().is_relative_to(self.path.resolve()):
             raise DgflowError(
-                f"results would be written among the data in {self.path}. Run this elsewhere."
+                f"the current folder is inside the dataset {self.path}, so results would be "
+                "written among the data. Run this from a folder outside it."
             )
         return self._open_project() if CONFIG_FILE.exists() else self._create_project()
 
@@ -131,16 +132,16 @@ class Comparison:
             entries += [entry for entry in datasets if has_path(entry, self.path)]
         if not entries:
             raise DgflowError(
-                f"{CONFIG_FILE} has no `compare` experiment on {self.path}, and is left as it is. "
-                f"Add one there, or {self.wording.elsewhere}."
+                f"{CONFIG_FILE} already exists, and has no `compare` experiment on {self.path}. "
+                f"Add one to it, or {self.wording.elsewhere}."
             )
         # The settings agree with an entry if applying them changes nothing.
         for entry in entries:
             if make_dataset_entry(self.path, self.settings, self.wording, base=entry) == entry:
                 return entry
         raise DgflowError(
-            f"{CONFIG_FILE} reads {self.path} with other settings than these {self.wording.noun}s, "
-            "and is left as it is. Change them there."
+            f"these {self.wording.noun}s differ from the settings for {self.path} in "
+            f"{CONFIG_FILE}. To change how the dataset is read, edit that file."
         )
 
     def _differs_from_config(self, plan: Plan) -> bool:

@@ -27,10 +27,16 @@ experiments:
 
 studies:
   compare:
-    methods: [{methods}] # or an algorithm such as ERM or CORAL, or your own
-    metric: {metric} # auto means {default_metric}; the choices are {metrics}
-    splits: {splits} # auto, leave_one_out, single_source, forward, {{folds: 5}}, or your own list
-    recommend: best # or simplest, which prefers a simpler method that is nearly as good
+    # The methods to compare. You can add algorithms such as ERM or CORAL, or your own.
+    methods: [{methods}]
+    # The metric to select and rank models by. For this dataset, auto means {default_metric}.
+    # Choose from: {metrics}.
+    metric: {metric}
+    # How to choose the held-out domains.
+    # Choose from: auto, leave_one_out, single_source, forward, {{folds: 5}}, or a list of splits.
+    splits: {splits}
+    # Which method to recommend: the best, or the simplest that is nearly as good as the best.
+    recommend: best # or simplest
 """
 
 # This matches the start of an error such as "config: experiments[0].methods[1]: unknown method".

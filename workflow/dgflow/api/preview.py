@@ -6,10 +6,10 @@ from pathlib import Path
 from dgflow.api.comparison_config import apply_choices, has_path
 from dgflow.api.settings import ComparisonSettings, Wording
 from dgflow.api.snakemake_call import SnakemakeCall
-from dgflow.console.printing import format_count, format_rough_duration
+from dgflow.console.printing import format_rough_duration
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import visible_cards
-from dgflow.core.names import terminal_safe
+from dgflow.core.names import format_count, terminal_safe
 from dgflow.estimate.core_speed import measure_core_slowdown
 from dgflow.estimate.remaining import jobs_to_do, may_download, nominal_wall_seconds
 from dgflow.jobs.job import Job
@@ -86,7 +86,7 @@ def print_duration(
         duration += ", plus any downloads"
     if any(uses_gpu(job.cost, plan.config) for job in jobs) and visible_cards():
         print(f"\nWithout your GPU, this would take {duration}.")
-        print("To time it with the GPU, use `dgflow estimate`.")
+        print("For an estimate with the GPU, run `dgflow estimate`.")
     else:
         print(f"\nThis should take {duration}.")
 

@@ -85,8 +85,8 @@ def trained_size(folder: Path) -> int:
     side = _side_of_square(size)
     if side is None:
         raise DgflowError(
-            f"the model in {folder} takes images of the size {size}, but dgflow resizes them to a "
-            f"square. Give the backbone the side of that square, as in `image_size: {USUAL_SIZE}`."
+            f"the model in {folder} takes images of size {size}, but dgflow supports only square "
+            f"images. Give the backbone a side length, such as `image_size: {USUAL_SIZE}`."
         )
     return side
 
@@ -141,9 +141,9 @@ def check_configs(encoding: Encoding, folder: Path) -> None:
     must_have_statistics = family and family.needs_processor and "no_processor" in encoding.checks
     if must_have_statistics and not has_statistics:
         raise DgflowError(
-            f"{folder} has no {PREPROCESSOR_CONFIG}, so the pixel statistics of this {model_type} "
-            "model are unknown. Add that file, or give the backbone its `mean` and `std`. "
-            "If they are ImageNet's, give it `accept: [no_processor]`."
+            f"{folder} has no {PREPROCESSOR_CONFIG}, so dgflow does not know how to normalise "
+            f"images for this {model_type} model. Add that file, or give the backbone its `mean` "
+            "and `std`. To use ImageNet's values, give it `accept: [no_processor]`."
         )
 
 
@@ -151,8 +151,9 @@ def check_family(encoding: Encoding, model_type: str | None) -> None:
     """Raise an error if a model's family has not been checked, unless the user accepts that."""
     if model_type and not family_of(model_type) and "unchecked_family" in encoding.checks:
         raise DgflowError(
-            f"the transformers family '{model_type}' has not been checked, so dgflow does not know "
-            f"which of its outputs are its features. Checked are {', '.join(FAMILIES)}. To use its "
-            "class token, or else the mean of its last hidden state, give the backbone "
-            "`accept: [unchecked_family]`."
+            f"dgflow has not been tested with the transformers family '{model_type}', and does "
+            "not know which output to use as features. The tested families are "
+            f"{', '.join(FAMILIES)}. To try it anyway, give the backbone `accept: "
+            "[unchecked_family]`. dgflow then uses its class token, or the mean of its last "
+            "hidden state if it has none."
         )

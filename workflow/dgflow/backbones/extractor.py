@@ -157,7 +157,7 @@ class Extractor(Encoder):
             return False
         self._images_per_forward = n_images // 2
         print(
-            f"Out of GPU memory; going on with batches of {self._images_per_forward}",
+            f"Out of GPU memory; continuing with batches of {self._images_per_forward}",
             file=sys.stderr,
         )
         return True

@@ -36,9 +36,10 @@ def require_download_allowed(description: str) -> None:
     """Raise a `DgflowError` if the described file, which is not cached, may not be downloaded."""
     if not _may_download.get():
         raise DgflowError(
-            f"{description} is not in this node's cache, and a cluster's jobs download nothing. "
-            "HF_HOME and TORCH_HOME must be shared with the login node. If they are, delete the "
-            "backbone's file in results/weights, and run `dgflow run downloads` there."
+            f"{description} is not in this node's cache, and jobs on a cluster do not download. "
+            "Check that HF_HOME and TORCH_HOME are shared with the login node. If they are, "
+            "delete the backbone's file in results/weights, and run `dgflow run downloads` on the "
+            "login node."
         )
 
 
@@ -144,5 +145,5 @@ def download_error(description: str, error: Exception) -> DgflowError:
     cause = " ".join(str(error).split())[:MAX_ERROR_CHARACTERS]
     return DgflowError(
         f"cannot download {description}: {cause}\n"
-        "Check the backbone's `model`, or give it a `path` to a copy."
+        "Check the backbone's `model`, or give it the `path` of a local copy."
     )

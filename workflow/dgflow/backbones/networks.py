@@ -131,7 +131,10 @@ def _load_timm(encoding: Encoding, path: Path) -> nn.Module:
     config = timm_config(encoding.model)
     name = encoding.model.removeprefix("timm/")
     if config.fixed_input_size and config.input_size[-1] != encoding.image_size:
-        raise DgflowError(f"'{name}' needs the backbone's `image_size: {config.input_size[-1]}`.")
+        raise DgflowError(
+            f"'{name}' takes images of only one size. Give the backbone `image_size: "
+            f"{config.input_size[-1]}`."
+        )
 
     if not encoding.local:
         # `custom_load` is meant for the publisher's original file. The Hub's is a plain state dict.
@@ -160,9 +163,7 @@ def _load_transformers(encoding: Encoding, path: Path, folder: Path) -> nn.Modul
         if encoding.local and path.is_file():
             model, loading_info = build_transformer(config, read_state_dict(path))
         else:
-            model, loading_info = transformers.AutoModel.from_pretrained(
-                folder, config=config, **TRANSFORMERS_OPTIONS
-            )
+            model, loading_info = load_pretrained(transformers.AutoModel, folder, config=config)
     except (OSError, ValueError) as error:
         cause = str(error)[:MAX_LOADING_ERROR_CHARACTERS]
         raise DgflowError(f"transformers cannot load {folder}: {cause}") from error
@@ -180,14 +181,30 @@ def load_transformers_config(folder: Path) -> Any:
     return config
 
 
+def load_pretrained(architecture: Any, folder: Path | None, **options: Any) -> tuple[Any, Any]:
+    """Return a transformers model and the library's report on loading it, with no progress bar.
+
+    The bar is hidden only during this call, so the caller's own use of transformers is unchanged.
+    """
+    from transformers.utils.logging import set_tqdm_hook
+
+    previous_hook = set_tqdm_hook(_hidden_progress_bar)
+    try:
+        return architecture.from_pretrained(folder, **options, **TRANSFORMERS_OPTIONS)
+    finally:
+        set_tqdm_hook(previous_hook)
+
+
+def _hidden_progress_bar(make_bar: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return make_bar(*args, **(kwargs | {"disable": True}))
+
+
 def build_transformer(config: Any, state_dict: Mapping[str, Tensor]) -> tuple[Any, Any]:
     """Return a transformers model with these weights, and the library's report on loading them."""
     import transformers
 
     architecture = transformers.MODEL_MAPPING[type(config)]
-    return architecture.from_pretrained(
-        None, config=config, state_dict=state_dict, **TRANSFORMERS_OPTIONS
-    )
+    return load_pretrained(architecture, None, config=config, state_dict=state_dict)
 
 
 def _check_and_wrap(encoding: Encoding, model: Any, loading_info: Any, path: Path) -> nn.Module:
@@ -236,7 +253,9 @@ def _load_local_weights(network: nn.Module, path: Path, head_names: Sequence[str
     except RuntimeError as error:
         # The first line of the error is only a heading.
         first_mismatch = str(error).splitlines()[1].strip()
-        raise DgflowError(f"{path} is for another architecture: {first_mismatch}") from error
+        raise DgflowError(
+            f"{path} holds weights for another architecture: {first_mismatch}"
+        ) from error
     reject_missing_weights(missing, path)
 
     # A deeper network's first blocks have the same names and shapes as a shallower one's. Its file
@@ -245,7 +264,9 @@ def _load_local_weights(network: nn.Module, path: Path, head_names: Sequence[str
     body_modules = {name for name, _ in network.named_children()} - head_modules
     for name in unused:
         if _top_level_module(name) in body_modules:
-            raise DgflowError(f"{path} is for another architecture: it also has {name}.")
+            raise DgflowError(
+                f"{path} holds weights for another architecture: this model has no {name}."
+            )
 
 
 def _top_level_module(name: str) -> str:
@@ -257,6 +278,6 @@ def reject_missing_weights(missing: Sequence[str], path: Path) -> None:
     """Raise an error if the file at `path` lacked any of the model's weights."""
     if missing:
         raise DgflowError(
-            f"{path} lacks {len(missing)} of the model's weights, such as {min(missing)}. "
-            "dgflow never fills in random ones."
+            f"{path} lacks {len(missing)} of the model's weights, such as {min(missing)}. Check "
+            "that the file is a complete checkpoint of this model."
         )

@@ -124,7 +124,10 @@ def unpack_backbone(encoding: Encoding, options: Json, weights: Arrays, path: Pa
             network = unpack(encoding, options, to_tensors(weights))
     except Exception as error:  # The libraries reject wrong options with errors of any type.
         cause = " ".join(str(error).split())[:MAX_ERROR_CHARACTERS]
-        advice = "If the file is intact, install the libraries' versions that its header names."
+        advice = (
+            "If the file is not damaged, install the library versions that are listed in its "
+            "header."
+        )
         raise refusal(path, f"{cause.rstrip('.')}. {advice}") from error
     return Backbone(network, (encoding.mean, encoding.std), encoding.image_size).eval()
 
@@ -167,7 +170,7 @@ def check_size(outline: nn.Module, state_dict: StateDict) -> None:
     if n_needed > n_stored:
         raise ValueError(f"its architecture needs {n_needed:,} weights, but it has {n_stored:,}.")
     if sum(buffer.numel() for buffer in outline.buffers()) > MAX_COMPUTED_VALUES:
-        raise ValueError("its architecture needs tables that are too large.")
+        raise ValueError("its architecture needs buffers that are too large.")
 
 
 def _check_shapes(expected: StateDict, stored: StateDict) -> None:
@@ -186,7 +189,7 @@ def check_names(missing: Collection[str], unexpected: Collection[str]) -> None:
     if missing:
         raise ValueError(f"it lacks the array {min(missing)}.")
     if unexpected:
-        raise ValueError(f"its architecture has no use for the array {min(unexpected)}.")
+        raise ValueError(f"it has the unexpected array {min(unexpected)}.")
 
 
 def untrained_backbone(encoding: Encoding, local: Path | None) -> Backbone:
@@ -235,8 +238,8 @@ def _check_round_trip(
 ) -> None:
     """Raise an error unless a backbone gives the same features once it has been unpacked."""
     message = (
-        "this backbone's family cannot be stored in a model's file. Use a checked family, or "
-        "make only the report with `dgflow run report`."
+        "backbones of this family cannot be saved in a model file. Use a tested family, or skip "
+        "the model and make only the report with `dgflow run report`."
     )
     try:
         unpacked = unpack_backbone(encoding, options, weights, Path("the export"))

@@ -57,7 +57,9 @@ def check_encoding(encoding: Encoding, path: Path) -> None:
     }
     for name, is_valid_value in is_valid.items():
         if not is_valid_value:
-            raise refusal(path, f"its `{name}` is {getattr(encoding, name)!r}.")
+            raise refusal(
+                path, f"its `{name}` has the unsupported value {getattr(encoding, name)!r}."
+            )
 
 
 def _are_numbers(values: Any, count: int, above: float = -math.inf) -> bool:

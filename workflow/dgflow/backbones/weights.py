@@ -37,7 +37,10 @@ def fetch_weights(origin: Origin, local: Path | None) -> Weights:
         The record with which `weights_path` finds the same weights again.
     """
     if local and local.name.endswith(SHARD_INDEX_SUFFIX):
-        raise DgflowError(f"{local} only lists shards. Give its folder as the backbone's `path`.")
+        raise DgflowError(
+            f"{local} is only the index of a sharded checkpoint. Give its folder as the "
+            "backbone's `path`."
+        )
 
     has_local_configs = local is not None and local.is_dir()
     if origin.library == "transformers" and origin.model and not has_local_configs:
@@ -67,8 +70,8 @@ def weights_path(encoding: Encoding, weights: Weights, local: Path | None) -> Pa
 def changed_weights_error(path: Path, weights: Weights) -> DgflowError:
     """Return the error for a file or folder that no longer has its recorded hash."""
     return DgflowError(
-        f"{path} is not the weights that were recorded (SHA-256 {weights.sha256}). "
-        "Restore it, or delete the backbone's file in results/weights and run again."
+        f"{path} has changed: its SHA-256 is no longer {weights.sha256}. Restore it, or delete "
+        "the backbone's file in results/weights and run again."
     )
 
 
@@ -93,7 +96,8 @@ def _fetch_published_weights(origin: Origin | Encoding, revision: str) -> Path:
         config = timm_config(origin.model)
         if not config.hf_hub_id:
             raise DgflowError(
-                f"timm has no weights for '{origin.model}' on the Hub. Give a `path`."
+                f"timm has no weights for '{origin.model}' on the Hugging Face Hub. Give the "
+                "backbone the `path` of a local file."
             )
         names = [config.hf_hub_filename] if config.hf_hub_filename else list(WEIGHTS_NAMES)
         return _fetch_first_available(config.hf_hub_id, names, revision)
@@ -115,7 +119,10 @@ def _fetch_first_available(repo: str, names: list[str], revision: str) -> Path:
                 hub_file(repo, shard.name, commit)
             return file
     expected = " or ".join(name for name in names if not name.endswith(SHARD_INDEX_SUFFIX))
-    raise DgflowError(f"{repo} has no {expected}. Download it, and give its folder as `path`.")
+    raise DgflowError(
+        f"{repo} has no {expected}. Download the model yourself, and give its folder as the "
+        "backbone's `path`."
+    )
 
 
 def list_shards(file: Path) -> list[Path]:

@@ -22,13 +22,16 @@ from dgflow.data.survey import DomainSummary, Survey
 from dgflow.inputs.settings import DatasetEntry
 from dgflow.pipeline.config import load_config
 
-SETTINGS_HINT = "Settings go in the dataset's entry in config.yaml, or are flags: see --help."
+SETTINGS_HINT = (
+    "To change how the dataset is read, edit its entry in config.yaml, or use the flags that "
+    "`dgflow check --help` lists."
+)
 MAX_PROBLEMS_SHOWN = 30
 MAX_SETS_SHOWN = 5
 MAX_COPIES_SHOWN = 5
 COPY_TITLES = {
     "across": "Copies across domains",
-    "labels": "Copies whose labels conflict",
+    "labels": ("Copies with conflicting labels"),
     "within": "Copies within a domain",
 }
 
@@ -57,7 +60,10 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
         finder = LinkFinder(locate(path, reading), reading)
         survey = _read_all_examples(path, reading, finder, entry.bad_images)
     if len(survey.testable_domains) == 2:
-        reading.notes.add("domain-wise selection and the variance study need three domains")
+        reading.notes.add(
+            "with only two domains, domain-wise selection and the `variance` study cannot be "
+            "used. They need three domains"
+        )
 
     print_summary(survey)
     _print_messages("Problems", reading.problems, MAX_PROBLEMS_SHOWN)
@@ -70,9 +76,9 @@ def check(name_or_path: str, settings: DatasetSettings) -> int:
         print("", *(advice or [SETTINGS_HINT]), sep="\n")
         return 1
     if survey.warnings:
-        print("\nNothing here would stop a run, but see the warnings.")
+        print("\nThe dataset is ready to use, but read the warnings above.")
     else:
-        print("\nNothing here would stop a run.")
+        print("\nThe dataset is ready to use.")
     return 0
 
 
@@ -101,7 +107,7 @@ def _find_config_entry(name_or_path: str) -> DatasetEntry | None:
         name = matches[0]
     else:
         return None
-    print(f"With the settings of '{name}' in config.yaml:")
+    print(f"Using the settings of '{name}' in config.yaml.")
     return entries[name]
 
 
@@ -124,7 +130,10 @@ def _read_all_examples(path: Path, reading: Reading, finder: LinkFinder, bad_ima
     has_images = not (survey.width or survey.has_text)
     for name, domain in survey.domains.items():
         if has_images and domain.can_be_split and not usable[name].can_be_split:
-            reading.problems.add(f"the domain '{name}' has too few images that can be read")
+            reading.problems.add(
+                f"the domain '{name}' has too few readable images to be split into train and "
+                "test. Replace its unreadable images"
+            )
     return survey
 
 

@@ -23,7 +23,7 @@ def check_algorithm(path: Path) -> int:
     is_built_in = path.resolve().parent == BUILT_IN
     file = AlgorithmFile(path.name, path, is_built_in, rank=0)
     if file.is_estimator:
-        print("It defines a scikit-learn estimator.")
+        print("The file defines a scikit-learn estimator.")
     else:
         print(f"Hooks: {', '.join(file.hooks) or 'none'}")
     if file.warning:
@@ -35,7 +35,7 @@ def check_algorithm(path: Path) -> int:
         with guarded_job():
             if file.is_estimator:
                 try_estimator(file.name, import_afresh(path))
-                print("ok      fitting, predicting, saving and loading, on made-up features")
+                print("ok      fitting, predicting, saving and loading, on synthetic features")
             elif not (_passes_smoke_tests(file) and _passes_regression_test(file)):
                 return 1
             require_tracked_reads()
@@ -53,7 +53,7 @@ def _passes_smoke_tests(file: AlgorithmFile) -> bool:
     suffix = ", added to ERM" if file.is_add_on else ""
     has_passed = True
     for batches in file.batches:
-        print(f"\n{STEPS} steps on made-up {data}, in {batches} batches{suffix}:")
+        print(f"\nTraining for {STEPS} steps on synthetic {data}, in {batches} batches{suffix}:")
         for check, fault in SmokeTest(load, batches, on_images).verdicts():
             if fault:
                 has_passed = False
@@ -69,9 +69,9 @@ def _passes_regression_test(file: AlgorithmFile) -> bool:
     An algorithm may be meant only for classes, so a fault counts only if the file says otherwise.
     """
     if file.declares("NEEDS_CLASSES"):
-        print("\nIt declares NEEDS_CLASSES, so it is skipped for a regression.")
+        print("\nThe algorithm declares NEEDS_CLASSES, so dgflow skips it in regression.")
         return True
-    print("\nThe same with a numeric label:")
+    print("\nTraining with a numeric label:")
     on_images = file.declares("FINETUNE_ONLY")
     test = SmokeTest(partial(_load, file), file.batches[0], on_images, has_classes=False)
     try:

@@ -20,7 +20,7 @@ ROW_FORMAT = "{:<44}{:>8}{:>8}{:>8}"
 def check_gpu() -> int:
     """Test and time the GPU. Return the exit status, which is 1 if any test fails."""
     lease_card(patience=0)
-    device = available_device("cuda", "this command checks a GPU", suggest_cpu=False)
+    device = available_device("cuda", "this command needs a GPU", suggest_cpu=False)
     torch.set_num_threads(1)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n", flush=True)
     if not _run_tests(device):
@@ -46,30 +46,30 @@ def _run_tests(device: torch.device) -> bool:
 
 def _run_benchmarks(device: torch.device) -> None:
     """Time heads, feature extraction and fine-tuning beside plain PyTorch."""
-    print(f"\nOn synthetic data, with {WORKERS} cores for images:")
+    print(f"\nSpeed on synthetic data, with {WORKERS} cores to load images:")
 
     examples = features(6000, shape=(512,), like=torch.zeros((), device=device))
     _print_table(
-        "Heads, 20 trials (ms a trial's step)",
+        "Heads, 20 trials (ms per trial and step)",
         heads_speed.timings(examples, trials=20, steps=900, plain_steps=25),
     )
 
     small_files = [photo(seed, (500, 375)) for seed in range(DISTINCT_PHOTOS)]
     small_photos = Photos(small_files, count=6400, size=IMAGE_SIZE)
     _print_table(
-        "Extraction, 500 × 375 (ms an image)",
+        "Extraction, 500 × 375 (ms per image)",
         images_speed.extraction(small_photos, device, WORKERS),
     )
 
     large_files = [photo(seed, (1024, 750)) for seed in range(DISTINCT_PHOTOS)]
     _print_table(
-        "Extraction, 1,024 × 750 (ms an image)",
+        "Extraction, 1,024 × 750 (ms per image)",
         images_speed.extraction(Photos(large_files, count=2048, size=IMAGE_SIZE), device, WORKERS),
     )
 
     large_photos = Photos(large_files, count=960, size=IMAGE_SIZE, augments=True)
     _print_table(
-        "Fine-tuning, 1,024 × 750 (ms a step of 96)",
+        "Fine-tuning, 1,024 × 750 (ms per 96 images)",
         images_speed.fine_tuning(large_photos, device, WORKERS, batch_size=32, steps=30),
     )
 

@@ -58,7 +58,10 @@ def compare(arguments: Sequence[str]) -> int:
 def _refuse_list_of_seeds(command_line: CommandLine) -> None:
     """Raise an error for `--seeds 1 2 3`, whose last numbers would be taken for targets."""
     if command_line.has("--seeds") and any(word.isdecimal() for word in command_line.positionals):
-        raise DgflowError("--seeds takes the number of seeds and not a list, as in `--seeds 3`.")
+        raise DgflowError(
+            "--seeds takes the number of seeds, not a list. For example, `--seeds 3` runs three "
+            "seeds."
+        )
 
 
 def _take_dataset_path(command_line: CommandLine) -> Path:
@@ -76,8 +79,8 @@ def _take_dataset_path(command_line: CommandLine) -> Path:
 
     if not positionals:
         raise DgflowError(
-            "no argument is the path of a folder, archive or table. "
-            "Name your dataset, as in `dgflow compare table.csv`."
+            "none of the arguments is an existing folder, archive or table. Give the path of your "
+            "dataset, as in `dgflow compare table.csv`."
         )
     return Path(positionals.pop(0))
 

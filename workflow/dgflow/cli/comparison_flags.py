@@ -15,22 +15,23 @@ def add_comparison_flags(parser: argparse.ArgumentParser) -> None:
     """Add a flag for each of `COMPARISON_SETTINGS` to a parser, as one group."""
     group = parser.add_argument_group(
         "what to compare",
-        "The defaults depend on the data. In a new project, these flags are written\n"
-        "into config.yaml. If that file exists, they apply to this run only.",
+        "The defaults depend on the data. A new project saves these flags in config.yaml.\n"
+        "If config.yaml already exists, they apply to this run only.",
     )
     group.add_argument(
         "--backbones",
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="pretrained networks for images, such as resnet18_a1 or dinov2_small",
+        help="pretrained networks that extract features, such as resnet18_a1 or dinov2_small for "
+        "images, and e5_small for text",
     )
     group.add_argument(
         "--methods",
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="methods, such as linear, boosting, forest, ensemble or ERM",
+        help="methods to compare, such as linear, boosting, forest, ensemble or ERM",
     )
     group.add_argument(
         "--seeds", type=_parse_seed_count, metavar="N", help="how many random seeds to run with"
@@ -38,14 +39,16 @@ def add_comparison_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--metric",
         metavar="NAME",
-        help="the score to rank by, such as accuracy, balanced_accuracy, log_loss or mae",
+        help="the metric to select and rank models by, such as accuracy, balanced_accuracy, "
+        "log_loss or mae",
     )
     group.add_argument(
         "--splits",
         metavar="NAME",
         type=_parse_splits,
-        help="how to choose the test domains: auto, leave_one_out, single_source, or forward, "
-        "which trains on earlier domains and tests on the next",
+        help="how to choose the held-out domains: auto, leave_one_out (hold out each in turn), "
+        "single_source (train on each in turn) or forward (train on earlier domains, test on "
+        "the next)",
     )
 
 
@@ -63,7 +66,10 @@ def _parse_splits(text: str) -> Any:
         # As in a config, every scalar stays text.
         return yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        message = "should be a word, or a mapping such as '{forward: [spring, summer]}'"
+        message = (
+            "should be a name such as leave_one_out, or a mapping such as "
+            "'{forward: [spring, summer]}'"
+        )
         raise argparse.ArgumentTypeError(message) from error
 
 

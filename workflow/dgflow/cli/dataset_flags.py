@@ -20,29 +20,63 @@ class Flag(NamedTuple):
 
 
 FLAGS = {
-    "layout": Flag("PATTERN", "where things are, as '{domain}/images/{label}/*'"),
+    "layout": Flag(
+        "PATTERN",
+        "where the domain and label are in each file's path, such as '{domain}/images/{label}/*'",
+    ),
     "columns": Flag(
-        "ROLE=NAME", "the column for a role, as domain=site label=diagnosis text=notes", nargs="+"
+        "ROLE=NAME",
+        "which column has which role, such as domain=site label=diagnosis text=notes",
+        nargs="+",
     ),
-    "task": Flag("classification|regression", "whether the labels are classes or amounts"),
-    "period": Flag("year|quarter|month", "cut the domain's column of dates into these periods"),
-    "ignore_columns": Flag("NAME", "columns that are not to be used", nargs="+"),
-    "keep_columns": Flag("NAME", "columns that are features, whatever they look like", nargs="+"),
-    "categorical": Flag("NAME", "columns whose numbers are codes for categories", nargs="+"),
+    "task": Flag(
+        "classification|regression",
+        "whether to predict a class or a number (default: detected from the labels)",
+    ),
+    "period": Flag(
+        "year|quarter|month",
+        "if the domain column holds dates, make each year, quarter or month a domain",
+    ),
+    "ignore_columns": Flag("NAME", "columns to leave out", nargs="+"),
+    "keep_columns": Flag(
+        "NAME", "columns to use as features, even if they look like identifiers or codes", nargs="+"
+    ),
+    "categorical": Flag("NAME", "numeric columns to treat as categorical", nargs="+"),
     "missing": Flag(
-        "[NAME=]VALUE", "values that mean 'missing', as -9999, or chol=0 for one column", nargs="+"
+        "[NAME=]VALUE",
+        "codes for a missing value, such as -9999 for all columns, or chol=0 for one",
+        nargs="+",
     ),
-    "day_first": Flag("true|false", "whether a date such as 01/02/2024 is the first of February"),
-    "ignore_files": Flag("NAME", "files or folders to leave out, as '*_mask.png'", nargs="+"),
+    "day_first": Flag(
+        "true|false",
+        "true if a date such as 01/02/2024 means 1 February, false if it means 2 January",
+    ),
+    "ignore_files": Flag("NAME", "files or folders to leave out, such as '*_mask.png'", nargs="+"),
     "ignore_classes": Flag("NAME", "classes to leave out", nargs="+"),
     "ignore_domains": Flag("NAME", "domains to leave out", nargs="+"),
     "rename": Flag("OLD=NEW", "merge or rename classes and domains", nargs="+"),
-    "decimal": Flag("MARK", "a table's decimal mark"),
-    "encoding": Flag("NAME", "the encoding of a table or of texts, as gbk"),
-    "pixel_range": Flag(("BLACK", "WHITE"), "for images of more than 8 bits", nargs=2),
-    "duplicates": Flag("keep|drop|allow", "what to do with copies of an example"),
-    "bad_images": Flag("stop|skip|salvage", "what to do with unreadable images"),
-    "accept": Flag("DOUBT", "go on in spite of what a message names", nargs="+"),
+    "decimal": Flag("MARK", "the decimal mark of a table's numbers: '.' or ','"),
+    "encoding": Flag("NAME", "the text encoding of the files, such as gbk"),
+    "pixel_range": Flag(
+        ("BLACK", "WHITE"),
+        "the pixel values of black and white in images of more than 8 bits, such as 0 4095",
+        nargs=2,
+    ),
+    "duplicates": Flag(
+        "keep|drop|allow",
+        "what to do with copies of an example: keep them on one side of each split (default), "
+        "drop them, or allow them to leak",
+    ),
+    "bad_images": Flag(
+        "stop|skip|salvage",
+        "what to do with unreadable images: stop (default), skip them, or salvage the part that "
+        "can be decoded",
+    ),
+    "accept": Flag(
+        "CHECK",
+        "turn a failed data check into a warning; its error message gives the name to use",
+        nargs="+",
+    ),
 }
 # These settings are mappings, whose items are typed as KEY=VALUE.
 MAPPING_SETTINGS = ("columns", "rename")

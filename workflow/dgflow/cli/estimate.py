@@ -8,9 +8,9 @@ from typing import NamedTuple
 from snakemake.utils import available_cpu_count
 
 from dgflow.api.project import require_config
-from dgflow.console.printing import HOUR, MINUTE, format_count
+from dgflow.console.printing import HOUR, MINUTE
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
-from dgflow.core.names import join_names
+from dgflow.core.names import format_count, join_names
 from dgflow.estimate.needs import JobEstimate, RunEstimator
 from dgflow.estimate.remaining import may_download
 from dgflow.estimate.timings import measure_effective_cores
@@ -65,12 +65,12 @@ def estimate(config_files: Sequence[Path], cores: int | None) -> int:
     hardware = format_count(n_cores, "core")
     if n_gpus:
         hardware += f" and {format_count(n_gpus, 'GPU')}"
-    print(f"\nTimes are for {hardware} of this machine, from a short timing on it.")
+    print(f"\nThese times are for {hardware}, based on a short benchmark of this machine.")
 
     downloads = [estimate.job.names for estimate in estimates if may_download(estimate.job)]
     if downloads:
         downloaded = [names.dataset or names.backbone for names in downloads]
-        print(f"Not counted are any downloads of {join_names(downloaded)}.")
+        print(f"They do not include any time to download {join_names(downloaded)}.")
     return 0
 
 

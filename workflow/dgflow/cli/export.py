@@ -23,8 +23,8 @@ def export(model: Path, output: Path, weights: Path | None, accept: Collection[s
     """Write the ONNX file, print its inputs and outputs, and return the exit status."""
     if absent := [name for name in EXTRA_PACKAGES if find_spec(name) is None]:
         raise DgflowError(
-            f"exporting needs {join_names(absent)}. Install the extra `dgflow[onnx]`, with "
-            "`pip install '.[onnx]'` in dgflow's own folder."
+            f"ONNX export needs {join_names(absent)}. To install the extra `dgflow[onnx]`, run "
+            "`pip install '.[onnx]'` in dgflow's source folder."
         )
     # Hugging Face's progress bars would come between our own lines.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -21,7 +21,8 @@ from dgflow.data.survey import Survey
 from dgflow.studies.compare.defaults import default_comparison
 
 CATALOGUE_HINT = """\
-# Your own data and backbones. The six benchmarks and the papers' backbones need no entry.
+# Add your own datasets and backbones here. The six benchmark datasets and the papers'
+# backbones are built in, and need no entry.
 # datasets:
 #   birds: {path: photos/birds}
 # backbones:
@@ -30,7 +31,9 @@ CATALOGUE_HINT = """\
 ALL_STUDIES_TEMPLATE = """\
 seeds: [0, 1, 2]
 
-# The papers train for 5,001 steps, and the variance paper tries 20 trials.
+# `linear`, `complexity` and `variance` repeat the two papers' studies on your data, and `compare`
+# ranks methods. To save time, `steps` and `trials` (random draws of hyperparameters) are reduced.
+# The papers train for 5,001 steps, and the variance paper uses 20 trials.
 experiments:
   - {{study: linear, {inputs}{linear_selection}}}
   {complexity_prefix}- {{study: complexity, {inputs}, steps: 1000}}
@@ -56,7 +59,7 @@ def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSe
         How to read `data`.
     """
     if settings and not data:
-        raise DgflowError(f"{flag_name(min(settings))} needs --data.")
+        raise DgflowError(f"{flag_name(min(settings))} describes a dataset, so it needs --data.")
     require_writable(Path())
 
     files = {}
@@ -90,7 +93,9 @@ def init(preset: str | None, data: Path | None, slurm: bool, settings: DatasetSe
 def _require_absent(paths: Iterable[Path]) -> None:
     for path in paths:
         if path.exists():
-            raise DgflowError(f"{path} exists already, and is left as it is. Move it away first.")
+            raise DgflowError(
+                f"{path} already exists, and dgflow will not overwrite it. Move or delete it first."
+            )
 
 
 def _default_config() -> str:

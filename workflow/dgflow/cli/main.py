@@ -127,7 +127,7 @@ def _build_parser() -> argparse.ArgumentParser:
     """Return the parser of the whole command line."""
     parser = argparse.ArgumentParser(
         prog="dgflow",
-        description="Domain generalization experiments, from images to a recommendation.",
+        description="Run domain generalization experiments on images, tables and text.",
         epilog=_format_examples([command.examples[0] for command in HELP.values()]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -144,34 +144,60 @@ def _build_parser() -> argparse.ArgumentParser:
         )
 
     compare = add_command("compare")
-    compare.add_argument("path", type=Path, metavar="PATH", help="a folder, archive or table")
-    compare.add_argument("arguments", nargs="*", help="options, as for dgflow run")
+    compare.add_argument(
+        "path", type=Path, metavar="PATH", help="the dataset: a folder, archive or table"
+    )
+    compare.add_argument("arguments", nargs="*", help="targets and options, as for `dgflow run`")
     add_comparison_flags(compare)
     add_dataset_flags(compare)
 
     init = add_command("init")
     source = init.add_mutually_exclusive_group()
-    source.add_argument("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.yaml")))
     source.add_argument(
-        "--data", type=Path, metavar="PATH", help="write experiments for this dataset"
+        "--preset",
+        choices=sorted(file.stem for file in PRESETS.glob("*.yaml")),
+        help="write a built-in config that reproduces the papers: reduced for a laptop, or in full",
+    )
+    source.add_argument(
+        "--data",
+        type=Path,
+        metavar="PATH",
+        help="write a config that runs every study on this dataset",
     )
     init.add_argument("--slurm", action="store_true", help="also write a SLURM profile to edit")
     add_dataset_flags(init)
     init.set_defaults(handler=_init)
 
     estimate = add_command("estimate")
-    estimate.add_argument("--cores", "-c", type=_parse_cores, metavar="N", help="by default all")
     estimate.add_argument(
-        "--configfile", type=Path, nargs="+", default=[], metavar="FILE", help="as for dgflow run"
+        "--cores",
+        "-c",
+        type=_parse_cores,
+        metavar="N",
+        help="the number of cores to estimate for (default: all)",
+    )
+    estimate.add_argument(
+        "--configfile",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="config files that override config.yaml, as for `dgflow run`",
     )
     estimate.set_defaults(handler=_estimate)
 
     run = add_command("run")
-    run.add_argument("arguments", nargs="*", help="targets and options; see snakemake --help")
+    run.add_argument(
+        "arguments",
+        nargs="*",
+        help="targets to make, and Snakemake's options (see `snakemake --help`)",
+    )
 
     check = add_command("check")
     check.add_argument(
-        "path", metavar="PATH", help="a folder, archive, table or dataset's name; or a .py file"
+        "path",
+        metavar="PATH",
+        help="a folder, archive or table; a dataset's name in config.yaml; or an algorithm's file",
     )
     add_dataset_flags(check)
     check.set_defaults(handler=_check)
@@ -195,5 +221,7 @@ def _parse_cores(text: str) -> int | None:
     if text == "all":
         return None
     if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"should be a number from 1, or all, not '{text}'")
+        raise argparse.ArgumentTypeError(
+            f"should be a positive whole number or 'all', not '{text}'"
+        )
     return int(text)

@@ -16,21 +16,24 @@ def set_up_predict(command: argparse.ArgumentParser) -> None:
         "input",
         type=Path,
         metavar="INPUT",
-        help="an image or a .txt file, a folder of them, a table or an array",
+        help="the examples: an image, a .txt file, a folder of either, a table or an array file",
     )
     command.add_argument(
-        "--probabilities", action="store_true", help="add a column p_<class> for each class"
+        "--probabilities",
+        action="store_true",
+        help="add a column p_<class> with the probability of each class",
     )
     command.add_argument(
         "--target-accuracy",
         type=float,
         metavar="FRACTION",
-        help="add the column `review`, which marks what to check so that the rest reach this",
+        help="add a column `review` that marks the least confident predictions, so that the rest "
+        "are expected to reach this accuracy, such as 0.95",
     )
     command.add_argument(
         "--unusual",
         action="store_true",
-        help="add the column `unusual`, which marks examples unlike anything in training",
+        help="add a column `unusual` that marks examples unlike the training data",
     )
     _add_scoring_flags(command)
     command.set_defaults(handler=_predict)
@@ -43,16 +46,23 @@ def set_up_evaluate(command: argparse.ArgumentParser) -> None:
         "input",
         type=Path,
         metavar="INPUT",
-        help="a table, an array, or a folder such as class/image",
+        help="the examples: a table, an array file, or a folder with a subfolder for each class",
     )
     command.add_argument("--json", action="store_true", help="print the result as JSON")
     for role in ("label", "domain", "group"):
         command.add_argument(
-            f"--{role}", metavar="COLUMN", help=f"the {role}'s column, if it has another name now"
+            f"--{role}",
+            metavar="COLUMN",
+            help=f"the {role} column, if its name differs from that in training",
         )
     page = command.add_mutually_exclusive_group()
-    page.add_argument("--page", type=Path, metavar="FILE", help="by default evaluation.html")
-    page.add_argument("--no-page", action="store_true", help="write no page")
+    page.add_argument(
+        "--page",
+        type=Path,
+        metavar="FILE",
+        help="where to write the HTML page of results (default: evaluation.html)",
+    )
+    page.add_argument("--no-page", action="store_true", help="do not write the HTML page")
     _add_scoring_flags(command)
     command.set_defaults(handler=_evaluate)
 
@@ -66,15 +76,19 @@ def set_up_export(command: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         choices=["other_version"],
-        help="load an estimator that another release of scikit-learn fitted",
+        help="load an estimator that was fitted with another version of scikit-learn",
     )
     command.set_defaults(handler=_export)
 
 
 def _add_model(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", type=Path, metavar="MODEL", help="a file in results/models")
     command.add_argument(
-        "--weights", type=Path, help="for the linear study: the backbone's file, if it has moved"
+        "model", type=Path, metavar="MODEL", help="a saved model: an .npz file from results/models"
+    )
+    command.add_argument(
+        "--weights",
+        type=Path,
+        help="the backbone's weights, if they have moved (only for models of the `linear` study)",
     )
 
 
@@ -87,9 +101,15 @@ def _add_scoring_flags(command: argparse.ArgumentParser) -> None:
         default=[],
         choices=ASSUMPTIONS,
         metavar="NAME",
-        help=f"go on in spite of what a message names: {', '.join(ASSUMPTIONS)}",
+        help="continue despite a failed check; its error message gives the name to use: "
+        f"{', '.join(ASSUMPTIONS)}",
     )
-    command.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    command.add_argument(
+        "--device",
+        choices=["auto", "cpu", "cuda"],
+        default="auto",
+        help="where to run the backbone (default: auto, which uses a GPU if there is one)",
+    )
 
 
 def _predict(options: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
 from dgflow.core.gpus import lease_card, lease_one_of, visible_cards
-from dgflow.core.names import spreadsheet_safe
+from dgflow.core.names import format_count, spreadsheet_safe
 from dgflow.core.progress import progress, terminal
 from dgflow.data.readers.prediction.unlabelled import count_files, read_unlabelled
 from dgflow.evaluation.temperature import Floats
@@ -46,7 +46,7 @@ def predict(
     n_failed = 0
     examples = read_unlabelled(path, scorer.input_schema, _warn)
     n_files = count_files(path, scorer.input_schema)
-    with progress(f"Labelling {path}", n_files, "examples", after=1) as bar:
+    with progress(f"Predicting on {path}", n_files, "examples", after=1) as bar:
         for chunk in scorer.score(examples):
             numbers = scorer.numeric_columns(chunk.scores, with_all_classes=probabilities)
             marks = marker.columns(numbers, chunk.is_unusual)
@@ -64,12 +64,13 @@ def predict(
             bar.update(len(chunk.ids))
 
     if n_labelled == 0 and n_failed:
-        raise DgflowError(f"{path} holds no examples that can be labelled.")
+        raise DgflowError(f"no example in {path} could be predicted. The warnings above say why.")
     if n_labelled == 0:
         raise DgflowError(f"{path} holds no examples.")
     if n_failed:
         terminal.write(
-            f"dgflow: labelled {n_labelled:,}, and left out {n_failed:,} as named above."
+            f"dgflow: predicted {format_count(n_labelled, 'example')}, and skipped {n_failed:,}. "
+            "The warnings above say why."
         )
         return 1
     return 0
@@ -117,8 +118,8 @@ def _choose_device(requested: str) -> str:
         lease_card(patience=0)
     elif requested == "auto" and not lease_one_of(visible_cards()):
         terminal.write(
-            "dgflow: your other dgflow jobs hold every GPU, so this runs on the CPU. "
-            "`--device cuda` would wait for one."
+            "dgflow: your other dgflow jobs are using every GPU, so this runs on the CPU. To wait "
+            "for a GPU instead, use `--device cuda`."
         )
         return "cpu"
     return available_device(requested, "`--device cuda` was given").type

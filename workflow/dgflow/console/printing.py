@@ -1,8 +1,8 @@
-"""Format text for the terminal: counts, durations and lists."""
+"""Format text for the terminal: durations and lists."""
 
 from collections.abc import Sequence
 
-from dgflow.core.names import terminal_safe
+from dgflow.core.names import format_count, terminal_safe
 
 MAX_LINES_IN_SECTION = 10
 MINUTE = 60
@@ -16,11 +16,6 @@ def print_section(title: str, lines: Sequence[str], most: int = MAX_LINES_IN_SEC
     print(f"\n{title}:", *map(terminal_safe, lines[:most]), sep="\n  ")
     if len(lines) > most:
         print(f"  ... and {len(lines) - most:,} more")
-
-
-def format_count(count: int, noun: str) -> str:
-    """Return a number with its noun, such as "1 core" or "4 cores"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def format_rough_duration(seconds: float) -> str:

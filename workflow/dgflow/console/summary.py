@@ -13,8 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dgflow.console.printing import format_count
-from dgflow.core.names import terminal_safe
+from dgflow.core.names import format_count, terminal_safe
 from dgflow.data.column_summary import N_EXAMPLES, ColumnSummary
 from dgflow.data.survey import Survey
 from dgflow.evaluation.metrics import METRICS

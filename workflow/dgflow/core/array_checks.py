@@ -24,7 +24,7 @@ def require_only(arrays: Arrays, allowed_names: Collection[str]) -> None:
     """Raise an error if there is an array with any other name."""
     unknown_names = sorted(set(arrays) - set(allowed_names))
     if unknown_names:
-        raise ValueError(f"it has arrays that such a model does not: {join_names(unknown_names)}")
+        raise ValueError(f"it has unexpected arrays: {join_names(unknown_names)}")
 
 
 def require_array(
@@ -45,14 +45,18 @@ def require_array(
     if not isinstance(array, np.ndarray):
         raise ValueError(f"it lacks the array '{name}'")
     if not np.issubdtype(array.dtype, dtype):
-        raise ValueError(f"its array '{name}' holds {array.dtype}, and not {dtype.__name__}")
+        raise ValueError(
+            f"its array '{name}' has the type {array.dtype}, but should be {dtype.__name__}"
+        )
 
     has_shape = array.ndim == len(shape) and all(
         wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
     )
     if not has_shape or array.size == 0:
         lengths = ", ".join("any" if length is None else str(length) for length in shape)
-        raise ValueError(f"its array '{name}' has the shape {array.shape}, and not ({lengths})")
+        raise ValueError(
+            f"its array '{name}' has the shape {array.shape}, but should have ({lengths})"
+        )
     return array
 
 
@@ -70,4 +74,6 @@ def require_modest_unpacked_size(file: Path | io.BytesIO) -> None:
     with zipfile.ZipFile(file) as archive:
         unpacked_size = sum(member.file_size for member in archive.infolist())
     if unpacked_size > max(BYTES_ALWAYS_UNPACKED, MAX_COMPRESSION_RATIO * size):
-        raise ValueError(f"{size:,} bytes of it would unpack to {unpacked_size:,}")
+        raise ValueError(
+            f"its {size:,} bytes would unpack to {unpacked_size:,}, which is implausibly large"
+        )

@@ -13,4 +13,4 @@ ASSUMPTIONS: tuple[Assumption, ...] = get_args(Assumption)
 
 def how_to_accept(assumption: Assumption) -> str:
     """Return the end of a message, which names the flag and the argument that let a user go on."""
-    return f"give `--accept {assumption}`, or in Python `dgflow.load(..., accept=['{assumption}'])`"
+    return f"use `--accept {assumption}` (in Python, `dgflow.load(..., accept=['{assumption}'])`)"

@@ -112,7 +112,7 @@ def _wait_for_others(wait: BoundedWait, failure: str) -> None:
         while held_at_first - _bytes_held_by_others() < MIN_FREED_BYTES:
             wait.pause(cause)
     except DgflowError as error:
-        raise DgflowError(f"{error} As things stand, {failure}") from None
+        raise DgflowError(f"{error} With the memory that is free now, {failure}") from None
 
 
 def _bytes_held_by_others() -> int:

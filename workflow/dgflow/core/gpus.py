@@ -51,8 +51,8 @@ class BoundedWait:
         """Sleep for a few seconds, or raise a `DgflowError` if the wait has been too long."""
         if self._seconds_waited >= 60 * MAX_WAIT_MINUTES:
             raise DgflowError(
-                f"{cause}, and that did not change in {MAX_WAIT_MINUTES} minutes. `nvidia-smi` "
-                "shows what is running. Run again when there is room, or choose another GPU with "
+                f"{cause}. dgflow gave up after waiting {MAX_WAIT_MINUTES} minutes. `nvidia-smi` "
+                "shows what is running. Run again when memory is free, or choose another GPU with "
                 "CUDA_VISIBLE_DEVICES."
             )
         if self._seconds_waited == 0:
@@ -119,7 +119,9 @@ def lease_card(patience: int = SECONDS_BETWEEN_LINES, can_share: bool = False) -
     seconds_waited = 0
     while not lease_one_of(gpus, can_share):
         if seconds_waited == patience:
-            terminal.write("dgflow: waiting for a GPU, as your other dgflow jobs hold them all.")
+            terminal.write(
+                "dgflow: waiting for a GPU, because your other dgflow jobs are using them all."
+            )
         time.sleep(1)
         seconds_waited += 1
 
@@ -167,7 +169,7 @@ def lease_one_of(gpus: Sequence[str], can_share: bool = False) -> bool:
         usable = [(gpu, shares) for gpu, shares in choices if memory[gpu].free >= MIN_FREE_MIB]
         if usable:
             return _lease_first(usable, gpus)
-        wait.pause("other programs leave no room on any GPU that this job may use")
+        wait.pause("other programs are using the memory of every GPU that this job may use")
 
 
 def held_fraction() -> float:

@@ -1,4 +1,4 @@
-"""Compares, sorts, displays and escapes the names that users give to things."""
+"""Compares, sorts and escapes the names that users give to things, and words lists and counts."""
 
 import json
 import re
@@ -97,6 +97,11 @@ def join_names(names: Sequence[str], most: int = 5) -> str:
     if start and last:
         return f"{start} and {last}"
     return start or last
+
+
+def format_count(count: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 core" or "1,200 examples"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def quoted(text: str) -> str:

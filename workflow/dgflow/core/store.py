@@ -42,7 +42,7 @@ def require_known_version(path: Path, header: Json) -> None:
     version = header["format_version"]
     if version not in range(1, FORMAT_VERSION + 1):
         raise DgflowError(
-            f"{path} has format version {version}, and this dgflow reads up to version "
+            f"{path} has format version {version}, but this version of dgflow reads only up to "
             f"{FORMAT_VERSION}. Upgrade dgflow, or delete the file to have it made again."
         )
 

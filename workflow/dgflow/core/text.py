@@ -21,8 +21,8 @@ READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 # Given a free choice, chardet takes a quarter of small tables in Windows-1252 for something else.
 DETECTED_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 SAMPLE_BYTES = 2**16
-REMEDY = "Save it as CSV in UTF-8, or name its encoding, as in `encoding: gbk`."
-PLAIN_TEXT_REMEDY = "Save it in UTF-8, or name its encoding, as in `encoding: gbk`."
+REMEDY = "Save it as CSV in UTF-8, or give its encoding, such as `encoding: gbk`."
+PLAIN_TEXT_REMEDY = "Save it in UTF-8, or give its encoding, such as `encoding: gbk`."
 
 
 def _open_zipped(path: Path) -> Any:
@@ -69,7 +69,7 @@ def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
         with open_binary(path) as file:
             yield io.TextIOWrapper(file, _codec_of(encoding), newline="")
     except UnicodeError as error:
-        raise DgflowError(f"{path} is not {encoding} throughout ({error}). {REMEDY}") from error
+        raise DgflowError(f"{path} cannot be decoded as {encoding} ({error}). {REMEDY}") from error
 
 
 def decode_text(content: bytes, name: str, encoding: str | None) -> str:
@@ -78,7 +78,7 @@ def decode_text(content: bytes, name: str, encoding: str | None) -> str:
     try:
         return content.decode(_codec_of(encoding))
     except UnicodeError as error:
-        message = f"{name} is not {encoding} throughout ({error}). {PLAIN_TEXT_REMEDY}"
+        message = f"{name} cannot be decoded as {encoding} ({error}). {PLAIN_TEXT_REMEDY}"
         raise DgflowError(message) from error
 
 
@@ -115,7 +115,7 @@ def _detect_encoding(file: IO[bytes], name: object, remedy: str) -> str:
     detected = chardet.detect(sample, include_encodings=DETECTED_ENCODINGS, compat_names=False)
     encoding = detected["encoding"] or "utf-8"
     if encoding == "cp1252" and not _could_be_western(sample):
-        raise DgflowError(f"{name} is not UTF-8, UTF-16 or Windows-1252 throughout. {remedy}")
+        raise DgflowError(f"{name} cannot be decoded as UTF-8, UTF-16 or Windows-1252. {remedy}")
     return encoding
 
 

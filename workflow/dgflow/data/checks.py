@@ -143,7 +143,10 @@ def _report_no_examples(reading: Reading) -> None:
     expected = reading.layout or usual_layout
     if reading.domains:
         expected += f" with the domains {', '.join(reading.domains)}"
-    message = f"no examples found. Expected {expected}, or a table with rows"
+    message = (
+        f"no examples found. Expected files laid out as {expected}, or a table with at least one "
+        "row"
+    )
     reading.problems.add(message, reading.layout_hint())
 
 
@@ -186,7 +189,8 @@ def _check_names(kind: str, sizes: dict[str, int], reading: Reading) -> None:
         rarer, commoner = sorted([first, second], key=sizes.__getitem__)
         reading.problems.add(
             f"the {kind} '{first}' and '{second}' differ only in case",
-            f"Merge them with `rename: {{{quoted(rarer)}: {quoted(commoner)}}}`, or rename one.",
+            f"Merge them with `rename: {{{quoted(rarer)}: {quoted(commoner)}}}`. If they are "
+            "different, give one of them another name.",
         )
 
     equal_numbers = _equivalent_pairs(names, key=_parse_number)
@@ -204,7 +208,8 @@ def _check_names(kind: str, sizes: dict[str, int], reading: Reading) -> None:
         reading.add_overridable_error(
             "split_names",
             f"the {kind} {join_names(split_names)} look like splits",
-            reading.layout_hint() or f"dgflow needs the real {kind}, and makes its own splits.",
+            reading.layout_hint()
+            or (f"dgflow makes its own train and test splits, so give it the real {kind} instead."),
         )
 
 
@@ -237,7 +242,7 @@ def _check_missing_label_markers(classes: list[str], reading: Reading) -> None:
         reading.add_overridable_error(
             "unlabelled",
             f"the class '{name}' may only mark examples that have no label",
-            f"Leave them out with {to_ignore}.",
+            f"Leave those examples out with {to_ignore}.",
         )
 
 
@@ -252,7 +257,7 @@ def _check_several_domains(survey: Survey, reading: Reading) -> None:
     """Report a dataset that has only one domain."""
     names = list(survey.domains)
     if len(names) == 1:
-        message = f"there is only one domain, '{names[0]}', and every study needs two"
+        message = f"there is only one domain, '{names[0]}', but every study needs at least two"
         reading.problems.add(message, reading.layout_hint())
 
 
@@ -274,7 +279,11 @@ def _check_shared_classes(survey: Survey, reading: Reading) -> None:
         "no_shared_class",
         f"the domain '{isolated[0]}' shares no class with the others, so none of its own "
         f"({classes}) can be learnt from them{_and_more(isolated)}",
-        reading.layout_hint() or "Match the names with `rename`, or set `ignore_domains`.",
+        reading.layout_hint()
+        or (
+            "If the classes only have different names, match them with `rename`. Otherwise leave "
+            "the domain out with `ignore_domains`."
+        ),
     )
 
 

@@ -170,15 +170,17 @@ class ColumnChecks:
         return mapping_setting("columns", self._reading.columns | {role: name})
 
     def _report_identifiers(self, positions: list[int]) -> None:
-        remedy = f"Set {self._to_ignore(positions)}"
+        remedy = f"To leave them out, set {self._to_ignore(positions)}"
         is_unnamed = not self._name_kinds.keys() >= set(positions)
         if len(positions) == 1 and positions[0] in self._name_kinds and not self._has_role("id"):
-            remedy += f", or name the rows by it with {self._to_give_role('id', positions[0])}"
+            remedy += (
+                f", or use them as row identifiers with {self._to_give_role('id', positions[0])}"
+            )
         elif is_unnamed and len(positions) == 1 and not self._has_role("text"):
-            remedy += f", or read its words with {self._to_give_role('text', positions[0])}"
-        doubt = "may only identify rows, as nearly every value is different"
+            remedy += f", or read them as text with {self._to_give_role('text', positions[0])}"
+        doubt = "may hold row identifiers, because nearly all values are different"
         if is_unnamed:
-            doubt = "may hold identifiers or free text, as nearly every value is different"
+            doubt = "may hold identifiers or free text, because nearly all values are different"
         self._ask(positions, doubt, f"{remedy}.")
 
     def _report_groups(self, positions: list[int]) -> None:
@@ -187,18 +189,27 @@ class ColumnChecks:
         usable = [
             position for position in positions if can_be_group(self._samples[position], n_domains)
         ]
-        doubt = "may identify a group of rows, such as one patient's, which a model can memorise"
+        doubt = (
+            "may identify groups of rows, such as the rows of one patient, which a model could "
+            "memorise"
+        )
         if usable and not self._has_role("group"):
             people = [position for position in usable if self._name_kinds.get(position) == "person"]
             group = (people or usable)[0]
             to_group = self._to_give_role("group", group)
-            self._ask([group], doubt, f"Keep each group on one side of a split with {to_group}.")
+            self._ask(
+                [group], doubt, f"To keep each group on one side of every split, set {to_group}."
+            )
             positions = [position for position in positions if position != group]
-        self._ask(positions, doubt, f"Set {self._to_ignore(positions)}.")
+        self._ask(positions, doubt, f"To leave the values out, set {self._to_ignore(positions)}.")
 
     def _report_category_codes(self, positions: list[int]) -> None:
         setting = list_setting("categorical", self._reading.categorical, self._names(positions))
-        self._ask(positions, "may hold codes for categories, and not amounts", f"Set {setting}.")
+        self._ask(
+            positions,
+            "may hold category codes rather than quantities",
+            f"To treat them as categories, set {setting}.",
+        )
 
     def _report_units(self, positions: list[int]) -> None:
         if not positions:
@@ -206,7 +217,8 @@ class ColumnChecks:
         example = max(self._texts[positions[0]][:N_EXAMPLES], key=len)
         self._ask(
             positions,
-            f"would be read as categories, because of units or separators as in '{example}'",
+            f"would be read as categories, because values such as '{example}' have units or "
+            "separators",
             f"Save plain numbers in the file, or set {self._to_ignore(positions)}.",
         )
 
@@ -240,8 +252,9 @@ class ColumnChecks:
         codes = join_names([format_number(code) for code in sorted(positions_by_code)])
         self._ask(
             sorted(set().union(*positions_by_code.values())),
-            f"may use {codes} for a missing value, as the other values lie well apart",
-            f"Set {self._missing_setting(added)}.",
+            f"may use {codes} as a code for a missing value, because the other values are far "
+            "from it",
+            f"If so, set {self._missing_setting(added)}.",
         )
 
     def _is_real_elsewhere(self, code: float, coded: Sequence[int]) -> bool:
@@ -266,7 +279,8 @@ class ColumnChecks:
                 "missing_codes",
                 f"the features may use {shown} for a missing value, "
                 "as the other values lie well apart",
-                f"Set {self._missing_setting([(EVERY_COLUMN, code) for code in sorted(codes)])}.",
+                "If so, set "
+                f"{self._missing_setting([(EVERY_COLUMN, code) for code in sorted(codes)])}.",
             )
 
     def _note_stray_zeros(self, positions: list[int]) -> None:

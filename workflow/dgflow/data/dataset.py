@@ -195,9 +195,9 @@ class Dataset:
         to_divide = ~leaking & ~self.within(partitioning.train_only)
         if split and not to_divide[self.within(split.sources(self.domains))].any():
             raise leak_error(
-                "only domains that are too small to validate on are left when holding out "
+                ("no source domain is large enough to validate on when holding out ")
                 + join_names(split.held_out),
-                "Add a domain with other examples.",
+                "Add a domain with independent examples.",
             )
         test = self._test_parts(to_divide, strata, partitioning.test_fraction, seed)
 
@@ -274,12 +274,13 @@ class Dataset:
         if leaking[self.within(sources)].all():
             raise leak_error(
                 f"nothing is left to train on when holding out {join_names(split.held_out)}",
-                "Add a domain with other examples.",
+                "Add a domain with independent examples.",
             )
         for name in split.validation:
             if leaking[self.within([name])].all():
                 raise leak_error(
-                    f"nothing is left of '{name}' when testing on {join_names(split.test)}",
+                    f"nothing is left of the validation domain '{name}' when testing on "
+                    f"{join_names(split.test)}",
                     "Choose another `validation` domain.",
                 )
         return leaking
@@ -305,8 +306,8 @@ class Dataset:
 def leak_error(problem: str, remedy: str) -> DgflowError:
     """Return the error for a split or fold that cannot be made without a leak."""
     return DgflowError(
-        f"{problem}, because the domains share copies of examples, or groups. {remedy} "
-        "To score models on copies and groups that they were trained on, give the dataset "
+        f"{problem}. The domains share groups or copies of examples, which are removed from "
+        f"training to prevent a leak. {remedy} To allow the leak instead, give the dataset "
         "`duplicates: allow`."
     )
 

@@ -39,6 +39,7 @@ def _require_periods(survey: Survey, period: str, reading: Reading) -> None:
         span = parse_time_span(name, day_first=False)
         if span is None or period_name(span, period) != name:
             reading.problems.add(
-                "`period` cuts the dates in a table, and these domains do not come from one",
-                "Remove it, or list the examples in a table that has a column of dates.",
+                "`period` needs a table with a column of dates, but these domains do not come "
+                "from one",
+                "Remove `period`, or list the examples in a table that has a column of dates.",
             )

@@ -342,7 +342,7 @@ class Reading(ReadingOptions):
         if kind in self.accept:
             self.warnings.add(message, topic=topic)
         else:
-            remedy += f" If it is meant, set {self.accept_setting(kind)}."
+            remedy += f" If the data is right as it is, set {self.accept_setting(kind)}."
             self.problems.add(message, remedy.strip(), topic)
 
     def accept_setting(self, kind: OverridableError) -> str:

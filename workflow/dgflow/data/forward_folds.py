@@ -41,7 +41,7 @@ def forward_fold_rows(
     if not folds:
         sources = join_names(split.sources(dataset.domains))
         raise leak_error(
-            f"none of {sources} can validate a model that is trained on the earlier ones",
+            f"no validation fold can be made from the source domains {sources}",
             "If the same groups are meant to recur over time, take `group` out of `columns`.",
         )
     return folds

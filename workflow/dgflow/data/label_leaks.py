@@ -90,9 +90,15 @@ def report_leaks(leaks: Sequence[str], reading: Reading) -> None:
         return
     if reading.feature_names:
         to_ignore = list_setting("ignore_columns", reading.ignore_columns, unexplained)
-        remedy = f"Drop what is not known in advance with {to_ignore}."
+        remedy = (
+            "If that information is not available at prediction time, leave it out with "
+            f"{to_ignore}."
+        )
     else:
-        remedy = "Columns count from 0. Save the features without what is not known in advance."
+        remedy = (
+            "If that information is not available at prediction time, save the features without "
+            "it. Columns are numbered from 0."
+        )
     reading.add_overridable_error("label_in_features", _describe(unexplained), remedy)
 
 

@@ -142,7 +142,8 @@ def _require_numbers(
         )
         remedy = f"Correct them, or leave them out with {to_ignore}."
     raise DgflowError(
-        f"regression needs labels that are numbers, but {examples} another: {listed}. {remedy}"
+        f"regression needs numeric labels, but {examples} a label that is not a number: {listed}. "
+        f"{remedy}"
     )
 
 
@@ -152,17 +153,20 @@ def _check_values(
     """Report labels that are all equal, beyond the limits, or codes for a missing value."""
     largest = np.abs(values).max()
     if largest > LARGEST_LABEL:
-        message = f"a label has the size {largest:.3g}, and the limit is {LARGEST_LABEL:.0e}"
-        reading.problems.add(message, "Give the labels in a larger unit.")
+        message = (
+            f"a label has the magnitude {largest:.3g}, which is above the limit of "
+            f"{LARGEST_LABEL:.0e}"
+        )
+        reading.problems.add(message, "Rescale the labels to make them smaller.")
         return
     if np.ptp(values) == 0:
         reading.problems.add(f"every label is {values[0]:g}, so there is nothing to predict")
     elif values.std() < SMALLEST_SPREAD:
         message = (
-            f"the labels' standard deviation is {values.std():.3g}, and must be at least "
+            f"the labels' standard deviation is {values.std():.3g}, but must be at least "
             f"{SMALLEST_SPREAD:.0e}"
         )
-        reading.problems.add(message, "Give the labels in a smaller unit.")
+        reading.problems.add(message, "Rescale the labels to make them larger.")
 
     ranges = NumberRanges(1)
     ranges.add(values.astype(np.float32)[:, None])
@@ -188,7 +192,10 @@ def _check_for_total(survey: Survey, reading: Reading) -> None:
             and math.isclose(sums[name], sum_of_others, rel_tol=1e-4)
         ):
             to_ignore = list_setting("ignore_domains", reading.ignore_domains, [name])
-            message = f"the only label of '{name}' is the sum of all others, as in a row of totals"
+            message = (
+                f"the domain '{name}' looks like a row of totals: its only label is the sum of "
+                "all other labels"
+            )
             reading.problems.add(message, f"Leave it out with {to_ignore}.")
 
 

@@ -221,8 +221,9 @@ class Preprocessing:
         if np.isinf(largest).any():
             name = self.describe_source(int(largest.argmax()), [column.name for column in columns])
             raise DgflowError(
-                f"{name} has a value that overflows when it is standardised. If that stands for a "
-                "missing value, list it under the dataset's `missing`; else rescale it."
+                f"{name} has a value that overflows when it is standardised. If it is a code for "
+                "a missing value, list it in the dataset setting `missing`. Otherwise rescale the "
+                "column."
             )
         return self.append_terms(features, texts)
 

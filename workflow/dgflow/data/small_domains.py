@@ -7,7 +7,7 @@ one of 50,000. Such a domain is used only for training.
 from collections.abc import Mapping
 from statistics import fmean
 
-from dgflow.core.names import join_names
+from dgflow.core.names import format_count, join_names
 from dgflow.data.example import Reading
 from dgflow.data.survey import DomainSummary, Survey
 
@@ -58,7 +58,7 @@ def describe_small_domains(survey: Survey) -> str:
     """Return a clause that counts the small domains and their examples, and names them."""
     n_domains = len(survey.small_domains)
     n_examples = sum(survey.domains[name].size for name in survey.small_domains)
-    examples = "1 example" if n_examples == 1 else f"{n_examples:,} examples"
+    examples = format_count(n_examples, "example")
     names = [f"'{name}' ({_describe_size(survey.domains[name])})" for name in survey.small_domains]
     if n_domains == 1:
         subject = f"1 domain with {examples} is"
@@ -99,7 +99,7 @@ def _report_unsplittable(survey: Survey, reading: Reading) -> None:
     names = join_names([f"'{name}'" for name in survey.small_domains])
 
     has_groups = any(survey.domains[name].size > 1 for name in survey.small_domains)
-    remedy = "A domain is a source of many examples, such as a hospital."
+    remedy = "A domain should be a source of many examples, such as a hospital."
     if has_groups:
         remedy = "A domain must hold several groups, as a hospital holds several patients."
     if survey.feature_names:
@@ -108,7 +108,7 @@ def _report_unsplittable(survey: Survey, reading: Reading) -> None:
         remedy += f" {reading.layout_hint() or 'Merge small ones with `rename`.'}"
     unit = "group" if has_groups else "example"
     reading.problems.add(
-        f"{count} domains {verb} only one {unit} ({names}), and every study needs two domains "
+        f"{count} domains {verb} only one {unit} ({names}), but every study needs two domains "
         "that can be split into train and test",
         remedy,
     )

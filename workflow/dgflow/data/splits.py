@@ -193,8 +193,8 @@ def sample_of_domains(
             share += 1
         if share > len(rows):
             raise DgflowError(
-                f"a domain has {len(rows):,} examples, too few to give its share of {size:,}. "
-                "Lower `example_counts`."
+                f"a domain has only {len(rows):,} examples, which is too few for its share of a "
+                f"sample of {size:,}. Lower `example_counts`."
             )
         # `subsample` will not do here, because its small samples never hold a rare class.
         sample = _systematic_sample(labels[rows], share, seed + 1 + position)

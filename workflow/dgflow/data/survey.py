@@ -235,7 +235,10 @@ def take_survey(
             _record_image(survey, tally, item.id, content)
 
     if (survey.width or reading.text_columns) and tallies:
-        reading.problems.add("some files hold images, and others ready features")
+        reading.problems.add(
+            "some files hold images and others hold tabular features, but a dataset must hold "
+            "only one kind"
+        )
     for domain, tally in tallies.items():
         _report_lost_pixels(domain, tally, reading)
     survey.domains = {name: domains[name] for name in sorted(domains, key=natural_order)}
@@ -273,7 +276,7 @@ def _has_usual_width(survey: Survey, rows: Rows, reading: Reading) -> bool:
         survey.width = width
     is_usual = width == (survey.width or 0)
     if not is_usual:
-        message = f"{rows.id[0]} has {width} features, the first {survey.width}"
+        message = f"{rows.id[0]} has {width} features, but the first example has {survey.width}"
         reading.problems.add(message, topic="width")
     return is_usual
 
@@ -298,13 +301,19 @@ def _report_lost_pixels(domain: str, tally: PixelTally, reading: Reading) -> Non
         has_stacks = tally.with_pages > tally.n_animations
         has_clips = tally.n_animations > MAX_ANIMATED_SHARE * tally.n_images
         if (has_stacks or has_clips) and not reading.is_benchmark:
-            remedy = "Save channels as one RGB image, and slices or frames as a file each."
+            remedy = (
+                "Combine channels into one RGB image, and save each slice or frame as a separate "
+                "file."
+            )
             reading.add_overridable_error("extra_pages", message, remedy)
         else:
             reading.warnings.add(message)
     if tally.misfits:
         message = f"in '{domain}', {tally.about_range()}"
-        remedy = f"Say what black and white are: `pixel_range: {tally.suggest_range()}`."
+        remedy = (
+            "Give the pixel values of black and white, such as `pixel_range: "
+            f"{tally.suggest_range()}`."
+        )
         if tally.misfits > MAX_MISFIT_SHARE * tally.n_high_depth:
             reading.add_overridable_error("dark_images", message, remedy)
         else:

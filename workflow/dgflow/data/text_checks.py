@@ -63,4 +63,4 @@ class TextChecks:
             if n_empty == self._sizes[domain]:
                 to_ignore = list_setting("ignore_domains", reading.ignore_domains, [domain])
                 message = f"every text in the domain '{domain}' is empty"
-                reading.problems.add(message, f"Fill them in, or set {to_ignore}.")
+                reading.problems.add(message, f"Fill in the texts, or set {to_ignore}.")

@@ -70,7 +70,7 @@ def check_arrays(arrays: Arrays) -> None:
         raise ValueError("its array 'vocabulary' has an empty or a repeated term")
     idf = require_finite(arrays, "idf", (len(terms),))
     if idf.min() < 1 or idf.max() > MAX_IDF:
-        raise ValueError(f"its array 'idf' holds numbers that are not from 1 to {MAX_IDF}")
+        raise ValueError(f"its array 'idf' holds numbers outside the range 1 to {MAX_IDF}")
 
 
 def _make_vectorizer(**settings: Any) -> "TfidfVectorizer":

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, NamedTuple, Self
 
+from dgflow.core.names import format_count
 from dgflow.evaluation.confidence import Answers, each_with_known
 from dgflow.evaluation.temperature import Floats
 
@@ -108,7 +109,7 @@ class AccuracyEstimator:
         if is_shifted:
             doubt = "these examples are unlike the domains on which the estimates were checked"
 
-        source = f"{accuracy:.1%}, going by {BASIS_WORDS[self.basis]}"
+        source = f"{accuracy:.1%}, based on {BASIS_WORDS[self.basis]}"
         if doubt:
             sentences = [
                 f"The accuracy cannot be estimated reliably without labels, because {doubt}.",
@@ -121,8 +122,7 @@ class AccuracyEstimator:
             chance = math.sqrt(accuracy * (1 - accuracy) / len(confidences))
             if chance > error:
                 sentences.append(
-                    f"With so few examples, chance alone adds about {100 * chance:.0f} points "
-                    "either way."
+                    f"With so few examples, sampling error adds about ±{100 * chance:.0f} points."
                 )
         return AccuracyEstimate(accuracy, self.basis, error, not doubt, sentences)
 
@@ -137,22 +137,21 @@ class AccuracyEstimator:
     def _doubt(self) -> str:
         """Return the reason why neither estimate can be trusted on any data, or ""."""
         if self.n_domains < FEWEST_DOMAINS:
-            return f"the estimates could be checked on fewer than {FEWEST_DOMAINS} test domains"
+            return f"the estimates could be checked on fewer than {FEWEST_DOMAINS} held-out domains"
         if self.mean_error(self.basis) > LARGEST_USEFUL_ERROR:
             return (
-                f"both estimates were off by more than {100 * LARGEST_USEFUL_ERROR:.0f} points on "
-                "the average left-out domain"
+                "on held-out domains, both ways of estimating it were off by more than "
+                f"{100 * LARGEST_USEFUL_ERROR:.0f} points on average"
             )
         return ""
 
     def _describe_errors(self) -> str:
         other_basis: Basis = "other_domains" if self.basis == "confidence" else "confidence"
         largest = max(abs(error) for error in self.errors[self.basis])
-        domains = (
-            "1 left-out domain" if self.n_domains == 1 else f"{self.n_domains} left-out domains"
-        )
+        domains = format_count(self.n_domains, "held-out domain")
         return (
-            f"On {domains}, that was off by {100 * self.mean_error(self.basis):.1f} points on "
-            f"average and {100 * largest:.1f} at most, while {BASIS_WORDS[other_basis]} was off by "
-            f"{100 * self.mean_error(other_basis):.1f} on average."
+            f"On {domains}, this estimate was off by {100 * self.mean_error(self.basis):.1f} "
+            f"points on average and {100 * largest:.1f} at most. The alternative, "
+            f"{BASIS_WORDS[other_basis]}, was off by {100 * self.mean_error(other_basis):.1f} on "
+            "average."
         )

@@ -97,13 +97,14 @@ class Expectation:
         elif not self.is_useful:
             observed = format_range(list(self.by_domain.values()), metric)
             return (
-                f"{len(self.by_domain)} test domains are too few to predict the {metric.title} on "
-                f"one new domain. On those it ranged from {observed}."
+                f"{len(self.by_domain)} held-out domains are too few to predict the "
+                f"{metric.title} on a new one. On those {len(self.by_domain)} it ranged from "
+                f"{observed}."
             )
         else:
             scores = f"{format_range([self.low, self.high], metric)} {metric.title}"
-        odds = f"{100 * self.level:.0f} times in 100"
-        return f"On one new domain like these, expect {scores}, {odds}. {self.caveat}".strip()
+        odds = f"with {self.level:.0%} probability"
+        return (f"On a new domain like these, expect {scores}, {odds}. {self.caveat}").strip()
 
 
 def format_range(scores: Sequence[float], metric: Metric) -> str:

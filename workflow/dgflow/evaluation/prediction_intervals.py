@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from dgflow.core.names import format_count
 from dgflow.evaluation.temperature import Floats
 
 INTERVAL_LEVEL = 0.9
@@ -61,20 +62,19 @@ class PredictionInterval:
         return values - self.half_width, values + self.half_width
 
     def __str__(self) -> str:
-        n_domains = len(self.domains)
-        left_out = "1 left-out domain" if n_domains == 1 else f"{n_domains} left-out domains"
+        held_out = format_count(len(self.domains), "held-out domain")
         decimals = max(0, 2 - math.floor(math.log10(self.half_width or 1)))
         sentence = (
             f"Its {self.level:.0%} prediction interval is ±{self.half_width:,.{decimals}f}, "
-            f"calibrated on {left_out}."
+            f"calibrated on {held_out}."
         )
         if not self.coverage:
-            return f"{sentence} No other domain is left to check its coverage on."
+            return f"{sentence} Its coverage could not be checked, because no other domain is left."
         shares = list(self.coverage.values())
         if len(shares) == 1:
             return (
-                f"{sentence} On the one domain that could be checked without calibrating on it, it "
-                f"covered {shares[0]:.0%} of the true values."
+                f"{sentence} On the one domain that the calibration did not see, it covered "
+                f"{shares[0]:.0%} of the true values."
             )
         return (
             f"{sentence} On {len(shares)} domains that the calibration did not see, it covered "

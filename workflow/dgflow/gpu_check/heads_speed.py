@@ -39,7 +39,7 @@ def timings(examples: Features, trials: int, steps: int, plain_steps: int) -> It
         plain_total += timing.plain
         our_total += timing.ours
         yield timing
-    yield Timing("all eight", plain_total, our_total)
+    yield Timing("all eight algorithms", plain_total, our_total)
 
 
 def _time_algorithm(

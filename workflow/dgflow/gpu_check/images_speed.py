@@ -171,7 +171,7 @@ def fine_tuning(
         our_time = _time_step(train([search.trial(0)], range(total_steps)), steps, device)
         title = f"{precision}, deterministic: {str(deterministic).lower()}"
         yield Timing(title, plain_time, our_time)
-    yield Timing("the same, against batches that are ready", ready_time, our_time)
+    yield Timing("the same, against preloaded batches", ready_time, our_time)
 
 
 def _time_step(training: Iterator[object], steps: int, device: torch.device) -> float:

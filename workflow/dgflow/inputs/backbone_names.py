@@ -41,8 +41,8 @@ def checked_backbones(key: str, names: Iterable[str], known: Collection[str]) ->
         if standard_name != name and standard_name in known:
             raise config_error(
                 key,
-                f"'{name}' would share its files with your own backbone '{standard_name}'. Give "
-                "that one another name.",
+                f"'{name}' would be stored under the same name as your own backbone "
+                f"'{standard_name}'. Rename your backbone.",
             )
         standard_names.add(standard_name)
     return sorted(standard_names)

@@ -26,7 +26,7 @@ def describe_cut_texts(feature_files: Iterable[Path]) -> list[str]:
         n_texts = sum(domain_sizes[dataset, domain] for domain in by_domain)
         n_cut = sum(extraction.n_cut_texts for extraction in extractions)
         sentences.append(
-            f"In {dataset}, {backbone} cut {n_cut:,} of {n_texts:,} texts short, at its limit of "
+            f"In {dataset}, {backbone} truncated {n_cut:,} of {n_texts:,} texts to its limit of "
             f"{extractions[0].max_tokens:,} tokens."
         )
     return sentences

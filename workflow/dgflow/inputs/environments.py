@@ -35,11 +35,12 @@ def require_one_environment(dataset: str, files_by_domain: Mapping[str, Path]) -
     files = list(files_by_domain.values())
     command = ["dgflow", "run", "--forcerun", *map(str, _files_of_all_domains(dataset, files))]
     lines = [
-        f"the features in {files[0].parent} come from environments whose features of one fixed "
-        f"example differ by {distance:.1%}. That would look like a shift between the domains.",
+        f"the features in {files[0].parent} were extracted in different environments, whose "
+        f"features for the same test input differ by {distance:.1%}. That would look like a "
+        "domain shift.",
         *_describe_differences(environments),
-        "To extract them all in one environment, run this with your usual options, such as "
-        "--use-conda or --profile, but without --cache:",
+        "To extract them all again in one environment, run the command below. Add your usual "
+        "options, such as --use-conda or --profile, but not --cache:",
         f"  {shlex.join(command)}",
     ]
     raise DgflowError("\n".join(lines))
@@ -73,7 +74,9 @@ def _describe_differences(environments: Sequence[_Environment]) -> list[str]:
     lines = []
     for environment in environments:
         details = [f"{name} {environment.details.get(name, 'not used')}" for name in differing]
-        description = ", ".join(details) or "the same device and versions, perhaps of another build"
+        description = ", ".join(details) or (
+            "the same device and library versions, but perhaps another build"
+        )
         lines.append(f"  {join_names(environment.domains)}: {description}")
     return lines
 

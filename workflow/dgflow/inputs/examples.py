@@ -113,7 +113,10 @@ def _write_manifests(context: JobContext, pending: dict[str, JobContext]) -> Non
 
     if bad_images:
         lines = [f"'{name}' has unreadable images:", *bad_images.lines(MAX_BAD_IMAGES_SHOWN)]
-        remedy = "Replace them, or give the dataset `bad_images: skip` (or `salvage`)."
+        remedy = (
+            "Replace them, or leave them out with the dataset setting `bad_images: skip`. To use "
+            "whatever part can be decoded, set `bad_images: salvage`."
+        )
         raise DgflowError("\n  ".join(lines) + "\n" + remedy)
 
 
@@ -130,7 +133,8 @@ def _dataset_files(context: JobContext, reading: Reading) -> list[Path]:
             file = context.runtime.downloads(name) / remote_file.name
             if not file.is_file():
                 raise DgflowError(
-                    f"{file} is gone. Put it back, or delete {receipt} to download it again."
+                    f"the downloaded file {file} is missing. Restore it, or delete {receipt} to "
+                    "download it again."
                 )
             files.append(file)
     return files

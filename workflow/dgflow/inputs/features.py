@@ -95,7 +95,7 @@ def _extract_images(
     header = context.header(replace(record, probe=image_encoder.probe()), precision)
     saved = SavedFeatures(resume_path(context.output), header)
     if saved.n_rows:
-        print(f"Continuing after {saved.n_rows:,} of {manifest.rows:,} images", flush=True)
+        print(f"Resuming after {saved.n_rows:,} of {manifest.rows:,} images", flush=True)
 
     folder = image_folder(context.runtime, names.dataset)
     title = f"Extracting {names.dataset}/{manifest.settings.domain} with {names.backbone}"

@@ -23,7 +23,7 @@ def _normalize_encoding(name: str) -> str:
         "".encode(name)
     except LookupError:
         raise ValueError(
-            f"'{name}' is no encoding that Python knows, as gbk or cp1251 is"
+            f"'{name}' is not a text encoding that Python knows. Examples are utf-8, gbk and cp1251"
         ) from None
     standard_name = codecs.lookup(name).name
     # The readers know UTF-8 by this one name, with or without a byte order mark.
@@ -40,7 +40,7 @@ def _check_layout(layout: str) -> str:
 def _check_pixel_range(pixel_range: tuple[float, float]) -> tuple[float, float]:
     black, white = pixel_range
     if black >= white:
-        raise ValueError("should be the value of black, and then the higher one of white")
+        raise ValueError("should be [black, white], with black below white, such as [0, 4095]")
     return pixel_range
 
 
@@ -87,7 +87,7 @@ class SourceEntry(Strict):
     def _check_complete(self) -> Self:
         required = self.repo if self.via == "huggingface" else self.files
         if not required:
-            raise ValueError("a source needs `files`, or `repo` if it is via huggingface")
+            raise ValueError("a source needs `files`, or `repo` if it has `via: huggingface`")
         return self
 
 
@@ -185,7 +185,7 @@ class BackboneEntry(Strict):
                 raise ValueError(f"only a sentence encoder can have `pooling: {self.pooling}`")
         for name in unused:
             if getattr(self, name) is not None:
-                raise ValueError(f"a {self.library} backbone has no use for `{name}`")
+                raise ValueError(f"`{name}` does not apply to a {self.library} backbone")
         return self
 
     def checks(self) -> list[str]:

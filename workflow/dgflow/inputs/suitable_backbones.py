@@ -25,15 +25,18 @@ def describe_mismatch(dataset: str, survey: Survey, libraries: Mapping[str, str]
             continue
         if survey.width:
             return (
-                f"'{name}' reads text, and no column of '{dataset}' was taken for text. Name one "
-                "with `columns: {text: NAME}`, or use the backbone 'raw'."
+                f"'{name}' reads text, but no text column was found in '{dataset}'. Name one with "
+                "`columns: {text: NAME}`, or use the backbone 'raw'."
             )
-        return f"'{name}' reads text, and '{dataset}' holds images. Try 'dinov2_small'."
+        return (
+            f"'{name}' reads text, but '{dataset}' holds images. Use an image backbone such as "
+            "'dinov2_small'."
+        )
 
     is_joined = len(libraries) > 1
     if survey.width and (is_joined or "raw" not in libraries.values()):
         advice = "Use the backbone 'raw' alone." if is_joined else "Use the backbone 'raw'."
-        return f"'{dataset}' holds ready features, not images. {advice}"
+        return f"'{dataset}' holds tabular features, not images. {advice}"
     return None
 
 
@@ -44,12 +47,13 @@ def _mismatch_with_text(dataset: str, survey: Survey, libraries: Mapping[str, st
             return f"'{dataset}' holds only text, which '{name}' does not read. {advice}"
         if library not in ("raw", *TEXT_LIBRARIES):
             return (
-                f"'{name}' reads images, and '{dataset}' holds text. {advice} An encoder of your "
-                "own needs `library: sentence_transformers`."
+                f"'{name}' reads images, but '{dataset}' holds text. {advice} If it is a text "
+                "encoder of your own, give it `library: sentence_transformers`."
             )
         if library != "sentence_transformers" and len(libraries) > 1:
             return (
-                f"'{name}' is no sentence encoder, and only those can be joined on text. List it "
-                "as a separate backbone, and the method `ensemble` will combine them."
+                f"'{name}' is not a sentence encoder, and only sentence encoders can be joined on "
+                "text. List it as a separate backbone, and combine the backbones with the method "
+                "`ensemble`."
             )
     return None

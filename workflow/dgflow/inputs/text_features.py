@@ -49,7 +49,7 @@ def extract_texts(
     header = context.header(record, precision)
     saved = SavedFeatures(resume_path(context.output), header)
     if saved.n_rows:
-        print(f"Continuing after {saved.n_rows:,} of {manifest.rows:,} texts", flush=True)
+        print(f"Resuming after {saved.n_rows:,} of {manifest.rows:,} texts", flush=True)
 
     title = f"Extracting {names.dataset}/{manifest.settings.domain} with {names.backbone}"
     with progress(title, manifest.rows, "texts", done=saved.n_rows) as bar:

@@ -79,7 +79,10 @@ def read_constant(file: Path, name: str, default: Any) -> Any:
     try:
         return ast.literal_eval(expression)
     except ValueError as error:
-        raise DgflowError(f"{file}: {name} must be written as a literal.") from error
+        raise DgflowError(
+            f"{file}: {name} must be a literal value, because dgflow reads it without running the "
+            "file."
+        ) from error
 
 
 def read_names(file: Path, name: str) -> list[str]:

@@ -17,7 +17,8 @@ from dgflow.core.gpus import (
 from dgflow.core.progress import terminal
 
 GPU_REQUIREMENTS = (
-    "The pinned build needs NVIDIA's driver 580 or later, and a card newer than the V100."
+    "dgflow's pinned build of torch needs NVIDIA driver 580 or later, and a GPU newer than the "
+    "V100."
 )
 # CUDA says this of a GPU in an exclusive compute mode that another process is using.
 BUSY_PHRASE = "busy or unavailable"
@@ -70,18 +71,18 @@ def available_device(setting: str, reason: str, suggest_cpu: bool = True) -> tor
     release_card()
     unusable = f"torch cannot use the GPU ({cuda_error}). {GPU_REQUIREMENTS}"
     if setting == "cuda":
-        cause = unusable if has_gpu else f"this job finds no GPU ({cuda_error})."
+        cause = unusable if has_gpu else (f"no GPU was found ({cuda_error}).")
         alternative = ", or set the device to `cpu`" if suggest_cpu else ""
-        raise DgflowError(f"{reason}, but {cause} Run where one works{alternative}.")
+        raise DgflowError(f"{reason}, but {cause} Use a machine with a working GPU{alternative}.")
     if has_gpu and is_given_by_cluster():
         raise DgflowError(
-            f"the cluster gave this job a card, but {unusable} "
-            "Choose other nodes, or set `device: cpu` to ask for no GPU."
+            f"the cluster gave this job a GPU, but {unusable} Choose other nodes, or set `device: "
+            "cpu` to run without a GPU."
         )
     if has_gpu or is_given_by_cluster():
         terminal.write(
-            f"dgflow: WARNING: {unusable} This runs ON THE CPU, which is far slower. "
-            "Set the device to `cpu` if that is meant."
+            f"dgflow: WARNING: {unusable} This runs ON THE CPU, which is far slower. To silence "
+            "this warning, set the device to `cpu`."
         )
     return torch.device("cpu")
 
@@ -100,7 +101,7 @@ def _find_cuda_error() -> str | None:
         if not is_occupied:
             build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
             return f"torch {torch.__version__}, built for {build}: {cause}"
-        wait.pause(f"other programs leave no room on the GPU ({cause})")
+        wait.pause(f"other programs are using all of the GPU's memory ({cause})")
 
 
 def _compute_on_gpu() -> None:

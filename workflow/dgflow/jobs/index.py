@@ -73,7 +73,8 @@ def write_index(spec: IndexFiles, context: JobContext, links: Sequence[list[str]
     precisions = {header.feature_precision for header in headers if header.kind == "features"}
     if len(precisions) > 1:
         raise DgflowError(
-            f"{files[0].parent} has domains in float32 and in bfloat16, which would add a shift "
-            "between them. Set `precision` to one of the two, and the others are extracted again."
+            f"the features in {files[0].parent} are in float32 for some domains and in bfloat16 "
+            "for others, which would look like a domain shift. Set `precision` to one of the two, "
+            "and run again."
         )
     context.write(Index(spec, files, list(links)))

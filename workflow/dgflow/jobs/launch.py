@@ -56,7 +56,7 @@ def run_job(arguments: Sequence[str], request_json: str) -> int:
     try:
         _redirect_output(Path(log))
         context.run()
-        print(f"Wrote {context.output} in {context.seconds:.1f} s, with at most {_peak_mb()} MB")
+        print(f"Wrote {context.output} in {context.seconds:.1f} s (peak memory {_peak_mb()} MB)")
     except KeyboardInterrupt:
         print("Interrupted", flush=True)
         return EXIT_INTERRUPTED

@@ -116,9 +116,10 @@ class _Guard:
         is_nearby = path.is_relative_to(Path.cwd()) or path.is_relative_to(file.parent.resolve())
         name = os.path.relpath(path, file.parent.resolve()) if is_nearby else str(path)
         return (
-            f"{file.name} reads {path}, and an edit to that file would go unnoticed. "
-            f"Declare it, or its folder, in {file.name}: `TRACKED_FILES = [{name!r}]`. "
-            f"If it cannot change the results, write `UNTRACKED_FILES = [{name!r}]` instead."
+            f"{file.name} reads {path}, which dgflow does not track, so editing that file would "
+            f"not update the results. Add `TRACKED_FILES = [{name!r}]` to {file.name}; a folder "
+            "can be listed too. If the file cannot affect the results, add `UNTRACKED_FILES = "
+            f"[{name!r}]` instead."
         )
 
     def _fail(self, message: str) -> None:

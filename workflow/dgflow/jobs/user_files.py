@@ -35,13 +35,13 @@ class UserFiles:
             path = self._locate(name)
             if not path.exists():
                 raise DgflowError(
-                    f"{self.file}: TRACKED_FILES has {name!r}, but {path} does not exist. "
-                    "Write each path relative to the folder of the Python file."
+                    f"{self.file}: TRACKED_FILES lists {name!r}, but {path} does not exist. Write "
+                    "each path relative to the folder of the Python file."
                 )
             if Path("results").resolve().is_relative_to(path):
                 raise DgflowError(
-                    f"{self.file}: TRACKED_FILES has {name!r}, which holds dgflow's results. "
-                    "List the files that the code reads instead."
+                    f"{self.file}: TRACKED_FILES lists {name!r}, which contains dgflow's results. "
+                    "List only the files that your code reads."
                 )
             if path.is_dir():
                 for parts in walk(path):
@@ -77,7 +77,8 @@ class UserFiles:
             return digest({name: file_digest(path) for name, path in self.tracked.items()})
         except OSError as error:
             raise DgflowError(
-                f"{self.file}: cannot read {error.filename} of TRACKED_FILES: {error.strerror}."
+                f"{self.file}: cannot read {error.filename}, which is in TRACKED_FILES: "
+                f"{error.strerror}."
             ) from error
 
 

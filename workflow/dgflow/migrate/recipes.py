@@ -98,8 +98,9 @@ def _look_up_size(encoding: Encoding, revision: str) -> int:
     except DgflowError as error:
         # To guess would either keep wrong features or discard right ones.
         raise DgflowError(
-            f"{error}\nThe stored results of '{encoding.model}' may be for images of another size "
-            f"than its own. To keep them, give the backbone `image_size: {USUAL_SIZE}`."
+            f"{error}\n"
+            f"The stored results of '{encoding.model}' may have used another image size than the "
+            f"model's own. To keep them, give the backbone `image_size: {USUAL_SIZE}`."
         ) from error
 
 

@@ -96,20 +96,23 @@ class ColumnCheck:
         in_training = f"{_span(full.low[position], full.high[position])} in training"
         is_outside = (self._lowest < full.low) | (self._highest > full.high)
         if not is_outside[position]:
-            in_training += f", where only 0 was smaller in size than {full.smallest[position]:.6g}"
+            in_training += (
+                ", where no value other than 0 was closer to zero than "
+                f"{full.smallest[position]:.6g}"
+            )
         return (
             f"{self._name(position)} is far outside its training range in "
-            f"{self._rows(self._counts.far[position])}: {self._seen(position)} here, against "
-            f"{in_training}. Check its units."
+            f"{self._rows(self._counts.far[position])}: {self._seen(position)} here, compared "
+            f"with {in_training}. Check its units."
         )
 
     def _describe_rare(self, position: int) -> str:
         common = self._summary.values.common
         return (
             f"{self._name(position)} is outside its usual range in "
-            f"{self._rows(self._counts.rare[position])}: {self._seen(position)} here, against "
-            f"mostly {_span(common.low[position], common.high[position])} in training. Check its "
-            "units."
+            f"{self._rows(self._counts.rare[position])}: {self._seen(position)} here, while most "
+            f"training values were {_span(common.low[position], common.high[position])}. Check "
+            "its units."
         )
 
     def _describe_unknown(self, position: int) -> str:
@@ -117,10 +120,12 @@ class ColumnCheck:
         unknown = [abbreviate(text) for text in self.unknown_categories.get(position, ())]
         examples = f" (such as {join_names(unknown)})" if unknown else ""
         if counts.unknown[position] + counts.missing[position] == counts.rows[position]:
-            finding = f"knows none of the values in {self._name(position)}{examples}"
+            finding = f"has seen none of the categories in {self._name(position)}{examples}"
         else:
             rows = self._rows(counts.unknown[position])
-            finding = f"does not know the value in {self._name(position)} in {rows}{examples}"
+            finding = (
+                f"has not seen the categories that {self._name(position)} has in {rows}{examples}"
+            )
         columns = self._saved.table_encoding.columns
         known = join_names(columns[position].categories, N_NAMES_SHOWN) if columns else ""
         return f"the model {finding}, so it treats them all alike. It knows {known or 'none'}."
@@ -130,7 +135,8 @@ class ColumnCheck:
         in_training = "It was never missing in training."
         if share:
             in_training = (
-                f"No training domain lacked it in more than {math.ceil(100 * share)}% of its rows."
+                f"In training, it was missing in at most {math.ceil(100 * share)}% of any "
+                "domain's rows."
             )
         rows = self._rows(self._counts.missing[position])
         return f"{self._name(position)} is missing in {rows}. {in_training}"

@@ -78,7 +78,7 @@ def _parse(header: Json, path: Path) -> SavedModel:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(str(part) for part in first["loc"])
-        raise ValueError(f"its `{field}` is wrong ({first['msg']})") from error
+        raise ValueError(f"its `{field}` is invalid ({first['msg']})") from error
 
 
 def _check_classes(saved: SavedModel) -> None:
@@ -129,7 +129,7 @@ def _check_accuracy_estimator(saved: SavedModel) -> None:
     _require(estimator.errors.keys() == BASIS_WORDS.keys(), field, "have both estimates")
     for errors in estimator.errors.values():
         is_valid = len(errors) == estimator.n_domains and all(abs(error) <= 1 for error in errors)
-        _require(is_valid, field, "be equally many numbers from −1 to 1")
+        _require(is_valid, field, "be two lists of equal length, with numbers from −1 to 1")
 
 
 def _check_review(saved: SavedModel) -> None:
@@ -141,7 +141,7 @@ def _check_review(saved: SavedModel) -> None:
     _require(has_pairs, "review", "have a threshold for each accuracy")
     for name, numbers in {"thresholds": rule.thresholds, "accuracies": rule.accuracies}.items():
         is_valid = all(0 <= number <= 1 for number in numbers) and numbers == sorted(numbers)
-        _require(is_valid, f"review.{name}", "be rising numbers from 0 to 1")
+        _require(is_valid, f"review.{name}", "be increasing numbers from 0 to 1")
 
 
 def _check_features(saved: SavedModel) -> None:
@@ -168,7 +168,7 @@ def _check_table_encoding(saved: SavedModel) -> None:
     n_possible = len(encoding.source_positions())
     valid_positions = sorted({index for index in encoding.kept if 0 <= index < n_possible})
     is_valid = list(encoding.kept) == valid_positions
-    _require(is_valid, "table_encoding.kept", f"be rising positions below {n_possible}")
+    _require(is_valid, "table_encoding.kept", f"be increasing positions below {n_possible}")
     if encoding.keeps_cells:
         _require(not encoding.kept, "table_encoding.kept", "be empty with `keeps_cells`")
     if encoding.embedding_width:
@@ -187,7 +187,7 @@ def _check_table(table: TableOptions) -> None:
     try:
         PathPattern(table.layout or "")
     except ValueError as error:
-        raise ValueError(f"its `table.layout` is wrong ({error})") from None
+        raise ValueError(f"its `table.layout` is invalid ({error})") from None
 
 
 def _check_feature_sets(saved: SavedModel) -> None:
@@ -246,7 +246,9 @@ def _check_raw_backbone(backbone: FittedBackbone, field: str) -> None:
         _require(is_image, f"{field}.network.shape", "be a width, a height, and 1 or 3 channels")
     if (levels := backbone.network.pixel_range) is not None:
         is_range = _are_finite(levels, 2) and levels[0] < levels[1]
-        _require(is_range, f"{field}.network.pixel_range", "be black, and then a higher white")
+        _require(
+            is_range, f"{field}.network.pixel_range", "be [black, white], with black below white"
+        )
 
 
 def _check_source_of_weights(saved: SavedModel, backbone: FittedBackbone, field: str) -> None:
@@ -265,6 +267,6 @@ def _check_source_of_weights(saved: SavedModel, backbone: FittedBackbone, field:
     # A folder of transformers weights describes itself, so its name may be any text.
     has_free_name = backbone.network.library == "transformers" and backbone.network.local
     is_name = has_free_name or bool(_MODEL_NAME.fullmatch(backbone.network.model))
-    _require(is_name, f"{field}.network.model", "be a model's name, and no path or address")
+    _require(is_name, f"{field}.network.model", "be a model's name, not a path or a URL")
     is_revision = bool(_REVISION.fullmatch(backbone.weights.revision))
     _require(is_revision, f"{field}.weights.revision", "be a commit or a branch")

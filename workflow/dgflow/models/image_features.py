@@ -93,7 +93,7 @@ class ImageFeatures:
         if width != n_features:
             subject = "backbone gives" if len(backbone_widths) == 1 else "backbones give"
             raise DgflowError(
-                f"{self._saved.path} is not a valid model: its {subject} {width} features, and "
+                f"{self._saved.path} is not a valid model: its {subject} {width} features, but "
                 f"its weights take {n_features}."
             )
 
@@ -113,10 +113,10 @@ class ImageFeatures:
         distance = probe_distance(backbone.probe, image_encoder.probe())
         if distance > TOLERANCE:
             self._warn(
-                f"with {backbone.name}, the features of a fixed image differ by {distance:.1%} "
-                f"from those that {self._saved.path} was fitted on, so it may be less accurate "
-                "here. Use the versions of Pillow, torch and the backbone's library that "
-                "extracted them."
+                f"{backbone.name} computes different features here than when {self._saved.path} "
+                f"was trained: on a test image they differ by {distance:.1%}. The model may be "
+                "less accurate. Install the versions of Pillow, torch and the backbone's library "
+                "that it was trained with."
             )
 
     def _load_encoder(self, backbone: FittedBackbone, weights: Arrays) -> Encoder:
@@ -142,7 +142,7 @@ def _recorded_weights(path: Path) -> Path:
         path = path.expanduser()
     if not (path.is_file() or path.is_dir()):
         raise DgflowError(
-            f"the model needs its backbone's weights, and {path} is no file or folder. Say where "
-            "they are with `--weights`, or in Python `dgflow.load(..., weights=...)`."
+            f"the model needs its backbone's weights, which were not found at {path}. Give their "
+            "path with `--weights` (in Python, `dgflow.load(..., weights=...)`)."
         )
     return path

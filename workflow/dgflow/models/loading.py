@@ -61,7 +61,7 @@ def load_model(path: Path, accept_other_version: bool = False) -> LoadedModel:
         header = read_header(path)
         if header["kind"] != "model":
             raise DgflowError(
-                f"{path} is a {header['kind']}, not a model. Those are in results/models."
+                f"{path} is a {header['kind']}, not a model. Models are in results/models."
             )
         saved = checked_header(header, path)
         _, arrays = read_arrays(path)
@@ -92,8 +92,9 @@ def _require_same_scikit_learn(header: Json, path: Path) -> None:
     fitted_with = header["versions"].get("sklearn", installed)
     if fitted_with.split(".")[:2] != installed.split(".")[:2]:
         raise DgflowError(
-            f"{path} was fitted with scikit-learn {fitted_with}, and may give other answers with "
-            f"the installed {installed}. Install that version, or {how_to_accept('other_version')}."
+            f"{path} was fitted with scikit-learn {fitted_with}, and may predict differently with "
+            f"the installed version, {installed}. Install {fitted_with}, or "
+            f"{how_to_accept('other_version')}."
         )
 
 
@@ -162,7 +163,7 @@ def _check_width_with_text(saved: SavedModel, n_features: int) -> None:
         n_given += len(encoding.kept) or n_cells
         n_given += sum(saved.backbones[position].embedding_width for position in positions)
     if n_given != n_features:
-        raise ValueError(f"its inputs give {n_given} features, and its weights take {n_features}")
+        raise ValueError(f"its inputs give {n_given} features, but its weights take {n_features}")
 
 
 def _check_width(saved: SavedModel, n_features: int) -> None:
@@ -171,12 +172,12 @@ def _check_width(saved: SavedModel, n_features: int) -> None:
     n_encoded = len(encoding.kept or encoding.medians)
     if n_encoded not in (0, n_features):
         raise ValueError(
-            f"its `table_encoding` gives {n_encoded} features, and its weights take {n_features}"
+            f"its `table_encoding` gives {n_encoded} features, but its weights take {n_features}"
         )
     n_names = len(saved.feature_names)
     n_columns = len(encoding.medians) or n_features
     if n_names not in (0, n_columns):
-        raise ValueError(f"it names {n_names} features, and its weights take {n_columns}")
+        raise ValueError(f"it names {n_names} features, but its weights take {n_columns}")
     for backbone in saved.backbones:
         if shape := backbone.network.shape:
             n_pixels = math.prod(shape)
@@ -184,7 +185,7 @@ def _check_width(saved: SavedModel, n_features: int) -> None:
             fits = n_pixels < n_features if saved.other_backbones else n_pixels == n_features
             if not fits:
                 raise ValueError(
-                    f"its images have the shape {shape}, and its weights take {n_features}"
+                    f"its images have the shape {shape}, but its weights take {n_features} features"
                 )
 
 

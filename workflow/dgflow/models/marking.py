@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.names import format_count
 from dgflow.evaluation.accuracy_estimate import FEWEST_DOMAINS
 from dgflow.evaluation.temperature import Floats
 from dgflow.models.record import SavedModel
@@ -63,31 +64,31 @@ def review_threshold(saved: SavedModel, target: float, warn: Callable[[str], obj
     """
     if not (isinstance(target, Real) and 0 < target < 1):
         raise DgflowError(
-            f"the target accuracy must be above 0 and below 1, such as 0.95, and not {target!r}."
+            f"the target accuracy must be above 0 and below 1, such as 0.95, not {target!r}."
         )
     if not saved.classes:
         raise DgflowError(
-            f"{saved.path} predicts a number, so it has no accuracy to aim at. Its prediction "
-            "interval is in the columns `low` and `high`."
+            f"{saved.path} is a regression model, so a target accuracy does not apply. Its "
+            "prediction interval is in the columns `low` and `high`."
         )
     if saved.review is None:
         raise DgflowError(
-            f"{saved.path} is from an earlier dgflow, and has no thresholds for review. "
-            f"{saved.how_to_remake}"
+            f"{saved.path} is from an earlier release of dgflow, and has no thresholds for "
+            f"review. {saved.how_to_remake}"
         )
     if target > saved.review.highest_target:
         # Rounding down keeps the figure within reach.
         highest = np.floor(1000 * saved.review.highest_target) / 1000
         warn(
-            f"every example is marked for review, because on left-out domains not even the most "
-            f"certain predictions reached an accuracy of {target:g}. The highest target that this "
-            f"model can reach is {highest:g}."
+            "every example is marked for review, because even the most confident predictions did "
+            f"not reach an accuracy of {target:g} on held-out domains. The highest target that "
+            f"this model can reach is {highest:g}."
         )
     elif 0 < (n_domains := _count_review_domains(saved)) < FEWEST_DOMAINS:
-        domains = "one domain" if n_domains == 1 else f"{n_domains} domains"
+        domains = format_count(n_domains, "domain")
         warn(
-            f"the threshold for review was set on only {domains}, so expect the target to be "
-            f"missed in about one new domain in {n_domains + 1}."
+            f"the threshold for review is based on only {domains}, so about 1 in {n_domains + 1} "
+            "new domains will miss the target accuracy."
         )
     return saved.review.threshold(target)
 

@@ -64,7 +64,9 @@ def load(
     assumptions = [accept] if isinstance(accept, str) else list(accept)
     for name in assumptions:
         if name not in ASSUMPTIONS:
-            raise DgflowError(f"`accept` does not know '{name}'. {suggest(name, ASSUMPTIONS)}")
+            raise DgflowError(
+                f"`accept` has the unknown value '{name}'. {suggest(name, ASSUMPTIONS)}"
+            )
 
     def choose_device() -> str:
         from dgflow.jobs.device import available_device

@@ -160,9 +160,9 @@ class SavedModel(Record):
         if self.choice is None:
             return (
                 "To make it again, go to its project, delete its refit.npz in results/runs, and "
-                f"{command}. That fits only this one model."
+                f"{command}. Only this model is trained again."
             )
-        return f"To make it again, go to its project and {command}. That repeats no training."
+        return f"To make it again, go to its project and {command}. Nothing is trained again."
 
     @property
     def task(self) -> Task:

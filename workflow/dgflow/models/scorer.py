@@ -159,23 +159,25 @@ class Scorer:
         """Raise an error if the model cannot tell which examples are unusual."""
         if not self.checks_shift:
             raise DgflowError(
-                f"{self.saved.path} is from a dgflow that kept no summary of the training data, so "
-                f"it cannot mark unusual examples. {self.saved.how_to_remake}"
+                f"{self.saved.path} is from an earlier release of dgflow, and has no summary of "
+                "its training data, so it cannot mark unusual examples. "
+                f"{self.saved.how_to_remake}"
             )
 
     def require_calibration(self) -> Calibration:
         """Return the model's calibration, or raise an error if it has none."""
         if self.saved.interval:
             raise DgflowError(
-                f"{self.saved.path} predicts a number, so it has no probabilities. Its prediction "
-                "interval is in the columns `low` and `high` of `dgflow predict` and of "
-                "`predict_frame`."
+                f"{self.saved.path} is a regression model, so it has no probabilities. `dgflow "
+                "predict` and `predict_frame` give its prediction interval in the columns `low` "
+                "and `high`."
             )
         if self.saved.calibration is None:
             raise DgflowError(
-                f"{self.saved.path} is from a dgflow that did not calibrate, so it has no "
-                "probabilities. `dgflow compare DATA` writes a calibrated recommended.npz. For "
-                "this very model, delete its refit.npz in results/runs, and `dgflow run models`."
+                f"{self.saved.path} is from an earlier release of dgflow, and is not calibrated, "
+                "so it has no probabilities. To make it again with calibration, go to its "
+                "project, delete its refit.npz in results/runs, and run `dgflow run models`. The "
+                "model that `dgflow compare` recommends is calibrated too."
             )
         return self.saved.calibration
 
@@ -250,7 +252,7 @@ class Scorer:
                 try:
                     scores[row] = self._score_features(np.stack([vector]), [text])
                 except UnscorableFeatures as error:
-                    faults[row] = f"example {examples[row].id} cannot be labelled: {error}"
+                    faults[row] = f"example {examples[row].id} cannot be predicted: {error}"
         ids = [example.id for example in examples]
         is_unusual = np.zeros(len(examples), bool)
         if labelled := [row for row in vectors if row not in faults]:
@@ -289,16 +291,16 @@ class Scorer:
             return _PreparedExample(example.id, None, example.fault)
         if isinstance(example.content, np.ndarray):
             if self.input_schema.takes_text and example.text is None:
-                raise DgflowError("this model takes text, and the input is rows of numbers.")
+                raise DgflowError("this model takes text, but the input is rows of numbers.")
             self._check_width(example.content)
             if fault := self._describe_unusable_values(example.content):
                 return _PreparedExample(example.id, None, f"example {example.id} {fault}")
             self._check_pixels(example.content)
             return _PreparedExample(example.id, example.content, text=example.text or "")
         if self.input_schema.takes_text:
-            raise DgflowError("this model takes text, so it cannot label images.")
+            raise DgflowError("this model takes text, but the input is images.")
         if not self.input_schema.takes_images:
-            raise DgflowError("this model was fitted on ready features, so it cannot label images.")
+            raise DgflowError("this model takes tabular features, but the input is images.")
 
         try:
             content = example.content
@@ -318,10 +320,7 @@ class Scorer:
         is_missing = np.isnan(vector)
         if is_missing.any() and not self.saved.table_encoding.medians:
             name = describe_column(int(is_missing.argmax()), names)
-            return (
-                f"has a feature that is not finite: {name} is missing, and this model cannot fill "
-                "it in"
-            )
+            return f"has a missing value in {name}, which this model cannot impute"
 
         sizes = np.where(is_missing, 0, np.abs(vector))
         largest = sizes.max(initial=0)
@@ -333,25 +332,29 @@ class Scorer:
         if "huge_values" in self.input_schema.accept:
             return ""
         return (
-            f"has a feature of size {largest:.3g} ({name}), at which sums of squares overflow. If "
-            f"that stands for a missing value, blank it. Otherwise {how_to_accept('huge_values')}."
+            f"has a value of magnitude {largest:.3g} in {name}, which is large enough to cause "
+            "numerical overflow. If it is a code for a missing value, leave the cell empty. "
+            f"Otherwise {how_to_accept('huge_values')}."
         )
 
     def _check_width(self, vector: NDArray[np.float32]) -> None:
         n_features = self.input_schema.width
         if len(vector) != n_features:
             if n_features is not None:
-                message = f"the model takes {n_features} features, and the input has {len(vector)}."
+                message = f"the model takes {n_features} features, but the input has {len(vector)}."
             else:
                 message = (
-                    "the model takes only images, as its backbone is fine-tuned, and the input is "
-                    "rows of numbers."
+                    "the input is rows of numbers, but the model takes only images, because its "
+                    "backbone is fine-tuned."
                 )
             if self.input_schema.takes_images:
-                message += " In Python, one grey image goes in a list."
+                message += " To pass a single greyscale image from Python, put it in a list."
             raise DgflowError(message)
 
     def _check_pixels(self, vector: NDArray[np.float32]) -> None:
         takes_pixels = self.saved.backbone.network.shape and not self.saved.other_backbones
         if takes_pixels and not 0 <= vector.min() <= vector.max() <= 1:
-            raise DgflowError("this model's features are pixels from 0 to 1. Divide them by 255.")
+            raise DgflowError(
+                "this model takes pixel values from 0 to 1. If yours run from 0 to 255, divide "
+                "them by 255."
+            )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dgflow.core.names import join_names
+from dgflow.core.names import format_count, join_names
 from dgflow.data.preprocessing import FeatureMatrix
 from dgflow.evaluation.shift.columns import SMALLEST_SHARE
 from dgflow.evaluation.shift.left_out import is_more_than_chance
@@ -113,12 +113,13 @@ class ShiftCheck:
         if self._n_unusual > len(shown):
             shown.append(f"{self._n_unusual - len(shown):,} more")
         verb = "is" if self._n_unusual == 1 else "are"
-        noun = "example" if self._n_examples == 1 else "examples"
+        examples = format_count(self._n_examples, "example")
         sentences = [
-            f"{self._n_unusual:,} of {self._n_examples:,} {noun} {verb} unlike anything in "
+            f"{self._n_unusual:,} of {examples} {verb} unlike anything in "
             f"training: {join_names(shown)}.",
             self._columns.describe_unusual() if self._columns else "",
-            "To mark such examples, use `--unusual`, or `predict_frame(..., unusual=True)`.",
+            "To mark such examples, use `--unusual` (in Python, `predict_frame(..., "
+            "unusual=True)`).",
         ]
         return [" ".join(filter(None, sentences))]
 
@@ -151,9 +152,9 @@ class _VectorCheck:
             return []
         distance = self.summary.sources.distance(self._moments)
         return [
-            f"these examples are further from the training data than any left-out domain was "
-            f"(a distance of {distance:.2f}, against at most {self.summary.furthest_domain:.2f}). "
-            "The model may do worse than it promises."
+            "these examples are further from the training data than any held-out domain was "
+            f"(distance {distance:.2f}, compared with at most "
+            f"{self.summary.furthest_domain:.2f}). The model may do worse than its expected range."
         ]
 
     def _is_new(self, vector: FeatureMatrix) -> bool:

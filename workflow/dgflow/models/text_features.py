@@ -70,7 +70,7 @@ class TextFeatures:
                 name = self._saved.backbones[position].name
                 limit = self._extractors[position].encoder.settings.max_tokens
                 self._warn(
-                    f"{name} cut {count:,} of {n_texts:,} texts short, at its limit of {limit:,} "
+                    f"{name} truncated {count:,} of {n_texts:,} texts to its limit of {limit:,} "
                     "tokens."
                 )
 
@@ -96,14 +96,14 @@ class TextFeatures:
         features = extractor.probe_features()
         if len(features) != backbone.embedding_width:
             raise DgflowError(
-                f"{path} is not a valid model: its backbone gives {len(features)} features, and "
+                f"{path} is not a valid model: its backbone gives {len(features)} features, but "
                 f"its weights take {backbone.embedding_width}."
             )
         distance = probe_distance(backbone.probe, to_probe(features))
         if distance > TOLERANCE:
             self._warn(
-                f"with {backbone.name}, the features of a fixed text differ by {distance:.1%} from "
-                f"those that {path} was fitted on, so it may be less accurate here. Use the "
-                "versions of torch and transformers that extracted them."
+                f"{backbone.name} computes different features here than when {path} was trained: "
+                f"on a test text they differ by {distance:.1%}. The model may be less accurate. "
+                "Install the versions of torch and transformers that it was trained with."
             )
         return extractor

@@ -181,5 +181,5 @@ def _check_bounds(name: str, array: NDArray[Any]) -> None:
         lowest = LARGEST_NUMBER**-2
     if float(array.min()) < lowest or float(array.max()) > highest:
         raise ValueError(
-            f"its array '{name}' holds numbers that are not from {lowest} to {highest}"
+            f"its array '{name}' holds numbers outside the range {lowest} to {highest}"
         )

@@ -171,8 +171,8 @@ class Pipeline:
         for spec_class in (spec, *planned_classes):
             if function != spec_class.RUN:
                 raise WorkflowError(
-                    f"dgflow: a rule names {function}, "
-                    f"but {spec_class.__name__}.RUN is {spec_class.RUN}."
+                    f"dgflow: a Snakemake rule runs {function}, but {spec_class.__name__}.RUN is "
+                    f"{spec_class.RUN}. Make them the same."
                 )
         return LAUNCH_COMMAND
 

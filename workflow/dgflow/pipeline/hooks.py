@@ -90,7 +90,7 @@ class Hooks:
         for job in tidying.outdated_exports(self._plan, freshness):
             remedy = f"`dgflow run {job.output}`" if job.spec.ONLY_IN else "A full run"
             state = "damaged or edited" if is_altered(Path(job.output)) else "outdated"
-            print(f"dgflow: {job.output} is {state}. {remedy} makes it again.", file=sys.stderr)
+            print(f"dgflow: {job.output} is {state}. {remedy} will make it again.", file=sys.stderr)
 
     def _require_unchanged_inputs(self) -> None:
         """Fail the run, and leave no report, if its results are of data or code that has gone."""
@@ -98,9 +98,9 @@ class Hooks:
         if changed:
             tidying.remove_all_documents(self._plan)
             raise WorkflowError(
-                f"dgflow: {join_names(changed)} changed during this run, so its tables, figures "
-                "and report were removed, and its models may be outdated. Run again; only the "
-                "work that depends on the change is repeated."
+                f"dgflow: {join_names(changed)} changed during this run. The run's tables, "
+                "figures and report were removed, and its models may be outdated. Run again; only "
+                "the work that depends on the change is repeated."
             )
 
 

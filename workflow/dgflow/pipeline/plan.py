@@ -210,7 +210,7 @@ def _check_backbone(template: UnitPlan[Any], dataset: str, backbone: str) -> Non
     if "tfidf" in libraries.values() and template.experiment.study != "compare":
         raise config_error(
             f"{template.config_path}.backbones",
-            f"'{backbone}' has sparse features, which only the study `compare` takes. Use a "
+            f"'{backbone}' gives sparse features, which only the `compare` study supports. Use a "
             "sentence encoder such as 'e5_small'.",
         )
 
@@ -219,14 +219,15 @@ def _check_backbone(template: UnitPlan[Any], dataset: str, backbone: str) -> Non
     if finetune and survey.has_text:
         raise config_error(
             f"{template.config_path}.finetune",
-            f"only backbones for images can be fine-tuned, and '{dataset}' holds text. Set "
-            "`finetune: false`. `ERM` then trains a network on an encoder's frozen features.",
+            f"only image backbones can be fine-tuned, and '{dataset}' holds text. Set `finetune: "
+            "false`. Algorithms such as ERM will then train a head on the encoder's frozen "
+            "features.",
         )
     if inputs.is_joined(backbone) and finetune is True:
         raise config_error(
             f"{template.config_path}.finetune",
-            f"'{backbone}' joins frozen features, so it cannot be fine-tuned. List its parts as "
-            "separate backbones, or turn `finetune` off.",
+            f"'{backbone}' is a joined backbone, which cannot be fine-tuned. List its parts as "
+            "separate backbones, or set `finetune: false`.",
         )
 
 
@@ -246,7 +247,10 @@ def _held_out_domains(
     wanted = experiment.held_out or domains
     held_out = [domain for domain in domains if domain in wanted]
     if not held_out:
-        message = f"names no domain of '{dataset}' ({', '.join(domains)})."
+        message = (
+            f"none of these is a domain of '{dataset}' that can be held out. Choose from: "
+            f"{', '.join(domains)}."
+        )
         raise config_error(f"{config_path}.held_out", message)
     return held_out
 
@@ -258,7 +262,7 @@ def _require_enough_domains(
     if len(domains) < n_in_all:
         count += " that are large enough to test on"
     if len(domains) < 2:
-        message = f"every study needs two domains or more, and {count}."
+        message = f"every study needs at least two domains, but {count}."
         raise config_error(f"{config_path}.datasets", message)
 
     obstacle = experiment.needs_three_domains()
@@ -271,8 +275,8 @@ def _require_enough_domains(
         ]
         raise config_error(
             f"{config_path}.{setting}",
-            f"{feature} needs three domains, and {count}. "
-            f"With two you can run {join_names(alternatives)}.",
+            f"{feature} needs three domains, but {count}. With two domains you can run "
+            f"{join_names(alternatives)}.",
         )
 
 
@@ -281,8 +285,11 @@ def _require_distinct_names(units: list[UnitPlan[Any]]) -> None:
         if _would_share_files(earlier, later):
             names = later.names
             where = f" on {names.dataset} with {names.backbone}" if names.dataset else ""
-            clash = f"'{names.experiment}'{where} is also {earlier.config_path}"
-            message = f"{clash}. Give one another `name`."
+            clash = (
+                f"{earlier.config_path} is also named '{names.experiment}'{where}, so their "
+                "results would overwrite each other"
+            )
+            message = f"{clash}. Give one of them another `name`."
             raise config_error(f"{later.config_path}.name", message)
 
 

@@ -58,7 +58,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if content is None:
         return {}
     if not isinstance(content, dict):
-        raise DgflowError(f"{path} should hold `key: value` lines.")
+        raise DgflowError(f"{path} should be a YAML mapping, with lines of the form `key: value`.")
     return content
 
 
@@ -69,7 +69,7 @@ def _describe_syntax_error(error: yaml.MarkedYAMLError, path: Path, text: str) -
         location += f", line {error.problem_mark.line + 1}"
     message = f"{location}: {error.problem}."
     if r"'\t'" in str(error.problem):
-        message += " YAML takes spaces, not tabs."
+        message += " Indent YAML with spaces, not tabs."
     if _UNQUOTED_LAYOUT.search(text):
         message += " Put the layout in quotes."
     return message

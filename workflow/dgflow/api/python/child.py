@@ -72,8 +72,9 @@ def _describe_error(error: DgflowError, request: Request) -> str:
         return f"the data frame{message.removeprefix(str(request.dataset))}"
     if message.startswith("config: ") and updating.has_users_config():
         return (
-            f"{message}\nThis call also reads {CONFIG_FILE.absolute()}. If that file is not meant "
-            "for it, pass another `folder`."
+            f"{message}\n"
+            f"This call also reads {CONFIG_FILE.absolute()}. If that config belongs to another "
+            "project, pass another `folder`."
         )
     return message
 

@@ -208,7 +208,8 @@ def _add_path(request: Request, path: Path, project: Path) -> None:
     locate(path, Reading.of(entry.runtime().reading))  # This explains a path that does not exist.
     if project.is_relative_to(path.resolve()):
         raise DgflowError(
-            f"results would be written among the data in {path}. Pass a `folder` outside it."
+            f"`folder` is inside the dataset {path}, so results would be written among the data. "
+            "Pass a `folder` outside it."
         )
     request.dataset = str(path_from_project(path, project))
 
@@ -235,13 +236,17 @@ def _read_config(config: object, project: Path) -> dict[str, Any] | None:
     own_file = project / CONFIG_FILE
     if config is None:
         if not own_file.is_file():
-            raise DgflowError(f"there is no {CONFIG_FILE} in {project}. Pass a dict or a path.")
+            raise DgflowError(
+                f"there is no {CONFIG_FILE} in {project}. Pass `config` as a dict or as the path "
+                "of a YAML file."
+            )
         return None
 
     file = keywords.read_path("config", config)
     if file.is_dir():
         raise DgflowError(
-            f"`config` is the folder {file}. To run that project, pass it as `folder`."
+            f"`config` should be a dict or a file, but {file} is a folder. To run the project in "
+            "it, pass it as `folder`."
         )
     return None if file.resolve() == own_file.resolve() else read_yaml(file)
 
@@ -250,7 +255,7 @@ def _run_request(request: Request, project: Path, exchange: Path, quiet: bool) -
     project.mkdir(parents=True, exist_ok=True)
     with open_screen(quiet) as screen:
         if project != Path.cwd():
-            screen.print(f"Working in {project}. The paths below start from there.\n")
+            screen.print(f"Working in {project}. The paths below are relative to it.\n")
         outcome = run_in_child(request, project, exchange, screen)
         result = Result(project, outcome)
         if outcome.report:

@@ -52,7 +52,9 @@ def read_dataset_keywords(**keywords: Any) -> DatasetSettings:
         raise DgflowError("`columns` should be a dict, such as {'path': 'file'}.")
     for role in roles:
         if role in columns:
-            raise DgflowError(f"`{role}` is given twice, by itself and in `columns`.")
+            raise DgflowError(
+                f"`{role}` is given twice: as an argument, and in `columns`. Remove one of them."
+            )
     return {"columns": roles | columns} | settings
 
 
@@ -115,8 +117,8 @@ def to_plain(name: str, value: Any) -> Any:
         return [to_plain(name, item) for item in value]
     if callable(value) or hasattr(value, "fit"):
         raise DgflowError(
-            f"`{name}` takes names and numbers, and not {value!r}. A method of your own goes in a "
-            "file that the config's `algorithms` names."
+            f"`{name}` takes names and numbers, not {value!r}. To use a method of your own, save "
+            "it in a Python file, and list that file under `algorithms` in the config."
         )
     return str(value)
 
@@ -143,7 +145,8 @@ def _column_name(role: str, value: object) -> str:
     """Return the name of a role's column as text, though in a frame it may be a number or tuple."""
     if isinstance(value, Iterable) and not isinstance(value, str | tuple):
         raise DgflowError(
-            f"`{role}` should be the name of one column, not {type(value).__name__}. To pass the "
-            f"values themselves, add them to the frame, as `frame.assign({role}=values)` does."
+            f"`{role}` should be the name of one column, not {type(value).__name__}. If you have "
+            "the values themselves, first add them as a column with "
+            f"`frame.assign({role}=values)`."
         )
     return str(value)

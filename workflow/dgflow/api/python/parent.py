@@ -108,4 +108,4 @@ def _describe_early_end(status: int, last_lines: list[str]) -> str:
     for number in STOP_SIGNALS:
         if status in (128 + number, -number):
             return f"the run was stopped by {number.name}. {HOW_TO_CONTINUE}"
-    return "\n".join([f"the run ended unexpectedly, with the status {status}.", *last_lines])
+    return "\n".join([f"the run ended unexpectedly, with exit status {status}.", *last_lines])

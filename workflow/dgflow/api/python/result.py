@@ -51,8 +51,8 @@ class Result:
         """The table results/tables/leaderboard.csv, with a row for each candidate, best first."""
         if self._leaderboard is None:
             raise DgflowError(
-                "this run made no leaderboard. That takes an experiment whose study is `compare`, "
-                "and either no `targets` or 'leaderboard' among them."
+                "this run made no leaderboard. It needs an experiment with `study: compare`. If "
+                "you pass `targets`, include 'leaderboard'."
             )
         return self._leaderboard
 
@@ -62,8 +62,8 @@ class Result:
         paths = [str(self.folder / file) for file in self._outcome.models]
         if not paths:
             raise DgflowError(
-                "this run made no model. That takes an experiment whose study is `compare` or "
-                "`linear`, and either no `targets` or 'models' among them."
+                "this run made no model. It needs an experiment with `study: compare` or `study: "
+                "linear`. If you pass `targets`, include 'models'."
             )
         if len(paths) > 1:
             raise DgflowError(

@@ -88,8 +88,8 @@ def _is_new_frame(draft: Path) -> bool:
         return True
     if not frames.is_stored_frame(FRAME_FILE):
         raise DgflowError(
-            f"the data frame would be stored as {FRAME_FILE.absolute()}, but a file that dgflow "
-            "did not write is there. Move it away, or pass another `folder`."
+            f"dgflow needs to save the data frame as {FRAME_FILE.absolute()}, but a file that "
+            "dgflow did not write is already there. Move that file, or pass another `folder`."
         )
     return not frames.are_equal(draft, FRAME_FILE)
 
@@ -127,8 +127,8 @@ def _require_same_question(old: DatasetEntry, new: DatasetEntry) -> None:
         new_name = new.columns.get(role, role)
         if old_name != new_name:
             raise DgflowError(
-                f"{Path.cwd()} holds a comparison whose {role} is '{old_name}' and not "
-                f"'{new_name}', and is left as it is. Pass another `folder`."
+                f"{Path.cwd()} already holds a comparison whose {role} is '{old_name}', not "
+                f"'{new_name}'. Pass another `folder`, so that its results are not replaced."
             )
 
 

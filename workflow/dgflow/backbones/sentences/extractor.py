@@ -91,8 +91,8 @@ class TextExtractor:
         return within_gpu_memory(
             work=partial(self._forward, batch, mixed_precision),
             failure=(
-                f"the GPU is out of memory even for one text. {MEMORY_REMEDY} A lower "
-                "`max_tokens` for the backbone needs less."
+                f"the GPU is out of memory even for one text. {MEMORY_REMEDY} Lowering the "
+                "backbone's `max_tokens` also saves memory."
             ),
             use_less_memory=partial(self._halve_forward_passes, batch),
             wait=self._wait_for_gpu,
@@ -108,7 +108,7 @@ class TextExtractor:
             return False
         self._tokens_per_forward = n_texts // 2 * length
         print(
-            f"Out of GPU memory; going on with batches of {self._tokens_per_forward:,} tokens",
+            f"Out of GPU memory; continuing with batches of {self._tokens_per_forward:,} tokens",
             file=sys.stderr,
         )
         return True

@@ -65,7 +65,9 @@ def encoder_folder(encoding: Encoding, weights: Weights, local: Path | None) -> 
 def folder_digest(folder: Path, hash_files: Callable[[Path], str] = tree_digest) -> str:
     """Return one hash of a user's encoder. `hash_files` hashes the files directly in a folder."""
     if not folder.is_dir():
-        raise DgflowError(f"{folder} is a file. A sentence encoder's `path` is its folder.")
+        raise DgflowError(
+            f"{folder} is a file, but the `path` of a sentence encoder must be its folder."
+        )
     subfolders = {"", *(module.subfolder for module in read_modules(folder))}
     # A module without settings or weights may have no folder.
     present = sorted(name for name in subfolders if (folder / name).exists())

@@ -12,7 +12,7 @@ from dgflow.backbones.configs import read_config
 from dgflow.backbones.description import USUAL_MAX_TOKENS, Encoding, Weights
 from dgflow.backbones.networks import (
     MAX_LOADING_ERROR_CHARACTERS,
-    TRANSFORMERS_OPTIONS,
+    load_pretrained,
     load_transformers_config,
     read_state_dict,
     reject_missing_weights,
@@ -227,13 +227,12 @@ def _load_transformer(encoding: Encoding, folder: Path) -> Any:
     config = load_transformers_config(folder)
     if config.model_type not in TEXT_FAMILIES and "unchecked_family" in encoding.checks:
         raise DgflowError(
-            f"the transformers family '{config.model_type}' has not been checked as a sentence "
-            f"encoder. Checked are {', '.join(TEXT_FAMILIES)}. If it is one, give the backbone "
-            "`accept: [unchecked_family]`. It can then be compared, but not exported."
+            f"dgflow has not been tested with the transformers family '{config.model_type}' as a "
+            f"sentence encoder. The tested families are {', '.join(TEXT_FAMILIES)}. To try it "
+            "anyway, give the backbone `accept: [unchecked_family]`. It can then be compared, but "
+            "not exported."
         )
-    transformer, loading_info = transformer_class(config).from_pretrained(
-        folder, config=config, **TRANSFORMERS_OPTIONS
-    )
+    transformer, loading_info = load_pretrained(transformer_class(config), folder, config=config)
     # Many checkpoints have no pooler, because their features do not use it.
     missing = [name for name in loading_info["missing_keys"] if "pooler" not in name]
     reject_missing_weights(missing, folder)

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from dgflow.backbones.description import Encoding, Weights
 from dgflow.backbones.hub import MAX_ERROR_CHARACTERS
-from dgflow.backbones.networks import TRANSFORMERS_OPTIONS
+from dgflow.backbones.networks import load_pretrained
 from dgflow.backbones.portable import (
     StateDict,
     check_names,
@@ -81,7 +81,10 @@ def unpack_encoder(options: Json, arrays: Arrays, path: Path) -> SentenceEncoder
         raise
     except BaseException as error:  # A panic in the tokenizer's Rust code is not an `Exception`.
         cause = " ".join(str(error).split())[:MAX_ERROR_CHARACTERS]
-        advice = "If the file is intact, install the libraries' versions that its header names."
+        advice = (
+            "If the file is not damaged, install the library versions that are listed in its "
+            "header."
+        )
         raise refusal(path, f"{cause.rstrip('.')}. {advice}") from error
     return encoder
 
@@ -109,7 +112,7 @@ def _unpack_transformer(options: Json, state_dict: StateDict) -> Any:
 
     family = options.get("model_type")
     if family not in TEXT_FAMILIES:
-        raise ValueError(f"{family!r} is not a checked family of sentence encoders")
+        raise ValueError(f"{family!r} is not a tested family of sentence encoders")
     config_class = CONFIG_MAPPING[family]
     config = config_class(**allowed_options(config_class, options))
     architecture = transformer_class(config)
@@ -118,8 +121,8 @@ def _unpack_transformer(options: Json, state_dict: StateDict) -> Any:
         outline = architecture(deepcopy(config))
     check_size(outline, state_dict)
 
-    transformer, loading_info = architecture.from_pretrained(
-        None, config=config, state_dict=state_dict, **TRANSFORMERS_OPTIONS
+    transformer, loading_info = load_pretrained(
+        architecture, None, config=config, state_dict=state_dict
     )
     check_names(loading_info["missing_keys"], loading_info["unexpected_keys"])
     return transformer
@@ -146,8 +149,8 @@ def _probe_features(encoder: SentenceEncoder) -> torch.Tensor:
 def _check_round_trip(encoder: SentenceEncoder, options: Json, arrays: Arrays) -> None:
     """Raise an error unless an encoder gives the same features once it has been unpacked."""
     message = (
-        "this sentence encoder cannot be stored in a model's file. Use another, or make only the "
-        "report with `dgflow run report`."
+        "this sentence encoder cannot be saved in a model file. Use another encoder, or skip the "
+        "model and make only the report with `dgflow run report`."
     )
     try:
         unpacked = unpack_encoder(options, arrays, Path("the export"))

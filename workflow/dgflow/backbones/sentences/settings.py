@@ -108,9 +108,10 @@ def read_modules(folder: Path) -> list[Module]:
     kinds = [module.kind for module in modules]
     if kinds[:2] != ["Transformer", "Pooling"] or not set(kinds[2:]) <= set(MODULES_AFTER_POOLING):
         raise DgflowError(
-            f"{file} lists the modules {', '.join(kinds)}. dgflow runs a Transformer and then a "
-            f"Pooling, followed by any of {', '.join(MODULES_AFTER_POOLING)}. It never runs a "
-            "model's own code. Choose another encoder, or give dgflow its embeddings as a table."
+            f"{file} lists the modules {', '.join(kinds)}, which dgflow cannot run. It supports a "
+            f"Transformer, then a Pooling, and then any of {', '.join(MODULES_AFTER_POOLING)}, "
+            "and never runs a model's own code. Choose another encoder, or compute the embeddings "
+            "yourself and give them to dgflow as a table."
         )
     return modules
 
@@ -194,7 +195,7 @@ def unsupported(file: Path, name: str, value: object) -> DgflowError:
     """Return the error for a setting that dgflow would otherwise have to ignore."""
     return DgflowError(
         f"{file} sets `{name}` to {value!r}, which dgflow does not support. Choose another "
-        "encoder, or give dgflow its embeddings as a table."
+        "encoder, or compute the embeddings yourself and give them to dgflow as a table."
     )
 
 

@@ -74,11 +74,12 @@ def fetch_benchmark(
         else:
             return BenchmarkFiles(files, is_verified, warnings)
 
-    summary = "\n  ".join([f"no source gave the dataset '{dataset}':", *failures])
+    summary = "\n  ".join([f"cannot download the dataset '{dataset}' from any source:", *failures])
     alternatives = " or ".join(_describe(source) for source in sources)
     raise DgflowError(
-        f"{summary}\nPut {alternatives} in {folder}, "
-        f"or point `datasets: {{{dataset}: {{path: ...}}}}` at a copy."
+        f"{summary}\n"
+        f"Download {alternatives} yourself into {folder}. If you already have a copy, give its "
+        f"path with `datasets: {{{dataset}: {{path: ...}}}}`."
     )
 
 
@@ -115,7 +116,9 @@ def _list_hub_shards(source: Source) -> list[RemoteFile]:
         )
         entries: list[Any] = list(listing)
     except Exception as error:  # The Hub client's errors have no common base class.
-        raise TransferFailed(f"cannot be listed ({type(error).__name__})") from error
+        raise TransferFailed(
+            f"the repository's files cannot be listed ({type(error).__name__})"
+        ) from error
 
     shards = []
     for entry in sorted(entries, key=lambda entry: entry.path):
@@ -136,7 +139,7 @@ def _fetch_file(remote: RemoteFile, source: Source, folder: Path) -> Path:
         if mismatch:
             # The file may be the user's only copy of something, so it is not replaced.
             raise TransferFailed(
-                f"{target} is there, but {mismatch}; move it away to download anew"
+                f"{target} already exists, but {mismatch}. Move or delete it to download it again"
             )
         return target
 
@@ -145,7 +148,7 @@ def _fetch_file(remote: RemoteFile, source: Source, folder: Path) -> Path:
         return target
 
     if not remote.urls:
-        raise TransferFailed(f"{remote.name} has no address")
+        raise TransferFailed(f"{remote.name} has no download URL")
     failures = []
     for url in remote.urls:
         try:
@@ -173,9 +176,9 @@ def _check_contents(
         # Links are found while planning, when a download's files are not there yet.
         path = files[0] if len(files) == 1 else files[0].parent
         raise DgflowError(
-            "it has copies, or groups that span domains, which would leak into the test examples. "
-            f"To keep them apart, give the dataset `path: {path}`. To follow a "
-            "published protocol that lets them leak, give it `duplicates: allow`."
+            "it has copies of examples, or groups that span domains, which would leak into the "
+            f"test data. To prevent the leak, give the dataset `path: {path}`. To allow it, as a "
+            "published protocol may, give the dataset `duplicates: allow`."
         )
 
     # The published counts do not apply if the user leaves examples out.

@@ -162,9 +162,9 @@ def _download_over_http(url: str, partial: Path, on_progress: OnProgress) -> Non
                     file.write(block)
                     on_progress(file.tell(), total)
     except requests.exceptions.ChunkedEncodingError as error:
-        raise _TemporaryFailure("the transfer was cut") from error
+        raise _TemporaryFailure("the download was interrupted") from error
     except requests.RequestException as error:
-        raise _TemporaryFailure(f"no answer ({type(error).__name__})") from error
+        raise _TemporaryFailure(f"no response ({type(error).__name__})") from error
 
 
 def _raise_for_bad_response(response: requests.Response) -> None:
@@ -189,11 +189,11 @@ def _download_from_drive(url: str, partial: Path, on_progress: OnProgress) -> No
     try:
         gdown.download(url, str(partial), progress=on_progress, **options)
     except requests.RequestException as error:
-        raise _TemporaryFailure(f"no whole answer ({type(error).__name__})") from error
+        raise _TemporaryFailure(f"no complete response ({type(error).__name__})") from error
     except gdown.exceptions.FileURLRetrievalError as error:
         raise TransferFailed(_shorten(error)) from error
     except gdown.exceptions.DownloadError as error:
-        raise _TemporaryFailure("the transfer was cut") from error
+        raise _TemporaryFailure("the download was interrupted") from error
 
 
 def _shorten(error: Exception) -> str:

@@ -145,8 +145,8 @@ def find_decimal_mark(columns: Sequence[pa.Array], usual_mark: str, source: obje
     doubtful = fractions.filter(pc.match_substring(fractions, other_mark))
     if len(doubtful):
         raise DgflowError(
-            f"{source} has the number '{doubtful[0]}', where '{other_mark}' may mark decimals or "
-            f"thousands. Set the dataset's `decimal: '{other_mark}'` for the first, or "
-            f"`decimal: '{usual_mark}'` for the second."
+            f"{source} has the number '{doubtful[0]}', in which '{other_mark}' could be a decimal "
+            "mark or a thousands separator. If it is a decimal mark, give the dataset `decimal: "
+            f"'{other_mark}'`. Otherwise give it `decimal: '{usual_mark}'`."
         )
     return usual_mark

@@ -93,8 +93,8 @@ def report_misfits(columns: Sequence[Misfits], n_rows: int, reading: Reading) ->
     """Record a problem for each reason why these columns have cells that do not fit."""
     if _is_one_row_of_descriptions(columns):
         reading.problems.add(
-            f"{columns[0].first_row} has words in place of numbers, such as "
-            f"'{abbreviate(columns[0].texts[0])}', as a second row of the header would",
+            f"{columns[0].first_row} looks like a second header row: it has words such as "
+            f"'{abbreviate(columns[0].texts[0])}' in place of numbers",
             "Delete that row.",
         )
         return
@@ -107,8 +107,8 @@ def report_misfits(columns: Sequence[Misfits], n_rows: int, reading: Reading) ->
         to_mask = missing_setting(reading.missing, words_by_column)
         reading.problems.add(
             _describe(marked),
-            f"If such a cell means a missing value, set {to_mask}. "
-            f"If the values are categories, set {to_categorise}.",
+            f"If those are missing values, set {to_mask}. If the values are categories, set "
+            f"{to_categorise}.",
         )
     others = [misfits for misfits in columns if misfits not in marked]
     if dated := [misfits for misfits in others if misfits.column.type == "date"]:
@@ -116,7 +116,7 @@ def report_misfits(columns: Sequence[Misfits], n_rows: int, reading: Reading) ->
         to_ignore = list_setting("ignore_columns", reading.ignore_columns, names)
         reading.problems.add(
             _describe(dated),
-            f"Write every date in one way, such as 2024-01-31, or set {to_ignore}.",
+            f"Write every date in the same format, such as 2024-01-31, or set {to_ignore}.",
         )
     if mixed := [misfits for misfits in others if misfits not in dated]:
         names = [misfits.column.name for misfits in mixed]
@@ -146,7 +146,9 @@ def report_huge_values(
         name = names[position] if names else EVERY_COLUMN
         cell = f"{locate(row)}, column {name!r}" if names else f"{locate(row)}, column {position}"
         to_mask = missing_setting(reading.missing, {name: [str(value)]})
-        remedy = f"If it means a missing value, set {to_mask}. Otherwise rescale the column."
+        remedy = (
+            f"If it is a code for a missing value, set {to_mask}. Otherwise rescale the column."
+        )
         if np.isinf(value):
             message = f"{cell} is infinite, or too large for a 32-bit float"
             reading.problems.add(message, remedy, topic="infinite")

@@ -160,6 +160,6 @@ def _read_with_duplicates(files: Sequence[Path], reading: Reading) -> Iterator[E
         return read_archive(path, reading)
     known_suffixes = ", ".join((*ARCHIVE_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES))
     raise DgflowError(
-        f"{path} is not a folder, nor a file of a known kind ({known_suffixes}). "
-        "Save any other table as CSV."
+        f"{path} is not a folder or a file in a supported format ({known_suffixes}). If it is a "
+        "table, save it as CSV."
     )

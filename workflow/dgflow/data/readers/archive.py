@@ -83,9 +83,9 @@ def walk_archive(archive: Path) -> Iterator[tuple[PathParts, LoadBytes]]:
             total_size += member.size
             if member.size > BYTES_PER_ARCHIVE_MEMBER or total_size > UNPACKED_BYTES:
                 raise DgflowError(
-                    f"{archive}: '{member.name}' passes the limit of "
-                    f"{BYTES_PER_ARCHIVE_MEMBER // GIB} GiB a member or "
-                    f"{UNPACKED_BYTES // TIB} TiB in all, unpacked."
+                    f"{archive} is too large to read at '{member.name}'. The limit is "
+                    f"{BYTES_PER_ARCHIVE_MEMBER // GIB} GiB for each file and "
+                    f"{UNPACKED_BYTES // TIB} TiB in total, once unpacked."
                 )
             if parts and not any(is_hidden(part) for part in parts):
                 yield parts, partial(_load_member, archive, member)
@@ -97,7 +97,10 @@ def _split_member_name(archive: Path, name: str) -> PathParts:
     """Split a member's path at slashes of either kind, and refuse one that leaves the archive."""
     parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
     if ".." in parts or _ABSOLUTE_PATH.match(name):
-        raise DgflowError(f"{archive}: the member '{name}' points outside its folder.")
+        raise DgflowError(
+            f"{archive}: the path '{name}' points outside the archive. Pack it again with "
+            "relative paths."
+        )
     return parts
 
 
@@ -127,8 +130,8 @@ def _list_tar(archive: Path) -> Iterator[_Member]:
                 yield _Member(info.name, info.size, file.read)
             elif not info.isdir():
                 raise DgflowError(
-                    f"{archive}: '{info.name}' is a link or a device, which may point outside "
-                    "its folder. Pack it with `tar --dereference --hard-dereference`."
+                    f"{archive}: '{info.name}' is a link or a device, which may point outside the "
+                    "archive. Pack it again with `tar --dereference --hard-dereference`."
                 )
 
         # tarfile mistakes a truncated or garbled header for the end of the archive. The true end

@@ -62,7 +62,9 @@ def read_folder(folder: Path, reading: Reading) -> Iterator[Example | Rows]:
         hint = "" if reading.layout else inventory.layout_hint()
         if not hint:
             raise
-        raise DgflowError(f"{error} Or do the images' paths say it all? {hint}") from error
+        raise DgflowError(
+            f"{error} Alternatively, take the domains and classes from the images' paths. {hint}"
+        ) from error
 
 
 def _choose_data_files(
@@ -118,8 +120,8 @@ def _refuse_unknown_tables(folder: Path, inventory: FileInventory, reading: Read
         names = join_names(sorted(printable(file.as_posix()) for file in unknown_files))
         known_suffixes = ", ".join((*TABLE_SUFFIXES, *ARRAY_SUFFIXES))
         raise DgflowError(
-            f"{folder} holds no table of a known kind ({known_suffixes}), but files such as "
-            f"{names}. Save each table as CSV. Or if they are images, save them as PNG or JPEG."
+            f"{folder} has files such as {names}, but no table in a supported format "
+            f"({known_suffixes}). Save tables as CSV, and images as PNG or JPEG."
         )
 
 

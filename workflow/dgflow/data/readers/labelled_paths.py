@@ -285,8 +285,9 @@ def _report_merged_splits(split_names: list[str], reading: Reading) -> None:
     has_full_split = any(name.casefold() == "full" for name in split_names)
     if has_full_split and reading.duplicates != "drop":
         reading.problems.add(
-            f"among the splits {join_names(split_names)}, 'full' usually repeats others",
-            "Take each image once with `duplicates: drop`.",
+            f"among the splits {join_names(split_names)}, 'full' usually repeats the images of "
+            "the others",
+            "To use each image only once, set `duplicates: drop`.",
         )
     else:
         reading.notes.add(
@@ -318,8 +319,12 @@ def _check_subfolders(folders: list[list[str]], reading: Reading) -> None:
     elif all(_looks_like_batch(label, subfolder) for label, subfolder in class_subfolder_pairs):
         reading.notes.add(f"{subject} count as their class", reading.layout_hint())
     else:
-        remedy = reading.layout_hint() or 'Say which with `layout`, as "{domain}/{label}/*".'
-        reading.problems.add(f"{subject} could be the classes, or could lie within them", remedy)
+        remedy = reading.layout_hint() or (
+            'Say which folders are the classes with `layout`, such as "{domain}/{label}/*".'
+        )
+        reading.problems.add(
+            f"{subject} could be either the classes or subdivisions of the classes", remedy
+        )
 
 
 def _looks_like_batch(label: str, subfolder: str) -> bool:

@@ -55,7 +55,7 @@ class PathPattern:
         self.pattern = tidy(pattern).replace("\\", "/").removeprefix("./")
         outside_fields = _FIELD.sub("", self.pattern)
         if "{" in outside_fields or "}" in outside_fields:
-            raise ValueError("its braces should each hold one name, as in {domain}/{label}/*")
+            raise ValueError("each pair of braces should hold one name, as in {domain}/{label}/*")
         names = [field["name"] for field in _FIELD.finditer(self.pattern)]
         self.fields = list(dict.fromkeys(names))
 

@@ -84,7 +84,7 @@ class PictureSearch:
                 wanted.remove(digest)
                 self._database.execute("INSERT INTO pictures VALUES (?, ?)", (digest, content))
         if wanted:
-            raise DgflowError("the pictures changed while they were being read. Run again.")
+            raise DgflowError("the images changed while they were being read. Run again.")
 
         def open_picture(number: int) -> Image.Image:
             query = "SELECT content FROM pictures WHERE digest = ?"

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dgflow.core.names import join_names
+from dgflow.core.names import format_count, join_names
 from dgflow.evaluation.calibration import calibration_error, merge_bins
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.prediction_intervals import PredictionInterval
-from dgflow.models.evaluating.findings import Findings, count_examples, worst_first_table
+from dgflow.models.evaluating.findings import Findings, worst_first_table
 from dgflow.models.evaluating.predictions import Predictions, Score
 from dgflow.report.table import MISSING, Table
 
@@ -48,17 +48,19 @@ def add_classes(findings: Findings, predictions: Predictions) -> None:
         if entry["accuracy"] < overall_accuracy
     ]
     if worst:
-        findings.sentences.append(f"Its accuracy is lowest on {join_names(worst)}.")
+        findings.sentences.append(f"The classes with the lowest accuracy are {join_names(worst)}.")
     absent = [f"'{names[label]}'" for label in range(n_known) if label not in by_class]
     if absent:
         findings.notes.append(
-            f"These examples lack {join_names(absent)}, so the scores cover only the other classes."
+            f"There are no examples of {join_names(absent)}, so the scores cover only the other "
+            "classes."
         )
     if unknown:
         quoted_names = join_names([f"'{name}'" for name in unknown])
         findings.warnings.append(
-            f"Counted as wrong, because the model does not know the class {quoted_names}: "
-            f"{count_examples(sum(unknown.values()))}. AUROC and log loss leave those out."
+            f"The model does not know the class {quoted_names}, which counts as an error in "
+            f"{format_count(sum(unknown.values()), 'example')}. AUROC and log loss leave such "
+            "examples out."
         )
 
 
@@ -66,7 +68,9 @@ def add_calibration(findings: Findings, predictions: Predictions) -> None:
     """Add how the probabilities of the predicted labels compare with how often those are right."""
     if not predictions.is_calibrated:
         findings.values["calibration"] = None
-        findings.notes.append("This model has no probabilities, and so no log loss or calibration.")
+        findings.notes.append(
+            "This model gives no probabilities, so log loss and calibration cannot be measured."
+        )
         return
     is_correct = predictions.is_correct
     confidence = predictions.outputs[np.arange(len(is_correct)), predictions.predicted]
@@ -78,8 +82,8 @@ def add_calibration(findings: Findings, predictions: Predictions) -> None:
     accuracy = predictions.share(is_correct)
     verdict = _place(mean_confidence, accuracy, "underconfident", "overconfident")
     findings.sentences.append(
-        f"Its mean confidence is {mean_confidence:.1%} and its accuracy {accuracy.value:.1%}, "
-        f"{verdict}."
+        f"The model's mean confidence is {mean_confidence:.1%} and its accuracy is "
+        f"{accuracy.value:.1%}, {verdict}."
     )
 
     rows = []
@@ -89,11 +93,12 @@ def add_calibration(findings: Findings, predictions: Predictions) -> None:
         limits = f"{100 * CONFIDENCE_EDGES[band]:.0f} to {CONFIDENCE_EDGES[band + 1]:.0%}"
         band_mean = f"{confidence[bands == band].mean():.1%}"
         rows.append([limits, band_mean, *_cells(members, members.share(members.is_correct))])
-    columns = ["Confidence", "Its mean", "Examples", "Accuracy", "95% interval"]
+    columns = ["Confidence", "Mean confidence", "Examples", "Accuracy", "95% interval"]
     caption = (
-        "Confidence is the probability of the predicted label. If that is calibrated, each mean "
-        f"lies in its row's interval. The expected calibration error (ECE) is {ece:.3f}, which "
-        "chance inflates on few examples."
+        "Examples are grouped by confidence, which is the probability of the predicted label. In "
+        "a well calibrated model, each row's mean confidence lies within the interval of its "
+        f"accuracy. The expected calibration error (ECE) is {ece:.3f}. It tends to be too high on "
+        "small samples."
     )
     findings.tables.append(Table("Calibration", caption, columns, rows))
 
@@ -107,13 +112,13 @@ def add_coverage(
     findings.values["calibration"] = {"level": interval.level, **coverage.entries("coverage")}
     verdict = _place(interval.level, coverage, "too wide", "too narrow")
     findings.sentences.append(
-        f"Its {interval.level:.0%} prediction interval holds {coverage.value:.1%} of the true "
-        f"values ({coverage.format_interval(ACCURACY)}), {verdict}."
+        f"The model's {interval.level:.0%} prediction interval covers {coverage.value:.1%} of the "
+        f"true values ({coverage.format_interval(ACCURACY)}), {verdict}."
     )
     if coverage.high is not None and coverage.high < 0.5:
         findings.warnings.append(
-            "Most true values lie outside the prediction interval. Their median is "
-            f"{np.median(predictions.labels):.6g}, and that of the predictions is "
+            "Most true values lie outside the prediction interval. The median true value is "
+            f"{np.median(predictions.labels):.6g}, and the median prediction is "
             f"{np.median(predictions.predicted):.6g}. Check the labels' units."
         )
 

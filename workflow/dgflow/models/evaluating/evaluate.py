@@ -67,12 +67,12 @@ def _judge(scorer: Scorer, inputs: Any, y: Any, columns: Mapping[str, str]) -> F
     findings = (judge_with_labels if has_labels else judge_without_labels)(sample, scorer)
     if not len(sample.scores):
         findings.sentences.append(
-            "There is no score, because the model was trained on all of these examples or on "
-            "their groups. Evaluate it on new ones."
+            "There is no score, because the model was trained on all of these examples, or on "
+            "others from the same groups. Evaluate it on new examples."
         )
     if not has_labels:
         findings.sentences[0] = f"No labels were found. {findings.sentences[0]}"
-        findings.notes.insert(0, f"There are no labels, as {labelled.why_unlabelled}")
+        findings.notes.insert(0, f"The input has no labels, because {labelled.why_unlabelled}")
 
     counts = {"examples": len(sample.scores), **sample.counts}
     findings.values = {"has_labels": has_labels, **counts, **findings.values}

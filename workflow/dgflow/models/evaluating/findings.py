@@ -33,11 +33,6 @@ class Findings:
     tables: list[Table] = field(default_factory=list)
 
 
-def count_examples(count: Any) -> str:
-    """Return a number of examples in words, such as "1 example" or "1,200 examples"."""
-    return "1 example" if count == 1 else f"{count:,} examples"
-
-
 def worst_first_table(
     title: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[str]]
 ) -> Table:

@@ -34,7 +34,8 @@ def choose_path(page: bool | str | os.PathLike[str] | None) -> Path | None:
     path = Path(page).expanduser()
     if not _may_write(path):
         raise DgflowError(
-            f"{path} exists, and is not the page of an earlier evaluation. Choose another name."
+            f"{path} already exists and is not an evaluation page, so dgflow will not overwrite "
+            "it. Choose another name."
         )
     return path
 
@@ -68,7 +69,7 @@ def format_summary(findings: Findings, page: Path | None) -> str:
         lines += ["", *findings.tables[0].plain().splitlines()]
     remarks = findings.notes + [f"Warning: {warning}" for warning in findings.warnings]
     if page:
-        remarks.append(f"The page is {page}")
+        remarks.append(f"Full results: {page}")
     if remarks:
         lines += ["", *remarks]
     # Names come from the user's files, and must not control the terminal.

@@ -41,20 +41,25 @@ def judge(score: Score, expectation: Expectation | None, metric: Metric) -> Verd
 def describe(verdict: Verdict, expectation: Expectation | None, metric: Metric) -> str:
     """Return a verdict in words."""
     if expectation is None:
-        return "The model promised no range for a new domain."
+        return "The model has no expected range for a new domain."
     if verdict == "no_range":
         if expectation.is_useful:
-            return f"These labels are not enough to check the model's promise. {expectation}"
-        return f"The model promised no useful range. {expectation}"
+            return (
+                "These labels are not enough to compare the score with the model's expected "
+                f"range. {expectation}"
+            )
+        return f"The model's expected range is too wide to be useful. {expectation}"
 
     assert expectation.low is not None and expectation.high is not None
     ends = format_range([expectation.low, expectation.high], metric)
-    promise = f"the range that the model promised for one new domain ({ends})"
+    promise = f"the range expected on a new domain ({ends})"
     sentences = {
-        "inside": f"That lies in {promise}.",
-        "within_error": f"That lies outside {promise}, but by less than its own sampling error.",
-        "worse": f"That is clearly worse than {promise}.",
-        "better": f"That is clearly better than {promise}.",
+        "inside": (f"The score is within {promise}."),
+        "within_error": (
+            f"The score is outside {promise}, but sampling error could explain the difference."
+        ),
+        "worse": (f"The score is clearly worse than {promise}."),
+        "better": (f"The score is clearly better than {promise}."),
     }
     return sentences[verdict]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgflow.core.errors import DgflowError
-from dgflow.core.names import join_names
+from dgflow.core.names import format_count, join_names
 from dgflow.core.progress import progress
 from dgflow.data.parsing.cells import parse_number
 from dgflow.data.parsing.misfits import abbreviate
@@ -17,7 +17,6 @@ from dgflow.data.readers.prediction.labelled import LabelledInput
 from dgflow.data.readers.tables.row_selection import is_among, map_names
 from dgflow.data.rows import Names
 from dgflow.evaluation.temperature import Floats
-from dgflow.models.evaluating.findings import count_examples
 from dgflow.models.scorer import Scorer
 
 Mask = NDArray[np.bool_]
@@ -89,27 +88,29 @@ def _have_usable_labels(labels: Names, matcher: LabelMatcher, sample: Sample) ->
     names = [name for name in dict.fromkeys(labels.tolist()) if name]
     shown = join_names([f"'{abbreviate(name)}'" for name in names])
     unusable = [name for name in names if matcher.is_ignored(name)]
-    reason = "which training ignored too"
+    reason = "which was also ignored in training"
     if matcher.classes and not any(name in matcher.classes for name in names):
         classes = join_names([f"'{name}'" for name in matcher.classes])
         raise DgflowError(
-            f"no label matches a class of the model. The labels are {shown}, and its classes are "
-            f"{classes}. Write the labels as they were in training."
+            f"no label matches a class of the model. The labels are {shown}, but the model's "
+            f"classes are {classes}. Write the labels as they were in training."
         )
     if not matcher.classes:
         unusable = [name for name in names if name in unusable or not _is_finite_number(name)]
-        reason = "which is no usable number"
+        reason = "which is not a usable number"
         if len(unusable) == len(names):
-            raise DgflowError(f"the model predicts a number, and the labels are {shown}.")
+            raise DgflowError(
+                f"the model predicts a number, but the labels are {shown}. Give it numeric labels."
+            )
 
     is_unusable = is_among(labels, set(unusable))
     is_missing = labels == ""
     if is_missing.any():
-        sample.notes.append(f"Left out for having no label: {count_examples(is_missing.sum())}.")
+        sample.notes.append(f"Left out {format_count(is_missing.sum(), 'example')} with no label.")
     if unusable:
         sample.warnings.append(
-            f"Left out for a label such as '{abbreviate(unusable[0])}', {reason}: "
-            f"{count_examples(is_unusable.sum())}."
+            f"Left out {format_count(is_unusable.sum(), 'example')} with a label such as "
+            f"'{abbreviate(unusable[0])}', {reason}."
         )
     return ~is_missing & ~is_unusable
 
@@ -124,9 +125,9 @@ def _are_new(scorer: Scorer, digests: Names, domains: Names, groups: Names, samp
     if seen is None:
         sample.counts |= {"seen_in_training": None, "in_training_groups": None}
         sample.warnings.append(
-            "This model is from an earlier release, so it cannot recognise its training examples, "
-            "and does not know the constant answer. If it was trained on some of these examples, "
-            f"it looks better here than it is. {scorer.saved.how_to_remake}"
+            "This model is from an earlier release of dgflow. It cannot recognise its training "
+            "examples, so its score is too good if any of them are among these. It also has no "
+            f"constant baseline. {scorer.saved.how_to_remake}"
         )
         return np.ones(len(digests), bool)
 
@@ -139,31 +140,37 @@ def _are_new(scorer: Scorer, digests: Names, domains: Names, groups: Names, samp
     sample.counts["in_training_groups"] = int(in_seen_group.sum())
 
     if n_seen:
-        sample.notes.append(f"Left out as seen in training: {count_examples(n_seen)}.")
+        sample.notes.append(
+            f"Left out {format_count(n_seen, 'example')} that the model was trained on."
+        )
     if seen.repeats_by_chance and is_equal.any():
         sample.notes.append(_describe_chance(seen.repeat_rate, int(is_equal.sum()), n_seen))
     if in_seen_group.any():
         names = join_names(list(dict.fromkeys(groups[in_seen_group])), 3)
         sample.warnings.append(
-            f"Left out as new but from a group that was trained on ({names}): "
-            f"{count_examples(in_seen_group.sum())}. If those are other groups with the same "
+            f"Left out {format_count(in_seen_group.sum(), 'example')} from groups that the model "
+            f"was trained on ({names}). If these are different groups that only have the same "
             "names, rename them."
         )
     if scorer.saved.takes_images and is_unchecked.any():
         sample.warnings.append(
-            f"Not compared with the training images: {count_examples(is_unchecked.sum())}. An "
-            "image is recognised by its file, and not by its pixels or features alone."
+            "Could not check whether the model was trained on "
+            f"{format_count(is_unchecked.sum(), 'example')}. dgflow recognises a training image "
+            "by its file, and cannot do so from pixels or features alone."
         )
     return ~is_seen & ~in_seen_group
 
 
 def _describe_chance(repeat_rate: float, n_equal: int, n_seen: int) -> str:
-    cause = f"Rows of this kind are often equal by chance, as {repeat_rate:.0%} were in training."
+    cause = (
+        f"Rows of this data are often identical by chance: {repeat_rate:.0%} of the training rows "
+        "were."
+    )
     if n_seen == n_equal:
-        return f"{cause} So some of those that were left out may be new."
+        return f"{cause} Some of the rows that were left out may therefore be new."
     return (
-        f"{cause} Kept although equal to a training row, since chance explains that: "
-        f"{count_examples(n_equal - n_seen)}."
+        f"{cause} dgflow therefore kept {format_count(n_equal - n_seen, 'example')} identical to "
+        "a training row."
     )
 
 
@@ -187,7 +194,7 @@ def _score(scorer: Scorer, labelled: LabelledInput, is_kept: Mask, sample: Sampl
     if faults:
         shown = "; ".join(fault.removesuffix(".") for fault in faults[:N_FAULTS_SHOWN])
         sample.warnings.append(
-            f"Left out because the model gave no answer: {count_examples(len(faults))}. "
+            f"Left out {format_count(len(faults), 'example')} that the model could not predict. "
             f"For example, {shown}."
         )
     sample.counts |= {"not_scored": len(faults), "unusual": n_unusual}

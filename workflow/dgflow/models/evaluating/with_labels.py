@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dgflow.core.names import join_names
+from dgflow.core.names import format_count, join_names
 from dgflow.data.rows import Names
 from dgflow.evaluation.metrics import Metric
 from dgflow.evaluation.shift.left_out import rows_by_group
 from dgflow.models.evaluating import promised_range
 from dgflow.models.evaluating.details import add_calibration, add_classes, add_coverage
-from dgflow.models.evaluating.findings import Findings, count_examples, worst_first_table
+from dgflow.models.evaluating.findings import Findings, worst_first_table
 from dgflow.models.evaluating.predictions import Predictions, Score
 from dgflow.models.evaluating.sample import Sample
 from dgflow.models.record import SavedModel
@@ -19,7 +19,7 @@ from dgflow.report.table import MISSING, Table
 
 VERDICT_WORDS = {
     "inside": "inside",
-    "within_error": "within the error",
+    "within_error": ("within sampling error"),
     "worse": "worse",
     "better": "better",
     "no_range": "none",
@@ -86,7 +86,10 @@ def _format(metric: Metric, value: float | None) -> str:
 
 
 def _headline(metric: Metric, score: Score, n_examples: int) -> str:
-    result = f"{metric.heading} is {_format(metric, score.value)} on {count_examples(n_examples)}"
+    result = (
+        f"{metric.heading} is {_format(metric, score.value)} on "
+        f"{format_count(n_examples, 'example')}"
+    )
     if score.low is None or score.high is None:
         return f"{result}. That is too few for a confidence interval."
     return f"{result} (95% confidence interval {score.format_interval(metric)})."
@@ -117,23 +120,23 @@ def _compare_with_constant(findings: Findings, metric: Metric, score: Score) -> 
     constant = findings.values["constant"]
     baseline = constant[metric.name]
     if baseline is None or score.value is None:
-        return f"The constant answer has no {metric.title} here."
+        return f"The constant baseline has no {metric.title} on these examples."
     worst_end = score.low if metric.greater_is_better else score.high
     if worst_end is not None and metric.sign * (worst_end - baseline) > 0:
         comparison = "clearly better than"
     elif metric.sign * (score.value - baseline) > 0:
-        comparison = "better, though not clearly, than"
+        comparison = "better, but not clearly better, than"
     else:
         comparison = "no better than"
 
     if metric.task == "regression":
         guess = f"the training data's {'median' if metric.name == 'mae' else 'mean'}"
     elif metric.judges_labels:
-        guess = f"'{constant['answer']}', the commonest class in training"
+        guess = f"'{constant['answer']}', the most common class in training"
     else:
-        guess = "the classes' shares in training"
+        guess = "the class frequencies of the training data"
     return (
-        f"The model is {comparison} always answering {guess}, which scores "
+        f"The model is {comparison} always predicting {guess}, which scores "
         f"{metric.format_value(baseline)}."
     )
 
@@ -145,8 +148,8 @@ def _compare_with_majority(findings: Findings) -> list[str]:
     if is_training_answer or values["accuracy"] >= values["majority_share"]:
         return []
     return [
-        f"The commonest class here is '{values['majority_class']}', and always answering that "
-        f"would beat the model, with {values['majority_share']:.1%}."
+        f"The most common class in these examples is '{values['majority_class']}'. Always "
+        f"predicting it would score {values['majority_share']:.1%}, which beats the model."
     ]
 
 
@@ -164,10 +167,13 @@ def _table_of_scores(
         ]
         for metric in metrics
     ]
-    caption = "The constant gives every example the answer that suited the training data best."
+    caption = (
+        "Constant is a baseline that gives every example the same prediction, chosen on the "
+        "training data."
+    )
     if "majority_class" in values:
         caption += (
-            f" The commonest class here is '{values['majority_class']}', with "
+            f" The most common class here is '{values['majority_class']}', with "
             f"{values['majority_share']:.1%} of the examples."
         )
     return Table("Scores", caption, ["Metric", "Model", "95% interval", "Constant"], rows)
@@ -208,10 +214,13 @@ def _add_domains(
     worst_name, n_in_worst, worst_score, *_ = rows[0]
     findings.sentences.append(
         f"Of the {len(names):,} domains, the worst is '{worst_name}', with {worst_score} "
-        f"{metric.title} on {n_in_worst} of the examples."
+        f"{metric.title} (n = {n_in_worst})."
     )
-    columns = ["Domain", "Examples", metric.heading, "95% interval", "Promised range"]
-    caption = "Each domain is scored alone, and the worst come first."
+    columns = ["Domain", "Examples", metric.heading, "95% interval", "Expected range"]
+    caption = (
+        "Each domain is scored separately, and the worst come first. The last column compares the "
+        "score with the range expected on a new domain."
+    )
     findings.tables.append(worst_first_table("Domains", caption, columns, rows))
 
 
@@ -221,8 +230,8 @@ def _describe_known_domains(domains: Names, saved: SavedModel) -> list[str]:
     if not known:
         return []
     return [
-        f"The model's training data has examples of {join_names(known, 3)}. It may do worse on a "
-        "new domain than on those."
+        f"The model was trained on other examples from {join_names(known, 3)}, so it may do worse "
+        "on a new domain than it does here."
     ]
 
 
@@ -232,5 +241,10 @@ def _describe_groups(predictions: Predictions) -> list[str]:
     if not n_groups:
         return []
     if len(names) == 1:
-        return [f"All examples are of the group '{names[0]}', so the intervals hold for it alone."]
-    return [f"The intervals allow for the {n_groups:,} groups, whose examples may be alike."]
+        return [
+            f"All examples belong to the group '{names[0]}', so the confidence intervals apply "
+            "only to that group."
+        ]
+    return [
+        f"The confidence intervals allow for correlation within each of the {n_groups:,} groups."
+    ]

@@ -1,7 +1,8 @@
 """Says what can be said of a model on examples that have no labels."""
 
+from dgflow.core.names import format_count
 from dgflow.models.evaluating import promised_range
-from dgflow.models.evaluating.findings import Findings, count_examples
+from dgflow.models.evaluating.findings import Findings
 from dgflow.models.evaluating.sample import Sample
 from dgflow.models.scorer import Scorer
 
@@ -25,7 +26,8 @@ def judge_without_labels(sample: Sample, scorer: Scorer) -> Findings:
         findings.sentences.append("The error of a regression cannot be estimated without labels.")
     elif saved.accuracy_estimator is None:
         findings.sentences += [
-            "This model lacks what it needs to estimate its accuracy without labels.",
+            "This model was saved without the statistics needed to estimate its accuracy without "
+            "labels.",
             saved.how_to_remake,
         ]
     else:
@@ -42,9 +44,11 @@ def judge_without_labels(sample: Sample, scorer: Scorer) -> Findings:
     if saved.expectation:
         findings.sentences.append(str(saved.expectation))
         if sample.is_shifted and saved.expectation.is_useful:
-            findings.sentences.append("These examples are unlike those domains, so that may fail.")
+            findings.sentences.append(
+                "These examples differ from those domains, so that range may not apply."
+            )
     findings.sentences.append(
-        f"The model was run on {count_examples(n_examples)}. To measure how well it does, label "
-        "some that are chosen at random, and evaluate it on those."
+        f"The model was run on {format_count(n_examples, 'example')}. To measure its performance, "
+        "label a random sample of them, and evaluate it on that sample."
     )
     return findings

@@ -38,7 +38,9 @@ def check_agreement(path: Path, scorer: Scorer, batches: Iterable[Batch]) -> Agr
     scores = np.concatenate([_scores(scorer, batch) for batch in batches])
     is_labelled = ~np.isnan(scores[:, 0])
     if not is_labelled.any():
-        raise DgflowError("dgflow could label none of the examples that were made to check it.")
+        raise DgflowError(
+            "dgflow could not predict any of the examples that it generated to check the export."
+        )
 
     has_network = any(backbone.weights for backbone in scorer.saved.backbones)
     tolerance = TOLERANCE_WITH_NETWORK if has_network else TOLERANCE
@@ -60,9 +62,9 @@ def check_agreement(path: Path, scorer: Scorer, batches: Iterable[Batch]) -> Agr
     n_different = int(np.sum(~agrees))
     if n_different > n_allowed:
         raise DgflowError(
-            f"onnxruntime's answers differ from dgflow's for {n_different} of {len(scores)} "
+            f"onnxruntime's predictions differ from dgflow's for {n_different} of {len(scores)} "
             f"generated examples, by up to {difference:.2g}. Use `dgflow predict`, or export "
-            "another candidate, which `dgflow run candidates` writes."
+            "another candidate. `dgflow run candidates` saves a model for each."
         )
     return Agreement(len(scores), difference)
 
@@ -75,7 +77,9 @@ def _run(path: Path, batches: Sequence[Batch]) -> list[NDArray[Any]]:
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         by_batch = [session.run(None, batch.for_onnx) for batch in batches]
     except Exception as error:  # onnxruntime's errors have no common base class.
-        raise DgflowError(f"onnxruntime cannot run the result ({first_line(error)}).") from error
+        raise DgflowError(
+            f"onnxruntime cannot run the converted model ({first_line(error)})."
+        ) from error
     return [np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
 
 

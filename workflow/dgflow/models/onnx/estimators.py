@@ -52,5 +52,5 @@ def _convert(estimator: Any, n_features: int, options: dict[int, Any]) -> onnx.M
     except Exception as error:  # Each of skl2onnx's converters has its own kinds of error.
         raise DgflowError(
             f"skl2onnx cannot convert its {type(estimator).__name__} ({first_line(error)}). "
-            "Export another candidate, which `dgflow run candidates` writes."
+            "Export another candidate. `dgflow run candidates` saves a model for each."
         ) from error

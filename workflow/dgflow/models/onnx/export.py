@@ -97,7 +97,7 @@ def _check_destination(model_path: Path, onnx_path: Path) -> None:
     if onnx_path.is_dir():
         raise DgflowError(f"{onnx_path} is a folder. Name a file, as in {onnx_path}/model.onnx.")
     if onnx_path.suffix.lower() != ".onnx":
-        raise DgflowError(f"the name of the file to write must end in .onnx, unlike {onnx_path}.")
+        raise DgflowError(f"the output's name must end in .onnx, but it is {onnx_path}.")
     require_writable(onnx_path.parent)
 
 
@@ -108,8 +108,8 @@ def _convert(
     saved = model.saved
     if saved.text_columns:
         raise DgflowError(
-            "it reads text, and ONNX has no tokenizer that would split it as dgflow does. Use "
-            "`dgflow predict` or `dgflow.load`."
+            "it reads text, and ONNX cannot reproduce dgflow's tokenizers. Use `dgflow predict` "
+            "or `dgflow.load`."
         )
     graph = Graph()
     if saved.takes_images:

@@ -92,8 +92,9 @@ class Graph:
         self._n_bytes += n_bytes
         if self._n_bytes > MAX_BYTES:
             raise DgflowError(
-                "its weights take over 2 GB, which is the most that one ONNX file can hold. Export "
-                "a candidate with a smaller backbone, which `dgflow run candidates` writes."
+                "its weights take over 2 GB, which is the most that one ONNX file can hold. "
+                "Export a candidate with a smaller backbone. `dgflow run candidates` saves a "
+                "model for each."
             )
 
     def cast(self, operand: Operand, dtype: DTypeLike) -> Tensor:

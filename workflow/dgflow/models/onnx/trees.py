@@ -133,7 +133,9 @@ def _conditions(fields: TreeFields, split: int) -> list[tuple[str, float]]:
         categories = _set_bits(fields["cat_threshold"][int(start) : int(stop)])
         return [("BRANCH_EQ", category) for category in categories or [-1]]
     if decision_type & ZERO_IS_MISSING:
-        raise DgflowError("its trees take zero for a missing value, which dgflow's own never do.")
+        raise DgflowError(
+            "its trees treat zero as a missing value, which the converter does not support."
+        )
     return [("BRANCH_LEQ", threshold)]
 
 

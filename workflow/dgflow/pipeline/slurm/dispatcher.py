@@ -104,7 +104,7 @@ class Dispatcher:
         """Ask SLURM about the submissions, and deal with those that have ended."""
         statuses = self._cluster.statuses()
         if statuses is None:
-            self._client.warn("SLURM does not answer. The run goes on when it does.")
+            self._client.warn("SLURM is not responding. The run will continue when it does.")
             return
         self._refused.clear()
 
@@ -146,8 +146,9 @@ class Dispatcher:
         if may_pass:
             self._refused.add(batch.placement)
             self._client.warn(
-                f"SLURM accepts no more jobs for now, so they wait: {message}. If this lasts while "
-                "you have none in the queue, check the account and the partition in the profile."
+                f"SLURM is not accepting more jobs ({message}). dgflow will keep trying. If this "
+                "continues while you have no jobs in the queue, check the account and the "
+                "partition in the profile."
             )
             return
         self._stop_waiting(batch)
@@ -198,6 +199,6 @@ class Dispatcher:
 
 def _describe_too_large(reason: str) -> str:
     return (
-        f"it asks for more than the cluster allows one job ({reason}). "
-        "Set `max_hours`, `max_memory_gb` or `workers` in the config to the cluster's limit"
+        f"it requests more resources than the cluster allows for one job ({reason}). Set "
+        "`max_hours`, `max_memory_gb` or `workers` in the config to the cluster's limit"
     )

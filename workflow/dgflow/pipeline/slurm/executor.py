@@ -162,7 +162,7 @@ class SlurmExecutor(Executor):
 
     def on_resubmit(self, task: Task, cause: str) -> None:
         """Tell the user that a job goes on in another submission, without using up a retry."""
-        self.logger.info(f"dgflow: {_name(task)} is submitted again, because {cause}.")
+        self.logger.info(f"dgflow: {_name(task)} will be resubmitted, because {cause}.")
 
     def on_completed(self, batch: Batch) -> None:
         """Remove SLURM's log of a batch in which all jobs succeeded. Each has its own log."""

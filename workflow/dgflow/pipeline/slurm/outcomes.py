@@ -75,7 +75,7 @@ class Submission:
             elif status == STATUS_KILLED:
                 outcomes[task] = Outcome("fail", self._describe_lack_of_memory())
             else:
-                outcomes[task] = Outcome("fail", f"it ended with the exit status {status}")
+                outcomes[task] = Outcome("fail", f"it ended with exit status {status}")
         return outcomes
 
     def _after_stop(self, task: Task, state: str, is_first: bool) -> Outcome:
@@ -91,7 +91,9 @@ class Submission:
         if has_progressed and task.parts_done >= MOST_PARTS:
             return Outcome("fail", f"it is still unfinished after {MOST_PARTS} submissions")
         if has_progressed and state != "CANCELLED":
-            return Outcome("resubmit", f"it saved its progress before it ended as {state}")
+            return Outcome(
+                "resubmit", f"SLURM stopped it ({state}), and it can resume from its saved progress"
+            )
         if state == "TIMEOUT":
             return Outcome("fail", self._describe_lack_of_time())
         if state == "OUT_OF_MEMORY":
@@ -102,16 +104,16 @@ class Submission:
 
     def _describe_lack_of_time(self) -> str:
         return (
-            f"it reached its {self.minutes}-minute time limit. "
-            "Unless you set it yourself, each retry doubles the limit, "
-            "up to `max_hours` or the partition's maximum"
+            f"it reached its {self.minutes}-minute time limit. Each retry doubles the limit, up "
+            "to `max_hours` or the partition's maximum. A limit that you set yourself is not "
+            "doubled"
         )
 
     def _describe_lack_of_memory(self) -> str:
         return (
-            f"it was killed, probably for using more than its {self.mem_mb:,} MB of memory. "
-            "Unless you set it yourself, each retry doubles the memory, "
-            "up to `max_memory_gb` or the size of a node"
+            f"it was killed, probably for using more than its {self.mem_mb:,} MB of memory. Each "
+            "retry doubles the limit, up to `max_memory_gb` or the size of a node. A limit that "
+            "you set yourself is not doubled"
         )
 
     def _exit_status(self, index: int) -> int | None:

@@ -43,7 +43,9 @@ class ArffFile(TableFile):
             elif line.casefold().startswith("@data") and self.header:
                 self._data_line = line_number
                 return
-        raise DgflowError(f"{path} is not ARFF, which has `@attribute` lines and then `@data`.")
+        raise DgflowError(
+            f"{path} is not a valid ARFF file. It needs `@attribute` lines followed by `@data`."
+        )
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in blocks."""
@@ -107,8 +109,8 @@ class ArffFile(TableFile):
                 cells[int(index)] = _unquote(value)
         except (ValueError, IndexError) as error:
             raise DgflowError(
-                f"{self.path}, row {line_number} is not a sparse row of {len(cells)} attributes "
-                "without a weight, such as {0 1.5, 3 yes}."
+                f"{self.path}, row {line_number} is not a valid sparse row. It should look like "
+                f"{{0 1.5, 3 yes}}, with indices below {len(cells)} and no instance weight."
             ) from error
         return cells
 

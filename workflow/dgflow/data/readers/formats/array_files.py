@@ -40,11 +40,11 @@ def open_arrays(path: Path) -> Iterator[NamedArrays]:
         cause = str(error)
         if "pickle" in cause:
             cause = (
-                "it holds Python objects; save names with `.astype(str)`, and a sparse matrix "
-                "with `scipy.sparse.save_npz`"
+                "it holds pickled Python objects. Convert arrays of names with `.astype(str)`, "
+                "and save a sparse matrix with `scipy.sparse.save_npz`"
             )
         elif "v7.3" in cause:
-            cause = "it is in MATLAB's format 7.3; save it with `-v7`"
+            cause = "it is in MATLAB's format 7.3. Save it again with `-v7`"
         raise DgflowError(f"{path} cannot be read: {cause}") from error
 
 
@@ -111,7 +111,9 @@ def _load_svmlight(path: Path) -> NamedArrays:
     try:
         matrix, labels, groups = load_svmlight_file(file, zero_based=True, query_id=True)
     except ValueError as error:
-        raise ValueError(f"a line is not like `1 3:0.5 7:2` ({error})") from error
+        raise ValueError(
+            f"a line is not in svmlight format, such as `1 3:0.5 7:2` ({error})"
+        ) from error
     arrays = {FEATURES_NAME: _compress_rows(matrix), "label": labels}
     return arrays | {"group": groups} if len(groups) > 0 else arrays
 
@@ -135,10 +137,10 @@ def svmlight_indices_for_model(path: Path, width: int) -> range:
     """Return the indices in an svmlight file of a model's `width` features."""
     indices = svmlight_indices([path])
     if len(indices) > width:
-        raise DgflowError(f"the model takes {width} features, and {path} has {len(indices)}.")
+        raise DgflowError(f"the model takes {width} features, but {path} has {len(indices)}.")
     if indices.start == 1 and len(indices) < width:
         raise DgflowError(
-            f"{path} does not show whether its features are numbered from 0 or from 1. Add "
-            f"`0:0` as the first feature of any line, or else `{width}:0` as the last."
+            f"{path} does not show whether its features are numbered from 0 or from 1. If from 0, "
+            f"add `0:0` as the first feature of any line. If from 1, add `{width}:0` as the last."
         )
     return range(indices.start, indices.start + width)

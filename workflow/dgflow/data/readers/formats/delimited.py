@@ -84,8 +84,9 @@ class DelimitedFile(TableFile):
         cells = self._found.cells
         if not self._found.is_first_row:
             raise DgflowError(
-                f"{self.path}: row {self._header_line} has {len(cells)} numbers, and what "
-                "stands above it is neither such a row nor a header that names as many columns."
+                f"{self.path}: row {self._header_line} has {len(cells)} numbers, but the lines "
+                "above it are neither data nor a header with that many columns. Correct or delete "
+                "those lines."
             )
         # Columns at the end that are empty in all the first rows come from a trailing delimiter.
         width = len(cells)
@@ -177,7 +178,8 @@ class DelimitedFile(TableFile):
                     return
         except csv.Error as error:
             raise DgflowError(
-                f"{self.path}, row {lines_read + line_number + 1}: {error}. Is a quote not closed?"
+                f"{self.path}, row {lines_read + line_number + 1}: {error}. Check for a quote "
+                "that is not closed."
             ) from error
 
     def _keep_examples(self, block: Block) -> Block:

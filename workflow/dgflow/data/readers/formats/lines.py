@@ -57,7 +57,7 @@ class JsonLines(TableFile):
         except ValueError:
             record = None
         if not isinstance(record, dict):
-            raise DgflowError(f"{self.path}, row {line_number} is no JSON object.")
+            raise DgflowError(f"{self.path}, row {line_number} is not a JSON object.")
         return record
 
 

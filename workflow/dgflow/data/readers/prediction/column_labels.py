@@ -54,9 +54,9 @@ def labels_as_text(y: Any, n_examples: int) -> Names:
     values = list(y) if isinstance(y, Iterator) else y
     labels = np.asarray(values, object)
     if labels.size != n_examples or max(labels.shape, default=1) != n_examples:
-        advice = " A column is named with `label=`." if isinstance(y, str) else ""
+        advice = (" To name the label column, use `label=`.") if isinstance(y, str) else ""
         raise DgflowError(
-            f"`y` must have one label for each of the {n_examples:,} examples, and it has the "
+            f"`y` must have one label for each of the {n_examples:,} examples, but it has the "
             f"shape {labels.shape}.{advice}"
         )
     texts = []

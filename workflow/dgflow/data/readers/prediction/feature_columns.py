@@ -96,8 +96,9 @@ class FeatureColumns:
             for name in parser.category_counts:
                 if name not in known and (alike := known_by_spelling.get(_plain_spelling(name))):
                     warn(
-                        f"the column '{parser.column.name}' has '{abbreviate(name)}', which the "
-                        f"model does not know. If that means '{abbreviate(alike)}', write it so."
+                        f"the column '{parser.column.name}' has the category "
+                        f"'{abbreviate(name)}', which the model has not seen. If it means "
+                        f"'{abbreviate(alike)}', use that spelling."
                     )
                     break
 
@@ -107,7 +108,8 @@ class FeatureColumns:
             known = parser.column.categories
             if known and parser.category_counts and parser.category_counts.keys().isdisjoint(known):
                 warn(
-                    f"the model knows none of the values in the column '{parser.column.name}' "
+                    "the model has seen none of the categories in the column "
+                    f"'{parser.column.name}' "
                     f"({join_names(list(parser.category_counts), N_NAMES_SHOWN)}), so it treats "
                     f"them all alike. It knows {join_names(known, N_NAMES_SHOWN)}."
                 )

@@ -73,7 +73,9 @@ def read_in_memory(inputs: Any, input_schema: InputSchema, warn: Warn) -> Iterat
 
         array = _to_array(item)
         if array.dtype.kind not in NUMERIC_KINDS or array.ndim == 0:
-            raise DgflowError(f"example {position} is no path, image or array of numbers: {item!r}")
+            raise DgflowError(
+                f"example {position} is not a path, an image or an array of numbers: {item!r}"
+            )
         if array.ndim > 1:
             yield _read_pixels(position, array, input_schema)
             continue
@@ -100,7 +102,7 @@ def _read_texts(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelled]:
     """Yield the examples for a model of text. A missing value is an empty text, as in a table."""
     input_schema.require_only_text("the input")
     if isinstance(inputs, Mapping):
-        raise DgflowError("the model takes strings or a data frame, and not a dict.")
+        raise DgflowError("the model takes strings or a data frame, not a dict.")
     if _is_series(inputs):
         inputs = inputs.astype(object).where(inputs.notna(), None)
     elif hasattr(inputs, "__array__"):
@@ -120,7 +122,7 @@ def _read_texts(inputs: Any, input_schema: InputSchema) -> Iterator[Unlabelled]:
             yield Unlabelled.of_text(str(position), "")
         else:
             kind = type(item).__name__
-            raise DgflowError(f"the model takes text, and example {position} is of type {kind}.")
+            raise DgflowError(f"the model takes text, but example {position} is of type {kind}.")
 
 
 def pandas_index(inputs: Any, input_schema: InputSchema) -> Any:
@@ -179,7 +181,8 @@ def _read_pixels(position: int, pixels: NDArray[Any], input_schema: InputSchema)
     """Return the example for pixels of shape (height, width) or (height, width, channels)."""
     if pixels.ndim > 2 and not _has_channel_axis(pixels):
         raise DgflowError(
-            f"an image's array must be height × width, or that × channels, not {pixels.shape}."
+            "an image array must have the shape (height, width) or (height, width, channels), not "
+            f"{pixels.shape}."
         )
     image = _array_to_image(pixels, input_schema.pixel_range)
     # Without a pixel range, only unsigned 16-bit integers are scaled down.
@@ -203,8 +206,8 @@ def _array_to_image(pixels: NDArray[Any], pixel_range: PixelRange) -> Image.Imag
     is_in_range = pixels.size > 0 and pixels.min() >= 0 and pixels.max() <= white
     if not is_in_range:
         raise DgflowError(
-            f"the pixels of an image of {pixels.dtype} must be from 0 to {white}. "
-            "Give them as they were before any normalising, which the model does itself."
+            f"the pixels of a {pixels.dtype} image must be from 0 to {white}. Do not normalise "
+            "them, because the model does that itself."
         )
     levels = np.rint(pixels.astype(np.float32) * (WHITE_8_BIT / white)).astype(np.uint8)
     if levels.ndim == 3 and levels.shape[2] == 1:

@@ -46,7 +46,9 @@ from dgflow.data.readers.text_files import holds_texts
 from dgflow.data.readers.walking import walk
 from dgflow.data.rows import Names
 
-HOW_TO_NAME_LABELS = "If they have another name, give it with `--label`, or in Python `label=`."
+HOW_TO_NAME_LABELS = (
+    "If the labels have another name, give it with `--label` (in Python, `label=`)."
+)
 
 ReadExamples = Callable[[InputSchema, Warn], Iterator[Unlabelled]]
 
@@ -160,7 +162,7 @@ class LabelledReader:
             inputs = list(inputs)
         labelled, ids = self._hash(partial(read_in_memory, inputs))
         if not hasattr(inputs, "itertuples"):
-            labelled.why_unlabelled = "none were given beside the examples, as in `evaluate(X, y)`."
+            labelled.why_unlabelled = "none were passed with the examples, as in `evaluate(X, y)`."
             return labelled
 
         matched = match_columns(DataFrameTable(inputs), self._schema)
@@ -180,7 +182,9 @@ class LabelledReader:
                 advice = suggest(name, table.header[:MAX_COLUMNS_SUGGESTED])
                 raise DgflowError(f"{table.file.path} has no column '{name}'. {advice}")
             if role == "label" and table.role_columns[role] in matched.feature_columns:
-                raise DgflowError(f"'{name}' is one of the model's features, and not its label.")
+                raise DgflowError(
+                    f"'{name}' is one of the model's features, so it cannot be the label."
+                )
         if table.lists_images and not table.path_layout:
             labelled.roles = _by_role(self._roles_by_layout(ids, parents=()))
 
@@ -201,7 +205,7 @@ class LabelledReader:
         for role in texts.keys() & set(ROLES):
             labelled.roles[role] = map_names(cell_text, np.array(texts[role], object))
         labelled.why_unlabelled = (
-            f"{path} has none in an array {self._label_names()}. {HOW_TO_NAME_LABELS}"
+            f"{path} has no labels in an array named {self._label_names()}. {HOW_TO_NAME_LABELS}"
         )
 
     def _label_names(self) -> str:
@@ -219,11 +223,11 @@ class LabelledReader:
                 f"({join_names(self._matcher.classes)})."
             )
             if subfolders:
-                labelled.why_unlabelled += f" It has {join_names(subfolders)}."
+                labelled.why_unlabelled += f" Its subfolders are {join_names(subfolders)}."
         else:
             labelled.why_unlabelled = (
-                f"{folder} is a folder. List its files in a table, with their true values in a "
-                f"column {self._label_names()}."
+                f"{folder} is a folder, which cannot give numeric labels. List its files in a "
+                f"table, with their true values in a column {self._label_names()}."
             )
         labelled.roles = _by_role(roles)
 
@@ -251,7 +255,7 @@ class LabelledReader:
                 return []
         chosen = select_by_format(data_files, Reading())
         if others := [name for file, name in data_files.items() if file not in chosen]:
-            self._warn(f"passed over, as the data are in other files: {join_names(others)}.")
+            self._warn(f"skipped {join_names(others)}, because the data is in other files.")
         return chosen
 
     def _lists_labels(self, path: Path) -> bool:

@@ -86,7 +86,7 @@ class InputSchema:
         if self.feature_names:
             names = join_names([*self.table.text_columns, *self.feature_names])
             raise DgflowError(
-                f"{source} is not a table, and the model takes one with the columns {names}."
+                f"the model takes a table with the columns {names}, but {source} is not a table."
             )
 
     def take_unnamed_features(self, values: NDArray[Any], source: object) -> NDArray[np.float32]:
@@ -96,8 +96,8 @@ class InputSchema:
         """
         if needs_encoding(self.columns):
             raise DgflowError(
-                f"{source} holds only numbers, and the model takes a table with categories or "
-                f"dates. Give it one with the columns {join_names(self.feature_names)}."
+                f"{source} holds only numbers, but the model takes a table with categories or "
+                f"dates. Give it a table with the columns {join_names(self.feature_names)}."
             )
         if self.feature_names:
             self.require_accepted_order(f"{source} does not name its features")
@@ -113,10 +113,13 @@ class InputSchema:
         if "column_order" in self.accept:
             return
         if self.feature_names:
-            advice = f"Name them {join_names(self.feature_names)}. Or if they are in that order"
+            advice = (
+                f"Name the columns {join_names(self.feature_names)}. If they are already in that "
+                "order, you can instead"
+            )
         else:
-            advice = "If they are in the order that it was fitted on"
-        raise DgflowError(f"{problem}. {advice}, {how_to_accept('column_order')}.")
+            advice = "If they are in the same order as in training,"
+        raise DgflowError(f"{problem}. {advice} {how_to_accept('column_order')}.")
 
 
 class MatchedTable(NamedTuple):
@@ -155,7 +158,7 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
         if schema.feature_names:
             schema.require_accepted_order(f"{path} has no header to name its columns")
         file.treat_header_as_data()
-        warn(f"{path} seems to have no header, so its first row is taken as an example.")
+        warn(f"{path} seems to have no header, so its first row is read as an example.")
     return file
 
 
@@ -205,8 +208,8 @@ def _match_text_and_features(table: ExampleTable, schema: InputSchema) -> Matche
     names = [*text_names, *schema.feature_names]
     if absent := [name for name in names if not table.columns_named([name])]:
         raise DgflowError(
-            f"{table.file.path} lacks the columns {join_names(absent)}, which the model takes. "
-            f"Its own are {join_names(table.header)}."
+            f"{table.file.path} lacks the columns {join_names(absent)}, which the model needs. "
+            f"Its columns are {join_names(table.header)}."
         )
     features = table.find_columns(schema.feature_names)
     return MatchedTable(table, features, table.find_columns(text_names))
@@ -223,7 +226,7 @@ def _allow_other_names(file: TableFile, names: Sequence[str], schema: InputSchem
         # A column that has the model's name but another place shows that the order is wrong.
         if model_name not in missing_names and column_key(name) != column_key(model_name):
             raise DgflowError(f"{problem}.")
-    schema.require_accepted_order(f"{problem}, and its own are {join_names(names)}")
+    schema.require_accepted_order(f"{problem}. Its columns are {join_names(names)}")
 
 
 def _reusable_layout(schema: InputSchema, keys: set[str]) -> PathPattern | None:
@@ -245,8 +248,10 @@ def _require_width(path: Path, names: Sequence[str], schema: InputSchema) -> Non
     columns = f"{len(names)} {kind} columns ({join_names(names)})" if names else f"no {kind} column"
     if schema.takes_images:
         path_column = schema.table.columns.get("path", "path")
-        raise DgflowError(f"{path} has no column '{path_column}' that lists images, and {columns}.")
-    raise DgflowError(f"the model takes {schema.width} features, and {path} has {columns}.")
+        raise DgflowError(
+            f"{path} has no column '{path_column}' that lists images. It has {columns}."
+        )
+    raise DgflowError(f"the model takes {schema.width} features, but {path} has {columns}.")
 
 
 def _allow_columns_in_order(path: Path, names: Sequence[str], schema: InputSchema) -> None:

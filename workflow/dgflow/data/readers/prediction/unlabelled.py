@@ -114,7 +114,9 @@ def _read_for_text_model(path: Path, schema: InputSchema, warn: Warn) -> Iterato
         schema.require_only_text(path)
         return iter([read_text_file(path, printable(path.name), schema)])
     if not is_table(path.name):
-        raise DgflowError(f"the model takes text, and {path} is no .txt file, folder or table.")
+        raise DgflowError(
+            f"the model takes text, but {path} is not a .txt file, a folder or a table."
+        )
     matched = match_columns(open_input_table(path, schema, warn), schema)
     return read_unlabelled_rows(matched, schema, path.parent, warn)
 
@@ -155,7 +157,7 @@ def _read_text_folder(folder: Path, schema: InputSchema, warn: Warn) -> Iterator
         else:
             skipped.append(relative_path)
     if skipped:
-        warn(f"passed over, as not named like a text: {join_names(skipped, 1)}.")
+        warn(f"skipped {join_names(skipped, 1)}, because only text files are read.")
 
 
 def count_files(path: Path, schema: InputSchema) -> int | None:
@@ -215,7 +217,7 @@ def _read_lists(table: ExampleTable, schema: InputSchema, block: Block) -> Conte
     matrix, lengths = parse_lists(block.columns[table.role_columns["features"]])
     width = matrix.shape[1]
     faults = {
-        row: f"{table.locate(block, row)} has {lengths[row]} features, and most rows have {width}"
+        row: (f"{table.locate(block, row)} has {lengths[row]} features, but most rows have {width}")
         for row in np.flatnonzero(lengths != width).tolist()
     }
     return list(schema.take_unnamed_features(matrix, table.file.path)), faults
@@ -227,14 +229,14 @@ def describe_lost_content(name: str, content: bytes | Image.Image, schema: Input
     tally.add(name, content, read_image_header(content))
     if tally.with_pages and "extra_pages" not in schema.accept:
         return (
-            f"the image {name} has several pages or frames. Save the one to label by itself. "
-            f"Or to label the first, {how_to_accept('extra_pages')}."
+            f"the image {name} has several pages or frames. Save the one that you want as a "
+            f"separate file. To use the first, {how_to_accept('extra_pages')}."
         )
     if tally.misfits and "dark_images" not in schema.accept:
         return (
-            f"the image {name} would decode flat or nearly black, as its values run from "
-            f"{tally.lowest:.4g} to {tally.highest:.5g}. Scale it as the model's own images were. "
-            f"Or if it is meant to look so, {how_to_accept('dark_images')}."
+            f"the image {name} would be nearly black or of one flat colour when decoded, because "
+            f"its values run from {tally.lowest:.4g} to {tally.highest:.5g}. Scale it like the "
+            f"training images. If it is meant to look that way, {how_to_accept('dark_images')}."
         )
     return ""
 
@@ -268,5 +270,7 @@ def _read_image_folder(folder: Path, warn: Warn) -> Iterator[Unlabelled]:
 
     if n_skipped > 0:
         others = f" and {n_skipped - 1:,} more" if n_skipped > 1 else ""
-        message = f"passed over, as not named like an image: {first_skipped}{others}."
+        message = (
+            f"skipped {first_skipped}{others}, because only files with an image suffix are read."
+        )
         warn(" ".join([message, *sorted(remedies)]))

@@ -73,7 +73,7 @@ def load_labelled_arrays(
     names_no_domains = path.suffix.casefold() == ".npy" or is_svmlight(path)
     if names_no_domains and not source.has_domain:
         raise MissingDomainError(
-            f"{path} cannot name its domains, so each needs a file of its own."
+            f"{path} has a format that cannot store domains. Save each domain in a file of its own."
         )
     if path.suffix.casefold() == ".npy":
         return _load_npy(source, reading.columns.get("label"))
@@ -147,7 +147,9 @@ def _load_named_arrays(
         features = features[:, svmlight_indices.start :]
     if not _is_numeric_matrix(features) or features.shape[1] == 0:
         name = name_by_role["features"]
-        raise DgflowError(f"{path}: '{name}' must be numbers, examples × features.")
+        raise DgflowError(
+            f"{path}: '{name}' must be a numeric matrix of shape (examples, features)."
+        )
 
     is_matlab = path.suffix.casefold() == ".mat"
     if is_matlab and "label" in arrays:
@@ -159,8 +161,8 @@ def _load_named_arrays(
     for role, array in arrays.items():
         if _size(array) != features.shape[0] or not _is_vector(array):
             raise DgflowError(
-                f"{path}: '{name_by_role[role]}' has shape {array.shape}, "
-                f"for {features.shape[0]} examples."
+                f"{path}: '{name_by_role[role]}' has shape {array.shape}, but needs one value for "
+                f"each of the {features.shape[0]} examples."
             )
     with np.errstate(over="ignore"):
         features = features.astype(np.float32, copy=False)
@@ -214,7 +216,10 @@ def _load_npy(source: SourceFile, label_column: str | None) -> ArrayData:
     if label_is_in_path:
         matrix = np.atleast_2d(matrix)  # Such a file may hold a single example.
     if not _is_numeric_matrix(matrix) or matrix.size == 0:
-        raise DgflowError(f"{path} must hold numbers, examples × features, not {matrix.shape}.")
+        raise DgflowError(
+            f"{path} must hold a numeric matrix of shape (examples, features). Its shape is "
+            f"{matrix.shape}."
+        )
     if label_is_in_path:
         return ArrayData(matrix, {})
 
@@ -230,7 +235,10 @@ def _load_label_file(path: Path, n_examples: int) -> NDArray[Any]:
     with open_arrays(path) as stored:
         labels = stored[FEATURES_NAME]
     if labels.size != n_examples or not _is_vector(labels):
-        raise DgflowError(f"{path} has shape {labels.shape}, for {n_examples} examples.")
+        raise DgflowError(
+            f"{path} has shape {labels.shape}, but needs one label for each of the {n_examples} "
+            "examples."
+        )
     return labels
 
 
@@ -257,8 +265,8 @@ def _find_label_column(path: Path, matrix: NDArray[Any], label_column: str | Non
 
     settings = _column_settings("label", candidates or list(index_by_name))
     raise DgflowError(
-        f"{path} does not show where its labels are. Save them in {path.stem}_labels.npy, "
-        f"or set {settings}."
+        f"{path} does not show which column holds the labels. Save them in "
+        f"{path.stem}_labels.npy, or set {settings}."
     )
 
 

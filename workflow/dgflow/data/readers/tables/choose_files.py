@@ -111,6 +111,7 @@ def _report_passed_over(file: Path, reading: Reading) -> None:
     reading.add_overridable_error(
         "passed_over",
         f"{file.name} is passed over, as the other data are in another format",
-        f"Save it as they are, or set {to_ignore} if it holds no examples.",
+        f"Save it in the same format as the other files, or set {to_ignore} if it holds no "
+        "examples.",
         topic="other file",
     )

@@ -68,7 +68,7 @@ class ClassNumbers:
             contradiction = _find_contradiction(numberings)
             if not contradiction:
                 continue
-            remedy = "Correct the list."
+            remedy = "Correct the class numbers in the list."
             if len(depths) == 1 and not reading.layout:
                 layout = "*/" * (min(depths) - height) + "{label}/*"
                 remedy = f"Take the classes from the folders with `layout: {quoted(layout)}`."

@@ -101,7 +101,9 @@ def read_data_files(
                 raise
             path = relative_paths[source.path]
             hint = reading.layout_hint() or f"Set {suggest_layout_for_file(path)}."
-            raise DgflowError(f"{error} Or do the files' names give the domains? {hint}") from error
+            raise DgflowError(
+                f"{error} Alternatively, take the domains from the files' names. {hint}"
+            ) from error
         if rows_per_domain.total() == rows_before:
             empty_files.append(source)
 
@@ -121,7 +123,7 @@ def _report_empty_domain(source: SourceFile, domains: Container[str], reading: R
         to_ignore = list_setting("ignore_domains", reading.ignore_domains, [domain])
         reading.problems.add(
             f"{source.path.name} has no rows, so the domain '{domain}' is missing",
-            f"Save it again, or set {to_ignore}.",
+            f"Add its rows, or set {to_ignore}.",
         )
 
 

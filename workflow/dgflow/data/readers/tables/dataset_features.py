@@ -66,7 +66,7 @@ class DatasetFeatures:
         if self._list_index is None and is_first_table:
             self._list_index = find_list_column(table, candidates)
         if self._list_index is not None:
-            refuse_text_beside(table, "ready features")
+            refuse_text_beside(table, "precomputed features")
             reading.column_roles[table.header[self._list_index]] = "features"
             return
 
@@ -145,7 +145,7 @@ class DatasetFeatures:
             for row in np.flatnonzero(is_nan.any(axis=1)).tolist():
                 reading.problems.add(
                     f"{locate(row)}, column {is_nan[row].argmax()} is not a number",
-                    f"If that means a missing value, set {to_allow}.",
+                    f"If NaN means a missing value, set {to_allow}.",
                     topic="not a number",
                 )
         features = np.ascontiguousarray(mask_missing_codes(matrix, missing))
@@ -182,7 +182,7 @@ class DatasetFeatures:
         matrix, lengths = parse_lists(cells)
         width = matrix.shape[1]
         for row in np.flatnonzero(lengths != width).tolist():
-            message = f"{locate(row)} has {lengths[row]} features, and most rows have {width}"
+            message = f"{locate(row)} has {lengths[row]} features, but most rows have {width}"
             self._reading.problems.add(message, topic="width")
             matrix[row] = 0  # The row is not reported a second time, for holding no numbers.
         return self.read_matrix(matrix, locate)

@@ -42,7 +42,7 @@ MAX_RELATIVE_CLASSES = 0.25
 # A name that is this similar to a column's, on difflib's scale, is taken for a misspelling.
 MIN_SIMILARITY = 0.8
 
-BOOKKEEPING = "is named like bookkeeping, and not like a measurement"
+BOOKKEEPING = "has a name that suggests metadata rather than a feature"
 
 # A column with such a name probably describes the example, and is not a measurement.
 _METADATA_KEY = re.compile(r"(split|fold|label|class|target|domain)(e?s|_?(id|idx|index|code))?")
@@ -78,7 +78,8 @@ def infer_label_column(file: TableFile) -> str:
     if len(names) != 1:
         settings = [f"`columns: {{label: {quoted(file.header[index])}}}`" for index in end_columns]
         raise DgflowError(
-            f"{file.path} does not name its column of labels. Set {' or '.join(settings)}."
+            f"{file.path} has no column names, so it is unclear which column is the label. Set "
+            f"{' or '.join(settings)}."
         )
     return names[0]
 
@@ -108,7 +109,7 @@ def select_features(
         if index in counting_columns and is_named_like_index(name):
             reading.column_roles[name] = "row number"
         elif index in counting_columns:
-            names_by_doubt.setdefault("counts up as row numbers do", []).append(name)
+            names_by_doubt.setdefault("looks like row numbers", []).append(name)
         elif _METADATA_KEY.fullmatch(column_key(name)):
             names_by_doubt.setdefault(BOOKKEEPING, []).append(name)
         elif problem := _describe_content_column(table, index, reading):
@@ -117,7 +118,7 @@ def select_features(
         else:
             features.add(index)
     if features and (names := _find_misnamed_measurements(table, kept, decimal_marks)):
-        names_by_doubt["is named like row numbers, but holds other numbers"] = names
+        names_by_doubt[("is named like a row index, but holds other numbers")] = names
     _report_unnamed_measurements(table, kept, decimal_marks, reading)
 
     for doubt, names in names_by_doubt.items():
@@ -149,7 +150,10 @@ def _describe_content_column(
     name = table.header[index]
     to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
     if isinstance(first, dict) and not first.keys() & {"bytes", "path"}:
-        remedy = f"Give each field a column, as `pandas.json_normalize` does, or set {to_ignore}."
+        remedy = (
+            "Give each field its own column, for example with `pandas.json_normalize`, or set "
+            f"{to_ignore}."
+        )
         return f"the column '{name}' holds nested records", remedy
     if holds_lists(cells):
         role, content = "features", "lists"
@@ -160,7 +164,10 @@ def _describe_content_column(
     else:
         return None
     entries = [f"{key}: {quoted(value)}" for key, value in (reading.columns | {role: name}).items()]
-    remedy = f"To use them alone, set `columns: {{{', '.join(entries)}}}`. Or set {to_ignore}."
+    remedy = (
+        f"To use only this column as the input, set `columns: {{{', '.join(entries)}}}`. To leave "
+        f"it out, set {to_ignore}."
+    )
     return f"the column '{name}' holds {content}", remedy
 
 
@@ -196,8 +203,8 @@ def _report_unnamed_measurements(
         if has_dates or _has_fractions(to_numbers(cells, marks)):
             to_ignore = list_setting("ignore_columns", reading.ignore_columns, [name])
             reading.problems.add(
-                f"column {index + 1} has no name, but holds {'dates' if has_dates else 'fractions'}"
-                " and not row numbers",
+                f"column {index + 1} has no name, but holds "
+                f"{'dates' if has_dates else 'fractions'} rather than row numbers",
                 f"Name it in the file if it is a feature, or else set {to_ignore}.",
             )
             reading.column_roles[name] = "unclear"
@@ -291,7 +298,9 @@ def check_column_settings(reading: Reading) -> None:
             if column_key(name) not in known_keys and name != EVERY_COLUMN:
                 has_near_miss = get_close_matches(column_key(name), feature_keys)
                 advice = suggest(name, reading.feature_names if has_near_miss else choices)
-                reading.problems.add(f"`{setting}` names '{name}', which no table has", advice)
+                reading.problems.add(
+                    f"`{setting}` names the column '{name}', which no table has", advice
+                )
 
     for name in reading.ignore_columns:
         if column_key(name) in known_keys:

@@ -200,10 +200,10 @@ def _report_faults(table: ExampleTable, block: Block, reading: Reading) -> None:
         if n_cells > len(table.header):
             reading.problems.add(message, topic="too many cells")
             continue
-        remedy = "Fill in the cells that it lacks."
+        remedy = "Fill in the missing cells."
         if isinstance(table.file, DelimitedFile) and table.file.delimiter != " ":
             to_accept = reading.accept_setting("short_rows")
-            remedy += f" If they are all empty and at its end, set {to_accept}."
+            remedy += f" If short rows only omit empty cells at the end, set {to_accept}."
         reading.problems.add(message, remedy, topic="too few cells")
 
 
@@ -237,11 +237,14 @@ def _report_missing_images(table: ExampleTable, image_path: Path, reading: Readi
         remedy = f"Set `layout: {quoted(layout)}`."
     else:
         remedy = (
-            'Paths start at the table\'s folder; a `layout` such as "images/{path}" adds to them.'
+            "Paths are relative to the table's folder. To put a folder in front of them, use a "
+            '`layout` such as "images/{path}".'
         )
         has_other_columns = len(table.header) > len(table.role_columns)
         if "path" in table.role_columns and has_other_columns:
             column = quoted(table.header[table.role_columns["path"]])
             remedy += f" If the other columns are features, set `ignore_columns: [{column}]`."
-    problem = f"no image that {table.file.path.name} lists is there, such as {image_path}"
+    problem = (
+        f"none of the images that {table.file.path.name} lists was found. The first is {image_path}"
+    )
     reading.problems.add(problem, remedy)

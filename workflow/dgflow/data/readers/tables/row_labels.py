@@ -54,7 +54,7 @@ def open_source(source: SourceFile, layout: PathPattern | None, reading: Reading
         reading.add_overridable_error(
             "passed_over",
             f"of {file.path.name}, the sheet '{file.sheet}' is read, and not {other_sheets}",
-            "Put all rows on one sheet, or each sheet in a file.",
+            "Put all rows on one sheet, or save each sheet as a separate file.",
         )
     if isinstance(file, DelimitedFile):
         reading.has_decimal_commas |= reading.decimal == ","

@@ -74,11 +74,15 @@ class PeriodCutter:
         if reading.name(text) in reading.ignore_domains:
             return
         to_ignore = list_setting("ignore_domains", reading.ignore_domains, [text])
-        remedy = f"Write it as in 2024-01-31, or leave such rows out with {to_ignore}."
+        remedy = f"Write it in a form such as 2024-01-31, or leave such rows out with {to_ignore}."
         if _DAY_COUNT.fullmatch(text):
-            remedy = "If a spreadsheet wrote its count of days, format that column as dates there."
+            remedy = (
+                "This may be a spreadsheet's serial number for a date. If so, format the column "
+                "as dates in the spreadsheet."
+            )
         reading.problems.add(
-            f"{where} has the domain '{text}', which is not a date within one {self._period}",
+            f"{where} has the domain '{text}', which cannot be read as a date within a single "
+            f"{self._period}",
             remedy,
             topic="unreadable date",
         )

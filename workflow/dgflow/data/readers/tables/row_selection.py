@@ -85,7 +85,7 @@ class RowSelector:
         if not n_rows:
             return
         if n_rows == self.rows_per_domain.total():
-            remedy = "Fill the labels in, or name another column as the `label` in `columns`."
+            remedy = "Fill in the labels, or choose another column as the `label` in `columns`."
             self._reading.problems.add("the label is missing in every row", remedy)
             return
         if n_rows == 1:

@@ -178,7 +178,10 @@ class ExampleTable:
     def describe_fault(self, block: Block, position: int) -> str:
         """Return a message about one of the rows in `block.faults`."""
         n_cells = block.faults[position]
-        return f"{self.locate(block, position)} has {n_cells} cells, the header {len(self.header)}"
+        return (
+            f"{self.locate(block, position)} has {n_cells} cells, but the header has "
+            f"{len(self.header)}"
+        )
 
     def require_cells(self, columns: Sequence[int]) -> None:
         """Make it a fault if a line of text ends before any of these columns.

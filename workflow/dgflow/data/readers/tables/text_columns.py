@@ -112,7 +112,7 @@ def refuse_text_beside(table: ExampleTable, content: str) -> None:
     if "text" in table.role_columns:
         raise DgflowError(
             f"{table.file.path} has a column of {content}, which cannot be combined with text. "
-            "List that column in `ignore_columns`, or take `text` out of `columns`."
+            "List that column in `ignore_columns`, or remove `text` from `columns`."
         )
 
 
