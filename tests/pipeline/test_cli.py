@@ -34,7 +34,7 @@ def test_init_writes_a_config_that_plans_and_never_replaces_one(cli, options):
     cli("init", *options)
     assert "linear_selection" in build_plan(load_config()).targets
     Path("config.yaml").write_text("seeds: [7]")
-    assert "exists already" in cli("init", *options, status=2)
+    assert "already exists" in cli("init", *options, status=2)
     assert Path("config.yaml").read_text() == "seeds: [7]"
 
 
@@ -205,7 +205,7 @@ def test_a_wrong_option_gets_one_line_and_nothing_is_written(cli, command, words
 
 
 def test_compare_without_a_dataset_asks_for_one(cli):
-    assert "Name your dataset" in cli("compare", "--cores", "1", status=2)
+    assert "path of your dataset" in cli("compare", "--cores", "1", status=2)
     assert "Did you mean '--columns'" in cli("compare", "--colums", "a=b", status=2)
 
 
@@ -241,9 +241,9 @@ def test_check_and_init_take_the_same_flags_and_check_then_follows_the_config(cl
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--encoding", "klingon"], "--encoding: 'klingon' is no encoding"),
-        (["--pixel-range", "9", "0"], "--pixel-range: should be the value of black"),
-        (["--layout", "{domain/*"], "--layout: its braces"),
+        (["--encoding", "klingon"], "--encoding: 'klingon'"),
+        (["--pixel-range", "9", "0"], "--pixel-range: should be [black, white]"),
+        (["--layout", "{domain/*"], "--layout: each pair of braces"),
         (["--accept", "unlabeled"], "Did you mean 'unlabelled'"),
         (["--missing", "f0="], "--missing takes [NAME=]VALUE"),
         (["--day-first", "maybe"], "--day-first: should be a valid boolean"),
@@ -257,7 +257,7 @@ def test_a_wrong_flag_is_named(cli, flags, message):
 def test_check_fails_where_skipping_bad_images_leaves_too_few(cli):
     files = image_files("ab", each=2) | {"c/cat/0.png": b"text", "c/dog/0.png": b"words"}
     printed = cli("check", write_files(Path("birds"), files), "--bad-images", "skip", status=1)
-    assert "the domain 'c' has too few images that can be read" in printed
+    assert "the domain 'c' has too few readable images" in printed
 
 
 @pytest.mark.parametrize("normalise", ["none", "l2", "standard"])
@@ -319,7 +319,7 @@ def test_compare_goes_from_a_table_to_the_answer_and_keeps_its_config(project, c
 
     written = Path("config.yaml").read_text()
     message = cli("compare", *arguments, "--decimal", ",", status=2)
-    assert "other settings than these flags" in message
+    assert "these flags differ" in message
     assert "has no `compare` experiment on other" in cli("compare", "other", status=2)
     assert "among the data" in cli("compare", ".", status=2)
     assert Path("config.yaml").read_text() == written

@@ -156,7 +156,7 @@ def test_an_undeclared_classifier_stops_the_run_and_the_check_notes_it(cli):
     Path("mine.py").write_text(f"NEEDS_CLASSES = False\n{source}")
     assert "FAILED  it cannot train on a regression" in cli("check", "mine.py", status=1)
     Path("mine.py").write_text(f"NEEDS_CLASSES = True\n{source}")
-    assert "it is skipped for a regression" in cli("check", "mine.py")
+    assert "skips it in regression" in cli("check", "mine.py")
     assert Algorithms({"Mine": Path("mine.py")}).known["mine"].source == code
 
 

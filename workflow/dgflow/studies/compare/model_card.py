@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dgflow.core.names import join_names, slug
+from dgflow.core.names import format_count, join_names, slug
 from dgflow.data.table_encoding import TableEncoding
 from dgflow.evaluation.metrics import METRICS
 from dgflow.evaluation.selection import Choice
@@ -88,9 +88,8 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
         sentences.append(f"It is flagged: {flags}.")
 
     if model.calibration:
-        n_left_out = len(model.calibration.domains)
-        left_out = "1 left-out domain" if n_left_out == 1 else f"{n_left_out} left-out domains"
-        sentences.append(f"Its probabilities are calibrated on {left_out}.")
+        held_out = format_count(len(model.calibration.domains), "held-out domain")
+        sentences.append(f"Its probabilities are calibrated on {held_out}.")
     if model.accuracy_estimator:
         sentences.append(str(model.accuracy_estimator))
     megabytes = max(model.path.stat().st_size / 1e6, 0.1)
