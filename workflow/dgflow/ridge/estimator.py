@@ -24,7 +24,7 @@ class DomainRidgeCV(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    Cs : array-like, optional
+    Cs : list of float, optional
         The values of C to try. The default is 2⁻¹⁰, 2⁻⁹, ..., 2¹⁰.
 
     Attributes
@@ -61,7 +61,9 @@ class DomainRidgeCV(RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (examples, features)
+            The training examples.
         y : array-like of shape (examples,)
+            Their labels.
         groups : array-like of shape (examples,), optional
             Each example's domain. Without it, this warns and uses three folds, in each of which
             the labels have much the same range.

@@ -28,7 +28,7 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    Cs : array-like, optional
+    Cs : list of float, optional
         The values of C to try. The default is 2⁻¹⁰, 2⁻⁹, ..., 2¹⁰.
 
     Attributes
@@ -69,7 +69,9 @@ class DomainSVCCV(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (examples, features)
+            The training examples.
         y : array-like of shape (examples,)
+            Their labels.
         groups : array-like of shape (examples,), optional
             Each example's domain. Without it, this warns and uses three stratified folds.
 
