@@ -12,7 +12,7 @@ from generated_tables.markdown import print_table
 CODE = re.compile(
     r"`(?P<marked>[^`]+)`"
     r"|(?P<quoted>'\S*[{*]\S*')"
-    r"|(?P<word>(?<!\S)-[-\w]+|[\w<]+[_=<][\w<>=]+)"
+    r"|(?P<word>(?<!\S)-[-\w]+|[\w/]+[_=<][\w<>=]+(?:\.\w+)?)"
 )
 
 
