@@ -124,7 +124,7 @@ def test_an_estimators_model_is_refitted_and_calibrated_on_left_out_domains():
 
 
 def test_the_manuals_estimator_runs_under_snakemake_and_is_redone_when_edited(project, data, cli):
-    manual = (ROOT / "docs/own-algorithm.md").read_text()
+    manual = (ROOT / "docs/how-to/own-estimator.md").read_text()
     (source,) = re.findall(r"```python\n(# knn\.py\n.*?)```", manual, re.DOTALL)
     Path("mine.py").write_text(source)
     assert "ok " in cli("check", "mine.py")

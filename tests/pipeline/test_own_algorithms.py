@@ -32,7 +32,7 @@ from helpers import (
 )
 from helpers import dgflow as command
 
-MANUAL = (ROOT / "docs/own-algorithm.md").read_text()
+MANUAL = (ROOT / "docs/how-to/own-algorithm.md").read_text()
 ADVERSARY = re.search(r"```python\n(# confusion.py\n.*?)```", MANUAL, re.DOTALL)[1]
 IMPORTS = "import numpy as np, torch\nfrom torch import nn\nfrom dgflow.algorithm import *\n"
 LOSS = "def loss(network, batch, hp, state):\n"
@@ -68,6 +68,22 @@ def test_every_built_in_algorithm_passes_the_check(cli, known):
 def test_the_manuals_adversary_passes_the_check_as_the_manual_shows(cli):
     Path("confusion.py").write_text(ADVERSARY)
     assert f"```text\n{cli('check', 'confusion.py')}```" in MANUAL
+
+
+@pytest.mark.parametrize(
+    ("page", "file"),
+    [
+        ("own-algorithm.md", "channel_dropout.py"),
+        ("own-algorithm.md", "ema.py"),
+        ("learning-curves.md", "shrink.py"),
+        ("port-from-domainbed.md", "my_vrex.py"),
+        ("port-from-domainbed.md", "my_fish.py"),
+    ],
+)
+def test_the_manuals_other_examples_pass_the_check(cli, page, file):
+    text = (ROOT / "docs/how-to" / page).read_text()
+    Path(file).write_text(re.search(rf"```python\n(# {file}\n.*?)```", text, re.DOTALL)[1])
+    assert "ok      resuming is exact" in cli("check", file)
 
 
 def test_the_manuals_adversary_hides_the_domain_and_still_learns():
@@ -172,13 +188,13 @@ def test_a_fault_stops_a_run_early_and_fails_the_check(cli, capsys, source, said
         ),
         (
             "STACKABLE = True\n" + LOSS + "    return batch.risk(network) * float(hp['lr'])",
-            "Drop STACKABLE, or use only what vmap allows",
+            "Use only what `torch.vmap` allows, or remove STACKABLE",
         ),
         (
             "STACKABLE = True\nSTATIC_LOSS = True\n"
             + LOSS
             + "    return batch.risk(network) * (2 if batch.step > 3 else 1)",
-            "its loss cannot be replayed, as it passes values between Python and tensors",
+            "its loss cannot be replayed, because it passes values between Python and tensors",
         ),
         (LOSS + "    return hp['rho']", "mine.py, line 5: KeyError: 'rho'"),
         ("def loss(:", "line 4: invalid syntax"),

@@ -50,8 +50,8 @@ def describe_missing_stage(spec: Training, algorithm: Algorithm) -> list[str]:
     if not (spec.split.forward and needs_validation_to_train(spec, algorithm)):
         return []
     return [
-        f"{spec.algorithm.name} needs validation examples while it trains, so it validates on the "
-        "latest of its domains and does not learn from that one."
+        f"{spec.algorithm.name} needs validation examples during training. In a forward split it "
+        "therefore keeps the latest source domain for validation, and never trains on it."
     ]
 
 

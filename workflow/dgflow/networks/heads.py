@@ -86,8 +86,9 @@ def _require_padding_left_out(
     )
     if test.counts_padding():
         raise DgflowError(
-            f"{algorithm.name}: its loss changes when trials are stacked. Leave out the padding "
-            "with `batch.mean` and `batch.domain_means`, or drop STACKABLE."
+            f"{algorithm.name}: its loss changes when trials are stacked. Take means with "
+            "`batch.mean` or `batch.domain_means`, which leave out the rows of padding, or remove "
+            "STACKABLE from its file."
         )
 
 

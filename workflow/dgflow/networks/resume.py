@@ -90,7 +90,7 @@ class ResumeFile:
             return Progress()
         checkpoint = self._read()
         if checkpoint is None:
-            print(f"Starting over: {self.path} is damaged, or from other settings")
+            print(f"Starting over: {self.path} is damaged, or was saved with other settings")
             return Progress()
 
         progress = Progress(finished_rounds=checkpoint["finished_rounds"])

@@ -72,8 +72,8 @@ class Rounds:
     def train(self) -> list[History]:
         """Train whatever is left of every trial, and return their histories."""
         failure = (
-            "the GPU has too little memory for one trial, even with every saving that dgflow can "
-            "make. Lower `batch_size` under `search`, or use a smaller network or a larger GPU."
+            "the GPU has too little memory for one trial, even when it is trained by itself. "
+            "Lower `batch_size` under `search`, or use a smaller network or a larger GPU."
         )
         within_gpu_memory(self._train_remaining_rounds, failure, self._use_less_memory)
         return [self._progress.trials[number].history for number in self._spec.trials]
@@ -214,4 +214,4 @@ class Rounds:
             if number not in kept:
                 saved[number] = replace(saved[number], next_step=spec.steps, snapshot=None)
                 self._trials.pop(number, None)
-                print(f"Trial {number} stops after step {step}, among the weaker ones")
+                print(f"Trial {number} stops after step {step}, because others score better")

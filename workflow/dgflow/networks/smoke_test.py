@@ -143,9 +143,12 @@ class SmokeTest:
             return message
         except (RuntimeError, AttributeError, ValueError, TypeError) as error:
             first_line = str(error).splitlines()[0]
-            return f"{first_line} Drop STACKABLE, or use only what vmap allows."
+            return f"{first_line} Use only what `torch.vmap` allows, or remove STACKABLE."
         if not torch.allclose(together, alone, rtol=1e-3, atol=1e-4):
-            return "the losses differ. Drop STACKABLE, or leave out the padding."
+            return (
+                "the losses differ. Take means with `batch.mean` or `batch.domain_means`, which "
+                "leave out the rows of padding, or remove STACKABLE."
+            )
         return None
 
     def _first_losses(self, trial_numbers: list[int]) -> Tensor:
@@ -275,5 +278,8 @@ def _check_movement(trial: Trial, initial_weights: dict[str, Tensor]) -> str | N
         if name in initial_weights and torch.equal(parameter, initial_weights[name])
     ]
     if unmoved:
-        return f"{join_names(unmoved)} did not. The loss must depend on each, and descend it."
+        return (
+            f"{join_names(unmoved)} did not change. Check that the loss depends on every "
+            "parameter, and that `training_step` calls `descend` for each model that it trains."
+        )
     return None

@@ -103,6 +103,6 @@ def _read_search_space(module: Any, algorithm_name: str) -> Space:
         if not isinstance(distribution, Distribution) and not is_custom_distribution:
             raise DgflowError(
                 f"{algorithm_name}: SEARCH gives '{name}' no range. Use Uniform, LogUniform or "
-                "OneOf; for one value, fixed(value)."
+                "OneOf to search it, or fixed(value) to keep it constant."
             )
     return search

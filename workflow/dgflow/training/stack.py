@@ -89,8 +89,8 @@ class Stack:
                     losses = take_step(step_draws)
                 except NotStaticError as error:
                     raise DgflowError(
-                        f"{self._algorithm.name}: its loss cannot be replayed, as {error}. "
-                        "Drop STATIC_LOSS."
+                        f"{self._algorithm.name}: its loss cannot be replayed, because {error}. "
+                        "Remove STATIC_LOSS from its file."
                     ) from error
                 if step == chunk[-1]:
                     # Draw the next chunk now, while a GPU is still working through this one.

@@ -204,7 +204,7 @@ class Trial:
         if not loss.requires_grad:
             raise DgflowError(
                 f"{self.algorithm.name}: its loss has no gradient. "
-                "Do not detach it, or make it a new tensor."
+                "Compute it from the network's outputs, without `.detach()` or `torch.tensor(...)`."
             )
         loss.backward()
 

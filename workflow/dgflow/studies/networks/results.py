@@ -285,7 +285,8 @@ class NetworkResults(StudyResults[ExperimentT]):
         if self.lacking_sources:
             names = join_names([self.display_name(name) for name in self.lacking_sources], most=20)
             notes.append(
-                f"With one source domain there is nothing to compare for {names}: that is just ERM."
+                f"With one source domain there is nothing to compare for {names}, so the training "
+                "is the same as ERM's."
             )
         return notes
 
