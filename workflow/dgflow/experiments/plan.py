@@ -10,7 +10,7 @@ from dgflow.data.small_domains import find_small_domains
 from dgflow.data.splits import Partitioning, Split
 from dgflow.evaluation.tasks import Classification, Regression, Task
 from dgflow.experiments.settings import DataExperiment, Experiment
-from dgflow.experiments.unit import ExperimentUnit, MethodSpec, ReportCode
+from dgflow.experiments.unit import AblationSpec, ExperimentUnit, MethodSpec, ReportCode
 from dgflow.inputs.plan import InputPlanner
 from dgflow.jobs.job import Cost, Inputs, Job, Jobs, Names, Spec
 
@@ -74,7 +74,7 @@ class UnitPlan(Generic[ExperimentT]):
         The jobs whose results the unit's tables are made from.
     runs_by_method : dict
         The same jobs by the name of their method, in a study that exports each method's model.
-    methods, reductions, splits, train_only
+    methods, reductions, splits, train_only, ablations, notes
         These are as in `ExperimentUnit`.
     warnings : list of str
         Messages to show when a run starts.
@@ -99,6 +99,8 @@ class UnitPlan(Generic[ExperimentT]):
     reductions: list[str] = field(default_factory=list)
     splits: dict[str, Split] = field(default_factory=dict)
     train_only: list[str] = field(default_factory=list)
+    ablations: list[AblationSpec] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     reported_models: list[Job] = field(default_factory=list)
     traits: set[str] = field(default_factory=set)
@@ -196,7 +198,7 @@ class UnitPlan(Generic[ExperimentT]):
                 raise config_error(
                     key,
                     f"the domain '{name}' of '{self.names.dataset}' has only one {unit}, so it "
-                    "can only be trained on, beside a larger domain. Name another one.",
+                    "cannot be split into training and test examples. Name another domain.",
                 )
 
     def feature_inputs(self, split: Split) -> Inputs:
@@ -258,7 +260,8 @@ class UnitPlan(Generic[ExperimentT]):
     def describe(self) -> ExperimentUnit:
         """Return the description of the unit that its jobs are given."""
         # The first four are in `names`, and each run's own header records its precision.
-        left_out = {"study", "name", "datasets", "backbones", "precision"}
+        # `ablate` becomes `ablations`, so that changing it leaves the exported models as they are.
+        left_out = {"study", "name", "datasets", "backbones", "precision", "ablate"}
         settings = self.experiment.model_dump(exclude=left_out)
         for name, default in UNSTORED_DEFAULTS.items():
             if settings.get(name) == default:
@@ -275,4 +278,6 @@ class UnitPlan(Generic[ExperimentT]):
             splits=self.splits,
             train_only=self.train_only,
             task=self.task.name if self.names.dataset else Classification.name,
+            ablations=tuple(self.ablations),
+            notes=tuple(dict.fromkeys(self.notes)),
         )

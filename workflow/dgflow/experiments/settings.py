@@ -6,9 +6,9 @@ describes one entry of the config's `experiments`.
 """
 
 from collections.abc import Iterable
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from dgflow.core.schema import Choices, Name, Seed, Strict
 from dgflow.experiments.unit import ExperimentUnit
@@ -25,6 +25,16 @@ class PartitionSettings(Strict):
 
     test_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
     stratify: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_ablations_outside_compare(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "ablate" in values and "ablate" not in cls.model_fields:
+            raise ValueError(
+                "`ablate` works only in the study `compare`. Move it to an experiment with "
+                "`study: compare`, and list the algorithm under that experiment's `methods`"
+            )
+        return values
 
 
 class Experiment(Strict):

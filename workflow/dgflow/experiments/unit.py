@@ -58,6 +58,26 @@ class MethodSpec:
 
 
 @dataclass(frozen=True)
+class AblationSpec:
+    """One method, run at each of several values of one hyperparameter.
+
+    Attributes
+    ----------
+    method : MethodSpec
+    hyperparameter : str
+    values : list
+        The numbers or words, in the config's order.
+    run_names : list of str
+        For each value, the name that its runs have in their paths in place of the method's.
+    """
+
+    method: MethodSpec
+    hyperparameter: str
+    values: list[Any]
+    run_names: list[str]
+
+
+@dataclass(frozen=True)
 class ReportCode:
     """The code that reads a study's results, each piece written as `module:name`.
 
@@ -108,6 +128,10 @@ class ExperimentUnit:
     train_only : list of str
         Those of `domains` that are too small to test on, unless a split names them.
     task : {"classification", "regression"}
+    ablations : tuple of AblationSpec
+        Their runs are among the unit's, but they are not among its `methods`.
+    notes : tuple of str
+        Sentences from planning that go with the unit's tables and figures.
     """
 
     study: str
@@ -121,3 +145,5 @@ class ExperimentUnit:
     splits: dict[str, Split] = field(default_factory=dict)
     train_only: list[str] = field(default_factory=list)
     task: str = "classification"
+    ablations: tuple[AblationSpec, ...] = ()
+    notes: tuple[str, ...] = field(default=(), compare=False)

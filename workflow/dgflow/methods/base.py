@@ -8,6 +8,7 @@ Planning imports every method, so a method imports scikit-learn or torch only in
 that its jobs run.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,6 +32,7 @@ from dgflow.jobs.index import Index
 from dgflow.jobs.job import Job
 from dgflow.methods.feature_source import FeatureSet, frozen_feature_set
 from dgflow.methods.settings import MethodExperiment
+from dgflow.training.search import Override
 
 MethodPlan = UnitPlan[MethodExperiment]
 
@@ -128,6 +130,11 @@ class Method(ABC):
         Among equally good candidates, the one with the lowest number is recommended.
     rank : int
         Its place in tables among the methods of its kind, which also fixes its colour.
+    prefixes : tuple of str
+        The prefixes of the entries in the config's `search` and `ablate` that apply to it, least
+        specific first. It has none if a config cannot set its hyperparameters.
+    overrides : dict
+        The entries of `search` that apply to it, keyed by hyperparameter.
     """
 
     kind: ClassVar[str]
@@ -140,6 +147,8 @@ class Method(ABC):
     name: str
     simplicity: int
     rank: int
+    prefixes: tuple[str, ...] = ()
+    overrides: dict[str, Override]
 
     def __init__(self, unit: MethodPlan) -> None:
         self.unit = unit
@@ -160,6 +169,12 @@ class Method(ABC):
         own_name = normalise_name(cls.kind)
         is_replaced = own_name in map(normalise_name, unit.user_files)
         return cls(unit) if normalise_name(name) == own_name and not is_replaced else None
+
+    def with_override(self, hyperparameter: str, override: Override) -> Self:
+        """Return a copy that searches one hyperparameter differently. It must have `prefixes`."""
+        variant = copy.copy(self)
+        variant.overrides = self.overrides | {hyperparameter: override}
+        return variant
 
     def build_on(self, earlier: Sequence[PlannedMethod]) -> None:  # noqa: B027
         """Take note of the candidates that are planned before it, whose runs its jobs may read."""

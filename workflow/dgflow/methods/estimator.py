@@ -29,9 +29,10 @@ from dgflow.methods.estimator_targets import (
 )
 from dgflow.methods.settings import MethodSettings
 from dgflow.networks.algorithm_file import AlgorithmFile
-from dgflow.networks.algorithms import Algorithms
+from dgflow.networks.algorithms import Algorithms, entries_for
 from dgflow.networks.jobs import AlgorithmCode
 from dgflow.networks.loading import load_module
+from dgflow.networks.plan import count_trials
 from dgflow.training.search import OneOf, Override, draw_hyperparameters
 
 
@@ -179,13 +180,19 @@ class Estimator(CrossValidatedMethod):
         self.rank = file.rank
         self.file = file
         overrides = algorithms.overrides(f"{unit.config_path}.search", unit.experiment.search)
-        self.overrides = overrides.get(file.name, {})
+        self.prefixes = (file.name,)
+        self.overrides = entries_for(self.prefixes, overrides)
         if fault := file.fault():
             raise config_error(f"algorithms.{file.name}.path", fault)
         if file.warning:
             unit.warnings.append(file.warning)
         if file.limits:
-            unit.note_reduction("trials", unit.experiment.trials, MethodSettings().trials)
+            unit.note_reduction("trials", self.n_trials, MethodSettings().trials)
+
+    @property
+    def n_trials(self) -> int:
+        """The number of trials in its search."""
+        return count_trials(self.unit.experiment.trials, self.overrides)
 
     @classmethod
     def known_names(cls, unit: MethodPlan) -> list[str]:
@@ -210,7 +217,7 @@ class Estimator(CrossValidatedMethod):
             partitioning=self.partitioning(split),
             seed=seed,
             code=self.file.source,
-            trials=self.unit.experiment.trials,
+            trials=self.n_trials,
             overrides=self.overrides,
         )
 

@@ -25,8 +25,9 @@ from dgflow.methods.settings import MethodSettings
 from dgflow.networks import flags
 from dgflow.networks.algorithms import Algorithms
 from dgflow.networks.jobs import AVERAGED_TRIALS, Batching, FineTune, NetworkRun, TrainHeads
-from dgflow.networks.plan import TrainingMethod, TrainingPlanner
+from dgflow.networks.plan import TrainingMethod, TrainingPlanner, count_trials
 from dgflow.training.halving import MIN_TRIALS_FOR_HALVING
+from dgflow.training.search import Override
 
 FINETUNE_SUFFIX = "+finetune"
 """Ends a fine-tuned method's name, where the same algorithm also runs on frozen features."""
@@ -50,12 +51,27 @@ class Network(Method):
         (self.algorithm,) = self.planner.find_algorithms("methods", [name])
         self.name = self.algorithm.name
         self.rank = self.algorithm.rank
-        if self.algorithm.averages_trials and unit.experiment.trials == 1:
-            message = f"{self.name} averages its trials, so it needs at least 2."
-            raise config_error(f"{unit.config_path}.trials", message)
+        self.prefixes = self.algorithm.prefixes
+        self.overrides = self.planner.search(self.algorithm)
+        self._require_trials_to_average()
         defaults = MethodSettings()
         unit.note_reduction("steps", unit.experiment.steps, defaults.steps)
-        unit.note_reduction("trials", unit.experiment.trials, defaults.trials)
+        unit.note_reduction("trials", self.n_trials, defaults.trials)
+
+    @property
+    def n_trials(self) -> int:
+        """The number of trials in its search."""
+        return count_trials(self.unit.experiment.trials, self.overrides)
+
+    def with_override(self, hyperparameter: str, override: Override) -> Self:
+        variant = super().with_override(hyperparameter, override)
+        variant._require_trials_to_average()
+        return variant
+
+    def _require_trials_to_average(self) -> None:
+        if self.algorithm.averages_trials and self.n_trials == 1:
+            message = f"{self.name} averages its trials, so it needs at least 2."
+            raise config_error(f"{self.unit.config_path}.trials", message)
 
     @classmethod
     def known_names(cls, unit: MethodPlan) -> list[str]:
@@ -88,9 +104,9 @@ class Network(Method):
     def plan_runs(self, split: Split, seed: int) -> list[RunPlan]:
         experiment = self.unit.experiment
         method = TrainingMethod(self.algorithm, Batching(self.algorithm.default_batches))
-        training = self.planner.training(method, split, seed)
+        training = self.planner.training(method, split, seed, search=self.overrides)
         # A backbone's trials are separate jobs, and an add-on like SWAD is judged only at its end.
-        # An average needs all of its trials.
+        # An average needs all of its trials. A long list in `search` never turns halving on.
         can_halve = not (self.finetunes or training.selects_last or training.averages_trials)
         training = replace(
             training,
@@ -120,7 +136,7 @@ class Network(Method):
         predictor = DensePredictor.from_arrays(selected.run.model_arrays(selected.configuration))
         if not np.isfinite(predictor.coef).all():
             name = selected.run.method.name
-            raise DgflowError(f"{name} diverged in every trial, so it has no model to give.")
+            raise DgflowError(f"{name} diverged in every trial, so there is no model to save.")
         return predictor
 
 

@@ -2,20 +2,24 @@
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from dgflow.core.errors import config_error, require_known, suggest
 from dgflow.core.layout import PACKAGE
 from dgflow.core.names import normalise_name
-from dgflow.jobs.code import read_constant
+from dgflow.jobs.code import imported_algorithms, read_constant
 from dgflow.networks.algorithm_file import BATCH_KINDS, AlgorithmFile, Limits
 from dgflow.networks.jobs import AlgorithmCode
 from dgflow.networks.settings import Range, SearchEntry
+from dgflow.networks.values import Declaration, Value, is_number
 from dgflow.training.algorithms import BUILT_IN_MODULES
 from dgflow.training.search import Override, Uniform
+
+T = TypeVar("T")
 
 BUILT_IN = PACKAGE / "training" / "algorithms"
 
@@ -55,6 +59,14 @@ class AlgorithmSpec:
     @property
     def name(self) -> str:
         return "+".join(part.name for part in self.parts)
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        """Return the prefixes of the entries in `search` that apply to it, least specific first.
+
+        For `CORAL+SWAD` these are "", which stands for no prefix, "CORAL", "SWAD" and "CORAL+SWAD".
+        """
+        return ("", *(part.name for part in self.parts), self.name)
 
     def declares(self, flag: str) -> bool:
         """Return whether any part sets a flag, such as `FINETUNE_ONLY`, to true."""
@@ -120,7 +132,7 @@ class AlgorithmSpec:
             if part.is_estimator:
                 return (
                     f"{part.name} is a scikit-learn estimator. "
-                    "It can run only in the study `compare`, and takes no add-on."
+                    "It can run only in the study `compare`, and cannot be combined with an add-on."
                 )
         first, *add_ons = self.parts
         if first.is_add_on:
@@ -128,10 +140,10 @@ class AlgorithmSpec:
             return f"{first.name} {problem}. Write it after an algorithm, as in ERM+{first.name}."
         for part in add_ons:
             if not part.is_add_on:
-                return f"{part.name} is an algorithm, and only an add-on such as SWAD can follow +."
+                return f"{part.name} is an algorithm. Only an add-on, such as SWAD, can follow a +."
         for one, other in combinations(self.parts, 2):
             if "evaluated_weights" in one.hooks and "evaluated_weights" in other.hooks:
-                return f"{one.name} and {other.name} both name the weights to evaluate. Drop one."
+                return f"{one.name} and {other.name} both choose the weights to evaluate. Drop one."
             if one.built_in and one.name == "LPFT" and other.averages_trials:
                 return f"{other.name} already starts a fine-tune from a fitted head. Drop LPFT."
             shared = sorted(one.limits.keys() & other.limits.keys())
@@ -140,6 +152,34 @@ class AlgorithmSpec:
         if not self.batches:
             return f"the parts of {self.name} need different BATCHES."
         return None
+
+
+class Hyperparameter(NamedTuple):
+    """The hyperparameter that a name such as `CORAL.gamma` or `lr` stands for in a config.
+
+    Attributes
+    ----------
+    prefix : str
+        The algorithm's proper name, or "" if the name applies to every network.
+    name : str
+    limits : Limits
+    declaration : Declaration
+    """
+
+    prefix: str
+    name: str
+    limits: Limits
+    declaration: Declaration
+
+    def check(self, key: str, values: Sequence[Value]) -> list[Value]:
+        """Return the values as the algorithm expects them, or raise a config error about `key`."""
+        values = [self.declaration.check(key, value) for value in values]
+        numbers = [value for value in values if is_number(value)]
+        for comparison, bound in self.limits.items():
+            if not all(COMPARISONS[comparison](number, bound) for number in numbers):
+                wording = " and ".join(f"{word} {limit}" for word, limit in self.limits.items())
+                raise config_error(key, f"should be {wording}.")
+        return values
 
 
 class Algorithms:
@@ -208,32 +248,46 @@ class Algorithms:
         """
         by_algorithm: dict[str, dict[str, Override]] = {"": {}}
         for entry_name, entry in search.items():
-            algorithm_name, _, hyperparameter = entry_name.rpartition(".")
-            if algorithm_name:
-                algorithm = self._parse(key, algorithm_name)
-                algorithm_name = algorithm.name
-                limits = algorithm.limits
-                if not algorithm.parts[0].is_estimator:
-                    limits = limits | SHARED_LIMITS
-            else:
-                self._require_no_prefix_needed(key, hyperparameter)
-                limits = SHARED_LIMITS
-            require_known(key, "hyper-parameter", [hyperparameter], limits)
-
+            hyperparameter = self.find_hyperparameter(key, entry_name)
+            entry_key = f"{key}.{entry_name}"
             override: Override
             if isinstance(entry, Range):
+                hyperparameter.check(entry_key, [entry.default, entry.low, entry.high])
                 override = Uniform(entry.default, entry.low, entry.high)
+            elif isinstance(entry, list):
+                override = hyperparameter.check(entry_key, entry)
             else:
-                override = entry
-            _require_within_limits(f"{key}.{entry_name}", override, limits[hyperparameter])
-            by_algorithm.setdefault(algorithm_name, {})[hyperparameter] = override
+                (value,) = hyperparameter.check(entry_key, [entry])
+                override = fixed_override(value)
+            by_algorithm.setdefault(hyperparameter.prefix, {})[hyperparameter.name] = override
         return by_algorithm
+
+    def find_hyperparameter(self, key: str, full_name: str) -> Hyperparameter:
+        """Look up a name such as `CORAL.gamma` or `lr`, or raise a config error about `key`."""
+        prefix, _, name = full_name.rpartition(".")
+        files = []
+        if prefix:
+            algorithm = self._parse(key, prefix)
+            prefix = algorithm.name
+            limits = algorithm.limits
+            if not algorithm.parts[0].is_estimator:
+                limits = limits | SHARED_LIMITS
+            for part in algorithm.parts:
+                if name in part.limits:
+                    files.append(part.file)
+                    files += imported_algorithms(part.file) if part.built_in else []
+        else:
+            self._require_no_prefix_needed(key, name)
+            limits = SHARED_LIMITS
+        require_known(key, "hyperparameter", [name], limits)
+        return Hyperparameter(prefix, name, limits[name], Declaration(name, files))
 
     def _require_no_prefix_needed(self, key: str, name: str) -> None:
         """Refuse a bare `lambda`, say, where the user must write `VREx.lambda`."""
         if name in SHARED_LIMITS:
             return
-        if any(file.built_in and name in file.limits for file in self.known.values()):
+        files = [file for file in self.known.values() if file.file.is_file()]
+        if any(name in file.limits for file in files):
             message = f"'{name}' belongs to an algorithm. Write it as ALGORITHM.{name}."
             raise config_error(key, message)
 
@@ -264,15 +318,15 @@ class Algorithms:
         return part
 
 
-def _require_within_limits(key: str, override: Override, limits: Limits) -> None:
-    """Raise a config error if the override could give a value outside the limits."""
-    if isinstance(override, Uniform):
-        values = [override.default, override.low, override.high]
-    elif isinstance(override, list):
-        values = override
-    else:
-        values = [override]
-    for comparison, bound in limits.items():
-        if not all(COMPARISONS[comparison](value, bound) for value in values):
-            wording = " and ".join(f"{word} {number}" for word, number in limits.items())
-            raise config_error(key, f"should be {wording}.")
+def fixed_override(value: Value) -> Override:
+    """Return the override that gives every trial one value."""
+    # An override of None would mean that there is none, so only a number stands without a list.
+    return value if isinstance(value, float) else [value]
+
+
+def entries_for(prefixes: Iterable[str], by_prefix: Mapping[str, Mapping[str, T]]) -> dict[str, T]:
+    """Return the entries of `search` or `ablate` that apply to a method. Later prefixes win."""
+    entries: dict[str, T] = {}
+    for prefix in prefixes:
+        entries.update(by_prefix.get(prefix, {}))
+    return entries

@@ -1,19 +1,19 @@
 """Plans the jobs that train one experiment unit's networks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from dgflow.core.errors import config_error
-from dgflow.core.names import slug
+from dgflow.core.names import join_names, slug
 from dgflow.data.splits import Split
 from dgflow.data.survey import Survey
 from dgflow.evaluation.tasks import Regression
 from dgflow.experiments.plan import RunPlan, UnitPlan
 from dgflow.experiments.unit import MethodSpec
 from dgflow.jobs.job import Job, check_job_limit
-from dgflow.networks.algorithms import Algorithms, AlgorithmSpec
+from dgflow.networks.algorithms import Algorithms, AlgorithmSpec, entries_for
 from dgflow.networks.attention import describe_lack_of_attention, is_known_to_lack_attention
 from dgflow.networks.costs import TrainingCosts
 from dgflow.networks.jobs import Batching, FineTune, TrainHeads, Training
@@ -82,11 +82,18 @@ class TrainingPlanner:
         files = [file for algorithm in algorithms for file in algorithm.parts]
         for file in sorted(files, key=lambda file: file.rank):
             if file.declares("FINETUNE_ONLY") and not self.finetune:
-                message = f"{file.name} works on a backbone. Set `finetune: true`, or drop it."
+                message = (
+                    f"{file.name} works only when a backbone is fine-tuned. "
+                    "Set `finetune: true`, or remove it."
+                )
                 raise config_error(key, message)
             if file.warning:
                 self.unit.warnings.append(file.warning)
         return sorted(algorithms, key=lambda algorithm: algorithm.name)
+
+    def search(self, algorithm: AlgorithmSpec) -> dict[str, Override]:
+        """Return the config's `search` for an algorithm. More specific entries win."""
+        return entries_for(algorithm.prefixes, self.overrides)
 
     def skip_reason(self, algorithm: AlgorithmSpec) -> str | None:
         """Return why an algorithm cannot learn the unit's task, or None if it can."""
@@ -108,7 +115,12 @@ class TrainingPlanner:
                 )
         unit.note_reduction("seeds", len(experiment.seeds), PAPER_SEEDS)
         unit.note_reduction("steps", experiment.steps, PAPER_STEPS)
-        unit.note_reduction("trials", experiment.trials, default_trials)
+        trial_counts = []
+        for algorithm, _ in methods:
+            search = self.search(algorithm)
+            trial_counts.append(count_trials(experiment.trials, search))
+            note_extra_trials(unit, algorithm.name, search)
+        unit.note_reduction("trials", min(trial_counts), default_trials)
 
         has_one_source = len(unit.domains) == 2
         for algorithm, batching in methods:
@@ -124,27 +136,37 @@ class TrainingPlanner:
             for pair in combinations(unit.domains, 2):
                 if any(domain in unit.held_out for domain in pair):
                     splits.append(Split(pair))
-        jobs_per_method = experiment.trials if self.finetune else 1
-        check_job_limit(len(splits) * len(experiment.seeds) * len(methods) * jobs_per_method)
+        jobs_per_split = sum(trial_counts) if self.finetune else len(methods)
+        check_job_limit(len(splits) * len(experiment.seeds) * jobs_per_split)
         return product(splits, experiment.seeds)
 
     def training(
-        self, method: TrainingMethod, split: Split, seed: int, keep_weights: bool = False
+        self,
+        method: TrainingMethod,
+        split: Split,
+        seed: int,
+        keep_weights: bool = False,
+        search: dict[str, Override] | None = None,
     ) -> Training:
-        """Return the spec of all trials of a method, on one split and with one seed."""
+        """Return the spec of all trials of a method, on one split and with one seed.
+
+        `search` defaults to the entries of the config's `search` that apply to the method.
+        """
         experiment = self.unit.experiment
         algorithm = method.algorithm
+        if search is None:
+            search = self.search(algorithm)
         paper_interval = algorithm.interval or PAPER_INTERVALS[self.space]
         default_interval = max(1, round(paper_interval * self.step_scale))
         keeps_best = (keep_weights or experiment.keep_weights) and len(split.test) == 1
         return Training(
             algorithm=algorithm.source,
             batching=self._batching(method, split),
-            search=self._search(algorithm),
+            search=search,
             split=split,
             partitioning=self.unit.partitioning_of_sources(split),
             seed=seed,
-            trials=tuple(range(experiment.trials)),
+            trials=tuple(range(count_trials(experiment.trials, search))),
             space=self.space,
             steps=experiment.steps,
             interval=experiment.checkpoint_interval or default_interval,
@@ -210,12 +232,34 @@ class TrainingPlanner:
             domains_per_batch = None
         return replace(batching, anchor=anchor, by_class=by_class, domains=domains_per_batch)
 
-    def _search(self, algorithm: AlgorithmSpec) -> dict[str, Override]:
-        """Return the config's `search` for an algorithm. More specific entries win."""
-        search: dict[str, Override] = {}
-        for owner in ("", *(file.name for file in algorithm.parts), algorithm.name):
-            search |= self.overrides.get(owner, {})
-        return search
+
+def count_trials(trials: int, search: Mapping[str, Override]) -> int:
+    """Return the setting `trials`, or more if a list in a method's `search` is longer.
+
+    The trials take a list's values in turn, so every value needs a trial of its own.
+    """
+    list_lengths = [len(values) for values in search.values() if isinstance(values, list)]
+    return max([trials, *list_lengths])
+
+
+def note_extra_trials(
+    unit: UnitPlan[NetworkExperiment], method_name: str, search: Mapping[str, Override]
+) -> None:
+    """Tell the user, in the terminal and in the report, if a method exceeds `trials`."""
+    trials = unit.experiment.trials
+    count = count_trials(trials, search)
+    if count == trials:
+        return
+    longest_lists = [
+        name for name, values in search.items() if isinstance(values, list) and len(values) == count
+    ]
+    note = (
+        f"In the experiment '{unit.names.experiment}', {method_name} runs {count} trials instead "
+        f"of {trials}, because `search` lists {count} values of {join_names(longest_lists)}. "
+        f"Set `trials: {count}` to give every method as many."
+    )
+    unit.warnings.append(note)
+    unit.notes.append(note)
 
 
 def normalise_as_in_papers(survey: Survey) -> str:

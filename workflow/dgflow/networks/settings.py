@@ -2,16 +2,18 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from dgflow.core.schema import Choices, Count, Precision, Strict
 from dgflow.experiments.settings import DataExperiment, PartitionSettings
+from dgflow.networks.values import parse_value
 
 PAPER_STEPS = 5001
 
 NetworkRule = Literal["training_domain", "leave_one_domain_out", "oracle"]
 DomainsPerBatch = Annotated[int, Field(ge=2)] | None
 Trials = Annotated[int, Field(ge=1, le=10_000)]
+HyperparameterValue = Annotated[Any, AfterValidator(parse_value)]
 
 
 class Range(Strict):
@@ -36,8 +38,8 @@ def _kind_of_search_entry(value: Any) -> str:
 
 
 SearchEntry = Annotated[
-    Annotated[float, Tag("<one>")]
-    | Annotated[list[float], Field(min_length=1), Tag("<list>")]
+    Annotated[HyperparameterValue, Tag("<one>")]
+    | Annotated[list[HyperparameterValue], Field(min_length=1), Tag("<list>")]
     | Annotated[Range, Tag("<range>")],
     Discriminator(_kind_of_search_entry),
 ]

@@ -19,6 +19,9 @@ HIDDEN_SHORTFALL = 0.25
 NOTICEABLE_LUCK = 0.1
 """A gap of this many points between a score and the expected score is explained."""
 
+ABLATIONS_NOTE = (
+    "The ablations have their own table and figure in the report, and do not affect this choice."
+)
 GUESSING = {"classification": "guessing", "regression": "the constant"}
 """What a method must beat in each task, as a sentence names it."""
 
@@ -39,6 +42,8 @@ def answers(results: ReportData[CompareResults]) -> Iterator[Answer]:
                 *_describe_rivals(leaderboard),
                 *_describe_excluded(leaderboard),
             ]
+        if any(unit.ablations for unit in leaderboard.units):
+            details.append(ABLATIONS_NOTE)
         if rare_class_warning := _describe_hidden_class(leaderboard):
             sentence = f"{sentence} {rare_class_warning}"
             details.append("If every class matters equally, set `metric: balanced_accuracy`.")

@@ -7,14 +7,10 @@ from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from dgflow.core.names import join_labels, normalise_name
 from dgflow.evaluation.comparison import (
-    CONFIDENCE_LEVEL,
-    Difference,
     expected_later_score,
     expected_score,
     holm,
@@ -22,8 +18,6 @@ from dgflow.evaluation.comparison import (
     seeds_needed,
 )
 from dgflow.evaluation.expectation import Expectation
-from dgflow.evaluation.intervals import paired_interval
-from dgflow.evaluation.temperature import Floats
 from dgflow.methods.base import Simplicity
 from dgflow.studies.compare.candidate import Candidate
 from dgflow.studies.compare.guessing import (
@@ -31,6 +25,7 @@ from dgflow.studies.compare.guessing import (
     p_value_of_lead,
     p_value_over_domains,
 )
+from dgflow.studies.compare.paired_scores import PairedScores
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ReportData
 
@@ -62,11 +57,10 @@ COLUMNS = [
 """The columns of leaderboard.csv, which docs/outputs.md describes."""
 
 
-class Leaderboard:
-    """The candidates of one comparison, scored on the same seeds and test domains.
+class Leaderboard(PairedScores):
+    """The candidates of one comparison, with their ranking and the one that is recommended.
 
-    A candidate is referred to by its index in `candidates`. Scores, differences and the margin are
-    in the metric's own units, so an accuracy is a fraction.
+    The margin is in the metric's own units, as the scores are.
 
     Parameters
     ----------
@@ -75,40 +69,20 @@ class Leaderboard:
     margin, alpha : float
         The config's margin in points, and its significance level. The experiment's settings
         override both.
-
-    Attributes
-    ----------
-    candidates : list of Candidate
-        Those that have scores.
-    seeds : list of int
-    held_out : list of str
-        The test domains.
-    domains : list of str
-        The test domains on which the metric is defined.
-    scores : array of shape (candidates, seeds, domains)
     """
 
     def __init__(self, units: Sequence[CompareResults], margin: float, alpha: float) -> None:
+        super().__init__([Candidate(unit, method) for unit in units for method in unit.methods])
         first_unit = units[0]
         self.units = units
         self.settings = first_unit.settings
-        self.metric = first_unit.metric
         self.dataset = first_unit.dataset
         self.experiment = first_unit.names.experiment
-        self.held_out = first_unit.held_out
         self.display_name = first_unit.display_name
         if self.settings.margin is not None:
             margin = self.settings.margin
         self.margin = self.metric.from_points(margin)
         self.alpha = self.settings.alpha or alpha
-
-        self.seeds, tables = _tables_on_common_seeds(units)
-        undefined: set[str] = set()
-        for table in tables.values():
-            undefined.update(table.columns[table.isna().any()])
-        self.domains = [domain for domain in self.held_out if domain not in undefined]
-        self.candidates = list(tables) if self.domains else []
-        self.scores = np.array([tables[candidate][self.domains] for candidate in self.candidates])
 
     @staticmethod
     def of(results: ReportData[CompareResults]) -> Iterator["Leaderboard"]:
@@ -141,11 +115,6 @@ class Leaderboard:
         if not candidate.method.has_backbone or all(unit.backbone == "raw" for unit in self.units):
             return name
         return f"{name} on {self.display_name(candidate.unit.backbone)}"
-
-    @cached_property
-    def means(self) -> list[float]:
-        """Each candidate's mean score."""
-        return self.scores.mean(axis=(1, 2)).tolist()
 
     @property
     def simplicities(self) -> list[int]:
@@ -245,34 +214,10 @@ class Leaderboard:
             return name if baseline is None else self.name(baseline)
         return f"{name} on the same backbone"
 
-    @property
-    def domain_sizes(self) -> list[int]:
-        """The number of examples in each of `domains`."""
-        sizes: dict[str, int] = {}
-        for unit in self.units:
-            sizes |= unit.domain_sizes
-        return [sizes[domain] for domain in self.domains]
-
-    @cached_property
-    def resolution(self) -> float:
-        """The amount by which one test example typically moves a domain's score."""
-        return self.metric.scale * math.sqrt(np.mean([1 / size**2 for size in self.domain_sizes]))
-
-    def difference(self, first: int, second: int) -> Difference:
-        """Return the first candidate's score minus the second's, paired by seed and example."""
-        changes = self._score_changes[first] - self._score_changes[second]
-        example_error = self.units[0].jackknife.error(changes)
-        grid = self.scores[first] - self.scores[second]
-        return Difference.of(grid, self.resolution, example_error)
-
     def seeds_needed(self, first: int, second: int) -> float:
         """Return how many seeds would show two candidates to be the margin apart, if any would."""
         difference = self.difference(first, second)
         return seeds_needed(difference.deviation, self.margin, self.alpha, difference.example_error)
-
-    def worst_domain(self, index: int) -> int:
-        """Return the position in `domains` of the domain on which a candidate does worst."""
-        return int(self._signed_scores[index].mean(axis=0).argmin())
 
     def indistinguishable_from(self, index: int) -> list[int]:
         """Return the other learners that are not shown to differ from this one, best first."""
@@ -294,16 +239,6 @@ class Leaderboard:
     def _tiers(self) -> list[int]:
         """How simple each eligible candidate counts as. Within a tier, the best score wins."""
         return [self.simplicities[index] if self.prefers_simpler else 0 for index in self.eligible]
-
-    @property
-    def _signed_scores(self) -> NDArray[np.float64]:
-        """The scores with the sign that makes greater better."""
-        return self.metric.sign * self.scores
-
-    @cached_property
-    def _score_changes(self) -> list[Floats]:
-        """How each candidate's mean score changes without each block of test examples."""
-        return [candidate.score_changes(self.seeds, self.domains) for candidate in self.candidates]
 
     def _p_value_against_guessing(self, index: int) -> float:
         """Return the largest p-value of the tests that `guessing.py` describes.
@@ -385,25 +320,15 @@ class Leaderboard:
         if baseline == index:
             return {"difference": 0.0}
         difference = self.difference(index, baseline)
-        by_seed_and_domain = self.scores[index] - self.scores[baseline]
-        # Two candidates that agree everywhere get an interval of no width.
-        resolution = self.resolution if by_seed_and_domain.any() else 0.0
-        on_new_domains = paired_interval(
-            by_seed_and_domain,
-            "domains",
-            1 - CONFIDENCE_LEVEL,
-            resolution,
-            difference.example_error,
-        )
-        # The two intervals floor the seeds' deviation differently, so the wider end is taken.
+        on_new_domains = self.difference_on_new_domains(index, baseline)
         _, low, high = difference.interval
         return {
             "difference": difference.mean,
             "low": low,
             "high": high,
             "p_value": difference.p_value,
-            "new_domains_low": np.minimum(on_new_domains.low, low),
-            "new_domains_high": np.maximum(on_new_domains.high, high),
+            "new_domains_low": on_new_domains.low,
+            "new_domains_high": on_new_domains.high,
             "seeds_needed": self.seeds_needed(index, baseline),
         }
 
@@ -412,25 +337,3 @@ class Leaderboard:
 def _leaderboard(units: tuple[CompareResults, ...], margin: float, alpha: float) -> Leaderboard:
     """Return the leaderboard of these units, which all tables and figures in a process share."""
     return Leaderboard(units, margin, alpha)
-
-
-def _tables_on_common_seeds(
-    units: Sequence[CompareResults],
-) -> tuple[list[int], dict[Candidate, pd.DataFrame]]:
-    """Return the seeds to compare on, and the score table of each candidate that has them.
-
-    In a partial report, those are the seeds of the candidate that has finished the fewest.
-    """
-    tables = {}
-    for unit in units:
-        for method in unit.methods:
-            candidate = Candidate(unit, method)
-            table = candidate.score_table(unit.metric)
-            if len(table):
-                tables[candidate] = table
-    seeds = list(min((table.index for table in tables.values()), key=len, default=[]))
-    return seeds, {
-        candidate: table.loc[seeds]
-        for candidate, table in tables.items()
-        if set(seeds) <= set(table.index)
-    }

@@ -10,7 +10,9 @@ from dgflow.jobs.job import Cost, check_job_limit
 from dgflow.methods.base import Method, PlannedMethod
 from dgflow.methods.constant import Constant
 from dgflow.methods.registry import METHOD_KINDS
+from dgflow.networks.plan import note_extra_trials
 from dgflow.studies.compare.forward_splits import domains_in_time_order
+from dgflow.studies.compare.plan_ablations import plan_ablations
 from dgflow.studies.compare.plan_models import plan_models, plan_refits
 from dgflow.studies.compare.splits import ComparePlan, make_splits, refit_split
 from dgflow.studies.shared.jobs import ProfileDomains
@@ -53,6 +55,8 @@ def plan_candidates(units: Sequence[ComparePlan], margin: float, alpha: float) -
         _check_baseline(unit, units)
         _plan_profiles(unit)
     plan_models(units, planned, margin, alpha)
+    # Ablations come last, so that neither the ensemble nor a model is given their runs.
+    plan_ablations(units, [method for _, method in methods])
 
 
 def find_methods(unit: ComparePlan) -> list[Method]:
@@ -80,6 +84,8 @@ def find_methods(unit: ComparePlan) -> list[Method]:
 
 def _plan_jobs(unit: ComparePlan, method: Method) -> PlannedMethod:
     """Add a method's runs to the unit, and return them together with its refits."""
+    if method.prefixes:
+        note_extra_trials(unit, method.name, method.overrides)
     jobs = {}
     for (split_name, split), seed in product(unit.splits.items(), unit.experiment.seeds):
         runs = method.plan_runs(split, seed)
@@ -126,7 +132,7 @@ def _resolve_metric(unit: ComparePlan) -> None:
     domains = unit.inputs.contents(dataset).survey.domains
     has_one_class = domains and all(len(domains[name].counts) == 1 for name in unit.held_out)
     if unit.experiment.metric == "auroc" and has_one_class:
-        message = f"auroc needs two classes, and each test domain of '{dataset}' has one."
+        message = f"auroc needs two classes, but each test domain of '{dataset}' has only one."
         raise config_error(f"{unit.config_path}.metric", message)
 
 

@@ -50,7 +50,8 @@ def plan_models(
             all_refits |= refits
 
     spec = ExportRecommended([unit.describe() for unit in units], margin, table, alpha, label_type)
-    runs = {unit.names.backbone: unit.runs for unit in units}
+    # These are copies, because the runs of ablations are added to the units afterwards.
+    runs = {unit.names.backbone: list(unit.runs) for unit in units}
     names = replace(first_unit.names, backbone="")
     first_unit.reported_models.append(_add_export(first_unit, spec, names, runs, all_refits))
 

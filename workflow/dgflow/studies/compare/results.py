@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +15,11 @@ from dgflow.evaluation.decision import has_collapsed
 from dgflow.evaluation.metrics import METRICS, Metric, metrics_of, predicted_classes
 from dgflow.experiments.run import Run
 from dgflow.experiments.selected import SelectedModel, select_model
-from dgflow.experiments.unit import MethodId, MethodSpec
+from dgflow.experiments.unit import ExperimentUnit, MethodId, MethodSpec
 from dgflow.methods.registry import read_run
 from dgflow.networks.jobs import NetworkRun
 from dgflow.studies.compare.new_domain_factor import NewDomainFactor
+from dgflow.studies.compare.plan import DEFAULT_SEEDS, ENOUGH_SEEDS
 from dgflow.studies.compare.settings import CompareExperiment
 from dgflow.studies.networks.results import NetworkResults, Snapshot, sizes_of_test_domains
 from dgflow.studies.shared.results import Predictions, StudyResults
@@ -35,6 +36,52 @@ class CompareResults(NetworkResults[CompareExperiment]):
 
     experiment_class = CompareExperiment
 
+    def __init__(
+        self,
+        unit: ExperimentUnit,
+        files: Sequence[Path],
+        display_names: Mapping[str, str],
+        manifest_index: Path | None = None,
+    ) -> None:
+        super().__init__(unit, files, display_names, manifest_index)
+        self._unit = unit
+        self.ablations = unit.ablations
+        self.reductions = [self._reword(reduction) for reduction in unit.reductions]
+
+    def _reword(self, reduction: str) -> str:
+        """Say "1 of 5 seeds" in terms of the seeds that are enough, and keep any other reduction.
+
+        Planning cannot say it so, because its words are part of the keys of stored models.
+        """
+        if not reduction.endswith(f"of {DEFAULT_SEEDS} seeds"):
+            return reduction
+        n_seeds = len(self.settings.seeds)
+        seeds = "1 seed" if n_seeds == 1 else f"{n_seeds} seeds"
+        return f"{seeds} (at least {ENOUGH_SEEDS} are advised)"
+
+    @cached_property
+    def candidate_files(self) -> list[Path]:
+        """The files of the leaderboard's runs, which are all but those of ablations."""
+        run_names = {name for ablation in self.ablations for name in ablation.run_names}
+        return [file for file in self.files if not _is_named(file, run_names)]
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.candidate_files)
+
+    def of_ablation(self, method: MethodSpec, run_names: Collection[str]) -> "CompareResults":
+        """Return the results of one method at some of an ablation's values.
+
+        With several values, their trials are pooled, and validation selects among them all.
+        """
+        unit = replace(self._unit, methods=[method], ablations=())
+        files = [file for file in self.files if _is_named(file, run_names)]
+        results = CompareResults(unit, files, display_names={}, manifest_index=self.manifest_index)
+        # Sharing these saves reading the manifests again for each value.
+        results.examples = self.examples
+        results.jackknife = self.jackknife
+        return results
+
     @cached_property
     def metric(self) -> Metric:
         """The metric that selects models and ranks methods."""
@@ -42,8 +89,8 @@ class CompareResults(NetworkResults[CompareExperiment]):
 
     @cached_property
     def all_runs(self) -> list[Run]:
-        """The finished runs of every method."""
-        return [self.read_run(file) for file in self.files]
+        """The finished runs of every method, without those of ablations."""
+        return [self.read_run(file) for file in self.candidate_files]
 
     def read_run(self, path: Path) -> Run:
         """Read a run or a refit, with the classes' sizes if the metric needs them."""
@@ -284,6 +331,11 @@ class CompareResults(NetworkResults[CompareExperiment]):
                 trials = {trial.trial: trial for trial in model.run.trials}
                 trial = trials[model.configuration.trial]
                 yield Snapshot(model.run, trial, trial.checkpoint_at(model.configuration.setting))
+
+
+def _is_named(file: Path, run_names: Collection[str]) -> bool:
+    """Return whether a run has one of these names. A fine-tune's name is on its trials' folder."""
+    return any(name.partition(".")[0] in run_names for name in (file.name, file.parent.name))
 
 
 def _describe_limit_on_selection(model: SelectedModel) -> str:

@@ -3,13 +3,14 @@
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from dgflow.core.errors import suggest
 from dgflow.core.schema import Choices, ChoicesOrNone, Name, Strict
 from dgflow.evaluation.metrics import METRICS
 from dgflow.experiments.settings import Alpha, Margin
 from dgflow.methods.settings import MethodExperiment, MethodSettings
+from dgflow.networks.settings import HyperparameterValue
 
 
 class Folds(Strict):
@@ -73,11 +74,24 @@ Splits = Annotated[
 ]
 
 
+def _require_several_values(values: Any) -> Any:
+    if not isinstance(values, list | tuple) or len(values) < 2:
+        raise ValueError(
+            "should list at least two values, as in `ablate: {CORAL.gamma: [0.1, 1, 10]}`. "
+            "To set a single value or a range, use `search`"
+        )
+    return values
+
+
+AblatedValues = Annotated[list[HyperparameterValue], BeforeValidator(_require_several_values)]
+
+
 class CompareSettings(MethodSettings):
     """What is compared, on which splits, and how the result is judged."""
 
     methods: Choices[Name] = ["CORAL", "ERM", "linear"]
     baseline: Name | None = None
+    ablate: dict[str, AblatedValues] = {}
     metric: Annotated[str, AfterValidator(_check_metric)] = "auto"
     splits: Splits = "auto"
     recommend: Literal["simplest", "best"] = "simplest"

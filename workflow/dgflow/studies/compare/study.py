@@ -37,6 +37,39 @@ REPORT_ITEMS = (
         per_dataset=True,
     ),
     ReportItem(
+        name="ablations",
+        kind="listing",
+        function="dgflow.studies.compare.ablations:ablation_listing",
+        needs="ablations",
+    ),
+    ReportItem(
+        name="ablation_runs",
+        kind="listing",
+        function="dgflow.studies.compare.ablations:ablation_runs",
+        needs="ablations",
+    ),
+    ReportItem(
+        name="ablations",
+        kind="table",
+        function="dgflow.studies.compare.ablations:ablation_table",
+        needs="ablations",
+        per_dataset=True,
+    ),
+    ReportItem(
+        name="ablation_curves",
+        kind="figure",
+        function="dgflow.studies.compare.ablation_curves:ablation_curves",
+        needs="ablations",
+        per_dataset=True,
+        title="Ablation curves",
+        caption=(
+            "A method's mean score at each value of one hyperparameter, on the test domains "
+            "(above) and on validation data (below). The dashed line is the baseline's test score. "
+            "Bars are 95% confidence intervals over seeds and test examples. Choose a value by "
+            "its validation score, since the best test score is optimistic."
+        ),
+    ),
+    ReportItem(
         name="model_confusions",
         kind="listing",
         function="dgflow.studies.compare.tables:model_confusions",

@@ -1,4 +1,4 @@
-"""The tables of the study `compare`. Each public function is named by an item in `study.py`."""
+"""The tables of the study `compare`. The items in `study.py` name the functions that make them."""
 
 import math
 from collections.abc import Sequence
@@ -73,7 +73,7 @@ def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
 
     margins = {board.metric.format_difference(board.margin) for board in leaderboards}
     caption = (
-        f"Means{_percent_note(leaderboards)} over seeds and test domains; * marks the "
+        f"Means{percent_note(leaderboards)} over seeds and test domains; * marks the "
         "recommendation. The difference is from the baseline, paired by seed. Its 95% interval "
         "covers other seeds and other test examples from these domains, and p is adjusted by "
         "Holm's method. The interval for new domains also counts how domains differ. "
@@ -105,9 +105,10 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
             spread = leaderboard.settings.spread
             means = [ScoreScale(leaderboard.metric).mean(column, spread) for column in columns]
             candidate = leaderboard.candidates[index]
-            rows.append([_heading(leaderboard), candidate.unit.backbone, candidate.name, *means])
+            heading = metric_heading(leaderboard)
+            rows.append([heading, candidate.unit.backbone, candidate.name, *means])
     caption = (
-        f"The mean{_percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
+        f"The mean{percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
         "several splits test has their mean."
     )
     if leaderboards and leaderboards[0].metric.task == "classification":
@@ -212,7 +213,7 @@ def model_probabilities(results: ReportData[CompareResults]) -> Table:
 def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[list[Entry]]:
     metric = leaderboard.metric
     scale = ScoreScale(metric)
-    heading = f"{_heading(leaderboard)}, against {leaderboard.baseline_title}"
+    heading = f"{metric_heading(leaderboard)}, against {leaderboard.baseline_title}"
     rows = []
     for row in leaderboard.frame.itertuples():
         name = leaderboard.name(row.Index)
@@ -225,9 +226,9 @@ def _leaderboard_rows(leaderboard: Leaderboard, with_failures: bool) -> list[lis
             scale.number(row.score, n=row.seeds),
             scale.number(row.worst_domain, n=row.seeds),
             "baseline" if is_baseline else difference,
-            _interval(row.low, row.high, metric),
+            difference_interval(row.low, row.high, metric),
             f"<{SMALLEST_P_VALUE}" if is_tiny_p else Number(row.p_value, form=".3f"),
-            _interval(row.new_domains_low, row.new_domains_high, metric),
+            difference_interval(row.new_domains_low, row.new_domains_high, metric),
             _seeds_needed(leaderboard, row.Index),
         ]
         if with_failures:
@@ -301,18 +302,20 @@ def _worst_class_entries(confusions: pd.DataFrame) -> list[Entry]:
     ]
 
 
-def _interval(low: float, high: float, metric: Metric) -> str:
+def difference_interval(low: float, high: float, metric: Metric) -> str:
+    """Return the confidence interval of a difference as text, such as "-0.4 to +1.2"."""
     if math.isnan(low):
         return MISSING
     factor = metric.display_factor
     return format_interval(factor * low, factor * high, metric.decimals)
 
 
-def _heading(leaderboard: Leaderboard) -> str:
+def metric_heading(leaderboard: Leaderboard) -> str:
+    """Return the name of the metric for a section's heading, after any name of the experiment."""
     heading = join_labels(leaderboard.heading, leaderboard.metric.title)
     return heading if leaderboard.metric.greater_is_better else f"{heading} (lower is better)"
 
 
-def _percent_note(leaderboards: Sequence[Leaderboard]) -> str:
+def percent_note(leaderboards: Sequence[Leaderboard]) -> str:
     """Return " (%)" for a caption, unless some of the scores are not percentages."""
     return " (%)" if all(leaderboard.metric.is_fraction for leaderboard in leaderboards) else ""
