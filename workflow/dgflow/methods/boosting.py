@@ -119,7 +119,7 @@ class Boosting(TreeMethod):
         n_rounds = choice.hyperparameters["rounds"]
         n_leaves = choice.hyperparameters["leaves"]
         trees = f"trees with at most {n_leaves} leaves"
-        return f"Of {choice.tried} settings, {n_rounds} rounds of {trees}"
+        return f"Of {choice.tried} settings, the one with {n_rounds} rounds of {trees}"
 
 
 def _configuration(trial: int, n_rounds: int) -> Configuration:

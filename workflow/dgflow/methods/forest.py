@@ -91,7 +91,7 @@ class Forest(TreeMethod):
     @classmethod
     def describe_choice(cls, choice: Choice) -> str:
         leaf_size = choice.hyperparameters["leaf_size"]
-        return f"Of {choice.tried} settings, leaves of at least {leaf_size} examples"
+        return f"Of {choice.tried} settings, the one with leaves of at least {leaf_size} examples"
 
 
 def _grow_forest(training: TrainingSet, labels: Floats, leaf_size: int) -> Booster:

@@ -90,7 +90,7 @@ class Network(Method):
         if reason := self.planner.skip_reason(self.algorithm):
             return reason
         if self.lacks_sources:
-            return "needs several source domains and has one"
+            return "needs at least two source domains, and there is only one"
         return super().skip_reason()
 
     def spec(self) -> MethodSpec:
@@ -185,7 +185,7 @@ class FineTuned(Network):
 
     def skip_reason(self) -> str | None:
         if self.unit.inputs.is_joined(self.unit.names.backbone):
-            return "needs a single backbone to fine-tune, and not a joined one"
+            return "cannot fine-tune a joined backbone"
         return super().skip_reason()
 
     def spec(self) -> MethodSpec:

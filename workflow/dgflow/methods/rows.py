@@ -76,8 +76,8 @@ def _cross_validation_folds(
     fold_of_row = stratified_folds(dataset.strata[train], units, N_FOLDS, seed)
     if fold_of_row.max() == 0:
         raise DgflowError(
-            f"validating {spec.method.name} on '{dataset.domains[sources[0]]}' alone needs two "
-            "training examples or groups."
+            f"{spec.method.name} cannot be cross-validated on '{dataset.domains[sources[0]]}', "
+            "which has fewer than two training examples or groups."
         )
     return "instance_wise", leave_one_group_out(train, fold_of_row)
 

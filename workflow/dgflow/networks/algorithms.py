@@ -148,9 +148,12 @@ class AlgorithmSpec:
                 return f"{other.name} already starts a fine-tune from a fitted head. Drop LPFT."
             shared = sorted(one.limits.keys() & other.limits.keys())
             if shared:
-                return f"{one.name} and {other.name} both search '{shared[0]}'. Rename or drop one."
+                return (
+                    f"{one.name} and {other.name} both have a hyperparameter '{shared[0]}'. "
+                    "Rename it in one of them, or drop one."
+                )
         if not self.batches:
-            return f"the parts of {self.name} need different BATCHES."
+            return f"the parts of {self.name} have no kind of batch in common in their BATCHES."
         return None
 
 

@@ -51,7 +51,7 @@ class TrainingPlanner:
         dataset = unit.names.dataset
         backbone = unit.names.backbone
         if finetune and not unit.inputs.weights(backbone):
-            message = f"the backbone '{backbone}' has no weights to train."
+            message = f"the backbone '{backbone}' has no weights to fine-tune."
             raise config_error(f"{unit.config_path}.finetune", message)
 
         self.unit = unit

@@ -185,13 +185,14 @@ def _describe_expected_score(leaderboard: Leaderboard) -> str:
     own_score = leaderboard.means[leaderboard.recommended]
     if abs(own_score - leaderboard.expected_score) > metric.from_points(NOTICEABLE_LUCK):
         sentences.append(
-            f"Its mean there, {metric.format_value(own_score)}, includes the luck of being chosen."
+            f"Its mean test score, {metric.format_value(own_score)}, is optimistic, because it was "
+            "chosen by that score."
         )
     if leaderboard.settings.is_forward:
         latest = leaderboard.display_name(leaderboard.domains[-1])
         sentences[0] = f"Expect about {score} on the next domain, if it drifts as these did."
         sentences.append(
-            f"On {latest}, the latest with a score, it was {metric.format_value(by_domain[-1])}."
+            f"On the latest test domain, {latest}, it was {metric.format_value(by_domain[-1])}."
         )
     return " ".join(sentences)
 

@@ -76,8 +76,8 @@ def _plot_map(axes: Axes, standing: DomainStanding, shares_legend: bool) -> None
     label(
         axes,
         title=join_labels(standing.leaderboard.heading, backbone, in_orange),
-        x=f"First component, with {first_share:.0%} of the variance",
-        y=f"Second component, with {second_share:.0%}",
+        x=f"First component ({first_share:.0%} of the variance)",
+        y=f"Second component ({second_share:.0%})",
     )
     axes.set(xticks=[], yticks=[])
 

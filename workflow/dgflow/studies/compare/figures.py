@@ -66,7 +66,7 @@ def model_reliability(results: ReportData[CompareResults]) -> Figure:
     # A partial report may have no calibration yet, and then gets one empty panel.
     figure, stacks = panels(len(titled_qualities) or 1, across=2)
     for (title, qualities), (axes,) in zip(titled_qualities, stacks, strict=False):
-        label(axes, title, "Probability given (%)", "Accuracy (%)")
+        label(axes, title, "Predicted probability (%)", "Accuracy (%)")
         _plot_reliability(axes, qualities)
     return figure
 
@@ -88,7 +88,7 @@ def model_confusion(results: ReportData[CompareResults]) -> Figure:
     figure.set_size_inches(max(5.5, side * n_columns), side * n_rows + 0.4)
     for (title, matrix), names, (axes,) in zip(titled_matrices, class_names, columns, strict=False):
         _plot_matrix(axes, matrix, names)
-        label(axes, title, "Class given", "True class")
+        label(axes, title, "Predicted class", "True class")
     return figure
 
 
@@ -140,8 +140,8 @@ def _plot_differences(axes: Axes, leaderboard: Leaderboard, names: DisplayNames)
     score_axis.tick_params(length=0)
     score_axis.spines["right"].set_visible(False)
 
-    quantity = f"Points of {metric.title}" if metric.is_fraction else metric.heading
-    x_label = f"{quantity} above {leaderboard.baseline_title}"
+    quantity = f"points of {metric.title}" if metric.is_fraction else metric.title
+    x_label = f"Difference from {leaderboard.baseline_title}, in {quantity}"
     if not metric.greater_is_better:
         x_label += " (lower is better)"
     axes.set(title=leaderboard.heading, xlabel=x_label)

@@ -71,9 +71,9 @@ def _refuse_dropped_duplicates(unit: UnitPlan[CompareExperiment]) -> None:
     if unit.inputs.datasets[dataset].duplicates == "drop":
         raise config_error(
             f"{unit.config_path}.splits",
-            f"forward cannot go with `duplicates: drop` on '{dataset}', because a later copy could "
-            "remove an example from an earlier domain. The default, `duplicates: keep`, also "
-            "stops copies from leaking.",
+            f"forward splits cannot be used with `duplicates: drop` on '{dataset}', because a "
+            "later copy could remove an example from an earlier domain. Use the default, "
+            "`duplicates: keep`, which also stops copies from leaking.",
         )
 
 
@@ -81,8 +81,8 @@ def _limit_test_domains(unit: UnitPlan[CompareExperiment], n_splits: int) -> Non
     if n_splits > MOST_TEST_DOMAINS and not unit.experiment.held_out:
         raise config_error(
             f"{unit.config_path}.splits",
-            f"forward would fit every method anew for each of the {len(unit.domains):,} domains of "
-            f"'{unit.names.dataset}'. Cut dates into fewer domains with the dataset's `period` "
+            f"forward splits would retrain every method for each of the {len(unit.domains):,} "
+            f"domains of '{unit.names.dataset}'. Make fewer domains with the dataset's `period` "
             "(year, quarter or month), or name the domains to test on in `held_out`.",
         )
 

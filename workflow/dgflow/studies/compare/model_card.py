@@ -18,7 +18,7 @@ from dgflow.studies.compare.mistakes import worst_mistakes
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.shared.results import ModelCard, ReportData
 
-NOT_MADE_YET = "It is not made until every run has finished, and the choice may change by then."
+NOT_MADE_YET = "It will be saved once every run has finished, and the choice may change by then."
 PREPROCESSING_WORDS = {"none": "", "standard": ", standardised", "l2": ", scaled to length 1"}
 
 
@@ -80,12 +80,12 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
         sentences.append(f"{subject} had the best {METRICS[choice.metric].title} on {examples}.")
     if model.class_offsets:
         sentences.append(
-            "Its labels are shifted by an offset for each class, so a label is not always the "
-            "likeliest class."
+            "Its decision rule adds an offset to each class's score, so the predicted label is "
+            "not always the class with the highest probability."
         )
     if choice.flags:
         flags = join_names(choice.flags).replace("_", " ")
-        sentences.append(f"It is flagged: {flags}.")
+        sentences.append(f"Its training was flagged as: {flags}.")
 
     if model.calibration:
         held_out = format_count(len(model.calibration.domains), "held-out domain")
@@ -93,7 +93,7 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
     if model.accuracy_estimator:
         sentences.append(str(model.accuracy_estimator))
     megabytes = max(model.path.stat().st_size / 1e6, 0.1)
-    sentences.append(f"The file takes {megabytes:,.1f} MB, and needs no other.")
+    sentences.append(f"The file takes {megabytes:,.1f} MB, and is all that you need to predict.")
     return sentences
 
 

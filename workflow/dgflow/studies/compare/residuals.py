@@ -45,14 +45,15 @@ def model_errors(results: ReportData[CompareResults]) -> Table:
         mean_coverage = Number(100 * fmean(coverage.values()) if coverage else math.nan)
         rows.append([leaderboard.heading, "Average", Number(math.nan), *means, mean_coverage])
         if not coverage:
-            notes = ["One test domain cannot both calibrate an interval and check it."]
+            notes = ["Coverage was not measured, since that needs at least two test domains."]
         elif leaderboard.settings.is_forward:
-            notes = ["With forward splits, each domain's interval is calibrated on earlier ones."]
+            notes = ["With forward splits, each interval is calibrated on earlier domains only."]
     return Table(
         f"Errors in each test domain of {results.dataset_title}",
-        "For the recommended candidate with the first seed, in the label's units. A positive bias "
-        "means that it predicts too much on average. Coverage is the share of the true values that "
-        "lay in a 90% prediction interval which was calibrated without that domain.",
+        "The recommended candidate's errors with the first seed, in the label's units. A "
+        "positive bias means that its predictions are too high on average. Coverage is the share "
+        "of true values that fall within the 90% prediction interval, which was calibrated on "
+        "the other domains.",
         ["Comparison", "Domain", "Examples", "Mean label", "Bias", "MAE", "Coverage (%)"],
         rows,
         heading_columns=1,

@@ -269,9 +269,12 @@ class CompareResults(NetworkResults[CompareExperiment]):
         ]
         if 0 < len(single_source) < len(self.splits):
             names = join_names(single_source)
-            notes.append(f"With the one source of {names}, a method that compares domains is ERM.")
+            notes.append(
+                f"There is only one training domain in {names}. An algorithm that compares "
+                "training domains is the same as ERM there."
+            )
         if any(run.stopped_weak_trials for run in self.all_runs):
-            notes.append("Weak trials were stopped early; `halving: false` trains all to the end.")
+            notes.append("Weak trials were stopped early. Set `halving: false` to finish them all.")
         notes += dict.fromkeys(note for run in self.all_runs for note in run.notes)
         return notes
 
@@ -279,10 +282,10 @@ class CompareResults(NetworkResults[CompareExperiment]):
         first_domain = self.display_name(self.domains[0])
         last_domain = self.display_name(self.domains[-1])
         return (
-            f"The domains run in time from {first_domain} to {last_domain}, and tests begin at "
-            f"{self.display_name(self.held_out[0])}. In {self.names.experiment} on "
-            f"{self.display_name(self.dataset)}, each test's model was trained and selected on "
-            "earlier domains alone."
+            f"In {self.names.experiment} on {self.display_name(self.dataset)}, the domains are "
+            f"ordered in time from {first_domain} to {last_domain}, and tests begin at "
+            f"{self.display_name(self.held_out[0])}. Each model was trained and selected only on "
+            "domains earlier than its test domain."
         )
 
     def _notes_on_skipped_methods(self) -> list[str]:
@@ -291,8 +294,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
             if method.skip_reason:
                 names_by_reason[method.skip_reason].append(self.display_name(method.algorithm))
         return [
-            f"Not run on {self.title}, as each {reason}: "
-            f"{join_names(names, most=MOST_NAMES_IN_A_NOTE)}."
+            _describe_skipped(names, self.title, reason)
             for reason, names in names_by_reason.items()
         ]
 
@@ -333,6 +335,13 @@ class CompareResults(NetworkResults[CompareExperiment]):
                 yield Snapshot(model.run, trial, trial.checkpoint_at(model.configuration.setting))
 
 
+def _describe_skipped(names: Sequence[str], where: str, reason: str) -> str:
+    if len(names) == 1:
+        return f"{names[0]} was not run on {where}, because it {reason}."
+    listed = join_names(names, most=MOST_NAMES_IN_A_NOTE)
+    return f"{listed} were not run on {where}, because each {reason}."
+
+
 def _is_named(file: Path, run_names: Collection[str]) -> bool:
     """Return whether a run has one of these names. A fine-tune's name is on its trials' folder."""
     return any(name.partition(".")[0] in run_names for name in (file.name, file.parent.name))
@@ -344,17 +353,17 @@ def _describe_limit_on_selection(model: SelectedModel) -> str:
     has_outputs = model.configuration.has_validation_outputs
     if model.metric.class_balance and not has_outputs and model.chosen_by != model.metric:
         return (
-            "the runs kept no validation outputs, so models were selected by "
-            f"{model.chosen_by.title}, and their labels were shifted by the classes' sizes alone. "
-            f"Delete those runs to select and check them by {title}."
+            "the stored runs lack validation predictions. Models were therefore selected by "
+            f"{model.chosen_by.title}, and their decision rule only allows for the class sizes. "
+            f"Delete those runs and run again to select them by {title}."
         )
     if model.chosen_by != model.metric:
         fallback = f"models are scored by {title} but were selected by {model.chosen_by.title}"
         if model.metric.name in model.configuration.validation:
             return f"{fallback}, because {title} is undefined on their validation examples."
         return (
-            f"{fallback}, because their runs kept no validation outputs. Delete those runs to "
-            f"select them by {title}."
+            f"{fallback}, because their stored runs lack validation predictions. Delete those "
+            f"runs and run again to select them by {title}."
         )
     if model.is_chosen_from_kept_subset:
         return (

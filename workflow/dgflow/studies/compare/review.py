@@ -42,16 +42,17 @@ def model_review(results: ReportData[CompareResults]) -> Table:
             entries = _summarise(list(outcomes.values()), target)
             rows.append([leaderboard.heading, f"{target:.0%}", threshold, *entries])
         if len(answers) == 1:
-            notes = ["One test domain cannot both set a threshold and check it."]
+            notes = ["The thresholds were not tested, since that needs at least two test domains."]
         elif is_forward:
-            notes = ["With forward splits, each domain's threshold is set on earlier ones."]
+            notes = ["With forward splits, each threshold is set on earlier domains only."]
     return Table(
         f"Reaching a target accuracy by review on {results.dataset_title}",
-        "The least certain predictions are marked for a person to check, so that the rest reach "
-        "the target accuracy. The first two columns give the exported model's rule. The others "
-        "test that rule on each domain, with the first seed and a threshold that was set without "
-        "that domain, and give the mean and the lowest result. A domain that was reviewed in full "
-        "neither meets nor misses the target.",
+        "A person reviews the least certain predictions, so that the rest reach a target "
+        "accuracy. The first two columns give the saved model's rule for each target. The other "
+        "columns test such a rule on each domain in turn, with the first seed and a threshold "
+        "set on the other domains. They give the means over domains, the lowest accuracy, and "
+        "the number of domains that met the target. That count leaves out domains in which every "
+        "prediction was reviewed.",
         [
             "Comparison",
             "Target",
@@ -131,4 +132,4 @@ def _plot_outcomes(axes: Axes, outcomes: Mapping[str, ReviewOutcome]) -> None:
     if points:
         shares, accuracies = 100 * np.transpose(points)
         dots = axes.scatter(shares, accuracies, s=22, c=BLACK, ec="white", lw=0.6, zorder=3)
-        dots.set(label="where its review stops", clip_on=False)
+        dots.set(label="where the review stops", clip_on=False)

@@ -47,7 +47,10 @@ def _single_source_splits(unit: ComparePlan) -> dict[str, Split]:
 def _folds_of_domains(unit: ComparePlan, n_folds: int) -> dict[str, Split]:
     n_domains = len(unit.held_out)
     if n_folds > n_domains:
-        message = f"'{unit.names.dataset}' has {n_domains} domains to test, not {n_folds}."
+        message = (
+            f"{n_folds} folds need {n_folds} test domains, and '{unit.names.dataset}' has "
+            f"{n_domains}. Use fewer folds."
+        )
         raise config_error(f"{unit.config_path}.splits.folds", message)
     # Domains with neighbouring names are often alike, so they are shuffled. The order does not
     # depend on the seed, so that every seed has the same splits.
@@ -61,7 +64,7 @@ def _folds_of_domains(unit: ComparePlan, n_folds: int) -> dict[str, Split]:
 
 def _named_splits(unit: ComparePlan, entries: list[NamedSplit]) -> dict[str, Split]:
     if unit.experiment.held_out:
-        message = "cannot go with a list of `splits`, which names its own test domains."
+        message = "cannot be used with a list of `splits`, which names its own test domains."
         raise config_error(f"{unit.config_path}.held_out", message)
     splits: dict[str, Split] = {}
     for index, entry in enumerate(entries):

@@ -107,9 +107,10 @@ REPORT_ITEMS = (
         in_report="first",
         title="Differences from the baseline",
         caption=(
-            "The difference from the baseline, with 95% intervals. Thick bars cover other seeds "
-            "and test examples from these domains, and thin ones new domains too. Scores are on "
-            "the right. The constant is left out if all beat it."
+            "Each candidate's difference from the baseline, with 95% confidence intervals. A "
+            "thick bar allows for other seeds and other test examples from the same domains. A "
+            "thin bar also allows for new domains. The mean scores are listed on the right. The "
+            "constant predictor is not shown if every method beats it."
         ),
     ),
     ReportItem(
@@ -121,8 +122,9 @@ REPORT_ITEMS = (
         in_report="first",
         title="Scores over time",
         caption=(
-            "Each candidate's score on each domain, when it is trained on all the earlier ones, "
-            "as a mean over seeds. * marks the recommendation, whose band spans its seeds."
+            "Each candidate's score on each domain after training on all earlier domains, "
+            "averaged over seeds. The recommended candidate is marked *, and its band runs from "
+            "its lowest to its highest seed."
         ),
     ),
     ReportItem(
@@ -134,8 +136,9 @@ REPORT_ITEMS = (
         in_report="model",
         title="Reliability on new domains",
         caption=(
-            "How often the recommended candidate is right, against the probability that it gives, "
-            "in 15 bins of equal size. Below the diagonal it is too sure of itself."
+            "The recommended candidate's accuracy against the probability that it gives its "
+            "prediction, in 15 bins of equal size. A well-calibrated model follows the diagonal, "
+            "and an overconfident one lies below it."
         ),
     ),
     ReportItem(
@@ -147,10 +150,11 @@ REPORT_ITEMS = (
         in_report="model",
         title="Accuracy against the share reviewed",
         caption=(
-            "A person checks the recommended candidate's least certain predictions, and each line "
-            "shows how accurate the rest are in one test domain. A black dot marks where a review "
-            "for 95% stops, with a threshold that was set without that domain. A dot below the "
-            "dashed line missed the target."
+            "Suppose that a person reviews the recommended candidate's least certain "
+            "predictions. Each line shows the accuracy of the remaining predictions in one test "
+            "domain. A black dot marks where a review that aims for 95% accuracy would stop, "
+            "using a threshold set on the other domains. A dot below the dashed line has missed "
+            "that target."
         ),
     ),
     ReportItem(
@@ -162,9 +166,9 @@ REPORT_ITEMS = (
         in_report="model",
         title="Confusion in each test domain",
         caption=(
-            "The share (%) of each true class that the recommended candidate gives to each class, "
-            "over all seeds. Beyond 12 domains or 20 classes, those with the lowest recall are "
-            "shown."
+            "The recommended candidate's confusion matrices, over all seeds. Each row is a true "
+            "class, and shows the percentage of its examples that were predicted as each class. "
+            "At most 12 domains and 20 classes are shown: those with the lowest recall."
         ),
     ),
     ReportItem(
@@ -206,8 +210,9 @@ REPORT_ITEMS = (
         in_report="model",
         title="Predicted against true values",
         caption=(
-            "The recommended candidate's predictions with the first seed, for up to 1,000 examples "
-            "of each test domain. Beyond 12 domains, those with the largest MAE are shown."
+            "The recommended candidate's predictions with the first seed, for up to 1,000 "
+            "examples of each test domain. At most 12 domains are shown: those with the largest "
+            "mean absolute error."
         ),
     ),
     ReportItem(
@@ -219,10 +224,10 @@ REPORT_ITEMS = (
         in_report="model",
         title="Residuals in each test domain",
         caption=(
-            "A domain whose bars lie to the left of 0 has higher values than the recommended "
-            "candidate predicts. Where a thin line leaves the grey band, the prediction interval "
-            "is too narrow for that domain. Beyond 50 domains, those with the largest MAE are "
-            "shown."
+            "The spread of the recommended candidate's errors in each test domain. Bars to the "
+            "left of 0 mean that its predictions are too low. Where a thin line leaves the grey "
+            "band, the prediction interval is too narrow for that domain. At most 50 domains are "
+            "shown: those with the largest mean absolute error."
         ),
     ),
 )

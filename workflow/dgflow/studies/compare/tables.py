@@ -30,12 +30,13 @@ MOST_DOMAINS_IN_A_NOTE = 6
 MORE_DATA = "more data"
 METRIC_NOTES = {
     "classification": (
-        "Scores are percentages, except for losses, where lower is better. Each domain's score "
-        "averages over the classes that it has."
+        "Scores are percentages, except for log loss, where lower is better. A metric that "
+        "averages over classes uses only those present in the test domain."
     ),
     "regression": (
-        "MAE and RMSE are in the label's units, and lower is better. R² compares a model with each "
-        "test domain's own mean, which no method is told, so it can be far below 0."
+        "MAE and RMSE are in the label's units, and lower is better. R² compares a model with "
+        "predicting the test domain's own mean. No method knows that mean in advance, so R² can "
+        "be far below 0."
     ),
 }
 
@@ -68,23 +69,26 @@ def leaderboard_table(leaderboards: Sequence[Leaderboard]) -> Table:
             notes.append(_describe_majority_shares(leaderboard))
         undefined = [name for name in leaderboard.held_out if name not in leaderboard.domains]
         if undefined:
-            reason = f"{leaderboard.metric.title} needs two different labels"
-            notes.append(f"Left out, as {reason}: {join_names(undefined)}.")
+            notes.append(
+                f"The scores leave out {join_names(undefined)}, because "
+                f"{leaderboard.metric.title} is undefined where all labels are the same."
+            )
 
-    margins = {board.metric.format_difference(board.margin) for board in leaderboards}
+    distinct_margins = {board.metric.format_difference(board.margin) for board in leaderboards}
+    margins = join_names(sorted(distinct_margins))
     caption = (
-        f"Means{percent_note(leaderboards)} over seeds and test domains; * marks the "
-        "recommendation. The difference is from the baseline, paired by seed. Its 95% interval "
-        "covers other seeds and other test examples from these domains, and p is adjusted by "
-        "Holm's method. The interval for new domains also counts how domains differ. "
-        "Seeds needed is the number that would detect a difference of "
-        f"{join_names(sorted(margins))} with 80% power; '{MORE_DATA}' means that the test examples "
-        "are too few for any number."
+        f"Scores{percent_note(leaderboards)} are means over seeds and test domains, and * marks "
+        "the recommended candidate. The difference from the baseline is paired by seed. Its 95% "
+        "confidence interval allows for other seeds and other test examples from these domains, "
+        "and its p-value is adjusted by Holm's method. 'New domains' is a wider interval, which "
+        "also allows for other domains. 'Seeds needed' is the number of seeds that would detect "
+        f"a difference of {margins} with 80% power. It reads '{MORE_DATA}' where the test "
+        "examples are too few for that, however many seeds are run."
     )
     columns = ["Comparison", "Candidate", "Score", "Worst domain", "Difference", "95% interval"]
     columns += ["p", "New domains", "Seeds needed"]
     if has_failures:
-        caption += " Failed runs count every trial, selected or not."
+        caption += " 'Failed runs' counts all trials, and not only the selected ones."
         columns.append("Failed runs")
     return Table(
         "Leaderboard", caption, columns, rows, heading_columns=1, notes=list(dict.fromkeys(notes))
@@ -108,14 +112,14 @@ def compare_by_domain(results: ReportData[CompareResults]) -> Table:
             heading = metric_heading(leaderboard)
             rows.append([heading, candidate.unit.backbone, candidate.name, *means])
     caption = (
-        f"The mean{percent_note(leaderboards)} over seeds, ± its standard error. A domain that "
-        "several splits test has their mean."
+        f"Each score{percent_note(leaderboards)} is the mean over seeds, ± its standard error. If "
+        "several splits test on one domain, their scores are averaged."
     )
     if leaderboards and leaderboards[0].metric.task == "classification":
         rows.append(_majority_row(leaderboards, results.held_out))
         caption += (
-            " The last row is the accuracy of knowing each test domain's own commonest class, "
-            "which no method is told."
+            " The last row is the share of each test domain's most common class. No method knows "
+            "in advance which class that is."
         )
     return Table(
         f"Candidates on {results.dataset_title}, by test domain",
@@ -174,7 +178,9 @@ def model_classes(results: ReportData[CompareResults]) -> Table:
             rows.append([leaderboard.heading, domain, *entries])
     return Table(
         f"The worst class in each test domain of {results.dataset_title}",
-        "For the recommended candidate, as means (%) over seeds.",
+        "The class with the lowest recall under the recommended candidate. Accuracy and recall "
+        "are percentages, averaged over seeds. The last column gives the class that it is most "
+        "often mistaken for, and the share of its examples that get that label.",
         ["Comparison", "Domain", "Accuracy", "Worst class", "Examples", "Recall", "Most taken for"],
         rows,
         heading_columns=1,
@@ -188,7 +194,7 @@ def model_probabilities(results: ReportData[CompareResults]) -> Table:
     for leaderboard in Leaderboard.of(results):
         calibrations = LeftOutPredictions(leaderboard).calibrations()
         if not calibrations[LEFT_OUT_DOMAINS]:
-            notes = ["One test domain cannot both fit a temperature and check it."]
+            notes = ["Calibration on left-out domains needs at least two test domains."]
         for fitted_on, by_domain in calibrations.items():
             if not by_domain:
                 continue
@@ -199,10 +205,12 @@ def model_probabilities(results: ReportData[CompareResults]) -> Table:
             rows.append([leaderboard.heading, fitted_on, *numbers, worst_domain])
     return Table(
         f"Calibration on new domains of {results.dataset_title}",
-        "For the recommended candidate, as means over seeds and test domains; lower is better. "
-        "Each domain is scored with a temperature that was fitted on none of its examples. The "
-        "model's is fitted on left-out domains; random folds are the part of each source domain "
-        f"that a seed holds back. ECE has {N_BINS} bins of equal size, and is above 0 by chance.",
+        "How well the recommended candidate's probabilities match its accuracy, averaged over "
+        "seeds and test domains. Lower is better. The rows compare two ways of fitting the "
+        "temperature that scales the probabilities, and neither uses the domain being scored. "
+        "The saved model uses left-out domains. 'Random folds' are the validation examples of "
+        f"the training domains. The expected calibration error (ECE) uses {N_BINS} bins of equal "
+        "size, and chance alone keeps it above 0.",
         ["Comparison", "Calibrated on", "Log loss", "ECE", "Worst ECE", "Its domain"],
         rows,
         heading_columns=1,
@@ -266,7 +274,7 @@ def _describe_majority_shares(leaderboard: Leaderboard) -> str:
             f"{accuracy.format_value(share)} in {leaderboard.display_name(domain)}"
             for domain, share in shares.items()
         )
-    return f"The share of a test domain's own commonest class is {listed}."
+    return f"The most common class in each test domain makes up {listed}."
 
 
 def _majority_row(leaderboards: Sequence[Leaderboard], domains: Sequence[str]) -> list[Entry]:

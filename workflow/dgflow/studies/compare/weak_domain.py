@@ -21,12 +21,12 @@ MOST_DIGITS = 7
 WITHIN_NOISE = "within noise"
 
 CAPTION = (
-    "For the recommended candidate, weakest first. A domain is clearly weaker if its score is "
-    "worse than the other test domains' mean by more than chance allows. The later columns compare "
-    "it with the domains that its model was trained on, and in '61% against 2%' its own value "
-    "comes first. The distance is how far a typical feature's mean has moved, in standard "
-    "deviations, beyond what a different mix of labels explains. Only differences that are too "
-    "large for chance are listed, so a small domain may hide some."
+    "The recommended candidate's score on each test domain, weakest first. A domain is clearly "
+    "weaker if its score is significantly worse than the mean of the others. The remaining "
+    "columns compare each test domain with its training domains: '61% against 2%' means 61% in "
+    "the test domain and 2% in the training domains. The distance is the typical shift of a "
+    "feature's mean, in standard deviations, after allowing for a different mix of labels. Only "
+    "statistically significant differences are listed, so some may be missed in a small domain."
 )
 
 
@@ -117,7 +117,7 @@ def _describe_score(standing: DomainStanding) -> list[str]:
     worse = [f"'{standing.name(index)}'" for index in standing.weakest_first[:n_worse]]
     return [
         f"The test domain '{name}' is clearly weak, with {score}.",
-        f"The score is worse on {join_names(worse)}, but too uncertain there to rely on.",
+        f"The score is even worse on {join_names(worse)}, but that could be chance.",
     ]
 
 
@@ -165,8 +165,10 @@ def _describe_columns(profile: DomainProfile, sources: str) -> str:
         return "No column clearly differs."
     changes = [f"'{shorten_name(column.name)}' {_describe(column)}" for column in profile.columns]
     count = "one differs" if profile.n_columns == 1 else f"{profile.n_columns:,} differ"
-    most = f", and these {len(changes)} most" if profile.n_columns > len(changes) else ""
-    return f"Of its columns, {count} from {sources}{most}: {'; '.join(changes)}."
+    listed = "; ".join(changes)
+    if profile.n_columns > len(changes):
+        return f"Of its columns, {count} from {sources}. The largest differences are: {listed}."
+    return f"Of its columns, {count} from {sources}: {listed}."
 
 
 def _distances(standing: DomainStanding) -> tuple[float, list[float]]:
@@ -232,12 +234,12 @@ def _notes(standing: DomainStanding) -> list[str]:
     leaderboard = standing.leaderboard
     notes = []
     if len(standing.domains) > MOST_ROWS:
-        notes.append(f"The {MOST_ROWS} weakest are shown, and the table's CSV file has all.")
+        notes.append(f"The {MOST_ROWS} weakest are shown, and the CSV file lists them all.")
     profiles = standing.profiles
     if profiles is None:
         return [*notes, "The domains' features and labels have not been compared yet."]
     if profiles.compared != "features":
-        notes.append(f"The distance is between the texts' {profiles.compared} alone.")
+        notes.append(f"The distance is computed from the texts' {profiles.compared} only.")
     if profiles.backbone != "raw" and profiles.compared != "characters":
         notes.append(f"The features are those of {leaderboard.display_name(profiles.backbone)}.")
     if leaderboard.settings.finetune:
