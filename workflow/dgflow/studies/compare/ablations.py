@@ -193,7 +193,7 @@ def ablation_table(results: ReportData[CompareResults]) -> Table:
         "are not adjusted for the number of values. The best test score among the values is "
         "optimistic, since it is picked with the test data. The last row has no such bias: in "
         "each split and seed it uses the value with the best validation score. 'Selected' "
-        "counts how often that was each value."
+        "counts how often each value was used there."
     )
     title = f"Ablations on {results.dataset_title}"
     return Table(title, caption, columns, rows, heading_columns=1)
