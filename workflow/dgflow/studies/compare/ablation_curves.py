@@ -118,10 +118,7 @@ def _plot_ablation(test_axes: Axes, validation_axes: Axes, ablation: Ablation) -
     axis = ValueAxis(ablation.spec.values)
 
     axis.plot(test_axes, scores.score.to_numpy(), BLUE, "o", "test score")
-    if scores.score_low.notna().any():
-        low = scores.score_low
-        high = scores.score_high
-        test_axes.vlines(axis.positions, low, high, BLUE, linewidth=1, label="95% CI")
+    test_axes.vlines(axis.positions, scores.score_low, scores.score_high, BLUE, linewidth=1)
     baseline_name = f"{ablation.baseline_title} (baseline)"
     baseline_score = factor * ablation.baseline_score
     test_axes.axhline(baseline_score, color=BLACK, ls="--", linewidth=1, label=baseline_name)
@@ -132,6 +129,8 @@ def _plot_ablation(test_axes: Axes, validation_axes: Axes, ablation: Ablation) -
         x_label += " (log scale)"
     score_label = ScoreScale(ablation.metric).label
     title = join_labels(ablation.method_title, ablation.leaderboard.heading)
+    if not ablation.metric.greater_is_better:
+        title += " (lower is better)"
     label(test_axes, title, x_label, f"Test {score_label}")
     label(validation_axes, "", x_label, f"Validation {score_label}")
     axis.set_ticks(test_axes)

@@ -72,6 +72,8 @@ class Ablation:
         self.method_title = leaderboard.name(index)
         self.hyperparameter_title = leaderboard.display_name(spec.hyperparameter)
         self.baseline_title = leaderboard.name(baseline)
+        if baseline == index:
+            self.baseline_title += " with its usual search"
 
         self.candidates: dict[str, Candidate] = {}
         for value, run_name in zip(spec.values, spec.run_names, strict=True):
