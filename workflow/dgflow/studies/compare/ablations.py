@@ -147,7 +147,7 @@ class Ablation:
             "high": difference.high,
             "new_domains_low": on_new_domains.low,
             "new_domains_high": on_new_domains.high,
-            "validation": models.validation[models.seed.isin(scores.seeds)].mean(),
+            "validation": models.validation[models.seed.isin(scores.seeds)].mean(skipna=False),
             "times_selected": self._count_selections(results),
             "baseline": self._baseline.name,
             "seeds": len(scores.seeds),
