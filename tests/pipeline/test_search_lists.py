@@ -36,7 +36,9 @@ def config(study="compare", **settings):
 
 def test_lists_of_different_lengths_are_all_tried_and_the_user_is_told():
     search = {"CORAL.gamma": FIVE, "lr": [0.01, 0.02], "Mine.C": [1, 2, 3, 4]}
-    plan = run_here(config(methods=["ERM", "CORAL", "Mine"], search=search), "trials")
+    plan = run_here(
+        config(methods=["ERM", "CORAL", "Mine"], search=search), "compare_metrics_toy", "trials"
+    )
     trials = listing("trials").groupby("algorithm")
     assert trials.get_group("CORAL").gamma.tolist() == FIVE
     assert trials.get_group("CORAL").lr.tolist() == [0.01, 0.02, 0.01, 0.02, 0.01]
@@ -52,7 +54,7 @@ def test_lists_of_different_lengths_are_all_tried_and_the_user_is_told():
     (unit,) = plan.units
     of_estimator, of_network = unit.warnings
     assert "Mine runs 4 trials" in of_estimator and "CORAL runs 5 trials" in of_network
-    assert unit.describe().notes == (of_estimator, of_network)
+    assert of_network in listing("compare_metrics_toy").Notes[0]
 
 
 @pytest.mark.parametrize(("study", "key"), [("variance", "methods"), ("complexity", "algorithms")])

@@ -107,7 +107,7 @@ class Ablation:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """Its rows of ablations.csv: one for each value in the config's order, then `SELECTED`."""
+        """A data frame with a row for each value in the config's order, and one for `SELECTED`."""
         rows = [self._row(index, value) for index, value in enumerate(self.candidates, start=1)]
         return pd.DataFrame(rows, columns=COLUMNS)
 
