@@ -47,6 +47,7 @@ studies:
     stratify: true
     methods: [CORAL, ERM, linear] # also boosting, forest, ensemble, or any algorithm or estimator
     baseline: null # null gives ERM, or without it the first method in the tables' order
+    ablate: {} # such as {CORAL.gamma: [0.1, 1, 10]}, for a table and a curve of those values
     metric: auto # accuracy, or mae for regression; or balanced_accuracy, auroc, log_loss, rmse, ...
     splits: auto # leave_one_out, or {folds: 5} above 10 domains; also single_source, forward, or a list
     recommend: simplest # of those that are nearly as good as the best; or best

@@ -151,9 +151,7 @@ def test_a_single_source_has_a_result_for_each_target_and_coral_says_that_it_nee
     assert set(runs.method) == set(learners("leaderboard").method) == {"linear", "ERM"}
     assert list(run_of("b", "ERM.balanced").train_sizes) == ["b"]
     for file in ("report.html", "summary.txt", "tables/leaderboard_toy.notes.txt"):
-        assert (
-            "needs several source domains and has one: CORAL" in Path("results", file).read_text()
-        )
+        assert "CORAL was not run" in Path("results", file).read_text()
 
 
 def test_with_two_domains_the_papers_study_never_calls_coral_best():
@@ -226,7 +224,7 @@ def test_frozen_and_fine_tuned_candidates_meet_on_several_backbones(project):
         ({"metric": "f1"}, "metric: 'f1' is not a choice"),
         ({"splits": "leave_one"}, "splits: 'leave_one' is not a choice. Did you mean"),
         ({"splits": {"folds": 1}}, "splits.folds: should be greater than or equal to 2"),
-        ({"splits": {"folds": 6}}, "splits.folds: 'toy' has 5 domains to test, not 6"),
+        ({"splits": {"folds": 6}}, "splits.folds: 6 folds need 6 test domains, and 'toy' has 5"),
         ({"splits": []}, "splits: should not be empty"),
         ({"splits": ["a"]}, "splits[0]: should be a mapping"),
         ({"splits": [{"train": ["a"]}]}, "splits[0].test: missing"),
@@ -235,8 +233,8 @@ def test_frozen_and_fine_tuned_candidates_meet_on_several_backbones(project):
         ({"splits": [{"test": list("abcde")}]}, "splits[0].train: no domain is left"),
         ({"splits": STUDIO * 2}, "splits[1].name: 'studio' is used twice"),
         ({"splits": [{"test": ["a"]}] * 2}, "splits[1]: is the same split as 'split1'"),
-        ({"splits": STUDIO, "held_out": ["a"]}, "held_out: cannot go with a list"),
-        ({"splits": "single_source", "methods": ["VREx"]}, "methods: VREx needs several source"),
+        ({"splits": STUDIO, "held_out": ["a"]}, "held_out: cannot be used with a list"),
+        ({"splits": "single_source", "methods": ["VREx"]}, "methods: VREx needs at least two"),
         ({"domains_per_batch": 1}, "domains_per_batch: should be greater than or equal to 2"),
         ({"selection": ["oracle"]}, "selection[0]: 'oracle' is not a choice"),
         ({"finetune": True}, "finetune: the backbone 'raw' has no weights"),

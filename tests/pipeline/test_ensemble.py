@@ -226,7 +226,7 @@ def test_the_report_shows_only_the_calibrations_that_it_has(finished, tmp_path, 
         "left-out domains",
         "nothing",
     ]
-    assert "One test domain" not in Path("results/tables/model_probabilities_toy.tex").read_text()
+    assert "needs at least" not in Path("results/tables/model_probabilities_toy.csv").read_text()
     panels.assert_called_once_with(1, across=2)
 
 

@@ -384,11 +384,11 @@ def test_settings_reach_a_recipe_from_each_of_its_parts():
     ("method", "said"),
     [
         ("SWAD", "SWAD is an add-on. Write it after an algorithm, as in ERM+SWAD."),
-        ("ERM+CORAL", "CORAL is an algorithm, and only an add-on such as SWAD can follow +."),
-        ("ERM+SWAD+SMA", "SMA and SWAD both name the weights to evaluate"),
+        ("ERM+CORAL", "CORAL is an algorithm. Only an add-on"),
+        ("ERM+SWAD+SMA", "SMA and SWAD both choose the weights to evaluate"),
         ("ERM+SWAT", "unknown algorithm 'SWAT'. Did you mean 'SWAD'?"),
-        ("MIRO", "MIRO works on a backbone. Set `finetune: true`, or drop it."),
-        ("SAM+LP-FT", "LPFT works on a backbone"),
+        ("MIRO", "MIRO works only when a backbone is fine-tuned"),
+        ("SAM+LP-FT", "LPFT works only when a backbone is fine-tuned"),
     ],
 )
 def test_a_recipe_that_cannot_run_is_refused(study, method, said):
@@ -469,13 +469,13 @@ def test_an_estimator_searches_its_own_hyperparameters_only():
     algorithms = algorithms_with(ESTIMATOR)
     overrides = algorithms.overrides("search", {"knn.neighbours": [1, 5]})
     assert overrides == {"": {}, "Knn": {"neighbours": [1, 5]}}
-    with pytest.raises(DgflowError, match="unknown hyper-parameter 'lr'"):
+    with pytest.raises(DgflowError, match="unknown hyperparameter 'lr'"):
         algorithms.overrides("search", {"Knn.lr": 1})
 
 
 @pytest.mark.parametrize("name", ["Knn", "Knn+SWAD", "ERM+Knn"])
 def test_an_estimator_is_refused_where_a_network_is_needed(name):
-    with pytest.raises(DgflowError, match="only in the study `compare`, and takes no add-on"):
+    with pytest.raises(DgflowError, match="only in the study `compare`"):
         algorithms_with(ESTIMATOR).find("methods", name)
 
 

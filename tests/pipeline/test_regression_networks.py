@@ -172,7 +172,7 @@ def test_a_comparison_skips_what_needs_classes_and_exports_a_head():
     source = f"NEEDS_CLASSES = True\n{CLASSIFIER}"
     run_here(config_with(table, "compare", source, methods=methods, held_out=["a", "b", "c"]))
     assert set(listing("leaderboard").method) == {"constant", "ERM"}
-    assert "Not run on toy, raw, as each needs classes" in Path("results/report.html").read_text()
+    assert "because each needs classes" in Path("results/report.html").read_text()
     assert listing("trials").ood_mae.between(5, 15).all()
 
     model = dgflow.load("results/models/compare/toy/recommended.npz")

@@ -90,7 +90,7 @@ def test_erm_and_erm_plus_plus_are_two_rows_and_either_is_the_baseline():
         ({"trials": 1}, r"trials: ERM\+DiWA averages its trials, so it needs at least 2"),
         ({"study": "variance"}, r"ERM\+DiWA averages .* Run it in the study `compare`"),
         ({"methods": ["ERM+LPFT+DiWA"]}, "DiWA already starts .* Drop LPFT"),
-        ({"methods": ["ERM+++SMA"]}, r"ERM\+\+ and SMA both name the weights"),
+        ({"methods": ["ERM+++SMA"]}, r"ERM\+\+ and SMA both choose the weights"),
     ],
 )
 def test_settings_that_cannot_work_stop_the_plan(settings, message):

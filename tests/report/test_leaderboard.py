@@ -156,7 +156,7 @@ def test_auroc_leaves_out_a_domain_of_one_class(project):
     run_here(compare(["linear"], [0], metric="auroc"))
     runs = listing("compare_runs").query("method == 'linear'").set_index("held_out")
     assert listing("leaderboard").score[0] == pytest.approx(runs.auroc[["b", "c"]].mean())
-    assert "AUROC needs two different labels: a." in Path("results/report.html").read_text()
+    assert "leave out a, because AUROC" in Path("results/report.html").read_text()
 
 
 @pytest.mark.parametrize(("unfinished", "seeds"), [("a/seed1/svc.npz", 1), ("a/*/*", 0)])

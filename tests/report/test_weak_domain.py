@@ -112,7 +112,7 @@ def test_a_small_domain_with_a_worse_score_does_not_hide_a_clearly_weak_one(proj
     mislabel(table, "b")
     mislabel(table, "tiny", share=0.67)
     text = explained(table, held_out=[*"abcdefg", "tiny"])
-    assert "'b' is clearly weak" in text and "worse on 'tiny', but too uncertain" in text
+    assert "'b' is clearly weak" in text and "even worse on 'tiny'" in text
 
 
 def test_forward_splits_compare_a_domain_with_the_earlier_ones_alone(project):

@@ -164,8 +164,8 @@ Distribution = Uniform | OneOf | Whole | Like
 Space = Mapping[str, Distribution]
 
 # A config can replace a distribution by one number, by a list whose values the trials take in
-# turn, or by a new interval.
-Override = float | list[float] | Uniform
+# turn, or by a new interval. A list may also hold the words, booleans or None of a `OneOf`.
+Override = float | list[Any] | Uniform
 
 _DROPOUT = OneOf(0.0, (0.0, 0.1, 0.5))
 

@@ -168,6 +168,7 @@ class StudyResults(Generic[ExperimentT]):
         self.train_only = unit.train_only
         self.task_name = unit.task
         self.reductions = unit.reductions
+        self.planning_notes = unit.notes
         self.report_code = unit.report_code
         self.settings = self.experiment_class.of_unit(unit)
         # The report lists the same settings as plain values.
@@ -249,14 +250,17 @@ class StudyResults(Generic[ExperimentT]):
         """Return notes on what makes these numbers differ from others on the same domains."""
         if not isinstance(self.settings, DataExperiment):
             return []
+        notes = list(self.planning_notes)
         subsets = []
         for domain in self.domains:
             fraction = self.settings.train_fraction.get(domain, 1)
             if fraction < 1:
                 subsets.append(f"{fraction:.0%} of '{self.display_name(domain)}'")
-        if not subsets:
-            return []
-        return [f"By train_fraction, {self.names.experiment} trains on only {join_names(subsets)}."]
+        if subsets:
+            notes.append(
+                f"By train_fraction, {self.names.experiment} trains on only {join_names(subsets)}."
+            )
+        return notes
 
     def headline(self) -> str:
         """Return the held-out scores as one line for the terminal, or "" for no line."""
