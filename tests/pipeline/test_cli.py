@@ -54,8 +54,8 @@ def test_run_is_quiet_ends_with_the_result_and_keeps_names_out_of_the_shell(proj
     write_config(project, config)
     lines = dgflow(project, "run", "report").strip().splitlines()
     lines = [line for line in lines if line and "jobs done" not in line]
-    assert lines[0] == "Held-out accuracy (%):" and lines[-1] == "Report: results/report.html"
-    assert lines[1].startswith("  linear on $(touch hacked) {x}, raw: domain-wise ")
+    assert lines[0] == "The papers' claims:" and lines[-1] == "Report: results/report.html"
+    assert any("The study ran on $(touch hacked) {x} (backbone raw)" in line for line in lines)
     assert not list(project.glob("hacked*"))
 
 

@@ -81,9 +81,9 @@ def test_errors_and_accuracies_never_share_a_column():
         "prices": pytest.approx(mean_error, abs=0.05)
     }
     assert table["Domain-wise acc."].dropna().index.tolist() == ["toy"]
-    summary = Path("results/summary.txt").read_text()
-    assert "Held-out MAE:\n  linear on prices" in summary
-    assert "Held-out accuracy (%):\n  linear on toy" in summary
+    summary = " ".join(Path("results/summary.txt").read_text().split())
+    assert f"MAE was {table['Domain-wise MAE'].prices} with domain-wise" in summary
+    assert f"accuracy was {table['Domain-wise acc.'].toy}% with domain-wise" in summary
     assert not Path("results/tables/linear_bound_prices.csv").exists()
 
 

@@ -125,15 +125,16 @@ def test_variance_published():
     table = (
         listing("variance_published_pacs").set_index(["Source", "Method", "Batches"]).sort_index()
     )
-    columns = [*TARGETS, "Average"]
-    assert len(table.loc["dgflow"]) == 2 and len(table.loc["paper"]) == 5
-    for method in METHODS[1:]:
+    assert len(table.loc["dgflow"]) == 3 and len(table.loc["paper"]) == 5
+    for method in METHODS:
         means = percents(method, in_distribution).mean(axis=0)
-        assert table.loc["dgflow", *method][columns].tolist() == pytest.approx(
-            [*means, means.mean()], abs=0.051
-        )
-    assert table.loc["paper", *METHODS[1]][columns].tolist() == [96.9, 97.2, 96.9]
-    assert table.loc["paper", "VREx", "proportional"][columns].tolist() == [20.5, 36.7, 24.3]
+        assert table.loc["dgflow", *method][TARGETS].tolist() == pytest.approx(means, abs=0.051)
+    # Two of the four domains were held out, so only the paper has an average.
+    assert table.loc["dgflow"].Average.isna().all()
+    paper = table.loc["paper", "VREx", "proportional"]
+    columns = [*DOMAINS, "Average"]
+    assert paper[columns].tolist() == [20.5, 19.6, 20.5, 36.7, 24.3]
+    assert paper[[f"{name} ±" for name in columns]].tolist() == [0.5, 0.2, 0.5, 5.9, 1.7]
 
 
 @pytest.mark.parametrize(
@@ -182,8 +183,9 @@ def test_linear_bound(log2_c):
 def test_linear_curves(panels_of):
     (axes,), means = panels_of("linear_curves"), listing("linear_paths").groupby("log2_c")
     for name in ("seen", "novel"):
-        assert_points(axes, f"{name} domain", GRID, 100 * means[name].mean())
-        assert points(axes, f"best C, {name}")[0, 0] == means[name].mean().idxmax()
+        label = "new domain" if name == "novel" else "seen domain"
+        assert_points(axes, label, GRID, 100 * means[name].mean())
+        assert points(axes, f"best C, {label}")[0, 0] == means[name].mean().idxmax()
 
 
 def assert_algorithms(axes, runs):
@@ -214,7 +216,7 @@ def test_complexity_by_domain(panels_of):
     (*each, average), runs = panels_of("complexity_by_domain_pacs"), listing("complexity_runs")
     assert_algorithms(average, runs)
     for target, axes in zip(TARGETS, each, strict=True):
-        assert axes.get_title() == f"{target} held out"
+        assert axes.get_title() == f"Held out: {target}"
         assert_algorithms(axes, runs[runs.held_out == target])
 
 

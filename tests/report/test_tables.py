@@ -39,12 +39,21 @@ def test_standard_errors_worked_by_hand():
     assert accuracy.mean(two[:1]).parts() == ("60.0", "")
 
 
-def test_published_rows_average_to_the_published_averages():
-    for key, (accuracies, average, *_) in (
-        published.ACCURACIES | variance_published.ACCURACIES
-    ).items():
-        assert len(accuracies) == len(published.DOMAINS[key[0]])
-        assert np.mean(accuracies) == pytest.approx(average, abs=0.11), key
+@pytest.mark.parametrize("key", published.RESULTS, ids="-".join)
+def test_the_complexity_papers_summaries_follow_from_its_rows(key):
+    result = published.RESULTS[key]
+    assert len(result.accuracies) == len(result.log2_c) == len(published.DATASETS[key[0]].domains)
+    assert np.mean(result.accuracies) == pytest.approx(result.average, abs=0.11)
+    assert np.std(result.accuracies) == pytest.approx(result.deviation, abs=0.11)
+    ln_c = np.log(2) * np.array(result.log2_c)
+    assert ln_c.mean() == pytest.approx(result.mean_ln_c, abs=0.0051)
+    assert ln_c.std(ddof=1) == pytest.approx(result.ln_c_deviation, abs=0.0051)
+
+
+def test_the_variance_papers_rows_average_to_its_averages():
+    for key, result in variance_published.RESULTS.items():
+        assert len(result.accuracies) == len(variance_published.DOMAINS[key[0]])
+        assert np.mean(result.accuracies) == pytest.approx(result.average, abs=0.11), key
 
 
 def test_one_table_in_four_formats():
@@ -62,7 +71,7 @@ def test_one_table_in_four_formats():
 
 
 def test_tables_2_to_7_and_the_papers_numbers_beside_them(project):
-    domains = published.DOMAINS["pacs"]
+    domains = published.DATASETS["pacs"].domains
     np.savez("toy.npz", **blobs(sizes=(40, 50, 60, 70), domains=domains))
     config = config_for("toy.npz", experiment("linear", datasets=["pacs"]), seeds=[0, 1, 2])
     config["datasets"] = {"pacs": {"path": "toy.npz"}}
@@ -74,9 +83,16 @@ def test_tables_2_to_7_and_the_papers_numbers_beside_them(project):
     summary = [means.mean(), means.std(ddof=0), means.min()]
     assert accuracy[["Average", "S.d.", "Worst"]].tolist() == pytest.approx(summary, abs=0.051)
     assert c[domains].tolist() == runs.log2_c.median().tolist() and c.Score == "log₂ C"
-    beside = Path("results/tables/linear_published_pacs.md").read_text()
-    assert "| paper | dino_vitb8 | 87.7 | 67.6 | 97.1 | 44.6 | 74.3 | -1.73 |" in beside
-    assert "not like for like" in beside and "Reduced run: 3 of 5 seeds" in beside
+
+    beside = listing("linear_published_pacs").query("Selection == 'domain-wise'")
+    beside = beside.set_index("Backbone")[[*domains, "Average", "S.d.", "ln C", "ln C ±"]]
+    assert beside.loc["dino_vitb8"].tolist() == [87.7, 67.6, 97.1, 44.6, 74.3, 20.1, -1.73, 0.4]
+    ln_c = np.log(2) * runs.log2_c.median()
+    expected = [*means, means.mean(), means.std(ddof=0), ln_c.mean(), ln_c.std()]
+    assert beside.loc["raw"].tolist() == pytest.approx(expected, abs=0.051)
+    (notes,) = Path("results/tables").glob("linear_published_pacs*notes*")
+    text = notes.read_text()
+    assert "not like for like" in text and "3 of 5 seeds" in text
 
 
 def test_odd_names_stay_text_in_every_output(project):

@@ -28,6 +28,8 @@ class PageItem:
         The table, if the item is one.
     png : bytes
         The contents of the PNG file, if the item is a figure.
+    origin : str
+        A sentence that says what the item reproduces of which paper.
     """
 
     name: str
@@ -36,6 +38,7 @@ class PageItem:
     folded: bool
     table: Table | None = None
     png: bytes = b""
+    origin: str = ""
 
     @property
     def png_base64(self) -> str:
@@ -46,6 +49,26 @@ class PageItem:
     def display_width(self) -> int:
         """The width to show the figure at: half of its pixels, so that it looks sharp."""
         return Image.open(io.BytesIO(self.png)).width // 2
+
+
+@dataclass(frozen=True)
+class PageSection:
+    """The tables and figures under one heading.
+
+    Parameters
+    ----------
+    title : str
+    items : list of PageItem
+    items_by_dataset : dict of str to list of PageItem
+        Further items, which are folded under the name of their dataset.
+    is_on_papers : bool
+        Whether the section shows a paper's study, and so comes after the papers' introduction.
+    """
+
+    title: str
+    items: list[PageItem]
+    items_by_dataset: dict[str, list[PageItem]]
+    is_on_papers: bool
 
 
 def render_page(template: str = "report.html.jinja", /, **variables: object) -> str:

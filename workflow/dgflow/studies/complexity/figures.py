@@ -59,7 +59,7 @@ def complexity_tradeoff(results: ReportData[ComplexityResults]) -> Figure:
             curve_axes = unused_axes.pop(0)
             curve_axes.sharex(first_axes)
             _plot_checkpoints(curve_axes, points)
-            label(curve_axes, "ERM along its training", "Complexity", "Held-out accuracy (%)")
+            label(curve_axes, "ERM during one long run", "Complexity", "Held-out accuracy (%)")
         first_axes.autoscale()
     return figure
 
@@ -89,7 +89,7 @@ def complexity_by_domain(results: ReportData[ComplexityResults]) -> Figure:
         for domain, axes in zip(domains, domain_axes, strict=True):
             axes.sharex(average_axes)
             _plot_algorithms(axes, points[points.held_out == domain], results, unit, unit.methods)
-            label(axes, f"{unit.display_name(domain)} held out", y="Accuracy (%)")
+            label(axes, f"Held out: {unit.display_name(domain)}", y="Accuracy (%)")
         _plot_algorithms(average_axes, points, results, unit, unit.methods)
         label(average_axes, f"Average: {unit.title}", "Complexity", "Accuracy (%)")
     return figure

@@ -19,22 +19,19 @@ REPORT_ITEMS = (
         function="dgflow.studies.complexity.tables:complexity_selected",
     ),
     ReportItem(
-        name="complexity_accuracy",
-        kind="table",
-        function="dgflow.studies.complexity.tables:complexity_accuracy",
-        per_dataset=True,
-    ),
-    ReportItem(
         name="complexity_tradeoff",
         kind="figure",
         function="dgflow.studies.complexity.figures:complexity_tradeoff",
         needs="frozen features",
+        origin="Reproduces Figure 2 of the complexity paper.",
         title="Held-out accuracy against complexity",
         caption=(
-            "Each trial of each algorithm at its selected checkpoint. Bars show the s.d. of "
-            "complexity over held-out domains, and the standard error of accuracy over seeds, or "
-            "with one seed over examples. Then the checkpoints of one long ERM run. Points are "
-            "means over held-out domains and seeds."
+            "Each hollow marker is one trial of an algorithm at its best checkpoint, averaged over "
+            "held-out domains and seeds. Horizontal bars show the standard deviation of complexity "
+            "over held-out domains. Vertical bars show the standard error of accuracy over seeds, "
+            "or over test examples if there is only one seed. The grey dots, if any, follow one "
+            "long run of ERM, whose complexity grows as it trains. The paper claims that markers "
+            "and dots follow much the same curve."
         ),
     ),
     ReportItem(
@@ -43,11 +40,23 @@ REPORT_ITEMS = (
         function="dgflow.studies.complexity.figures:complexity_by_domain",
         needs="frozen features",
         per_dataset=True,
-        title="Accuracy against complexity, by held-out domain",
+        origin="Reproduces Figure 3 of the complexity paper.",
+        title="Accuracy against complexity, for each held-out domain",
         caption=(
-            "Each point is one trial of an algorithm, averaged over seeds. The last panel "
-            "averages all domains, and bars are as in the figure above. Of more than 27 domains, "
-            "27 are drawn, evenly spaced in order of name."
+            "Each marker is one trial of an algorithm at its best checkpoint, averaged over seeds. "
+            "The last panel averages the held-out domains. Vertical bars show the standard error "
+            "of accuracy, and horizontal bars the standard deviation of complexity over the "
+            "domains. At most 27 domains have a panel of their own."
+        ),
+    ),
+    ReportItem(
+        name="complexity_accuracy",
+        kind="table",
+        function="dgflow.studies.complexity.tables:complexity_accuracy",
+        per_dataset=True,
+        origin=(
+            "This is dgflow's own addition. The complexity paper shows these accuracies only in "
+            "figures."
         ),
     ),
 )
@@ -62,6 +71,7 @@ STUDY = Study(
     report_code=ReportCode(
         results="dgflow.studies.complexity.results:ComplexityResults",
         evidence="dgflow.studies.complexity.claims:collect_evidence",
+        narrative="dgflow.studies.complexity.narrative:narrate",
     ),
     report_items=REPORT_ITEMS,
 )

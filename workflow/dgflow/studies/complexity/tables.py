@@ -5,7 +5,12 @@ import pandas as pd
 from dgflow.report.table import Entry, Table
 from dgflow.studies.complexity.results import ComplexityResults
 from dgflow.studies.shared.results import ReportData
-from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, rule_name
+from dgflow.studies.shared.summaries import (
+    ORACLE_NOTE,
+    coverage_notes,
+    rule_name,
+    summarise_domains,
+)
 
 
 def complexity_runs(results: ReportData[ComplexityResults]) -> pd.DataFrame:
@@ -29,17 +34,22 @@ def complexity_accuracy(results: ReportData[ComplexityResults]) -> Table:
             rule_runs = selections[selections.selection == rule]
             for method in unit.methods:
                 runs = rule_runs[rule_runs.algorithm == method.algorithm]
-                scores = by_domain(runs, "ood_accuracy", unit, domains, unit.settings.spread)
-                rows.append([unit.setting, heading, method.algorithm, *scores])
-    has_oracle = any("oracle" in unit.rules for unit in results.units)
+                scores = summarise_domains(
+                    runs, "ood_accuracy", unit, domains, unit.settings.spread
+                )
+                rows.append([unit.setting, heading, method.algorithm, *scores.entries])
+    notes = coverage_notes(results)
+    if any("oracle" in unit.rules for unit in results.units):
+        notes.append(ORACLE_NOTE)
     return Table(
-        title=f"Algorithms on {results.dataset_title}",
+        title=f"Held-out accuracy of each algorithm on {results.dataset_title}",
         caption=(
-            "Accuracy (%) of the selected model on the held-out domain: the mean over seeds, ± its "
-            "standard error where there are several."
+            "The accuracy (%) of each algorithm's selected network when each domain is held out. "
+            "It is the mean over seeds, ± its standard error if there are several. The last two "
+            "columns are the average and the worst accuracy over the domains."
         ),
         columns=["Backbone", "Selection", "Algorithm", *domains, "Average", "Worst"],
         rows=rows,
         heading_columns=2,
-        notes=[ORACLE_NOTE] if has_oracle else [],
+        notes=notes,
     )

@@ -9,15 +9,17 @@ from dgflow.report.style import BLUE, VERMILION, colour_and_marker, label, log_s
 from dgflow.studies.linear.results import LinearResults
 from dgflow.studies.shared.results import ReportData
 
+CURVE_NAMES = {"seen": "seen domain", "novel": "new domain"}
+
 
 def linear_curves(results: ReportData[LinearResults]) -> Figure:
-    """Draw the complexity paper's Figure 1: the score against C, on seen and novel domains."""
+    """Draw the complexity paper's Figure 1: the score against C, on seen and new domains."""
     figure, columns = panels(len(results.units))
     for unit, (axes,) in zip(results.units, columns, strict=True):
         _plot_curve(axes, unit, "seen", colour=BLUE, marker="o", linestyle="-")
         _plot_curve(axes, unit, "novel", colour=VERMILION, marker="s", linestyle="--")
         axes.locator_params(axis="x", integer=True)
-        label(axes, unit.title, "log₂ C", unit.scale.heading)
+        label(axes, unit.title, "log₂ C (lower regularises more)", unit.scale.heading)
     return figure
 
 
@@ -36,10 +38,11 @@ def _plot_curve(
         color=colour,
         marker=marker,
         markersize=3.5,
-        label=f"{curve} domain",
+        label=CURVE_NAMES[curve],
     )
     best_log2_c = (metric.sign * seed_means[curve]).groupby("log2_c").mean().idxmax()
-    axes.axvline(best_log2_c, color=colour, linestyle=linestyle, label=f"best C, {curve}")
+    line_name = f"best C, {CURVE_NAMES[curve]}"
+    axes.axvline(best_log2_c, color=colour, linestyle=linestyle, label=line_name)
 
 
 def linear_domain_counts(results: ReportData[LinearResults]) -> Figure:
@@ -55,8 +58,8 @@ def linear_domain_counts(results: ReportData[LinearResults]) -> Figure:
         domain_counts = unit.settings.domain_counts
         _plot_against_domains(upper, means, "score", domain_counts, all_totals)
         _plot_against_domains(lower, means, "best_log2_c", domain_counts, all_totals)
-        label(upper, unit.title, "Source domains", f"Held-out {unit.scale.label}")
-        label(lower, "", "Source domains", "Best log₂ C")
+        label(upper, unit.title, "Number of source domains", f"Held-out {unit.scale.label}")
+        label(lower, "", "Number of source domains", "Best log₂ C")
     return figure
 
 

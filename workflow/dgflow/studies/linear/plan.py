@@ -28,7 +28,8 @@ def plan(unit: LinearPlan) -> None:
     experiment = unit.experiment
     unit.note_reduction("seeds", len(experiment.seeds), DEFAULT_SEEDS)
     unit.note_reduction("values of C", len(experiment.log2_c), len(LinearSettings().log2_c))
-    if unit.names.dataset in published.DOMAINS and isinstance(unit.task, Classification):
+    is_in_paper = published.name_in_paper(unit.names.dataset) in published.DATASETS
+    if is_in_paper and isinstance(unit.task, Classification):
         unit.traits.add("published results")
 
     normalise: str = experiment.normalise

@@ -154,11 +154,6 @@ class LinearResults(StudyResults[LinearExperiment]):
         groups = self.samples.groupby(["examples", "domains", "seed"], as_index=False)
         return groups[["score", "best_log2_c"]].mean()
 
-    def headline(self) -> str:
-        means = self.selections().groupby("selection").score.mean()
-        parts = [f"{rule_name(rule)} {self.scale.format(mean)}" for rule, mean in means.items()]
-        return ", ".join(parts)
-
     def predictions(self) -> Iterator[Predictions]:
         for choice in self.selected():
             run = choice.run

@@ -1,6 +1,5 @@
 """The listings and tables of the study `linear`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median_low
@@ -9,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from dgflow.report.table import Entry, Number, Table
-from dgflow.studies.linear import published
 from dgflow.studies.linear.results import SCORE_CURVES, LinearResults
 from dgflow.studies.shared.results import ReportData
 from dgflow.studies.shared.scales import ScoreScale
 from dgflow.studies.shared.summaries import (
+    BLANK,
     ORACLE_NOTE,
-    by_domain,
-    published_row,
+    coverage_notes,
     rule_name,
+    summarise_domains,
 )
 from dgflow.theory.complexity_bounds import svc_gap_bound
 
@@ -67,7 +66,7 @@ def linear_selection(results: ReportData[LinearResults]) -> Table:
     """
     rules = sorted({rule for unit in results.units for rule in unit.settings.selection})
     metrics = sorted({unit.scale.metric.name for unit in results.units})
-    columns = ["Dataset", "Backbone"]
+    columns = ["Dataset", "Backbone", "Domains"]
     for rule in rules:
         name = rule_name(rule).capitalize()
         columns += [f"{name} {SHORT_TITLES[metric]}" for metric in metrics]
@@ -76,12 +75,13 @@ def linear_selection(results: ReportData[LinearResults]) -> Table:
     rows = []
     for unit in results.units:
         selections = unit.selections()
-        row: list[Entry] = [unit.dataset, unit.setting]
+        held_out = f"{selections.held_out.nunique()} of {len(unit.domains)}"
+        row: list[Entry] = [unit.dataset, unit.setting, held_out]
         for rule in rules:
             score, ln_c = score_and_log_c(selections[selections.selection == rule], unit.scale)
             score = replace(score, ranked=rule != "oracle")
             for metric in metrics:
-                row.append(score if metric == unit.scale.metric.name else Number(math.nan))
+                row.append(score if metric == unit.scale.metric.name else BLANK)
             row.append(ln_c)
         rows.append(row)
 
@@ -90,10 +90,13 @@ def linear_selection(results: ReportData[LinearResults]) -> Table:
     if "mae" in metrics:
         notes.append("Each MAE is in the units of its own dataset's label.")
     return Table(
-        title="Choosing C for a linear model",
+        title="Domain-wise against instance-wise selection of C",
         caption=(
-            f"Held-out {labels}, averaged over domains. ln C is the mean over domains of the log "
-            "of the median choice over seeds, ± its sample s.d."
+            f"The held-out {labels} with each rule for selecting C, averaged over seeds and "
+            "held-out domains. The column Domains says how many domains were held out. ln C is the "
+            "natural logarithm of the selected C, and lower means stronger regularisation. It is "
+            "taken from each domain's median C over seeds, and shown as the mean ± standard "
+            "deviation over the domains."
         ),
         columns=columns,
         rows=rows,
@@ -132,89 +135,45 @@ def linear_by_domain(results: ReportData[LinearResults]) -> Table:
     c_rows: list[list[Entry]] = []
     for unit in results.units:
         for rule, runs in unit.selections().groupby("selection"):
-            *scores, average, worst = by_domain(runs, "score", unit, domains, spread=None)
-            deviation = float(np.std([score.value for score in scores if score.n]))
-            entries = [*scores, average, Number(deviation, form=average.form), worst]
+            scores = summarise_domains(runs, "score", unit, domains, spread=None)
+            entries = [*scores.by_domain, scores.average, scores.deviation, scores.worst]
             if rule == "oracle":
-                entries = _exclude_from_ranking(entries)
+                entries = [replace(entry, ranked=False) for entry in entries]
 
-            medians = runs.groupby("held_out").log2_c.agg(median_low).reindex(domains)
-            log2_c_entries = []
-            c_entries = []
-            for log2_c, score in zip(medians, scores, strict=True):
-                log2_c_entries.append(Number(log2_c, n=score.n, form=".0f"))
-                c_entries.append(Number(2.0**log2_c, n=score.n, form=".4g"))
+            log2_c_entries = median_log2_c(runs, domains)
+            c_entries = [
+                replace(entry, value=2.0**entry.value, form=".4g") for entry in log2_c_entries
+            ]
 
             heading = [unit.setting, rule_name(rule)]
             rows.append([*heading, unit.scale.metric.title, *entries])
             rows.append([*heading, "log₂ C", *log2_c_entries, *blanks])
             c_rows.append([*heading, "C", *c_entries, *blanks])
+
+    notes = coverage_notes(results)
+    if any("oracle" in unit.settings.selection for unit in results.units):
+        notes.append(ORACLE_NOTE)
     return Table(
         title=f"{results.units[0].model_title} on {results.dataset_title}, by held-out domain",
         caption=(
-            f"Mean {results.scale.label} and median log₂ C over seeds; of two middle values, the "
-            f"smaller. S.d. is the population s.d. of {results.scale.metric.title} over the "
-            "domains."
+            f"Each selection rule has two rows: its {results.scale.label} when each domain is held "
+            "out, averaged over seeds, and the median log₂ C that it selected. The last three "
+            "columns are the average, the standard deviation and the worst score over the domains."
         ),
         columns=["Backbone", "Selection", "Score", *domains, "Average", "S.d.", "Worst"],
         rows=rows,
         heading_columns=1,
+        notes=notes,
         csv_only_rows=c_rows,
     )
 
 
-def linear_published(results: ReportData[LinearResults]) -> Table:
-    """Tabulate dgflow's results beside those of the complexity paper, for one dataset."""
-    rows: list[list[Entry]] = []
-    for rule in ("domain_wise", "instance_wise"):
-        rows += _dgflow_rows(results, rule)
-        rows += _paper_rows(results, rule)
-
-    backbones = {unit.backbone for unit in results.units}
-    paper_backbones = {
-        backbone for dataset, backbone, _ in published.ACCURACIES if dataset == results.dataset
-    }
-    other_backbones = ", ".join(sorted(backbones - paper_backbones))
-    notes = []
-    if other_backbones:
-        notes = [f"The paper did not use {other_backbones}, so those rows are not like for like."]
-    return Table(
-        title=f"Linear SVC on {results.dataset_title}, beside the paper",
-        caption="Accuracy (%) on the held-out domain. The paper's average is over all domains.",
-        columns=["Selection", "Source", "Backbone", *results.held_out, "Average", "ln C"],
-        rows=rows,
-        heading_columns=1,
-        notes=notes,
-    )
-
-
-def _dgflow_rows(results: ReportData[LinearResults], rule: str) -> list[list[Entry]]:
-    """Return a row of the table `linear_published` for each unit that ran this rule."""
-    rows: list[list[Entry]] = []
-    for unit in results.units:
-        selections = unit.selections()
-        runs = selections[selections.selection == rule]
-        if runs.empty:
-            continue
-        *scores, _worst = by_domain(runs, "score", unit, results.held_out, spread=None)
-        scores = _exclude_from_ranking(scores)
-        _, ln_c = score_and_log_c(runs, unit.scale)
-        mean_ln_c = Number(ln_c.value, form=".2f")
-        rows.append([rule_name(rule), "dgflow", unit.setting, *scores, mean_ln_c])
-    return rows
-
-
-def _paper_rows(results: ReportData[LinearResults], rule: str) -> list[list[Entry]]:
-    """Return a row of the table `linear_published` for each backbone that the paper used."""
-    rows: list[list[Entry]] = []
-    for (dataset, backbone, paper_rule), result in published.ACCURACIES.items():
-        if dataset != results.dataset or paper_rule != rule:
-            continue
-        scores = published_row(published.DOMAINS[dataset], result.accuracies, results.held_out)
-        average = Number(result.average)
-        mean_ln_c = Number(result.mean_ln_c, form=".2f")
-        rows.append([rule_name(rule), "paper", backbone, *scores, average, mean_ln_c])
-    return rows
+def median_log2_c(runs: pd.DataFrame, domains: Sequence[str]) -> list[Number]:
+    """Return each domain's median log₂ C over seeds. Of two middle values, it is the smaller."""
+    choices = runs.groupby("held_out").log2_c
+    medians = choices.agg(median_low).reindex(domains)
+    n_seeds = choices.size().reindex(domains, fill_value=0)
+    return [Number(medians[domain], n=n_seeds[domain], form=".0f") for domain in domains]
 
 
 def linear_bound(results: ReportData[LinearResults]) -> Table:
@@ -232,23 +191,24 @@ def linear_bound(results: ReportData[LinearResults]) -> Table:
             row.append("yes" if is_vacuous else "no")
             rows.append(row)
 
-    title = f"The bound on the gap for {results.dataset_title}"
     if n_vacuous == len(rows):
-        title += " (vacuous)"
-        note = "The bound is vacuous at every C."
+        finding = "The bound is vacuous at every C: it is true, but too large to say anything."
     else:
-        note = f"The bound is vacuous in {n_vacuous} of {len(rows)} rows."
+        finding = f"The bound is vacuous, or too large to say anything, in {n_vacuous} of the rows."
     return Table(
-        title=title,
+        title=f"The bound on the generalisation gap for {results.dataset_title}",
         caption=(
-            "Ramp loss of the one-vs-rest problems, averaged over runs, with n source domains of "
-            "at least m examples. The bound is the sum of the four terms before it. It is vacuous "
-            "where, added to the training risk, it reaches 1, which no risk exceeds."
+            "The gap is the risk (mean loss) on a new domain minus the training risk. The loss is "
+            "the ramp loss, a hinge loss capped at 1, of each class against the rest. The bound is "
+            "the sum of the four terms before it, for n source domains of at least m examples "
+            "each. R is the model's Rademacher complexity, and the sampling terms allow for "
+            "chance. The bound is vacuous if, added to the training risk, it reaches 1, since no "
+            "risk exceeds 1. All values are averaged over seeds and held-out domains."
         ),
         columns=["Backbone", "log₂ C", *BOUND_COLUMNS, "Vacuous"],
         rows=rows,
         heading_columns=1,
-        notes=[note],
+        findings=[finding],
     )
 
 
@@ -287,13 +247,15 @@ def linear_samples(results: ReportData[LinearResults]) -> Table:
         n_unconverged += sum(not converged for converged in unit.samples.converged)
     notes = []
     if n_unconverged:
-        notes = [f"In {n_unconverged:,} fits the solver stopped short at some C."]
+        notes = [f"In {n_unconverged:,} fits, the solver did not converge at every C."]
     return Table(
         title=f"More domains or more examples, on {results.dataset_title}",
         caption=(
-            f"Held-out {results.scale.label} at the C that is best on average, and the mean of "
-            "each held-out domain's best log₂ C; ± the standard error over seeds. Both look at the "
-            "held-out domains."
+            f"The held-out {results.scale.label} when a fixed number of training examples is "
+            "shared between more and more source domains. It is taken at the C that is best on "
+            "average, and the last column is the mean of each held-out domain's own best log₂ C. "
+            "Both choices look at the held-out domains, so the scores are optimistic. Values are "
+            "means over seeds, ± their standard error."
         ),
         columns=[
             "Backbone",
@@ -306,8 +268,3 @@ def linear_samples(results: ReportData[LinearResults]) -> Table:
         heading_columns=1,
         notes=notes,
     )
-
-
-def _exclude_from_ranking(numbers: Sequence[Number]) -> list[Number]:
-    """Return copies of the numbers that the table will never mark as the best."""
-    return [replace(number, ranked=False) for number in numbers]

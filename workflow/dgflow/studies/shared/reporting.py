@@ -18,9 +18,11 @@ from dgflow.jobs.context import JobContext
 from dgflow.jobs.index import Index
 from dgflow.jobs.record import Provenance
 from dgflow.jobs.runtime import RuntimeConfig
-from dgflow.report.page import PageItem, render_page
+from dgflow.report.page import render_page
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.jobs import WRITERS, Presentation, ReportItem, ReportPartial
+from dgflow.studies.shared.page_sections import arrange_items
+from dgflow.studies.shared.paper_summary import PaperSummary, summarise_papers, terminal_lines
 from dgflow.studies.shared.results import (
     Answer,
     AnyReportData,
@@ -29,8 +31,7 @@ from dgflow.studies.shared.results import (
     StudyResults,
 )
 from dgflow.studies.shared.tables import find_data_problems
-from dgflow.studies.shared.verdicts import describe_scope, judge_claims
-from dgflow.studies.shared.writing import load_report_data, make_table, save_item
+from dgflow.studies.shared.writing import load_report_data, save_item
 
 TERMINAL_WIDTH = 100
 RECOMMENDATION_WIDTH = 80
@@ -51,10 +52,12 @@ def write_report(spec: Presentation, context: JobContext) -> None:
     feature_files = []
     for index_path in context.inputs("features"):
         feature_files += Index.read(index_path).files
+    papers = summarise_papers(_split_by_study(results))
 
-    page = _render_report(results, answers, models, spec.items, page_path.parent, feature_files)
+    folder = page_path.parent
+    page = _render_report(results, answers, models, papers, spec.items, folder, feature_files)
     write_text(page_path, page)
-    lines = _summary_lines(results, answers, models)
+    lines = _summary_lines(results, answers, models, papers)
     if cut_texts := describe_cut_texts(feature_files):
         lines += ["", *cut_texts]
     write_text(summary_path, "".join(f"{line}\n" for line in lines))
@@ -79,8 +82,9 @@ def report_partial(spec: ReportPartial, context: JobContext) -> None:
 
     answers = _collect_answers(results)
     models = _collect_model_cards(results, context.runtime)
+    papers = summarise_papers(_split_by_study(results))
     page_path = folder / "report.html"
-    write_text(page_path, _render_report(results, answers, models, items, folder))
+    write_text(page_path, _render_report(results, answers, models, papers, items, folder))
     n_finished = sum(len(run_files) for run_files in spec.finished_runs)
     terminal.write(f"Partial report, from {n_finished} of {spec.n_planned_runs} runs: {page_path}")
 
@@ -121,6 +125,12 @@ def _split_by_study(results: AnyReportData) -> list[AnyReportData]:
         if unit.has_runs:
             names_by_study[unit.study].append(unit.names)
     return [results.only(names) for names in names_by_study.values()]
+
+
+def _general_notes(results: AnyReportData) -> list[str]:
+    """Return the notes on the runs, except those that the summary of the papers gives."""
+    names = [unit.names for unit in results.units if not unit.report_code.narrative]
+    return results.only(names).notes()
 
 
 def _describe_failures(results: AnyReportData) -> list[str]:
@@ -166,18 +176,25 @@ def _quote_data_problems(results: AnyReportData) -> list[str]:
 
 
 def _summary_lines(
-    results: AnyReportData, answers: Sequence[Answer], models: Sequence[ModelCard]
+    results: AnyReportData,
+    answers: Sequence[Answer],
+    models: Sequence[ModelCard],
+    papers: PaperSummary | None,
 ) -> list[str]:
     """Return the text that is printed when a run ends. Any recommendations come first."""
     lines = []
     for answer, model in zip(answers, models, strict=True):
         lines += _recommendation_lines(answer, model)
-    lines += _headline_lines(results) + results.notes()
+    lines += _general_notes(results)
     for answer in answers:
         if lines[-1]:
             lines.append("")
         lines += [f"Leaderboard on {answer.title} ({answer.score_unit}):", answer.table.plain()]
         lines += [textwrap.fill(note, TERMINAL_WIDTH) for note in answer.table.notes]
+    if papers:
+        if lines:
+            lines.append("")
+        lines += terminal_lines(papers, TERMINAL_WIDTH)
     for message in _describe_failures(results):
         lines += ["", textwrap.fill(message, TERMINAL_WIDTH)]
     problems = _quote_data_problems(results)
@@ -203,96 +220,40 @@ def _recommendation_lines(answer: Answer, model: ModelCard) -> list[str]:
     ]
 
 
-def _headline_lines(results: AnyReportData) -> list[str]:
-    """Return each unit's held-out scores, and the number of claims with each verdict."""
-    lines_by_label = defaultdict(list)
-    for unit in results.units:
-        headline = unit.headline()
-        if headline:
-            lines_by_label[unit.scale.label].append(f"  {unit.study} on {unit.title}: {headline}")
-    if not lines_by_label:
-        return []
-
-    lines = []
-    for label, unit_lines in lines_by_label.items():
-        lines += [f"Held-out {label}:", *unit_lines]
-    verdict_counts = judge_claims(results).verdict.value_counts()
-    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in verdict_counts.items())
-    return [*lines, f"Claims: {verdicts}"]
-
-
 def _render_report(
     results: AnyReportData,
     answers: Sequence[Answer],
     models: Sequence[ModelCard],
+    papers: PaperSummary | None,
     items: Sequence[ReportItem],
     folder: Path,
     feature_files: Sequence[Path] = (),
 ) -> str:
     """Return the report's HTML. Its figures must already be saved in `folder / "figures"`."""
-    # The first two are keyed by dataset, and an item that covers all datasets has the key "".
-    top_items: dict[str, list[PageItem]] = defaultdict(list)
-    model_items: dict[str, list[PageItem]] = defaultdict(list)
-    sections: dict[str, list[PageItem]] = {item.section: [] for item in items}
-    for item in sorted(items, key=_page_order):
-        page_item = _to_page_item(item, results, folder)
-        if page_item is None:
-            continue
-        dataset = item.units[0].dataset if item.per_dataset else ""
-        if item.in_report == "first":
-            top_items[dataset].append(page_item)
-        elif item.in_report == "model":
-            model_items[dataset].append(page_item)
-        else:
-            sections[item.section].append(page_item)
-
+    contents = arrange_items(items, results, folder)
     answer_blocks = []
     model_blocks = []
     for dataset in dict.fromkeys(answer.dataset for answer in answers):
         dataset_answers = [answer for answer in answers if answer.dataset == dataset]
         dataset_models = [model for model in models if model.dataset == dataset]
-        answer_blocks.append((dataset_answers, top_items[dataset]))
-        model_blocks.append((dataset_models, model_items[dataset]))
+        answer_blocks.append((dataset_answers, contents.top_items[dataset]))
+        model_blocks.append((dataset_models, contents.model_items[dataset]))
 
+    notes = _describe_failures(results) + _general_notes(results)
+    notes += describe_cut_texts(feature_files)
     compute, versions = _summarise_provenance(results, feature_files)
     return render_page(
         answers=answer_blocks,
         models=model_blocks,
         warnings=_quote_data_problems(results),
-        notes=_describe_failures(results) + results.notes() + describe_cut_texts(feature_files),
-        effects=top_items[""],
-        claims=[(results.title_of(row), row) for row in judge_claims(results).itertuples()],
-        scope=describe_scope(results),
-        sections={title: page_items for title, page_items in sections.items() if page_items},
+        notes=notes,
+        summary=papers,
+        effects=contents.top_items[""],
+        sections=contents.sections,
         settings=[(unit, _format_settings(unit)) for unit in results.units],
         compute=compute,
         versions=versions,
     )
-
-
-def _page_order(item: ReportItem) -> tuple[bool, bool, str, str]:
-    """Return a sort key that puts open items first, then those on all datasets, then figures."""
-    is_folded = item.in_report == "folded"
-    # Beside a model, tables and figures are mixed in order of name.
-    kind = "" if item.in_report == "model" else item.kind
-    return is_folded, item.per_dataset, kind, item.name
-
-
-def _to_page_item(item: ReportItem, results: AnyReportData, folder: Path) -> PageItem | None:
-    """Return an item with its table or its image, or None if the report does not show it."""
-    is_folded = item.in_report == "folded"
-    if item.kind == "table" and item.in_report != "no":
-        table = make_table(item, results)
-        return PageItem(item.name, table.title, table.legend, is_folded, table)
-
-    # A partial report does not save a figure that would be blank.
-    image_path = folder / "figures" / f"{item.name}.png"
-    if item.kind == "figure" and image_path.exists():
-        title = item.title
-        if item.per_dataset:
-            title += f" ({results.only(item.units).dataset_title})"
-        return PageItem(item.name, title, item.caption, is_folded, png=image_path.read_bytes())
-    return None
 
 
 def _format_settings(unit: StudyResults[Any]) -> dict[str, str]:

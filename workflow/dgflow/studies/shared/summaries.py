@@ -1,15 +1,49 @@
-"""Averages scores over seeds and held-out domains, in the way that the papers' tables do."""
+"""Averages scores over seeds and held-out domains, for the papers' tables and for sentences.
+
+Domains differ greatly in difficulty, so two averages can be compared only if they are over the same
+domains. The functions here therefore give no summary of a row that lacks one of the domains.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from dgflow.report.table import Number
-from dgflow.studies.shared.results import StudyResults
+from dgflow.studies.shared.results import AnyReportData, StudyResults
 
-ORACLE_NOTE = "The oracle looks at the held-out domain, and is not a method."
+ORACLE_NOTE = (
+    "The oracle selects by looking at the held-out domain. It is there for reference, and cannot "
+    "be used in practice."
+)
+INCOMPLETE_ROW_NOTE = (
+    "A row that lacks one of the domains has no summary over them, because that could not be "
+    "compared with the other rows."
+)
+
+BLANK = Number(math.nan)
+
+
+class DomainScores(NamedTuple):
+    """A table's entries for one method."""
+
+    by_domain: list[Number]
+    average: Number
+    worst: Number
+
+    @property
+    def entries(self) -> list[Number]:
+        """The score on each domain, followed by the average and the worst."""
+        return [*self.by_domain, self.average, self.worst]
+
+    @property
+    def deviation(self) -> Number:
+        """The population standard deviation over the domains, as the complexity paper gives it."""
+        if math.isnan(self.average.value):
+            return BLANK
+        values = pd.Series([entry.value for entry in self.by_domain])
+        return Number(values.std(ddof=0), form=self.average.form)
 
 
 def rule_name(rule: str) -> str:
@@ -17,14 +51,14 @@ def rule_name(rule: str) -> str:
     return rule.replace("_", "-")
 
 
-def by_domain(
+def summarise_domains(
     runs: pd.DataFrame,
     value: str,
     unit: StudyResults[Any],
     domains: Sequence[str],
     spread: str | None,
-) -> list[Number]:
-    """Return a table's entries for one method: one per domain, the average, and the worst domain.
+) -> DomainScores:
+    """Return one method's mean score on each domain, with the average and the worst of those.
 
     Parameters
     ----------
@@ -33,9 +67,9 @@ def by_domain(
     value
         The column of `runs` that holds the score.
     unit
-        The unit of the runs. The average is over its held-out domains.
+        The unit of the runs.
     domains
-        The table's columns. They may include domains that only other units hold out.
+        The table's columns. If the runs lack one of them, the average and the worst are blank.
     spread
         The kind of standard error, as in `ScoreScale.mean`.
     """
@@ -43,18 +77,50 @@ def by_domain(
     entries = [unit.scale.mean(grid[domain].dropna(), spread) for domain in domains]
 
     # A seed that lacks a domain is dropped, so that all seeds average over the same domains.
-    complete_seeds = grid[unit.held_out].dropna()
+    complete_seeds = grid.dropna()
     average = unit.scale.mean(complete_seeds.mean(axis=1), spread)
+    if complete_seeds.empty:
+        return DomainScores(entries, average, worst=average)
 
-    filled_entries = [entry for entry in entries if entry.n]
     sign = unit.scale.metric.sign
-    worst = min(filled_entries, key=lambda entry: sign * entry.value, default=average)
-    return [*entries, average, worst]
+    worst = min(entries, key=lambda entry: sign * entry.value)
+    return DomainScores(entries, average, worst)
 
 
-def published_row(
-    paper_domains: Sequence[str], paper_scores: Sequence[float], domains: Sequence[str]
-) -> list[Number]:
-    """Return a paper's score for each of `domains`, with a blank where the paper has none."""
-    scores = dict(zip(paper_domains, paper_scores, strict=True))
-    return [Number(scores.get(domain, math.nan)) for domain in domains]
+def coverage_notes(results: AnyReportData) -> list[str]:
+    """Return the notes for a table of one dataset whose averages are not over all its domains."""
+    notes = []
+    n_held_out = len(results.held_out)
+    n_domains = len(results.units[0].domains)
+    if n_held_out < n_domains:
+        notes.append(f"The summaries cover only {n_held_out} of the {n_domains} domains.")
+    if any(len(unit.held_out) < n_held_out for unit in results.units):
+        notes.append(INCOMPLETE_ROW_NOTE)
+    return notes
+
+
+def mean_over_domains(
+    runs: pd.DataFrame, by: str | list[str], value: str, unit: StudyResults[Any]
+) -> pd.Series:
+    """Return the mean of `value` for each group of runs that covers all the held-out domains."""
+    if runs.empty:
+        return pd.Series(dtype=float)
+    domain_means = runs.pivot_table(index=by, columns="held_out", values=value)
+    return domain_means.reindex(columns=unit.held_out).dropna().mean(axis=1)
+
+
+def describe_finding(unit: StudyResults[Any], sentences: Sequence[str]) -> str:
+    """Return a paragraph that says what a unit ran, and then what came out of it."""
+    if len(unit.held_out) == 1:
+        held_out = f"only the domain '{unit.display_name(unit.held_out[0])}' held out"
+    elif len(unit.held_out) == len(unit.domains):
+        held_out = f"each of its {len(unit.domains)} domains held out in turn"
+    else:
+        held_out = f"{len(unit.held_out)} of its {len(unit.domains)} domains held out in turn"
+    n_seeds = len(unit.settings.seeds)
+    seeds = "1 seed" if n_seeds == 1 else f"{n_seeds} seeds"
+    dataset = unit.display_name(unit.dataset)
+    backbone = unit.display_name(unit.setting)
+    opening = f"The study ran on {dataset} (backbone {backbone}), with {held_out} and {seeds}."
+    outcome = " ".join(sentences) or "Too few runs have finished for an average."
+    return f"{opening} {outcome}"

@@ -74,9 +74,10 @@ def class_accuracy(results: AnyReportData) -> Table:
     return Table(
         title=f"Accuracy by class on {results.dataset_title}",
         caption=(
-            "The share (%) of each class's examples in a held-out domain that the selected model "
-            f"labels rightly, averaged over its runs. Beyond {MAX_DOMAINS_SHOWN} domains, each "
-            "class has its mean and its worst over those that have it."
+            "The share (%) of each class's examples that the selected model labels correctly in "
+            "a held-out domain, averaged over seeds. With more than "
+            f"{MAX_DOMAINS_SHOWN} held-out domains, the table gives each class's mean and worst "
+            "share over the domains that have the class."
         ),
         columns=["Study", "Backbone", "Held out", "Model", *classes],
         rows=rows,
@@ -138,7 +139,11 @@ def flagged_runs(results: AnyReportData) -> Table:
                 )
     return Table(
         title="Flagged runs",
-        caption="Runs whose training or selection was unusual. They still count in every result.",
+        caption=(
+            "A run is flagged if there is a reason to distrust it. For example, its training "
+            "diverged, or the selected C is at the edge of the grid, so that a better one may lie "
+            "beyond. Flagged runs still count in every table."
+        ),
         columns=["Dataset", "Study", "Rule or algorithm", "Flag", "Flagged", "Out of", "Held out"],
         rows=rows,
         heading_columns=2,

@@ -1,4 +1,4 @@
-"""The figures of the study `simulation`. All have the number of training domains on the x axis."""
+"""The figures of the study `simulation`. All have the number of source domains on the x axis."""
 
 import seaborn as sns
 from matplotlib.figure import Figure
@@ -16,10 +16,10 @@ from dgflow.report.style import (
 from dgflow.studies.shared.results import ReportData
 from dgflow.studies.simulation.results import SimulationResults
 
-X_LABEL = "Training domains"
+X_LABEL = "Number of source domains"
 GAIN_NAMES = {
-    "id_accuracy": "In-distribution gain (points)",
-    "ood_accuracy": "New-domain gain (points)",
+    "id_accuracy": "In-distribution\ngain over ERM (points)",
+    "ood_accuracy": "New-domain\ngain over ERM (points)",
 }
 
 
@@ -30,7 +30,7 @@ def simulation_best_c(results: ReportData[SimulationResults]) -> Figure:
         fits = unit.paths()
         best_rows = fits.groupby(["domain_size", "domains", "seed"]).true_risk.idxmin()
         best_fits = fits.loc[best_rows]
-        best_fits["size_name"] = [f"{size} examples a domain" for size in best_fits.domain_size]
+        best_fits["size_name"] = [f"{size} examples per domain" for size in best_fits.domain_size]
         sns.lineplot(
             best_fits,
             x="domains",
@@ -61,11 +61,11 @@ def simulation_gap(results: ReportData[SimulationResults]) -> Figure:
         gap_look = {"color": VERMILION, "marker": "s", "label": "true gap"}
         sns.lineplot(fits, x="domains", y="bound", errorbar=None, ax=axes, **bound_look)
         sns.lineplot(fits, x="domains", y="gap", errorbar="se", ax=axes, **gap_look)
-        axes.axhline(1, color=GREY, linestyle=":", label="vacuous above")
+        axes.axhline(1, color=GREY, linestyle=":", label="largest possible gap")
         log_scale(axes, "x")
         log_scale(axes, "y")
-        title = f"{unit.title}: {size} examples a domain, log₂ C = {log2_c}"
-        label(axes, title, x=X_LABEL, y="Gap in ramp risk")
+        title = f"{unit.title}: {size} examples per domain, log₂ C = {log2_c}"
+        label(axes, title, x=X_LABEL, y="Generalisation gap")
     return figure
 
 
@@ -77,7 +77,7 @@ def simulation_weighting(results: ReportData[SimulationResults]) -> Figure:
         runs = unit.method_scores()
         runs = runs[runs.domain_size == size]
         penalised_methods = [method for method in unit.methods if method.algorithm != "ERM"]
-        title = f"{unit.title}: {size} examples a domain on average"
+        title = f"{unit.title}: {size} examples per domain on average"
         for axes, (accuracy, gain_name) in zip(stack, GAIN_NAMES.items(), strict=True):
             percent = 100 * runs.pivot(index=["domains", "seed"], columns="method", values=accuracy)
             gains = percent.sub(percent["ERM"], axis=0)

@@ -21,10 +21,29 @@ REPORT_ITEMS = (
         name="simulation_best_c",
         kind="figure",
         function="dgflow.studies.simulation.figures:simulation_best_c",
-        title="The best C against the number of domains (synthetic)",
+        origin="This is dgflow's own test of a prediction of Theorem 1 of the complexity paper.",
+        title="The best C against the number of source domains (synthetic data)",
         caption=(
-            "The C with the lowest squared hinge risk on new domains: the mean over seeds, and "
-            "its standard error."
+            "The best C is the one whose linear model has the lowest squared hinge loss on new "
+            "domains. The theorem predicts that it grows with the number of source domains, as "
+            "less regularisation is then needed. Lines are means over seeds, and bands are "
+            "standard errors."
+        ),
+    ),
+    ReportItem(
+        name="simulation_weighting",
+        kind="figure",
+        function="dgflow.studies.simulation.figures:simulation_weighting",
+        origin=(
+            "This is dgflow's own test of the variance paper's Corollary 2, by which a penalty "
+            "can, but need not, beat ERM."
+        ),
+        title="Variance penalties against ERM, on domains of unequal size (synthetic data)",
+        caption=(
+            "Each line is the accuracy of logistic regression with a penalty, minus its accuracy "
+            "without one (ERM) on the same data. The upper panels test on unseen examples of the "
+            "source domains, and the lower panels on new domains. Lines are means over seeds, and "
+            "bands are standard errors."
         ),
     ),
     ReportItem(
@@ -32,22 +51,16 @@ REPORT_ITEMS = (
         kind="figure",
         function="dgflow.studies.simulation.figures:simulation_gap",
         in_report="folded",
-        title="The true gap and its bound (synthetic)",
-        caption=(
-            "Ramp risk on new domains less that on the training set, for the C nearest to 1: the "
-            "mean size of that gap over seeds, and Theorem 1's bound on it. A bound above 1 is "
-            "vacuous."
+        origin=(
+            "Evaluates Theorem 1 of the complexity paper, which the paper proves but does not "
+            "compute."
         ),
-    ),
-    ReportItem(
-        name="simulation_weighting",
-        kind="figure",
-        function="dgflow.studies.simulation.figures:simulation_weighting",
-        title="Variance penalties against ERM on unbalanced domains (synthetic)",
+        title="The generalisation gap and its bound (synthetic data)",
         caption=(
-            "True accuracy of a penalised logistic model less ERM's on the same data: the mean "
-            "over seeds, and its standard error. Above, on the training mixture; below, on new "
-            "domains."
+            "The true gap is the difference between a linear model's ramp loss on new domains and "
+            "on its training examples. Its absolute value is averaged over seeds, for the C that "
+            "is nearest to 1. The theorem says that the gap stays below the bound. No gap can "
+            "exceed 1, so a bound above the dotted line says nothing."
         ),
     ),
 )
@@ -60,6 +73,7 @@ STUDY = Study(
     plan=plan,
     report_code=ReportCode(
         results="dgflow.studies.simulation.results:SimulationResults",
+        narrative="dgflow.studies.simulation.narrative:narrate",
     ),
     report_items=REPORT_ITEMS,
 )

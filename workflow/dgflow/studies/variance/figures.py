@@ -40,7 +40,7 @@ def variance_lambda(results: ReportData[VarianceResults]) -> Figure:
     figure, stacks = panels(len(method_groups), stacked=2)
     for (unit, group), stack in zip(method_groups, stacks, strict=True):
         has_erm = any(method.algorithm == "ERM" for method in unit.methods)
-        quantity = "gain (points)" if has_erm else unit.scale.label
+        quantity = "gain over ERM (points)" if has_erm else unit.scale.label
         score_names = {unit.id_column: "In-distribution", unit.ood_column: "Held-out"}
         for axes, (column, score_name) in zip(stack, score_names.items(), strict=True):
             trials = trials_by_unit[unit]
@@ -51,7 +51,7 @@ def variance_lambda(results: ReportData[VarianceResults]) -> Figure:
                 axes.axhline(0, color=BLACK, linestyle="--", label="ERM")
             log_scale(axes)
             title = unit.title if axes is stack[0] else ""
-            label(axes, title, x="λ", y=f"{score_name} {quantity}")
+            label(axes, title, x="Weight of the penalty, λ", y=f"{score_name}\n{quantity}")
     return figure
 
 
@@ -131,7 +131,7 @@ def variance_worst_case(results: ReportData[VarianceResults]) -> Figure:
                 **method_style(results, method),
             )
         title = f"{unit.display_name(algorithm)}: {unit.title}"
-        label(axes, title, x="ρ", y=f"Worst-case {unit.loss_name}")
+        label(axes, title, x="Size of the shift, ρ", y=f"Worst-case {unit.loss_name}")
     return figure
 
 

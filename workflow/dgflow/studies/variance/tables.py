@@ -7,8 +7,12 @@ import pandas as pd
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.networks.results import rows_of_method
 from dgflow.studies.shared.results import ReportData
-from dgflow.studies.shared.summaries import ORACLE_NOTE, by_domain, published_row, rule_name
-from dgflow.studies.variance import published
+from dgflow.studies.shared.summaries import (
+    ORACLE_NOTE,
+    coverage_notes,
+    rule_name,
+    summarise_domains,
+)
 from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
 
 DIAGNOSTIC_NAMES = {
@@ -42,7 +46,7 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
     """Return the variance paper's Table 1, with the held-out score added."""
     domains = results.held_out
     rows: list[list[Entry]] = []
-    notes = []
+    notes = coverage_notes(results)
     for unit in results.units:
         runs = unit.selections()
         score_names = {unit.id_column: "in-distribution", unit.ood_column: "held-out"}
@@ -50,14 +54,11 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
             method_runs = rows_of_method(
                 runs[runs.selection == rule], method.algorithm, method.batches
             )
-            scores = by_domain(method_runs, column, unit, domains, unit.settings.spread)
+            scores = summarise_domains(method_runs, column, unit, domains, unit.settings.spread)
             heading = [unit.setting, f"{rule_name(rule)} selection", score_names[column]]
-            rows.append([*heading, method.algorithm, method.batches, *scores])
+            rows.append([*heading, method.algorithm, method.batches, *scores.entries])
         if unit.has_equal_domains:
-            notes.append(
-                f"The comparison of methods is not applicable with {unit.setting}: "
-                f"{NOT_APPLICABLE}."
-            )
+            notes.append(f"With {unit.setting}, {NOT_APPLICABLE}.")
     if any("oracle" in unit.rules for unit in results.units):
         notes.append(ORACLE_NOTE)
 
@@ -66,47 +67,15 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
     return Table(
         title=f"Variance penalties on {results.dataset_title}",
         caption=(
-            f"{scale.heading} by held-out domain: the mean over seeds, ± its standard error where "
-            f"there are several. In-distribution {scale.metric.title} is scored on the split that "
-            "training-domain validation selects by, so it is optimistic."
+            f"{scale.heading} by held-out domain, as the mean over seeds, ± its standard error if "
+            "there are several. The in-distribution rows are scored on validation examples of the "
+            "source domains. Training-domain selection picks each model on those same examples, so "
+            "these scores are optimistic. The held-out rows are scored on the column's domain."
         ),
         columns=[*label_columns, *domains, "Average", "Worst"],
         rows=rows,
         heading_columns=3,
         notes=notes,
-    )
-
-
-def variance_published(results: ReportData[VarianceResults]) -> Table:
-    """Return in-distribution accuracies beside the paper's, for the methods that it reports."""
-    domains = results.held_out
-    paper_results = {
-        (algorithm, batches): accuracies
-        for (dataset, algorithm, batches), accuracies in published.ACCURACIES.items()
-        if dataset == results.dataset
-    }
-    rows: list[list[Entry]] = []
-    for unit in results.units:
-        runs = unit.selections(["training_domain"])
-        for algorithm, batches in paper_results:
-            method_runs = rows_of_method(runs, algorithm, batches)
-            if method_runs.empty:
-                continue
-            *scores, _worst = by_domain(method_runs, "id_accuracy", unit, domains, spread=None)
-            rows.append(["dgflow", unit.setting, algorithm, batches, *scores])
-    for (algorithm, batches), (accuracies, average) in paper_results.items():
-        scores = published_row(published.DOMAINS[results.dataset], accuracies, domains)
-        rows.append(["paper", "resnet50, fine-tuned", algorithm, batches, *scores, Number(average)])
-
-    return Table(
-        title=f"Variance penalties on {results.dataset_title}, beside the paper",
-        caption=(
-            "In-distribution accuracy (%). The paper fine-tunes ResNet-50 for 5,001 steps, with 20 "
-            "trials and 3 seeds; rows with another backbone or budget are not like for like."
-        ),
-        columns=["Source", "Backbone", "Method", "Batches", *domains, "Average"],
-        rows=rows,
-        heading_columns=2,
     )
 
 
@@ -126,12 +95,15 @@ def variance_split(results: ReportData[VarianceResults]) -> Table:
 
     label_columns = ["Dataset", "Loss", "Method", "Batches"]
     return Table(
-        title="Variance of the loss, and the gap that it bounds",
+        title="How the loss varies within and between the source domains",
         caption=(
-            "On the validation examples of the selected models, averaged over seeds and held-out "
-            "domains. The gap is the risk on the test mixture of the source domains less that on "
-            "the training mixture. The last column counts the models whose F-test rejects equal "
-            "risks at 5%."
+            "Within and Between are the two parts of the variance of the loss on validation "
+            "examples. The penalties act on the second. Gap is how much the risk (mean loss) rises "
+            "when the domains are reweighted, from their shares in training to their shares at "
+            "test time, which by default are equal. Gap bound is the most that it can rise, given "
+            "the variance between domains. An F-test asks whether the domains' risks differ, and "
+            "the last column counts the models for which they do, at the 5% level. The first four "
+            "values are averaged over seeds and held-out domains."
         ),
         columns=[*label_columns, *DIAGNOSTIC_NAMES.values(), "Median F", "Unequal risks"],
         rows=rows,
