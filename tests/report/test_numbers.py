@@ -60,7 +60,12 @@ def plan(finished, monkeypatch):
 def panels_of(plan, monkeypatch):
     def draw(name):
         drawn = []
-        monkeypatch.setattr(finish, "save", lambda figure, *_: drawn.append(figure))
+
+        def keep_figure(figure, *_):
+            drawn.append(figure)
+            return []
+
+        monkeypatch.setattr(finish, "save", keep_figure)
         run_job(plan, plan.jobs.by_output[plan.targets[name][0]])
         return drawn[0].axes
 

@@ -28,7 +28,7 @@ def finished(tmp_path_factory):
             experiment("linear", name="all", **digits),
             experiment("linear", name="two", held_out=["0", "45"], **digits),
         )
-        config["datasets"] = {"rotated_mnist_5k": {"path": "toy.npz"}}
+        config["datasets"] = {"rotated_mnist_5k": {"path": "toy.npz", "format": "auto"}}
         run_here(config)
         yield
 

@@ -40,14 +40,14 @@ ALGORITHM_TERMS = {
 
 def narrate(results: ReportData[ComplexityResults]) -> Narrative:
     """Introduce the study, and say how each unit's algorithms compare with ERM."""
-    terms = {"complexity": COMPLEXITY_TERM, **NETWORK_TERMS}
+    terms = {"complexity": COMPLEXITY_TERM}
     for unit in results.units:
         terms |= {f"{rule_name(rule)} selection": SELECTION_TERMS[rule] for rule in unit.rules}
         for method in unit.methods:
             if method.algorithm in ALGORITHM_TERMS:
                 terms[unit.display_name(method.algorithm)] = ALGORITHM_TERMS[method.algorithm]
     findings = [describe_finding(unit, _describe_scores(unit)) for unit in results.units]
-    return Narrative(STUDY.title, [COMPLEXITY_PAPER], INTRODUCTION, terms, findings)
+    return Narrative(STUDY.title, [COMPLEXITY_PAPER], INTRODUCTION, NETWORK_TERMS, terms, findings)
 
 
 def _describe_scores(unit: ComplexityResults) -> list[str]:
@@ -66,5 +66,8 @@ def _describe_scores(unit: ComplexityResults) -> list[str]:
     elif len(others) > 1:
         lowest = f"{as_text(others.min())} ({unit.display_name(others.idxmin())})"
         highest = f"{as_text(others.max())} ({unit.display_name(others.idxmax())})"
-        sentences.append(f"The {len(others)} special algorithms scored {lowest} to {highest}.")
+        sentences.append(
+            f"The {len(others)} algorithms designed for new domains scored from {lowest} to "
+            f"{highest}."
+        )
     return sentences

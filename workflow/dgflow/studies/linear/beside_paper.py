@@ -133,7 +133,7 @@ def _describe_differences(unit: LinearResults, dataset: published.PublishedDatas
     paper_backbones = list(published.results_on(unit.dataset, "domain_wise"))
     if unit.backbone not in paper_backbones:
         names = join_names([unit.display_name(name) for name in paper_backbones])
-        differences.append(f"The paper did not use this backbone, but {names}.")
+        differences.append(f"Its backbone is not one of the paper's ({names}).")
     if changed_settings := describe_changed_settings(unit, LinearSettings(), MODEL_SETTINGS):
         differences.append(changed_settings)
     return describe_differences(unit, dataset.domains, differences)

@@ -16,13 +16,19 @@ INTRODUCTION = (
     "vector classifier (SVC) at each value of C in a grid. It then asks which C is best on a new "
     "domain, and how well cross-validation on the source domains finds that C."
 )
+NOTHING_PUBLISHED = (
+    "The paper's results are for six image benchmarks, such as RotatedMNIST and PACS. This study "
+    "ran on none of dgflow's built-in copies of them, so no published values are shown."
+)
 REGRESSION_NOTE = (
     "For a numeric label, ridge regression takes the place of the SVC. The paper has no such "
     "experiment."
 )
 
-TERMS = {
+SUMMARY_TERMS = {
     "log₂ C": "The scale on which C is shown. One step down halves C, and so regularises more.",
+}
+TERMS = {
     "domain-wise": "Selects C by cross-validation in which each fold is one source domain.",
     "instance-wise": "Selects C by cross-validation on random folds, which mix the domains.",
     "oracle": "Selects the C that is best on the held-out domain. No real rule can do better.",
@@ -32,10 +38,13 @@ TERMS = {
 def narrate(results: ReportData[LinearResults]) -> Narrative:
     """Introduce the study, and say how each unit's selection rules scored."""
     introduction = [INTRODUCTION]
+    datasets = {published.name_in_paper(unit.dataset) for unit in results.units}
+    if datasets.isdisjoint(published.DATASETS):
+        introduction.append(NOTHING_PUBLISHED)
     if any(unit.task_name == "regression" for unit in results.units):
         introduction.append(REGRESSION_NOTE)
     findings = [describe_finding(unit, _describe_scores(unit)) for unit in results.units]
-    return Narrative(STUDY.title, [COMPLEXITY_PAPER], introduction, TERMS, findings)
+    return Narrative(STUDY.title, [COMPLEXITY_PAPER], introduction, SUMMARY_TERMS, TERMS, findings)
 
 
 def _describe_scores(unit: LinearResults) -> list[str]:

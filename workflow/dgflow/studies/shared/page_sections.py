@@ -13,7 +13,7 @@ from dgflow.studies.shared.writing import make_table
 MAX_DATASETS_SHOWN = 3
 """With more datasets than this, each one's own items are folded under its name."""
 
-OWN_ADDITION = "This is dgflow's own addition, and is in neither paper."
+OWN_ADDITION = "This is dgflow's own addition."
 
 
 @dataclass

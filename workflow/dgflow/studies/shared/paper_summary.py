@@ -93,6 +93,17 @@ class PaperSummary:
         tested = [paper for study in self.studies for paper in study.narrative.papers]
         return list(dict.fromkeys(tested))
 
+    @property
+    def decided_claims(self) -> list[str]:
+        """A sentence for each claim that all units support, or that all contradict."""
+        sentences = []
+        for study in self.studies:
+            for claim in study.claims:
+                verdicts = list(claim.tally)
+                if verdicts in (["supported"], ["contradicted"]):
+                    sentences.append(f"{verdicts[0].capitalize()} on these data: {claim.statement}")
+        return sentences
+
     def study_titled(self, title: str) -> StudySummary | None:
         """Return the study whose section of the report has this title, if there is one."""
         return next((study for study in self.studies if study.narrative.title == title), None)
@@ -114,14 +125,18 @@ def summarise_papers(studies: Sequence[AnyReportData]) -> PaperSummary | None:
     return PaperSummary(
         studies=summaries,
         conclusions=[*resolve_name(POOLED_SENTENCES)(results), *_count_verdicts(claim_rows)],
-        terms=_general_terms(results),
+        terms=_general_terms(results, summaries),
         verdict_terms=verdict_terms,
         scope=describe_scope(results),
     )
 
 
-def _general_terms(results: AnyReportData) -> dict[str, str]:
+def _general_terms(results: AnyReportData, studies: Sequence[StudySummary]) -> dict[str, str]:
     terms = dict(papers.TERMS)
+    for study in studies:
+        terms.update(study.narrative.summary_terms)
+    if any(unit.reductions for unit in results.units):
+        terms |= papers.REDUCED_RUN_TERMS
     if any(unit.task_name == "regression" for unit in results.units):
         terms |= papers.REGRESSION_TERMS
     for unit in results.units:
@@ -144,8 +159,8 @@ def _count_verdicts(claim_rows: Sequence[Any]) -> list[str]:
     if n_claims == len(claim_rows):
         return [f"Of the {n_claims} claims that this run examines, {join_names(phrases)}."]
     return [
-        f"Taking each dataset and backbone on its own gives {len(claim_rows)} tests of {n_claims} "
-        f"claims. Of those, {join_names(phrases)}."
+        f"This run examines {n_claims} claims separately on each dataset and backbone. Of those "
+        f"{len(claim_rows)} cases, {join_names(phrases)}."
     ]
 
 
@@ -177,7 +192,7 @@ def _describe_many_units(results: AnyReportData) -> str:
         text += f", on {join_names(datasets, most=12)}"
     text += ". Its section of the report gives the scores of each."
     if n_reduced := sum(bool(unit.reductions) for unit in results.units):
-        text += f" Reduced runs, which are smaller than the paper's: {n_reduced} of {n_units}."
+        text += f" {n_reduced} of the {n_units} come from reduced runs."
     return text
 
 
@@ -213,12 +228,12 @@ def terminal_lines(summary: PaperSummary, width: int) -> list[str]:
             if paper not in introduced:
                 introduced.append(paper)
                 lines += ["", paragraph(f'{paper.name}: "{paper.title}"'), paragraph(paper.gist)]
-        lines += ["", f"  {study.narrative.title}:"]
+        lines += ["", f"{study.narrative.title}:"]
         lines += [paragraph(text, indent=2) for text in study.overview]
         for claim in study.claims:
-            verdicts = ", ".join(claim.tally.values()).capitalize()
-            text = f"Claim {claim.number}: {claim.statement} {verdicts}."
-            lines.append(paragraph(text, indent=4, hanging=2))
+            verdicts = ", ".join(claim.tally.values())
+            text = f"Claim {claim.number} ({verdicts}): {claim.statement}"
+            lines.append(paragraph(text, indent=2, hanging=2))
     if summary.verdict_terms:
         lines.append("")
     for verdict, meaning in summary.verdict_terms.items():

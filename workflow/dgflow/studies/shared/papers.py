@@ -37,6 +37,8 @@ class Narrative:
         The papers whose experiments or theory the study tests.
     introduction : sequence of str
         The paragraphs that open the section.
+    summary_terms : mapping of str to str
+        The meaning of each of its terms that the summary of all studies uses.
     terms : mapping of str to str
         The meaning of each term that only this section uses.
     findings : sequence of str
@@ -46,6 +48,7 @@ class Narrative:
     title: str
     papers: Sequence[Paper]
     introduction: Sequence[str]
+    summary_terms: Mapping[str, str]
     terms: Mapping[str, str]
     findings: Sequence[str]
 
@@ -61,7 +64,7 @@ COMPLEXITY_PAPER = Paper(
         "It recommends choosing C by domain-wise selection: cross-validation in which each fold "
         "is a whole source domain. The usual way, instance-wise selection, uses random folds. It "
         "also argues that special training algorithms differ from ERM mainly in how complex they "
-        "let a network grow.",
+        "let a network grow, as measured by the size of its weights.",
     ),
     gist=(
         "It argues that a new domain calls for stronger regularisation, which in a linear model "
@@ -111,6 +114,10 @@ TERMS = {
     "point": "The unit of a difference in accuracy. From 70% to 71% is one point.",
 }
 
+REDUCED_RUN_TERMS = {
+    "reduced run": "A run that is smaller than the paper's, for example with fewer seeds or steps.",
+}
+
 REGRESSION_TERMS = {
     "MAE": "The mean absolute error, which scores a numeric label. Lower is better.",
     "point": (
@@ -120,7 +127,7 @@ REGRESSION_TERMS = {
 }
 
 NETWORK_TERMS = {
-    "trial": "One training run, with one choice of hyperparameters such as the learning rate.",
+    "trial": "One training of a network, with one choice of hyperparameters.",
     "checkpoint": "A network as it was after a certain number of training steps.",
 }
 

@@ -7,7 +7,7 @@ from typing import Any
 from dgflow.core.names import join_names
 from dgflow.report.table import Number
 from dgflow.studies.shared.results import AnyReportData, StudyResults
-from dgflow.studies.shared.summaries import BLANK
+from dgflow.studies.shared.summaries import BLANK, describe_setting
 
 
 def table_domains(results: AnyReportData, paper_domains: Sequence[str]) -> list[str]:
@@ -60,7 +60,7 @@ def describe_differences(
             "Compare it domain by domain."
         )
 
-    name = f"dgflow's run with {unit.display_name(unit.setting)}"
+    name = f"dgflow's run ({describe_setting(unit)})"
     if not sentences:
         return f"{name} has the paper's dataset and backbone, and is not reduced."
     return " ".join([f"{name} is not like for like.", *sentences])

@@ -148,7 +148,8 @@ def _describe_failures(results: AnyReportData) -> list[str]:
         methods = join_names([unit.display_name(name) for name, _ in method_counts.most_common()])
         message = (
             f"{has_failed.sum():,} of {len(has_failed):,} runs failed in {unit.study} on "
-            f"{unit.title} ({reasons}). They are of {methods}; see the table flagged_runs."
+            f"{unit.title} ({reasons}). This affects {methods}, and the table flagged_runs has "
+            "the details."
         )
         if flag_counts["diverged"] or flag_counts["exploded"]:
             message += " A lower `lr` may help."

@@ -109,6 +109,14 @@ def mean_over_domains(
     return domain_means.reindex(columns=unit.held_out).dropna().mean(axis=1)
 
 
+def describe_setting(unit: StudyResults[Any]) -> str:
+    """Return the words that tell a unit from others on its dataset, such as "backbone raw"."""
+    setting = f"backbone {unit.display_name(unit.encoder)}"
+    if unit.names.experiment != unit.study:
+        setting += f", experiment {unit.display_name(unit.names.experiment)}"
+    return setting
+
+
 def describe_finding(unit: StudyResults[Any], sentences: Sequence[str]) -> str:
     """Return a paragraph that says what a unit ran, and then what came out of it."""
     if len(unit.held_out) == 1:
@@ -120,7 +128,6 @@ def describe_finding(unit: StudyResults[Any], sentences: Sequence[str]) -> str:
     n_seeds = len(unit.settings.seeds)
     seeds = "1 seed" if n_seeds == 1 else f"{n_seeds} seeds"
     dataset = unit.display_name(unit.dataset)
-    backbone = unit.display_name(unit.setting)
-    opening = f"The study ran on {dataset} (backbone {backbone}), with {held_out} and {seeds}."
+    opening = f"The study ran on {dataset} ({describe_setting(unit)}), with {seeds} and {held_out}."
     outcome = " ".join(sentences) or "Too few runs have finished for an average."
     return f"{opening} {outcome}"

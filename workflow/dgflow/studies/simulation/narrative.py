@@ -23,7 +23,9 @@ def narrate(results: ReportData[SimulationResults]) -> Narrative:
     """Introduce the study, and say how often the complexity paper's bound held."""
     findings = [_describe_bound(unit) for unit in results.units]
     papers = [COMPLEXITY_PAPER, VARIANCE_PAPER]
-    return Narrative(STUDY.title, papers, [INTRODUCTION], TERMS, findings)
+    return Narrative(
+        STUDY.title, papers, [INTRODUCTION], summary_terms={}, terms=TERMS, findings=findings
+    )
 
 
 def _describe_bound(unit: SimulationResults) -> str:

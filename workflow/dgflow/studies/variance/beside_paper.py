@@ -83,9 +83,13 @@ def _describe_differences(unit: VarianceResults) -> str:
         differences.append("Its backbone is not the paper's.")
     if not unit.settings.finetune:
         differences.append("It trains a two-layer network on frozen features, without fine-tuning.")
-    if unit.settings.search:
-        names = ", ".join(unit.settings.search)
-        differences.append(f"It has its own values for the hyperparameters: {names}.")
+    for name, entry in unit.settings.search.items():
+        if isinstance(entry, float):
+            differences.append(f"It fixes the hyperparameter {name} at {entry:g}.")
+        else:
+            differences.append(f"It searches other values of the hyperparameter {name}.")
+    if unit.settings.precision == "bfloat16":
+        differences.append("It computes in half precision (bfloat16).")
     if changed_settings := describe_changed_settings(unit, VarianceSettings(), TRAINING_SETTINGS):
         differences.append(changed_settings)
     return describe_differences(unit, published.DOMAINS[unit.dataset], differences)

@@ -10,6 +10,7 @@ from dgflow.studies.shared.published import mean_on_held_out
 from dgflow.studies.shared.results import ReportData
 from dgflow.studies.shared.summaries import describe_finding, mean_over_domains, rule_name
 from dgflow.studies.variance import published
+from dgflow.studies.variance.claims import WEIGHTING_CORRECTION
 from dgflow.studies.variance.results import NOT_APPLICABLE, VarianceResults
 from dgflow.studies.variance.study import STUDY
 
@@ -20,8 +21,7 @@ INTRODUCTION = (
 )
 NOTHING_PUBLISHED = (
     "The paper's results are for ResNet-50, fine-tuned on the image benchmarks PACS and VLCS. This "
-    "run has neither of its built-in datasets pacs and vlcs, so no published values stand beside "
-    "the ones below."
+    "study ran on neither of dgflow's built-in copies of them, so no published values are shown."
 )
 
 TERMS = {
@@ -33,19 +33,17 @@ TERMS = {
     "risk": "A model's mean loss on a domain, or on a mixture of domains.",
 }
 
-WEIGHTING_CORRECTION = ("WeightingCorrection", "proportional")
-
 
 def narrate(results: ReportData[VarianceResults]) -> Narrative:
     """Introduce the study, and say how each unit's penalties compare with ERM and the paper."""
     introduction = [INTRODUCTION]
     if not any(unit.dataset in published.DOMAINS for unit in results.units):
         introduction.append(NOTHING_PUBLISHED)
-    terms = TERMS | NETWORK_TERMS
+    terms = dict(TERMS)
     for unit in results.units:
         terms |= {f"{rule_name(rule)} selection": SELECTION_TERMS[rule] for rule in unit.rules}
     findings = [describe_finding(unit, _describe_scores(unit)) for unit in results.units]
-    return Narrative(STUDY.title, [VARIANCE_PAPER], introduction, terms, findings)
+    return Narrative(STUDY.title, [VARIANCE_PAPER], introduction, NETWORK_TERMS, terms, findings)
 
 
 def _describe_scores(unit: VarianceResults) -> list[str]:
