@@ -427,7 +427,7 @@ def test_a_class_above_the_overall_accuracy_is_not_called_weak(models, evaluate)
     labels[np.flatnonzero(labels == first)[:1]] = second
     labels[np.flatnonzero(labels == first)[1:]] = third
     summary = " ".join(evaluate("blobs", features, labels)["summary"])
-    assert re.search(rf"lowest accuracy are '{third}' \([^)]*\)\.", summary)
+    assert re.search(rf"lowest on '{third}' \([^)]*\)\.", summary)
 
 
 @pytest.mark.filterwarnings("ignore::dgflow.ShiftWarning")

@@ -156,7 +156,7 @@ class ColumnChecks:
         to_keep = list_setting("keep_columns", self._reading.keep_columns, names)
         self._reading.problems.add(
             f"{_the_columns(names)} {doubt}",
-            f"{remedy} To use the values as they are, set {to_keep}.",
+            f"{remedy} To keep the values as features, unchanged, set {to_keep}.",
         )
 
     def _to_ignore(self, positions: Sequence[int]) -> str:
@@ -174,10 +174,10 @@ class ColumnChecks:
         is_unnamed = not self._name_kinds.keys() >= set(positions)
         if len(positions) == 1 and positions[0] in self._name_kinds and not self._has_role("id"):
             remedy += (
-                f", or use them as row identifiers with {self._to_give_role('id', positions[0])}"
+                f". To use them as row identifiers, set {self._to_give_role('id', positions[0])}"
             )
         elif is_unnamed and len(positions) == 1 and not self._has_role("text"):
-            remedy += f", or read them as text with {self._to_give_role('text', positions[0])}"
+            remedy += f". To read them as text, set {self._to_give_role('text', positions[0])}"
         doubt = "may hold row identifiers, because nearly all values are different"
         if is_unnamed:
             doubt = "may hold identifiers or free text, because nearly all values are different"

@@ -43,12 +43,15 @@ def add_classes(findings: Findings, predictions: Predictions) -> None:
 
     overall_accuracy = predictions.is_correct.mean()
     worst = [
-        f"'{entry['name']}' ({entry['accuracy']:.0%} of {entry['examples']:,})"
+        (
+            f"'{entry['name']}' ({entry['accuracy']:.0%} of "
+            f"{format_count(entry['examples'], 'example')})"
+        )
         for entry in entries[:N_CLASSES_NAMED]
         if entry["accuracy"] < overall_accuracy
     ]
     if worst:
-        findings.sentences.append(f"The classes with the lowest accuracy are {join_names(worst)}.")
+        findings.sentences.append(f"By class, accuracy is lowest on {join_names(worst)}.")
     absent = [f"'{names[label]}'" for label in range(n_known) if label not in by_class]
     if absent:
         findings.notes.append(

@@ -48,7 +48,7 @@ def describe(verdict: Verdict, expectation: Expectation | None, metric: Metric) 
                 "These labels are not enough to compare the score with the model's expected "
                 f"range. {expectation}"
             )
-        return f"The model's expected range is too wide to be useful. {expectation}"
+        return f"The model has no useful expected range. {expectation}"
 
     assert expectation.low is not None and expectation.high is not None
     ends = format_range([expectation.low, expectation.high], metric)

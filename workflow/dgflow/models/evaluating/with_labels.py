@@ -230,8 +230,8 @@ def _describe_known_domains(domains: Names, saved: SavedModel) -> list[str]:
     if not known:
         return []
     return [
-        f"The model was trained on other examples from {join_names(known, 3)}, so it may do worse "
-        "on a new domain than it does here."
+        f"The model was trained on data from {join_names(known, 3)}. It may do worse on a new "
+        "domain than on those."
     ]
 
 
