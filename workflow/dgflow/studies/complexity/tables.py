@@ -38,9 +38,9 @@ def complexity_accuracy(results: ReportData[ComplexityResults]) -> Table:
                     runs, "ood_accuracy", unit, domains, unit.settings.spread
                 )
                 rows.append([unit.setting, heading, method.algorithm, *scores.entries])
-    notes = coverage_notes(results)
+    caveats = coverage_notes(results)
     if any("oracle" in unit.rules for unit in results.units):
-        notes.append(ORACLE_NOTE)
+        caveats.append(ORACLE_NOTE)
     return Table(
         title=f"Held-out accuracy of each algorithm on {results.dataset_title}",
         caption=(
@@ -51,5 +51,5 @@ def complexity_accuracy(results: ReportData[ComplexityResults]) -> Table:
         columns=["Backbone", "Selection", "Algorithm", *domains, "Average", "Worst"],
         rows=rows,
         heading_columns=2,
-        notes=notes,
+        caveats=caveats,
     )

@@ -86,9 +86,9 @@ def linear_selection(results: ReportData[LinearResults]) -> Table:
         rows.append(row)
 
     labels = " or ".join(sorted({unit.scale.label for unit in results.units}, key=str.lower))
-    notes = [ORACLE_NOTE] if "oracle" in rules else []
+    caveats = [ORACLE_NOTE] if "oracle" in rules else []
     if "mae" in metrics:
-        notes.append("Each MAE is in the units of its own dataset's label.")
+        caveats.append("Each MAE is in the units of its own dataset's label.")
     return Table(
         title="Domain-wise against instance-wise selection of C",
         caption=(
@@ -100,7 +100,7 @@ def linear_selection(results: ReportData[LinearResults]) -> Table:
         ),
         columns=columns,
         rows=rows,
-        notes=notes,
+        caveats=caveats,
         ranks_across=True,
     )
 
@@ -150,9 +150,9 @@ def linear_by_domain(results: ReportData[LinearResults]) -> Table:
             rows.append([*heading, "log₂ C", *log2_c_entries, *blanks])
             c_rows.append([*heading, "C", *c_entries, *blanks])
 
-    notes = coverage_notes(results)
+    caveats = coverage_notes(results)
     if any("oracle" in unit.settings.selection for unit in results.units):
-        notes.append(ORACLE_NOTE)
+        caveats.append(ORACLE_NOTE)
     return Table(
         title=f"{results.units[0].model_title} on {results.dataset_title}, by held-out domain",
         caption=(
@@ -163,7 +163,7 @@ def linear_by_domain(results: ReportData[LinearResults]) -> Table:
         columns=["Backbone", "Selection", "Score", *domains, "Average", "S.d.", "Worst"],
         rows=rows,
         heading_columns=1,
-        notes=notes,
+        caveats=caveats,
         csv_only_rows=c_rows,
     )
 

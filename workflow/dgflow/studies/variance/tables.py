@@ -46,7 +46,7 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
     """Return the variance paper's Table 1, with the held-out score added."""
     domains = results.held_out
     rows: list[list[Entry]] = []
-    notes = coverage_notes(results)
+    caveats = coverage_notes(results)
     for unit in results.units:
         runs = unit.selections()
         score_names = {unit.id_column: "in-distribution", unit.ood_column: "held-out"}
@@ -58,9 +58,9 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
             heading = [unit.setting, f"{rule_name(rule)} selection", score_names[column]]
             rows.append([*heading, method.algorithm, method.batches, *scores.entries])
         if unit.has_equal_domains:
-            notes.append(f"With {unit.setting}, {NOT_APPLICABLE}.")
+            caveats.append(f"With {unit.setting}, {NOT_APPLICABLE}.")
     if any("oracle" in unit.rules for unit in results.units):
-        notes.append(ORACLE_NOTE)
+        caveats.append(ORACLE_NOTE)
 
     scale = results.scale
     label_columns = ["Backbone", "Selection", scale.metric.heading, "Method", "Batches"]
@@ -75,7 +75,7 @@ def variance_accuracy(results: ReportData[VarianceResults]) -> Table:
         columns=[*label_columns, *domains, "Average", "Worst"],
         rows=rows,
         heading_columns=3,
-        notes=notes,
+        caveats=caveats,
     )
 
 
