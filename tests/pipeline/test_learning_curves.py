@@ -151,3 +151,18 @@ def test_tensorboard_explains_a_missing_table_a_wrong_one_and_a_missing_package(
     monkeypatch.setattr("dgflow.cli.tensorboard.find_spec", lambda name: None)
     with pytest.raises(DgflowError, match=r"\[tensorboard\]"):
         tensorboard(Path("other.csv"))
+
+
+def test_each_value_of_an_ablation_has_its_own_curves(project):
+    np.savez("toy.npz", **blobs(sizes=(20, 20, 30)))
+    study = experiment("compare", methods=["CORAL"], held_out=["a"], **QUICK)
+    run_here(
+        config_for("toy.npz", study | {"ablate": {"CORAL.gamma": [0, 2.5]}}), "learning_curves"
+    )
+    curves = by_term(listing("learning_curves"))
+    for gamma in (0, 2.5):
+        terms = curves.loc[f"CORAL (gamma={gamma})"]
+        assert len(terms) == len(curves.loc["CORAL"])
+        np.testing.assert_allclose(
+            terms.risk + gamma * terms.penalty, terms.training_loss, rtol=1e-5
+        )

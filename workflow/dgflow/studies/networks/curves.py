@@ -28,11 +28,10 @@ def _curves_of_unit(unit: NetworkResults[Any]) -> pd.DataFrame:
     # Only a comparison names its splits. In other studies the held-out domains identify one.
     name_of_split = {split: name for name, split in unit.splits.items()}
     rows = []
-    for run in unit.runs:
+    for run, (algorithm, batches) in unit.runs_with_methods():
         held_out = " + ".join(run.split.test)
         split = name_of_split.get(run.split, held_out)
         kind = "curve" if run.settings.is_curve else "sweep"
-        algorithm, batches = unit.method_of(run)
         for point in _points_of_run(run, metric):
             rows.append((split, held_out, run.seed, kind, algorithm, batches, *point))
     return pd.DataFrame(rows, columns=[*RUN_COLUMNS, *POINT_COLUMNS])

@@ -172,6 +172,11 @@ class NetworkResults(StudyResults[ExperimentT]):
         """Return the algorithm and the kind of batch under which a run appears in `methods`."""
         return run.settings.algorithm.name, run.settings.batching.kind
 
+    def runs_with_methods(self) -> Iterator[tuple[NetworkRun, tuple[str, str]]]:
+        """Yield each run that has learning curves, with its method's name and kind of batch."""
+        for run in self.runs:
+            yield run, self.method_of(run)
+
     @property
     def id_column(self) -> str:
         """The name of the column of in-distribution scores, "id_accuracy" or "id_mae"."""
