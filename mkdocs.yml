@@ -84,6 +84,7 @@ nav:
           - docs/how-to/onnx.md
       - Develop a method:
           - docs/how-to/own-algorithm.md
+          - docs/how-to/learning-curves.md
           - docs/how-to/own-estimator.md
           - docs/how-to/port-from-domainbed.md
           - docs/how-to/ablations.md

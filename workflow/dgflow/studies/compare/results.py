@@ -327,6 +327,16 @@ class CompareResults(NetworkResults[CompareExperiment]):
         method = self.method_spec(run)
         return method.algorithm, method.batches
 
+    def runs_with_methods(self) -> Iterator[tuple[NetworkRun, tuple[str, str]]]:
+        yield from super().runs_with_methods()
+        for ablation in self.ablations:
+            method = ablation.method
+            for value, run_name in zip(ablation.values, ablation.run_names, strict=True):
+                text = f"{value:.15g}" if isinstance(value, float) else value
+                name = f"{method.algorithm} ({ablation.hyperparameter}={text})"
+                for run in self.of_ablation(method, [run_name]).runs:
+                    yield run, (name, method.batches)
+
     def selected(self, rules: Sequence[str] | None = None) -> Iterator[Snapshot]:
         for model in self.selected_models:
             if isinstance(model.run, NetworkRun):
