@@ -140,13 +140,13 @@ def _summarise(pooled_claim: PooledClaim) -> str:
     claim = pooled_claim.evidence.claim
     interval = pooled_claim.interval
     opening = (
-        f"{claim.statement} {pooled_claim.verdict.capitalize()} across {pooled_claim.n_datasets} "
-        "datasets"
+        f"{pooled_claim.verdict.capitalize()} across {pooled_claim.n_datasets} datasets: "
+        f'"{claim.statement}"'
     )
     if math.isnan(interval.low):
-        return f"{opening}, since a verdict {pooled_claim.describe(interval)}."
+        return f"{opening} A verdict {pooled_claim.describe(interval)}."
     unit = POINTS if claim.unit == POINTS else f"in {claim.unit}"
     return (
-        f"{opening}: the typical effect is {interval.effect:+z.{DECIMALS}f} {unit} "
-        f"({pooled_claim.describe(interval)})."
+        f"{opening} The typical effect is {interval.effect:+z.{DECIMALS}f} {unit} "
+        f"(confidence interval {pooled_claim.describe(interval)})."
     )

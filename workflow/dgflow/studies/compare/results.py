@@ -251,10 +251,6 @@ class CompareResults(NetworkResults[CompareExperiment]):
                 rows.append([method, self.split_name(run), " ".join(flags)])
         return pd.DataFrame(rows, columns=["name", "held_out", "flags"])
 
-    def headline(self) -> str:
-        """Return no line, since the recommendation takes its place."""
-        return ""
-
     def caveats(self) -> list[str]:
         notes = StudyResults.caveats(self)
         if self.settings.is_forward:

@@ -295,24 +295,6 @@ class NetworkResults(StudyResults[ExperimentT]):
             )
         return notes
 
-    def headline(self) -> str:
-        """Return the mean held-out score of the best method and of ERM, as one line."""
-        selections = self.selections(self.rules[:1])
-        selections = selections[~selections.algorithm.isin(self.lacking_sources)]
-        if selections.empty:
-            return ""
-        means = selections.groupby(["algorithm", "batches"])[self.ood_column].mean()
-        best_method = self.scale.points(means).idxmax()
-        methods = [best_method]
-        for algorithm, batches in means.index:
-            if algorithm == "ERM" and (algorithm, batches) != best_method:
-                methods.append((algorithm, batches))
-        parts = []
-        for algorithm, batches in methods:
-            name = self.method_name(self.display_name(algorithm), batches, " ")
-            parts.append(f"{name} {self.scale.format(means[algorithm, batches])}")
-        return f"best {', '.join(parts)}"
-
     def predictions(self) -> Iterator[Predictions]:
         for snapshot in self.selected():
             examples = snapshot.examples("predictions")

@@ -43,9 +43,9 @@ REPORT_ITEMS = (
         in_report="first",
         title="The effect behind each claim",
         caption=(
-            "Bars are intervals on these domains, over seeds and, for effects in points, over test "
-            "examples. A claim is supported if its bar lies wholly on the side of the threshold to "
-            "which the arrowhead points."
+            "Each marker is the effect that was measured for a claim, and its bar is a confidence "
+            "interval. The arrowhead stands at the claim's threshold, and points to the side on "
+            "which the claim is true. A claim is supported if its whole bar lies on that side."
         ),
     ),
 )

@@ -131,7 +131,7 @@ class StudyResults(Generic[ExperimentT]):
 
     Each study has a subclass, which its `ReportCode.results` names. The subclass sets
     `experiment_class` and reads `files`. To appear in the tables that all studies share, it
-    overrides `headline`, `predictions` and `flags`.
+    overrides `predictions` and `flags`.
 
     Parameters
     ----------
@@ -261,10 +261,6 @@ class StudyResults(Generic[ExperimentT]):
                 f"By train_fraction, {self.names.experiment} trains on only {join_names(subsets)}."
             )
         return notes
-
-    def headline(self) -> str:
-        """Return the held-out scores as one line for the terminal, or "" for no line."""
-        return ""
 
     def predictions(self) -> Iterator[Predictions]:
         """Yield the predictions of each selected model on its held-out domain."""

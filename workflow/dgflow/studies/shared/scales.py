@@ -59,10 +59,6 @@ class ScoreScale:
         """Return the score of each predicted class or value. Their mean is the metric."""
         return EXAMPLE_SCORES[self.metric.name](labels, predicted)
 
-    def format(self, score: float) -> str:
-        """Return a score as text without its unit, such as "85.2" or "21,340"."""
-        return self.metric.format_value(score, with_unit=False)
-
     def number(self, score: float, spread: float | None = None, n: int | None = None) -> Number:
         """Return a score as an entry of a table, which is marked if it is the best."""
         factor = self.metric.display_factor
