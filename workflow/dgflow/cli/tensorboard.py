@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dgflow.core.errors import DgflowError
+from dgflow.core.names import format_count
 
 DEFAULT_TABLE = Path("results/tables/learning_curves.csv")
 EVENTS_FOLDER = Path("results/tensorboard")
@@ -18,7 +19,7 @@ def set_up_tensorboard(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default=DEFAULT_TABLE,
         metavar="TABLE",
-        help=f"the table of learning curves; by default {DEFAULT_TABLE}",
+        help=f"the table of learning curves (default: {DEFAULT_TABLE})",
     )
     parser.set_defaults(handler=lambda options: tensorboard(options.table))
 
@@ -28,7 +29,7 @@ def tensorboard(table: Path) -> int:
     if find_spec("tensorboard") is None:
         raise DgflowError(
             "this command needs the package tensorboard. Install it with "
-            "`pip install '.[tensorboard]'` in dgflow's own folder."
+            "`pip install '.[tensorboard]'` in dgflow's source folder."
         )
     if not table.is_file():
         raise DgflowError(
@@ -38,7 +39,6 @@ def tensorboard(table: Path) -> int:
     from dgflow.studies.networks.event_files import write_event_files
 
     n_trials = write_event_files(table, EVENTS_FOLDER)
-    trials = "1 trial" if n_trials == 1 else f"{n_trials:,} trials"
-    print(f"Wrote the curves of {trials}. To view them, run:")
+    print(f"Wrote the curves of {format_count(n_trials, 'trial')}. To view them, run:")
     print(f"  tensorboard --logdir {EVENTS_FOLDER}")
     return 0
