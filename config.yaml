@@ -1,5 +1,5 @@
 # dgflow's defaults. Your own config is merged over this one: mappings are merged, and lists
-# are replaced. docs/configuration.md describes every key.
+# are replaced. docs/reference/configuration.md describes every key.
 
 data_dir: data # downloads go here
 device: auto # auto, cpu or cuda

@@ -42,7 +42,7 @@ class RealData:
     def path(self, name: str) -> Path:
         """Return the absolute path of a file in the folder, or raise `MissingData`."""
         if not self.folder or not (self.folder / name).exists():
-            raise MissingData(f"DGFLOW_TEST_DATA does not hold {name}; see docs/performance.md")
+            raise MissingData(f"DGFLOW_TEST_DATA does not hold {name}")
         return (self.folder / name).resolve()
 
     def pacs_images(self) -> list[Path]:

@@ -1,4 +1,4 @@
-# The tutorial of docs/time.md, on bike.csv.gz from the folder `tables` of DGFLOW_TEST_DATA.
+# The tutorial of docs/tutorials/time.md, on bike.csv.gz from the folder `tables` of DGFLOW_TEST_DATA.
 
 datasets:
   bike:

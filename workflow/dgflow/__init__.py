@@ -1,6 +1,6 @@
 """Compare methods of domain generalization, and use the models that result.
 
-docs/python.md describes the names that this package exports.
+docs/reference/python.md describes the names that this package exports.
 """
 
 import importlib

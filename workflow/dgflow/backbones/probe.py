@@ -20,7 +20,7 @@ PROBE_TEXT = "Dr. Müller's café wasn't OPEN on 3 May:  what a well-meant, unfo
 MAX_FEATURES_KEPT = 512
 
 TOLERANCE = 0.005
-"""Probes that are further apart than this differ by more than rounding; see docs/datasets.md."""
+"""Probes that are further apart than this differ by more than rounding."""
 
 
 def to_probe(features: NDArray[np.float32]) -> list[float]:

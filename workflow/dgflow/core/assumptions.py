@@ -6,7 +6,7 @@ The command line imports this module, so it imports no library.
 from typing import Literal, get_args
 
 Assumption = Literal["column_order", "extra_pages", "dark_images", "huge_values", "other_version"]
-"""docs/models.md says what each of these means."""
+"""docs/reference/models.md says what each of these means."""
 
 ASSUMPTIONS: tuple[Assumption, ...] = get_args(Assumption)
 

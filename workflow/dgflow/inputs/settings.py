@@ -1,4 +1,4 @@
-"""The schema of the config's `datasets` and `backbones`, as docs/configuration.md describes."""
+"""The schema of the config's `datasets` and `backbones`. See docs/reference/configuration.md."""
 
 import codecs
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The settings of a comparison that its methods read. docs/configuration.md describes each."""
+"""The settings of a comparison that its methods read. See docs/reference/configuration.md."""
 
 from typing import Annotated, Literal
 

@@ -96,7 +96,7 @@ class Calibration:
 
 @dataclass(frozen=True, kw_only=True)
 class SavedModel(Record):
-    """The header of an exported model. docs/models.md describes each field.
+    """The header of an exported model. docs/reference/model-file.md describes each field.
 
     The file's arrays are those of the backbones, of the preprocessing and of the predictor, in the
     order in which an example passes through them. `method_kind` says which class of predictor

@@ -1,4 +1,4 @@
-"""The settings that every study of networks has. docs/configuration.md describes each."""
+"""The settings that every study of networks has. docs/reference/configuration.md describes each."""
 
 from typing import Annotated, Any, Literal, Self
 

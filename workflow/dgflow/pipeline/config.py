@@ -49,7 +49,7 @@ class AlgorithmEntry(Strict):
 
 
 class Config(Strict):
-    """The whole config. docs/configuration.md explains each key."""
+    """The whole config. docs/reference/configuration.md explains each key."""
 
     data_dir: Name = "data"
     device: Literal["auto", "cpu", "cuda"] = "auto"

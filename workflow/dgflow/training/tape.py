@@ -1,7 +1,7 @@
 """A CPU's counterpart of a CUDA graph: a list of operations to run again on the same memory.
 
 A small network spends much of each step in Python, autograd and vmap, and a replay skips all three.
-docs/performance.md has the measured gain.
+docs/explanation/performance.md has the measured gain.
 
 This module relies on three private parts of torch: `TorchDispatchMode`, its
 `_should_skip_dynamo`, and an operator's `_schema`. Check them first if a new torch breaks training.

@@ -133,7 +133,7 @@ def _promises(saved: SavedModel) -> list[str]:
 
 
 def _metadata(saved: SavedModel, inputs: list[Port]) -> dict[str, Any]:
-    """Return the entries of the file's metadata, as docs/onnx.md lists them."""
+    """Return the entries of the file's metadata, as docs/reference/model-file.md lists them."""
     categories = {column.name: column.categories for column in named_columns(saved)}
     metadata = {
         "method": saved.method,

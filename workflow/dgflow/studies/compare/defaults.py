@@ -31,7 +31,7 @@ class Comparison:
 
 
 def default_comparison(survey: Survey) -> Comparison:
-    """Return the comparison that suits a dataset. docs/compare.md and text.md give the reasons."""
+    """Return the comparison that suits a dataset. docs/explanation/candidates.md says why."""
     if survey.has_text:
         return _comparison_for_text(survey)
     # Only a dataset of feature vectors has a width. Images need a network.

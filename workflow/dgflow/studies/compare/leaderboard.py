@@ -54,7 +54,7 @@ COLUMNS = [
     "failed_runs",
     "beats_guessing",
 ]
-"""The columns of leaderboard.csv, which docs/outputs.md describes."""
+"""The columns of leaderboard.csv, which docs/reference/comparisons.md describes."""
 
 
 class Leaderboard(PairedScores):

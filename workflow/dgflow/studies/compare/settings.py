@@ -1,4 +1,4 @@
-"""The settings of the study `compare`. docs/configuration.md describes each."""
+"""The settings of the study `compare`. docs/reference/configuration.md describes each."""
 
 from collections import Counter
 from typing import Annotated, Any, Literal, Self

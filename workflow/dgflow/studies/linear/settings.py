@@ -1,4 +1,4 @@
-"""The config keys of the study `linear`. docs/configuration.md explains each of them."""
+"""The config keys of the study `linear`. docs/reference/configuration.md explains each of them."""
 
 from typing import Annotated, Literal, Self
 

@@ -9,7 +9,7 @@ from dgflow.experiments.settings import Experiment
 
 
 class SimulationSettings(Strict):
-    """The study's settings and their defaults, which docs/configuration.md describes."""
+    """The study's settings, which docs/reference/configuration.md describes."""
 
     domain_counts: Choices[Annotated[int, Field(ge=2, le=100_000)]] = [3, 10, 30, 100, 300, 1000]
     domain_sizes: Choices[Annotated[int, Field(ge=2, le=100_000)]] = [20, 200]

@@ -11,7 +11,7 @@ from dgflow.studies.shared.settings import VerdictSettings
 
 
 class VarianceSettings(NetworkSettings):
-    """The study's settings and their defaults, which docs/configuration.md describes."""
+    """The study's settings, which docs/reference/configuration.md describes."""
 
     trials: Trials = 20
     methods: Choices[Name] = ["ERM", "RVP", "VREx", "WeightingCorrection"]
