@@ -92,7 +92,7 @@ def test_tables_2_to_7_and_the_papers_numbers_beside_them(project):
     assert beside.loc["raw"].tolist() == pytest.approx(expected, abs=0.051)
     (notes,) = Path("results/tables").glob("linear_published_pacs*notes*")
     text = notes.read_text()
-    assert "not like for like" in text and "3 of 5 seeds" in text
+    assert "dino_vitb8 and dino_vits8" in text and "3 of 5 seeds" in text
 
 
 def test_odd_names_stay_text_in_every_output(project):

@@ -11,6 +11,10 @@ from PIL import Image
 from dgflow.report.table import Table
 from dgflow.report.typography import html_with_minus_signs
 
+LONG_TABLE_ROWS = 40
+LONG_FIGURE_ASPECT = 1.5
+"""A figure is long if its height is more than this many times its width."""
+
 
 @dataclass(frozen=True)
 class PageItem:
@@ -49,6 +53,14 @@ class PageItem:
     def display_width(self) -> int:
         """The width to show the figure at: half of its pixels, so that it looks sharp."""
         return Image.open(io.BytesIO(self.png)).width // 2
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the item takes a lot of scrolling to get past."""
+        if self.table:
+            return len(self.table.rows) > LONG_TABLE_ROWS
+        image = Image.open(io.BytesIO(self.png))
+        return image.height > LONG_FIGURE_ASPECT * image.width
 
 
 @dataclass(frozen=True)

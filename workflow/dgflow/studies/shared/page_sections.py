@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dgflow.report.page import PageItem, PageSection
@@ -11,7 +11,7 @@ from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.writing import make_table
 
 MAX_DATASETS_SHOWN = 3
-"""With more datasets than this, each one's own items are folded under its name."""
+"""With more datasets than this, each one's own items are folded, and so is any long item."""
 
 OWN_ADDITION = "This is dgflow's own addition."
 
@@ -47,9 +47,7 @@ def arrange_items(
     for item in sorted(items, key=_page_order):
         if item.in_report not in ("first", "model"):
             continue
-        # A figure with a row for every claim on every dataset is too long to leave open.
-        is_folded = _count_datasets([item]) > MAX_DATASETS_SHOWN
-        if page_item := _to_page_item(item, results, folder, is_folded):
+        if page_item := _to_page_item(item, results, folder):
             place = contents.top_items if item.in_report == "first" else contents.model_items
             place[item.units[0].dataset if item.per_dataset else ""].append(page_item)
 
@@ -71,7 +69,7 @@ def _make_section(
     page_items = []
     items_by_dataset = defaultdict(list)
     for item in items:
-        page_item = _to_page_item(item, results, folder, item.in_report == "folded")
+        page_item = _to_page_item(item, results, folder)
         if page_item is None:
             continue
         # The few tables that have published values stay in view.
@@ -99,10 +97,17 @@ def _page_order(item: ReportItem) -> tuple[bool, bool, str, str]:
     return is_folded, item.per_dataset, kind, item.name
 
 
-def _to_page_item(
-    item: ReportItem, results: AnyReportData, folder: Path, is_folded: bool
-) -> PageItem | None:
-    """Return an item with its table or its image, or None if the report does not show it."""
+def _to_page_item(item: ReportItem, results: AnyReportData, folder: Path) -> PageItem | None:
+    """Return an item as the page shows it, or None if it is not shown."""
+    page_item = _load_item(item, results, folder)
+    if page_item and _count_datasets([item]) > MAX_DATASETS_SHOWN and page_item.is_long:
+        return replace(page_item, folded=True)
+    return page_item
+
+
+def _load_item(item: ReportItem, results: AnyReportData, folder: Path) -> PageItem | None:
+    """Return an item with its table or its image, or None if it has neither."""
+    is_folded = item.in_report == "folded"
     origin = item.origin
     if not origin and _shows_a_paper(item, results):
         origin = OWN_ADDITION

@@ -88,7 +88,7 @@ class PaperSummary:
     setting: str = papers.SETTING
 
     @property
-    def papers(self) -> list[Paper]:
+    def tested_papers(self) -> list[Paper]:
         """The papers that the studies test."""
         tested = [paper for study in self.studies for paper in study.narrative.papers]
         return list(dict.fromkeys(tested))
@@ -117,14 +117,17 @@ def summarise_papers(studies: Sequence[AnyReportData]) -> PaperSummary | None:
     results = replace(studies[0], units=[unit for study in studies for unit in study.units])
     # The claims of all studies are judged together, because they share the significance level.
     claim_rows = list(judge_claims(results).itertuples())
-    verdicts = [row.verdict for row in claim_rows]
+    pooled_sentences = resolve_name(POOLED_SENTENCES)(results)
+    verdicts = {row.verdict for row in claim_rows}
+    if pooled_sentences:
+        verdicts |= {"supported", "contradicted", "inconclusive"}
     verdict_terms = {name: text for name, text in papers.VERDICT_TERMS.items() if name in verdicts}
     section_titles = [item.section for item in results.options.items]
     summaries = [_summarise_study(study, claim_rows) for study in studies]
     summaries.sort(key=lambda summary: section_titles.index(summary.narrative.title))
     return PaperSummary(
         studies=summaries,
-        conclusions=[*resolve_name(POOLED_SENTENCES)(results), *_count_verdicts(claim_rows)],
+        conclusions=[*pooled_sentences, *_count_verdicts(claim_rows)],
         terms=_general_terms(results, summaries),
         verdict_terms=verdict_terms,
         scope=describe_scope(results),
@@ -159,7 +162,7 @@ def _count_verdicts(claim_rows: Sequence[Any]) -> list[str]:
     if n_claims == len(claim_rows):
         return [f"Of the {n_claims} claims that this run examines, {join_names(phrases)}."]
     return [
-        f"This run examines {n_claims} claims separately on each dataset and backbone. Of those "
+        f"Each dataset and backbone has verdicts of its own, on {n_claims} claims. Of those "
         f"{len(claim_rows)} cases, {join_names(phrases)}."
     ]
 
@@ -191,8 +194,11 @@ def _describe_many_units(results: AnyReportData) -> str:
     if any(datasets):
         text += f", on {join_names(datasets, most=12)}"
     text += ". Its section of the report gives the scores of each."
-    if n_reduced := sum(bool(unit.reductions) for unit in results.units):
-        text += f" {n_reduced} of the {n_units} come from reduced runs."
+    n_reduced = sum(bool(unit.reductions) for unit in results.units)
+    if n_reduced == n_units:
+        text += " All come from reduced runs."
+    elif n_reduced:
+        text += f" Reduced runs account for {n_reduced} of them."
     return text
 
 

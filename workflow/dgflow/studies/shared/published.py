@@ -63,7 +63,7 @@ def describe_differences(
     name = f"dgflow's run ({describe_setting(unit)})"
     if not sentences:
         return f"{name} has the paper's dataset and backbone, and is not reduced."
-    return " ".join([f"{name} is not like for like.", *sentences])
+    return " ".join([f"{name} differs from the paper's.", *sentences])
 
 
 def describe_changed_settings(unit: StudyResults[Any], defaults: Any, keys: Sequence[str]) -> str:

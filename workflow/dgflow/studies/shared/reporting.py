@@ -42,6 +42,8 @@ MIN_PROBLEMS_QUOTED = 3
 MAX_PROBLEMS_QUOTED = 6
 MAX_PROBLEM_LENGTH = 300
 
+MAX_FAILURE_MESSAGES = 4
+
 
 def write_report(spec: Presentation, context: JobContext) -> None:
     """Write the report and the summary of a finished run."""
@@ -134,7 +136,7 @@ def _general_notes(results: AnyReportData) -> list[str]:
 
 
 def _describe_failures(results: AnyReportData) -> list[str]:
-    """Return a message for each unit in which the training of some run went wrong."""
+    """Return a message for each of the first few units in which some training went wrong."""
     messages = []
     for unit in results.units:
         has_failed = unit.failures.any(axis=1)
@@ -154,6 +156,10 @@ def _describe_failures(results: AnyReportData) -> list[str]:
         if flag_counts["diverged"] or flag_counts["exploded"]:
             message += " A lower `lr` may help."
         messages.append(message)
+    if len(messages) > MAX_FAILURE_MESSAGES:
+        n_shown = MAX_FAILURE_MESSAGES - 1
+        n_others = len(messages) - n_shown
+        return [*messages[:n_shown], f"Runs also failed in {n_others} other sets of results."]
     return messages
 
 

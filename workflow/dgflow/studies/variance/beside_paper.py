@@ -56,13 +56,16 @@ def variance_published(results: ReportData[VarianceResults]) -> Table:
             "Accuracy (%) on validation examples of the source domains, when the column's domain "
             "is held out. It is the mean over seeds, ± its standard error if there are several. "
             f"The average is over all {len(paper_domains)} domains. Each heading names a method "
-            "and its kind of batch. The paper calls RVP Standard Deviation and V-REx Variance, "
-            "and its Table 1 has no row for ERM."
+            "and its kind of batch. A dash marks what was not run. In the paper's Table 1, RVP is "
+            "called Standard Deviation, V-REx is called Variance, and ERM has no row."
         ),
         columns=["Method", "Batches", "Source", "Backbone", *domains, "Average"],
         rows=rows,
         heading_columns=2,
-        findings=[PAPER_SET_UP, *(_describe_differences(unit) for unit in results.units)],
+        findings=[
+            _describe_the_paper(results),
+            *(_describe_differences(unit) for unit in results.units),
+        ],
     )
 
 
@@ -75,6 +78,13 @@ def _entries(unit: VarianceResults, runs: pd.DataFrame, domains: list[str]) -> l
     if covers_the_papers_domains(unit, paper_domains):
         average = summarise_domains(runs, unit.id_column, unit, paper_domains, spread).average
     return [replace(entry, ranked=False) for entry in [*entries, average]]
+
+
+def _describe_the_paper(results: ReportData[VarianceResults]) -> str:
+    backbones = {unit.backbone for unit in results.units}
+    if "resnet50_tv" in backbones:
+        return f"{PAPER_SET_UP} The backbone resnet50_tv is that same network."
+    return PAPER_SET_UP
 
 
 def _describe_differences(unit: VarianceResults) -> str:
