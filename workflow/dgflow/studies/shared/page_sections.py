@@ -11,7 +11,7 @@ from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.writing import make_table
 
 MAX_DATASETS_SHOWN = 3
-"""With more datasets than this, each one's own items are folded, and so is any long item."""
+"""Above this number of datasets, the report folds each one's own items, and any long item."""
 
 OWN_ADDITION = "This is dgflow's own addition."
 

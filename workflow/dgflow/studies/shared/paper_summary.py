@@ -60,7 +60,7 @@ class StudySummary:
     """What a reader must know about its runs, such as that they are reduced."""
     claims: Sequence[ClaimSummary]
     overview: Sequence[str]
-    """Its findings and notes, or one paragraph in their place if it has many units."""
+    """This holds its findings and notes, or one paragraph in their place if it has many units."""
     has_many_units: bool
 
 
