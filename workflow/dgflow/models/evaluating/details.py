@@ -43,10 +43,7 @@ def add_classes(findings: Findings, predictions: Predictions) -> None:
 
     overall_accuracy = predictions.is_correct.mean()
     worst = [
-        (
-            f"'{entry['name']}' ({entry['accuracy']:.0%} of "
-            f"{format_count(entry['examples'], 'example')})"
-        )
+        f"'{entry['name']}' ({entry['accuracy']:.0%}, n = {entry['examples']:,})"
         for entry in entries[:N_CLASSES_NAMED]
         if entry["accuracy"] < overall_accuracy
     ]
