@@ -18,6 +18,7 @@ from dgflow.experiments.selected import SelectedModel, select_model
 from dgflow.experiments.unit import ExperimentUnit, MethodId, MethodSpec
 from dgflow.methods.registry import read_run
 from dgflow.networks.jobs import NetworkRun
+from dgflow.networks.values import format_value
 from dgflow.studies.compare.new_domain_factor import NewDomainFactor
 from dgflow.studies.compare.plan import DEFAULT_SEEDS, ENOUGH_SEEDS
 from dgflow.studies.compare.settings import CompareExperiment
@@ -328,8 +329,7 @@ class CompareResults(NetworkResults[CompareExperiment]):
         for ablation in self.ablations:
             method = ablation.method
             for value, run_name in zip(ablation.values, ablation.run_names, strict=True):
-                text = f"{value:.15g}" if isinstance(value, float) else value
-                name = f"{method.algorithm} ({ablation.hyperparameter}={text})"
+                name = f"{method.algorithm} ({ablation.hyperparameter}={format_value(value)})"
                 for run in self.of_ablation(method, [run_name]).runs:
                     yield run, (name, method.batches)
 
