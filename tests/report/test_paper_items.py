@@ -61,8 +61,8 @@ def test_notes_are_beside_each_item_and_not_inside_it():
         assert not re.search(r" -\d", text)
     assert r"SVC ($\ell _{2}$)" in Path("results/tables/leaderboard_toy.tex").read_text()
     for name in ("tables/leaderboard_toy", "figures/compare_differences_toy"):
-        assert "2 of 5 seeds" in Path(f"results/{name}.notes.txt").read_text()
-    assert "2 of 5 seeds" in listing("leaderboard_toy").Notes[0]
+        assert "Reduced run: 2 seeds" in Path(f"results/{name}.notes.txt").read_text()
+    assert "Reduced run: 2 seeds" in listing("leaderboard_toy").Notes[0]
 
 
 @pytest.mark.usefixtures("results")
