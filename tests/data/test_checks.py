@@ -187,7 +187,7 @@ def test_copies_reach_the_summary_the_table_and_the_reports_first_screen():
     page = Path("results/report.html").read_text()
     places = Path("results/summary.txt").read_text(), page[: page.index("<h2")]
     for text in (*places, " ".join(listing("data_problems").Detail)):
-        assert "6 examples are linked as copies of each other" in text
+        assert "6 examples are copies of each other" in text
         assert "labels that conflict, such as a/cat/1.png and a/dog/conflict.png" in text
         assert "None were found" not in text
 
@@ -216,7 +216,7 @@ def test_a_domain_of_nothing_but_copies_does_not_vanish_silently():
 def test_a_group_in_two_domains_is_warned_of():
     groups = np.where(TABLE.index % 12 == 0, "both", "")
     assert surveyed(saved(group=groups), duplicates="allow").warnings == [
-        "these groups link a held-out domain to the sources: both"
+        "these groups span several domains, which leaks the held-out domain: both"
     ]
 
 

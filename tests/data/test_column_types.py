@@ -320,7 +320,7 @@ def test_a_column_without_any_value_gets_a_warning():
 @pytest.mark.parametrize("role", ["domain", "label"])
 def test_a_marker_that_is_taken_as_a_name_gets_a_warning(role):
     (warning,) = surveyed(saved(**{role: ["NA", "EU"]})).warnings
-    assert warning.startswith("'NA' is taken as")
+    assert warning.startswith("'NA' is read as")
 
 
 def test_a_dot_among_classes_may_mark_a_missing_label():

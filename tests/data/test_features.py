@@ -134,7 +134,7 @@ def test_labels_that_could_be_in_two_places_are_not_guessed(save):
 def test_a_domains_file_of_another_kind_is_not_lost_silently(other):
     each_domain(by_split)
     (DATA / other).write_text("label,0,1,2,3")
-    assert f"{other} is passed over" in refusal(DATA)
+    assert f"{other} is skipped" in refusal(DATA)
 
 
 def test_files_without_headers_must_be_equally_wide():
@@ -147,7 +147,7 @@ def test_a_second_sheet_of_rows_is_not_lost_silently():
     with pd.ExcelWriter("t.xlsx") as book:
         TABLE.to_excel(book, sheet_name="May")
         TABLE.to_excel(book, sheet_name="June")
-    assert "the sheet 'May' is read, and not June" in refusal("t.xlsx")
+    assert "the sheet 'May' of t.xlsx is read, and not June" in refusal("t.xlsx")
 
 
 @pytest.mark.parametrize("column", ["path", "image", "file_name", "features", "group", "id"])

@@ -172,7 +172,7 @@ def test_each_file_has_its_own_encoding_unless_one_is_named():
 def test_texts_outside_a_class_folder_stop_a_run():
     strays = {f"c/{number}.txt": b"It has no class." for number in range(6)}
     write_files(Path("data"), text_files(sentences()) | strays)
-    assert "6 of 54 files (.txt) are passed over" in refusal("data")
+    assert "6 of 54 files (.txt) are skipped" in refusal("data")
 
 
 def test_images_with_captions_stay_images():

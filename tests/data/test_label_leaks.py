@@ -75,7 +75,7 @@ def test_a_leak_that_is_meant_becomes_a_warning():
 def test_a_category_with_many_values_for_each_class_is_only_warned_of():
     kinds = np.array(list("abcdefgh"))[np.arange(600) % 4 * 2 + BINARY]
     (warning,) = surveyed(saved(table(BINARY).assign(kind=kinds))).warnings
-    assert "'kind' decides the label" in warning
+    assert "'kind' predicts the label" in warning
 
 
 @pytest.mark.parametrize("rows_per_town", [2, 50])

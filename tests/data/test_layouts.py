@@ -277,7 +277,7 @@ def test_a_domain_of_files_that_cannot_be_read_stops_a_run(suffix, remedy):
     write_files(DATA, {n.replace(".png", suffix) if "west" in n else n: c for n, c in files})
     message = refusal(DATA)
     assert f"8 of 24 files ({suffix.lower()})" in message
-    assert "all of west" in message
+    assert "nothing of west" in message
     assert remedy in message
     survey = surveyed(DATA, **offered(message, "accept")[0])
     assert list(survey.domains) == ["north", "south"] and "8 of 24" in survey.warnings[0]
@@ -289,4 +289,4 @@ def test_a_large_share_passed_over_stops_a_run_but_sidecars_do_not():
         write_files(DATA, laid_out(pattern))
     assert not surveyed(DATA).warnings
     write_files(DATA, laid_out("{d}/loose{n}.png"))
-    assert "24 of 48 files (.png) are passed over" in refusal(DATA)
+    assert "24 of 48 files (.png) are skipped" in refusal(DATA)

@@ -156,7 +156,7 @@ def test_parts_that_sum_to_the_label_are_a_leak():
 def test_a_strong_predictor_is_only_warned_of():
     noise = np.random.default_rng(1).normal(0, 5, len(TABLE))
     (warning,) = surveyed(saved(estimate=TABLE.label + noise)).warnings
-    assert "'estimate' decides the label almost alone" in warning
+    assert "'estimate' predicts the label" in warning
 
 
 def test_a_label_that_is_an_exact_function_of_its_features_is_no_leak():

@@ -150,7 +150,7 @@ def with_pages(kind, *sizes):
 def test_a_tiff_whose_other_pages_would_be_lost_stops_a_run(sizes):
     write_files(Path("data"), FILES | {"b/cat/stack.tif": with_pages("TIFF", *sizes)})
     message = refusal("data")
-    assert "pages after the first are dropped from 1 of the images, such as b/cat/stack" in message
+    assert "1 of the images, such as b/cat/stack.tif, have several pages" in message
     assert surveyed("data", **offered(message, "accept")[0]).warnings
 
 

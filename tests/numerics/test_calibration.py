@@ -83,7 +83,7 @@ def test_the_range_of_a_loss_covers_a_new_domain_nine_times_in_ten(domains, seed
 
 @pytest.mark.parametrize(
     ("domains", "said"),
-    [(1, "there is no range"), (4, "wide because 4 test domains"), (12, "90% probability.")],
+    [(1, "there is no range"), (4, "only 4 held-out domains"), (12, "90% probability.")],
 )
 def test_few_domains_are_given_as_the_reason(domains, said):
     scores = np.ones((2, domains))

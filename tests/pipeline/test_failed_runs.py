@@ -117,7 +117,7 @@ def test_a_rate_of_100_is_flagged_counted_logged_and_told_at_the_end(capsys):
     said = "2 of 12 runs failed in compare on toy, raw (2 exploded"
     *_, failures, about_the_data = summary.split("\n\n")
     assert said in failures and said in Path("results/report.html").read_text()
-    assert "taken as classes" in about_the_data
+    assert "read as a class" in about_the_data
 
     log = capsys.readouterr().out
     for scores in read_arrays(RUN)[0]["trials"][1]["checkpoints"]:

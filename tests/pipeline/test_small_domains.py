@@ -107,7 +107,7 @@ def test_one_warning_names_and_counts_them(cli):
             "each of the 2 domains has only one group",
         ),
         ({"a": 30, "b": 1}, lambda domain, row: "", "1 of the 2 domains has only one example"),
-        ({"a": 300, "b": 3}, lambda domain, row: "", "two domains, and 1 domain with 3 examples"),
+        ({"a": 300, "b": 3}, lambda domain, row: "", "two domains, but 1 domain with 3 examples"),
     ],
 )
 def test_too_few_testable_domains_are_one_problem(sizes, group_of, cause):

@@ -68,7 +68,7 @@ def assert_tables_are_the_releases():
         if expected.name == "data_problems.csv":
             # The release did not say that it took the numbers 0, 1 and 2 for classes.
             (note,) = found.iloc[:, 2]
-            assert "which are taken as classes" in note and released.empty
+            assert "read as a class" in note and released.empty
             continue
         columns = released.columns.drop(["Notes", "note", "Interval"], errors="ignore")
         assert set(released) <= set(found)

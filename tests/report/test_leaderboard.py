@@ -130,7 +130,7 @@ def test_the_reports_lines_of_python_run_and_its_gallery_is_bounded(results):
     _, code = re.findall("<pre>(.*?)</pre>", section, re.DOTALL)
     exec(code.replace("new.npz", "toy.npz"), names := {})
     assert names["probabilities"].shape == (360, 3) and len(code.splitlines()) == 3
-    assert "trained by Plain &amp; simple" in section and "wide because 3 test domains" in section
+    assert "trained by Plain &amp; simple" in section and "only 3 held-out domains" in section
     assert 0 < section.partition("</ul>")[0].count("<li>") <= 24
 
 

@@ -36,9 +36,9 @@ def check_amount_leaks(sample: FeatureSample, decimal_mark: str, reading: Readin
     report_leaks([names[index] for index in sorted(leaks)], reading)
     if reading.feature_names and not leaks and correlations.max() > CORRELATION_OF_RELATIVE:
         reading.warnings.add(
-            f"the feature '{names[correlations.argmax()]}' decides the label almost alone (rank "
-            f"correlation {correlations.max():.2f}). Make sure that it will be known when the "
-            "model is used."
+            f"the feature '{names[correlations.argmax()]}' predicts the label almost perfectly "
+            f"(rank correlation {correlations.max():.2f}). Check that it will be available at "
+            "prediction time."
         )
 
 

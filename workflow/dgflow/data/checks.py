@@ -176,7 +176,7 @@ def _run_checks(survey: Survey, sample: FeatureSample, reading: Reading) -> None
                 check_label_leaks(sample, reading)
 
     for mismatch in count_mismatches(survey, reading):
-        reading.notes.add(f"not the published benchmark: {mismatch}")
+        reading.notes.add(f"this copy differs from the published benchmark: {mismatch}")
 
 
 def _check_names(kind: str, sizes: dict[str, int], reading: Reading) -> None:
@@ -218,10 +218,15 @@ def _warn_of_markers_as_names(survey: Survey, reading: Reading) -> None:
     for name in sorted(survey.domains.keys() & {*MISSING_MARKERS, "."}):
         to_ignore = list_setting("ignore_domains", reading.ignore_domains, [name])
         remedy = f"If it marks examples whose domain is unknown, set {to_ignore}."
-        reading.warnings.add(f"'{name}' is taken as the name of a domain", remedy)
+        reading.warnings.add(
+            f"'{name}' is read as the name of a domain, not as a missing value", remedy
+        )
     if len(survey.classes) == 2 and "unlabelled" not in reading.accept:
         for name in sorted(MISSING_MARKERS.intersection(survey.classes)):
-            reading.warnings.add(f"'{name}' is taken as a class, as there is only one other")
+            reading.warnings.add(
+                f"'{name}' is read as a class, not as a missing value, because there is only one "
+                "other class"
+            )
 
 
 def _check_missing_label_markers(classes: list[str], reading: Reading) -> None:
@@ -241,7 +246,7 @@ def _check_missing_label_markers(classes: list[str], reading: Reading) -> None:
         to_ignore = list_setting("ignore_classes", reading.ignore_classes, [name])
         reading.add_overridable_error(
             "unlabelled",
-            f"the class '{name}' may only mark examples that have no label",
+            f"the class '{name}' may be a code for a missing label",
             f"Leave those examples out with {to_ignore}.",
         )
 
@@ -277,8 +282,8 @@ def _check_shared_classes(survey: Survey, reading: Reading) -> None:
     classes = join_names(list(survey.domains[isolated[0]].counts))
     reading.add_overridable_error(
         "no_shared_class",
-        f"the domain '{isolated[0]}' shares no class with the others, so none of its own "
-        f"({classes}) can be learnt from them{_and_more(isolated)}",
+        f"the domain '{isolated[0]}'{_and_more(isolated)} shares no class with the other domains, "
+        f"so a model trained on those cannot predict its classes ({classes})",
         reading.layout_hint()
         or (
             "If the classes only have different names, match them with `rename`. Otherwise leave "

@@ -231,7 +231,8 @@ class ColumnChecks:
         if empty:
             self._reading.warnings.add(
                 f"no row has a value in {_the_columns(self._names(empty))}",
-                "If there are formulas in it, open the file in a spreadsheet and save it again.",
+                "If the cells hold formulas, open the file in a spreadsheet program and save it "
+                "again.",
             )
 
     def _report_missing_codes(self, positions: list[int]) -> None:
@@ -277,8 +278,8 @@ class ColumnChecks:
             shown = join_names([format_number(code) for code in sorted(codes)])
             self._reading.add_overridable_error(
                 "missing_codes",
-                f"the features may use {shown} for a missing value, "
-                "as the other values lie well apart",
+                f"the features may use {shown} as a code for a missing value, because the other "
+                "values are far from it",
                 "If so, set "
                 f"{self._missing_setting([(EVERY_COLUMN, code) for code in sorted(codes)])}.",
             )
@@ -291,7 +292,7 @@ class ColumnChecks:
             setting = self._missing_setting([(name, 0) for name in names])
             self._reading.notes.add(
                 f"zeros lie far below the other values in {_the_columns(names)}",
-                f"If they mean 'missing', set {setting}.",
+                f"If zero is a code for a missing value, set {setting}.",
             )
 
     def _missing_setting(self, added: Sequence[tuple[str, float]]) -> str:

@@ -14,7 +14,7 @@ from dgflow.data.rows import Rows
 KINDS = {
     "across": "identical across domains, which leaks the held-out domain",
     "labels": "identical but with labels that conflict",
-    "within": "identical within a domain, which can leak its test split",
+    "within": ("identical within a domain, which can leak its test examples"),
 }
 """Each kind of duplicate has a description, which messages use."""
 
@@ -155,13 +155,14 @@ class DuplicateIndex:
             if counts[kind]:
                 ids = join_names(first_ids[kind], MAX_IDS_SHOWN)
                 warnings.append(
-                    f"{counts[kind]:,} examples are {description}, such as {ids}. "
-                    "`duplicates: drop` leaves the copies out."
+                    f"{counts[kind]:,} examples are {description} ({ids}, for example). To leave "
+                    "the copies out, set `duplicates: drop`."
                 )
 
         if groups := self.groups_in_several_domains():
             warnings.append(
-                f"these groups link a held-out domain to the sources: {join_names(groups)}"
+                "these groups span several domains, which leaks the held-out domain: "
+                f"{join_names(groups)}"
             )
         return warnings
 

@@ -24,7 +24,7 @@ def _suggest_period(survey: Survey, reading: Reading) -> None:
     messages = reading.problems if is_refused else reading.warnings
     messages.add(
         f"each of {len(names):,} different dates, such as '{names[0]}', is a domain of its own",
-        "To cut them into longer periods, set `period: month`, or quarter or year.",
+        "To group them into longer periods, set `period: month`, or use quarter or year.",
     )
 
 

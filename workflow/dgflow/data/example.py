@@ -317,7 +317,9 @@ class Reading(ReadingOptions):
             The words by which a message refers to the example, such as "row 7".
         """
         if domain in self.ignore_domains or label in self.ignore_classes:
-            self.notes.add(f"left out as asked: {where}", topic="ignored")
+            self.notes.add(
+                f"left out by `ignore_domains` or `ignore_classes`: {where}", topic="ignored"
+            )
             return False
         if not domain:
             self._report_missing("domain", "ignore_domains", where)

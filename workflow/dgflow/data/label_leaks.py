@@ -63,7 +63,9 @@ def check_label_leaks(sample: FeatureSample, reading: Reading) -> None:
     predictors, is_easy = _find_predictors(columns, categories, rows, _are_described(names))
     if is_easy:
         listed = join_names([f"'{names[index]}'" for index in predictors])
-        reading.notes.add(f"the classes are easy to tell apart, even by one column: {listed}")
+        reading.notes.add(
+            f"the classes are easy to tell apart, even from a single column: {listed}"
+        )
         predictors = []
 
     leaks = {*_find_one_hot(columns, rows), *_find_missing_for_one_class(columns, rows)}
@@ -71,8 +73,8 @@ def check_label_leaks(sample: FeatureSample, reading: Reading) -> None:
         # A category with many values for each class, such as a species, can be an honest cause.
         if index in categories and not _is_code(columns[index], rows):
             reading.warnings.add(
-                f"the category '{names[index]}' decides the label almost alone. Make sure that it "
-                "will be known when the model is used."
+                f"the categorical column '{names[index]}' predicts the label almost perfectly. "
+                "Check that it will be available at prediction time."
             )
         else:
             leaks.add(index)
@@ -106,7 +108,7 @@ def _describe(names: Sequence[str]) -> str:
     """Return a message that these columns give the label away."""
     columns = join_names([f"'{name}'" for name in names])
     subject = f"the feature {columns} gives" if len(names) == 1 else f"the features {columns} give"
-    return f"{subject} the label away, as a copy of it in another form would"
+    return f"{subject} the label away, which suggests a leak"
 
 
 def _are_described(names: Sequence[str]) -> bool:

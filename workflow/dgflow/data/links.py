@@ -128,11 +128,13 @@ class LinkFinder:
         if sample_ids:
             reasons.append(f"copies of each other (such as {sample_ids['any']})")
         if groups:
-            reasons.append(f"groups that span domains ({join_names(groups, MAX_IDS_SHOWN)})")
+            reasons.append(
+                f"members of groups that span domains ({join_names(groups, MAX_IDS_SHOWN)})"
+            )
         n_linked = sum(member.size for members in links for member in members)
         messages = [
-            f"{n_linked:,} examples are linked as {' or as '.join(reasons)}. All are still "
-            "tested on, but never by a model that was trained on a linked example."
+            f"{n_linked:,} examples are {' or '.join(reasons)}. To prevent a leak, a model is "
+            "never tested on an example whose copy or group it was trained on."
         ]
         if "labels" in sample_ids:
             messages.append(

@@ -97,10 +97,10 @@ def _guess_task(label_counts: Counter[str], reading: Reading) -> str:
             return "regression"
         if is_from_table and _is_whole_quantity(values, counts):
             remedy = "If each number is a class, set `task: classification`."
-            reading.notes.add(f"{described}, which are taken as amounts, for regression", remedy)
+            reading.notes.add(f"{described}, so the task is regression", remedy)
             return "regression"
-    remedy = "If they are amounts, such as ratings or ages, set `task: regression`."
-    reading.notes.add(f"{described}, which are taken as classes", remedy)
+    remedy = "If they are quantities, such as ratings or ages, set `task: regression`."
+    reading.notes.add(f"{described}, and each is read as a class", remedy)
     return "classification"
 
 
@@ -175,7 +175,7 @@ def _check_values(
         to_ignore = list_setting("ignore_classes", reading.ignore_classes, spellings)
         reading.add_overridable_error(
             "unlabelled",
-            f"the label {code:g} lies far from the others, and may only mark a missing value",
+            f"the label {code:g} is far from the others, and may be a code for a missing value",
             f"Leave those examples out with {to_ignore}.",
         )
 

@@ -113,16 +113,16 @@ class PixelTally:
     def about_range(self) -> str:
         """Return a message about the images that do not fit the pixel range."""
         return (
-            f"{self.misfits:,} of {self.n_high_depth:,} images with more than 8 bits decode flat "
-            f"or nearly black, such as {self.first_misfit}. Their values run from "
-            f"{self.lowest:.4g} to {self.highest:.5g}"
+            f"{self.misfits:,} of {self.n_high_depth:,} images with more than 8 bits would be "
+            f"nearly black or of one flat colour when decoded, such as {self.first_misfit}. Their "
+            f"values run from {self.lowest:.4g} to {self.highest:.5g}"
         )
 
     def about_pages(self) -> str:
         """Return a message about the images that have several pages."""
         return (
-            f"pages after the first are dropped from {self.with_pages:,} of the images, such as "
-            f"{self.first_with_pages}"
+            f"{self.with_pages:,} of the images, such as {self.first_with_pages}, have several "
+            "pages or frames, and only the first is read"
         )
 
     def suggest_range(self) -> list[float]:

@@ -35,7 +35,7 @@ def check_domain_sizes(survey: Survey, reading: Reading) -> bool:
     if len(survey.testable_domains) < 2:
         reading.add_overridable_error(
             "small_domains",
-            f"every study needs two domains, and {describe_small_domains(survey)}",
+            f"every study needs at least two domains, but {describe_small_domains(survey)}",
             "Add examples, or merge small domains with `rename`.",
         )
         if "small_domains" not in reading.accept:
@@ -49,8 +49,8 @@ def check_domain_sizes(survey: Survey, reading: Reading) -> bool:
 def small_domains_warning(survey: Survey) -> str:
     """Return the warning that names the small domains, and says what becomes of them."""
     return (
-        f"{describe_small_domains(survey)}. `compare` only trains on such domains, and the other "
-        "studies leave them out"
+        f"{describe_small_domains(survey)}. The `compare` study uses such domains only for "
+        "training, and the other studies leave them out"
     )
 
 

@@ -49,7 +49,7 @@ class TextChecks:
         reading = self._reading
         if len(reading.text_columns) > 1:
             names = ", then ".join(f"'{name}'" for name in reading.text_columns)
-            remedy = "List in `ignore_columns` any that should not be used."
+            remedy = "To leave one of them out, list it in `ignore_columns`."
             reading.notes.add(f"each example's text is joined from {names}", remedy)
 
         # Beside other features, an empty text is an ordinary missing value.
@@ -57,7 +57,8 @@ class TextChecks:
             return
         reading.warnings.add(
             f"the text is empty in {self._n_empty.total():,} of {self._sizes.total():,} examples, "
-            f"such as {self._first_empty_id}. They are kept, and a model can only guess at them"
+            f"such as {self._first_empty_id}. They are kept, but a model can only guess their "
+            "labels"
         )
         for domain, n_empty in self._n_empty.items():
             if n_empty == self._sizes[domain]:

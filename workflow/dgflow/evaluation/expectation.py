@@ -64,13 +64,15 @@ class Expectation:
         high = None
         caveat = ""
         if len(domains) == 1:
-            caveat = "One test domain cannot show how much domains differ, so there is no range."
+            caveat = (
+                "One held-out domain cannot show how much domains differ, so there is no range."
+            )
         else:
             low, high = _range_of_metric(metric, scores, np.array(sizes))
             if len(domains) < FEW_DOMAINS:
                 caveat = (
-                    f"It is wide because {len(domains)} test domains say little of how much "
-                    "domains differ."
+                    f"The range is wide because it is estimated from only {len(domains)} held-out "
+                    "domains."
                 )
         by_domain = dict(zip(domains, scores.mean(axis=0).tolist(), strict=True))
         return cls(metric.name, float(scores.mean()), low, high, RANGE_LEVEL, by_domain, caveat)

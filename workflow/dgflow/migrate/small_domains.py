@@ -33,8 +33,9 @@ def keep_testing_small_domains(survey: Survey, listing: Job) -> None:
     folder = Path(listing.parts[0].output).parent
     warning = small_domains_warning(survey)
     replacement = (
-        f"{describe_small_domains(survey)}. Such domains are tested on here, which keeps the "
-        f"results of an earlier version. To stop that and repeat those runs, delete {folder}"
+        f"{describe_small_domains(survey)}. This project still tests on such domains, so that its "
+        f"results from an earlier release stay valid. To stop testing on them, delete {folder}. "
+        "Those runs are then repeated"
     )
     survey.warnings = [replacement if line == warning else line for line in survey.warnings]
     survey.small_domains = []

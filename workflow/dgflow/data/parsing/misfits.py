@@ -153,7 +153,7 @@ def report_huge_values(
             message = f"{cell} is infinite, or too large for a 32-bit float"
             reading.problems.add(message, remedy, topic="infinite")
         else:
-            message = f"{cell}: {value!s} is so large that sums of squares overflow"
+            message = f"{cell}: {value!s} is large enough to cause numerical overflow"
             reading.add_overridable_error("huge_values", message, remedy, topic="huge")
     features[np.isinf(features)] = np.nan
 

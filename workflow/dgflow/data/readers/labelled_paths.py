@@ -314,10 +314,12 @@ def _check_subfolders(folders: list[list[str]], reading: Reading) -> None:
         and len(nested_folders) >= len(folders) / 2
     )
     if not could_be_classes:
-        remedy = "If each is one patient or video, make it the `{group}` of a `layout`."
-        reading.notes.add(f"{subject} count as their class", remedy)
+        remedy = "If each subfolder is one patient or video, mark it as `{group}` in a `layout`."
+        reading.notes.add(f"{subject} are merged into the class that contains them", remedy)
     elif all(_looks_like_batch(label, subfolder) for label, subfolder in class_subfolder_pairs):
-        reading.notes.add(f"{subject} count as their class", reading.layout_hint())
+        reading.notes.add(
+            f"{subject} are merged into the class that contains them", reading.layout_hint()
+        )
     else:
         remedy = reading.layout_hint() or (
             'Say which folders are the classes with `layout`, such as "{domain}/{label}/*".'

@@ -165,7 +165,7 @@ def check_name_readings(reading: Reading) -> None:
 
     for (role, name, other_name), path in ambiguous.items():
         message = f"the {role} of {path} is read as '{name}', but could be '{other_name}'"
-        remedy = "If it is the latter, spell out more of the `layout`."
+        remedy = "If that is what you meant, make the `layout` more specific."
         would_merge = len(chosen_by_alternative[role, other_name]) > 1
         would_divide = len(alternatives_by_chosen[role, name]) > 1
         if would_merge or would_divide:
@@ -212,7 +212,7 @@ def suggest_layouts(paths: Sequence[str]) -> str:
 
     sentence = f"Set {'; or '.join(suggestions.values())}."
     if len(paths) - len(typical_paths) >= MIN_FILES_TO_STOP:
-        sentence += " The other files then need `accept: [passed_over]`."
+        sentence += " To skip the files that do not match it, also set `accept: [passed_over]`."
     return sentence
 
 

@@ -95,12 +95,12 @@ class SkippedFiles:
             return  # The later message that no example was found is more helpful.
 
         message = (
-            f"{n_lost:,} of {n_files:,} files ({join_names(suffixes)}) are passed over, "
-            f"as {self._first_loss}"
+            f"{n_lost:,} of {n_files:,} files ({join_names(suffixes)}) are skipped. For example, "
+            f"{self._first_loss}"
         )
         lost_folders = self._wholly_lost_folders()
         if lost_folders:
-            message += f". That is all of {join_names(lost_folders)}"
+            message += f". This leaves nothing of {join_names(lost_folders)}"
         remedies = [REMEDIES[suffix] for suffix in suffixes if suffix in REMEDIES]
         remedy = " ".join(dict.fromkeys(remedies))
 
@@ -147,7 +147,7 @@ class SkippedFiles:
             self._first_loss = f"{file.path} is {file.reason}"
 
     def _note_harmless(self, file: _SkippedFile) -> None:
-        self._reading.notes.add(f"ignored, {file.reason}: {file.path}", topic=file.reason)
+        self._reading.notes.add(f"skipped {file.path}, which is {file.reason}", topic=file.reason)
 
 
 def _top_folder(path: str) -> str:

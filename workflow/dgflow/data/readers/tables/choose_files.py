@@ -54,7 +54,7 @@ def select_by_format(relative_paths: dict[Path, str], reading: Reading) -> list[
     for file in sorted(set(relative_paths) - set(selected)):
         if is_document(file) or _stem(file) in stems:
             reading.notes.add(
-                f"ignored, as the data are in other files: {relative_paths[file]}",
+                f"skipped {relative_paths[file]}, because the data is in other files",
                 topic="other kind",
             )
         else:
@@ -110,7 +110,7 @@ def _report_passed_over(file: Path, reading: Reading) -> None:
     to_ignore = list_setting("ignore_files", reading.ignore_files, [glob.escape(file.name)])
     reading.add_overridable_error(
         "passed_over",
-        f"{file.name} is passed over, as the other data are in another format",
+        f"{file.name} is skipped, because the other data files have another format",
         f"Save it in the same format as the other files, or set {to_ignore} if it holds no "
         "examples.",
         topic="other file",

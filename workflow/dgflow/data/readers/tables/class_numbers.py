@@ -72,7 +72,7 @@ class ClassNumbers:
             if len(depths) == 1 and not reading.layout:
                 layout = "*/" * (min(depths) - height) + "{label}/*"
                 remedy = f"Take the classes from the folders with `layout: {quoted(layout)}`."
-            message = f"the class numbers contradict the paths: {contradiction}"
+            message = f"the class numbers do not match the folders in the paths: {contradiction}"
             reading.add_overridable_error("class_numbers", message, remedy)
             return
 

@@ -322,13 +322,16 @@ def report_unused_images(table: ExampleTable, reading: Reading) -> None:
     layout = guess_layout_from_columns(table)
     if layout is None:
         return
-    message = f"the columns of {table.file.path.name} name the images beside it, which are not used"
+    message = (
+        f"the columns of {table.file.path.name} seem to refer to the images beside it, but those "
+        "images are not used"
+    )
     remedy = f"To use them, set `layout: {quoted(layout.pattern)}`."
     if not (reading.feature_names or reading.text_columns):
         raise DgflowError(f"{message}. {remedy}")
     if any(field in reading.feature_names for field in layout.fields):
         reading.add_overridable_error(
-            "images_unused", f"{message}: the columns are taken as features", remedy
+            "images_unused", f"{message}. The columns are read as features instead", remedy
         )
     elif "index" not in layout.fields:
         reading.notes.add(message, remedy)

@@ -53,14 +53,14 @@ def open_source(source: SourceFile, layout: PathPattern | None, reading: Reading
         other_sheets = join_names(file.other_sheets)
         reading.add_overridable_error(
             "passed_over",
-            f"of {file.path.name}, the sheet '{file.sheet}' is read, and not {other_sheets}",
+            f"only the sheet '{file.sheet}' of {file.path.name} is read, and not {other_sheets}",
             "Put all rows on one sheet, or save each sheet as a separate file.",
         )
     if isinstance(file, DelimitedFile):
         reading.has_decimal_commas |= reading.decimal == ","
         if not reading.encoding and not file.encoding.casefold().startswith(("utf", "ascii")):
             reading.notes.add(
-                f"{file.path.name} is read as {file.encoding}; `encoding` names another",
+                f"{file.path.name} is read as {file.encoding}. If that is wrong, set `encoding`",
                 topic=file.encoding,
             )
         names_a_role = count_known_columns(role_names)(file.header) > 0
