@@ -103,6 +103,8 @@ def test_config_yaml_shows_every_default_of_the_models():
     written = yaml.safe_load((ROOT / "config.yaml").read_text())
     defaults = Config(experiments=written["experiments"]).model_dump()
     catalogues = {"datasets": {}, "backbones": {}}
+    # This entry describes two datasets of the catalogue.
+    written["claims"]["same_dataset"] = {}
     assert written | catalogues == defaults
 
 

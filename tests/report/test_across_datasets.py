@@ -9,7 +9,7 @@ from scipy.stats import wilcoxon
 from dgflow.core.errors import DgflowError
 from dgflow.evaluation.pooling import datasets_needed, pooled_interval
 from dgflow.jobs.job import Spec
-from dgflow.studies.across.verdicts import pool_claim
+from dgflow.studies.shared.pooled_verdicts import pool_claim
 from dgflow.studies.shared.verdicts import Claim, Evidence
 from helpers import amounts, blobs, config_for, experiment, listing, plan_of, run_here
 

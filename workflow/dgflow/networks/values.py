@@ -8,7 +8,7 @@ import ast
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from dgflow.core.errors import config_error, suggest
 from dgflow.jobs.code import top_level_assignments
@@ -37,7 +37,7 @@ def parse_value(written: object) -> Value:
     return number
 
 
-def is_number(value: object) -> bool:
+def is_number(value: object) -> TypeGuard[float]:
     """Return whether a value is a number. A boolean does not count as one."""
     return isinstance(value, int | float) and not isinstance(value, bool)
 

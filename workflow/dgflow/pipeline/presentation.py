@@ -36,6 +36,7 @@ from dgflow.studies.shared.jobs import (
     ReportPartial,
     WriteReport,
 )
+from dgflow.studies.shared.settings import MIN_POOLED_DATASETS
 
 COMMON_SECTION = "Training and data"
 """The title of the report's section for the items that belong to no single study."""
@@ -178,7 +179,7 @@ def _list_report_items(
 ) -> list[ReportItem]:
     """Return the items that have something to show, with their section and units filled in."""
     items = []
-    if len(set(pooled_as.values())) >= across.MIN_DATASETS:
+    if len(set(pooled_as.values())) >= MIN_POOLED_DATASETS:
         pooled_units = [unit for unit in units if is_pooled(unit)]
         for item in across.REPORT_ITEMS:
             items += _assign_units(replace(item, section=across.SECTION), pooled_units)

@@ -106,7 +106,7 @@ def _parse_formula(source: str) -> Piece:
 
 def _parse_sequence(tokens: deque[str]) -> Piece:
     """Consume tokens up to the next unmatched closing brace, or to the end."""
-    pieces = []
+    pieces: list[Piece] = []
     scripts_of_last_atom: set[str] = set()
     while tokens and tokens[0] != "}":
         if tokens[0] not in ("^", "_"):

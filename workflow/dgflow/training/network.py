@@ -106,7 +106,11 @@ class LiveNetwork(Network, Trainable):
 
     @classmethod
     def of(
-        cls, model: Classifier, settings: AdamSettings, dropout: Dropout, trial: TrialInfo
+        cls,
+        model: Classifier,
+        settings: AdamSettings,
+        dropout: Dropout,
+        trial: TrialInfo | None = None,
     ) -> "LiveNetwork":
         """Wrap a model with a new Adam. `dropout` is applied to the model's features."""
         parameters = model.tuned_parameters()
@@ -114,7 +118,7 @@ class LiveNetwork(Network, Trainable):
             features=lambda x: dropout(model(x)),
             head_weight=model.head.weight,
             head_bias=model.head.bias,
-            trial=trial,
+            trial=trial or TrialInfo(),
             optimiser=Adam(parameters.values(), settings),
             _model=model,
             _dropout=dropout,

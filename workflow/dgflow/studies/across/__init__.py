@@ -1,6 +1,5 @@
-"""Judges the papers' claims across datasets, with each dataset as one observation.
+"""The tables and the forest plot of the verdicts across datasets.
 
 This is not a study with runs of its own. A study takes part by naming a function in its
-`ReportCode.pooled_evidence`. `verdicts.py` pools that evidence, and `tables.py` and `figures.py`
-present the result.
+`ReportCode.pooled_evidence`, and `shared/pooled_verdicts.py` pools and judges that evidence.
 """

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from dgflow.evaluation.intervals import Interval
 from dgflow.report.style import BLUE, colour_and_marker, grid, label
-from dgflow.studies.across.verdicts import PooledClaim, pool_claims
+from dgflow.studies.shared.pooled_verdicts import PooledClaim, pool_claims
 from dgflow.studies.shared.results import AnyReportData
 
 PANELS_ACROSS = 2

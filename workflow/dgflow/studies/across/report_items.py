@@ -4,9 +4,6 @@ from dgflow.studies.shared.jobs import ReportItem
 
 SECTION = "Across datasets"
 
-MIN_DATASETS = 3
-"""With fewer datasets than this, their own verdicts say all that there is to say."""
-
 REPORT_ITEMS = (
     ReportItem(
         name="across_datasets_effects",

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from dgflow.report.table import Entry, Number, Table
-from dgflow.studies.across.verdicts import PooledClaim, PooledComparison, pool_claims
+from dgflow.studies.shared.pooled_verdicts import PooledClaim, PooledComparison, pool_claims
 from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.verdicts import describe_points
 

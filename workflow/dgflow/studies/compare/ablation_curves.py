@@ -1,6 +1,7 @@
 """The figure of each ablation's scores against the values of its hyperparameter."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -69,7 +70,7 @@ class ValueAxis:
         """Put a tick at each value. A number goes without its label if that would overlap."""
         if self.scale == "category":
             is_crowded = len(self.labels) * max(map(len, self.labels)) > CHARACTERS_PER_AXIS
-            slant = {"rotation": 40, "ha": "right"} if is_crowded else {}
+            slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if is_crowded else {}
             axes.set_xticks(self.positions, self.labels, **slant)
             axes.set_xlim(-0.5, len(self.labels) - 0.5)
             return

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from dgflow.data.splits import Indices
 from dgflow.evaluation.metrics import Labels, Metric, Probabilities, predicted_classes
-from dgflow.evaluation.temperature import Floats
 from dgflow.experiments.unit import MethodSpec
 from dgflow.methods.base import Simplicity
 from dgflow.studies.compare.results import CompareResults
+from dgflow.theory.risk_variance import Floats
 
 
 class DomainTest(NamedTuple):

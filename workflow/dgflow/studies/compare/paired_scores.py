@@ -9,8 +9,8 @@ import pandas as pd
 
 from dgflow.evaluation.comparison import CONFIDENCE_LEVEL, Difference
 from dgflow.evaluation.intervals import Interval, paired_interval
-from dgflow.evaluation.temperature import Floats
 from dgflow.studies.compare.candidate import Candidate
+from dgflow.theory.risk_variance import Floats
 
 
 class PairedScores:

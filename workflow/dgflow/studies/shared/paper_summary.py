@@ -11,14 +11,12 @@ from typing import Any
 from dgflow.core.names import join_names
 from dgflow.studies.shared import papers
 from dgflow.studies.shared.papers import Narrative, Paper
+from dgflow.studies.shared.pooled_verdicts import summary_sentences
 from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.verdicts import describe_scope, judge_claims
 
 MAX_UNITS_IN_SUMMARY = 3
 """A study with more units than this has their scores only in its own section of the report."""
-
-# A study's package may import this one, but not the other way round.
-POOLED_SENTENCES = "dgflow.studies.across.verdicts:summary_sentences"
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,7 @@ def summarise_papers(studies: Sequence[AnyReportData]) -> PaperSummary | None:
     results = replace(studies[0], units=[unit for study in studies for unit in study.units])
     # The claims of all studies are judged together, because they share the significance level.
     claim_rows = list(judge_claims(results).itertuples())
-    pooled_sentences = resolve_name(POOLED_SENTENCES)(results)
+    pooled_sentences = summary_sentences(results)
     verdicts = {row.verdict for row in claim_rows}
     if pooled_sentences:
         verdicts |= {"supported", "contradicted", "inconclusive"}

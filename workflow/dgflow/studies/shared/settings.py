@@ -3,6 +3,9 @@
 from dgflow.core.schema import Strict
 from dgflow.experiments.settings import Experiment
 
+MIN_POOLED_DATASETS = 3
+"""With fewer datasets than this, there are no verdicts across datasets."""
+
 
 class VerdictSettings(Strict):
     """Says whether an experiment's results are judged."""

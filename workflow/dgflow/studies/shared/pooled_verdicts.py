@@ -15,8 +15,8 @@ import numpy as np
 
 from dgflow.evaluation.intervals import Interval, format_interval, paired_interval, verdict
 from dgflow.evaluation.pooling import datasets_needed, pooled_interval
-from dgflow.studies.across.report_items import MIN_DATASETS
 from dgflow.studies.shared.results import AnyReportData
+from dgflow.studies.shared.settings import MIN_POOLED_DATASETS
 from dgflow.studies.shared.verdicts import DECIMALS, POINTS, Evidence
 
 
@@ -81,7 +81,7 @@ class PooledClaim:
 
 
 def pool_claims(results: AnyReportData) -> list[PooledClaim]:
-    """Return each claim for which at least `MIN_DATASETS` datasets have evidence."""
+    """Return each claim for which at least `MIN_POOLED_DATASETS` datasets have evidence."""
     evidence_by_claim: dict[int, list[tuple[str, Evidence]]] = defaultdict(list)
     for unit in results.units:
         dataset = results.options.pooled_as.get(unit.dataset)
@@ -110,7 +110,7 @@ def pool_claim(evidence_by_unit: Sequence[tuple[str, Evidence]], alpha: float) -
                 interval = paired_interval(differences, "domains", alpha, evidence.noise_floor)
                 intervals[name][dataset].append(interval)
 
-    names = [name for name in intervals if len(intervals[name]) >= MIN_DATASETS]
+    names = [name for name in intervals if len(intervals[name]) >= MIN_POOLED_DATASETS]
     # The claim's comparisons share alpha (Bonferroni's correction).
     comparison_alpha = alpha / max(1, len(names))
     comparisons = []
