@@ -18,7 +18,7 @@ def calibration() -> None:
             cells = scores["Log loss"] + ", " + scores.ECE
             in_order = cells[["left-out domains", "random folds", "nothing"]]
             rows.append([dataset, f"`{method}`", *in_order])
-    print_table(["Data", "Method", "Left-out domains", "Random folds", "Not calibrated"], rows)
+    print_table(["Data", "Method", "Held-out domains", "Random folds", "Not calibrated"], rows)
 
 
 def warnings_of_shift() -> None:
