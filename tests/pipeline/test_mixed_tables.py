@@ -184,6 +184,26 @@ def test_a_new_row_that_has_lost_a_cell_gets_no_label(results, project):
         assert model.predict("new.csv").tolist() == ["ill", ""]
 
 
+def test_a_table_without_a_header_loses_no_row_and_needs_exactly_the_features(results, project):
+    table = patients()[FEATURES].dropna().iloc[:5].copy()
+    table.iloc[0, FEATURES.index("age")] = np.nan
+    table.to_csv("new.csv", header=False, index=False)
+    path = results / "models" / MODELS["linear"]
+    with pytest.raises(dgflow.DgflowError, match="has no header to name its columns"):
+        dgflow.load(path).predict("new.csv")
+
+    model = dgflow.load(path, accept=["column_order"])
+    with pytest.warns(UserWarning, match="seems to have no header"):
+        np.testing.assert_allclose(model.predict_proba("new.csv"), model.predict_proba(table))
+
+    # The second row has as many filled cells as the model has features.
+    table.iloc[::-1].assign(domain=["a", "", "a", "a", "a"]).to_csv(
+        "new.csv", header=False, index=False
+    )
+    with pytest.raises(dgflow.DgflowError, match=r"no header.*there are 6 and the model takes 5"):
+        model.predict("new.csv")
+
+
 @pytest.mark.parametrize("has_categories", [True, False])
 def test_the_papers_studies_standardise_a_mixed_table(project, has_categories):
     table = patients() if has_categories else patients().drop(columns=["ward", "admitted"])

@@ -18,6 +18,7 @@ from dgflow.data.free_text import TEXT_ROLE
 from dgflow.data.images import PixelRange, is_image
 from dgflow.data.parsing.column import mask_missing_codes
 from dgflow.data.readers.formats import DelimitedFile, TableFile, open_table
+from dgflow.data.readers.formats.header import is_number, looks_like_data
 from dgflow.data.readers.layout import PathPattern
 from dgflow.data.readers.tables.features import find_list_column, missing_values_of
 from dgflow.data.readers.tables.table import (
@@ -80,6 +81,11 @@ class InputSchema:
     def takes_text(self) -> bool:
         """Whether each example needs a free text, which is in the `table.text_columns`."""
         return bool(self.table.text_columns)
+
+    def knows_a_category(self, cells: Sequence[str]) -> bool:
+        """Return whether any cell is a word among the model's categories, as in a row of data."""
+        words = {cell.strip() for cell in cells if not is_number(cell)}
+        return any(not words.isdisjoint(column.categories) for column in self.columns)
 
     def require_only_text(self, source: object) -> None:
         """Raise an error if the model needs columns beside a text, which `source` cannot give."""
@@ -144,7 +150,11 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
     def score_header(cells: list[str]) -> int:
         # Each known name is worth two points, so that the right width only breaks ties.
         score = 2 * count_names(cells)
-        n_features = sum(could_be_feature(cell) for cell in cells)
+        if score == 0 and (looks_like_data(cells) or schema.knows_a_category(cells)):
+            # In a row of data, an empty cell is a feature too.
+            n_features = len(cells)
+        else:
+            n_features = sum(could_be_feature(cell) for cell in cells)
         if n_features == schema.width:
             score += 1
         return score
@@ -154,12 +164,27 @@ def open_input_table(path: Path, schema: InputSchema, warn: Warn) -> TableFile:
         raise DgflowError(f"{path} holds no examples.")
     if not isinstance(file, DelimitedFile) or schema.takes_text:
         return file
-    if count_names(file.header) == 0 and file.lacks_header:
-        if schema.feature_names:
-            schema.require_accepted_order(f"{path} has no header to name its columns")
+    starts_with_data = file.lacks_header or schema.knows_a_category(file.header)
+    if count_names(file.header) == 0 and starts_with_data:
         file.treat_header_as_data()
+        if schema.feature_names:
+            _allow_missing_header(file, schema)
         warn(f"{path} seems to have no header, so its first row is read as an example.")
     return file
+
+
+def _allow_missing_header(file: TableFile, schema: InputSchema) -> None:
+    """Raise an error unless the columns can stand for the model's named features, in order."""
+    problem = f"{file.path} has no header to name its columns"
+    # A model of a dataset without a header knows its features as "column 1" and so on.
+    has_every_name = column_keys(schema.feature_names) <= column_keys(file.header)
+    if len(file.header) != len(schema.feature_names) and not has_every_name:
+        raise DgflowError(
+            f"{problem}. They cannot be taken in order either, because there are "
+            f"{len(file.header)} and the model takes {len(schema.feature_names)} "
+            f"({join_names(schema.feature_names)}). Add a header row."
+        )
+    schema.require_accepted_order(problem)
 
 
 def match_columns(file: TableFile, schema: InputSchema) -> MatchedTable:
