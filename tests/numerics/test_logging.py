@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -66,6 +67,12 @@ def test_a_built_in_loss_is_its_logged_risk_plus_its_weighted_penalty(name):
         terms = trial.logged_terms()
         assert terms["penalty"] != 0
         assert terms["risk"] + 3 * terms["penalty"] == pytest.approx(loss, rel=1e-5)
+
+
+def test_a_number_may_come_from_numpy():
+    trial, *_ = trials_of(built_in("erm"))
+    trial.network.log(array=np.array([1.5]), flag=np.bool_(True), scalar=np.float32(2))
+    assert trial.logged_terms() == {"array": 1.5, "flag": 1, "scalar": 2}
 
 
 def misuse(network, batch, hp, state, mistake):

@@ -63,7 +63,8 @@ def config_of_the_guide(**changes):
     quick = {"steps": 10, "checkpoint_interval": 9, "hidden_units": 8, "trials": 2}
     quick |= {"held_out": ["a"], "search": {"lr": [0.02, 0.05]}}
     config["experiments"][0] |= quick | changes
-    return config | {"device": "cpu"}
+    # On rotated digits, 0 is a domain's name as well as a value of gamma.
+    return config | {"device": "cpu", "display_names": {"0": "upright"}}
 
 
 @pytest.fixture(scope="module")
@@ -155,6 +156,17 @@ def test_a_partial_report_waits_for_every_value(results):
     items = tuple(item for item in job.spec.items if item.name.startswith("ablation"))
     run_job(plan, replace(job, spec=replace(job.spec, items=items)))
     assert listing("ablations", "results/partial").empty
+
+
+def test_a_partial_report_leaves_out_a_seed_that_one_value_lacks(results):
+    plan = plan_of(config_of_the_guide())
+    job = plan_partial(plan.jobs, inspect_results(plan))
+    (runs,) = job.spec.finished_runs
+    unfinished = next(run for run in runs if run.match("seed1/CORAL_gamma_100-*"))
+    items = tuple(item for item in job.spec.items if item.name == "ablation_runs")
+    spec = replace(job.spec, items=items, finished_runs=[sorted(set(runs) - {unfinished})])
+    run_job(plan, replace(job, spec=spec))
+    assert set(listing("ablation_runs", "results/partial").seed) == {0, 2}
 
 
 def test_words_of_an_estimator_in_a_regression(table):

@@ -10,8 +10,10 @@ import pytest
 
 from dgflow.cli.tensorboard import tensorboard
 from dgflow.core.errors import DgflowError
+from dgflow.core.names import slug
 from dgflow.core.store import read_arrays
 from dgflow.networks.resume import ResumeFile
+from dgflow.report.table import listing_csv
 from helpers import (
     amounts,
     blobs,
@@ -138,6 +140,22 @@ def test_tensorboard_reads_back_the_table_and_a_second_call_replaces_the_first(
         scalars = events.Scalars(run, term)
         assert [scalar.step for scalar in scalars] == list(points.step)
         np.testing.assert_allclose([scalar.value for scalar in scalars], points.value, rtol=1e-6)
+
+
+def test_tensorboard_keeps_readable_names_and_stays_in_its_folder(project):
+    from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
+
+    names = {"experiment": "compare", "dataset": "toy", "backbone": "raw", "kind": "sweep"}
+    point = {"batches": "balanced", "seed": 0, "trial": 0, "step": 0, "term": "-log p", "value": 1}
+    table = pd.DataFrame({"algorithm": "ERM+SWAD (lr=1e-05)", "split": ["Real World", "../.."]})
+    Path("curves.csv").write_text(listing_csv(table.assign(**names, **point)))
+    tensorboard(Path("curves.csv"))
+
+    events = EventMultiplexer().AddRunsFromDirectory("results/tensorboard").Reload()
+    method = "compare/toy/raw/ERM+SWAD (lr=1e-05).balanced"
+    runs = [f"{method}/{split}/seed0/trial0" for split in ("Real World", slug("../.."))]
+    assert sorted(events.Runs()) == runs
+    assert [scalar.value for scalar in events.Scalars(runs[0], "-log p")] == [1]
 
 
 def test_tensorboard_explains_a_missing_table_a_wrong_one_and_a_missing_package(

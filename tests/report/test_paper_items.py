@@ -10,6 +10,7 @@ import pytest
 from dgflow.core.errors import DgflowError
 from dgflow.jobs.job import Spec
 from dgflow.report.table import Number, Table
+from dgflow.studies.shared.jobs import WriteReport
 from helpers import blobs, config_for, experiment, listing, plan_of, run_here
 
 DISPLAY = {
@@ -77,6 +78,16 @@ def test_notes_are_beside_each_item_and_not_inside_it():
 def test_bad_display_settings_stop_the_plan(display, message):
     with pytest.raises(DgflowError, match=message):
         run_here(comparison(**display), *TARGETS)
+
+
+@pytest.mark.usefixtures("results")
+def test_a_method_with_an_add_on_is_displayed_by_its_own_name_or_its_parts():
+    study = experiment("compare", methods=["VREx+SWAD", "CORAL+SWAD", "ERM+SWAD"])
+    names = {"VREx": "V-REx", "CORAL": "Coral", "CORAL+SWAD": "Ours"}
+    (report,) = plan_of(config_for("toy.npz", study) | {"display_names": names}).jobs.of(
+        WriteReport
+    )
+    assert report.spec.display_names == names | {"VREx+SWAD": "V-REx+SWAD"}
 
 
 def test_caveats_stay_in_the_caption_and_only_wide_tables_span_two_columns():

@@ -23,7 +23,7 @@ SCALARS = (int, float, str, type(None))
 
 
 def parse_value(written: object) -> Value:
-    """Return the number, boolean or word that a config means, given that YAML is read as text."""
+    """Return a config's value as a number, a boolean or a word. dgflow reads YAML as text."""
     if written is None or isinstance(written, bool):
         return written
     if not isinstance(written, str | int | float):
@@ -68,11 +68,11 @@ class Declaration:
         self.name = name
         self._is_common = not files
         self._distribution = ""
-        self._options: list[Any] = []
+        self._arguments: list[Any] = []
         expression = _find_in_search(name, files)
         if isinstance(expression, ast.Call):
             self._distribution = ast.unparse(expression.func).rpartition(".")[2]
-            self._options = _literal_arguments(expression)
+            self._arguments = _literal_arguments(expression)
 
     @property
     def is_integer(self) -> bool:
@@ -86,11 +86,13 @@ class Declaration:
         text = format_value(value)
         if self._takes_only_numbers:
             raise config_error(key, f"'{self.name}' takes only numbers, and '{text}' is not one.")
-        if self._distribution != "OneOf" or not self._options:
+        if self._distribution != "OneOf" or not self._arguments:
             return value
 
         options = {
-            format_value(option): option for option in self._options if isinstance(option, SCALARS)
+            format_value(option): option
+            for option in self._arguments
+            if isinstance(option, SCALARS)
         }
         if text not in options:
             advice = suggest(text, options)
@@ -103,9 +105,9 @@ class Declaration:
         if self._is_common or self._distribution in NUMERIC_DISTRIBUTIONS:
             return True
         if self._distribution == "Like":
-            return any(other_name in SPACES["other"] for other_name in self._options)
-        has_options = self._distribution in ("OneOf", "fixed") and bool(self._options)
-        return has_options and all(is_number(option) for option in self._options)
+            return any(other_name in SPACES["other"] for other_name in self._arguments)
+        has_options = self._distribution in ("OneOf", "fixed") and bool(self._arguments)
+        return has_options and all(is_number(option) for option in self._arguments)
 
 
 def _find_in_search(name: str, files: Sequence[Path]) -> ast.expr | None:

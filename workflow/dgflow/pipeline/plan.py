@@ -21,6 +21,7 @@ from dgflow.jobs.job import Jobs, Names, Spec
 from dgflow.jobs.runtime import RuntimeConfig
 from dgflow.migrate.project import accept_old_results
 from dgflow.migrate.small_domains import keep_testing_small_domains
+from dgflow.networks.algorithms import PART_NAME
 from dgflow.pipeline.config import Config, experiments_of
 from dgflow.pipeline.presentation import plan_presentation
 from dgflow.studies.registry import STUDIES
@@ -142,8 +143,15 @@ def inspect_results(plan: Plan) -> Freshness:
 
 
 def _with_joined_display_names(config: Config, units: list[UnitPlan[Any]]) -> Config:
+    """Add display names for joined backbones, and for methods with add-ons, from their parts'."""
     backbones = sorted({unit.names.backbone for unit in units if unit.names.backbone})
     joined_names = joined_display_names(backbones, config.backbones, config.display_names)
+    methods = {method.algorithm for unit in units for method in unit.methods}
+    # The name that a user gives a single file may itself contain a plus sign.
+    for method in sorted(methods - {*config.algorithms, *config.display_names}):
+        parts = PART_NAME.findall(method)
+        if any(part in config.display_names for part in parts):
+            joined_names[method] = "+".join(config.display_names.get(part, part) for part in parts)
     return config.model_copy(update={"display_names": config.display_names | joined_names})
 
 

@@ -57,7 +57,7 @@ def parse_name(name: str) -> list[Piece]:
     parts = _UNESCAPED_DOLLAR.split(name)
     if len(parts) > 1 and any(unicodedata.category(character) == "Cc" for character in name):
         raise ValueError(
-            r"has a control character, as YAML makes of \a, \b or \t between double quotes. "
+            r"has a control character. Between double quotes, YAML turns \a, \b or \t into one. "
             "Put the name in single quotes"
         )
     if _has_only_prices(parts):

@@ -15,8 +15,7 @@ from dgflow.report.maths import Piece, parse_name, plain_name
 _BEFORE_A_NAME = r"(?:^|(?<=, )|(?<= on )|(?<=^fine-tuned ))"
 _AFTER_A_NAME = r"(?=$|, | on | \(| \*$)"
 
-
-# A name is looked for in text that has been wrapped, and given its minus signs and quotation marks.
+# Wrapping and typesetting may have replaced these characters of a name, so each has a pattern.
 _VARIANTS = {" ": r"\s", "-": "[-−]", "'": "['‘]", '"': '["“]'}
 
 

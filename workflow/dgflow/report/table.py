@@ -21,7 +21,7 @@ MISSING = "–"
 ORDERED_COLUMNS = ("Method", "Algorithm", "Candidate", "Model", "Backbone", "Dataset")
 """The config's `display_order` sorts rows by the names in these columns."""
 
-_SIGNED_INTERVAL = re.compile(r"[-+][\d.]+ to [-+][\d.]+")
+_INTERVAL = re.compile(r"[-+]?[\d.]+ to [-+]?[\d.]+")
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,9 @@ class Table:
         They are shown wherever `notes` are, and also end the caption in LaTeX and Markdown.
     csv_only_columns : sequence of str
         The names of those columns that only the CSV file has.
+    literal_columns : sequence of str
+        The columns whose text is not a name, and so is never replaced by a display name. For
+        example, a hyperparameter's value 0 must not be taken for a domain that is called 0.
 
     Examples
     --------
@@ -121,6 +124,7 @@ class Table:
     findings: Sequence[str] = ()
     caveats: Sequence[str] = ()
     csv_only_columns: Sequence[str] = ()
+    literal_columns: Sequence[str] = ()
 
     @property
     def legend(self) -> str:
@@ -140,11 +144,14 @@ class Table:
 
     def renamed(self, names: DisplayNames) -> "Table":
         """Return a copy that uses the config's `display_names` in its header and rows."""
+
+        def rename(column: str, entry: Entry) -> Entry:
+            if isinstance(entry, Number) or column in self.literal_columns:
+                return entry
+            return names.show(entry)
+
         columns = [names.show(name) for name in self.columns]
-        rows = [
-            [names.show(entry) if isinstance(entry, str) else entry for entry in row]
-            for row in self.rows
-        ]
+        rows = [list(map(rename, self.columns, row)) for row in self.rows]
         return replace(self, columns=columns, rows=rows)
 
     def ordered(self, names: DisplayNames) -> "Table":
@@ -258,8 +265,8 @@ class Table:
 
 
 def _is_numeric(entry: Entry) -> bool:
-    """Return whether an entry is a number, or the interval of a difference."""
-    return isinstance(entry, Number) or _SIGNED_INTERVAL.fullmatch(entry) is not None
+    """Return whether an entry is a number, or an interval such as "-0.4 to +1.2"."""
+    return isinstance(entry, Number) or _INTERVAL.fullmatch(entry) is not None
 
 
 def _best_score(entries: Sequence[Entry]) -> str | None:

@@ -204,6 +204,8 @@ class Network:
                 raise DgflowError(
                     f"the algorithm logs `{name}`, which dgflow already records. Use another name."
                 )
+            if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+                value = value.item()
             if isinstance(value, Tensor) and value.numel() == 1:
                 # The algorithm may go on to change the tensor in place, as in `loss += penalty`.
                 self.logged[name] = value.detach().clone().reshape(())

@@ -81,6 +81,8 @@ class Ablation:
         self.candidates[SELECTED] = self._candidate(spec.run_names)
         self._baseline = leaderboard.candidates[baseline]
         self._scores = PairedScores([self._baseline, *self.candidates.values()])
+        # In a partial report, these are the seeds that every value has finished.
+        self.seeds = self._scores.seeds
 
     @staticmethod
     def of(results: ReportData[CompareResults]) -> Iterator["Ablation"]:
@@ -123,7 +125,7 @@ class Ablation:
     def _count_selections(self, results: CompareResults) -> int:
         """Return the number of splits and seeds in which validation selects one of these runs."""
         return sum(
-            model.run.path in results.files and model.run.seed in self._scores.seeds
+            model.run.path in results.files and model.run.seed in self.seeds
             for model in self.candidates[SELECTED].unit.selected_models
         )
 
@@ -147,10 +149,10 @@ class Ablation:
             "high": difference.high,
             "new_domains_low": on_new_domains.low,
             "new_domains_high": on_new_domains.high,
-            "validation": models.validation[models.seed.isin(scores.seeds)].mean(skipna=False),
+            "validation": models.validation[models.seed.isin(self.seeds)].mean(skipna=False),
             "times_selected": self._count_selections(results),
             "baseline": self._baseline.name,
-            "seeds": len(scores.seeds),
+            "seeds": len(self.seeds),
             "runs": len(has_failed),
             "failed_runs": int(has_failed.sum()),
             "experiment": self.unit.names.experiment,
@@ -170,7 +172,8 @@ def ablation_runs(results: ReportData[CompareResults]) -> pd.DataFrame:
     for ablation in Ablation.of(results):
         unit = ablation.unit
         for value, candidate in ablation.candidates.items():
-            runs = candidate.unit.scores.assign(**ablation.names(value))
+            scores = candidate.unit.scores
+            runs = scores[scores.seed.isin(ablation.seeds)].assign(**ablation.names(value))
             runs = runs[[*NAME_COLUMNS, *runs.columns.drop(NAME_COLUMNS)]]
             runs = runs.assign(experiment=unit.names.experiment, reduced=bool(unit.reductions))
             frames.append(runs)
@@ -198,7 +201,7 @@ def ablation_table(results: ReportData[CompareResults]) -> Table:
         "counts how often each value was used there."
     )
     title = f"Ablations on {results.dataset_title}"
-    return Table(title, caption, columns, rows, heading_columns=1)
+    return Table(title, caption, columns, rows, heading_columns=1, literal_columns=["Value"])
 
 
 def _table_rows(ablation: Ablation, with_failures: bool) -> list[list[Entry]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dgflow.core.names import join_names
+from dgflow.core.names import format_count, join_names
 from dgflow.evaluation.decision import has_collapsed
 from dgflow.evaluation.metrics import METRICS, Metric, metrics_of, predicted_classes
 from dgflow.experiments.run import Run
@@ -50,14 +50,13 @@ class CompareResults(NetworkResults[CompareExperiment]):
         self.reductions = [self._reword(reduction) for reduction in unit.reductions]
 
     def _reword(self, reduction: str) -> str:
-        """Say "1 of 5 seeds" in terms of the seeds that are enough, and keep any other reduction.
+        """Turn "1 of 5 seeds" into "1 seed (at least 3 are advised)". Keep any other reduction.
 
-        Planning cannot say it so, because its words are part of the keys of stored models.
+        The planner's own wording cannot change, because it is part of the keys of stored models.
         """
         if not reduction.endswith(f"of {DEFAULT_SEEDS} seeds"):
             return reduction
-        n_seeds = len(self.settings.seeds)
-        seeds = "1 seed" if n_seeds == 1 else f"{n_seeds} seeds"
+        seeds = format_count(len(self.settings.seeds), "seed")
         return f"{seeds} (at least {ENOUGH_SEEDS} are advised)"
 
     @cached_property

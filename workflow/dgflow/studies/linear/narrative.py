@@ -72,12 +72,10 @@ def _describe_published_scores(unit: LinearResults, rules: list[str]) -> list[st
     scores = []
     for rule_results in paper_results:
         result = rule_results[backbone]
-        mean = mean_on_held_out(unit, dataset.domains, result.accuracies)
+        mean = mean_on_held_out(unit, dataset.domains, result.accuracies, result.average)
         if math.isnan(mean):
             return []
-        # The mean of the rounded accuracies may differ from the paper's own in the last digit.
-        is_whole_row = len(unit.held_out) == len(dataset.domains)
-        scores.append(f"{result.average if is_whole_row else mean:.1f}%")
+        scores.append(f"{mean:.1f}%")
 
     sentence = f"With the same domains held out, the paper has {join_names(scores)}"
     if unit.dataset in published.SAMPLE_OF:

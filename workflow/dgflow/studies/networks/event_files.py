@@ -3,6 +3,7 @@
 This module needs the optional package tensorboard.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ TRIAL_COLUMNS = [
 ]
 # This ends the name of every event file that dgflow writes, so that it deletes no others.
 FILE_SUFFIX = ".dgflow"
+# A name such as `CORAL+SWAD (gamma=0.1)` can be a folder's name as it stands.
+READABLE_NAME = re.compile(r"\w[\w +=().,-]{0,59}")
 
 
 def write_event_files(table: Path, folder: Path) -> int:
@@ -55,6 +58,8 @@ def _read_curves(table: Path) -> pd.DataFrame:
             raise DgflowError(
                 f"{table} is not a table of learning curves: it has no {join_names(missing)}."
             )
+        # The table guards a term such as `-log p` with a quote, for the sake of spreadsheets.
+        curves["term"] = curves["term"].str.removeprefix("'")
         curves["step"] = curves["step"].astype(int)
         curves["value"] = curves["value"].replace("", "nan").astype(float)
     except ValueError as error:
@@ -64,14 +69,14 @@ def _read_curves(table: Path) -> pd.DataFrame:
 
 def _trial_path(row: Any) -> Path:
     """Return the folder of a row's trial, which TensorBoard shows as the name of the run."""
-    method = "+".join(slug(part) if part else "" for part in row.algorithm.split("+"))
     variant = "curve" if row.kind == "curve" else row.batches
-    return Path(
-        slug(row.experiment),
-        slug(row.dataset),
-        slug(row.backbone),
-        f"{method}.{slug(variant)}",
-        slug(row.split),
-        slug(f"seed{row.seed}"),
-        slug(f"trial{row.trial}"),
-    )
+    names = [
+        row.experiment,
+        row.dataset,
+        row.backbone,
+        f"{row.algorithm}.{variant}",
+        row.split,
+        f"seed{row.seed}",
+        f"trial{row.trial}",
+    ]
+    return Path(*(name if READABLE_NAME.fullmatch(name) else slug(name) for name in names))

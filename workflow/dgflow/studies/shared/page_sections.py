@@ -40,13 +40,14 @@ def arrange_items(
     """Make each table, load each figure from `folder / "figures"`, and give each its place."""
     contents = PageContents()
     items_by_section = defaultdict(list)
+    leading_items = []
     for item in items:
-        if item.in_report not in ("first", "model"):
+        if item.in_report in ("first", "model"):
+            leading_items.append(item)
+        else:
             items_by_section[item.section].append(item)
 
-    for item in sorted(items, key=_page_order):
-        if item.in_report not in ("first", "model"):
-            continue
+    for item in sorted(leading_items, key=_page_order):
         if page_item := _to_page_item(item, results, folder):
             place = contents.top_items if item.in_report == "first" else contents.model_items
             place[item.units[0].dataset if item.per_dataset else ""].append(page_item)
@@ -61,7 +62,8 @@ def arrange_items(
 def _make_section(
     title: str, items: Sequence[ReportItem], results: AnyReportData, folder: Path
 ) -> PageSection:
-    """Return a section. A paper's study lists its items in the order in which to read them."""
+    """Return a section of the report, with those of its items that have something to show."""
+    # A paper's study gives its items an origin, and already lists them in reading order.
     if not any(item.origin for item in items):
         items = sorted(items, key=_page_order)
     has_many_datasets = _count_datasets(items) > MAX_DATASETS_SHOWN

@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from dgflow.core.names import join_names
+from dgflow.report.typography import with_minus_signs
 from dgflow.studies.shared import papers
 from dgflow.studies.shared.papers import Narrative, Paper
 from dgflow.studies.shared.pooled_verdicts import summary_sentences
@@ -172,8 +173,8 @@ def _summarise_study(results: AnyReportData, claim_rows: Sequence[Any]) -> Study
     has_many_units = len(results.units) > MAX_UNITS_IN_SUMMARY
     overview = [_describe_many_units(results)] if has_many_units else [*narrative.findings, *notes]
 
-    experiments = {(unit.names.experiment, unit.dataset, unit.backbone) for unit in results.units}
-    rows = [row for row in claim_rows if (row.experiment, row.dataset, row.backbone) in experiments]
+    unit_names = {(unit.names.experiment, unit.dataset, unit.backbone) for unit in results.units}
+    rows = [row for row in claim_rows if (row.experiment, row.dataset, row.backbone) in unit_names]
     claims = []
     for number, statement in sorted({(row.claim, row.statement) for row in rows}):
         verdicts = [
@@ -204,13 +205,15 @@ def _describe_evidence(row: Any) -> str:
     """Put one row of the table of claims into words."""
     sentences = []
     if not math.isnan(row.effect):
-        effect = f"{row.effect:+z.2f}".replace("-", "−")
+        effect = with_minus_signs(f"{row.effect:+z.2f}")
         sentences.append(f"The effect is {effect} ({row.measure}).")
+        # A demonstration has no interval and no verdict to explain.
+        if row.verdict == "demonstration":
+            return sentences[0]
     if row.note:
-        if row.verdict != "demonstration" or not sentences:
-            sentences.append(f"{row.note[0].upper()}{row.note[1:]}.")
+        sentences.append(f"{row.note[0].upper()}{row.note[1:]}.")
     elif row.verdict != "demonstration":
-        sentences.append(f"Its confidence interval is {row.interval.replace('-', '−')}.")
+        sentences.append(f"Its confidence interval is {with_minus_signs(row.interval)}.")
         sentences.append(f"For domains beyond these, the verdict is {row.new_domains_verdict}.")
     return " ".join(sentences)
 
@@ -219,9 +222,12 @@ def terminal_lines(summary: PaperSummary, width: int) -> list[str]:
     """Return the summary as wrapped text, with each paper introduced before its first study."""
 
     def paragraph(text: str, indent: int = 0, hanging: int = 0) -> str:
-        first, rest = " " * indent, " " * (indent + hanging)
         return textwrap.fill(
-            text, width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+            text,
+            width,
+            initial_indent=" " * indent,
+            subsequent_indent=" " * (indent + hanging),
+            break_on_hyphens=False,
         )
 
     lines = ["The papers' claims:"]

@@ -1,4 +1,4 @@
-"""What the tables that set a paper's results beside dgflow's have in common."""
+"""Helps the studies to set a paper's published results beside dgflow's own."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -26,9 +26,15 @@ def covers_the_papers_domains(unit: StudyResults[Any], paper_domains: Sequence[s
 
 
 def mean_on_held_out(
-    unit: StudyResults[Any], paper_domains: Sequence[str], paper_scores: Sequence[float]
+    unit: StudyResults[Any],
+    paper_domains: Sequence[str],
+    paper_scores: Sequence[float],
+    paper_average: float,
 ) -> float:
     """Average the paper's scores over the unit's held-out domains, or give NaN if it lacks one."""
+    # The mean of the rounded scores may differ from the paper's own average in the last digit.
+    if covers_the_papers_domains(unit, paper_domains):
+        return paper_average
     scores = dict(zip(paper_domains, paper_scores, strict=True))
     return sum(scores.get(domain, math.nan) for domain in unit.held_out) / len(unit.held_out)
 

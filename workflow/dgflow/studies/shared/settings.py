@@ -4,7 +4,7 @@ from dgflow.core.schema import Strict
 from dgflow.experiments.settings import Experiment
 
 MIN_POOLED_DATASETS = 3
-"""With fewer datasets than this, there are no verdicts across datasets."""
+"""Verdicts across datasets need at least this many datasets."""
 
 
 class VerdictSettings(Strict):

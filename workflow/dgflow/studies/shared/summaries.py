@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from dgflow.core.names import format_count
 from dgflow.report.table import Number
 from dgflow.studies.shared.results import AnyReportData, StudyResults
 
@@ -125,8 +126,7 @@ def describe_finding(unit: StudyResults[Any], sentences: Sequence[str]) -> str:
         held_out = f"each of its {len(unit.domains)} domains held out in turn"
     else:
         held_out = f"{len(unit.held_out)} of its {len(unit.domains)} domains held out in turn"
-    n_seeds = len(unit.settings.seeds)
-    seeds = "1 seed" if n_seeds == 1 else f"{n_seeds} seeds"
+    seeds = format_count(len(unit.settings.seeds), "seed")
     dataset = unit.display_name(unit.dataset)
     opening = f"The study ran on {dataset} ({describe_setting(unit)}), with {seeds} and {held_out}."
     outcome = " ".join(sentences) or "Too few runs have finished for an average."

@@ -92,11 +92,10 @@ def _describe_published_scores(unit: VarianceResults) -> list[str]:
     paper_domains = published.DOMAINS[unit.dataset]
     means = {}
     for method, result in published.results_on(unit.dataset).items():
-        mean = mean_on_held_out(unit, paper_domains, result.accuracies)
+        mean = mean_on_held_out(unit, paper_domains, result.accuracies, result.average)
         if math.isnan(mean):
             return []
-        # The mean of the rounded accuracies may differ from the paper's own in the last digit.
-        means[method] = result.average if len(unit.held_out) == len(paper_domains) else mean
+        means[method] = mean
     corrected = means.pop(WEIGHTING_CORRECTION)
     return [
         f"With the same domains held out, the paper's fine-tuned ResNet-50 has {corrected:.1f}% "
