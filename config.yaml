@@ -14,20 +14,24 @@ seeds: null # for all experiments; null gives 5 for compare and linear, 10 for s
 # A reduced run of the papers' studies and a comparison, on real digits that need no download.
 # An experiment may override any setting of its study.
 experiments:
+  # Twelve seeds give each of its claims 80% power; see docs/tutorials/papers.md.
   - study: linear
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0, 1, 2]
+    seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
+  # On so few digits, no number of seeds would decide the claims of the next two studies.
   - study: complexity
+    demonstration: true
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0, 2, 4] # 1 and 3 draw batches of over 200 a domain, and take twice as long
+    seeds: [0]
     held_out: ["0", "45"]
     steps: 300
   - study: variance
+    demonstration: true
     datasets: [rotated_mnist_5k]
     backbones: [raw]
-    seeds: [0, 2, 4]
+    seeds: [0]
     held_out: ["0", "45"]
     steps: 300
     trials: 2
