@@ -14,7 +14,7 @@ seeds: null # for all experiments; null gives 5 for compare and linear, 10 for s
 # A reduced run of the papers' studies and a comparison, on real digits that need no download.
 # An experiment may override any setting of its study.
 experiments:
-  # Twelve seeds give each of its claims 80% power; see docs/tutorials/papers.md.
+  # Twelve seeds give each of its claims 80% power; see docs/explanation/papers.md.
   - study: linear
     datasets: [rotated_mnist_5k]
     backbones: [raw]

@@ -1,5 +1,6 @@
 """The tables of docs/explanation/papers.md, which sets dgflow's results beside the papers'."""
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -57,7 +58,11 @@ def rotated_mnist_beside_the_paper() -> None:
 
 def pacs_beside_the_paper() -> None:
     """Print the complexity paper's results on PACS, and dgflow's with other backbones."""
-    table = read_result("linear/linear_published_pacs", dtype=str).drop(columns="Notes")
+    runs = ("linear", "dinov2_base")
+    tables = [read_result(f"{run}/linear_published_pacs", dtype=str) for run in runs]
+    # Both tables have the paper's rows.
+    table = pd.concat(tables, join="inner").drop_duplicates()
+    table = table.sort_values(["Selection", "Source", "Backbone"])
     print_table(table.columns, table.to_numpy())
 
 
@@ -124,6 +129,23 @@ def simulation() -> None:
             _row("Weighting correction minus ERM, on new domains", gains.ood_accuracy, decimals=2),
         ],
     )
+
+
+def seeds_for_the_default_run() -> None:
+    """Print the noise in the pilot of the default run, and the seeds that each claim would need."""
+    rows = []
+    for claim in read_result("power/claims").itertuples():
+        is_possible = math.isfinite(claim.seeds_for_margin)
+        rows.append(
+            [
+                STATEMENTS[claim.claim],
+                f"`{claim.experiment}`",
+                f"{claim.seed_deviation:.2f}",
+                f"{claim.example_error:.2f}" if claim.example_error else "",
+                f"{claim.seeds_for_margin:.0f}" if is_possible else "no number is enough",
+            ]
+        )
+    print_table(["Claim", "Study", "S.d. between seeds", "Error from examples", "Seeds"], rows)
 
 
 def _row(title: str, values: Sequence[float], decimals: int) -> list[str]:
