@@ -19,7 +19,7 @@ experiments:
     datasets: [rotated_mnist_5k]
     backbones: [raw]
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
-  # On so few digits, no number of seeds would decide the claims of the next two studies.
+  # With so few test examples, no number of seeds would decide the claims of the next two studies.
   - study: complexity
     demonstration: true
     datasets: [rotated_mnist_5k]

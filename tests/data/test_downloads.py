@@ -203,7 +203,7 @@ def test_sources_are_tried_in_order_and_every_failure_is_told(server):
         "checksum is",
         "has 6 examples, and should have 7",
         "PACS.zip: http",
-        "PACS.zip in data/pacs",
+        "PACS.zip yourself into data/pacs",
     ):
         assert told in str(raised.value)
     assert not Path("results/downloads/pacs.json").exists()

@@ -1,5 +1,6 @@
 """Log loss, and metrics that are added after a comparison has run. All data are synthetic."""
 
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
@@ -143,8 +144,9 @@ def test_log_loss_is_never_shown_as_a_percentage(by_log_loss, cli):
     expected = listing("leaderboard").expected_score.max()
     assert f"Expect about {expected:.3f} log loss" in summary
     assert "lower is better" in summary
-    lines_with_scores = [line for line in summary.splitlines() if "commonest class" not in line]
-    assert "%" not in "".join(lines_with_scores).replace("95%", "")
+    # The shares of each domain's most common class are percentages, and are not scores.
+    scores = re.sub(r"(?s)Always predicting .*?in c\.", "", summary)
+    assert "%" not in scores.replace("95%", "")
 
     model = dgflow.load(RECOMMENDED)
     expectation = model.header_["expectation"]

@@ -159,7 +159,10 @@ def test_with_two_domains_the_papers_study_never_calls_coral_best():
     study = experiment("complexity", algorithms=["CORAL", "ERM"], curve_steps=0)
     run_here(config_for("toy.npz", study), "report")
     summary = Path("results/summary.txt").read_text()
-    assert "best ERM" in summary and "nothing to compare for CORAL" in summary
+    assert "ERM's held-out accuracy" in " ".join(summary.split())
+    # CORAL is named only among the failed runs, and in the note that it could not differ from ERM.
+    findings, _ = summary.split("nothing to compare for CORAL")
+    assert "CORAL" not in findings
 
 
 def test_folds_hold_out_each_domain_once_and_are_the_default_above_ten():

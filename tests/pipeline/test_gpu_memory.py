@@ -140,7 +140,7 @@ def test_a_stack_that_runs_out_halfway_through_a_step_is_halved(
 def test_running_out_while_the_second_trial_is_set_up_leads_to_one_at_a_time(
     project, monkeypatch, stack_sizes
 ):
-    job = heads("ERM", trials=2)
+    job = heads("ERM", trials=2, search={"batch_size": [60, 100]})
     stack_sizes.clear()
     fail_after(monkeypatch, Sweep, "trial", 2)
     with fake_gpu():

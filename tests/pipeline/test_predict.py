@@ -251,7 +251,7 @@ def test_a_missing_value_is_filled_in_only_by_a_model_of_named_columns():
     filled.iloc[1, 0] = np.median(DATA["X"][:, 0])
     model = load("named")
     np.testing.assert_allclose(model.predict_proba(frame), model.predict_proba(filled), rtol=1e-5)
-    with pytest.warns(UserWarning, match="example 2 has a feature that is not finite"):
+    with pytest.warns(UserWarning, match="example 2 has a missing value in feature 1"):
         probabilities = load("unnamed").predict_proba(np.ma.masked_equal(X[:2], X[1, 0]))
     assert np.isnan(probabilities[:, 0]).tolist() == [False, True]
 

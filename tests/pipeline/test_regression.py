@@ -70,8 +70,9 @@ def test_the_report_shows_errors_in_place_of_confusions(project):
     for name in ("model_fit", "model_residuals", "model_errors"):
         assert f'id="{name}_toy"' in page
     assert "predict_frame" in page and "largest errors" in page
-    for word in ("onfusion", "probabilit", "accuracy", "commonest class"):
-        assert word not in page
+    for word in ("onfusion", "probabilit", "accuracy", "most common class"):
+        # The range on a new domain holds "with 90% probability" in both tasks.
+        assert word not in page.replace("90% probability", "")
 
 
 def test_coverage_is_that_of_an_interval_from_the_other_domains(project):

@@ -43,8 +43,12 @@ def test_the_rules_show_the_inputs_that_jobs_read(project):
     by_rules = {output: set(inputs.split(", ")) - {""} for inputs, output in shown}
     jobs = plan_of().jobs.of(Spec)
     wholes = {part: job for job in jobs for part in job.parts}
+
+    def file_read_from(job):
+        return [path for path in job.outputs if not path.endswith(".notes.txt")][-1]
+
     assert by_rules == {
-        job.output: {wholes.get(each, each).outputs[-1] for each in job.upstream}
+        job.output: {file_read_from(wholes.get(each, each)) for each in job.upstream}
         for job in jobs
         if job not in wholes
     }

@@ -280,7 +280,7 @@ def test_runs_that_an_older_release_made_on_a_small_domain_are_kept(monkeypatch)
     assert plan.units[0].held_out == ["a", "c", "d"]
     assert not [output for output in stale(compare()) if output.startswith("runs/")]
     (warning,) = plan.data_warnings["toy"]
-    assert warning.endswith("delete results/manifests/toy")
+    assert "delete results/manifests/toy." in warning
 
     shutil.rmtree("results/manifests/toy")
     run_here(compare(), "compare_runs")

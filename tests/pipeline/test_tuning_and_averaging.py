@@ -87,7 +87,10 @@ def test_erm_and_erm_plus_plus_are_two_rows_and_either_is_the_baseline():
     ("settings", "message"),
     [
         ({"tune": "lora"}, "`tune: lora` .* `finetune` is false. Set `finetune: true`"),
-        ({"trials": 1}, r"trials: ERM\+DiWA averages its trials, so it needs at least 2"),
+        (
+            {"trials": 1, "search": {}},
+            r"trials: ERM\+DiWA averages its trials, so it needs at least 2",
+        ),
         ({"study": "variance"}, r"ERM\+DiWA averages .* Run it in the study `compare`"),
         ({"methods": ["ERM+LPFT+DiWA"]}, "DiWA already starts .* Drop LPFT"),
         ({"methods": ["ERM+++SMA"]}, r"ERM\+\+ and SMA both choose the weights"),
@@ -114,7 +117,7 @@ def test_a_backbone_whose_name_does_not_tell_stops_its_job(monkeypatch):
 
 def test_each_way_of_tuning_has_its_own_key_and_lora_has_higher_rates():
     jobs = {
-        tune: training_job(plan_of(on_images(tune=tune, trials=1)))
+        tune: training_job(plan_of(on_images(tune=tune, trials=1, search={})))
         for tune in ("all", "attention", "lora")
     }
     assert len({job.planned_key for job in jobs.values()}) == 3

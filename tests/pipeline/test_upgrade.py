@@ -70,7 +70,12 @@ def assert_tables_are_the_releases():
             (note,) = found.iloc[:, 2]
             assert "read as a class" in note and released.empty
             continue
-        columns = released.columns.drop(["Notes", "note", "Interval"], errors="ignore")
+        if "Claim" in released:
+            # A claim is known by its number, which comes before its wording.
+            for table in (found, released):
+                table["Claim"] = table.Claim.str.split(".").str[0]
+        wording = ["Notes", "note", "Interval", "statement", "measure"]
+        columns = released.columns.drop(wording, errors="ignore")
         assert set(released) <= set(found)
         pd.testing.assert_frame_equal(found[columns], released[columns], obj=expected.name)
 

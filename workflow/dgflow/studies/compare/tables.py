@@ -274,7 +274,7 @@ def _describe_majority_shares(leaderboard: Leaderboard) -> str:
             f"{accuracy.format_value(share)} in {leaderboard.display_name(domain)}"
             for domain, share in shares.items()
         )
-    return f"Always predicting a test domain's commonest class would give an accuracy of {listed}."
+    return f"Always predicting a test domain's most common class would score {listed}."
 
 
 def _majority_row(leaderboards: Sequence[Leaderboard], domains: Sequence[str]) -> list[Entry]:
