@@ -1,5 +1,5 @@
 # The studies `linear` and `variance` on all eleven datasets in DGFLOW_TEST_DATA. Run it in that
-# folder. The datasets, seeds and sizes were fixed before any result was seen. Of a dataset with
+# folder. The datasets, seeds and sizes were fixed before it was run. Of a dataset with
 # more than six domains, the six largest are held out in turn.
 
 seeds: [0, 1, 2]

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from dgflow.evaluation.intervals import verdict
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.pooled_verdicts import PooledClaim, PooledComparison, pool_claims
 from dgflow.studies.shared.results import AnyReportData
@@ -25,7 +26,7 @@ def across_datasets_effects(results: AnyReportData) -> pd.DataFrame:
 
 
 def across_datasets(results: AnyReportData) -> Table:
-    """Tabulate each claim's typical effect and verdict, and those of its comparisons."""
+    """Tabulate the typical effect and the verdict of each claim's comparisons."""
     rows: list[list[Entry]] = []
     for claim in pool_claims(results):
         rows += [_comparison_row(claim, comparison) for comparison in claim.comparisons]
@@ -45,10 +46,10 @@ def across_datasets(results: AnyReportData) -> Table:
 
 
 def _comparison_row(pooled_claim: PooledClaim, comparison: PooledComparison) -> list[Entry]:
-    """Return the row of one comparison. The verdict belongs to the claim as a whole."""
-    claim = pooled_claim.evidence.claim
+    """Return the row of one comparison, with the verdict on that comparison alone."""
+    evidence = pooled_claim.evidence
+    claim = evidence.claim
     effects = [interval.effect for interval in comparison.by_dataset.values()]
-    is_first_row = comparison is pooled_claim.comparisons[0]
     return [
         f"{claim.number}. {claim.statement}",
         comparison.name or claim.measure,
@@ -56,5 +57,5 @@ def _comparison_row(pooled_claim: PooledClaim, comparison: PooledComparison) -> 
         Number(sum(effect > 0 for effect in effects), form=".0f"),
         Number(comparison.pooled.effect, form="+.2f"),
         pooled_claim.describe(comparison.pooled),
-        pooled_claim.verdict if is_first_row else "",
+        verdict(comparison.pooled, evidence.holds, evidence.threshold),
     ]

@@ -146,7 +146,12 @@ def _summarise(pooled_claim: PooledClaim) -> str:
     if math.isnan(interval.low):
         return f"{opening} A verdict {pooled_claim.describe(interval)}."
     unit = POINTS if claim.unit == POINTS else f"in {claim.unit}"
+    evidence = pooled_claim.evidence
+    subject = "The typical effect"
+    if len(pooled_claim.comparisons) > 1:
+        subject = f"The {'largest' if evidence.extreme == 'max' else 'smallest'} typical effect"
     return (
-        f"{opening} The typical effect is {interval.effect:+z.{DECIMALS}f} {unit} "
-        f"(confidence interval {pooled_claim.describe(interval)})."
+        f"{opening} {subject} is {interval.effect:+z.{DECIMALS}f} {unit} (confidence interval "
+        f"{pooled_claim.describe(interval)}), and the claim needs it to be {evidence.holds} "
+        f"{evidence.threshold:zg}."
     )
