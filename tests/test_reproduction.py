@@ -45,3 +45,13 @@ def test_the_kept_lead_over_erm_follows_from_the_kept_runs():
     interval = stats.ttest_rel(by_seed.SD, by_seed.ERM).confidence_interval(1 - 0.05 / 2 / 7)
     claim = read_kept("complexity/claims").set_index("claim").loc[5]
     assert (claim.low, claim.high) == pytest.approx(tuple(interval))
+
+
+def test_the_kept_effects_across_datasets_follow_from_the_kept_runs():
+    effects = read_kept("across_datasets/across_datasets_effects").query("claim == 3")
+    effects = effects.set_index("dataset").effect
+    runs = read_kept("across_datasets/linear_runs").dropna(subset="accuracy")
+    accuracies = 100 * runs.groupby(["selection", "dataset"]).accuracy.mean()
+    gains = accuracies["domain_wise"] - accuracies["instance_wise"]
+    assert len(gains) == 8
+    assert effects[gains.index].tolist() == pytest.approx(gains.tolist())
