@@ -155,7 +155,7 @@ def _count_verdicts(claim_rows: Sequence[Any]) -> list[str]:
     phrases = []
     for verdict in papers.VERDICT_TERMS:
         if count := counts[verdict]:
-            outcome = "only demonstrated" if verdict == "demonstration" else verdict
+            outcome = "not judged (demonstration only)" if verdict == "demonstration" else verdict
             phrases.append(f"{count} {'is' if count == 1 else 'are'} {outcome}")
     n_claims = len({row.claim for row in claim_rows})
     if n_claims == len(claim_rows):
