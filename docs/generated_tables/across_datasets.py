@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-import numpy as np
 import pandas as pd
 
-from dgflow.evaluation.intervals import Interval, verdict
+from dgflow.evaluation.intervals import extreme_of, verdict
 from dgflow.evaluation.pooling import pooled_interval
 from generated_tables.markdown import print_table, read_result
 from generated_tables.papers import STATEMENTS
@@ -45,7 +44,7 @@ def _judge(effects: pd.DataFrame, alpha: float) -> str:
     """Return the verdict on one claim, given its effect for each comparison and dataset."""
     comparisons = effects.groupby("comparison", dropna=False).effect
     intervals = [pooled_interval(values, alpha / len(comparisons)) for _, values in comparisons]
-    largest = Interval(*np.max(intervals, axis=0))
+    largest = extreme_of(intervals, "max")
     threshold = effects.threshold.iloc[0]
     if effects.claim.iloc[0] in CLAIMS_THAT_HOLD_BELOW:
         return verdict(largest, "below", threshold)

@@ -176,6 +176,11 @@ def extreme_interval(
         paired_interval(grid, over, corrected_alpha, noise_floor, error)
         for grid, error in zip(comparisons, errors, strict=True)
     ]
+    return extreme_of(intervals, extreme)
+
+
+def extreme_of(intervals: Sequence[Interval], extreme: Literal["max", "min"]) -> Interval:
+    """Return an interval for the largest or smallest effect, from intervals that hold together."""
     extremes = np.max(intervals, axis=0) if extreme == "max" else np.min(intervals, axis=0)
     return Interval(*extremes.tolist())
 

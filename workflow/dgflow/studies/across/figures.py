@@ -90,7 +90,8 @@ def _shade_where_the_claim_holds(axes: Axes, pooled_claim: PooledClaim) -> None:
     for comparison in pooled_claim.comparisons:
         positions += [interval.effect for interval in comparison.by_dataset.values()]
     padding = AXIS_PADDING * (max(positions) - min(positions)) or 1
-    left, right = min(positions) - padding, max(positions) + padding
+    left = min(positions) - padding
+    right = max(positions) + padding
     axes.set_xlim(left, right)
     edge = right if pooled_claim.evidence.holds == "above" else left
     axes.axvspan(threshold, edge, color=BLUE, alpha=0.08, linewidth=0)

@@ -1,5 +1,7 @@
 """The claims that the study `linear` tests, and the evidence for them."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from dgflow.studies.linear.results import LinearResults
@@ -48,7 +50,13 @@ GRID_NOISE = (2 / 12) ** 0.5
 
 def collect_evidence(unit: LinearResults, margin: float) -> list[Evidence]:
     """Return the evidence for each claim. "As good" means at most `margin` points worse."""
-    evidence = [_novel_domain_evidence(unit), *_selection_rule_evidence(unit, margin)]
+    c_evidence, score_evidence = _selection_rule_evidence(unit, margin)
+    # Only a verdict on one dataset needs this error, which is computed from all the predictions.
+    if score_evidence.comparisons:
+        changes = _score_changes(unit, "domain_wise") - _score_changes(unit, "instance_wise")
+        error = example_error(complete_seeds(changes, unit), unit)
+        score_evidence = replace(score_evidence, example_errors=[error])
+    evidence = [_novel_domain_evidence(unit), c_evidence, score_evidence]
     if unit.settings.domain_counts:
         evidence += _domain_count_evidence(unit)
     return evidence
@@ -73,7 +81,6 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
     """Compare domain-wise with instance-wise selection, in their C and in their scores."""
     c_comparisons = []
     score_comparisons = []
-    example_errors = []
     if {"domain_wise", "instance_wise"}.issubset(unit.settings.selection):
         runs = unit.selections().set_index(PAIRING_KEYS).sort_index()
         domain_wise = runs[runs.selection == "domain_wise"]
@@ -82,8 +89,6 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
         score_differences = domain_wise.score - instance_wise.score
         c_comparisons.append(to_seed_domain_grid(c_differences, unit))
         score_comparisons.append(unit.scale.points(to_seed_domain_grid(score_differences, unit)))
-        changes = _score_changes(unit, "domain_wise") - _score_changes(unit, "instance_wise")
-        example_errors.append(example_error(complete_seeds(changes, unit), unit))
     if_none = "it needs both domain-wise and instance-wise selection"
     return [
         _smaller_c_evidence(DOMAIN_WISE_PICKS_SMALLER_C, c_comparisons, unit, if_none),
@@ -93,7 +98,6 @@ def _selection_rule_evidence(unit: LinearResults, margin: float) -> list[Evidenc
             holds="above",
             threshold=-margin,
             if_none=if_none,
-            example_errors=example_errors,
         ),
     ]
 

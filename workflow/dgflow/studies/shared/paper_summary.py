@@ -14,7 +14,7 @@ from dgflow.studies.shared import papers
 from dgflow.studies.shared.papers import Narrative, Paper
 from dgflow.studies.shared.pooled_verdicts import summary_sentences
 from dgflow.studies.shared.results import AnyReportData
-from dgflow.studies.shared.verdicts import describe_scope, judge_claims
+from dgflow.studies.shared.verdicts import DEMONSTRATION, describe_scope, judge_claims
 
 MAX_UNITS_IN_SUMMARY = 3
 """A study with more units than this has their scores only in its own section of the report."""
@@ -155,7 +155,7 @@ def _count_verdicts(claim_rows: Sequence[Any]) -> list[str]:
     phrases = []
     for verdict in papers.VERDICT_TERMS:
         if count := counts[verdict]:
-            outcome = "not judged (demonstration only)" if verdict == "demonstration" else verdict
+            outcome = "not judged (demonstration only)" if verdict == DEMONSTRATION else verdict
             phrases.append(f"{count} {'is' if count == 1 else 'are'} {outcome}")
     n_claims = len({row.claim for row in claim_rows})
     if n_claims == len(claim_rows):
@@ -208,11 +208,11 @@ def _describe_evidence(row: Any) -> str:
         effect = with_minus_signs(f"{row.effect:+z.2f}")
         sentences.append(f"The effect is {effect} ({row.measure}).")
         # A demonstration has no interval and no verdict to explain.
-        if row.verdict == "demonstration":
+        if row.verdict == DEMONSTRATION:
             return sentences[0]
     if row.note:
         sentences.append(f"{row.note[0].upper()}{row.note[1:]}.")
-    elif row.verdict != "demonstration":
+    elif row.verdict != DEMONSTRATION:
         sentences.append(f"Its confidence interval is {with_minus_signs(row.interval)}.")
         sentences.append(f"For domains beyond these, the verdict is {row.new_domains_verdict}.")
     return " ".join(sentences)

@@ -13,7 +13,13 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from dgflow.evaluation.intervals import Interval, format_interval, paired_interval, verdict
+from dgflow.evaluation.intervals import (
+    Interval,
+    extreme_of,
+    format_interval,
+    paired_interval,
+    verdict,
+)
 from dgflow.evaluation.pooling import datasets_needed, pooled_interval
 from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.settings import MIN_POOLED_DATASETS
@@ -60,8 +66,7 @@ class PooledClaim:
     def interval(self) -> Interval:
         """The effect that the claim is about, which is the extreme one of its comparisons."""
         intervals = [comparison.pooled for comparison in self.comparisons]
-        extreme = np.max if self.evidence.extreme == "max" else np.min
-        return Interval(*extreme(intervals, axis=0).tolist())
+        return extreme_of(intervals, self.evidence.extreme)
 
     @property
     def verdict(self) -> str:
