@@ -1,12 +1,16 @@
 """Tests of the estimated cost of a run, before and during it. None depends on a clock."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from dgflow.cli.estimate import Machine
+from dgflow.estimate.needs import JobEstimate
 from dgflow.estimate.remaining import jobs_to_do, nominal_wall_seconds
 from dgflow.jobs.job import Cost, Job, Names
+from dgflow.networks.jobs import FineTune
 from dgflow.pipeline.forecast import Forecast
 from dgflow.studies.linear.jobs import ExportModel
 from dgflow.studies.shared.jobs import IndexRuns
@@ -86,3 +90,17 @@ def test_runs_go_seed_by_seed(project):
     printed = snakemake(project, "--cores", "1", "linear_runs")
     seeds = re.findall(r"^    output: \S+/seed(\d+)/", printed, re.MULTILINE)
     assert seeds == ["3"] * 4 + ["7"] * 4 + ["20"] * 4
+
+
+@pytest.mark.parametrize(("workers", "trials_at_once"), [(4, 2), (1, 8), (16, 1)])
+def test_fine_tuning_on_a_cpu_is_no_faster_for_the_cores_that_it_holds(
+    project, workers, trials_at_once
+):
+    stored_project(project)
+    planned = plan_of().jobs.of(FineTune)[0]
+    trials = [replace(planned, cost=Cost(seconds=100)) for _ in range(8)]
+    seconds = 8 * 100 / trials_at_once
+    assert nominal_wall_seconds(trials, n_cores=8, workers=workers) == seconds
+
+    estimates = [JobEstimate(trial, seconds=100, is_on_gpu=False) for trial in trials]
+    assert Machine(effective_cores=8, n_gpus=0, workers=workers).wall_seconds(estimates) == seconds

@@ -12,7 +12,7 @@ from dgflow.console.printing import HOUR, MINUTE
 from dgflow.core.gpus import SHARES_OF_A_CARD, visible_cards
 from dgflow.core.names import format_count, join_names
 from dgflow.estimate.needs import JobEstimate, RunEstimator
-from dgflow.estimate.remaining import may_download
+from dgflow.estimate.remaining import leaves_workers_idle, may_download
 from dgflow.estimate.timings import measure_effective_cores
 from dgflow.jobs.device import available_device
 from dgflow.jobs.job import Job
@@ -23,20 +23,23 @@ MAX_ROWS = 14
 
 
 class Machine(NamedTuple):
-    """The hardware that the jobs of a run share."""
+    """The hardware that the jobs of a run share, and the cores that a backbone's job holds."""
 
     effective_cores: float
     n_gpus: int
+    workers: int
 
     def wall_seconds(self, estimates: Sequence[JobEstimate]) -> float:
         """Return how long these jobs take when as many run at once as the machine allows."""
         return sum(estimate.seconds / self._jobs_at_once(estimate) for estimate in estimates)
 
     def _jobs_at_once(self, estimate: JobEstimate) -> float:
-        if not estimate.is_on_gpu:
-            return self.effective_cores
-        jobs_per_gpu = SHARES_OF_A_CARD if estimate.job.cost.can_share_gpu else 1
-        return min(self.effective_cores, self.n_gpus * jobs_per_gpu)
+        if estimate.is_on_gpu:
+            jobs_per_gpu = SHARES_OF_A_CARD if estimate.job.cost.can_share_gpu else 1
+            return min(self.effective_cores, self.n_gpus * jobs_per_gpu)
+        if leaves_workers_idle(estimate.job):
+            return max(1, self.effective_cores / self.workers)
+        return self.effective_cores
 
 
 def estimate(config_files: Sequence[Path], cores: int | None) -> int:
@@ -60,7 +63,7 @@ def estimate(config_files: Sequence[Path], cores: int | None) -> int:
 
     n_cores = cores or available_cpu_count()
     n_gpus = len(visible_cards()) if device.type == "cuda" else 0
-    _print_table(estimates, Machine(measure_effective_cores(n_cores), n_gpus))
+    _print_table(estimates, Machine(measure_effective_cores(n_cores), n_gpus, config.workers))
 
     hardware = format_count(n_cores, "core")
     if n_gpus:

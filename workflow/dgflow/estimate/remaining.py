@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dgflow.inputs.jobs import DownloadDataset, FetchWeights
 from dgflow.jobs.job import Job, Spec
+from dgflow.networks.jobs import FineTune
 from dgflow.pipeline.plan import Plan, inspect_results
 
 
@@ -47,19 +48,30 @@ def nominal_wall_seconds(jobs: Sequence[Job], n_cores: int, workers: int) -> flo
         The jobs, each after its inputs.
     n_cores : int
     workers : int
-        The most cores that one job uses to run a backbone. Any other job uses one.
+        The most cores that one job holds to run a backbone. Any other job holds one.
     """
     parent_by_part = {part: job for job in jobs for part in job.parts}
     end_times: dict[Job, float] = {}
+    core_seconds = 0.0
     for job in jobs:
+        n_held = min(workers, n_cores) if job.inputs.get("weights") else 1
+        seconds = job.cost.seconds if leaves_workers_idle(job) else job.cost.seconds / n_held
+        core_seconds += n_held * seconds
+
         sources = [parent_by_part.get(upstream, upstream) for upstream in job.upstream]
         start_time = max((end_times.get(source, 0) for source in sources), default=0)
-        n_threads = min(workers, n_cores) if job.inputs.get("weights") else 1
-        end_times[job] = start_time + job.cost.seconds / n_threads
+        end_times[job] = start_time + seconds
 
     longest_chain = max(end_times.values(), default=0)
-    total_seconds = sum(job.cost.seconds for job in jobs)
-    return max(longest_chain, total_seconds / n_cores)
+    return max(longest_chain, core_seconds / n_cores)
+
+
+def leaves_workers_idle(job: Job) -> bool:
+    """Return whether a job holds `workers` cores, but is no faster for it without a GPU.
+
+    That is true of fine-tuning, whose other cores only decode images.
+    """
+    return isinstance(job.spec, FineTune)
 
 
 def may_download(job: Job) -> bool:
