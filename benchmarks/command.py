@@ -1,75 +1,49 @@
-"""The CPU time of `dgflow compare` on a table of 1,000 rows, in all its processes."""
+"""The CPU time of `dgflow compare` on a small table, beside a script that does the same search."""
 
+import json
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import (
-    CHECKOUT,
-    LATEST_RELEASE,
-    RealData,
-    Rows,
-    checkout_of,
-    dgflow_command,
-    measure,
-    read_run_headers,
-    require,
-    side_by_side,
-)
+from benchmarks.harness import CHECKOUT, RealData, Rows, dgflow_command, measure, require
 
-COLUMNS = ("Code", "Methods", "Runs", "Accuracy of its model (%)", "CPU s", "Ratio")
+METHODS = ("linear", "boosting", "forest")
+COLUMNS = ("Program", *(f"`{method}` (%)" for method in METHODS), "CPU time (s)", "Ratio")
+SCRIPT = Path(__file__).with_name("plain_comparison.py")
 N_ROWS = 1000
 N_FEATURES = 12
 N_DOMAINS = 4
-CORES = 2
-
-
-class Comparison(NamedTuple):
-    """What one `dgflow compare` did, and the CPU time that it took."""
-
-    methods: list[str]
-    n_runs: int
-    accuracy: float
-    cpu_seconds: float
+# The two programs draw their own random numbers, and their trees differ in detail.
+MAX_POINTS_APART = 3
 
 
 def run(test_data: RealData) -> Rows:
-    """Yield a row for the latest release and one for this checkout, each with its own defaults."""
-    with checkout_of(LATEST_RELEASE) as release:
-        old, new = side_by_side(partial(compare, release), partial(compare, CHECKOUT))
-    for name, comparison in ((f"commit {LATEST_RELEASE}", old), ("dgflow", new)):
-        yield [
-            name,
-            ", ".join(comparison.methods),
-            str(comparison.n_runs),
-            f"{comparison.accuracy:.1f}",
-            f"{comparison.cpu_seconds:.1f}",
-            f"{old.cpu_seconds / comparison.cpu_seconds:.1f}×",
-        ]
-
-
-def compare(checkout: Path) -> Comparison:
-    """Run a checkout's default comparison in an empty folder."""
+    """Yield the held-out accuracies and the time of the script, and then those of dgflow."""
     # An installed package has its bytecode already, so compiling it must not be timed.
-    subprocess.run([sys.executable, "-m", "compileall", "-q", checkout / "workflow"], check=True)
-    table = make_table()
+    subprocess.run([sys.executable, "-m", "compileall", "-q", CHECKOUT / "workflow"], check=True)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        table.to_csv(folder / "table.csv", index=False)
-        command = dgflow_command("compare", "table.csv", "--cores", str(CORES))
-        cpu_seconds = measure(command, folder, checkout).cpu_seconds
-        leaderboard = pd.read_csv(folder / "results/tables/leaderboard.csv")
-        n_runs = len(read_run_headers(folder))
-    accuracy = leaderboard.score[leaderboard.recommended].item()
-    commonest_share = table.label.value_counts(normalize=True).max()
-    require(accuracy > commonest_share, "the recommended model is no better than a guess")
-    return Comparison(sorted(leaderboard.method), n_runs, 100 * accuracy, cpu_seconds)
+        make_table().to_csv(folder / "table.csv", index=False)
+        peer = measure([sys.executable, "-P", str(SCRIPT), "table.csv"], folder)
+        ours = measure(dgflow_command("compare", "table.csv", "--cores", "1"), folder)
+        leaderboard = pd.read_csv(folder / "results/tables/leaderboard.csv", index_col="method")
+
+    peer_accuracies = 100 * pd.Series(json.loads(peer.stdout))[list(METHODS)]
+    our_accuracies = 100 * leaderboard["score"][list(METHODS)]
+    points_apart = (peer_accuracies - our_accuracies).abs().max()
+    require(points_apart < MAX_POINTS_APART, f"an accuracy differs by {points_apart:.1f} points")
+
+    programs = [
+        ("a plain script", peer_accuracies, peer.cpu_seconds),
+        ("`dgflow compare`", our_accuracies, ours.cpu_seconds),
+    ]
+    for program, accuracies, seconds in programs:
+        cells = [f"{accuracy:.1f}" for accuracy in accuracies]
+        yield [program, *cells, f"{seconds:.1f}", f"{peer.cpu_seconds / seconds:.1f}×"]
 
 
 def make_table() -> pd.DataFrame:

@@ -73,7 +73,7 @@ def compare_speeds(case: Case, files: list[Path]) -> list[str]:
     peer_speed = len(files) / min(peer_seconds)
     our_speed = len(files) / our_seconds
     return [
-        case.model,
+        f"`{case.model}`",
         precision,
         f"{peer_speed:.1f}",
         f"{our_speed:.1f}",

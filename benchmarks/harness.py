@@ -5,12 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +18,10 @@ from PIL import Image
 from dgflow.core.timing import timed
 from dgflow.jobs.record import read_header
 
-T = TypeVar("T")
 Rows = Iterator[list[str]]
 
 CHECKOUT = Path(__file__).parents[1]
 METER = Path(__file__).with_name("meter.py")
-FIRST_RELEASE = "648648e"
-LATEST_RELEASE = "ec8cc82"
 C_VALUES = 2.0 ** np.arange(-10, 11)
 
 
@@ -64,7 +60,6 @@ class Measurement(NamedTuple):
     cpu_seconds: float
     peak_mb: float
     stdout: str
-    stderr: str
 
 
 def require(condition: object, message: str) -> None:
@@ -112,36 +107,18 @@ def project(config: Mapping[str, Any]) -> Iterator[Path]:
         yield Path(folder)
 
 
-@contextmanager
-def checkout_of(commit: str) -> Iterator[Path]:
-    """Unpack a commit from the git history, and yield its temporary folder."""
-    archive = subprocess.run(["git", "-C", str(CHECKOUT), "archive", commit], capture_output=True)
-    if archive.returncode:
-        raise MissingData(f"this checkout lacks commit {commit}")
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        yield Path(folder)
-
-
-def side_by_side(*functions: Callable[[], T]) -> list[T]:
-    """Call the functions at the same time, so that other load on the machine slows them equally."""
-    with ThreadPoolExecutor(len(functions)) as pool:
-        futures = [pool.submit(function) for function in functions]
-        return [future.result() for future in futures]
-
-
-def measure(command: Sequence[str], folder: Path, checkout: Path = CHECKOUT) -> Measurement:
-    """Run a command in a folder with a checkout's dgflow, and return its cost and output."""
+def measure(command: Sequence[str], folder: Path) -> Measurement:
+    """Run a command in a folder, and return its cost and output."""
     with tempfile.NamedTemporaryFile() as report:
         metered = [sys.executable, "-P", str(METER), report.name, *command]
-        seconds, process = timed(lambda: _run(metered, folder, checkout))
+        seconds, process = timed(lambda: _run(metered, folder))
         usage = json.loads(Path(report.name).read_text())
-    return Measurement(seconds, stdout=process.stdout, stderr=process.stderr, **usage)
+    return Measurement(seconds, stdout=process.stdout, **usage)
 
 
-def _run(command: Sequence[str], folder: Path, checkout: Path) -> subprocess.CompletedProcess[str]:
-    """Run a command, and stop all benchmarks if it fails."""
-    environment = os.environ | {"PYTHONPATH": str(checkout / "workflow")}
+def _run(command: Sequence[str], folder: Path) -> subprocess.CompletedProcess[str]:
+    """Run a command with this checkout's dgflow, and stop all benchmarks if it fails."""
+    environment = os.environ | {"PYTHONPATH": str(CHECKOUT / "workflow")}
     process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if process.returncode:
         raise SystemExit(process.stderr)
@@ -153,16 +130,15 @@ def dgflow_command(*arguments: str) -> list[str]:
     return [sys.executable, "-m", "dgflow", *arguments]
 
 
-def snakemake_command(*arguments: str, cores: int = 1, checkout: Path = CHECKOUT) -> list[str]:
-    """Return the command line that runs a checkout's workflow."""
-    options = ["--snakefile", str(checkout / "Snakefile"), "--cores", str(cores)]
+def snakemake_command(*arguments: str) -> list[str]:
+    """Return the command line that runs the workflow on one core."""
+    options = ["--snakefile", str(CHECKOUT / "Snakefile"), "--cores", "1"]
     return [sys.executable, "-m", "snakemake", *options, *arguments]
 
 
-def snakemake(folder: Path, *arguments: str, cores: int = 1, checkout: Path = CHECKOUT) -> str:
-    """Run a checkout's workflow in a project, and return Snakemake's log."""
-    command = snakemake_command(*arguments, cores=cores, checkout=checkout)
-    return _run(command, folder, checkout).stderr
+def snakemake(folder: Path, *arguments: str) -> None:
+    """Run the workflow in a project, on one core."""
+    _run(snakemake_command(*arguments), folder)
 
 
 def read_run_headers(folder: Path) -> list[dict[str, Any]]:

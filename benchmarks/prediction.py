@@ -17,7 +17,7 @@ from benchmarks.harness import (
     write_noise_image,
 )
 
-COLUMNS = ("Backbone", "Images", "Time (s)", "Peak memory (MB)", "Lines of progress")
+COLUMNS = ("Backbone", "Images", "Time (s)", "Peak memory (MB)")
 BACKBONES = ("raw", "resnet18_a1")
 IMAGE_COUNTS = (10_000, 100_000)
 IMAGE_SIZE = 32
@@ -62,5 +62,4 @@ def measure_prediction(folder: Path, backbone: str, n_images: int) -> list[str]:
         f"{n_images:,}",
         f"{measurement.seconds:.0f}",
         f"{measurement.peak_mb:.0f}",
-        str(len(measurement.stderr.splitlines())),
     ]

@@ -63,7 +63,7 @@ def measure_image_jobs(n_images: int) -> Rows:
 def read_cost(folder: Path, output: str) -> list[str]:
     """Return the seconds and the peak megabytes that a job wrote in its log."""
     log = (folder / "results" / "logs" / f"{output}.log").read_text()
-    match = re.search(r"in ([\d.]+) s, with at most (\d+) MB", log)
+    match = re.search(r"in ([\d.]+) s \(peak memory (\d+) MB\)", log)
     assert match
     return list(match.groups())
 

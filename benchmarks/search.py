@@ -15,9 +15,13 @@ COLUMNS = (
     "Ratio",
     "Held-out accuracy (%)",
     "With halving",
-    "Lost ± standard error",
+    "Points lost ± standard error",
 )
-FILES = ("pacs_resnet18_a1.npz", "reviews_minilm.npz", "activities.npz")
+FILES = {
+    "PACS": "pacs_resnet18_a1.npz",
+    "reviews": "reviews_minilm.npz",
+    "activities": "activities.npz",
+}
 SETTINGS = {
     "methods": ["ERM", "VREx"],
     "splits": {"folds": 4},
@@ -38,17 +42,17 @@ def run(test_data: RealData) -> Rows:
     """Yield one row for each dataset, and then their mean."""
     full_results = {}
     halving_results = {}
-    for file in FILES:
-        full_results[file] = run_search(test_data.path(file), halving=False)
-        halving_results[file] = run_search(test_data.path(file), halving=True)
-        yield format_row(file, full_results[file], halving_results[file])
+    for name, file in FILES.items():
+        full_results[name] = run_search(test_data.path(file), halving=False)
+        halving_results[name] = run_search(test_data.path(file), halving=True)
+        yield format_row(name, full_results[name], halving_results[name])
     yield format_row("mean", pool_results(full_results), pool_results(halving_results))
 
 
 def run_search(data: Path, halving: bool) -> SearchResult:
     """Run the comparison on one dataset."""
     with project(make_config(data, "compare", halving=halving, **SETTINGS)) as folder:
-        snakemake(folder, "compare_runs", cores=2)
+        snakemake(folder, "compare_runs")
         runs = pd.read_csv(folder / "results/tables/compare_runs.csv")
         seconds = sum(header["seconds"] for header in read_run_headers(folder))
     accuracies = 100 * runs.groupby(["method", "split", "seed"])["accuracy"].mean()
@@ -58,7 +62,7 @@ def run_search(data: Path, halving: bool) -> SearchResult:
 def pool_results(results: dict[str, SearchResult]) -> SearchResult:
     """Return the datasets' mean time, and the accuracies of all of them."""
     seconds = fmean(result.seconds for result in results.values())
-    accuracies = pd.concat({file: result.accuracies for file, result in results.items()})
+    accuracies = pd.concat({name: result.accuracies for name, result in results.items()})
     return SearchResult(seconds, accuracies)
 
 
