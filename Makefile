@@ -2,16 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint envs/constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --ignore tests/system
 COG := $(BIN)/cog -P -I docs --verbosity=1
 PAGES := README.md $(wildcard docs/*.md docs/*/*.md)
 
-.PHONY: run test test-system lint format docs bench
+.PHONY: run test test-slow test-system lint format docs bench
 
 run: .venv/.core
 	$(BIN)/dgflow run $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --ignore tests/system $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow $(ARGS)
 
 # Needs conda, SLURM's programs and Chromium; a test whose tool is missing is skipped.
 test-system: .venv/.dev

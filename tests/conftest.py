@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,8 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 # `precision: auto` is then float32 on every CPU.
 os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_VNNI"
+# With torch imported, each search for garbage is slow, so search less often than Python would.
+gc.set_threshold(100_000)
 
 import pytest  # noqa: E402
 

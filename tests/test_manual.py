@@ -26,6 +26,7 @@ def anchors_of(page):
     return [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
+@pytest.mark.slow
 def test_the_python_guide_runs_from_top_to_bottom(project, capsys):
     guide = (ROOT / "docs/how-to/python.md").read_text()
     namespace = {}

@@ -3,6 +3,7 @@
 import re
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from helpers import ROOT
@@ -15,6 +16,7 @@ def test_the_notebook_is_stored_without_outputs():
     assert not any(cell.get("outputs") for cell in notebook.cells)
 
 
+@pytest.mark.slow
 def test_the_notebook_shows_bars_the_leaderboard_and_a_warning(project, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "workflow"))
     monkeypatch.setenv("IPYTHONDIR", str(project / "ipython"))

@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pandas as pd
+import pytest
 import yaml
 
 from helpers import ROOT, completed, dgflow
@@ -25,6 +26,7 @@ def arguments_of(subcommand):
     return shlex.split(shell_block(f"dgflow {subcommand}"))[1:]
 
 
+@pytest.mark.slow
 def test_the_commands_lead_from_the_table_to_predictions(project, real_data):
     # Every 19th hour still covers each quarter and each time of day.
     hours = pd.read_csv(real_data / "tables/bike.csv.gz")

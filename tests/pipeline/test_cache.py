@@ -17,6 +17,7 @@ def run_with_cache(folder, cache, *targets):
     return [file for pattern in CACHED for file in (folder / "results").glob(pattern)]
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("finished")
 def test_a_second_project_computes_nothing_that_the_first_did(finished, tmp_path):
     first, second = (small_project(tmp_path / name) for name in ("first", "second"))
@@ -29,6 +30,7 @@ def test_a_second_project_computes_nothing_that_the_first_did(finished, tmp_path
     assert tables_in(second).items() <= tables_in(finished).items()
 
 
+@pytest.mark.slow
 def test_jobs_that_differ_never_share_an_entry(tmp_path):
     folder = small_project(tmp_path / "project")
     neural = experiment("complexity", algorithms=["ERM", "SD"], held_out=["a"], curve_steps=0)

@@ -155,6 +155,7 @@ def test_log_loss_is_never_shown_as_a_percentage(by_log_loss, cli):
     assert len(rows_of(cli("predict", RECOMMENDED, "toy.npz"))) == 270
 
 
+@pytest.mark.slow
 def test_a_new_metric_is_computed_from_finished_runs(by_accuracy, with_mcc, tmp_path):
     with chdir(shutil.copytree(by_accuracy, tmp_path / "finished before")):
         set_metric("mcc")

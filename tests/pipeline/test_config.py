@@ -130,6 +130,7 @@ def test_pinned_versions_are_in_step_with_pyproject(name):
     assert [key for key, allowed in needs.items() if pinned[key] not in allowed] == []
 
 
+@pytest.mark.slow
 def test_the_papers_preset_plans_with_no_data(project):
     printed = snakemake(project, "-n", "--configfile", ROOT / "workflow/presets/paper.yaml")
     counts = dict(re.findall(r"^(\w+) +(\d+)$", printed, re.MULTILINE))

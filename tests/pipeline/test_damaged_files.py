@@ -55,6 +55,7 @@ FORMATS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_no_flipped_bit_changes_what_is_read(tmp_path, suffix):
     write, read = FORMATS[suffix]

@@ -18,6 +18,7 @@ def run(folder, *arguments, **options):
     return snakemake(folder, *arguments, checkout=folder / "code", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("output", [FEATURES, FIT, "results/tables/linear_runs.csv"])
 def test_a_full_disk_is_named_and_leaves_no_half_file(finished, moved, output):
@@ -30,6 +31,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_file(finished, moved, output):
     assert tables_in(moved) == tables_in(finished)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", [FEATURES, FIT])
 def test_a_damaged_file_is_named_and_the_advice_works(finished, moved, output):
     path = moved / output

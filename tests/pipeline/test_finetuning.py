@@ -51,6 +51,7 @@ def small(project):
     return config
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_real_weights_move_and_learn_while_batch_norm_stands_still(project, real_data, device):
     study = experiment("complexity", backbones=["resnet18_a1"], algorithms=["ERM"], trials=1)

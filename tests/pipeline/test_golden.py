@@ -234,6 +234,7 @@ def test_an_algorithm_gives_its_revisions_numbers(project, name):
     compare(name, revision, losses_of(name), "the revision in its RELEASE, or that of TrainHeads")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "setting"),
     # A comparison, which is the only study that averages trials, has neither setting.

@@ -58,6 +58,7 @@ def run_of(name, study="variance"):
     return read_arrays(Path(f"results/runs/{study}/toy/raw/a/seed0/{name}.balanced.npz"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", Algorithms({}).known.values(), ids=lambda known: known.name)
 def test_every_built_in_algorithm_passes_the_check(cli, known):
     printed = cli("check", known.file)

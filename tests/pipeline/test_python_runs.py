@@ -252,6 +252,7 @@ def test_a_failed_job_gives_its_own_error_and_log(project):
     assert "../toy.npz" in Path("out/config.yaml").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_no_job_outlives_a_stopped_caller(project, stop):
     helpers.write_config(project, project_with_estimator(project, WAITING_JOB))

@@ -274,6 +274,7 @@ def test_a_dry_run_of_a_new_project_writes_nothing(tmp_path):
     assert file_states(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_dry_run_of_a_stale_project_touches_nothing_and_lists_what_a_run_does(moved):
     replace_image(moved)
     (moved / "results/.tidied").touch()
@@ -288,6 +289,7 @@ def test_a_dry_run_of_a_stale_project_touches_nothing_and_lists_what_a_run_does(
     assert scheduled(run(moved, "linear_runs")) == listed
 
 
+@pytest.mark.slow
 def test_a_full_run_clears_the_partial_report(moved):
     run(moved, "partial")
     assert (moved / "results/partial/report.html").exists()
@@ -303,6 +305,7 @@ def test_deleted_features_are_extracted_again_only_when_needed_and_fits_stay(mov
     assert remade(moved, "linear_runs") == new | extractions("other", "abc")
 
 
+@pytest.mark.slow
 def test_forcing_works_as_in_any_workflow(moved):
     forced = scheduled(run(moved, "--dry-run", "--forcerun", "train_heads"))
     assert heavy(forced) == trainings("ERM", "Focal") and "report.html" in forced
@@ -321,6 +324,7 @@ def test_a_manifest_can_be_asked_for_by_its_path(moved):
     assert (moved / manifest).stat().st_size
 
 
+@pytest.mark.slow
 def test_an_own_algorithm_is_redone_when_a_module_beside_it_changes(moved):
     source = "from tools.scale import scaled\n" + (moved / "focal.py").read_text()
     files = {
@@ -358,6 +362,7 @@ def test_a_built_in_algorithm_is_one_more_file_and_its_line_in_the_list(moved):
     assert runs.id_accuracy[1] == runs.id_accuracy[2]
 
 
+@pytest.mark.slow
 def test_a_forced_run_that_comes_out_otherwise_outdates_what_was_made_from_it(moved):
     file = moved / "focal.py"
     source = file.read_text().replace("return ", "return float(open('sign').read()) * ")

@@ -93,6 +93,7 @@ def held(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [SIGINT, SIGKILL])
 def test_a_job_that_ignores_signals_ends_with_its_run(held, number):
     with started([*DGFLOW, "compare", "toy.npz"], held) as run:
@@ -108,6 +109,7 @@ def test_a_job_that_ignores_signals_ends_with_its_run(held, number):
     assert "Error" not in printed and "killed" not in printed, printed
 
 
+@pytest.mark.slow
 def test_a_live_run_outlasts_nohup_a_pause_a_second_run_and_a_partial_report(held):
     with started(["nohup", *DGFLOW, "run", "--cores", "2", "compare_runs"], held) as run:
         until((held / "began").exists)
@@ -138,6 +140,7 @@ def test_a_live_run_outlasts_nohup_a_pause_a_second_run_and_a_partial_report(hel
     assert "compare_runs.csv" in tables_in(held)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_at_many_moments_ends_with_the_right_tables(tmp_path):
     folder = tmp_path / "disturbed"
     folder.mkdir()
@@ -186,6 +189,7 @@ print("went on", flush=True)
     assert run.returncode == 128 + SIGTERM
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_react_is_killed(tmp_path):
     stuck_run = """
 import ctypes

@@ -80,6 +80,7 @@ def assert_tables_are_the_releases():
         pd.testing.assert_frame_equal(found[columns], released[columns], obj=expected.name)
 
 
+@pytest.mark.slow
 def test_snakemake_computes_nothing_again_and_the_tables_keep_their_values(released):
     # Snakemake's own records of that release name other commands, params and inputs.
     records = json.loads((PROJECT / "format_1.snakemake.json").read_text())

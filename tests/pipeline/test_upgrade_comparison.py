@@ -87,6 +87,7 @@ def without_the_constant(files):
     return {file: value for file, value in files.items() if "constant" not in str(file)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_nothing_is_computed_again_and_the_tables_keep_their_values(project, version):
     stored_comparison(project, version)

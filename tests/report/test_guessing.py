@@ -32,6 +32,7 @@ def summary():
     return " ".join(Path("results/summary.txt").read_text().split())
 
 
+@pytest.mark.slow
 def test_on_200_noise_tables_guessing_is_beaten_as_seldom_as_alpha_allows(project):
     is_beaten = []
     for seed in range(200):
