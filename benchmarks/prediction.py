@@ -19,7 +19,7 @@ from benchmarks.harness import (
 
 COLUMNS = ("Backbone", "Images", "Time (s)", "Peak memory (MB)")
 BACKBONES = ("raw", "resnet18_a1")
-IMAGE_COUNTS = (10_000, 100_000)
+IMAGE_COUNTS = (5_000, 50_000)
 IMAGE_SIZE = 32
 TRAINING_IMAGES_PER_FOLDER = 10
 
