@@ -94,7 +94,11 @@ def test_the_other_domains_are_used_where_they_came_closer():
 
 @pytest.mark.parametrize(
     ("n_correct", "reason"),
-    [((90, 60, 30), "more than 10 points"), ((90, 90), "fewer than 3"), ((90,), "fewer than 3")],
+    [
+        ((90, 60, 30), "more than 10 points"),
+        ((90, 90), "3 held-out domains"),
+        ((90,), "3 held-out domains"),
+    ],
 )
 def test_it_says_when_neither_estimate_can_be_trusted(n_correct, reason):
     estimator = AccuracyEstimator.fit({str(i): fixed(0.9, n) for i, n in enumerate(n_correct)})

@@ -53,9 +53,8 @@ def test_on_noise_the_headline_says_so_and_the_constant_is_exported(project):
     assert dgflow.load(MODEL).header_["method"] == "constant"
 
     shares = 100 * (arrays["label"] == "yes").reshape(3, 50).mean(axis=1)
-    assert (
-        f"score {shares[0]:.1f}% in a, {shares[1]:.1f}% in b, {shares[2]:.1f}% in c." in summary()
-    )
+    for domain, share in zip("abc", shares, strict=True):
+        assert f"{share:.1f}% in '{domain}'" in summary()
     row = listing("compare_by_domain_toy").set_index("Method").loc["majority share"]
     assert row[["a", "b", "c"]].tolist() == pytest.approx(shares)
 

@@ -70,6 +70,12 @@ def test_the_summary_quotes_the_paper_on_the_domains_that_were_held_out(file):
     assert list(map(float, published)) == pytest.approx([71.6, (57.7 + 78.3) / 2], abs=0.051)
 
 
+def test_the_report_says_on_which_side_of_what_each_claim_is_true():
+    page = Path("results/report.html").read_text()
+    # Claims 1 and 2 are about a smaller C. Claim 3 allows a loss of the margin, which is 1 point.
+    assert set(re.findall(r"true if it is (\w+ \S+)\.", page)) == {"below 0", "above −1"}
+
+
 def test_the_report_defines_c_before_it_uses_it():
     body = Path("results/report.html").read_text().partition("<body>")[2]
     text = re.sub(r"<[^>]*>", " ", body)

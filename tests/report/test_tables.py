@@ -127,7 +127,7 @@ def test_forty_domains_fit_and_their_worst_class_and_train_fraction_show(project
     ):
         found = table.loc[f"{row} of 40 domains", "0":"2"].tolist()
         assert found == pytest.approx(expected.tolist(), abs=0.051)
-    assert "complexity trains on only 50% of 'd3'" in table.Notes.iloc[0]
+    assert "50% of the domain 'd3'" in table.Notes.iloc[0]
 
 
 def test_the_lowest_score_is_marked_where_lower_is_better():

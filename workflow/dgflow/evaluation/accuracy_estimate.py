@@ -128,7 +128,7 @@ class AccuracyEstimator:
 
     def __str__(self) -> str:
         if doubt := self._doubt():
-            return f"Its accuracy on new data cannot be estimated without labels, because {doubt}."
+            return f"To learn its accuracy on a given new domain you need labels, because {doubt}."
         return (
             f"Without labels, its accuracy on new data is estimated from "
             f"{BASIS_WORDS[self.basis]}. {self._describe_errors()}"
@@ -137,10 +137,10 @@ class AccuracyEstimator:
     def _doubt(self) -> str:
         """Return the reason why neither estimate can be trusted on any data, or ""."""
         if self.n_domains < FEWEST_DOMAINS:
-            return f"the estimates could be checked on fewer than {FEWEST_DOMAINS} held-out domains"
+            return f"it takes {FEWEST_DOMAINS} held-out domains to check an estimate without labels"
         if self.mean_error(self.basis) > LARGEST_USEFUL_ERROR:
             return (
-                "on held-out domains, both ways of estimating it were off by more than "
+                "on held-out domains, both estimates without labels were off by more than "
                 f"{100 * LARGEST_USEFUL_ERROR:.0f} points on average"
             )
         return ""

@@ -89,7 +89,7 @@ def _describe_model(model: SavedModel, leaderboard: Leaderboard) -> list[str]:
 
     if model.calibration:
         held_out = format_count(len(model.calibration.domains), "held-out domain")
-        sentences.append(f"Its probabilities are calibrated on {held_out}.")
+        sentences.append(f"Its probabilities are calibrated on the method's tests on {held_out}.")
     if model.accuracy_estimator:
         sentences.append(str(model.accuracy_estimator))
     megabytes = max(model.path.stat().st_size / 1e6, 0.1)

@@ -271,7 +271,7 @@ def _describe_majority_shares(leaderboard: Leaderboard) -> str:
         listed = format_range(list(shares.values()), accuracy)
     else:
         listed = ", ".join(
-            f"{accuracy.format_value(share)} in {leaderboard.display_name(domain)}"
+            f"{accuracy.format_value(share)} in '{leaderboard.display_name(domain)}'"
             for domain, share in shares.items()
         )
     return f"Always predicting a test domain's most common class would score {listed}."

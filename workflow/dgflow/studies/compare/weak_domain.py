@@ -23,10 +23,10 @@ WITHIN_NOISE = "within noise"
 CAPTION = (
     "The recommended candidate's score on each test domain, weakest first. A domain is clearly "
     "weaker if its score is significantly worse than the mean of the others. The remaining "
-    "columns compare each test domain with its training domains: '61% against 2%' means 61% in "
-    "the test domain and 2% in the training domains. The distance is the typical shift of a "
-    "feature's mean, in standard deviations, after allowing for a different mix of labels. Only "
-    "statistically significant differences are listed, so some may be missed in a small domain."
+    "columns compare each test domain with its training domains. In a pair of figures, the first "
+    "is the test domain's. The distance is the typical shift of a feature's mean, in standard "
+    "deviations, after allowing for a different mix of labels. Only statistically significant "
+    "differences are listed, so some may be missed in a small domain."
 )
 
 

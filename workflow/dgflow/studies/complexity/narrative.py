@@ -17,9 +17,9 @@ INTRODUCTION = (
     "network has become. If the paper is right, held-out accuracy first rises and then falls with "
     "complexity, whichever algorithm trained the network.",
     "The paper uses frozen ResNet-18 features, and shows these results only as figures, so no "
-    "published values stand beside the ones below. Its complexities run from about 0.5 to 3. That "
-    "scale depends on the network's width and initial weights, so compare the shape of the curves "
-    "and not their numbers.",
+    "published values stand beside the ones below. The paper's complexities run from about 0.5 to "
+    "3. That scale depends on the network's width and initial weights, so compare the shape of the "
+    "curves and not their numbers.",
 )
 
 COMPLEXITY_TERM = (

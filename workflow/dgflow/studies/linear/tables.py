@@ -94,9 +94,9 @@ def linear_selection(results: ReportData[LinearResults]) -> Table:
         caption=(
             f"The held-out {labels} with each rule for selecting C, averaged over seeds and "
             "held-out domains. The column Domains says how many domains were held out. ln C is the "
-            "natural logarithm of the selected C, and lower means stronger regularisation. It is "
-            "taken from each domain's median C over seeds, and shown as the mean ± standard "
-            "deviation over the domains."
+            "natural logarithm of the selected C, as in the paper, and so 0.69 times log₂ C. Lower "
+            "means stronger regularisation. It is taken from each domain's median C over seeds, "
+            "and shown as the mean ± standard deviation over the domains."
         ),
         columns=columns,
         rows=rows,
@@ -200,10 +200,11 @@ def linear_bound(results: ReportData[LinearResults]) -> Table:
         caption=(
             "The gap is the risk (mean loss) on a new domain minus the training risk. The loss is "
             "the ramp loss, a hinge loss capped at 1, of each class against the rest. The bound is "
-            "the sum of the four terms before it, for n source domains of at least m examples "
-            "each. R is the model's Rademacher complexity, and the sampling terms allow for "
-            "chance. The bound is vacuous if, added to the training risk, it reaches 1, since no "
-            "risk exceeds 1. All values are averaged over seeds and held-out domains."
+            "the sum of two terms for the model's Rademacher complexity R, and two sampling terms, "
+            "which allow for chance. One of each falls with the number of examples (mn), and the "
+            "other with the number of source domains (n). The bound is vacuous if, added to the "
+            "training risk, it reaches 1, since no risk exceeds 1. All values are averaged over "
+            "seeds and held-out domains."
         ),
         columns=["Backbone", "log₂ C", *BOUND_COLUMNS, "Vacuous"],
         rows=rows,

@@ -27,7 +27,7 @@ class UnitVerdict:
     unit_title: str
     verdict: str
     evidence: str
-    """Sentences that give the effect, its interval, and the verdict for new domains."""
+    """Sentences on the effect, its threshold, its interval and the verdict for new domains."""
 
 
 @dataclass(frozen=True)
@@ -207,14 +207,19 @@ def _describe_evidence(row: Any) -> str:
     if not math.isnan(row.effect):
         effect = with_minus_signs(f"{row.effect:+z.2f}")
         sentences.append(f"The effect is {effect} ({row.measure}).")
+        threshold = with_minus_signs(f"{row.threshold:zg}")
+        sentences.append(f"The claim is true if it is {row.holds} {threshold}.")
         # A demonstration has no interval and no verdict to explain.
         if row.verdict == DEMONSTRATION:
-            return sentences[0]
+            return " ".join(sentences)
     if row.note:
         sentences.append(f"{row.note[0].upper()}{row.note[1:]}.")
     elif row.verdict != DEMONSTRATION:
-        sentences.append(f"Its confidence interval is {with_minus_signs(row.interval)}.")
-        sentences.append(f"For domains beyond these, the verdict is {row.new_domains_verdict}.")
+        sentences.append(f"The effect's confidence interval is {with_minus_signs(row.interval)}.")
+        sentences.append(
+            "Taking these domains as a sample of similar ones, the claim about domains in general "
+            f"is {row.new_domains_verdict}."
+        )
     return " ".join(sentences)
 
 

@@ -95,7 +95,8 @@ SETTING = (
     "A domain is one source of data, such as a hospital or a drawing style. Domain generalisation "
     "(DG) is the task of doing well on a new one. To measure that, a model is trained on some "
     "source domains and tested on a held-out domain that it has never seen. The baseline is ERM "
-    "(empirical risk minimisation), which is ordinary training on all the source domains."
+    "(empirical risk minimisation), which is ordinary training on all the source domains. Each "
+    "study trains and tests in its own way, so do not compare scores between studies."
 )
 """This paragraph opens the papers' part of the report."""
 
@@ -115,7 +116,10 @@ TERMS = {
 }
 
 REDUCED_RUN_TERMS = {
-    "reduced run": "A run that is smaller than the paper's, for example with fewer seeds or steps.",
+    "reduced run": (
+        "A run with fewer examples, seeds, trials or steps than the paper used. A comparison, "
+        "which follows no paper, is measured against dgflow's defaults."
+    ),
 }
 
 REGRESSION_TERMS = {

@@ -255,10 +255,11 @@ class StudyResults(Generic[ExperimentT]):
         for domain in self.domains:
             fraction = self.settings.train_fraction.get(domain, 1)
             if fraction < 1:
-                subsets.append(f"{fraction:.0%} of '{self.display_name(domain)}'")
+                subsets.append(f"{fraction:.0%} of the domain '{self.display_name(domain)}'")
         if subsets:
             notes.append(
-                f"By train_fraction, {self.names.experiment} trains on only {join_names(subsets)}."
+                f"The experiment '{self.names.experiment}' trains on only {join_names(subsets)}, "
+                "as its setting train_fraction asks."
             )
         return notes
 

@@ -59,6 +59,8 @@ def _describe_scores(unit: VarianceResults) -> list[str]:
         *_describe_published_scores(unit),
         f"The held-out {metric} was {_list_scores(unit, ood_means)}.",
     ]
+    if selections.batches.nunique() > 1:
+        sentences.append("The ranges include runs with balanced and with proportional batches.")
     if unit.has_equal_domains:
         sentences.append(f"Here {NOT_APPLICABLE}.")
     return sentences
