@@ -34,6 +34,7 @@ onstart:
 onsuccess:
     if supervisor.may_tidy():
         hooks.finish()
+    hooks.name_requested_files()
 
 
 onerror:

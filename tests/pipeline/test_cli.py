@@ -59,6 +59,12 @@ def test_run_is_quiet_ends_with_the_result_and_keeps_names_out_of_the_shell(proj
     assert not list(project.glob("hacked*"))
 
 
+def test_a_run_of_one_table_ends_by_naming_its_file(project):
+    np.savez("toy.npz", **blobs())
+    write_config(project, config_for("toy.npz", experiment("linear", held_out=["a"])))
+    assert dgflow(project, "run", "linear_runs").endswith("results/tables/linear_runs.csv\n")
+
+
 def test_run_without_a_config_says_how_to_get_one(cli):
     assert "`dgflow init`" in cli("run", status=2)
 

@@ -194,7 +194,7 @@ def test_a_row_that_equals_a_header_of_numbers_is_not_lost(cli):
         ("unnamed", FRAME.iloc[:, ::-1], {}, "numbered out of order (f5, f4"),
         ("unnamed", pd.DataFrame(X).iloc[:, ::-1], {"index": False}, "numbered out of order (5, 4"),
         ("unnamed", FRAME.iloc[:, 1:], {"index": False}, "takes 6 features, but new.csv has 5"),
-        ("unnamed", FRAME.iloc[:, 1:], {}, "row 2 has 6 numbers, but the lines above it"),
+        ("unnamed", FRAME.iloc[:, 1:], {}, "row 2 has 6 cells of data, but the lines above it"),
         ("unnamed", FRAME, {"header": False}, "takes 6 features, but new.csv has 7"),
         ("named", FRAME, {"header": False, "index": False}, "has no header to name its columns"),
         ("named", pd.DataFrame({"path": ["a.png"]}), {}, "lacks the feature columns f0"),

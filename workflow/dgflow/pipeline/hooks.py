@@ -9,7 +9,7 @@ from typing import Any
 
 from snakemake.exceptions import WorkflowError
 
-from dgflow.core.names import join_names
+from dgflow.core.names import join_names, terminal_safe
 from dgflow.jobs.client import RUN_VARIABLE
 from dgflow.jobs.freshness import Freshness
 from dgflow.jobs.integrity import is_altered
@@ -91,6 +91,17 @@ class Hooks:
             remedy = f"`dgflow run {job.output}`" if job.spec.ONLY_IN else "A full run"
             state = "damaged or edited" if is_altered(Path(job.output)) else "outdated"
             print(f"dgflow: {job.output} is {state}. {remedy} will make it again.", file=sys.stderr)
+
+    def name_requested_files(self) -> None:
+        """Say where the files are that a run was asked for, unless it ends with the summary."""
+        files = []
+        for target in sorted(self._workflow.dag_settings.targets):
+            if target in self._plan.targets:
+                files += self._plan.targets[target]
+            elif target in self._plan.jobs.by_output:
+                files.append(target)
+        if files and WriteReport.OUTPUTS[0] not in files:
+            print(f"Ready: {terminal_safe(join_names(files, most=4))}", flush=True)
 
     def _require_unchanged_inputs(self) -> None:
         """Fail the run, and leave no report, if its results are of data or code that has gone."""

@@ -84,9 +84,9 @@ class DelimitedFile(TableFile):
         cells = self._found.cells
         if not self._found.is_first_row:
             raise DgflowError(
-                f"{self.path}: row {self._header_line} has {len(cells)} numbers, but the lines "
-                "above it are neither data nor a header with that many columns. Correct or delete "
-                "those lines."
+                f"{self.path}: row {self._header_line} has {len(cells)} cells of data, but the "
+                "lines above it are neither data nor a header with that many columns. Correct or "
+                "delete those lines."
             )
         # Columns at the end that are empty in all the first rows come from a trailing delimiter.
         width = len(cells)
