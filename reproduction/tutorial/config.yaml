@@ -14,7 +14,13 @@ experiments:
 
 studies:
   compare:
-    methods: [linear, ensemble] # or an algorithm such as ERM or CORAL, or your own
-    metric: accuracy # such as accuracy, balanced_accuracy, macro_f1, auroc or log_loss
-    splits: auto # auto, leave_one_out, single_source, {folds: 5}, or a list of your own
-    recommend: best # or simplest, which prefers a simpler method that is nearly as good
+    # The methods to compare. You can add algorithms such as ERM or CORAL, or your own.
+    methods: [linear, ensemble]
+    # The metric to select and rank models by. For this dataset, auto means accuracy.
+    # Choose from: accuracy, balanced_accuracy, macro_f1, worst_class, auroc, log_loss.
+    metric: auto
+    # How to choose the held-out domains.
+    # Choose from: auto, leave_one_out, single_source, forward, {folds: 5}, or a list of splits.
+    splits: auto
+    # Which method to recommend: the best, or the simplest that is nearly as good as the best.
+    recommend: best # or simplest
