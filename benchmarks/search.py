@@ -55,6 +55,8 @@ def run_search(data: Path, halving: bool) -> SearchResult:
         snakemake(folder, "compare_runs")
         runs = pd.read_csv(folder / "results/tables/compare_runs.csv")
         seconds = sum(header["seconds"] for header in read_run_headers(folder))
+    # Every comparison also scores the method `constant`, which has no search.
+    runs = runs[runs["method"] != "constant"]
     accuracies = 100 * runs.groupby(["method", "split", "seed"])["accuracy"].mean()
     return SearchResult(seconds, accuracies)
 
