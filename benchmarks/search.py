@@ -13,8 +13,8 @@ COLUMNS = (
     "In full (s)",
     "Halving (s)",
     "Ratio",
-    "Held-out accuracy (%)",
-    "With halving",
+    "Accuracy in full (%)",
+    "Accuracy with halving (%)",
     "Points lost ± standard error",
 )
 FILES = {

@@ -23,7 +23,7 @@ COLUMNS = (
     "Peer (s)",
     "dgflow (s)",
     "Ratio",
-    "dgflow's objective over the peer's, at most",
+    "Excess in the objective",
 )
 MAX_RELATIVE_EXCESS = 1e-5
 MNIST_PIXELS = 28 * 28
@@ -108,7 +108,7 @@ def compare(
         name = peer.name
         prefix = ""
         if peer_classes:
-            name += f", scaled up from {peer_classes} classes"
+            name += f", extrapolated from {peer_classes} classes"
             peer.seconds *= n_classes / peer_classes
         if not peer.is_finished:
             name += f", stopped after {len(peer.models)} values"
