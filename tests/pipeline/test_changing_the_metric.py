@@ -145,7 +145,7 @@ def test_log_loss_is_never_shown_as_a_percentage(by_log_loss, cli):
     assert f"Expect about {expected:.3f} log loss" in summary
     assert "lower is better" in summary
     # The shares of each domain's most common class are percentages, and are not scores.
-    scores = re.sub(r"(?s)Always predicting .*?in c\.", "", summary)
+    scores = re.sub(r"(?s)Always predicting .*?'c'\.", "", summary)
     assert "%" not in scores.replace("95%", "")
 
     model = dgflow.load(RECOMMENDED)
