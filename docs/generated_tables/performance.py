@@ -1,5 +1,6 @@
 """The tables of docs/explanation/performance.md, from what `make bench` saved."""
 
+from dgflow.core.names import format_count
 from generated_tables.markdown import print_table, read_result
 
 
@@ -19,5 +20,5 @@ def heads() -> None:
     rows = []
     for algorithm, milliseconds in plain_milliseconds.items():
         rows.append([algorithm, f"{milliseconds:.2f}", *ratios.loc[algorithm]])
-    titles = [f"Ratio, {n} trial{'s' if n > 1 else ''}" for n in ratios.columns]
+    titles = [f"Ratio, {format_count(n_trials, 'trial')}" for n_trials in ratios.columns]
     print_table(["Algorithm", "Plain step (ms)", *titles], rows)
