@@ -139,6 +139,28 @@ def test_a_data_file_has_no_header_even_if_it_is_mostly_words(tmp_path, text, fi
     assert len(rows(table)) == 2
 
 
+def without_header(folder, text):
+    table = opened(folder, "t.csv", text)
+    table.treat_header_as_data()
+    return table
+
+
+@pytest.mark.parametrize("line_end", ["\n", ",\n", ",,,\n"])
+def test_a_last_column_counts_even_if_its_first_value_comes_late(tmp_path, line_end):
+    lines = ["1,2,,"] * 500 + ["3,4,,5", "6,7,,"]
+    table = without_header(tmp_path, line_end.join(lines) + line_end)
+    assert table.header == ["column 1", "column 2", "column 3", "column 4"]
+    assert [row[3] for row in rows(table) if row[3]] == ["5"]
+    assert not any(block.faults for block in table.blocks())
+
+
+@pytest.mark.parametrize("n_rows_above", [3, 500])
+def test_a_stray_comma_does_not_turn_a_trailing_delimiter_into_a_column(tmp_path, n_rows_above):
+    table = without_header(tmp_path, "1,2,\n" * n_rows_above + "3,4,5,\n")
+    assert table.header == ["column 1", "column 2"]
+    assert next(table.blocks()).faults == {n_rows_above: 4}
+
+
 def test_a_data_file_may_have_a_header(tmp_path):
     assert not opened(tmp_path, "t.data", "name,jitter,status\ns1,0.5,1\ns2,0.7,0\n").lacks_header
 

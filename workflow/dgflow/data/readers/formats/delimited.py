@@ -8,6 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -88,12 +89,7 @@ class DelimitedFile(TableFile):
                 "lines above it are neither data nor a header with that many columns. Correct or "
                 "delete those lines."
             )
-        # Columns at the end that are empty in all the first rows come from a trailing delimiter.
-        width = len(cells)
-        first_rows = [cells, *self._found.rows_below]
-        while all(is_blank(row[width - 1 : width]) for row in first_rows):
-            width -= 1
-        self.header = [f"column {index + 1}" for index in range(width)]
+        self.header = [f"column {index + 1}" for index in range(self._count_used_columns())]
         self._header_line = 0
 
     def blocks(self) -> Iterator[Block]:
@@ -116,6 +112,19 @@ class DelimitedFile(TableFile):
                 for block in map(self._keep_examples, blocks):
                     if len(block.row_numbers) > 0:
                         yield block
+
+    def _count_used_columns(self) -> int:
+        """Return the number of columns, without the empty ones that trailing delimiters leave."""
+        n_cells = len(self._found.cells)
+        width = 0
+        # A row of another length, or an unclosed quote, is reported when the blocks are read.
+        with open_text(self.path, self.encoding) as file, suppress(csv.Error):
+            for _, cells in split_rows(file, self.delimiter):
+                while len(cells) == n_cells and not is_blank(cells[width:]):
+                    width += 1
+                if width == n_cells:
+                    break
+        return width
 
     def _has_row_names(self) -> bool:
         """Return whether each row starts with a name that has no header above it, as in R."""
