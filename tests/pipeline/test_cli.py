@@ -78,6 +78,21 @@ def test_progress_tells_the_time_remaining(monkeypatch, capsys):
     assert capsys.readouterr().err == "2 of 8 jobs done, 0:03:00 left at this pace\n"
 
 
+def test_a_job_that_a_stop_has_killed_is_not_blamed_on_memory(capsys):
+    Path("job.log").write_text("Training ERM: 45/300 steps\n")
+    failure = logging.makeLogRecord({"event": "job_error", "jobid": 1, "log": ["job.log"]})
+    handler = LogHandler(None, None)
+    handler.emit(failure)
+    assert "lack of memory" in capsys.readouterr().err
+
+    logging.disable()  # This is what `stopping.stop` does.
+    try:
+        handler.emit(failure)
+    finally:
+        logging.disable(logging.NOTSET)
+    assert capsys.readouterr().err == ""
+
+
 @pytest.fixture
 def snakemake_sees(cli, monkeypatch):
     """Return a function that gives the settings with which a command would run Snakemake."""

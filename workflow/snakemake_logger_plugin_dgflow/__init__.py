@@ -49,6 +49,9 @@ class LogHandler(LogHandlerBase):
 
     def emit(self, record: logging.LogRecord) -> None:
         """Take note of a record, and print it if the user needs to see it."""
+        # A signal turns logging off, but the failures of the jobs that it killed may be queued.
+        if logging.root.manager.disable:
+            return
         self._update_forecast(record)
         text = self._format_record(record)
         _note_failure(record, text)
