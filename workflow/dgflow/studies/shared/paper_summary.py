@@ -217,8 +217,8 @@ def _describe_evidence(row: Any) -> str:
     elif row.verdict != DEMONSTRATION:
         sentences.append(f"The effect's confidence interval is {with_minus_signs(row.interval)}.")
         sentences.append(
-            "Taking these domains as a sample of similar ones, the claim about domains in general "
-            f"is {row.new_domains_verdict}."
+            "On new domains, of which these are taken to be a sample, the claim is "
+            f"{row.new_domains_verdict}."
         )
     return " ".join(sentences)
 

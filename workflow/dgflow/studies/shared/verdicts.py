@@ -144,8 +144,8 @@ def describe_scope(results: AnyReportData) -> str:
         "side of its threshold. Inconclusive does not mean that there is no effect. The intervals "
         f"are widened so that, with {level:g}% confidence, all those for one dataset and backbone "
         "contain their true values. They allow for other seeds and, if the effect is in points, "
-        "for other test examples from the same domains. The verdict on domains in general also "
-        "allows for the differences between domains, so it needs many of them. "
+        "for other test examples from the same domains. The verdict on new domains also allows "
+        "for the differences between domains, so it needs many of them. "
         f"{describe_points(results, claims_with_margin='3 and 5')}"
     )
 
