@@ -10,7 +10,8 @@ from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import LeftOutPredictions
 from dgflow.studies.compare.results import CompareResults
 from dgflow.studies.compare.tables import leaderboard_table
-from dgflow.studies.shared.results import Answer, ReportData
+from dgflow.studies.shared.recommendation import Answer
+from dgflow.studies.shared.results import ReportData
 
 # Accuracy hides a class that has under half of an even share of the examples, and whose recall is
 # this far below the accuracy.

@@ -16,7 +16,8 @@ from dgflow.studies.compare.leaderboard import Leaderboard
 from dgflow.studies.compare.left_out import LeftOutPredictions
 from dgflow.studies.compare.mistakes import worst_mistakes
 from dgflow.studies.compare.results import CompareResults
-from dgflow.studies.shared.results import ModelCard, ReportData
+from dgflow.studies.shared.recommendation import ModelCard
+from dgflow.studies.shared.results import ReportData
 
 NOT_MADE_YET = "It will be saved once every run has finished, and the choice may change by then."
 PREPROCESSING_WORDS = {"none": "", "standard": ", standardised", "l2": ", scaled to length 1"}

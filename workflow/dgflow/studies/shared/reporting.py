@@ -23,13 +23,8 @@ from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.jobs import WRITERS, Presentation, ReportItem, ReportPartial
 from dgflow.studies.shared.page_sections import arrange_items
 from dgflow.studies.shared.paper_summary import PaperSummary, summarise_papers, terminal_lines
-from dgflow.studies.shared.results import (
-    Answer,
-    AnyReportData,
-    ModelCard,
-    ReportData,
-    StudyResults,
-)
+from dgflow.studies.shared.recommendation import Answer, ModelCard
+from dgflow.studies.shared.results import AnyReportData, ReportData, StudyResults
 from dgflow.studies.shared.tables import find_data_problems
 from dgflow.studies.shared.writing import load_report_data, save_item
 

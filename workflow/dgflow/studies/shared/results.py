@@ -23,9 +23,7 @@ from dgflow.experiments.settings import DataExperiment, Experiment
 from dgflow.experiments.unit import ExperimentUnit
 from dgflow.jobs.index import Index
 from dgflow.jobs.job import Names
-from dgflow.report.gallery import Mistake
 from dgflow.report.names import DisplayNames
-from dgflow.report.table import Table
 from dgflow.studies.shared.jobs import Presentation
 from dgflow.studies.shared.scales import ScoreScale
 from dgflow.studies.shared.settings import is_demonstration
@@ -81,46 +79,6 @@ class Predictions:
     predicted: NDArray[Any]
     split: str | None = None
     probabilities: NDArray[Any] | None = None
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A recommendation for one dataset, which is shown at the top of the report.
-
-    A study provides these through the function that its `ReportCode.answers` names.
-    """
-
-    dataset: str
-    title: str
-    sentence: str
-    """The recommendation itself."""
-    details: str
-    """The score to expect, and how certain the recommendation is."""
-    table: Table
-    """The leaderboard."""
-    score_unit: str
-    """What the leaderboard's scores are, such as "%" or "log loss"."""
-
-
-@dataclass(frozen=True)
-class ModelCard:
-    """The report's description of one exported model.
-
-    A study provides these through the function that its `ReportCode.model_cards` names.
-    """
-
-    dataset: str
-    title: str
-    path: str
-    sentences: list[str]
-    """The description of what the model is and how it was chosen."""
-    expectation: str
-    """A statement of the score to expect on a new domain."""
-    example_input: str
-    """The file name that the example of `dgflow predict` uses."""
-    mistakes: list[Mistake]
-    interval: str
-    """In regression, this states the prediction interval and how often it has held."""
 
 
 ExperimentT = TypeVar("ExperimentT", bound=Experiment, covariant=True)
