@@ -20,7 +20,7 @@ def verdicts() -> None:
     # The CSV file puts a quote before a leading minus sign, so that spreadsheets show it as text.
     table["Interval"] = table.Interval.str.lstrip("'")
     table["Effect"] = table.Effect.str.removesuffix(", proportional")
-    columns = ["Claim", "Effect", "Above 0", "Typical", "Interval", "Verdict"]
+    columns = ["Claim", "Effect", "Above 0", "Typical", "Interval", "Needs", "Verdict"]
     table["Above 0"] += " of " + table.Datasets
     print_table(columns, table[columns].to_numpy())
 

@@ -1,5 +1,6 @@
 """The verdicts across datasets, and demonstrations, which get no verdicts."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.stats import wilcoxon
 from dgflow.core.errors import DgflowError
 from dgflow.evaluation.pooling import datasets_needed, pooled_interval
 from dgflow.jobs.job import Spec
-from dgflow.studies.shared.pooled_verdicts import pool_claim
+from dgflow.studies.shared.pooled_verdicts import pool_claim, summarise_claim
 from dgflow.studies.shared.verdicts import Claim, Evidence
 from helpers import amounts, blobs, config_for, experiment, listing, plan_of, run_here
 
@@ -65,6 +66,18 @@ def test_several_comparisons_share_the_error_rate():
     evidence = Evidence(CLAIM, grids, "above", extreme="max", comparison_names=["x", "y", "z"])
     assert pool_claim([(name, evidence) for name in "abcdef"], 0.05).verdict == "inconclusive"
     assert pool_claim([(name, evidence) for name in "abcdefg"], 0.05).verdict == "supported"
+
+
+def test_the_summary_quotes_the_comparison_that_decides_with_its_own_interval():
+    # The erratic method has the larger typical effect, but only the steady one is surely above 0.
+    by_dataset = []
+    for name, erratic in zip("abcdefg", [-9, 5, 5, 5, 5, 5, 20], strict=True):
+        grids = [np.full((3, 4), float(erratic)), np.full((3, 4), 2.0)]
+        evidence = Evidence(CLAIM, grids, "above", extreme="max", comparison_names=["x", "steady"])
+        by_dataset.append((name, evidence))
+    summary = summarise_claim(pool_claim(by_dataset, 0.05))
+    assert summary.startswith("Supported") and "steady" in summary
+    assert re.findall(r"[+-][\d.]+", summary) == ["+2.00"] * 3
 
 
 def several_datasets(*studies, **settings):

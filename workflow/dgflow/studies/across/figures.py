@@ -61,7 +61,6 @@ def _draw_claim(axes: Axes, pooled_claim: PooledClaim, datasets: Sequence[str]) 
         _draw_diamond(axes, comparison.pooled, pooled_row + offset, half_height, look["color"])
 
     axes.axhline(pooled_row - 0.5, color="0.6", linewidth=0.6)
-    axes.axvline(0, color="0.3", linewidth=0.8)
     _shade_where_the_claim_holds(axes, pooled_claim)
     claim = pooled_claim.evidence.claim
     label(
@@ -95,3 +94,4 @@ def _shade_where_the_claim_holds(axes: Axes, pooled_claim: PooledClaim) -> None:
     axes.set_xlim(left, right)
     edge = right if pooled_claim.evidence.holds == "above" else left
     axes.axvspan(threshold, edge, color=BLUE, alpha=0.08, linewidth=0)
+    axes.axvline(threshold, color="0.3", linewidth=0.8, linestyle="--")

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from dgflow.evaluation.intervals import verdict
 from dgflow.report.table import Entry, Number, Table
 from dgflow.studies.shared.pooled_verdicts import PooledClaim, PooledComparison, pool_claims
 from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.verdicts import describe_points
 
+COLUMNS = ["Claim", "Effect", "Datasets", "Above 0", "Typical", "Interval", "Needs", "Verdict"]
 EFFECT_COLUMNS = ["claim", "comparison", "dataset", "effect", "low", "high", "threshold", "measure"]
 
 
@@ -35,11 +35,15 @@ def across_datasets(results: AnyReportData) -> Table:
         title="Verdicts across datasets",
         caption=(
             "Each dataset counts once, with its mean effect over seeds, held-out domains and "
-            "backbones. The typical effect is the Hodges–Lehmann estimate, and its confidence "
-            "interval comes from Wilcoxon's signed-rank test. The intervals of each claim hold "
-            f"together at {level:g}%. {describe_points(results, claims_with_margin='3, 10 and 11')}"
+            'backbones. "Above 0" counts the datasets on which that effect is positive. The '
+            "typical effect is the Hodges–Lehmann estimate, a kind of median, and its confidence "
+            "interval comes from Wilcoxon's signed-rank test. If a claim has several rows, their "
+            f"intervals are widened so that, with {level:g}% confidence, all contain their true "
+            "values. A penalty is named with its kind of batch: a balanced one has as many "
+            "examples from every source domain, and a proportional one follows their sizes. "
+            f"{describe_points(results)}"
         ),
-        columns=["Claim", "Effect", "Datasets", "Above 0", "Typical", "Interval", "Verdict"],
+        columns=COLUMNS,
         rows=rows,
         heading_columns=1,
     )
@@ -47,8 +51,7 @@ def across_datasets(results: AnyReportData) -> Table:
 
 def _comparison_row(pooled_claim: PooledClaim, comparison: PooledComparison) -> list[Entry]:
     """Return the row of one comparison, with the verdict on that comparison alone."""
-    evidence = pooled_claim.evidence
-    claim = evidence.claim
+    claim = pooled_claim.evidence.claim
     effects = [interval.effect for interval in comparison.by_dataset.values()]
     return [
         f"{claim.number}. {claim.statement}",
@@ -57,5 +60,6 @@ def _comparison_row(pooled_claim: PooledClaim, comparison: PooledComparison) -> 
         Number(sum(effect > 0 for effect in effects), form=".0f"),
         Number(comparison.pooled.effect, form="+.2f"),
         pooled_claim.describe(comparison.pooled),
-        verdict(comparison.pooled, evidence.holds, evidence.threshold),
+        pooled_claim.condition,
+        pooled_claim.verdict_on(comparison),
     ]

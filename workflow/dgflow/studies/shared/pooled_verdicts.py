@@ -25,6 +25,11 @@ from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.settings import MIN_POOLED_DATASETS
 from dgflow.studies.shared.verdicts import DECIMALS, POINTS, Evidence
 
+WHY_POOL = (
+    "The typical effect is a kind of median over the datasets. Together, they can decide a claim "
+    "that is inconclusive on each of them alone."
+)
+
 
 @dataclass(frozen=True)
 class PooledComparison:
@@ -72,6 +77,15 @@ class PooledClaim:
     def verdict(self) -> str:
         """Whether the claim is "supported", "contradicted" or "inconclusive"."""
         return verdict(self.interval, self.evidence.holds, self.evidence.threshold)
+
+    def verdict_on(self, comparison: PooledComparison) -> str:
+        """Return the verdict that the claim would get if this were its only comparison."""
+        return verdict(comparison.pooled, self.evidence.holds, self.evidence.threshold)
+
+    @property
+    def condition(self) -> str:
+        """Where the effect must lie for the claim to hold, such as "above 1"."""
+        return f"{self.evidence.holds} {self.evidence.threshold:zg}"
 
     @property
     def n_datasets(self) -> int:
@@ -138,25 +152,36 @@ def _average(intervals: Sequence[Interval]) -> Interval:
 
 def summary_sentences(results: AnyReportData) -> list[str]:
     """Return the verdict on each claim across datasets in words, for the report and terminal."""
-    return [_summarise(claim) for claim in pool_claims(results)]
+    sentences = [summarise_claim(claim) for claim in pool_claims(results)]
+    return [*sentences, WHY_POOL] if sentences else []
 
 
-def _summarise(pooled_claim: PooledClaim) -> str:
+def summarise_claim(pooled_claim: PooledClaim) -> str:
+    """Return one claim's verdict in words, with the effect and the interval behind it."""
     claim = pooled_claim.evidence.claim
-    interval = pooled_claim.interval
     opening = (
-        f"{pooled_claim.verdict.capitalize()} across {pooled_claim.n_datasets} datasets: "
-        f'"{claim.statement}"'
+        f"{pooled_claim.verdict.capitalize()} on {pooled_claim.n_datasets} datasets taken "
+        f'together: "{claim.statement}"'
     )
-    if math.isnan(interval.low):
-        return f"{opening} A verdict {pooled_claim.describe(interval)}."
+    if math.isnan(pooled_claim.interval.low):
+        return f"{opening} A verdict {pooled_claim.describe(pooled_claim.interval)}."
+
+    # The comparison that is quoted must be one whose own interval explains the verdict.
+    comparisons = pooled_claim.comparisons
+    deciding = [
+        each for each in comparisons if pooled_claim.verdict_on(each) == pooled_claim.verdict
+    ]
+    quoted = max(deciding, key=lambda comparison: comparison.pooled.effect)
     unit = POINTS if claim.unit == POINTS else f"in {claim.unit}"
-    evidence = pooled_claim.evidence
-    subject = "The typical effect"
-    if len(pooled_claim.comparisons) > 1:
-        subject = f"The {'largest' if evidence.extreme == 'max' else 'smallest'} typical effect"
+    effect = (
+        f"{quoted.pooled.effect:+z.{DECIMALS}f} {unit} (confidence interval "
+        f"{pooled_claim.describe(quoted.pooled)})"
+    )
+    if len(comparisons) == 1:
+        return (
+            f"{opening} This needs a typical effect {pooled_claim.condition}, and it is {effect}."
+        )
     return (
-        f"{opening} {subject} is {interval.effect:+z.{DECIMALS}f} {unit} (confidence interval "
-        f"{pooled_claim.describe(interval)}), and the claim needs it to be {evidence.holds} "
-        f"{evidence.threshold:zg}."
+        f"{opening} This needs a typical effect {pooled_claim.condition} for at least one of "
+        f'{len(comparisons)} methods. For "{quoted.name}", it is {effect}.'
     )

@@ -139,6 +139,7 @@ def to_seed_domain_grid(differences: pd.Series, unit: StudyResults[Any]) -> Floa
 def describe_scope(results: AnyReportData) -> str:
     """Return the paragraph that tells a reader what the intervals and verdicts cover."""
     level = 100 * (1 - results.options.alpha)
+    margin = results.options.margin
     return (
         "A claim is supported or contradicted only if its whole confidence interval lies on one "
         "side of its threshold. Inconclusive does not mean that there is no effect. The intervals "
@@ -146,18 +147,15 @@ def describe_scope(results: AnyReportData) -> str:
         "contain their true values. They allow for other seeds and, if the effect is in points, "
         "for other test examples from the same domains. The verdict on new domains also allows "
         "for the differences between domains, so it needs many of them. "
-        f"{describe_points(results, claims_with_margin='3 and 5')}"
+        f"{describe_points(results)} A claim that one method is at least as good as another "
+        f"ignores a difference of up to {margin:g} {'point' if margin == 1 else 'points'}."
     )
 
 
-def describe_points(results: AnyReportData, claims_with_margin: str) -> str:
-    """Return the sentences that say what a point is, and how many of them matter."""
+def describe_points(results: AnyReportData) -> str:
+    """Return the sentences that say what a point is."""
     tasks = {unit.task_name for unit in results.units if unit.report_code.evidence}
-    sentences = [POINTS_BY_TASK[task] for task in sorted(tasks)]
-    margin = results.options.margin
-    unit = "point" if margin == 1 else "points"
-    sentences.append(f"Claims {claims_with_margin} ignore a difference of up to {margin:g} {unit}.")
-    return " ".join(sentences)
+    return " ".join(POINTS_BY_TASK[task] for task in sorted(tasks))
 
 
 def judge_claims(results: AnyReportData) -> pd.DataFrame:
