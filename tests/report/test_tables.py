@@ -70,6 +70,18 @@ def test_one_table_in_four_formats():
     assert "<td>a|b_ &lt;i&gt; 5% &amp; $x</td>" in table.html()
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_notes_beside_table_1_say_if_training_was_in_half_precision(project, precision):
+    domains = variance_published.DOMAINS["pacs"]
+    np.savez("toy.npz", **blobs(sizes=(40, 50, 60, 70), domains=domains))
+    settings = {"methods": ["ERM"], "held_out": ["photo"], "trials": 1, "precision": precision}
+    config = config_for("toy.npz", experiment("variance", datasets=["pacs"], **settings))
+    config["datasets"] = {"pacs": {"path": "toy.npz"}}
+    run_here(config, "variance_published_pacs")
+    notes = Path("results/tables/variance_published_pacs.notes.txt").read_text()
+    assert ("bfloat16" in notes) == (precision == "bfloat16")
+
+
 def test_tables_2_to_7_and_the_papers_numbers_beside_them(project):
     domains = published.DATASETS["pacs"].domains
     np.savez("toy.npz", **blobs(sizes=(40, 50, 60, 70), domains=domains))

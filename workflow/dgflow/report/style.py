@@ -228,7 +228,8 @@ def _height_of_rows(row_names: Sequence[str]) -> float:
 
 def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
     """Set a panel's title, wrapped to its width, and the labels of its axes."""
-    axes.set(title=textwrap.fill(title, TITLE_CHARACTERS_PER_LINE), xlabel=x, ylabel=y)
+    wrapped_title = textwrap.fill(title, TITLE_CHARACTERS_PER_LINE, break_on_hyphens=False)
+    axes.set(title=wrapped_title, xlabel=x, ylabel=y)
 
 
 def log_scale(axes: Axes, which: str = "x") -> None:

@@ -98,7 +98,7 @@ def _describe_differences(unit: VarianceResults) -> str:
             differences.append(f"It fixes the hyperparameter {name} at {entry:g}.")
         else:
             differences.append(f"It searches other values of the hyperparameter {name}.")
-    if unit.settings.precision == "bfloat16":
+    if any(run.mixed_precision for run in unit.runs):
         differences.append("It computes in half precision (bfloat16).")
     if changed_settings := describe_changed_settings(unit, VarianceSettings(), TRAINING_SETTINGS):
         differences.append(changed_settings)
