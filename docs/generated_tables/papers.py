@@ -89,10 +89,21 @@ def algorithms_on_pacs() -> None:
 def penalties_on_frozen_features() -> None:
     """Print each variance penalty's accuracies, beside the average in the paper."""
     table = read_result("variance/variance_accuracy_pacs").set_index(["Method", "Batches"])
-    in_distribution = _with_standard_errors(table[table.Accuracy == "in-distribution"])
-    held_out = _with_standard_errors(table[table.Accuracy == "held-out"])
+    _print_penalties(table.Accuracy, _with_standard_errors(table), paper_column="Average")
+
+
+def penalties_with_resnet50() -> None:
+    """Print each variance penalty's accuracies without art_painting, beside the paper's."""
+    table = read_result("resnet50/variance_accuracy_pacs").set_index(["Method", "Batches"])
+    _print_penalties(table.Accuracy, table.art_painting, paper_column="art_painting")
+
+
+def _print_penalties(kinds: pd.Series, accuracies: pd.Series, paper_column: str) -> None:
+    """Print a row for each method. `kinds` says if an accuracy is in-distribution or held-out."""
+    in_distribution = accuracies[kinds == "in-distribution"]
+    held_out = accuracies[kinds == "held-out"]
     published = read_result("variance/variance_published_pacs").query("Source == 'paper'")
-    paper = published.set_index(["Method", "Batches"]).Average
+    paper = published.set_index(["Method", "Batches"])[paper_column]
     rows = []
     for method in in_distribution.index:
         rows.append([*method, in_distribution[method], paper.get(method, ""), held_out[method]])
