@@ -30,7 +30,7 @@ REPORT_ITEMS = (
             "claims. A bar that runs off the axis is cut there. A diamond in the last row is "
             "tallest at the typical effect, and as wide as its confidence interval. The dashed "
             "line is the claim's threshold. The claim is supported if a diamond lies wholly "
-            "beyond it, in the shaded region."
+            "beyond it, in the shaded region, and contradicted if all lie wholly outside."
         ),
     ),
 )

@@ -161,8 +161,8 @@ def _count_verdicts(claim_rows: Sequence[Any]) -> list[str]:
     if n_claims == len(claim_rows):
         return [f"Of the {n_claims} claims that this run examines, {join_names(phrases)}."]
     return [
-        f"Each dataset and backbone has verdicts of its own, on {n_claims} claims. Of those "
-        f"{len(claim_rows)} cases, {join_names(phrases)}."
+        f"The {n_claims} claims that are listed below are judged on each dataset and backbone "
+        f"separately. Of those {len(claim_rows)} cases, {join_names(phrases)}."
     ]
 
 

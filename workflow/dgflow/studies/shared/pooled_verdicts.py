@@ -25,9 +25,10 @@ from dgflow.studies.shared.results import AnyReportData
 from dgflow.studies.shared.settings import MIN_POOLED_DATASETS
 from dgflow.studies.shared.verdicts import DECIMALS, POINTS, Evidence
 
-WHY_POOL = (
+EXPLANATION = (
     "The typical effect is a kind of median over the datasets. Together, they can decide a claim "
-    "that is inconclusive on each of them alone."
+    "that is inconclusive on each of them alone. A verdict needs the whole confidence interval to "
+    "lie on one side of the threshold, and is not corrected for the number of claims."
 )
 
 
@@ -153,7 +154,7 @@ def _average(intervals: Sequence[Interval]) -> Interval:
 def summary_sentences(results: AnyReportData) -> list[str]:
     """Return the verdict on each claim across datasets in words, for the report and terminal."""
     sentences = [summarise_claim(claim) for claim in pool_claims(results)]
-    return [*sentences, WHY_POOL] if sentences else []
+    return [*sentences, EXPLANATION] if sentences else []
 
 
 def summarise_claim(pooled_claim: PooledClaim) -> str:
