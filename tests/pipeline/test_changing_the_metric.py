@@ -83,6 +83,7 @@ def with_mcc():
     del METRICS["mcc"]
 
 
+@pytest.mark.slow
 def test_switching_to_log_loss_trains_nothing(by_accuracy, switched):
     folder, outputs = switched
     assert "tables/leaderboard.csv" in outputs

@@ -92,6 +92,7 @@ def test_tiny_features_are_scaled_or_else_widen_the_grid(data):
     assert wide.accuracy == pytest.approx(found["plain"].accuracy.linear, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_domain_outside_a_split_changes_nothing_and_redoes_nothing(project, data):
     write_config(project, config := compare(splits=STUDIO, normalise="standard"))
     snakemake(project, "compare_runs")

@@ -27,6 +27,7 @@ from helpers import (
 )
 
 
+@pytest.mark.slow
 def test_it_counts_the_jobs_that_snakemake_would_run(moved, monkeypatch, cli):
     monkeypatch.chdir(moved)
     assert cli("estimate") == "Nothing to be done.\n"

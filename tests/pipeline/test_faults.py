@@ -47,6 +47,7 @@ def test_a_damaged_file_is_named_and_the_advice_works(finished, moved, output):
     assert tables_in(moved) == tables_in(finished)
 
 
+@pytest.mark.slow
 def test_a_job_that_is_killed_gets_one_line(moved):
     with (moved / "focal.py").open("a") as file:
         file.write("import os\nos.kill(os.getpid(), 9)\n")
@@ -57,6 +58,7 @@ def test_a_job_that_is_killed_gets_one_line(moved):
     ]
 
 
+@pytest.mark.slow
 def test_a_failure_shows_its_cause_and_the_rest_can_be_reported_as_partial(moved):
     own = moved / "focal.py"
     own.write_text(own.read_text().replace("    return ", "    return 1 / 0 + "))

@@ -75,6 +75,7 @@ def test_real_weights_move_and_learn_while_batch_norm_stands_still(project, real
     assert header["mixed_precision"] == (device == "cuda")
 
 
+@pytest.mark.slow
 def test_every_algorithm_can_be_fine_tuned_and_weights_are_not_kept(small):
     run_here(small(ALGORITHMS, steps=2))
     trials = listing("trials")

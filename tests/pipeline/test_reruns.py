@@ -208,6 +208,7 @@ def test_a_change_runs_exactly_what_depends_on_it(moved, name):
         assert matching(jobs, "*toy*") == []
 
 
+@pytest.mark.slow
 def test_after_changes_the_outputs_are_those_of_a_clean_run(moved, tmp_path):
     for change in (replace_image, edit_algorithm, setting(NEURAL, algorithms=["ERM", "SD"])):
         change(moved)
