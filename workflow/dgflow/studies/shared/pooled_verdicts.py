@@ -84,6 +84,16 @@ class PooledClaim:
         return verdict(comparison.pooled, self.evidence.holds, self.evidence.threshold)
 
     @property
+    def deciding_comparison(self) -> PooledComparison:
+        """Of the comparisons whose own verdict is the claim's, the one with the largest effect."""
+        agreeing = [
+            comparison
+            for comparison in self.comparisons
+            if self.verdict_on(comparison) == self.verdict
+        ]
+        return max(agreeing, key=lambda comparison: comparison.pooled.effect)
+
+    @property
     def condition(self) -> str:
         """Where the effect must lie for the claim to hold, such as "above 1"."""
         return f"{self.evidence.holds} {self.evidence.threshold:zg}"
@@ -167,12 +177,8 @@ def summarise_claim(pooled_claim: PooledClaim) -> str:
     if math.isnan(pooled_claim.interval.low):
         return f"{opening} A verdict {pooled_claim.describe(pooled_claim.interval)}."
 
-    # The comparison that is quoted must be one whose own interval explains the verdict.
     comparisons = pooled_claim.comparisons
-    deciding = [
-        each for each in comparisons if pooled_claim.verdict_on(each) == pooled_claim.verdict
-    ]
-    quoted = max(deciding, key=lambda comparison: comparison.pooled.effect)
+    quoted = pooled_claim.deciding_comparison
     unit = POINTS if claim.unit == POINTS else f"in {claim.unit}"
     effect = (
         f"{quoted.pooled.effect:+z.{DECIMALS}f} {unit} (confidence interval "
